@@ -1,0 +1,79 @@
+#include "base/containers.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+void *cinn_vector_grow(cinn_context *context, void *items, int *capacity, size_t item_size) {
+  if (*capacity > INT_MAX / 2) cinn_raise(context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "too many items in a list");
+  int larger = *capacity ? *capacity * 2 : 4;
+  void *moved = cinn_alloc(context, (size_t)larger, item_size);
+  if (*capacity) memcpy(moved, items, (size_t)*capacity * item_size);
+  *capacity = larger;
+  return moved;
+}
+
+void cinn_vappend(cinn_context *context, cinn_text *text, const char *format, va_list args) {
+  va_list again;
+  va_copy(again, args);
+  size_t room = text->capacity - text->length;
+  size_t added = (size_t)vsnprintf(room ? text->chars + text->length : NULL, room, format, again);
+  va_end(again);
+  if (added >= room) {
+    size_t capacity = 2 * (text->length + added) + 64;
+    char *chars = cinn_alloc(context, capacity, 1);
+    if (text->length) memcpy(chars, text->chars, text->length);
+    vsnprintf(chars + text->length, added + 1, format, args);
+    text->chars = chars;
+    text->capacity = capacity;
+  }
+  text->length += added;
+}
+
+void cinn_append(cinn_context *context, cinn_text *text, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  cinn_vappend(context, text, format, args);
+  va_end(args);
+}
+
+typedef struct cinn_map_entry {
+  uint64_t hash;
+  const void *key; // NULL in a free entry
+  size_t key_size;
+  void *value;
+} cinn_map_entry;
+
+static cinn_map_entry *probe(const cinn_map *map, uint64_t hash, const void *key, size_t key_size) {
+  for (size_t slot = hash;; slot++) {
+    cinn_map_entry *entry = &map->entries[slot & (map->capacity - 1)];
+    if (!entry->key || (entry->hash == hash && entry->key_size == key_size && !memcmp(entry->key, key, key_size)))
+      return entry;
+  }
+}
+
+void *cinn_map_get(const cinn_map *map, const void *key, size_t key_size) {
+  return map->count ? probe(map, XXH3_64bits(key, key_size), key, key_size)->value : NULL;
+}
+
+void cinn_map_put(cinn_context *context, cinn_map *map, const void *key, size_t key_size, void *value) {
+  if (2 * map->count >= map->capacity) {
+    cinn_map larger = {.count = map->count, .capacity = map->capacity ? 2 * map->capacity : 16};
+    larger.entries = CINN_ARRAY(context, cinn_map_entry, larger.capacity);
+    for (size_t i = 0; i < map->capacity; i++) {
+      const cinn_map_entry *old = &map->entries[i];
+      if (old->key) *probe(&larger, old->hash, old->key, old->key_size) = *old;
+    }
+    *map = larger;
+  }
+  uint64_t hash = XXH3_64bits(key, key_size);
+  cinn_map_entry *entry = probe(map, hash, key, key_size);
+  if (!entry->key) {
+    *entry = (cinn_map_entry){hash, cinn_copy(context, key, key_size, 1), key_size, NULL};
+    map->count++;
+  }
+  entry->value = value;
+}
