@@ -1,0 +1,94 @@
+// A function as a graph of primitives over symbolic dims, with all that a call must satisfy to use it.
+//
+// Nodes are in dependency order and have one result each. Once cinn_graph_finish has run, every dim in a node is
+// resolved, and every node is a parameter or is needed by an output.
+#pragma once
+
+#include "ir/dim.h"
+#include "ir/ops.h"
+#include "ir/types.h"
+
+enum { CINN_MAX_RANK = 12 };
+
+typedef struct cinn_shape {
+  int rank;
+  cinn_dim dims[CINN_MAX_RANK];
+} cinn_shape;
+
+typedef struct cinn_node {
+  cinn_op op;
+  cinn_type type;
+  int id; // its place in graph->nodes
+  cinn_shape shape;
+  int operand_count;
+  struct cinn_node **operands;
+  const char *name; // the user's, or NULL; any bytes
+  cinn_location at;
+  bool unfused; // runs as a launch of its own
+  union {
+    int parameter;                  // PARAMETER
+    const void *data;               // CONSTANT: row-major, perhaps unaligned; its shape is constant
+    cinn_scalar literal;            // LITERAL; for narrow floats, at f32 precision
+    cinn_dim dim;                   // DIM
+    uint32_t axes;                  // reductions: a bit for each reduced axis, which stays in the shape as 1
+    int permutation[CINN_MAX_RANK]; // TRANSPOSE: result axis k is operand axis permutation[k]
+    int axis;                       // CONCAT
+    struct {                        // SLICE: result[i] is operand[start + i * step] on one axis, always in range
+      int axis;
+      cinn_dim start;
+      int64_t step;
+    } slice;
+  };
+} cinn_node;
+
+typedef enum cinn_parameter_kind {
+  CINN_PARAMETER_TENSOR, // in device memory
+  CINN_PARAMETER_SCALAR, // passed by value
+  CINN_PARAMETER_DIM,    // an integer that binds a symbol; it has no node
+} cinn_parameter_kind;
+
+typedef struct cinn_parameter {
+  const char *name;
+  cinn_parameter_kind kind;
+  cinn_type type;
+  cinn_node *node;
+  // The symbols that a call sets directly: one for each axis of a tensor, or one for the value of a dim.
+  cinn_shape given;
+  cinn_location at;
+} cinn_parameter;
+
+// symbol = value, where the value mentions only given symbols and those bound earlier.
+typedef struct cinn_binding {
+  cinn_dim symbol, value;
+} cinn_binding;
+
+// What must hold at a call. Each may rely on those before it.
+typedef struct cinn_condition {
+  cinn_dim left, right;
+  cinn_relation relation;
+  bool guard; // an assumption of this graph; otherwise a call that fails it is invalid
+  cinn_location at;
+  const char *message; // each "{}" stands for the value of the next of `values`
+  int value_count;
+  const cinn_dim *values;
+} cinn_condition;
+
+typedef struct cinn_output {
+  cinn_node *node; // may be a parameter, or repeat another output
+  const char *name;
+} cinn_output;
+
+typedef struct cinn_graph {
+  cinn_context *context;
+  cinn_dims *dims;
+  const char *name;
+  CINN_VECTOR(cinn_node *) nodes;
+  CINN_VECTOR(cinn_parameter) parameters;
+  CINN_VECTOR(cinn_output) outputs;
+  CINN_VECTOR(cinn_binding) bindings;
+  CINN_VECTOR(cinn_condition) conditions;
+  cinn_location at; // given to the nodes and conditions made next
+} cinn_graph;
+
+// The product of a shape's dims, resolved.
+cinn_dim cinn_shape_elements(cinn_dims *dims, const cinn_shape *shape);
