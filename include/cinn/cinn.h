@@ -1,6 +1,286 @@
+// cinn: compiles tensor functions with symbolic dims to fused kernels, and runs them. For C99 and C++.
+//
+// Load a module, open a device, compile the one for the other, and call the function at any shape.
+//
+// - Whatever returns a cinn_status other than CINN_OK leaves a message for cinn_last_error. Nothing prints or exits.
+// - An options struct starts with its own size. A zero field means the default, and so does a NULL pointer to options.
+// - Handles may be used from many threads at once, and released in any order. Releasing NULL does nothing.
+// - Text returned through a `char **` ends with a NUL, and belongs to the caller: pass it to cinn_free.
+// - Reports are JSON objects, to which later releases may add members. docs/c-api.md lists them.
 #ifndef CINN_CINN_H
 #define CINN_CINN_H
+
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-typedef enum cinn_status { CINN_OK = 0, CINN_BAD_INPUT = 1, CINN_UNSUPPORTED = 2, CINN_OUT_OF_MEMORY = 3, CINN_DEVICE_ERROR = 4, CINN_WOULD_COMPILE = 5, CINN_INTERNAL_ERROR = 6 } cinn_status;
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define CINN_API __attribute__((visibility("default")))
+#else
+#define CINN_API
+#endif
+
+// Versions and failures.
+
+// Rises when something is added. A library serves every program built against its version or an older one.
+#define CINN_ABI_VERSION 1
+
+typedef enum cinn_status {
+  CINN_OK = 0,
+  CINN_BAD_INPUT = 1,
+  CINN_UNSUPPORTED = 2,
+  CINN_OUT_OF_MEMORY = 3,
+  CINN_DEVICE_ERROR = 4,
+  CINN_WOULD_COMPILE = 5,
+  CINN_INTERNAL_ERROR = 6
+} cinn_status;
+
+CINN_API int cinn_abi_version(void);
+// The release, such as "0.1.0".
+CINN_API const char *cinn_version(void);
+// The message of this thread's last failure, valid until its next one.
+CINN_API const char *cinn_last_error(void);
+CINN_API void cinn_free(void *memory);
+
+// Tensors. These have the layouts and codes of DLPack's DLDataType, DLDevice and DLTensor.
+
+enum {
+  CINN_DTYPE_INT = 0,
+  CINN_DTYPE_UINT = 1,
+  CINN_DTYPE_FLOAT = 2,
+  CINN_DTYPE_BFLOAT = 4,
+  CINN_DTYPE_BOOL = 6,
+  CINN_DTYPE_F8E4M3 = 10,
+  CINN_DTYPE_F8E5M2 = 12
+};
+
+typedef struct cinn_dtype {
+  uint8_t code, bits;
+  uint16_t lanes; // 1
+} cinn_dtype;
+
+enum { CINN_MEMORY_HOST = 1, CINN_MEMORY_CUDA = 2 };
+
+typedef struct cinn_memory {
+  int32_t kind, ordinal;
+} cinn_memory;
+
+// Scalar and `dim` parameters are tensors of rank 0 in host memory; a `dim` is an i64.
+typedef struct cinn_tensor {
+  void *data;
+  cinn_memory device;
+  int32_t ndim;
+  cinn_dtype dtype;
+  int64_t *shape;
+  int64_t *strides; // in elements; NULL for row-major
+  uint64_t byte_offset;
+} cinn_tensor;
+
+enum { CINN_RANK_LIMIT = 16 };
+
+typedef struct cinn_tensor_type {
+  cinn_dtype dtype;
+  int32_t ndim;
+  int64_t shape[CINN_RANK_LIMIT];
+} cinn_tensor_type;
+
+// As the text form writes it, such as "bf16"; NULL for a type that cinn does not have.
+CINN_API const char *cinn_dtype_name(cinn_dtype dtype);
+CINN_API cinn_status cinn_dtype_parse(const char *name, cinn_dtype *dtype);
+// Converts `count` elements in host memory, as the `cast` op does.
+CINN_API cinn_status cinn_dtype_convert(cinn_dtype to_type, void *to, cinn_dtype from_type, const void *from,
+                                        size_t count);
+
+// Reads a .npy file, or an ONNX TensorProto where the path ends in .pb. The tensor, its shape and its data are one
+// block of host memory, for cinn_free. A .npy file does not say which f8 type it holds: `expected` does, and may be
+// zero.
+CINN_API cinn_status cinn_tensor_read(const char *path, cinn_dtype expected, cinn_tensor **tensor);
+// Writes a row-major tensor in host memory as a .npy file.
+CINN_API cinn_status cinn_tensor_write(const char *path, const cinn_tensor *tensor);
+
+// Devices.
+
+typedef struct cinn_device cinn_device;
+
+typedef struct cinn_device_options {
+  size_t size;
+  int ordinal;
+  const char *driver; // the CUDA driver's library; by default $CINN_CUDA_DRIVER, else libcuda.so.1
+} cinn_device_options;
+
+// Later releases may add fields at the end.
+typedef struct cinn_device_info {
+  const char *kind;         // "cuda", "sim", "cpu" or "ref": what "auto" chose
+  const char *name;         // such as "NVIDIA H100 80GB HBM3"
+  const char *note;         // why "auto" passed over a GPU, or ""
+  cinn_memory memory;       // for the `device` field of its tensors
+  const char *architecture; // such as "sm_90", or ""
+  const char *driver;       // the CUDA driver's library, as given to dlopen, or ""
+  void *driver_handle;      // for dlsym, or NULL
+  int driver_version;       // such as 13000
+  int processors;
+  uint64_t memory_bytes, cache_bytes;
+} cinn_device_info;
+
+// `kind` is "cuda", "cpu", "ref" (the reference interpreter), "auto" or NULL (the first of these that works), or "sim":
+// "cuda" with the simulator for its driver. CUDA devices use the primary context, and leave it current on a thread
+// that had none.
+CINN_API cinn_status cinn_device_open(const char *kind, const cinn_device_options *options, cinn_device **device);
+CINN_API void cinn_device_release(cinn_device *device);
+CINN_API const cinn_device_info *cinn_device_describe(const cinn_device *device);
+
+// Memory is aligned to 256 bytes. Zero bytes give NULL.
+CINN_API cinn_status cinn_device_allocate(cinn_device *device, size_t bytes, void **memory);
+CINN_API cinn_status cinn_device_free(cinn_device *device, void *memory);
+
+typedef enum cinn_direction { CINN_TO_DEVICE = 0, CINN_TO_HOST = 1, CINN_ON_DEVICE = 2 } cinn_direction;
+
+// A stream is a CUstream, or NULL for the default one. Copies run in its order. All but CINN_ON_DEVICE wait for it.
+CINN_API cinn_status cinn_device_copy(cinn_device *device, cinn_direction direction, void *to, const void *from,
+                                      size_t bytes, void *stream);
+
+// Modules: one entry function of a .cinn or ONNX file, checked but not compiled.
+
+typedef struct cinn_module cinn_module;
+
+typedef struct cinn_type_choice {
+  const char *name; // of a generic function's type parameter
+  cinn_dtype dtype;
+} cinn_type_choice;
+
+typedef struct cinn_load_options {
+  size_t size;
+  const char *entry; // by default `main`, else the last function
+  const cinn_type_choice *types;
+  int type_count; // a type parameter that is not chosen here comes from each call's arguments
+} cinn_load_options;
+
+// A name that ends in .onnx means ONNX, and .cinn the text form; otherwise the contents decide. `data` is copied.
+CINN_API cinn_status cinn_module_load(const char *path, const cinn_load_options *options, cinn_module **module);
+CINN_API cinn_status cinn_module_load_memory(const char *name, const void *data, size_t size,
+                                             const cinn_load_options *options, cinn_module **module);
+CINN_API void cinn_module_release(cinn_module *module);
+// The entry function's name.
+CINN_API const char *cinn_module_name(const cinn_module *module);
+
+typedef enum cinn_input_kind { CINN_INPUT_TENSOR = 0, CINN_INPUT_SCALAR = 1, CINN_INPUT_DIM = 2 } cinn_input_kind;
+
+// A parameter as it is declared. Later releases may add fields at the end.
+typedef struct cinn_input_info {
+  const char *name;
+  cinn_input_kind kind;
+  cinn_dtype dtype;        // zero for a type parameter that has not been chosen
+  int ndim;                // -1 if unknown
+  const char *const *dims; // such as "8", "n", "2 * h" or "?"
+} cinn_input_info;
+
+CINN_API int cinn_module_input_count(const cinn_module *module);
+// These two return NULL past the last. Symbols are the names in the inputs' dims, and the `dim` parameters.
+CINN_API const cinn_input_info *cinn_module_input(const cinn_module *module, int index);
+CINN_API const char *cinn_module_symbol(const cinn_module *module, int index);
+
+typedef struct cinn_symbol_value {
+  const char *name;
+  int64_t value;
+} cinn_symbol_value;
+
+typedef struct cinn_input_example {
+  cinn_tensor_type type;
+  int64_t value;       // of a `dim` parameter
+  int64_t index_limit; // of an input used as indices: the size of the shortest axis that it indexes. Otherwise -1.
+} cinn_input_example;
+
+// Fills one example for each input, at these values of the symbols. Other symbols get small values that the function
+// accepts, and type parameters that have not been chosen are f32.
+CINN_API cinn_status cinn_module_example(const cinn_module *module, const cinn_symbol_value *symbols, int symbol_count,
+                                         cinn_input_example *examples);
+
+// Functions: a module on a device, with the plans and kernels that its calls have needed so far.
+
+typedef struct cinn_function cinn_function;
+
+typedef enum cinn_rung {
+  CINN_RUNG_SYMBOLIC = 0,
+  CINN_RUNG_REGENERATED = 1,
+  CINN_RUNG_SPECIALIZED = 2,
+  CINN_RUNG_STATIC = 3,
+  CINN_RUNG_UNFUSED = 4
+} cinn_rung;
+
+typedef struct cinn_compile_options {
+  size_t size;
+  cinn_rung rung;           // the highest to use: CINN_RUNG_SYMBOLIC, CINN_RUNG_STATIC or CINN_RUNG_UNFUSED
+  int max_plans;            // 64 by default; calls that need more run unfused
+  bool strict;              // refuse a call that would fall to the static or unfused rung
+  bool exact;               // round after every op, and contract no multiply-add
+  bool batch_invariant;     // the order of a reduction depends only on the reduced length
+  bool no_cache;            // neither read nor write the disk cache
+  const char *cache_folder; // by default $CINN_CACHE_DIR, else $XDG_CACHE_HOME/cinn, else ~/.cache/cinn
+  // Told of each new plan and its reason, on the calling thread. It must not use the function.
+  void (*log)(void *state, const char *line);
+  void *log_state;
+} cinn_compile_options;
+
+// Plans and kernels are compiled when a call first needs them. With a NULL device the function is for a CUDA device
+// like an H100, and can be inspected but not called.
+CINN_API cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_compile_options *options,
+                                  cinn_function **function);
+// The function's work must have finished.
+CINN_API void cinn_function_release(cinn_function *function);
+
+// Sets *count to the number of outputs, and fills the first `capacity` of their types. The data of a tensor input is
+// read only where a shape depends on it.
+CINN_API cinn_status cinn_output_types(cinn_function *function, const cinn_tensor *inputs, int input_count,
+                                       cinn_tensor_type *types, int capacity, int *count);
+
+typedef struct cinn_call_options {
+  size_t size;
+  void *stream;
+  char **report;   // receives the call's report, if it succeeds
+  bool no_compile; // return CINN_WOULD_COMPILE rather than make a plan or a kernel
+} cinn_call_options;
+
+// Queues the function's work on the stream. The outputs are the caller's, have the types that cinn_output_types gives,
+// and overlap no other argument.
+CINN_API cinn_status cinn_call(cinn_function *function, const cinn_tensor *inputs, int input_count,
+                               const cinn_tensor *outputs, int output_count, const cinn_call_options *options);
+// Waits for the stream, then polls.
+CINN_API cinn_status cinn_synchronize(cinn_function *function, void *stream);
+// Returns, once, an error that one of the function's kernels has met: an index out of range. So does the next call.
+CINN_API cinn_status cinn_poll_error(cinn_function *function);
+
+// Inspection. `inputs` is as for cinn_output_types, and may be NULL to mean any shapes, on each guard's usual side.
+
+// What the function has compiled so far, and how long that took.
+CINN_API cinn_status cinn_function_report(cinn_function *function, char **report);
+
+typedef struct cinn_emit_options {
+  size_t size;
+  const char *architecture; // such as "sm_80"; by default the device's
+  const char *kernel;       // only the kernel of this name; "cubin" needs it where there are several
+} cinn_emit_options;
+
+// `stage` is "ir", "fused", "llvm" (the host program), or one that covers each kernel that the inputs use: "kernel",
+// "cuda", "ptx", "resources" (a report from ptxas) or "cubin". `size` may be NULL.
+CINN_API cinn_status cinn_emit(cinn_function *function, const char *stage, const cinn_tensor *inputs, int input_count,
+                               const cinn_emit_options *options, char **output, size_t *size);
+// Reports the plan for these inputs: its rung, its guards with their origins, its groups and its workspace.
+CINN_API cinn_status cinn_explain(cinn_function *function, const cinn_tensor *inputs, int input_count, char **report);
+// Compares symbolic shapes with the reference interpreter's at `samples` sets of dims, and reports the mismatches.
+CINN_API cinn_status cinn_verify(cinn_function *function, int samples, uint64_t seed, char **report);
+
+// The installation. A NULL folder means the default one.
+
+CINN_API cinn_status cinn_cache_list(const char *folder, char **report);
+CINN_API cinn_status cinn_cache_clear(const char *folder);
+// Reports the versions and places of cinn, LLVM, NVRTC and the cache, and which devices open.
+CINN_API cinn_status cinn_doctor(char **report);
+
+#ifdef __cplusplus
+}
+#endif
 #endif
