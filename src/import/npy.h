@@ -5,19 +5,7 @@
 #pragma once
 
 #include "base/file.h"
-#include "ir/graph.h"
-
-typedef struct cinn_array {
-  cinn_type type;
-  // .npy has no name for f8. Such a file reads as F8E4M3 with this set, and the parameter's type decides the kind.
-  bool either_f8;
-  int rank;
-  int64_t shape[CINN_MAX_RANK];
-  // Row-major, little-endian, never NULL and perhaps unaligned. It points into the file where the layout allows, else
-  // into the context.
-  const void *data;
-  size_t bytes;
-} cinn_array;
+#include "import/array.h"
 
 // Versions 1 to 3, in either order and either endianness. bf16 is 'V2'; f8 is 'V1' or 'f1'.
 cinn_array cinn_npy_read(cinn_context *context, const char *name, cinn_bytes file);
