@@ -39,7 +39,6 @@ typedef struct cinn_atom {
   cinn_range range;
   int64_t multiple;
   cinn_dim replacement;
-  bool exact; // a division known to leave no remainder
 } cinn_atom;
 
 typedef struct cinn_monomial {
@@ -59,6 +58,8 @@ typedef struct cinn_polynomial {
   const cinn_term *terms; // by monomial id
   int64_t constant;
   uint32_t loops;
+  cinn_dim resolved; // a cache, good while the count of facts is `resolved_at`
+  int resolved_at;
 } cinn_polynomial;
 
 // Owns dims and the facts about them. Set `context`, and zero the rest.
@@ -67,7 +68,7 @@ typedef struct cinn_dims {
   cinn_map polynomials, monomials, compound_atoms;
   CINN_VECTOR(cinn_atom *) atoms;
   CINN_VECTOR(cinn_dim) nonnegative, nonzero;
-  bool has_rewrites; // some atom has a replacement or is exact
+  int fact_count;
 } cinn_dims;
 
 // Construction (dim.c, dim_divide.c).
@@ -122,8 +123,8 @@ void cinn_dim_assume(cinn_dims *dims, cinn_dim a, cinn_relation relation, cinn_d
 // The form of `a` under all facts so far. Resolve two dims before comparing their pointers.
 cinn_dim cinn_dim_resolve(cinn_dims *dims, cinn_dim a);
 
-// Plain evaluation and text (dim_text.c). `values` is indexed by the ids of symbols and indices. A zero divisor gives 0.
-// Returns false on overflow.
+// Plain evaluation and text (dim_text.c). `values` is indexed by the ids of symbols and indices. A zero divisor gives
+// 0. Returns false on overflow.
 bool cinn_dim_evaluate(cinn_dim a, const int64_t *values, int64_t *result);
 // As the text form writes it: "2 * h + n // 8 - 1". The order of terms depends only on the names.
 const char *cinn_dim_text(cinn_context *context, cinn_dim a);
