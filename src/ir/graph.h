@@ -54,19 +54,24 @@ typedef struct cinn_parameter {
   cinn_node *node;
   // The symbols that a call sets directly: one for each axis of a tensor, or one for the value of a dim.
   cinn_shape given;
+  cinn_shape pattern; // the same sizes as the signature spells them, in terms of graph->symbols; never resolved
   cinn_location at;
 } cinn_parameter;
 
 // symbol = value, where the value mentions only given symbols and those bound earlier.
 typedef struct cinn_binding {
   cinn_dim symbol, value;
+  int position; // how many conditions came before it; only later ones mention it
+  bool implied; // by the signature
 } cinn_binding;
 
 // What must hold at a call. Each may rely on those before it.
 typedef struct cinn_condition {
   cinn_dim left, right;
   cinn_relation relation;
-  bool guard; // an assumption of this graph; otherwise a call that fails it is invalid
+  bool guard;   // an assumption of this graph; otherwise a call that fails it is invalid
+  bool frozen;  // a guard that pins a symbol to a constant
+  bool implied; // the signature or an op states it, so the text form need not
   cinn_location at;
   const char *message; // each "{}" stands for the value of the next of `values`
   int value_count;
@@ -78,6 +83,25 @@ typedef struct cinn_output {
   const char *name;
 } cinn_output;
 
+// A size that users can name.
+typedef struct cinn_symbol {
+  const char *label; // as the user wrote it, any bytes; for an unnamed axis, the same as the atom's name
+  cinn_dim dim;      // never resolved; its atom's name is an identifier, unique in the graph
+  bool named;        // by the user
+} cinn_symbol;
+
+// A symbol or small input that this graph made constant.
+typedef struct cinn_frozen {
+  const char *name;
+  int parameter;    // of an input; -1 for a symbol, which also has a frozen guard
+  int64_t value;    // of a symbol
+  const void *data; // of an input: the graph serves only calls that pass these bytes
+  size_t size;
+  bool requested; // by the request, rather than needed by the program
+  cinn_location at;
+  const char *reason;
+} cinn_frozen;
+
 typedef struct cinn_graph {
   cinn_context *context;
   cinn_dims *dims;
@@ -87,7 +111,14 @@ typedef struct cinn_graph {
   CINN_VECTOR(cinn_output) outputs;
   CINN_VECTOR(cinn_binding) bindings;
   CINN_VECTOR(cinn_condition) conditions;
-  cinn_location at; // given to the nodes and conditions made next
+  CINN_VECTOR(cinn_symbol) symbols; // those of the signature, oldest first
+  CINN_VECTOR(cinn_frozen) frozen;
+  int value_count;           // above the id of every symbol that the finished graph mentions
+  bool has_fallback;         // the program asks for unfused ops...
+  cinn_location fallback_at; // ...first here
+  cinn_location at;          // given to the nodes and conditions made next
+  bool unfused;              // given to the nodes made next
+  struct cinn_builder *builder;
 } cinn_graph;
 
 // The product of a shape's dims, resolved.
