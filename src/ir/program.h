@@ -34,17 +34,17 @@ typedef struct cinn_sample {
   void *state;
 } cinn_sample;
 
-typedef struct cinn_type_choice {
+typedef struct cinn_generic_choice {
   const char *name;
   cinn_type type;
-} cinn_type_choice;
+} cinn_generic_choice;
 
 // A zeroed request asks for the usual graph. Nothing in it need outlive the build.
 typedef struct cinn_request {
   // The call that the graph must serve. Without one, every decision takes its usual side, `static(k)` stays symbolic,
   // and what cannot do without a call's values or ranks raises CINN_UNSUPPORTED.
   const cinn_sample *sample;
-  const cinn_type_choice *types; // for generic types; the sample must agree
+  const cinn_generic_choice *types; // for generic types; the sample must agree
   int type_count;
   const char *const *freeze; // labels of symbols and names of small inputs to make constant; needs a sample
   int freeze_count;
