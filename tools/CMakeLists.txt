@@ -1,0 +1,27 @@
+if(NOT TARGET cinn)
+  return()
+endif()
+
+find_path(CINN_JSON_INCLUDE_DIR json-c/json.h REQUIRED)
+find_library(CINN_JSON_LIBRARY json-c REQUIRED)
+
+file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.cinn)
+add_custom_command(OUTPUT library_kernels.c
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=library_kernels.c -DFOLDER=${PROJECT_SOURCE_DIR}/kernels
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+  DEPENDS embed.cmake ${PROJECT_SOURCE_DIR}/kernels ${kernels})
+
+file(GLOB sources CONFIGURE_DEPENDS common/*.c)
+add_library(cinn_tools STATIC ${sources} library_kernels.c)
+target_include_directories(cinn_tools PUBLIC .)
+target_include_directories(cinn_tools SYSTEM PUBLIC ${CINN_JSON_INCLUDE_DIR})
+target_link_libraries(cinn_tools PUBLIC cinn ${CINN_JSON_LIBRARY} ${CMAKE_DL_LIBS} m)
+
+function(cinn_tool name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.c)
+  add_executable(${name} ${sources} ${ARGN})
+  target_link_libraries(${name} PRIVATE cinn_tools)
+  add_dependencies(${name} cinnsim)
+endfunction()
+
+cinn_tool(cinnc)

@@ -1,0 +1,173 @@
+// cinnc emit, explain and verify: commands that compile a function and show it, without running it.
+#include "cinnc/commands.h"
+#include "common/arguments.h"
+#include "common/files.h"
+#include "common/inputs.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { REPORT_VERSION = 1 };
+
+typedef struct subject {
+  program loaded;
+  cinn_device *device; // NULL without --device: the plan is then for an H100
+  cinn_function *function;
+  array_list inputs;
+  cinn_tensor *tensors; // NULL for any shapes
+  LIST(integer_list) strides;
+} subject;
+
+static bool view_inputs(subject *open, failure *error) {
+  open->tensors = allocate((size_t)open->inputs.count, sizeof *open->tensors);
+  for (int i = 0; i < open->inputs.count; i++) {
+    const char *name = cinn_module_input(open->loaded.module, i)->name;
+    const char *text = setting_find(&open->loaded.given->strides, name);
+    open->tensors[i] = array_view(&open->inputs.items[i]);
+    if (!text) continue;
+    integer_list strides = {0};
+    parse_integers(text, &strides);
+    LIST_PUSH(open->strides, strides);
+    if (strides.count != open->tensors[i].ndim)
+      return FAIL(error, "--strides gives %s %d strides, but its rank is %d", name, strides.count,
+                  open->tensors[i].ndim);
+    open->tensors[i].strides = strides.items;
+  }
+  return true;
+}
+
+static bool subject_open(subject *open, const flags *given, failure *error) {
+  if (!program_load(&open->loaded, given->operands.items[0], given, error)) return false;
+  if (given->device) {
+    open->device = device_open(given->device, error);
+    if (!open->device) return false;
+  }
+  cinn_compile_options options = program_options(&open->loaded);
+  if (!succeeded(cinn_compile(open->loaded.module, open->device, &options, &open->function), error)) return false;
+  if (!calls_are_given(given) && !given->values.count && !given->strides.count) return true;
+  call_list requests = calls_plan(given, open->loaded.kernel, NULL);
+  if (requests.count > 1) usage_error("this command shows one call, but the flags ask for %d", requests.count);
+  bool ok = inputs_make(&open->loaded, requests.items, true, &open->inputs, error) && view_inputs(open, error);
+  calls_release(&requests);
+  return ok;
+}
+
+static void subject_close(subject *open) {
+  for (int i = 0; i < open->strides.count; i++) free(open->strides.items[i].items);
+  free(open->strides.items), free(open->tensors);
+  array_list_release(&open->inputs);
+  cinn_function_release(open->function);
+  cinn_device_release(open->device);
+  program_release(&open->loaded);
+}
+
+int command_emit(const flags *given) {
+  const char *stage = given->stage ? given->stage : "cuda";
+  if (strcmp(stage, "cubin") == 0 && !given->output) usage_error("--stage cubin needs -o FILE");
+  subject open = {0};
+  failure error;
+  cinn_emit_options options = {sizeof options, given->architecture, given->kernel};
+  char *text = NULL;
+  size_t size = 0;
+  bool ok = subject_open(&open, given, &error) &&
+            succeeded(cinn_emit(open.function, stage, open.tensors, open.inputs.count, &options, &text, &size), &error);
+  if (ok && given->output)
+    ok = file_write(given->output, text, size, &error);
+  else if (ok)
+    printf("%s%s", text, size && text[size - 1] != '\n' ? "\n" : "");
+  cinn_free(text);
+  subject_close(&open);
+  return ok ? STATUS_DONE : failure_print(&error);
+}
+
+// Prints the library's report, or the failure to get one, and frees it.
+static int show(const flags *given, bool ok, char *text, const failure *error, int (*print)(json_object *, FILE *)) {
+  json_object *report = json_take_report(text);
+  int status = ok ? print(report, given->json ? NULL : stdout) : failure_print(error);
+  if (given->json) {
+    json_set_integer(report, "format_version", REPORT_VERSION);
+    if (!ok) json_set_text(report, "error", error->message);
+    json_print(stdout, report);
+  }
+  json_object_put(report);
+  return status;
+}
+
+static void print_conditions(FILE *stream, const char *title, json_object *conditions) {
+  fprintf(stream, "%s:%s\n", title, json_count(conditions) ? "" : " none");
+  for (int i = 0; i < json_count(conditions); i++) {
+    json_object *condition = json_at(conditions, i);
+    const char *origin = json_get_text(condition, "origin");
+    fprintf(stream, "  %s%s%s\n", json_get_text(condition, "expr"), *origin ? "    from " : "", origin);
+  }
+}
+
+static void print_group(FILE *stream, int index, json_object *group) {
+  char *reads = json_join(json_get(group, "reads"), ", "), *writes = json_join(json_get(group, "writes"), ", ");
+  fprintf(stream, "\ngroup %d: %s -> %s\n", index, reads, writes);
+  json_object *choices = json_get(group, "choices");
+  for (int i = 0; i < json_count(choices); i++) {
+    json_object *choice = json_at(choices, i);
+    const char *when = json_get_text(choice, "when");
+    fprintf(stream, "  %s\n", json_get_text(choice, "summary"));
+    if (*when) fprintf(stream, "      when %s\n", when);
+  }
+  free(reads), free(writes);
+}
+
+static int print_explanation(json_object *report, FILE *stream) {
+  if (!stream) return STATUS_DONE;
+  const char *reason = json_get_text(report, "reason");
+  fprintf(stream, "%s: %s%s%s\n", json_get_text(report, "function"), json_get_text(report, "rung"),
+          *reason ? ", because " : "", reason);
+  char *constants = json_join(json_get(report, "static"), ", ");
+  if (*constants) fprintf(stream, "made constant: %s\n", constants);
+  free(constants);
+  json_object *outputs = json_get(report, "outputs"), *groups = json_get(report, "groups");
+  for (int i = 0; i < json_count(outputs); i++) {
+    char *dims = json_join(json_get(json_at(outputs, i), "dims"), ", ");
+    fprintf(stream, "output %d: %s[%s]\n", i, json_get_text(json_at(outputs, i), "type"), dims);
+    free(dims);
+  }
+  print_conditions(stream, "requirements (a call that fails one is refused)", json_get(report, "requirements"));
+  print_conditions(stream, "guards (a call that fails one gets another plan)", json_get(report, "guards"));
+  if (*json_get_text(report, "workspace")) fprintf(stream, "workspace bytes: %s\n", json_get_text(report, "workspace"));
+  for (int i = 0; i < json_count(groups); i++) print_group(stream, i, json_at(groups, i));
+  return STATUS_DONE;
+}
+
+int command_explain(const flags *given) {
+  subject open = {0};
+  failure error;
+  char *text = NULL;
+  bool ok = subject_open(&open, given, &error) &&
+            succeeded(cinn_explain(open.function, open.tensors, open.inputs.count, &text), &error);
+  subject_close(&open);
+  return show(given, ok, text, &error, print_explanation);
+}
+
+static int print_verification(json_object *report, FILE *stream) {
+  json_object *mismatches = json_get(report, "mismatches");
+  int count = json_count(mismatches);
+  int64_t checked = json_get_integer(report, "checked");
+  for (int i = 0; stream && i < count; i++) {
+    char *dims = json_join(json_get(json_at(mismatches, i), "dims"), " ");
+    fprintf(stream, "at %s: %s\n", dims, json_get_text(json_at(mismatches, i), "message"));
+    free(dims);
+  }
+  if (stream)
+    fprintf(stream, "%" PRId64 " set%s of dims checked, %" PRId64 " refused by the function, %d mismatch%s\n", checked,
+            plural(checked), json_get_integer(report, "refused"), count, count == 1 ? "" : "es");
+  return count || !checked ? STATUS_FAILED : STATUS_DONE;
+}
+
+int command_verify(const flags *given) {
+  subject open = {0};
+  failure error;
+  char *text = NULL;
+  bool ok = subject_open(&open, given, &error) &&
+            succeeded(cinn_verify(open.function, (int)given->samples, (uint64_t)given->seed, &text), &error);
+  subject_close(&open);
+  return show(given, ok, text, &error, print_verification);
+}

@@ -1,0 +1,178 @@
+// cinnc run: makes each call on one compiled function, checks it, writes its outputs and reports.
+#include "cinnc/commands.h"
+#include "common/counters.h"
+#include "common/files.h"
+#include "common/inputs.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { REPORT_VERSION = 1 };
+
+typedef struct runner {
+  program loaded;
+  cinn_device *device, *reference_device;
+  cinn_function *function, *reference;
+  bool simulated;
+  counters simulator;
+} runner;
+
+static bool runner_open(runner *run, const flags *given, failure *error) {
+  if (!program_load(&run->loaded, given->operands.items[0], given, error)) return false;
+  run->device = device_open(given->device, error);
+  if (!run->device) return false;
+  run->simulated = counters_open(&run->simulator, run->device);
+  cinn_compile_options options = program_options(&run->loaded);
+  if (!succeeded(cinn_compile(run->loaded.module, run->device, &options, &run->function), error)) return false;
+  if (!given->check) return true;
+  cinn_compile_options plain = {.size = sizeof plain, .exact = given->exact};
+  run->reference_device = device_open("ref", error);
+  return run->reference_device &&
+         succeeded(cinn_compile(run->loaded.module, run->reference_device, &plain, &run->reference), error);
+}
+
+static void runner_close(runner *run) {
+  cinn_function_release(run->function);
+  cinn_function_release(run->reference);
+  cinn_device_release(run->device);
+  cinn_device_release(run->reference_device);
+  program_release(&run->loaded);
+}
+
+static char *output_path(const char *folder, int index) { return text_format("%s/output_%d.npy", folder, index); }
+
+// No output takes its name until all have been written.
+static bool write_outputs(const char *root, int call, array_list *outputs, failure *error) {
+  char *folder = text_format("%s/%d", root, call), *staging = file_temporary_name(folder);
+  bool ok = folder_make(staging, error);
+  for (int i = 0; ok && i < outputs->count; i++) {
+    char *path = output_path(staging, i);
+    cinn_tensor view = array_view(&outputs->items[i]);
+    ok = succeeded(cinn_tensor_write(path, &view), error);
+    free(path);
+  }
+  ok = ok && folder_make(folder, error);
+  for (int i = 0, more = 1; ok && more; i++) {
+    char *from = output_path(staging, i), *to = output_path(folder, i);
+    if (i >= outputs->count)
+      more = unlink(to) == 0; // left by an earlier run that had more outputs
+    else if (rename(from, to) != 0)
+      ok = FAIL(error, "cannot write %s: %s", to, strerror(errno));
+    free(from), free(to);
+  }
+  folder_remove(staging);
+  free(staging), free(folder);
+  return ok;
+}
+
+static void add_members(json_object *to, json_object *from) {
+  json_object_iter member;
+  json_object_object_foreachC(from, member) json_set(to, member.key, json_object_get(member.val));
+}
+
+static bool run_call(runner *run, const call_request *request, int index, json_object *entry, failure *error) {
+  const flags *given = run->loaded.given;
+  array_list inputs = {0}, outputs = {0};
+  arguments placed = {0};
+  json_object *report = NULL;
+  bool ok = inputs_make(&run->loaded, request, false, &inputs, error) &&
+            arguments_place(&placed, &run->loaded, run->device, run->function, &inputs, error);
+  if (ok && run->simulated) counters_start(&run->simulator, &placed);
+  ok = ok && arguments_call(&placed, run->function, &report, error);
+  if (ok) add_members(entry, report);
+  if (ok && run->simulated) json_set(entry, "traffic", counters_traffic(&run->simulator, &placed));
+  ok = ok && arguments_fetch_outputs(&placed, &outputs, error);
+  if (run->simulated) run->simulator.clear_fault(); // so that it does not stop later calls
+  arguments_release(&placed);
+
+  if (ok) {
+    json_object *types = json_set(entry, "outputs", json_object_new_array());
+    for (int i = 0; i < outputs.count; i++) {
+      char *type = type_format(&outputs.items[i].type);
+      json_object_array_add(types, json_text(type));
+      free(type);
+    }
+  }
+  if (ok && given->check)
+    ok = outputs_check(&run->loaded, run->reference_device, run->reference, "ref", &inputs, &outputs, error);
+  if (ok && given->output) ok = write_outputs(given->output, index, &outputs, error);
+  json_object_put(report);
+  array_list_release(&inputs);
+  array_list_release(&outputs);
+  return ok;
+}
+
+static void print_call(int index, json_object *entry, bool checked) {
+  char *dims = json_join(json_get(entry, "dims"), " "), *outputs = json_join(json_get(entry, "outputs"), ", ");
+  int64_t launches = json_get_integer(entry, "launches");
+  printf("call %d: %s%s-> %s; %s, %" PRId64 " launch%s%s\n", index, dims, *dims ? " " : "", outputs,
+         json_get_text(entry, "rung"), launches, launches == 1 ? "" : "es", checked ? ", matches ref" : "");
+  if (*json_get_text(entry, "reason")) printf("    because %s\n", json_get_text(entry, "reason"));
+  json_object *choices = json_get(entry, "choices");
+  for (int i = 0; launches && i < json_count(choices); i++)
+    printf("    %s\n", json_object_get_string(json_at(choices, i)));
+  free(dims), free(outputs);
+}
+
+static json_object *make_report(const runner *run, const flags *given, json_object *calls) {
+  json_object *report = json_object_new_object(), *totals = function_report(run->function);
+  json_set_integer(report, "format_version", REPORT_VERSION);
+  json_set_text(report, "device",
+                run->device     ? cinn_device_describe(run->device)->kind
+                : given->device ? given->device
+                                : "auto");
+  const char *counts[] = {"plans", "kernels_compiled", "cache_hits"};
+  for (int i = 0; i < COUNT_OF(counts); i++) json_set_integer(report, counts[i], json_get_integer(totals, counts[i]));
+  const char *times[] = {"lower_ms", "llvm_ms", "nvrtc_ms"};
+  for (int i = 0; i < COUNT_OF(times); i++) json_set_number(report, times[i], json_get_number(totals, times[i]));
+  json_set(report, "calls", calls);
+  json_object_put(totals);
+  return report;
+}
+
+static void print_totals(json_object *report, int failed) {
+  int calls = json_count(json_get(report, "calls"));
+  int64_t plans = json_get_integer(report, "plans"), kernels = json_get_integer(report, "kernels_compiled"),
+          hits = json_get_integer(report, "cache_hits");
+  printf("%d call%s on %s", calls, plural(calls), json_get_text(report, "device"));
+  if (failed) printf(", %d failed", failed);
+  printf(": %" PRId64 " plan%s, %" PRId64 " kernel%s compiled, %" PRId64 " cache hit%s\n", plans, plural(plans),
+         kernels, plural(kernels), hits, plural(hits));
+}
+
+int command_run(const flags *given) {
+  runner run = {0};
+  failure error;
+  bool opened = runner_open(&run, given, &error);
+  if (!opened) failure_print(&error);
+  call_list requests = calls_plan(given, run.loaded.kernel, NULL);
+  json_object *calls = json_object_new_array();
+  int failed = 0;
+  for (int i = 0; i < requests.count; i++) {
+    json_object *entry = json_object_new_object();
+    json_object_array_add(calls, entry);
+    json_set_bool(entry, "ok", true);
+    if (opened && run_call(&run, &requests.items[i], i, entry, &error)) {
+      if (!given->json) print_call(i, entry, given->check);
+      continue;
+    }
+    failed++;
+    json_set_bool(entry, "ok", false);
+    json_set_text(entry, "error", error.message);
+    if (!opened) continue;
+    failure_set(&error, "call %d: %s", i, error.message);
+    failure_print(&error);
+  }
+  json_object *report = make_report(&run, given, calls);
+  if (given->json)
+    json_print(stdout, report);
+  else if (opened)
+    print_totals(report, failed);
+  json_object_put(report);
+  calls_release(&requests);
+  runner_close(&run);
+  return failed ? STATUS_FAILED : STATUS_DONE;
+}

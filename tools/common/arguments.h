@@ -1,0 +1,39 @@
+// One call's tensors on a device: inputs laid out as --strides asks, and room for the outputs.
+#pragma once
+
+#include "common/array.h"
+#include "common/program.h"
+
+typedef struct argument {
+  cinn_tensor_type type;
+  int64_t strides[CINN_RANK_LIMIT];
+  void *memory;   // on the device; NULL for a scalar or an empty tensor
+  size_t bytes;   // of the elements
+  size_t span;    // of the memory that holds one copy
+  size_t spacing; // between copies
+} argument;
+
+typedef struct arguments {
+  cinn_device *device;
+  int input_count, output_count;
+  argument *items;      // the inputs, then the outputs
+  cinn_tensor *tensors; // likewise
+  size_t copies;
+} arguments;
+
+// The inputs must outlive the result. Where strides make elements overlap, the inputs change to what the view holds.
+bool arguments_place(arguments *placed, const program *loaded, cinn_device *device, cinn_function *function,
+                     array_list *inputs, failure *error);
+void arguments_release(arguments *placed);
+
+// Makes this many copies of every tensor, so that calls can rotate through more memory than a cache holds.
+bool arguments_replicate(arguments *placed, size_t copies, failure *error);
+void arguments_select_copy(arguments *placed, size_t copy);
+
+// Calls the function and waits for it. `report` may be NULL.
+bool arguments_call(arguments *placed, cinn_function *function, json_object **report, failure *error);
+bool arguments_fetch_outputs(const arguments *placed, array_list *outputs, failure *error);
+
+// Runs another function on the same inputs and compares its outputs with these. Messages call it `name`.
+bool outputs_check(const program *loaded, cinn_device *device, cinn_function *function, const char *name,
+                   array_list *inputs, const array_list *outputs, failure *error);

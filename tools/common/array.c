@@ -1,0 +1,127 @@
+#include "common/array.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static char *index_format(const char *prefix, const int64_t *values, int count) {
+  char text[CINN_RANK_LIMIT * 24] = "", *end = text;
+  for (int i = 0; i < count; i++) end += snprintf(end, 24, "%s%" PRId64, i ? ", " : "", values[i]);
+  return text_format("%s[%s]", prefix, text);
+}
+
+char *type_format(const cinn_tensor_type *type) {
+  const char *name = cinn_dtype_name(type->dtype);
+  return index_format(name ? name : "?", type->shape, type->ndim);
+}
+
+array *array_add(array_list *list, const cinn_tensor_type *type, failure *error) {
+  array made = {.type = *type, .count = 1};
+  bool overflow = false, empty = false;
+  for (int axis = 0; axis < type->ndim; axis++) {
+    overflow |= __builtin_mul_overflow(made.count, type->shape[axis], &made.count);
+    empty |= type->shape[axis] == 0;
+  }
+  overflow |= __builtin_mul_overflow(made.count, dtype_bytes(type->dtype), &made.bytes);
+  // Where memory is overcommitted, asking for more than the machine has would succeed, and end in a signal.
+  size_t installed = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+  if ((overflow && !empty) || made.bytes > installed || posix_memalign(&made.data, ARRAY_ALIGNMENT, made.bytes + 1)) {
+    char *text = type_format(type);
+    failure_set(error, "not enough memory for a tensor of type %s", text);
+    free(text);
+    return NULL;
+  }
+  LIST_PUSH(*list, made);
+  return &list->items[list->count - 1];
+}
+
+void array_list_release(array_list *list) {
+  for (int i = 0; i < list->count; i++) free(list->items[i].data);
+  free(list->items);
+  *list = (array_list){0};
+}
+
+cinn_tensor array_view(array *values) {
+  return (cinn_tensor){.data = values->data,
+                       .device = {CINN_MEMORY_HOST, 0},
+                       .ndim = values->type.ndim,
+                       .dtype = values->type.dtype,
+                       .shape = values->type.shape};
+}
+
+static const char *element(const array *values, size_t index) {
+  return (const char *)values->data + index * dtype_bytes(values->type.dtype);
+}
+
+static double number_at(const array *values, size_t index) {
+  double number = 0;
+  cinn_dtype_convert(DTYPE_F64, &number, values->type.dtype, element(values, index), 1);
+  return number;
+}
+
+static double tolerance(cinn_dtype dtype) {
+  switch (dtype.code) {
+  case CINN_DTYPE_BFLOAT: return 2e-2;
+  case CINN_DTYPE_F8E4M3: return 0.125;
+  case CINN_DTYPE_F8E5M2: return 0.25;
+  default: return dtype.bits == 16 ? 3e-3 : dtype.bits == 32 ? 1e-4 : 1e-9;
+  }
+}
+
+// The median magnitude of a sample of the finite elements that are not 0.
+static double typical_size(const array *values) {
+  enum { SAMPLES = 4096 };
+  double sizes[SAMPLES];
+  int found = 0;
+  size_t step = (values->count / SAMPLES + 1) | 1; // odd, so as not to walk down one column
+  for (size_t i = 0; i < values->count; i += step) {
+    double size = fabs(number_at(values, i));
+    if (isfinite(size) && size != 0) sizes[found++] = size;
+  }
+  return quantile(sizes, found, 0.5);
+}
+
+static bool same_type(const cinn_tensor_type *a, const cinn_tensor_type *b) {
+  return a->dtype.code == b->dtype.code && a->dtype.bits == b->dtype.bits && a->ndim == b->ndim &&
+         memcmp(a->shape, b->shape, (size_t)a->ndim * sizeof *a->shape) == 0;
+}
+
+static void describe_difference(const array *got, const array *expected, size_t first, size_t wrong, failure *error) {
+  int64_t position[CINN_RANK_LIMIT];
+  size_t rest = first;
+  for (int axis = got->type.ndim - 1; axis >= 0; axis--) {
+    position[axis] = (int64_t)(rest % (size_t)got->type.shape[axis]);
+    rest /= (size_t)got->type.shape[axis];
+  }
+  char *at = index_format("", position, got->type.ndim);
+  failure_set(error, "%zu of %zu elements differ, first at %s: %.9g, expected %.9g", wrong, got->count, at,
+              number_at(got, first), number_at(expected, first));
+  free(at);
+}
+
+bool arrays_agree(const array *got, const array *expected, bool quantized, failure *error) {
+  if (!same_type(&got->type, &expected->type)) {
+    char *ours = type_format(&got->type), *theirs = type_format(&expected->type);
+    failure_set(error, "its type is %s, expected %s", ours, theirs);
+    free(ours), free(theirs);
+    return false;
+  }
+  cinn_dtype dtype = got->type.dtype;
+  bool is_float = dtype_is_float(dtype), may_tie = quantized && dtype.bits == 8 && dtype.code != CINN_DTYPE_BOOL;
+  double typical = is_float ? typical_size(expected) : 0;
+  size_t wrong = 0, ties = 0, first = 0;
+  for (size_t i = 0; i < got->count; i++) {
+    if (memcmp(element(got, i), element(expected, i), dtype_bytes(dtype)) == 0) continue;
+    double ours = number_at(got, i), theirs = number_at(expected, i), distance = fabs(ours - theirs);
+    if (is_float && isnan(ours) && isnan(theirs)) continue;
+    if (is_float && isfinite(theirs) && distance <= tolerance(dtype) * (fabs(theirs) + typical)) continue;
+    ties += !is_float && may_tie && distance == 1;
+    if (wrong++ == 0) first = i;
+  }
+  if (wrong == ties && ties <= got->count / 50) return true;
+  describe_difference(got, expected, first, wrong, error);
+  return false;
+}

@@ -1,0 +1,35 @@
+// Row-major tensors in host memory that the tools own.
+#pragma once
+
+#include "common/process.h"
+
+enum { ARRAY_ALIGNMENT = 256 };
+
+typedef struct array {
+  cinn_tensor_type type;
+  void *data; // aligned as device memory is, and never NULL
+  size_t count, bytes;
+} array;
+
+typedef LIST(array) array_list;
+
+static inline size_t dtype_bytes(cinn_dtype dtype) { return dtype.bits / 8U; }
+static inline bool dtype_is_float(cinn_dtype dtype) {
+  return dtype.code != CINN_DTYPE_INT && dtype.code != CINN_DTYPE_UINT && dtype.code != CINN_DTYPE_BOOL;
+}
+#define DTYPE_F64 ((cinn_dtype){CINN_DTYPE_FLOAT, 64, 1})
+#define DTYPE_I64 ((cinn_dtype){CINN_DTYPE_INT, 64, 1})
+
+// Such as "bf16[3, 8]". For free().
+char *type_format(const cinn_tensor_type *type);
+
+// Appends an array whose elements are not set. The result lasts until the list grows again.
+array *array_add(array_list *list, const cinn_tensor_type *type, failure *error);
+void array_list_release(array_list *list);
+// The view points into the array.
+cinn_tensor array_view(array *values);
+
+// Whether `got` is `expected` but for rounding. Floats may differ by a share, which depends on their type, of the
+// value plus the tensor's median magnitude. Integers must be equal; with `quantized`, 2% of 8-bit ones may be off by
+// one, since a float on a rounding tie may go either way.
+bool arrays_agree(const array *got, const array *expected, bool quantized, failure *error);

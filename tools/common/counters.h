@@ -1,0 +1,21 @@
+// The simulator's counts for one call, taken by dlsym from the driver that a device opened.
+#pragma once
+
+#include "common/arguments.h"
+#include "sim/cinnsim.h"
+
+typedef struct counters {
+  cinnsim_name_range_fn name_range;
+  cinnsim_reset_counts_fn reset;
+  cinnsim_get_traffic_fn traffic;
+  cinnsim_get_unnamed_traffic_fn unnamed_traffic;
+  cinnsim_get_totals_fn totals;
+  cinnsim_clear_fault_fn clear_fault;
+} counters;
+
+// False where the device's driver is not the simulator.
+bool counters_open(counters *simulator, const cinn_device *device);
+// Names the tensors input_K and output_K, and zeroes the counts.
+void counters_start(const counters *simulator, const arguments *placed);
+// The `bytes`, `accesses` and `sectors` of each tensor, and of the `workspace`.
+json_object *counters_traffic(const counters *simulator, const arguments *placed);

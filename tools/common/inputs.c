@@ -1,0 +1,235 @@
+#include "common/inputs.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { CHUNK = 1024 };
+
+// SplitMix64.
+static uint64_t random_next(uint64_t *state) {
+  uint64_t bits = *state += 0x9e3779b97f4a7c15U;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
+  return bits ^ bits >> 31;
+}
+
+typedef struct distribution {
+  bool normal;
+  double low, high;
+} distribution;
+
+static double draw(distribution from, bool integral, uint64_t *state) {
+  uint64_t bits = random_next(state);
+  if (from.normal) { // four uniform numbers are near enough, and much faster than a logarithm
+    uint64_t sum = (bits & 0xffff) + (bits >> 16 & 0xffff) + (bits >> 32 & 0xffff) + (bits >> 48);
+    return ((double)sum - 131070) * (1.7320508075688772 / 65536);
+  }
+  double share = (double)(bits >> 11) * 0x1p-53;
+  if (!integral) return from.low * (1 - share) + from.high * share;
+  return fmin(ceil(from.low) + floor(share * (floor(from.high) - ceil(from.low) + 1)), floor(from.high));
+}
+
+static void fill_random(array *values, distribution from, uint64_t seed) {
+  cinn_dtype dtype = values->type.dtype;
+  double numbers[CHUNK];
+  for (size_t done = 0; done < values->count; done += CHUNK) {
+    size_t count = values->count - done < CHUNK ? values->count - done : CHUNK;
+    for (size_t i = 0; i < count; i++) numbers[i] = draw(from, !dtype_is_float(dtype), &seed);
+    cinn_dtype_convert(dtype, (char *)values->data + done * dtype_bytes(dtype), DTYPE_F64, numbers, count);
+  }
+}
+
+// Stores the number that `text` starts with, and says whether an element can hold it.
+static bool store_number(cinn_dtype dtype, void *element, const char *text) {
+  if (dtype_is_float(dtype)) {
+    double number = strtod(text, NULL);
+    return cinn_dtype_convert(dtype, element, DTYPE_F64, &number, 1) == CINN_OK;
+  }
+  char *end;
+  errno = 0;
+  bool is_signed = dtype.code == CINN_DTYPE_INT;
+  int64_t number = is_signed ? strtoll(text, &end, 10) : (int64_t)strtoull(text, &end, 10), stored = 0;
+  cinn_dtype_convert(dtype, element, DTYPE_I64, &number, 1);
+  cinn_dtype_convert(DTYPE_I64, &stored, dtype, element, 1);
+  return errno == 0 && (!*end || *end == ',') && stored == number && (is_signed || *text != '-');
+}
+
+static size_t count_numbers(const char *text) {
+  size_t count = 1;
+  for (; *text; text++) count += *text == ',';
+  return count;
+}
+
+static bool fill_given(array *values, const char *name, const char *numbers, failure *error) {
+  size_t count = count_numbers(numbers), width = dtype_bytes(values->type.dtype);
+  if (count != 1 && count != values->count)
+    return FAIL(error, "--set gives %s %zu values, but it has %zu elements", name, count, values->count);
+  char *data = values->data;
+  for (size_t i = 0; i < values->count; i++) {
+    if (i >= count) {
+      memcpy(data + i * width, data, width);
+      continue;
+    }
+    size_t length = strcspn(numbers, ",");
+    if (!store_number(values->type.dtype, data + i * width, numbers))
+      return FAIL(error, "--set: %s is of type %s, which cannot hold %.*s", name, cinn_dtype_name(values->type.dtype),
+                  (int)length, numbers);
+    numbers += length + 1;
+  }
+  return true;
+}
+
+// The value of the flag's setting for this name, else of the library kernel's, else NULL. For free().
+static char *steering(const program *loaded, const word_list *settings, const char *key, const char *name) {
+  text_list defaults = library_words(loaded->kernel, key);
+  const char *value = setting_find(settings, name);
+  if (!value && !setting_find(&loaded->given->ranges, name))
+    value = setting_find(&(word_list){(const char **)defaults.items, defaults.count}, name);
+  char *copy = value ? text_format("%s", value) : NULL;
+  text_list_release(&defaults);
+  return copy;
+}
+
+static bool fill_input(const program *loaded, int index, const cinn_input_example *example, array *values,
+                       failure *error) {
+  const cinn_input_info *input = cinn_module_input(loaded->module, index);
+  if (input->kind == CINN_INPUT_DIM) {
+    memcpy(values->data, &example->value, sizeof example->value);
+    return true;
+  }
+  char *numbers = steering(loaded, &loaded->given->values, "set", input->name);
+  if (numbers) {
+    bool ok = fill_given(values, input->name, numbers, error);
+    free(numbers);
+    return ok;
+  }
+  cinn_dtype dtype = values->type.dtype;
+  distribution from = {.normal = dtype_is_float(dtype), .high = dtype.code == CINN_DTYPE_BOOL ? 1 : 9};
+  if (from.normal && input->kind == CINN_INPUT_SCALAR) from = (distribution){.low = 0.1, .high = 1};
+  if (example->index_limit >= 0) from = (distribution){.high = fmax((double)example->index_limit - 1, 0)};
+  char *range = steering(loaded, &loaded->given->ranges, "range", input->name);
+  if (range) from.normal = !parse_range(range, &from.low, &from.high);
+  free(range);
+  if (!dtype_is_float(dtype) && ceil(from.low) > floor(from.high))
+    return FAIL(error, "--range: %s holds integers, and there is none from %g to %g", input->name, from.low, from.high);
+  uint64_t seed = (uint64_t)loaded->given->seed * 1000003U + (uint64_t)index;
+  fill_random(values, from, random_next(&seed));
+  return true;
+}
+
+typedef LIST(cinn_symbol_value) symbol_list;
+
+// A later size replaces an earlier one.
+static bool bind_symbol(const program *loaded, const char *name, size_t length, int64_t value, symbol_list *symbols,
+                        failure *error) {
+  json_object *known = json_object_new_array();
+  const char *symbol;
+  for (int i = 0; (symbol = cinn_module_symbol(loaded->module, i)); i++) {
+    if (strlen(symbol) == length && strncmp(symbol, name, length) == 0) break;
+    json_object_array_add(known, json_text(symbol));
+  }
+  if (!symbol) {
+    char *list = json_join(known, ", ");
+    failure_set(error, "%s has no dim named %.*s; it has %s", cinn_module_name(loaded->module), (int)length, name,
+                *list ? list : "none");
+    free(list);
+  }
+  json_object_put(known);
+  if (!symbol) return false;
+  int at = 0;
+  while (at < symbols->count && strcmp(symbols->items[at].name, symbol) != 0) at++;
+  if (at == symbols->count) LIST_PUSH(*symbols, (cinn_symbol_value){.name = symbol});
+  symbols->items[at].value = value;
+  return true;
+}
+
+static bool bind_symbols(const program *loaded, const char *shape, symbol_list *symbols, failure *error) {
+  while (*shape) {
+    size_t length = strcspn(shape, "=");
+    if (!shape[length]) return FAIL(error, "'%s' is not NAME=SIZE", shape);
+    char *end;
+    if (!bind_symbol(loaded, shape, length, strtoll(shape + length + 1, &end, 10), symbols, error)) return false;
+    shape = end + (*end == ',');
+  }
+  const cinn_input_info *input;
+  for (int i = 0; (input = cinn_module_input(loaded->module, i)); i++) {
+    const char *number = input->kind == CINN_INPUT_DIM ? setting_find(&loaded->given->values, input->name) : NULL;
+    int64_t value = 0;
+    if (!number) continue;
+    if (!store_number(DTYPE_I64, &value, number)) return FAIL(error, "--set: the dim %s is an integer", input->name);
+    if (!bind_symbol(loaded, input->name, strlen(input->name), value, symbols, error)) return false;
+  }
+  return true;
+}
+
+static bool make_random(const program *loaded, const char *shape, bool shapes_only, array_list *inputs,
+                        failure *error) {
+  int count = cinn_module_input_count(loaded->module);
+  cinn_input_example *examples = allocate((size_t)count, sizeof *examples);
+  symbol_list symbols = {0};
+  bool ok = bind_symbols(loaded, shape, &symbols, error) &&
+            succeeded(cinn_module_example(loaded->module, symbols.items, symbols.count, examples), error);
+  for (int i = 0; ok && i < count; i++) {
+    array *values = array_add(inputs, &examples[i].type, error);
+    ok = values && ((shapes_only && values->count > CHUNK) || fill_input(loaded, i, &examples[i], values, error));
+  }
+  free(symbols.items), free(examples);
+  return ok;
+}
+
+static char *find_file(const char *folder, const char *name, int index) {
+  // A name from a model never leads out of the folder.
+  char *paths[] = {strchr(name, '/') ? NULL : text_format("%s/%s.npy", folder, name),
+                   text_format("%s/input_%d.npy", folder, index), text_format("%s/input_%d.pb", folder, index)};
+  char *found = NULL;
+  for (int i = 0; i < COUNT_OF(paths); i++) {
+    if (!found && paths[i] && access(paths[i], F_OK) == 0)
+      found = paths[i];
+    else
+      free(paths[i]);
+  }
+  return found;
+}
+
+static bool read_file(const char *path, cinn_dtype expected, array_list *inputs, failure *error) {
+  cinn_tensor *tensor = NULL;
+  if (!succeeded(cinn_tensor_read(path, expected, &tensor), error)) return false;
+  cinn_tensor_type type = {.dtype = tensor->dtype, .ndim = tensor->ndim};
+  for (int axis = 0; axis < type.ndim; axis++) type.shape[axis] = tensor->shape[axis];
+  array *values = array_add(inputs, &type, error);
+  if (values && values->bytes) memcpy(values->data, (char *)tensor->data + tensor->byte_offset, values->bytes);
+  cinn_free(tensor);
+  return values != NULL;
+}
+
+static bool read_input(const program *loaded, const char *folder, int index, array_list *inputs, failure *error) {
+  const cinn_input_info *input = cinn_module_input(loaded->module, index);
+  const char *numbers = setting_find(&loaded->given->values, input->name);
+  char *path = find_file(folder, input->name, index);
+  bool ok;
+  if (path) {
+    ok = read_file(path, input->dtype, inputs, error);
+  } else if (numbers && input->dtype.bits && (input->ndim == 0 || input->ndim == 1)) {
+    cinn_tensor_type type = {input->dtype, input->ndim, {(int64_t)count_numbers(numbers)}};
+    ok = array_add(inputs, &type, error) != NULL;
+  } else {
+    ok = FAIL(error, "%s has no %s.npy, input_%d.npy or input_%d.pb", folder, input->name, index, index);
+  }
+  free(path);
+  return ok && (!numbers || fill_given(&inputs->items[index], input->name, numbers, error));
+}
+
+bool inputs_make(const program *loaded, const call_request *request, bool shapes_only, array_list *inputs,
+                 failure *error) {
+  if (!request->folder) return make_random(loaded, request->shape, shapes_only, inputs, error);
+  struct stat status;
+  if (stat(request->folder, &status) != 0) return FAIL(error, "%s: %s", request->folder, strerror(errno));
+  if (!S_ISDIR(status.st_mode)) return FAIL(error, "%s: --inputs needs a folder", request->folder);
+  for (int i = 0; i < cinn_module_input_count(loaded->module); i++)
+    if (!read_input(loaded, request->folder, i, inputs, error)) return false;
+  return true;
+}

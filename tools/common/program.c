@@ -1,0 +1,88 @@
+#include "common/program.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static bool load_module(program *loaded, const char *file, failure *error) {
+  const word_list *settings = &loaded->given->types;
+  struct stat status;
+  bool exists = stat(file, &status) == 0;
+  if (!exists || S_ISDIR(status.st_mode)) loaded->kernel = library_find(file);
+  if (!exists && !loaded->kernel && !strpbrk(file, "./"))
+    return FAIL(error, "%s is neither a file nor a built-in kernel; 'cinnc kernels' lists those", file);
+
+  cinn_type_choice *types = allocate((size_t)settings->count, sizeof *types);
+  for (int i = 0; i < settings->count; i++) {
+    types[i].name = text_format("%.*s", setting_name_length(settings->items[i]), settings->items[i]);
+    cinn_dtype_parse(setting_value(settings->items[i]), &types[i].dtype);
+  }
+  cinn_load_options options = {sizeof options, loaded->given->entry, types, settings->count};
+  char *name = text_format("%s.cinn", file);
+  const char *text = loaded->kernel ? loaded->kernel->text : NULL;
+  bool ok = succeeded(text ? cinn_module_load_memory(name, text, strlen(text), &options, &loaded->module)
+                           : cinn_module_load(file, &options, &loaded->module),
+                      error);
+  for (int i = 0; i < settings->count; i++) free((char *)types[i].name);
+  free(types), free(name);
+  return ok;
+}
+
+static bool names_inputs(const program *loaded, const char *flag, const word_list *settings, failure *error) {
+  for (int i = 0; i < settings->count; i++) {
+    const char *setting = settings->items[i];
+    const cinn_input_info *input;
+    for (int k = 0; (input = cinn_module_input(loaded->module, k)) && !setting_names(setting, input->name);) k++;
+    if (!input)
+      return FAIL(error, "%s %s: %s has no input named %.*s", flag, setting, cinn_module_name(loaded->module),
+                  setting_name_length(setting), setting);
+  }
+  return true;
+}
+
+bool program_load(program *loaded, const char *file, const flags *given, failure *error) {
+  *loaded = (program){.given = given};
+  return load_module(loaded, file, error) && names_inputs(loaded, "--set", &given->values, error) &&
+         names_inputs(loaded, "--range", &given->ranges, error) &&
+         names_inputs(loaded, "--strides", &given->strides, error);
+}
+
+void program_release(program *loaded) {
+  cinn_module_release(loaded->module);
+  loaded->module = NULL;
+}
+
+static void log_plan(void *state, const char *line) {
+  (void)state;
+  fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
+}
+
+cinn_compile_options program_options(const program *loaded) {
+  const flags *given = loaded->given;
+  const char *rung = given->rung ? given->rung : "", *topics = getenv("CINN_LOG");
+  return (cinn_compile_options){.size = sizeof(cinn_compile_options),
+                                .rung = strcmp(rung, "static") == 0    ? CINN_RUNG_STATIC
+                                        : strcmp(rung, "unfused") == 0 ? CINN_RUNG_UNFUSED
+                                                                       : CINN_RUNG_SYMBOLIC,
+                                .max_plans = (int)given->max_plans,
+                                .strict = given->strict,
+                                .exact = given->exact,
+                                .batch_invariant = given->batch_invariant,
+                                .no_cache = given->no_cache,
+                                .log = topics && strstr(topics, "plans") ? log_plan : NULL};
+}
+
+json_object *function_report(cinn_function *function) {
+  char *text = NULL;
+  if (function) cinn_function_report(function, &text);
+  return json_take_report(text);
+}
+
+cinn_device *device_open(const char *kind, failure *error) {
+  cinn_device *device = NULL;
+  if (!succeeded(cinn_device_open(kind, NULL, &device), error)) return NULL;
+  const cinn_device_info *info = cinn_device_describe(device);
+  if (*info->note) fprintf(stderr, "%s: running on %s: %s\n", program_invocation_short_name, info->kind, info->note);
+  return device;
+}

@@ -1,0 +1,23 @@
+// The FILE of a command line: loaded from disk or from the library, and compiled as the flags ask.
+#pragma once
+
+#include "common/flags.h"
+#include "common/json.h"
+#include "common/library.h"
+
+typedef struct program {
+  const flags *given;
+  const library_kernel *kernel; // NULL for a file
+  cinn_module *module;
+} program;
+
+// A file of that name hides a kernel of the library. Refuses flags that name no input or symbol of the function.
+bool program_load(program *loaded, const char *file, const flags *given, failure *error);
+void program_release(program *loaded);
+
+cinn_compile_options program_options(const program *loaded);
+// The function's report, or an empty object for NULL.
+json_object *function_report(cinn_function *function);
+
+// NULL means "auto", which says on standard error why it passed over a GPU.
+cinn_device *device_open(const char *kind, failure *error);
