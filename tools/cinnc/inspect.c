@@ -14,7 +14,7 @@ typedef struct subject {
   program loaded;
   cinn_device *device; // NULL without --device: the plan is then for an H100
   cinn_function *function;
-  array_list inputs;
+  host_arrays inputs;
   cinn_tensor *tensors; // NULL for any shapes
   LIST(integer_list) strides;
 } subject;
@@ -56,7 +56,7 @@ static bool subject_open(subject *open, const flags *given, failure *error) {
 static void subject_close(subject *open) {
   for (int i = 0; i < open->strides.count; i++) free(open->strides.items[i].items);
   free(open->strides.items), free(open->tensors);
-  array_list_release(&open->inputs);
+  arrays_release(&open->inputs);
   cinn_function_release(open->function);
   cinn_device_release(open->device);
   program_release(&open->loaded);

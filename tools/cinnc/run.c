@@ -45,7 +45,7 @@ static void runner_close(runner *run) {
 static char *output_path(const char *folder, int index) { return text_format("%s/output_%d.npy", folder, index); }
 
 // No output takes its name until all have been written.
-static bool write_outputs(const char *root, int call, array_list *outputs, failure *error) {
+static bool write_outputs(const char *root, int call, host_arrays *outputs, failure *error) {
   char *folder = text_format("%s/%d", root, call), *staging = file_temporary_name(folder);
   bool ok = folder_make(staging, error);
   for (int i = 0; ok && i < outputs->count; i++) {
@@ -75,7 +75,7 @@ static void add_members(json_object *to, json_object *from) {
 
 static bool run_call(runner *run, const call_request *request, int index, json_object *entry, failure *error) {
   const flags *given = run->loaded.given;
-  array_list inputs = {0}, outputs = {0};
+  host_arrays inputs = {0}, outputs = {0};
   arguments placed = {0};
   json_object *report = NULL;
   bool ok = inputs_make(&run->loaded, request, false, &inputs, error) &&
@@ -100,8 +100,8 @@ static bool run_call(runner *run, const call_request *request, int index, json_o
     ok = outputs_check(&run->loaded, run->reference_device, run->reference, "ref", &inputs, &outputs, error);
   if (ok && given->output) ok = write_outputs(given->output, index, &outputs, error);
   json_object_put(report);
-  array_list_release(&inputs);
-  array_list_release(&outputs);
+  arrays_release(&inputs);
+  arrays_release(&outputs);
   return ok;
 }
 

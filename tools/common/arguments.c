@@ -21,7 +21,7 @@ static void copy_view(array *values, const int64_t *strides, char *origin, bool 
 }
 
 // Appends to `storage` the memory behind a view of `values`, and sets where in it the view starts.
-static array *lay_out(array *values, const int64_t *strides, array_list *storage, uint64_t *start, failure *error) {
+static array *lay_out(array *values, const int64_t *strides, host_arrays *storage, uint64_t *start, failure *error) {
   int64_t lowest = 0, highest = 0, last = 0;
   bool overflow = false;
   for (int axis = 0; axis < values->type.ndim; axis++) {
@@ -69,14 +69,14 @@ static bool place_input(arguments *placed, const program *loaded, int index, arr
   if (strides && !read_strides(strides, input->name, item, error)) return false;
   if (input->kind != CINN_INPUT_TENSOR) return true;
 
-  array_list storage = {0};
+  host_arrays storage = {0};
   if (strides) tensor->strides = item->strides;
   if (strides && values->count) values = lay_out(values, item->strides, &storage, &tensor->byte_offset, error);
   bool ok = values && reserve(placed, index, values->bytes, error) &&
             (!item->span ||
              succeeded(cinn_device_copy(placed->device, CINN_TO_DEVICE, item->memory, values->data, item->span, NULL),
                        error));
-  array_list_release(&storage);
+  arrays_release(&storage);
   return ok;
 }
 
@@ -109,7 +109,7 @@ static bool place_outputs(arguments *placed, cinn_function *function, failure *e
 }
 
 bool arguments_place(arguments *placed, const program *loaded, cinn_device *device, cinn_function *function,
-                     array_list *inputs, failure *error) {
+                     host_arrays *inputs, failure *error) {
   *placed = (arguments){.device = device,
                         .input_count = inputs->count,
                         .items = allocate((size_t)inputs->count, sizeof(argument)),
@@ -170,7 +170,7 @@ bool arguments_call(arguments *placed, cinn_function *function, json_object **re
   return ok;
 }
 
-bool arguments_fetch_outputs(const arguments *placed, array_list *outputs, failure *error) {
+bool arguments_fetch_outputs(const arguments *placed, host_arrays *outputs, failure *error) {
   for (int i = placed->input_count; i < placed->input_count + placed->output_count; i++) {
     array *values = array_add(outputs, &placed->items[i].type, error);
     if (!values) return false;
@@ -183,9 +183,9 @@ bool arguments_fetch_outputs(const arguments *placed, array_list *outputs, failu
 }
 
 bool outputs_check(const program *loaded, cinn_device *device, cinn_function *function, const char *name,
-                   array_list *inputs, const array_list *outputs, failure *error) {
+                   host_arrays *inputs, const host_arrays *outputs, failure *error) {
   arguments placed;
-  array_list expected = {0};
+  host_arrays expected = {0};
   bool ok = arguments_place(&placed, loaded, device, function, inputs, error) &&
             arguments_call(&placed, function, NULL, error) && arguments_fetch_outputs(&placed, &expected, error);
   if (!ok) failure_set(error, "check failed: %s could not run: %s", name, error->message);
@@ -196,7 +196,7 @@ bool outputs_check(const program *loaded, cinn_device *device, cinn_function *fu
   for (int i = 0; ok && i < expected.count; i++)
     if (!arrays_agree(&outputs->items[i], &expected.items[i], from_floats, error))
       ok = FAIL(error, "check failed: output %d does not match %s: %s", i, name, error->message);
-  array_list_release(&expected);
+  arrays_release(&expected);
   arguments_release(&placed);
   return ok;
 }

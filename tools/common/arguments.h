@@ -23,7 +23,7 @@ typedef struct arguments {
 
 // The inputs must outlive the result. Where strides make elements overlap, the inputs change to what the view holds.
 bool arguments_place(arguments *placed, const program *loaded, cinn_device *device, cinn_function *function,
-                     array_list *inputs, failure *error);
+                     host_arrays *inputs, failure *error);
 void arguments_release(arguments *placed);
 
 // Makes this many copies of every tensor, so that calls can rotate through more memory than a cache holds.
@@ -32,8 +32,8 @@ void arguments_select_copy(arguments *placed, size_t copy);
 
 // Calls the function and waits for it. `report` may be NULL.
 bool arguments_call(arguments *placed, cinn_function *function, json_object **report, failure *error);
-bool arguments_fetch_outputs(const arguments *placed, array_list *outputs, failure *error);
+bool arguments_fetch_outputs(const arguments *placed, host_arrays *outputs, failure *error);
 
 // Runs another function on the same inputs and compares its outputs with these. Messages call it `name`.
 bool outputs_check(const program *loaded, cinn_device *device, cinn_function *function, const char *name,
-                   array_list *inputs, const array_list *outputs, failure *error);
+                   host_arrays *inputs, const host_arrays *outputs, failure *error);

@@ -18,7 +18,7 @@ char *type_format(const cinn_tensor_type *type) {
   return index_format(name ? name : "?", type->shape, type->ndim);
 }
 
-array *array_add(array_list *list, const cinn_tensor_type *type, failure *error) {
+array *array_add(host_arrays *list, const cinn_tensor_type *type, failure *error) {
   array made = {.type = *type, .count = 1};
   bool overflow = false, empty = false;
   for (int axis = 0; axis < type->ndim; axis++) {
@@ -38,10 +38,10 @@ array *array_add(array_list *list, const cinn_tensor_type *type, failure *error)
   return &list->items[list->count - 1];
 }
 
-void array_list_release(array_list *list) {
+void arrays_release(host_arrays *list) {
   for (int i = 0; i < list->count; i++) free(list->items[i].data);
   free(list->items);
-  *list = (array_list){0};
+  *list = (host_arrays){0};
 }
 
 cinn_tensor array_view(array *values) {

@@ -11,7 +11,7 @@ typedef struct array {
   size_t count, bytes;
 } array;
 
-typedef LIST(array) array_list;
+typedef LIST(array) host_arrays;
 
 static inline size_t dtype_bytes(cinn_dtype dtype) { return dtype.bits / 8U; }
 static inline bool dtype_is_float(cinn_dtype dtype) {
@@ -24,8 +24,8 @@ static inline bool dtype_is_float(cinn_dtype dtype) {
 char *type_format(const cinn_tensor_type *type);
 
 // Appends an array whose elements are not set. The result lasts until the list grows again.
-array *array_add(array_list *list, const cinn_tensor_type *type, failure *error);
-void array_list_release(array_list *list);
+array *array_add(host_arrays *list, const cinn_tensor_type *type, failure *error);
+void arrays_release(host_arrays *list);
 // The view points into the array.
 cinn_tensor array_view(array *values);
 

@@ -166,7 +166,7 @@ static bool bind_symbols(const program *loaded, const char *shape, symbol_list *
   return true;
 }
 
-static bool make_random(const program *loaded, const char *shape, bool shapes_only, array_list *inputs,
+static bool make_random(const program *loaded, const char *shape, bool shapes_only, host_arrays *inputs,
                         failure *error) {
   int count = cinn_module_input_count(loaded->module);
   cinn_input_example *examples = allocate((size_t)count, sizeof *examples);
@@ -195,7 +195,7 @@ static char *find_file(const char *folder, const char *name, int index) {
   return found;
 }
 
-static bool read_file(const char *path, cinn_dtype expected, array_list *inputs, failure *error) {
+static bool read_file(const char *path, cinn_dtype expected, host_arrays *inputs, failure *error) {
   cinn_tensor *tensor = NULL;
   if (!succeeded(cinn_tensor_read(path, expected, &tensor), error)) return false;
   cinn_tensor_type type = {.dtype = tensor->dtype, .ndim = tensor->ndim};
@@ -206,7 +206,7 @@ static bool read_file(const char *path, cinn_dtype expected, array_list *inputs,
   return values != NULL;
 }
 
-static bool read_input(const program *loaded, const char *folder, int index, array_list *inputs, failure *error) {
+static bool read_input(const program *loaded, const char *folder, int index, host_arrays *inputs, failure *error) {
   const cinn_input_info *input = cinn_module_input(loaded->module, index);
   const char *numbers = setting_find(&loaded->given->values, input->name);
   char *path = find_file(folder, input->name, index);
@@ -223,7 +223,7 @@ static bool read_input(const program *loaded, const char *folder, int index, arr
   return ok && (!numbers || fill_given(&inputs->items[index], input->name, numbers, error));
 }
 
-bool inputs_make(const program *loaded, const call_request *request, bool shapes_only, array_list *inputs,
+bool inputs_make(const program *loaded, const call_request *request, bool shapes_only, host_arrays *inputs,
                  failure *error) {
   if (!request->folder) return make_random(loaded, request->shape, shapes_only, inputs, error);
   struct stat status;

@@ -8,5 +8,5 @@
 #include "common/calls.h"
 
 // With `shapes_only`, random inputs that are too large to decide a shape are left unset.
-bool inputs_make(const program *loaded, const call_request *request, bool shapes_only, array_list *inputs,
+bool inputs_make(const program *loaded, const call_request *request, bool shapes_only, host_arrays *inputs,
                  failure *error);
