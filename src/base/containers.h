@@ -25,7 +25,7 @@ void *cinn_vector_grow(cinn_context *context, void *items, int *capacity, size_t
 
 // `item` points at each element in turn. The vector must not grow meanwhile.
 #define CINN_EACH(item, vector)                                                                                        \
-  for (__typeof__((vector).items) item = (vector).items; item && item < (vector).items + (vector).count; item++)
+  for (__typeof__(*(vector).items) *item = (vector).items; item && item < (vector).items + (vector).count; item++)
 
 typedef struct cinn_text {
   char *chars;
