@@ -25,3 +25,9 @@ function(cinn_tool name)
 endfunction()
 
 cinn_tool(cinnc)
+
+add_custom_command(OUTPUT page_template.c
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=page_template.c -DSYMBOL=page_template
+    -DFILE=${CMAKE_CURRENT_SOURCE_DIR}/cinnbench/page.html -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+  DEPENDS embed.cmake cinnbench/page.html)
+cinn_tool(cinnbench page_template.c)

@@ -68,11 +68,6 @@ static bool write_outputs(const char *root, int call, host_arrays *outputs, fail
   return ok;
 }
 
-static void add_members(json_object *to, json_object *from) {
-  json_object_iter member;
-  json_object_object_foreachC(from, member) json_set(to, member.key, json_object_get(member.val));
-}
-
 static bool run_call(runner *run, const call_request *request, int index, json_object *entry, failure *error) {
   const flags *given = run->loaded.given;
   host_arrays inputs = {0}, outputs = {0};
@@ -82,7 +77,7 @@ static bool run_call(runner *run, const call_request *request, int index, json_o
             arguments_place(&placed, &run->loaded, run->device, run->function, &inputs, error);
   if (ok && run->simulated) counters_start(&run->simulator, &placed);
   ok = ok && arguments_call(&placed, run->function, &report, error);
-  if (ok) add_members(entry, report);
+  if (ok) json_copy_members(entry, report);
   if (ok && run->simulated) json_set(entry, "traffic", counters_traffic(&run->simulator, &placed));
   ok = ok && arguments_fetch_outputs(&placed, &outputs, error);
   if (run->simulated) run->simulator.clear_fault(); // so that it does not stop later calls

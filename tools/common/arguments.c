@@ -94,7 +94,9 @@ static bool place_output(arguments *placed, int index, const cinn_tensor_type *t
 
 static bool place_outputs(arguments *placed, cinn_function *function, failure *error) {
   int inputs = placed->input_count, count = 0;
+  double start = clock_seconds();
   if (!succeeded(cinn_output_types(function, placed->tensors, inputs, NULL, 0, &count), error)) return false;
+  placed->planning_seconds = clock_seconds() - start;
   size_t total = (size_t)inputs + (size_t)count + 1;
   placed->items = reallocate(placed->items, total, sizeof *placed->items);
   placed->tensors = reallocate(placed->tensors, total, sizeof *placed->tensors);

@@ -19,6 +19,7 @@ typedef struct arguments {
   argument *items;      // the inputs, then the outputs
   cinn_tensor *tensors; // likewise
   size_t copies;
+  double planning_seconds; // spent asking for the outputs' types, which may make a plan
 } arguments;
 
 // The inputs must outlive the result. Where strides make elements overlap, the inputs change to what the view holds.

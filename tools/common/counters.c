@@ -10,7 +10,8 @@ bool counters_open(counters *simulator, const cinn_device *device) {
 #define FIND(field, name) (simulator->field = (name##_fn)dlsym(driver, #name))
   return FIND(name_range, cinnsim_name_range) && FIND(reset, cinnsim_reset_counts) &&
          FIND(traffic, cinnsim_get_traffic) && FIND(unnamed_traffic, cinnsim_get_unnamed_traffic) &&
-         FIND(totals, cinnsim_get_totals) && FIND(clear_fault, cinnsim_clear_fault);
+         FIND(totals, cinnsim_get_totals) && FIND(clear_fault, cinnsim_clear_fault) &&
+         FIND(fail_call, cinnsim_fail_call);
 #undef FIND
 }
 

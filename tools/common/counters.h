@@ -11,6 +11,7 @@ typedef struct counters {
   cinnsim_get_unnamed_traffic_fn unnamed_traffic;
   cinnsim_get_totals_fn totals;
   cinnsim_clear_fault_fn clear_fault;
+  cinnsim_fail_call_fn fail_call;
 } counters;
 
 // False where the device's driver is not the simulator.

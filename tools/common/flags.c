@@ -146,6 +146,7 @@ static const flag table[] = {
   {FLAGS_CHECK, "--check", "", SWITCH, AT(check), NULL, "compare every result with the interpreter's"},
   {FLAGS_JSON, "--json", "", SWITCH, AT(json), NULL, "print one JSON object"},
   {FLAGS_BENCH, "--csv", "", SWITCH, AT(csv), NULL, "print comma-separated values"},
+  {FLAGS_BENCH, "-o", "FILE", WORD, AT(output), NULL, "also save the JSON record, after each case"},
   {FLAGS_BENCH, "--html", "FILE", WORD, AT(html), NULL, "also write a page with plots"},
   {FLAGS_BENCH, "--compare", "OLD.json", WORD, AT(compare), NULL, "show changes; exit with 3 on a regression"},
   {FLAGS_BENCH, "--threshold", "PERCENT", PERCENT, AT(threshold), NULL, "the least change that counts (5%)"},

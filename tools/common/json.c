@@ -58,10 +58,12 @@ json_object *json_read_file(const char *path, failure *error) {
   return value;
 }
 
-void json_print(FILE *stream, json_object *value) {
-  int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-  fprintf(stream, "%s\n", json_object_to_json_string_ext(value, style));
+const char *json_format(json_object *value) {
+  return json_object_to_json_string_ext(value, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
+                                                   JSON_C_TO_STRING_NOSLASHESCAPE);
 }
+
+void json_print(FILE *stream, json_object *value) { fprintf(stream, "%s\n", json_format(value)); }
 
 json_object *json_set(json_object *object, const char *key, json_object *value) {
   char *valid = valid_utf8(key);
@@ -89,6 +91,11 @@ void json_set_bool(json_object *object, const char *key, bool value) {
 void json_copy_member(json_object *to, json_object *from, const char *key) {
   json_object *value = json_get(from, key);
   if (value) json_set(to, key, json_object_get(value));
+}
+
+void json_copy_members(json_object *to, json_object *from) {
+  json_object_iter member;
+  json_object_object_foreachC(from, member) json_set(to, member.key, json_object_get(member.val));
 }
 
 json_object *json_get(json_object *object, const char *key) {

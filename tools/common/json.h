@@ -11,6 +11,8 @@ json_object *json_text(const char *text);
 // Parses a report of the library, and frees its text. NULL gives an empty object.
 json_object *json_take_report(char *report);
 json_object *json_read_file(const char *path, failure *error);
+// The text lasts as long as the value is unchanged.
+const char *json_format(json_object *value);
 void json_print(FILE *stream, json_object *value);
 
 // Takes over `value`, and returns it.
@@ -22,6 +24,7 @@ void json_set_number(json_object *object, const char *key, double value);
 void json_set_bool(json_object *object, const char *key, bool value);
 // Shares a member with another object, if it is there.
 void json_copy_member(json_object *to, json_object *from, const char *key);
+void json_copy_members(json_object *to, json_object *from);
 
 json_object *json_get(json_object *object, const char *key);
 const char *json_get_text(json_object *object, const char *key);

@@ -1,7 +1,8 @@
 // The built-in kernels: the files of kernels/, embedded when the tools are built.
 //
 // A kernel's first line says what it is. Comments of the form `# @KEY WORD WORD...` hold its data: @check, @count and
-// @bench list shapes as --shape writes them, and @range and @set steer its random inputs as those flags do.
+// @bench list shapes as --shape writes them, and @range and @set steer its random inputs as those flags do. @gathered
+// names inputs of which a call reads only some rows.
 #pragma once
 
 #include "common/process.h"

@@ -4,13 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+const library_kernel *program_kernel(const char *file, const flags *given) {
+  struct stat status;
+  return given->suite || stat(file, &status) != 0 || S_ISDIR(status.st_mode) ? library_find(file) : NULL;
+}
 
 static bool load_module(program *loaded, const char *file, failure *error) {
   const word_list *settings = &loaded->given->types;
-  struct stat status;
-  bool exists = stat(file, &status) == 0;
-  if (!exists || S_ISDIR(status.st_mode)) loaded->kernel = library_find(file);
-  if (!exists && !loaded->kernel && !strpbrk(file, "./"))
+  if (!loaded->kernel && !strpbrk(file, "./") && access(file, F_OK) != 0)
     return FAIL(error, "%s is neither a file nor a built-in kernel; 'cinnc kernels' lists those", file);
 
   cinn_type_choice *types = allocate((size_t)settings->count, sizeof *types);
@@ -42,7 +45,7 @@ static bool names_inputs(const program *loaded, const char *flag, const word_lis
 }
 
 bool program_load(program *loaded, const char *file, const flags *given, failure *error) {
-  *loaded = (program){.given = given};
+  *loaded = (program){.given = given, .kernel = program_kernel(file, given)};
   return load_module(loaded, file, error) && names_inputs(loaded, "--set", &given->values, error) &&
          names_inputs(loaded, "--range", &given->ranges, error) &&
          names_inputs(loaded, "--strides", &given->strides, error);

@@ -11,7 +11,9 @@ typedef struct program {
   cinn_module *module;
 } program;
 
-// A file of that name hides a kernel of the library. Refuses flags that name no input or symbol of the function.
+// The built-in kernel that FILE means, if any. A file of that name hides it, except from --suite.
+const library_kernel *program_kernel(const char *file, const flags *given);
+// Refuses flags that name no input of the function.
 bool program_load(program *loaded, const char *file, const flags *given, failure *error);
 void program_release(program *loaded);
 

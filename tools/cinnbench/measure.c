@@ -1,0 +1,215 @@
+// One case from start to end: compile it, check its values, then time or count it on each rung.
+#include "cinnbench/bench.h"
+#include "common/files.h"
+#include "common/inputs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// The interpreter needs seconds and gigabytes for more.
+enum { MOST_REFERENCE_ELEMENTS = 1 << 24 };
+enum { CACHES_TO_ROTATE = 3, MOST_GRAPH_CALLS = 8192 };
+
+bool bench_open(bench *station, const flags *given, failure *error) {
+  *station = (bench){.given = given, .device = device_open(given->device, error)};
+  if (!station->device) return false;
+  const cinn_device_info *info = cinn_device_describe(station->device);
+  station->simulated = counters_open(&station->simulator, station->device);
+  if (given->graph && (station->simulated || !info->driver_handle))
+    return FAIL(error, "--graph times CUDA graphs, which needs a GPU");
+  if (station->simulated || given->compile_time) return true;
+  station->clock = timer_open(station->device, error);
+  return station->clock && timer_copy_bandwidth(station->clock, &station->copy_bandwidth, error);
+}
+
+void bench_close(bench *station) {
+  timer_close(station->clock);
+  cinn_device_release(station->device);
+}
+
+typedef struct subject {
+  bench *station;
+  program loaded;
+  host_arrays inputs;
+  arguments placed;
+  cinn_function *function, *timed;
+} subject;
+
+static bool compile_on_rung(subject *open, cinn_rung rung, cinn_function **function, failure *error) {
+  cinn_compile_options options = program_options(&open->loaded);
+  options.rung = rung;
+  options.strict = false;
+  return succeeded(cinn_compile(open->loaded.module, open->station->device, &options, function), error);
+}
+
+static bool check_values(subject *open, json_object *entry, failure *error) {
+  size_t elements = 0;
+  for (int i = 0; i < open->inputs.count; i++) elements += open->inputs.items[i].count;
+  const flags *given = open->loaded.given;
+  cinn_function *other = NULL;
+  bool unfused = elements > MOST_REFERENCE_ELEMENTS && !given->check &&
+                 strcmp(json_get_text(entry, "rung"), "unfused") != 0 &&
+                 compile_on_rung(open, CINN_RUNG_UNFUSED, &other, error);
+  cinn_device *reference = unfused ? NULL : device_open("ref", error);
+  cinn_compile_options plain = {.size = sizeof plain, .exact = given->exact};
+  const char *name = unfused ? "unfused" : "ref";
+  host_arrays outputs = {0};
+  bool ok =
+      (unfused || (reference && succeeded(cinn_compile(open->loaded.module, reference, &plain, &other), error))) &&
+      arguments_fetch_outputs(&open->placed, &outputs, error) &&
+      outputs_check(&open->loaded, unfused ? open->station->device : reference, other, name, &open->inputs, &outputs,
+                    error);
+  if (ok) json_set_text(entry, "checked_against", name);
+  arrays_release(&outputs);
+  cinn_function_release(other);
+  cinn_device_release(reference);
+  return ok;
+}
+
+// Each tensor once. A table that a library kernel marks @gathered counts for no more than the largest output.
+static size_t least_bytes(const subject *open) {
+  const arguments *placed = &open->placed;
+  size_t total = 0, largest_output = 0;
+  for (int i = placed->input_count; i < placed->input_count + placed->output_count; i++) {
+    total += placed->items[i].bytes;
+    if (placed->items[i].bytes > largest_output) largest_output = placed->items[i].bytes;
+  }
+  text_list gathered = library_words(open->loaded.kernel, "gathered");
+  for (int i = 0; i < placed->input_count; i++) {
+    size_t bytes = placed->items[i].memory ? placed->items[i].bytes : 0;
+    for (int k = 0; k < gathered.count; k++)
+      if (strcmp(gathered.items[k], cinn_module_input(open->loaded.module, i)->name) == 0 && bytes > largest_output)
+        bytes = largest_output;
+    total += bytes;
+  }
+  text_list_release(&gathered);
+  return total;
+}
+
+static size_t tensor_memory(const arguments *placed) {
+  size_t total = 0;
+  for (int i = 0; i < placed->input_count + placed->output_count; i++) total += placed->items[i].spacing;
+  return total;
+}
+
+static void describe_call(const subject *open, json_object *report, json_object *entry) {
+  const char *members[] = {"dims", "rung", "launches", "workspace_bytes"};
+  for (int i = 0; i < COUNT_OF(members); i++) json_copy_member(entry, report, members[i]);
+  char *variant = json_join(json_get(report, "choices"), " + ");
+  json_set_text(entry, "variant", variant);
+  free(variant);
+  json_set_integer(entry, "bytes", (int64_t)least_bytes(open));
+  json_set_integer(entry, "peak_bytes",
+                   (int64_t)tensor_memory(&open->placed) + json_get_integer(report, "workspace_bytes"));
+}
+
+static cinn_status queue_call(void *state, size_t serial, void *stream) {
+  subject *open = state;
+  arguments *placed = &open->placed;
+  cinn_call_options options = {.size = sizeof options, .stream = stream};
+  arguments_select_copy(placed, serial % placed->copies);
+  return cinn_call(open->timed, placed->tensors, placed->input_count, placed->tensors + placed->input_count,
+                   placed->output_count, &options);
+}
+
+static bool time_function(subject *open, cinn_function *function, timing *time, failure *error) {
+  open->timed = function;
+  int graph_calls = open->loaded.given->graph ? (int)open->placed.copies : 0;
+  return timer_measure(open->station->clock, queue_call, open, graph_calls, time, error) &&
+         succeeded(cinn_poll_error(function), error);
+}
+
+static bool record_time(subject *open, json_object *entry, failure *error) {
+  size_t memory = tensor_memory(&open->placed);
+  size_t copies = memory ? CACHES_TO_ROTATE * cinn_device_describe(open->station->device)->cache_bytes / memory + 1 : 1;
+  if (open->loaded.given->graph && copies > MOST_GRAPH_CALLS) copies = MOST_GRAPH_CALLS;
+  timing time;
+  if (!arguments_replicate(&open->placed, copies, error) || !time_function(open, open->function, &time, error))
+    return false;
+  double bandwidth = json_get_number(entry, "bytes") / time.median;
+  json_set_number(entry, "median_us", time.median * 1e6);
+  json_set_number(entry, "low_us", time.low * 1e6);
+  json_set_number(entry, "high_us", time.high * 1e6);
+  json_set_number(entry, "spread", (time.high - time.low) / time.median);
+  json_set_number(entry, "gbps", bandwidth * 1e-9);
+  json_set_number(entry, "copy_share", bandwidth / open->station->copy_bandwidth);
+  if (time.host > 0) json_set_number(entry, "host_us", time.host * 1e6);
+  json_set_integer(entry, "samples", time.samples);
+  json_set_integer(entry, "batch", time.batch);
+  json_set_integer(entry, "rotated_bytes", (int64_t)(memory * copies));
+  return true;
+}
+
+// Another rung's cost over ours: time, or on the simulator the count named. A rung that fails leaves only its reason.
+static void record_ratio(subject *open, cinn_rung rung, const char *name, const char *count, json_object *entry) {
+  bench *station = open->station;
+  cinn_function *function = NULL;
+  json_object *counts = json_object_new_object();
+  failure error;
+  timing time;
+  double ratio = 0;
+  bool ok = compile_on_rung(open, rung, &function, &error);
+  if (ok && station->simulated) {
+    counters_start(&station->simulator, &open->placed);
+    ok = arguments_call(&open->placed, function, NULL, &error) &&
+         counts_record(station, &open->placed, function, NULL, counts, &error);
+    station->simulator.clear_fault();
+    ratio = json_get_number(counts, count) / json_get_number(entry, count);
+  } else if (ok) {
+    ok = time_function(open, function, &time, &error);
+    if (ok) ratio = time.median * 1e6 / json_get_number(entry, "median_us");
+  }
+  char *key = text_format(ok ? "%s_ratio" : "%s_error", name);
+  if (ok)
+    json_set_number(entry, key, ratio);
+  else
+    json_set_text(entry, key, error.message);
+  free(key);
+  json_object_put(counts);
+  cinn_function_release(function);
+}
+
+static bool measure_compiled(subject *open, json_object *entry, failure *error) {
+  bench *station = open->station;
+  if (!arguments_place(&open->placed, &open->loaded, station->device, open->function, &open->inputs, error))
+    return false;
+  if (station->simulated) counters_start(&station->simulator, &open->placed);
+  json_object *report = NULL, *counts = json_object_new_object();
+  bool ok = arguments_call(&open->placed, open->function, &report, error);
+  if (ok) describe_call(open, report, entry);
+  json_copy_member(counts, entry, "bytes");
+  // Checking may run more kernels, so the counts are taken first; they are reported only for right values.
+  ok = ok && (!station->simulated || counts_record(station, &open->placed, open->function, report, counts, error)) &&
+       check_values(open, entry, error) && (station->simulated || record_time(open, entry, error));
+  if (ok) json_copy_members(entry, counts);
+  json_object_put(report);
+  json_object_put(counts);
+  if (ok && !station->given->no_ratios) {
+    record_ratio(open, CINN_RUNG_STATIC, "static", "weighted_instructions", entry);
+    record_ratio(open, CINN_RUNG_UNFUSED, "unfused", "traffic_bytes", entry);
+  }
+  return ok;
+}
+
+bool measure_case(bench *station, const bench_case *job, json_object *entry, failure *error) {
+  subject open = {.station = station};
+  char *cache = scratch_folder(error);
+  bool ok = cache && program_load(&open.loaded, job->file, station->given, error) &&
+            inputs_make(&open.loaded, &job->request, false, &open.inputs, error) &&
+            compile_time_measure(station, job, cache, false, &open.inputs, entry, error) &&
+            compile_time_measure(station, job, cache, true, &open.inputs, entry, error);
+  if (ok) {
+    cinn_compile_options options = program_options(&open.loaded);
+    options.cache_folder = cache;
+    ok = succeeded(cinn_compile(open.loaded.module, station->device, &options, &open.function), error) &&
+         measure_compiled(&open, entry, error);
+  }
+  if (station->simulated) station->simulator.clear_fault();
+  arguments_release(&open.placed);
+  arrays_release(&open.inputs);
+  cinn_function_release(open.function);
+  program_release(&open.loaded);
+  if (cache) folder_remove(cache);
+  free(cache);
+  return ok;
+}
