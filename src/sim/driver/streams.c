@@ -1,0 +1,93 @@
+// Streams and events. All work is done by the time they are asked, so they are only handles.
+#include "sim/driver/driver.h"
+
+#include <stdlib.h>
+
+static sim_handle **find(sim_handle **list, const void *handle) {
+  while (*list && (const void *)*list != handle) list = &(*list)->next;
+  return *list ? list : NULL;
+}
+
+static CUresult create(sim_handle **list, void **out, uint64_t *live) {
+  if (!out) return CUDA_ERROR_INVALID_VALUE;
+  sim_handle *handle = malloc(sizeof *handle);
+  if (!handle) return CUDA_ERROR_OUT_OF_MEMORY;
+  handle->next = *list;
+  *out = *list = handle;
+  ++*live;
+  return CUDA_SUCCESS;
+}
+
+static void remove_first(sim_handle **list) {
+  sim_handle *handle = *list;
+  *list = handle->next;
+  free(handle);
+}
+
+static CUresult destroy(sim_handle **list, const void *handle, uint64_t *live) {
+  sim_handle **place = find(list, handle);
+  if (!place) return CUDA_ERROR_INVALID_HANDLE;
+  remove_first(place);
+  --*live;
+  return sim_state.sticky;
+}
+
+void sim_destroy_handles(void) {
+  while (sim_state.streams) remove_first(&sim_state.streams);
+  while (sim_state.events) remove_first(&sim_state.events);
+}
+
+CUresult sim_check_stream(CUstream stream) {
+  bool built_in = !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+  return built_in || find(&sim_state.streams, stream) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+static CUresult check_event(CUevent event, CUstream stream) {
+  return find(&sim_state.events, event) ? sim_check_stream(stream) : CUDA_ERROR_INVALID_HANDLE;
+}
+
+SIM_ENTRY cuStreamCreate(CUstream *stream, unsigned flags) {
+  SIM_CALL(cuStreamCreate, SIM_NEEDS_NO_FAULT,
+           flags > CU_STREAM_NON_BLOCKING ? CUDA_ERROR_INVALID_VALUE
+                                          : create(&sim_state.streams, (void **)stream, &sim_state.live.streams));
+}
+
+SIM_ENTRY cuStreamDestroy(CUstream stream) {
+  SIM_CALL(cuStreamDestroy, SIM_NEEDS_CONTEXT, destroy(&sim_state.streams, stream, &sim_state.live.streams));
+}
+
+SIM_ENTRY cuStreamSynchronize(CUstream stream) {
+  SIM_CALL(cuStreamSynchronize, SIM_NEEDS_NO_FAULT, sim_check_stream(stream));
+}
+
+SIM_ENTRY cuStreamQuery(CUstream stream) { SIM_CALL(cuStreamQuery, SIM_NEEDS_NO_FAULT, sim_check_stream(stream)); }
+
+SIM_ENTRY cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  SIM_CALL(cuStreamWaitEvent, SIM_NEEDS_NO_FAULT, flags ? CUDA_ERROR_INVALID_VALUE : check_event(event, stream));
+}
+
+SIM_ENTRY cuEventCreate(CUevent *event, unsigned flags) {
+  SIM_CALL(cuEventCreate, SIM_NEEDS_NO_FAULT,
+           flags > (CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)
+               ? CUDA_ERROR_INVALID_VALUE
+               : create(&sim_state.events, (void **)event, &sim_state.live.events));
+}
+
+SIM_ENTRY cuEventDestroy(CUevent event) {
+  SIM_CALL(cuEventDestroy, SIM_NEEDS_CONTEXT, destroy(&sim_state.events, event, &sim_state.live.events));
+}
+
+SIM_ENTRY cuEventRecord(CUevent event, CUstream stream) {
+  SIM_CALL(cuEventRecord, SIM_NEEDS_NO_FAULT, check_event(event, stream));
+}
+
+SIM_ENTRY cuEventSynchronize(CUevent event) {
+  SIM_CALL(cuEventSynchronize, SIM_NEEDS_NO_FAULT, check_event(event, NULL));
+}
+
+SIM_ENTRY cuEventQuery(CUevent event) { SIM_CALL(cuEventQuery, SIM_NEEDS_NO_FAULT, check_event(event, NULL)); }
+
+SIM_ENTRY cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+  (void)milliseconds, (void)start, (void)end;
+  SIM_CALL(cuEventElapsedTime, SIM_NEEDS_NO_FAULT, CUDA_ERROR_NOT_SUPPORTED);
+}
