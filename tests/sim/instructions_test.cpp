@@ -50,6 +50,8 @@ TEST_F(Instructions, EdgeCases) {
       {"sad.s32 r, -3, 4, 1", 8},
       {"dp4a.s32.u32 r, 0xff000002, 0xff000003, 300", 51},
       {"dp2a.hi.u32.s32 r, 0x00020003, 0xff040000, 1", 11},
+      {"max.s16x2 r, 0xffff0005, 0x0001fff0", 0x00010005},
+      {"add.u16x2 r, 0x0001ffff, 0x00010002", 0x00020001},
       {"min.u16 h, -1, 2", 2},
       {"min.f32 r, 0f7fc00000, 0f3f800000", 0x3f800000},
       {"min.NaN.f32 r, 0f3f800000, 0f7fc00000", 0x7fffffff},

@@ -75,11 +75,12 @@ template <class T> std::vector<T> Samples(bool second) {
   return values;
 }
 
-// Against the correctly rounded result, as NVIDIA measures it.
+// Against the correctly rounded result, as NVIDIA measures it. Infinity is the place after the largest value.
 template <class T> double UlpsApart(T got, T expected) {
   if (got == expected || (std::isnan(got) && std::isnan(expected))) return 0;
-  if (!std::isfinite(got) || !std::isfinite(expected)) return INFINITY;
   using Limits = std::numeric_limits<T>;
+  if (std::isinf(got) && expected == std::copysign(Limits::max(), got)) return 1;
+  if (!std::isfinite(got) || !std::isfinite(expected)) return INFINITY;
   int exponent = std::max(std::ilogb(expected), Limits::min_exponent - 1);
   return double(std::ldexp(std::fabs((long double)got - expected), Limits::digits - 1 - exponent));
 }

@@ -16,7 +16,7 @@ void sim_decode_branch(sim_decoder *decoder, const sim_operand *guard) {
   emit_jump(decoder, step, sim_expect_name(decoder));
 }
 
-// A chain of tests. The lanes that go on have passed no other instruction, so the temporary is still theirs to use.
+// A chain of tests, so that every branch has only two ways.
 void sim_decode_indexed_branch(sim_decoder *decoder) {
   sim_need_one(decoder, ".idx");
   sim_take(decoder, ".uni");

@@ -57,7 +57,22 @@ static void finish_sum(sim_decoder *decoder, sim_row a, sim_row b, sim_type type
 
 enum { SUBTRACTS = 1, CARRIES = 2, ADDS = 4 };
 
+// Returns whether the type is a pair of 16-bit integers, and so the instruction is done.
+static bool decode_pair(sim_decoder *decoder, sim_lane_op if_unsigned, sim_lane_op if_signed) {
+  int is_signed = sim_take_one(decoder, ".u16x2 .s16x2");
+  if (is_signed < 0) return false;
+  sim_require_target(decoder, 90);
+  sim_type half = {.kind = is_signed ? SIM_SIGNED : SIM_UNSIGNED, .bits = 16};
+  sim_row a = sim_source(decoder, 1, SIM_WORD), b = sim_source(decoder, 2, SIM_WORD), shift = SIM_NUMBER(decoder, 16);
+  sim_lane_op op = is_signed ? if_signed : if_unsigned, down = SIM_BY_SIGN(SHIFT_RIGHT, half);
+  sim_row low = SIM_DO(decoder, op, sim_extend(decoder, a, half), sim_extend(decoder, b, half));
+  sim_row high = SIM_DO(decoder, op, SIM_DO(decoder, down, a, shift), SIM_DO(decoder, down, b, shift));
+  sim_result(decoder, SIM_DO(decoder, SIM_JOIN_HALVES, low, high), SIM_WORD);
+  return true;
+}
+
 static void decode_add(sim_decoder *decoder, int variant) {
+  if (!variant && decode_pair(decoder, SIM_ADD32, SIM_ADD32)) return;
   sim_type type = take_integer_type(decoder);
   sim_row a = sim_source(decoder, 1, type), b = sim_source(decoder, 2, type);
   finish_sum(decoder, a, b, type, variant & SUBTRACTS, variant & CARRIES);
@@ -105,6 +120,8 @@ static void decode_multiply24(sim_decoder *decoder, int variant) {
 }
 
 static void decode_binary(sim_decoder *decoder, int variant) {
+  if (variant == MIN && decode_pair(decoder, SIM_MIN_U32, SIM_MIN_S32)) return;
+  if (variant == MAX && decode_pair(decoder, SIM_MAX_U32, SIM_MAX_S32)) return;
   sim_type type = take_integer_type(decoder);
   const sim_lane_op ops[] = {[AND] = SIM_BY_WIDTH(AND, type),
                              [OR] = SIM_BY_WIDTH(OR, type),
