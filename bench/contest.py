@@ -1,0 +1,166 @@
+"""Runs one workload in every peer: makes the inputs, checks the values, and has them timed."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import math
+import platform
+import re
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import contenders
+import timing
+import torch
+from binding import TYPES, Call, Device, Kernel
+from torch import Tensor
+from workloads import WORKLOADS, Function
+
+CACHES_TO_ROTATE, MOST_COPIES = 3, 4096
+TOLERANCE = {torch.float32: 1e-4, torch.float16: 3e-3, torch.bfloat16: 2e-2}
+
+Case = dict[str, Any]
+
+
+def kernel_data(path: Path, key: str) -> list[str]:
+    """The words of a kernel's `# @KEY` lines."""
+    return " ".join(re.findall(rf"^# @{key} (.*)$", path.read_text(), re.MULTILINE)).split()
+
+
+def as_tensors(result: Any) -> list[Tensor]:
+    return [torch.as_tensor(each) for each in (result if isinstance(result, list | tuple) else [result])]
+
+
+def wrong_share(got: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
+    """The largest share of an output's elements that differ by more than rounding, by the rule of `cinnc --check`."""
+    worst = 0.0
+    for ours, theirs in zip(got, expected, strict=True):
+        if ours.shape != theirs.shape:
+            return 1.0
+        if theirs.is_floating_point():
+            bound, sample = TOLERANCE[ours.dtype], theirs.flatten()[:: theirs.numel() // 4096 | 1].abs()
+            sizes = sample[(sample > 0) & sample.isfinite()]
+            typical = sizes.median().item() if sizes.numel() else 0.0
+            wrong = ~torch.isclose(ours.float(), theirs.float(), rtol=bound, atol=bound * typical, equal_nan=True)
+        else:
+            wrong = ours != theirs
+            if theirs.dtype == torch.int8 and wrong.sum() <= 0.02 * wrong.numel():  # rounding ties
+                wrong = (ours.short() - theirs.short()).abs() > 1
+        worst = max(worst, wrong.sum().item() / wrong.numel())
+    return worst
+
+
+def describe_cpu(threads: int) -> dict[str, Any]:
+    names = re.findall(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    cache = max((int(path.read_text().strip().rstrip("K")) << 10 for path in sizes), default=32 << 20)
+    name = names[0] if names else platform.machine()
+    return {"kind": "cpu", "name": name, "processors": threads, "cache_bytes": cache}
+
+
+class Contest:
+    def __init__(self, arguments: argparse.Namespace, peers: list[str], kernels: Path) -> None:
+        self.peers, self.kernels, self.most_bytes = peers, kernels, arguments.most_bytes or math.inf
+        self.on_gpu, self.simulated = arguments.device == "cuda", arguments.device == "sim"
+        self.where = "cuda" if self.on_gpu else "cpu"
+        self.type = arguments.type or ("bf16" if self.on_gpu else "f32")
+        self.preset = arguments.preset or ("count" if self.simulated else "bench")
+        # Without cinn among the peers, the library still reads the kernels' signatures.
+        self.device = Device(arguments.library, arguments.device if "cinn" in peers else "ref")
+        torch.set_num_threads(arguments.threads)
+        torch.set_grad_enabled(False)
+        if self.on_gpu:
+            gpu = torch.cuda.get_device_properties(0)
+            self.machine = {"kind": "cuda", "name": gpu.name, "processors": gpu.multi_processor_count}
+            self.machine |= {"cache_bytes": gpu.L2_cache_size, "driver_version": self.device.info.driver_version}
+        else:
+            self.machine = describe_cpu(arguments.threads)
+            if any(peer.startswith("inductor") for peer in peers) and not contenders.inductor_vector_width():
+                raise RuntimeError("Inductor finds no vector instructions here, so timing it would be unfair")
+        source = torch.randn(max(8 * self.machine["cache_bytes"], 64 << 20) // 4, device=self.where)
+        copy = timing.measure(partial(torch.empty_like(source).copy_, source), self.on_gpu)
+        self.copy_gbps = 2 * source.nbytes / float(copy["median_us"]) / 1e3
+
+    def new_record(self) -> dict[str, Any]:
+        return {
+            "format": "cinnbench",
+            "format_version": 1,
+            "measure": "time",
+            "device": self.machine,
+            "compiler": self.device.compiler() | {"torch": str(torch.__version__)},
+            "peers": self.peers,
+            "selection": {"type": self.type, "preset": self.preset},
+            "copy_gbps": self.copy_gbps,
+            "finished": [],
+            "cases": [],
+        }
+
+    def make_inputs(self, kernel: Kernel, path: Path, dims: dict[str, int]) -> list[Tensor] | None:
+        """None where they would be too large."""
+        ranges = dict(word.split("=") for word in kernel_data(path, "range"))
+        examples = kernel.examples(dims)
+        if sum(math.prod(e.type.shape[: e.type.ndim]) * e.type.dtype.bits // 8 for e in examples) > self.most_bytes:
+            return None
+        torch.manual_seed(0)
+        inputs = []
+        for name, example in zip(kernel.input_names, examples, strict=True):
+            shape, dtype = self.device.torch_type(example.type)
+            tensor = torch.empty(shape, dtype=dtype, device=self.where)
+            if name in ranges:
+                low, high = map(float, ranges[name].split(".."))
+                tensor.uniform_(low, high) if dtype.is_floating_point else tensor.random_(int(low), int(high) + 1)
+            else:
+                tensor.normal_() if dtype.is_floating_point else tensor.random_(example.index_limit)
+            inputs.append(tensor)
+        return inputs
+
+    def prepare(self, peer: str, kernel: Kernel, function: Function) -> contenders.Prepare:
+        if peer != "cinn":
+            return contenders.PEERS[peer](function)
+        return lambda inputs: Call(kernel, inputs).through_copies if self.simulated else Call(kernel, inputs)
+
+    def run_case(self, case: Case, call: Function, inputs: list[Tensor], expected: list[Tensor], unread: int) -> None:
+        start = time.perf_counter()
+        outputs = as_tensors(call(*inputs))
+        first_ms = (time.perf_counter() - start) * 1e3
+        # Peers that round after each op differ in more elements than cinn may, and are still worth timing.
+        wrong = wrong_share(outputs, expected)
+        if wrong > (0 if case["peer"] == "cinn" else 0.1):
+            raise ValueError(f"{wrong:.2%} of an output's elements are wrong")
+        largest = max(tensor.nbytes for tensor in outputs)
+        case["bytes"] = sum(tensor.nbytes for tensor in (*inputs, *outputs)) - max(unread - largest, 0)
+        del outputs
+        if self.simulated and case["peer"] == "cinn":
+            case["note"] = "right on the simulator, which gives no time"
+            return
+        copies = CACHES_TO_ROTATE * self.machine["cache_bytes"] // sum(tensor.nbytes for tensor in inputs)
+        sets = itertools.cycle([inputs, *([t.clone() for t in inputs] for _ in range(min(copies, MOST_COPIES)))])
+        case |= timing.measure(lambda: call(*next(sets)), self.on_gpu)
+        case["gbps"] = case["bytes"] / case["median_us"] / 1e3
+        case |= {"copy_share": case["gbps"] / self.copy_gbps, "first_call_ms": first_ms}
+
+    def run(self, name: str) -> Iterator[Case]:
+        path, function = self.kernels / f"{name}.cinn", WORKLOADS[name]
+        kernel = Kernel(self.device, path, TYPES[self.type])
+        for peer in self.peers:  # outermost, since a new Inductor peer discards the other's compiled code
+            prepare = None
+            for shape in kernel_data(path, self.preset):
+                dims = {symbol: int(size) for symbol, size in (pair.split("=") for pair in shape.split(","))}
+                inputs = self.make_inputs(kernel, path, dims)
+                if inputs is None:
+                    continue
+                expected = as_tensors(function(*(t.double() if t.is_floating_point() else t for t in inputs)))
+                tables = sum(inputs[kernel.input_names.index(each)].nbytes for each in kernel_data(path, "gathered"))
+                case: Case = {"name": name, "type": self.type, "shape": shape, "peer": peer, "ok": True, "dims": dims}
+                try:
+                    prepare = prepare or self.prepare(peer, kernel, function)
+                    self.run_case(case, prepare(inputs), inputs, expected, tables)
+                except contenders.UnsupportedError as error:
+                    case["note"] = str(error)
+                except Exception as error:  # a peer may raise anything, and the others must still run
+                    case |= {"ok": False, "error": f"{type(error).__name__}: {error}".splitlines()[0]}
+                yield case
