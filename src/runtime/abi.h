@@ -10,6 +10,32 @@ typedef struct cinn_fault_record {
   int64_t index, size;
 } cinn_fault_record;
 
+typedef struct cinn_frame cinn_frame;
+
+// `slots` has the kernel's buffers, sizes and divisors. A launch is `alone` if it is all that its call does, and needs
+// no workspace. Any result but 0 ends the call.
+typedef int cinn_launch_function(cinn_frame *frame, int64_t variant, int64_t alone, const uint64_t *slots,
+                                 int64_t grid_x, int64_t grid_y, int64_t block_x, int64_t block_y, int64_t setting_0,
+                                 int64_t setting_1);
+
+// One call, as the host program sees it. Every field has 8 bytes.
+struct cinn_frame {
+  const int64_t *given;      // for each parameter in turn, a tensor's sizes or a dim's value
+  const uint64_t *arguments; // for each parameter an address or a scalar's bits, then each output's address
+  const uint64_t *constants; // addresses
+  uint64_t workspace, fault; // addresses
+  int64_t processors;
+  int64_t *output_sizes;   // `measure` writes each output's shape in turn,
+  int64_t workspace_bytes; // and this
+  cinn_launch_function *launch;
+};
+
+// A host program has two of these, and refers to nothing outside itself. `measure` reads only `given` and `processors`,
+// and returns 0 if the plan serves those sizes. Then `run` makes the launches, and returns the last one's result.
+typedef int cinn_host_function(cinn_frame *frame);
+#define CINN_MEASURE_SYMBOL "cinn_host_measure"
+#define CINN_RUN_SYMBOL "cinn_host_run"
+
 // Kernels divide 0 <= n < 2^(bits - 1) by a size as (high_half(n * multiplier) + n) >> shift, with `bits` 32 or 64.
 // The host program leaves the divisor in the first of its two slots, and the runtime puts these in their place.
 static inline void cinn_make_divider(int64_t divisor, int bits, uint64_t *multiplier, uint64_t *shift) {

@@ -1,0 +1,10 @@
+// Loading object files into the process with LLJIT. The code stays mapped as long as the context lives.
+#pragma once
+
+#include "base/file.h"
+
+typedef struct cinn_loaded_object cinn_loaded_object;
+
+// The bytes are copied. The object may refer to no symbol outside itself.
+cinn_loaded_object *cinn_object_load(cinn_context *context, cinn_bytes object);
+void *cinn_object_symbol(cinn_context *context, cinn_loaded_object *object, const char *name);

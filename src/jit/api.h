@@ -1,0 +1,42 @@
+// What all public functions share: the thread's last message, size-tagged options, and DLPack's types.
+#pragma once
+
+#include "base/containers.h"
+#include "ir/types.h"
+
+// Both keep the message for cinn_last_error, and return the status.
+cinn_status cinn_api_result(cinn_status status, const cinn_error *error);
+cinn_status cinn_api_fail(cinn_status status, const char *format, ...) CINN_PRINTF(2);
+// Runs `work` in a context of its own.
+cinn_status cinn_api_run(void (*work)(cinn_context *, void *), void *argument);
+
+#define CINN_API_NEEDS(condition)                                                                                      \
+  do {                                                                                                                 \
+    if (!(condition)) return cinn_api_fail(CINN_BAD_INPUT, "%s: bad argument: needs %s", __func__, #condition);        \
+  } while (0)
+
+// Raises where `status`, which set context->error, is a failure.
+static inline void cinn_raise_on(cinn_context *context, cinn_status status) {
+  if (status != CINN_OK) cinn_reraise(context);
+}
+
+// Copies the caller's options, which may be NULL or from another release. Refuses fields that this one does not know.
+cinn_status cinn_api_options(void *options, size_t size, const void *given);
+// A copy for cinn_free, with a NUL after it.
+char *cinn_api_copy(cinn_context *context, const void *bytes, size_t size);
+
+cinn_dtype cinn_dtype_of(cinn_type type);
+bool cinn_type_of(cinn_dtype dtype, cinn_type *type);
+
+static inline bool cinn_dtype_equal(cinn_dtype a, cinn_dtype b) {
+  return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
+}
+
+static inline void *cinn_tensor_data(const cinn_tensor *tensor) {
+  return tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
+}
+
+// True of every empty tensor. The stride of an axis of size 1 does not matter.
+bool cinn_tensor_is_row_major(const cinn_tensor *tensor);
+// "f32[3, 5]"
+void cinn_describe_type(cinn_dtype dtype, int rank, const int64_t *shape, char *out, size_t size);

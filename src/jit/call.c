@@ -1,0 +1,282 @@
+// Calling a function. A warm call allocates nothing and takes no lock but a workspace's; all else goes the slow way.
+#include "ir/reference.h"
+#include "jit/function.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct call {
+  cinn_function *function;
+  const cinn_tensor *inputs, *outputs;
+  int input_count, output_count;
+  cinn_call_options options;
+  cinn_entry *entry;
+  cinn_frame frame;
+} call;
+
+static inline bool gather_sizes(const call *self, const cinn_entry *entry, int64_t *given) {
+  for (int i = 0; i < self->input_count; i++) {
+    const cinn_tensor *input = &self->inputs[i];
+    const cinn_port *port = &entry->inputs[i];
+    if (!cinn_dtype_equal(input->dtype, port->dtype) || input->ndim != port->rank) return false;
+    if (port->kind != CINN_PARAMETER_TENSOR) {
+      if (input->device.kind != CINN_MEMORY_HOST || !input->data) return false;
+      if (port->kind == CINN_PARAMETER_DIM) memcpy(given++, cinn_tensor_data(input), sizeof *given);
+    } else if (port->rank) {
+      if (!input->shape || (input->strides && !cinn_tensor_is_row_major(input))) return false;
+      for (int axis = 0; axis < port->rank; axis++) *given++ = input->shape[axis];
+    }
+  }
+  return true;
+}
+
+// The last frozen input that was read from the device: every plan in the table is likely to ask for the same one.
+typedef struct read_back {
+  int parameter;
+  unsigned char bytes[CINN_LARGEST_FROZEN_INPUT];
+} read_back;
+
+// The plan's conditions hold, so each has the size that was frozen. What cannot be read is left to the slow way.
+static bool has_frozen_values(const call *self, const cinn_entry *entry, read_back *last) {
+  cinn_device *device = self->function->device;
+  CINN_EACH (frozen, entry->graph->frozen) {
+    if (frozen->parameter < 0 || frozen->size == 0) continue;
+    const cinn_tensor *input = &self->inputs[frozen->parameter];
+    const void *data = cinn_tensor_data(input);
+    if (!data) return false;
+    if (input->device.kind != CINN_MEMORY_HOST) {
+      if (!device || memcmp(&input->device, &device->info.memory, sizeof input->device) != 0) return false;
+      cinn_error ignored;
+      if (last->parameter != frozen->parameter) {
+        last->parameter = -1;
+        if (device->backend->copy(device, CINN_TO_HOST, last->bytes, data, frozen->size, self->options.stream,
+                                  &ignored))
+          return false;
+        last->parameter = frozen->parameter;
+      }
+      data = last->bytes;
+    }
+    if (memcmp(data, frozen->data, frozen->size) != 0) return false;
+  }
+  return true;
+}
+
+// The slow ways. Each runs in a context of its own, which holds the lock until it is released.
+
+static void find_entry(cinn_context *context, void *argument) {
+  call *self = argument;
+  const cinn_sample *sample =
+      cinn_sample_of(context, self->function, self->inputs, self->input_count, self->options.stream);
+  if (self->options.no_compile) {
+    for (const cinn_entry *entry = self->function->entries; entry; entry = entry->next) {
+      cinn_verdict verdict = cinn_check_call(context, entry->graph, sample);
+      if (verdict.kind == CINN_CALL_INVALID) cinn_raise(context, CINN_BAD_INPUT, verdict.at, "%s", verdict.cause);
+    }
+    cinn_raise(context, CINN_WOULD_COMPILE, CINN_NOWHERE, "the call needs a new plan");
+  }
+  cinn_function_lock(context, self->function);
+  self->entry = cinn_ladder_find(context, self->function, sample);
+  if (!self->function->interprets) cinn_measure_sample(context, self->function, self->entry, sample);
+}
+
+static void load_kernels(cinn_context *context, void *argument) {
+  const call *self = argument;
+  cinn_variants_load(context, self->function, self->entry, cinn_variants_used(context, self->entry, &self->frame));
+}
+
+static void make_ready(cinn_context *context, void *argument) {
+  call *self = argument;
+  cinn_entry *entry = self->entry;
+  if (self->options.no_compile) cinn_raise(context, CINN_WOULD_COMPILE, CINN_NOWHERE, "the call needs a new kernel");
+  cinn_function_lock(context, self->function);
+  if (entry->failed) return;
+  cinn_status status = cinn_protect(context, load_kernels, self);
+  if (cinn_is_compiler_failure(status)) {
+    cinn_entry_fail(entry, &context->error);
+    entry->no_culprit = true; // looking for one would take a run of NVRTC for each symbol
+    return;
+  }
+  cinn_raise_on(context, status);
+  cinn_raise_on(context, cinn_executable_prepare(&entry->executable, &context->error));
+  entry->has_served = true;
+}
+
+static void write_report(cinn_context *context, void *argument) {
+  const call *self = argument;
+  const cinn_sample *sample =
+      cinn_sample_of(context, self->function, self->inputs, self->input_count, self->options.stream);
+  cinn_function_lock(context, self->function);
+  *self->options.report =
+      cinn_call_report(context, self->entry, sample, self->function->interprets ? NULL : &self->frame);
+}
+
+// The quick way.
+
+// Sets self->entry and its measured frame, for as long as `use` runs. Returns false where no entry serves the call.
+static inline __attribute__((always_inline)) bool with_entry(call *self, cinn_status (*use)(call *, void *),
+                                                             void *state, cinn_status *status) {
+  if (self->input_count != self->function->input_count) return false;
+  read_back last;
+  last.parameter = -1;
+  for (cinn_entry *entry = self->function->entries; entry; entry = entry->next) {
+    if (entry->failed) continue;
+    int64_t sizes[entry->given_count + entry->output_size_count + 1];
+    self->frame.given = sizes;
+    self->frame.output_sizes = sizes + entry->given_count;
+    self->frame.processors = self->function->processors;
+    if (!gather_sizes(self, entry, sizes) || entry->executable.measure(&self->frame) != 0 ||
+        (entry->has_frozen_inputs && !has_frozen_values(self, entry, &last)))
+      continue;
+    self->entry = entry;
+    *status = use(self, state);
+    if (*status != CINN_WOULD_COMPILE || !entry->failed) return true;
+  }
+  return false;
+}
+
+static inline __attribute__((always_inline)) cinn_status serve(call *self, cinn_status (*use)(call *, void *),
+                                                               void *state) {
+  cinn_status status = CINN_OK;
+  const cinn_entry *offered = NULL;
+  while (!with_entry(self, use, state, &status)) {
+    CINN_TRY(cinn_api_run(find_entry, self));
+    if (self->entry == offered)
+      return cinn_api_fail(CINN_INTERNAL_ERROR, "internal error: a host program refuses a call that its graph serves");
+    offered = self->entry;
+  }
+  return status;
+}
+
+// Returns CINN_WOULD_COMPILE if it finds that the entry has failed.
+static inline cinn_status launch(call *self, void *unused) {
+  (void)unused;
+  cinn_entry *entry = self->entry;
+  cinn_error error;
+  uint64_t arguments[self->input_count + entry->output_count + 1];
+  self->frame.arguments = arguments;
+  cinn_status status = cinn_bind_arguments(self->function, entry, self->inputs, self->outputs, self->output_count,
+                                           self->frame.output_sizes, arguments, &error);
+  if (status == CINN_OK) status = cinn_executable_run(&entry->executable, &self->frame, self->options.stream, &error);
+  if (status == CINN_WOULD_COMPILE) {
+    CINN_TRY(cinn_api_run(make_ready, self));
+    if (entry->failed) return CINN_WOULD_COMPILE;
+    status = cinn_executable_run(&entry->executable, &self->frame, self->options.stream, &error);
+  }
+  if (status != CINN_OK) return cinn_api_result(status, &error);
+  return self->options.report ? cinn_api_run(write_report, self) : CINN_OK;
+}
+
+// The reference device.
+
+static void find_interpreted(cinn_context *context, void *argument) {
+  call *self = argument;
+  const cinn_sample *sample = cinn_sample_of(context, self->function, self->inputs, self->input_count, NULL);
+  cinn_function_lock(context, self->function);
+  self->entry = cinn_ladder_find(context, self->function, sample);
+  self->entry->has_served |= self->outputs != NULL;
+}
+
+static void interpret(cinn_context *context, void *argument) {
+  const call *self = argument;
+  const cinn_entry *entry = self->entry;
+  const cinn_sample *sample = cinn_sample_of(context, self->function, self->inputs, self->input_count, NULL);
+  const cinn_argument *results =
+      cinn_reference_run(context, entry->graph, sample,
+                         (cinn_reference_options){.exact = self->function->options.exact, .cross_check = true});
+  int64_t *sizes = CINN_ARRAY(context, int64_t, entry->output_size_count), *next = sizes;
+  for (int i = 0; i < entry->output_count; i++)
+    for (int axis = 0; axis < results[i].rank; axis++) *next++ = results[i].shape[axis];
+  uint64_t *unused = CINN_ARRAY(context, uint64_t, self->input_count + entry->output_count);
+  cinn_raise_on(context, cinn_bind_arguments(self->function, entry, self->inputs, self->outputs, self->output_count,
+                                             sizes, unused, &context->error));
+  for (int i = 0; i < entry->output_count; i++) {
+    size_t bytes = cinn_argument_bytes(context, &results[i]);
+    if (bytes) memmove(cinn_tensor_data(&self->outputs[i]), results[i].data, bytes);
+  }
+}
+
+static cinn_status call_interpreted(call *self) {
+  CINN_TRY(cinn_api_run(find_interpreted, self));
+  CINN_TRY(cinn_api_run(interpret, self));
+  return self->options.report ? cinn_api_run(write_report, self) : CINN_OK;
+}
+
+// The public functions.
+
+cinn_status cinn_poll_error(cinn_function *function) {
+  CINN_API_NEEDS(function);
+  if (!function->checks_indices) return CINN_OK;
+  for (cinn_entry *entry = function->entries; entry; entry = entry->next) {
+    cinn_fault_record fault;
+    if (!cinn_executable_take_fault(&entry->executable, &fault)) continue;
+    bool known = fault.site <= (uint32_t)entry->plan->fault_sites.count;
+    cinn_error error;
+    cinn_fail(&error, CINN_BAD_INPUT, known ? entry->plan->fault_sites.items[fault.site - 1] : CINN_NOWHERE,
+              "index %" PRId64 " is out of range for an axis of size %" PRId64, fault.index, fault.size);
+    return cinn_api_result(CINN_BAD_INPUT, &error);
+  }
+  return CINN_OK;
+}
+
+cinn_status cinn_synchronize(cinn_function *function, void *stream) {
+  CINN_API_NEEDS(function && function->device);
+  cinn_error error;
+  CINN_TRY(cinn_api_result(function->device->backend->synchronize(function->device, stream, &error), &error));
+  return cinn_poll_error(function);
+}
+
+cinn_status cinn_call(cinn_function *function, const cinn_tensor *inputs, int input_count, const cinn_tensor *outputs,
+                      int output_count, const cinn_call_options *options) {
+  CINN_API_NEEDS(function && function->device && (inputs || input_count == 0) && (outputs || output_count == 0));
+  call self; // not cleared: that would be a good part of a warm call's time
+  self.function = function;
+  self.inputs = inputs;
+  self.outputs = outputs;
+  self.input_count = input_count;
+  self.output_count = output_count;
+  if (options && options->size != sizeof *options)
+    CINN_TRY(cinn_api_options(&self.options, sizeof self.options, options));
+  else
+    self.options = options ? *options : (cinn_call_options){0};
+  if (self.options.report) *self.options.report = NULL;
+  if (function->interprets) return call_interpreted(&self);
+  if (function->checks_indices) CINN_TRY(cinn_poll_error(function));
+  return serve(&self, launch, NULL);
+}
+
+typedef struct type_list {
+  call *self;
+  cinn_tensor_type *types;
+  int capacity, *count;
+} type_list;
+
+static cinn_status list_types(call *self, void *state) {
+  const type_list *list = state;
+  const int64_t *sizes = self->frame.output_sizes;
+  *list->count = self->entry->output_count;
+  for (int i = 0; i < self->entry->output_count && i < list->capacity; i++) {
+    const cinn_port *port = &self->entry->outputs[i];
+    list->types[i] = (cinn_tensor_type){.dtype = port->dtype, .ndim = port->rank};
+    for (int axis = 0; axis < port->rank; axis++) list->types[i].shape[axis] = *sizes++;
+  }
+  return CINN_OK;
+}
+
+static void list_interpreted_types(cinn_context *context, void *argument) {
+  call *self = ((type_list *)argument)->self;
+  find_interpreted(context, self);
+  const cinn_sample *sample = cinn_sample_of(context, self->function, self->inputs, self->input_count, NULL);
+  const cinn_argument *results = cinn_reference_shapes(context, self->entry->graph, sample);
+  int64_t *next = self->frame.output_sizes = CINN_ARRAY(context, int64_t, self->entry->output_size_count);
+  for (int i = 0; i < self->entry->output_count; i++)
+    for (int axis = 0; axis < results[i].rank; axis++) *next++ = results[i].shape[axis];
+  list_types(self, argument);
+}
+
+cinn_status cinn_output_types(cinn_function *function, const cinn_tensor *inputs, int input_count,
+                              cinn_tensor_type *types, int capacity, int *count) {
+  CINN_API_NEEDS(function && count && (inputs || input_count == 0) && (types || capacity == 0));
+  call self = {.function = function, .inputs = inputs, .input_count = input_count};
+  type_list list = {&self, types, capacity, count};
+  return function->interprets ? cinn_api_run(list_interpreted_types, &list) : serve(&self, list_types, &list);
+}

@@ -1,0 +1,143 @@
+// A function: a module on a device, and the table of its plans.
+//
+// The table only grows, and an entry is whole before it is added, so a warm call reads it with no lock. All that
+// compiles, or that reads a graph while another thread might extend it, holds the function's lock.
+#pragma once
+
+#include "codegen/cuda/nvrtc.h"
+#include "jit/api.h"
+#include "jit/cache.h"
+#include "jit/module.h"
+#include "lower/plan.h"
+#include "runtime/executable.h"
+
+// A call keeps arrays of about this many shapes on its stack.
+enum { CINN_MOST_ARGUMENTS = 1024 };
+
+// The steps of the ladder, by what each asks of the compiler. A plan from the first may be on any of three rungs.
+typedef enum cinn_attempt { CINN_TRY_SYMBOLS, CINN_TRY_CULPRIT, CINN_TRY_STATIC, CINN_TRY_UNFUSED } cinn_attempt;
+
+// What a call's input or output must be.
+typedef struct cinn_port {
+  cinn_dtype dtype;
+  int rank;
+  cinn_parameter_kind kind;
+  bool in_kernels; // some kernel takes its address
+} cinn_port;
+
+// One graph of the program, and what has been made from it. An entry that failed stays, so that nothing fails twice.
+typedef struct cinn_entry {
+  _Atomic(struct cinn_entry *) next;
+  atomic_bool failed;
+  bool has_frozen_inputs;
+  int output_count, given_count, output_size_count;
+  cinn_port *inputs, *outputs;
+  cinn_executable executable; // empty on the reference device
+
+  cinn_graph *graph;
+  cinn_plan *plan;
+  const char **sources; // for each variant, its CUDA C once it has been made
+  cinn_attempt attempt;
+  cinn_rung rung;
+  const char *reason, *failure;
+  cinn_status failure_code;
+  bool no_culprit; // freezing no one symbol gets round the failure
+  bool has_served;
+  cinn_context context;
+} cinn_entry;
+
+typedef struct cinn_statistics {
+  int kernels_compiled, cache_hits;
+  int64_t lower_time, llvm_time, nvrtc_time; // in nanoseconds
+} cinn_statistics;
+
+struct cinn_function {
+  _Atomic(cinn_entry *) entries; // oldest first
+  atomic_bool checks_indices;    // some entry does
+  bool interprets;               // the device runs no kernels
+  int input_count;
+  int64_t processors;
+  cinn_device *device; // or NULL
+  cinn_module *module;
+  cinn_compile_options options;
+  int architecture;
+
+  pthread_mutex_t lock;
+  char culprit[256]; // the symbol whose freezing last got round a failure
+  cinn_statistics statistics;
+  cinn_storage storage;
+  cinn_nvrtc nvrtc;
+  cinn_cache cache;
+};
+
+// function.c
+
+// Holds the lock until the context is released.
+void cinn_function_lock(cinn_context *context, cinn_function *function);
+// 90 for "sm_90", or 0.
+int cinn_parse_architecture(const char *name);
+const char *cinn_rung_name(cinn_rung rung);
+int64_t cinn_nanoseconds(void);
+
+// arguments.c
+
+// Checks the inputs, and describes them for the IR. Device data is fetched in the order of `stream`, at most once.
+const cinn_sample *cinn_sample_of(cinn_context *context, cinn_function *function, const cinn_tensor *inputs, int count,
+                                  void *stream);
+// Checks what a plan's conditions do not, and fills a frame's `arguments`. `sizes` has the outputs' shapes.
+cinn_status cinn_bind_arguments(const cinn_function *function, const cinn_entry *entry, const cinn_tensor *inputs,
+                                const cinn_tensor *outputs, int output_count, const int64_t *sizes, uint64_t *arguments,
+                                cinn_error *error);
+// A frame that `measure` has filled in for a call that the entry's graph serves, with every address 0.
+cinn_frame *cinn_measure_sample(cinn_context *context, const cinn_function *function, const cinn_entry *entry,
+                                const cinn_sample *sample);
+
+// entry.c. These need the lock, and return what went wrong in entry->context.error.
+
+// Never NULL. The entry dies with `context`, unless it is added to the table first.
+cinn_entry *cinn_entry_new(cinn_context *context, cinn_function *function);
+cinn_status cinn_entry_build(cinn_function *function, cinn_entry *entry, const cinn_request *request);
+// These two do nothing the second time. Linking makes or finds the host program, and loads it.
+cinn_status cinn_entry_lower(cinn_function *function, cinn_entry *entry);
+cinn_status cinn_entry_link(cinn_function *function, cinn_entry *entry);
+void cinn_entry_add(cinn_function *function, cinn_entry *entry);
+void cinn_entry_fail(cinn_entry *entry, const cinn_error *error);
+void cinn_entry_release(cinn_entry *entry);
+
+// Raises the entry's error in another context.
+static inline void cinn_entry_check(cinn_context *context, const cinn_entry *entry, cinn_status status) {
+  if (status != CINN_OK) context->error = entry->context.error;
+  cinn_raise_on(context, status);
+}
+
+// Whether the compiler is at fault, rather than the call or the machine, so that a lower rung may do better.
+static inline bool cinn_is_compiler_failure(cinn_status status) {
+  return status == CINN_INTERNAL_ERROR || status == CINN_UNSUPPORTED;
+}
+
+// ladder.c. Needs the lock.
+
+// The entry that serves a call, made if need be. Raises where the call is refused.
+cinn_entry *cinn_ladder_find(cinn_context *context, cinn_function *function, const cinn_sample *sample);
+
+// kernels.c. These need the lock.
+
+typedef CINN_VECTOR(int) cinn_variant_list;
+
+// Each variant that a measured frame would launch, once.
+cinn_variant_list cinn_variants_used(cinn_context *context, const cinn_entry *entry, const cinn_frame *frame);
+const char *cinn_variant_source(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant);
+// One output for each variant, compiled in parallel, and freed with the context.
+cinn_nvrtc_output *cinn_variants_compile(cinn_context *context, cinn_function *function, cinn_entry *entry,
+                                         cinn_variant_list variants, int architecture, bool verbose);
+// Puts on the device those that are not there yet, from the cache or from NVRTC.
+void cinn_variants_load(cinn_context *context, cinn_function *function, cinn_entry *entry, cinn_variant_list variants);
+
+// report.c. Needs the lock.
+
+// The report of a call, for cinn_free. `frame` is NULL on the reference device.
+char *cinn_call_report(cinn_context *context, const cinn_entry *entry, const cinn_sample *sample,
+                       const cinn_frame *frame);
+struct cinn_json;
+// The members `rung`, `reason` and `static`.
+void cinn_report_rung(struct cinn_json *json, const cinn_entry *entry);

@@ -1,0 +1,9 @@
+// What `emit` and `explain` share: the entry to look at, and its texts. These need the function's lock.
+#pragma once
+
+#include "jit/function.h"
+
+// The entry that serves the sample, or with none, a new one on each guard's usual side that dies with the context.
+cinn_entry *cinn_entry_to_inspect(cinn_context *context, cinn_function *function, const cinn_sample *sample);
+// A variant's kernel IR, or for -1 the plan.
+const char *cinn_entry_text(cinn_context *context, cinn_entry *entry, int variant);

@@ -1,0 +1,25 @@
+// A loaded file: its program, and what its signature says. It is immutable, apart from its count of references.
+#pragma once
+
+#include "ir/conditions.h"
+
+#include <stdatomic.h>
+
+struct cinn_module {
+  atomic_int references;
+  cinn_context context;
+  const cinn_program *program;
+  CINN_VECTOR(cinn_generic_choice) types;    // the caller's
+  CINN_VECTOR(cinn_generic_choice) defaults; // those, and f32 for the other type parameters
+  cinn_input_info *inputs;
+  CINN_VECTOR(const char *) symbols;
+  // The usual graph with the default types, as far as it could be built without a call; and what stopped it.
+  const cinn_graph *outline;
+  cinn_error outline_error;
+};
+
+// Arguments with no data but that of dims, for values of the outline's symbols (example.c). `values` has one for each
+// of outline->symbols. Those that are not `pinned` are changed until the requirements hold, and with `usual` the guards
+// too, if a way is found. Raises where the signature leaves a rank open.
+cinn_argument *cinn_example_arguments(cinn_context *context, const cinn_module *module, int64_t *values,
+                                      const bool *pinned, bool usual);

@@ -1,0 +1,77 @@
+// Tensors in files, for the tools.
+#include "import/npy.h"
+#include "ir/program.h"
+#include "jit/api.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct tensor_block {
+  cinn_tensor tensor;
+  int64_t shape[CINN_MAX_RANK];
+  _Alignas(16) unsigned char data[];
+} tensor_block;
+
+typedef struct file_job {
+  const char *path;
+  cinn_dtype expected;
+  cinn_tensor **read;
+  const cinn_tensor *written;
+} file_job;
+
+static void read_tensor(cinn_context *context, void *argument) {
+  const file_job *job = argument;
+  const char *suffix = strrchr(job->path, '.');
+  cinn_bytes file = cinn_file_map(context, job->path);
+  cinn_array array = suffix && !strcmp(suffix, ".pb") ? cinn_tensor_proto_read(context, job->path, file)
+                                                      : cinn_npy_read(context, job->path, file);
+  if (array.either_f8 && job->expected.code == CINN_DTYPE_F8E5M2) array.type = CINN_TYPE_F8E5M2;
+  tensor_block *block = malloc(sizeof *block + array.bytes);
+  if (!block) cinn_raise(context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "%s: out of memory", job->path);
+  memcpy(block->shape, array.shape, sizeof block->shape);
+  memcpy(block->data, array.data, array.bytes);
+  block->tensor = (cinn_tensor){.data = block->data,
+                                .device = {CINN_MEMORY_HOST, 0},
+                                .ndim = array.rank,
+                                .dtype = cinn_dtype_of(array.type),
+                                .shape = block->shape};
+  *job->read = &block->tensor;
+}
+
+cinn_status cinn_tensor_read(const char *path, cinn_dtype expected, cinn_tensor **tensor) {
+  CINN_API_NEEDS(path && tensor);
+  *tensor = NULL;
+  return cinn_api_run(read_tensor, &(file_job){.path = path, .expected = expected, .read = tensor});
+}
+
+static void write_tensor(cinn_context *context, void *argument) {
+  const file_job *job = argument;
+  const cinn_tensor *tensor = job->written;
+  cinn_argument array = {.rank = tensor->ndim, .data = cinn_tensor_data(tensor)};
+  if (!cinn_type_of(tensor->dtype, &array.type) || !cinn_tensor_is_row_major(tensor))
+    cinn_raise(context, CINN_UNSUPPORTED, CINN_NOWHERE, "%s: only row-major tensors of cinn's types can be written",
+               job->path);
+  for (int axis = 0; axis < array.rank; axis++) array.shape[axis] = tensor->shape[axis];
+  size_t bytes = cinn_argument_bytes(context, &array);
+  if (bytes && !array.data) cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s: the tensor has no data", job->path);
+  cinn_bytes header = cinn_npy_header(context, array.type, array.rank, array.shape);
+
+  FILE *file = fopen(job->path, "wbe");
+  if (!file) cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s: cannot write: %s", job->path, strerror(errno));
+  bool written = fwrite(header.data, 1, header.size, file) == header.size &&
+                 (bytes == 0 || fwrite(array.data, 1, bytes, file) == bytes);
+  if (fclose(file) == 0 && written) return;
+  int cause = errno;
+  struct stat status;
+  if (lstat(job->path, &status) == 0 && S_ISREG(status.st_mode)) remove(job->path);
+  cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s: cannot write: %s", job->path, strerror(cause));
+}
+
+cinn_status cinn_tensor_write(const char *path, const cinn_tensor *tensor) {
+  CINN_API_NEEDS(path && tensor && tensor->device.kind == CINN_MEMORY_HOST);
+  CINN_API_NEEDS(tensor->ndim == 0 || (tensor->ndim > 0 && tensor->ndim <= CINN_MAX_RANK && tensor->shape));
+  return cinn_api_run(write_tensor, &(file_job){.path = path, .written = tensor});
+}

@@ -1,0 +1,223 @@
+// A GPU, through its primary context.
+#include "runtime/device.h"
+#include "runtime/driver.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LARGEST_GRID_Y = 65535, LARGEST_BLOCK = 1024 };
+
+typedef struct cuda_device {
+  cinn_device base;
+  CUdevice handle;
+  CUcontext context;
+  char name[128], architecture[32];
+  cinn_driver driver;
+} cuda_device;
+
+// Makes our context current. `*other` is the caller's own, if it had one, for `leave` to put back.
+static CUresult enter(const cuda_device *cuda, CUcontext *other) {
+  CUcontext current = NULL;
+  *other = NULL;
+  CUresult result = cuda->driver.context_get(&current);
+  if (result != CUDA_SUCCESS || current == cuda->context) return result;
+  *other = current;
+  return cuda->driver.context_set(cuda->context);
+}
+
+static CUresult leave(const cuda_device *cuda, CUcontext other, CUresult result) {
+  CUresult restored = other ? cuda->driver.context_set(other) : CUDA_SUCCESS;
+  return result != CUDA_SUCCESS ? result : restored;
+}
+
+// The result of `call`, made in the device's context.
+#define IN_CONTEXT(cuda, call)                                                                                         \
+  __extension__({                                                                                                      \
+    CUcontext other_;                                                                                                  \
+    CUresult result_ = enter(cuda, &other_);                                                                           \
+    if (result_ == CUDA_SUCCESS) result_ = (call);                                                                     \
+    leave(cuda, other_, result_);                                                                                      \
+  })
+
+static void destroy(cinn_device *device) {
+  cuda_device *cuda = (cuda_device *)device;
+  if (cuda->context) cuda->driver.context_release(cuda->handle);
+  free(cuda);
+}
+
+static cinn_status allocate(cinn_device *device, size_t bytes, void **memory, cinn_error *error) {
+  cuda_device *cuda = (cuda_device *)device;
+  CUdeviceptr address = 0;
+  CUresult result = IN_CONTEXT(cuda, cuda->driver.allocate(&address, bytes));
+  *memory = (void *)(uintptr_t)address;
+  if (result == CUDA_SUCCESS) return CINN_OK;
+  char action[64];
+  snprintf(action, sizeof action, "allocate %zu bytes on the device", bytes);
+  return cinn_driver_fail(&cuda->driver, result, action, error);
+}
+
+static cinn_status free_memory(cinn_device *device, void *memory, cinn_error *error) {
+  cuda_device *cuda = (cuda_device *)device;
+  return cinn_driver_check(&cuda->driver, IN_CONTEXT(cuda, cuda->driver.free((uintptr_t)memory)), "free device memory",
+                           error);
+}
+
+static CUresult copy_here(const cinn_driver *driver, cinn_direction direction, void *to, const void *from, size_t bytes,
+                          CUstream stream) {
+  if (direction == CINN_ON_DEVICE) return driver->copy_on_device((uintptr_t)to, (uintptr_t)from, bytes, stream);
+  CUresult result = direction == CINN_TO_DEVICE ? driver->copy_to_device((uintptr_t)to, from, bytes, stream)
+                                                : driver->copy_to_host(to, (uintptr_t)from, bytes, stream);
+  return result == CUDA_SUCCESS ? driver->stream_synchronize(stream) : result;
+}
+
+static cinn_status copy(cinn_device *device, cinn_direction direction, void *to, const void *from, size_t bytes,
+                        void *stream, cinn_error *error) {
+  cuda_device *cuda = (cuda_device *)device;
+  return cinn_driver_check(&cuda->driver,
+                           IN_CONTEXT(cuda, copy_here(&cuda->driver, direction, to, from, bytes, stream)),
+                           "copy memory", error);
+}
+
+static cinn_status synchronize(cinn_device *device, void *stream, cinn_error *error) {
+  cuda_device *cuda = (cuda_device *)device;
+  return cinn_driver_check(&cuda->driver, IN_CONTEXT(cuda, cuda->driver.stream_synchronize(stream)),
+                           "finish the device's work", error);
+}
+
+static void free_mapped(cinn_device *device, void *memory) {
+  cuda_device *cuda = (cuda_device *)device;
+  (void)IN_CONTEXT(cuda, cuda->driver.host_free(memory));
+}
+
+static cinn_status allocate_mapped(cinn_device *device, size_t bytes, void **memory, uint64_t *address,
+                                   cinn_error *error) {
+  cuda_device *cuda = (cuda_device *)device;
+  void *host = NULL;
+  CUdeviceptr mapped = 0;
+  CUresult result = IN_CONTEXT(cuda, cuda->driver.host_allocate(&host, bytes, CU_MEMHOSTALLOC_DEVICEMAP));
+  if (result == CUDA_SUCCESS) result = IN_CONTEXT(cuda, cuda->driver.host_get_address(&mapped, host, 0));
+  if (result != CUDA_SUCCESS || !host) {
+    if (host) free_mapped(device, host);
+    return cinn_driver_fail(&cuda->driver, result, "map host memory for the device", error);
+  }
+  *memory = memset(host, 0, bytes);
+  *address = mapped;
+  return CINN_OK;
+}
+
+static CUresult load_here(const cinn_driver *driver, const cinn_kernel_image *image, CUmodule *module,
+                          CUfunction *function) {
+  CUresult result = image->binary_size ? driver->module_load(module, image->binary) : CUDA_ERROR_NO_BINARY_FOR_GPU;
+  if (result != CUDA_SUCCESS && image->assembly) result = driver->module_load(module, image->assembly);
+  if (result != CUDA_SUCCESS) return result;
+  result = driver->module_get_function(function, *module, image->name);
+  if (result != CUDA_SUCCESS) driver->module_unload(*module);
+  return result;
+}
+
+static cinn_status load(cinn_device *device, const cinn_kernel_image *image, void **module, void **entry,
+                        cinn_error *error) {
+  cuda_device *cuda = (cuda_device *)device;
+  CUmodule loaded = NULL;
+  CUfunction function = NULL;
+  CUresult result = IN_CONTEXT(cuda, load_here(&cuda->driver, image, &loaded, &function));
+  if (result != CUDA_SUCCESS) {
+    char action[256];
+    snprintf(action, sizeof action, "load the kernel %s", image->name);
+    return cinn_driver_fail(&cuda->driver, result, action, error);
+  }
+  *module = loaded;
+  *entry = function;
+  return CINN_OK;
+}
+
+static void unload(cinn_device *device, void *module) {
+  cuda_device *cuda = (cuda_device *)device;
+  (void)IN_CONTEXT(cuda, cuda->driver.module_unload(module));
+}
+
+static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry *geometry, void **parameters,
+                          void *stream, cinn_error *error) {
+  cuda_device *cuda = (cuda_device *)device;
+  const int64_t *grid = geometry->grid, *block = geometry->block;
+  // The driver takes 32 bits of each, and would run part of a larger grid without complaint.
+  if ((uint64_t)grid[0] > INT32_MAX || (uint64_t)grid[1] > LARGEST_GRID_Y || (uint64_t)block[0] > LARGEST_BLOCK ||
+      (uint64_t)block[1] > LARGEST_BLOCK)
+    return cinn_fail(error, CINN_UNSUPPORTED, CINN_NOWHERE,
+                     "a launch of %" PRId64 " x %" PRId64 " blocks of %" PRId64 " x %" PRId64
+                     " threads is beyond the device's limits",
+                     grid[0], grid[1], block[0], block[1]);
+  CUresult result =
+      IN_CONTEXT(cuda, cuda->driver.launch(entry, (unsigned)grid[0], (unsigned)grid[1], 1, (unsigned)block[0],
+                                           (unsigned)block[1], 1, 0, stream, parameters, NULL));
+  return cinn_driver_check(&cuda->driver, result, "launch a kernel", error);
+}
+
+static const cinn_backend backend = {.destroy = destroy,
+                                     .allocate = allocate,
+                                     .free = free_memory,
+                                     .copy = copy,
+                                     .synchronize = synchronize,
+                                     .allocate_mapped = allocate_mapped,
+                                     .free_mapped = free_mapped,
+                                     .load = load,
+                                     .unload = unload,
+                                     .launch = launch};
+
+static CUresult describe(cuda_device *cuda, int ordinal) {
+  const cinn_driver *driver = &cuda->driver;
+  cinn_device_info *info = &cuda->base.info;
+  *info = (cinn_device_info){.kind = "cuda",
+                             .name = cuda->name,
+                             .note = cuda->base.note,
+                             .memory = {CINN_MEMORY_CUDA, ordinal},
+                             .architecture = cuda->architecture,
+                             .driver = driver->path,
+                             .driver_handle = driver->library};
+  int major = 0, minor = 0, cache_bytes = 0;
+  const struct {
+    CUdevice_attribute attribute;
+    int *value;
+  } wanted[] = {{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major},
+                {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor},
+                {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &info->processors},
+                {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, &cache_bytes}};
+  size_t memory_bytes = 0;
+  CUresult result = driver->get_version(&info->driver_version);
+  if (result == CUDA_SUCCESS) result = driver->device_get_name(cuda->name, sizeof cuda->name - 1, cuda->handle);
+  if (result == CUDA_SUCCESS) result = driver->device_total_memory(&memory_bytes, cuda->handle);
+  for (size_t i = 0; i < sizeof wanted / sizeof *wanted && result == CUDA_SUCCESS; i++)
+    result = driver->device_get_attribute(wanted[i].value, wanted[i].attribute, cuda->handle);
+  snprintf(cuda->architecture, sizeof cuda->architecture, "sm_%d%d", major, minor);
+  info->memory_bytes = memory_bytes;
+  info->cache_bytes = (uint64_t)cache_bytes;
+  return result;
+}
+
+static cinn_status start(cuda_device *cuda, const char *path, int ordinal, cinn_error *error) {
+  const cinn_driver *driver = &cuda->driver;
+  CINN_TRY(cinn_driver_open(&cuda->driver, path, error));
+  char action[64];
+  snprintf(action, sizeof action, "open GPU %d", ordinal);
+  CINN_TRY(cinn_driver_check(driver, driver->device_get(&cuda->handle, ordinal), action, error));
+  CINN_TRY(cinn_driver_check(driver, describe(cuda, ordinal), action, error));
+  CUcontext context = NULL;
+  CINN_TRY(cinn_driver_check(driver, driver->context_retain(&context, cuda->handle), action, error));
+  cuda->context = context;
+  return cinn_driver_check(driver, IN_CONTEXT(cuda, CUDA_SUCCESS), action, error);
+}
+
+cinn_status cinn_cuda_device_open(const char *driver, int ordinal, cinn_device **device, cinn_error *error) {
+  cuda_device *cuda = calloc(1, sizeof *cuda);
+  if (!cuda) return cinn_out_of_memory(error);
+  cuda->base.backend = &backend;
+  atomic_init(&cuda->base.references, 1);
+  cinn_status status = start(cuda, driver, ordinal, error);
+  if (status == CINN_OK)
+    *device = &cuda->base;
+  else
+    destroy(&cuda->base);
+  return status;
+}

@@ -1,0 +1,65 @@
+// A device: memory, and a place to run kernels. Each kind fills one table of functions.
+//
+// All functions are thread-safe and return plain statuses. A device lives until its last reference is released.
+#pragma once
+
+#include "base/error.h"
+
+#include <stdatomic.h>
+
+// A compiled kernel in the forms that a device may take. Either may be missing.
+typedef struct cinn_kernel_image {
+  const char *name;
+  const void *binary; // a cubin
+  size_t binary_size;
+  const char *assembly; // PTX
+} cinn_kernel_image;
+
+typedef struct cinn_geometry {
+  int64_t grid[2], block[2];
+} cinn_geometry;
+
+typedef struct cinn_backend {
+  void (*destroy)(cinn_device *device);
+  cinn_status (*allocate)(cinn_device *device, size_t bytes, void **memory, cinn_error *error);
+  cinn_status (*free)(cinn_device *device, void *memory, cinn_error *error);
+  cinn_status (*copy)(cinn_device *device, cinn_direction direction, void *to, const void *from, size_t bytes,
+                      void *stream, cinn_error *error);
+  cinn_status (*synchronize)(cinn_device *device, void *stream, cinn_error *error);
+  // Zeroed host memory that kernels can write at `address`.
+  cinn_status (*allocate_mapped)(cinn_device *device, size_t bytes, void **memory, uint64_t *address,
+                                 cinn_error *error);
+  void (*free_mapped)(cinn_device *device, void *memory);
+  // The rest are NULL on a device that runs no kernels.
+  cinn_status (*load)(cinn_device *device, const cinn_kernel_image *image, void **module, void **entry,
+                      cinn_error *error);
+  void (*unload)(cinn_device *device, void *module);
+  cinn_status (*launch)(cinn_device *device, void *entry, const cinn_geometry *geometry, void **parameters,
+                        void *stream, cinn_error *error);
+} cinn_backend;
+
+struct cinn_device {
+  const cinn_backend *backend;
+  cinn_device_info info;
+  atomic_int references;
+  char note[256];
+};
+
+// `driver` may be NULL: see cinn_driver_open.
+cinn_status cinn_cuda_device_open(const char *driver, int ordinal, cinn_device **device, cinn_error *error);
+// Plain memory, and no kernels.
+cinn_status cinn_host_device_open(cinn_device **device, cinn_error *error);
+
+static inline cinn_device *cinn_device_retain(cinn_device *device) {
+  if (device) atomic_fetch_add(&device->references, 1);
+  return device;
+}
+
+static inline void cinn_device_drop(cinn_device *device) {
+  if (device && atomic_fetch_sub(&device->references, 1) == 1) device->backend->destroy(device);
+}
+
+static inline cinn_status cinn_out_of_memory(cinn_error *error) {
+  cinn_fail(error, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory");
+  return CINN_OUT_OF_MEMORY;
+}

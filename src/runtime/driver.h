@@ -1,0 +1,55 @@
+// The CUDA driver's entry points, each at a fixed version with the signature that NVIDIA's headers give that version.
+//
+// The library is opened at run time and never unloaded, since a driver leaves threads and exit handlers behind.
+#pragma once
+
+#include "base/error.h"
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+// field, entry point, version
+#define CINN_DRIVER_ENTRY_POINTS(X)                                                                                    \
+  X(get_error_name, cuGetErrorName, 6000)                                                                              \
+  X(get_error_string, cuGetErrorString, 6000)                                                                          \
+  X(init, cuInit, 2000)                                                                                                \
+  X(get_version, cuDriverGetVersion, 2020)                                                                             \
+  X(device_get, cuDeviceGet, 2000)                                                                                     \
+  X(device_get_name, cuDeviceGetName, 2000)                                                                            \
+  X(device_get_attribute, cuDeviceGetAttribute, 2000)                                                                  \
+  X(device_total_memory, cuDeviceTotalMem, 3020)                                                                       \
+  X(context_retain, cuDevicePrimaryCtxRetain, 7000)                                                                    \
+  X(context_release, cuDevicePrimaryCtxRelease, 11000)                                                                 \
+  X(context_get, cuCtxGetCurrent, 4000)                                                                                \
+  X(context_set, cuCtxSetCurrent, 4000)                                                                                \
+  X(allocate, cuMemAlloc, 3020)                                                                                        \
+  X(free, cuMemFree, 3020)                                                                                             \
+  X(host_allocate, cuMemHostAlloc, 2020)                                                                               \
+  X(host_free, cuMemFreeHost, 2000)                                                                                    \
+  X(host_get_address, cuMemHostGetDevicePointer, 3020)                                                                 \
+  X(copy_to_device, cuMemcpyHtoDAsync, 3020)                                                                           \
+  X(copy_to_host, cuMemcpyDtoHAsync, 3020)                                                                             \
+  X(copy_on_device, cuMemcpyDtoDAsync, 3020)                                                                           \
+  X(stream_synchronize, cuStreamSynchronize, 2000)                                                                     \
+  X(module_load, cuModuleLoadData, 2000)                                                                               \
+  X(module_unload, cuModuleUnload, 2000)                                                                               \
+  X(module_get_function, cuModuleGetFunction, 2000)                                                                    \
+  X(launch, cuLaunchKernel, 4000)
+
+typedef struct cinn_driver {
+  void *library;
+  char path[4096];
+#define X(field, name, version) PFN_##name##_v##version field;
+  CINN_DRIVER_ENTRY_POINTS(X)
+#undef X
+} cinn_driver;
+
+// Opens `path`, else $CINN_CUDA_DRIVER, else libcuda.so.1, and initializes it.
+cinn_status cinn_driver_open(cinn_driver *driver, const char *path, cinn_error *error);
+cinn_status cinn_driver_fail(const cinn_driver *driver, CUresult result, const char *action, cinn_error *error);
+
+// `action` completes "cannot ...".
+static inline cinn_status cinn_driver_check(const cinn_driver *driver, CUresult result, const char *action,
+                                            cinn_error *error) {
+  return result == CUDA_SUCCESS ? CINN_OK : cinn_driver_fail(driver, result, action, error);
+}

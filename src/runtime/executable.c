@@ -1,0 +1,136 @@
+#include "runtime/executable.h"
+
+typedef enum run_pass { REHEARSING, CHECKING, LAUNCHING } run_pass;
+
+typedef struct run_state {
+  cinn_frame frame; // first, so that a launch finds the rest
+  const cinn_executable *executable;
+  run_pass pass;
+  int held_back; // launches that checking has left for a second pass
+  void *stream;
+  cinn_error *error;
+  cinn_launch_visitor *visit;
+  void *visit_state;
+} run_state;
+
+cinn_status cinn_executable_prepare(cinn_executable *executable, cinn_error *error) {
+  if (executable->prepared) return CINN_OK;
+  cinn_device *device = executable->storage->device;
+  for (int i = 0; i < executable->constant_count; i++)
+    CINN_TRY(cinn_storage_constant(executable->storage, executable->constants[i].data, executable->constants[i].bytes,
+                                   &executable->constant_addresses[i], error));
+  if (executable->checks_indices) {
+    void *record = NULL;
+    CINN_TRY(device->backend->allocate_mapped(device, sizeof *executable->fault, &record, &executable->fault_address,
+                                              error));
+    executable->fault = record;
+  }
+  executable->prepared = true;
+  return CINN_OK;
+}
+
+cinn_status cinn_executable_load(cinn_executable *executable, int variant, const cinn_kernel_image *image,
+                                 cinn_error *error) {
+  cinn_loaded_kernel *kernel = &executable->kernels[variant];
+  cinn_device *device = executable->storage->device;
+  int slots = kernel->first_divisor_slot + 2 * kernel->divisor_count + 2;
+  if (slots > CINN_MOST_SLOTS)
+    return cinn_fail(error, CINN_UNSUPPORTED, CINN_NOWHERE, "the kernel %s has %d parameters, and %d is the most",
+                     image->name, slots, CINN_MOST_SLOTS);
+  void *entry = NULL;
+  CINN_TRY(device->backend->load(device, image, &kernel->module, &entry, error));
+  kernel->entry = entry;
+  return CINN_OK;
+}
+
+void cinn_executable_release(cinn_executable *executable) {
+  cinn_device *device = executable->storage ? executable->storage->device : NULL;
+  if (!device) return;
+  for (int i = 0; i < executable->kernel_count; i++)
+    if (executable->kernels[i].entry) device->backend->unload(device, executable->kernels[i].module);
+  if (executable->fault) device->backend->free_mapped(device, executable->fault);
+}
+
+static int on_launch(cinn_frame *frame, int64_t variant, int64_t alone, const uint64_t *slots, int64_t grid_x,
+                     int64_t grid_y, int64_t block_x, int64_t block_y, int64_t setting_0, int64_t setting_1) {
+  run_state *state = (run_state *)frame;
+  if (grid_x == 0 || grid_y == 0) return CINN_OK;
+  cinn_geometry geometry = {{grid_x, grid_y}, {block_x, block_y}};
+  if (state->pass == REHEARSING) {
+    state->visit(state->visit_state, (int)variant, &geometry);
+    return CINN_OK;
+  }
+  cinn_loaded_kernel *kernel = &state->executable->kernels[variant];
+  void *entry = atomic_load_explicit(&kernel->entry, memory_order_acquire);
+  if (!entry) return CINN_WOULD_COMPILE;
+  if (state->pass == CHECKING && !alone) {
+    state->held_back++;
+    return CINN_OK;
+  }
+
+  void *parameters[CINN_MOST_SLOTS];
+  uint64_t dividers[CINN_MOST_SLOTS];
+  int slot = 0;
+  for (; slot < kernel->first_divisor_slot; slot++) parameters[slot] = (void *)&slots[slot];
+  for (int i = 0; i < kernel->divisor_count; i++, slot += 2) {
+    cinn_make_divider((int64_t)slots[slot], kernel->wide ? 64 : 32, &dividers[slot], &dividers[slot + 1]);
+    parameters[slot] = &dividers[slot];
+    parameters[slot + 1] = &dividers[slot + 1];
+  }
+  parameters[slot] = &setting_0;
+  parameters[slot + 1] = &setting_1;
+  cinn_device *device = state->executable->storage->device;
+  return (int)device->backend->launch(device, entry, &geometry, parameters, state->stream, state->error);
+}
+
+// Field by field: on the path of every call, clearing and copying whole structs costs more than the rest.
+static void start(run_state *state, const cinn_executable *executable, const cinn_frame *frame, run_pass pass) {
+  state->frame.given = frame->given;
+  state->frame.arguments = frame->arguments;
+  state->frame.processors = frame->processors;
+  state->frame.constants = executable->constant_addresses;
+  state->frame.workspace = 0;
+  state->frame.fault = executable->fault_address;
+  state->frame.launch = on_launch;
+  state->executable = executable;
+  state->pass = pass;
+  state->held_back = 0;
+}
+
+cinn_status cinn_executable_run(cinn_executable *executable, const cinn_frame *frame, void *stream, cinn_error *error) {
+  if (!atomic_load_explicit(&executable->prepared, memory_order_acquire)) return CINN_WOULD_COMPILE;
+  run_state state;
+  start(&state, executable, frame, CHECKING);
+  state.stream = stream;
+  state.error = error;
+  cinn_status status = (cinn_status)executable->run(&state.frame);
+  if (status != CINN_OK || state.held_back == 0) return status;
+
+  cinn_workspace *workspace = NULL;
+  if (frame->workspace_bytes > 0) {
+    CINN_TRY(cinn_workspace_acquire(executable->storage, stream, (size_t)frame->workspace_bytes, &workspace, error));
+    state.frame.workspace = (uintptr_t)workspace->memory;
+  }
+  state.pass = LAUNCHING;
+  status = (cinn_status)executable->run(&state.frame);
+  if (workspace) cinn_workspace_return(workspace);
+  return status;
+}
+
+void cinn_executable_rehearse(const cinn_executable *executable, const cinn_frame *frame, cinn_launch_visitor *visit,
+                              void *state) {
+  run_state run = {.visit = visit, .visit_state = state};
+  start(&run, executable, frame, REHEARSING);
+  executable->run(&run.frame);
+}
+
+bool cinn_executable_take_fault(cinn_executable *executable, cinn_fault_record *fault) {
+  if (!atomic_load_explicit(&executable->prepared, memory_order_acquire)) return false;
+  cinn_fault_record *record = executable->fault;
+  if (!record || !__atomic_load_n(&record->site, __ATOMIC_ACQUIRE)) return false;
+  uint32_t site = __atomic_exchange_n(&record->site, 0, __ATOMIC_ACQ_REL);
+  if (!site) return false; // another thread took it
+  *fault = (cinn_fault_record){1, site, record->index, record->size};
+  __atomic_store_n(&record->claimed, 0, __ATOMIC_RELEASE);
+  return true;
+}

@@ -1,0 +1,36 @@
+// The device memory that the plans of one function share: constants, and a workspace for each stream.
+//
+// Nothing is freed before the storage is, since queued work or a captured graph may still use it. Thread-safe.
+#pragma once
+
+#include "runtime/device.h"
+
+#include <pthread.h>
+
+typedef struct cinn_workspace {
+  struct cinn_workspace *next;
+  void *stream;
+  pthread_t thread;     // tells apart the streams behind CUDA's per-thread handle
+  pthread_mutex_t lock; // keeps together the launches of a call, where threads share the stream
+  void *memory;
+  size_t bytes;
+} cinn_workspace;
+
+typedef struct cinn_storage {
+  cinn_device *device;
+  pthread_mutex_t lock;
+  struct cinn_allocation *allocations;
+  _Atomic(cinn_workspace *) workspaces;
+  atomic_size_t workspace_bytes;
+} cinn_storage;
+
+void cinn_storage_init(cinn_storage *storage, cinn_device *device);
+void cinn_storage_release(cinn_storage *storage);
+
+// Uploads the bytes, unless it has already. They must not change or be freed while the storage lives.
+cinn_status cinn_storage_constant(cinn_storage *storage, const void *data, size_t bytes, uint64_t *address,
+                                  cinn_error *error);
+// The stream's workspace, locked, with at least `bytes`.
+cinn_status cinn_workspace_acquire(cinn_storage *storage, void *stream, size_t bytes, cinn_workspace **workspace,
+                                   cinn_error *error);
+static inline void cinn_workspace_return(cinn_workspace *workspace) { pthread_mutex_unlock(&workspace->lock); }
