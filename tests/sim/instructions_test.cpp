@@ -245,8 +245,8 @@ struct Record { char tag; double scale; short table[5]; int *out; };
 __constant__ int primes[5] = {2, 3, 5, 7, 11};
 __device__ const int *third = primes + 2;
 KERNEL by_value(char bias, const __grid_constant__ Record record) {
-  int i = threadIdx.z * 2 + threadIdx.y;
-  record.out[blockIdx.y * 4 + i] = bias + record.tag + int(record.scale * record.table[i]) * primes[i] + *third * blockIdx.y;
+  int i = threadIdx.z * 2 + threadIdx.y, scaled = record.scale * record.table[i];
+  record.out[blockIdx.y * 4 + i] = bias + record.tag + scaled * primes[i] + *third * blockIdx.y;
 })";
 
 TEST_F(Instructions, WarpCollectives) {

@@ -12,7 +12,7 @@ enum { SIM_MOST_WARPS = SIM_MOST_THREADS / SIM_LANES, SIM_MOST_PATHS = 128, SIM_
 // The head of a `for` in which `lane` is the place of each set bit in turn.
 // clang-format off
 #define SIM_EACH_LANE(lane, mask)                                                                                      \
-  uint32_t rest_ = (mask), lane = 0; rest_ && ((lane) = (uint32_t)__builtin_ctz(rest_), true); rest_ &= rest_ - 1
+  uint32_t rest_ = (mask), (lane) = 0; rest_ && ((lane) = (uint32_t)__builtin_ctz(rest_), true); rest_ &= rest_ - 1
 // clang-format on
 
 // Lanes that run together from `next` until `rejoin`, where a path lower in the stack waits with them in its mask.

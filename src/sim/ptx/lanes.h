@@ -63,9 +63,9 @@ enum { SIM_LESS = 1, SIM_EQUAL = 2, SIM_GREATER = 4, SIM_UNORDERED = 8 };
   X(ROOT_F##W, F, F, F, F, canonical##W(sqrt##f(a)))                                                                   \
   X(RECIPROCAL_ROOT_F##W, F, F, F, F, canonical##W((F)(1 / sqrt((double)a))))                                          \
   X(MIN_F##W, F, F, F, F, canonical##W(a == b ? sim_float##W(sim_bits##W(a) | sim_bits##W(b))                          \
-                                              : (a < b) | (b != b) ? a : b))                                           \
+                                              : ((a < b) | (b != b)) ? a : b))                                         \
   X(MAX_F##W, F, F, F, F, canonical##W(a == b ? sim_float##W(sim_bits##W(a) & sim_bits##W(b))                          \
-                                              : (a > b) | (b != b) ? a : b))                                           \
+                                              : ((a > b) | (b != b)) ? a : b))                                         \
   X(ABSOLUTE_F##W, F, F, F, F, fabs##f(a))                                                                             \
   X(NEGATE_F##W, F, F, F, F, -a)                                                                                       \
   X(COPY_SIGN_F##W, F, F, F, F, copysign##f(b, a))                                                                     \
@@ -112,7 +112,7 @@ enum { SIM_LESS = 1, SIM_EQUAL = 2, SIM_GREATER = 4, SIM_UNORDERED = 8 };
   X(F64_TO_S, int64_t, double, int64_t, int64_t, a != a ? c : clamp_signed(a, b))                                      \
   X(F64_TO_U, uint64_t, double, uint64_t, uint64_t, a != a ? c : a >= (double)b ? b : a > 0 ? (uint64_t)a : 0)         \
   X(FLUSH, float, float, float, float, sim_flush(a))                                                                   \
-  SIM_F32_LANE(X, KEEP_NAN, (b != b) | (c != c) ? NAN : a)                                                             \
+  SIM_F32_LANE(X, KEEP_NAN, ((b != b) | (c != c)) ? NAN : a)                                                           \
   SIM_F32_LANE(X, FMA_TO_ODD, sim_fma_to_odd(a, b, c))                                                                 \
   SIM_F32_LANE(X, DIVIDE_ROUGHLY, fabsf(b) > 0x1p126f ? a * copysignf(0, b) : a / b)                                   \
   SIM_F32_LANE(X, EXP2, exp2f(a))                                                                                      \

@@ -3,10 +3,12 @@
 
 #include <stdlib.h>
 
+static sim_step *last_step(sim_decoder *decoder) { return &decoder->steps.items[decoder->steps.count - 1]; }
+
 sim_step *sim_emit(sim_decoder *decoder, sim_step step) {
   step.line = (decoder->opcode ? decoder->opcode : decoder->at - 1)->line;
   CINN_PUSH(decoder->context, decoder->steps, step);
-  return &decoder->steps.items[decoder->steps.count - 1];
+  return last_step(decoder);
 }
 
 sim_row sim_temporary(sim_decoder *decoder) {
@@ -23,7 +25,7 @@ sim_row sim_compute(sim_decoder *decoder, sim_lane_op op, const sim_row sources[
 
 void sim_round_last(sim_decoder *decoder, sim_rounding rounding) {
   if (rounding == SIM_NEAREST) return;
-  sim_step *last = &decoder->steps.items[decoder->steps.count - 1];
+  sim_step *last = last_step(decoder);
   last->kind = SIM_STEP_ROUNDED;
   last->mode = (uint8_t)rounding;
 }
@@ -161,9 +163,9 @@ void sim_write(sim_decoder *decoder, const sim_operand *operand, sim_row value, 
   if (operand->kind == SIM_OPERAND_SINK) return;
   bool wide = type.bits == 64 || operand->wide;
   if (wide && type.bits < 64) value = SIM_DO(decoder, type.kind == SIM_SIGNED ? SIM_WIDEN_S : SIM_WIDEN_U, value);
-  const sim_step *maker = decoder->steps.count ? &decoder->steps.items[decoder->steps.count - 1] : NULL;
-  if (!maker || !maker->temporary || maker->result != value) SIM_DO(decoder, wide ? SIM_MOVE64 : SIM_MOVE32, value);
-  sim_step *last = &decoder->steps.items[decoder->steps.count - 1];
+  if (!decoder->steps.count || !last_step(decoder)->temporary || last_step(decoder)->result != value)
+    SIM_DO(decoder, wide ? SIM_MOVE64 : SIM_MOVE32, value);
+  sim_step *last = last_step(decoder);
   last->result = sim_register(decoder, operand, wide);
   last->temporary = false;
 }
