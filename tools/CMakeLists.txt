@@ -1,7 +1,3 @@
-if(NOT TARGET cinn)
-  return()
-endif()
-
 find_path(CINN_JSON_INCLUDE_DIR json-c/json.h REQUIRED)
 find_library(CINN_JSON_LIBRARY json-c REQUIRED)
 

@@ -53,9 +53,6 @@ static const column columns[] = {
 };
 // clang-format on
 
-#define EACH_COLUMN(each, record)                                                                                      \
-  for (const column *each = next_column(columns, record); (each); (each) = next_column((each) + 1, record))
-
 static int measure_of(json_object *record) {
   const char *measure = json_get_text(record, "measure");
   return strcmp(measure, "counts") == 0 ? COUNTS : strcmp(measure, "compile") == 0 ? COMPILE : TIME;
@@ -98,7 +95,7 @@ void table_print_heading(json_object *record) {
     if (json_get(record, "copy_gbps")) printf(", copy %.1f GB/s", json_get_number(record, "copy_gbps"));
     puts(measure_of(record) == COUNTS ? ". These are counts; the simulator gives no time." : "");
   }
-  EACH_COLUMN(each, record) {
+  for (const column *each = next_column(columns, record); each; each = next_column(each + 1, record)) {
     if (is_shown(each, record)) printf("  %*s", each->width, each->heading);
   }
   putchar('\n');
@@ -120,7 +117,7 @@ void table_print_case(json_object *record, json_object *entry) {
     putchar('\n');
   }
   bool ok = json_get_bool(entry, "ok");
-  EACH_COLUMN(each, record) {
+  for (const column *each = next_column(columns, record); each; each = next_column(each + 1, record)) {
     if (!is_shown(each, record)) continue;
     if (each->width < 0)
       print_text("  ", each->width, json_get_text(entry, each->key));
@@ -172,12 +169,13 @@ static void print_csv_text(const char *text) {
 }
 
 void csv_print(json_object *record) {
-  EACH_COLUMN(each, record) { printf("%s%s", each == columns ? "" : ",", each->key); }
+  for (const column *each = next_column(columns, record); each; each = next_column(each + 1, record))
+    printf("%s%s", each == columns ? "" : ",", each->key);
   putchar('\n');
   json_object *cases = json_get(record, "cases");
   for (int i = 0; i < json_count(cases); i++) {
     json_object *entry = json_at(cases, i);
-    EACH_COLUMN(each, record) {
+    for (const column *each = next_column(columns, record); each; each = next_column(each + 1, record)) {
       if (each != columns) putchar(',');
       if (each->width < 0)
         print_csv_text(json_get_text(entry, each->key));

@@ -1,83 +1,24 @@
 #include "common/arguments.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-// Copies between row-major elements and a view whose first element is at `origin`.
-static void copy_view(array *values, const int64_t *strides, char *origin, bool to_view) {
-  int64_t width = (int64_t)dtype_bytes(values->type.dtype), position[CINN_RANK_LIMIT] = {0}, offset = 0;
-  char *element = values->data;
-  for (size_t i = 0; i < values->count; i++, element += width) {
-    memcpy(to_view ? origin + offset * width : element, to_view ? element : origin + offset * width, (size_t)width);
-    for (int axis = values->type.ndim - 1; axis >= 0; axis--) {
-      if (++position[axis] < values->type.shape[axis]) {
-        offset += strides[axis];
-        break;
-      }
-      offset -= strides[axis] * (position[axis] - 1);
-      position[axis] = 0;
-    }
-  }
-}
-
-// Appends to `storage` the memory behind a view of `values`, and sets where in it the view starts.
-static array *lay_out(array *values, const int64_t *strides, host_arrays *storage, uint64_t *start, failure *error) {
-  int64_t lowest = 0, highest = 0, last = 0;
-  bool overflow = false;
-  for (int axis = 0; axis < values->type.ndim; axis++) {
-    int64_t reach, *end = strides[axis] < 0 ? &lowest : &highest;
-    overflow |= __builtin_mul_overflow(strides[axis], values->type.shape[axis] - 1, &reach);
-    overflow |= __builtin_add_overflow(*end, reach, end);
-  }
-  overflow |= __builtin_sub_overflow(highest, lowest, &last);
-  cinn_tensor_type type = {values->type.dtype, 1, {overflow || last == INT64_MAX ? INT64_MAX : last + 1}};
-  array *memory = array_add(storage, &type, error);
-  if (!memory) return NULL;
-  memset(memory->data, 0xff, memory->bytes); // NaN in the gaps, so that a stray read shows
-  *start = (uint64_t)-lowest * dtype_bytes(type.dtype);
-  copy_view(values, strides, (char *)memory->data + *start, true);
-  copy_view(values, strides, (char *)memory->data + *start, false);
-  return memory;
-}
-
-static bool read_strides(const char *text, const char *name, argument *item, failure *error) {
-  integer_list strides = {0};
-  parse_integers(text, &strides);
-  for (int axis = 0; axis < strides.count && axis < item->type.ndim; axis++) item->strides[axis] = strides.items[axis];
-  free(strides.items);
-  return strides.count == item->type.ndim ||
-         FAIL(error, "--strides gives %s %d strides, but its rank is %d", name, strides.count, item->type.ndim);
-}
-
-static bool reserve(arguments *placed, int index, size_t span, failure *error) {
+static bool reserve(arguments *placed, int index, failure *error) {
   argument *item = &placed->items[index];
-  item->span = span;
-  item->spacing = (span + ARRAY_ALIGNMENT - 1) / ARRAY_ALIGNMENT * ARRAY_ALIGNMENT;
-  if (!succeeded(cinn_device_allocate(placed->device, span, &item->memory), error)) return false;
+  if (!succeeded(cinn_device_allocate(placed->device, item->bytes, &item->memory), error)) return false;
+  item->spacing = (item->bytes + ARRAY_ALIGNMENT - 1) / ARRAY_ALIGNMENT * ARRAY_ALIGNMENT;
   placed->tensors[index].data = item->memory;
   placed->tensors[index].device = cinn_device_describe(placed->device)->memory;
   return true;
 }
 
 static bool place_input(arguments *placed, const program *loaded, int index, array *values, failure *error) {
-  const cinn_input_info *input = cinn_module_input(loaded->module, index);
   argument *item = &placed->items[index];
-  cinn_tensor *tensor = &placed->tensors[index];
   *item = (argument){.type = values->type, .bytes = values->bytes};
-  *tensor = array_view(values);
-  const char *strides = setting_find(&loaded->given->strides, input->name);
-  if (strides && !read_strides(strides, input->name, item, error)) return false;
-  if (input->kind != CINN_INPUT_TENSOR) return true;
-
-  host_arrays storage = {0};
-  if (strides) tensor->strides = item->strides;
-  if (strides && values->count) values = lay_out(values, item->strides, &storage, &tensor->byte_offset, error);
-  bool ok = values && reserve(placed, index, values->bytes, error) &&
-            (!item->span ||
-             succeeded(cinn_device_copy(placed->device, CINN_TO_DEVICE, item->memory, values->data, item->span, NULL),
-                       error));
-  arrays_release(&storage);
-  return ok;
+  placed->tensors[index] = array_view(values);
+  if (cinn_module_input(loaded->module, index)->kind != CINN_INPUT_TENSOR) return true;
+  return reserve(placed, index, error) &&
+         succeeded(cinn_device_copy(placed->device, CINN_TO_DEVICE, item->memory, values->data, item->bytes, NULL),
+                   error);
 }
 
 static bool place_output(arguments *placed, int index, const cinn_tensor_type *type, failure *error) {
@@ -89,7 +30,7 @@ static bool place_output(arguments *placed, int index, const cinn_tensor_type *t
     if (__builtin_mul_overflow(item->bytes, type->shape[axis], &item->bytes))
       return FAIL(error, "output %d is too large", index - placed->input_count);
   placed->tensors[index] = (cinn_tensor){.ndim = type->ndim, .dtype = type->dtype, .shape = item->type.shape};
-  return reserve(placed, index, item->bytes, error);
+  return reserve(placed, index, error);
 }
 
 static bool place_outputs(arguments *placed, cinn_function *function, failure *error) {
@@ -100,8 +41,6 @@ static bool place_outputs(arguments *placed, cinn_function *function, failure *e
   size_t total = (size_t)inputs + (size_t)count + 1;
   placed->items = reallocate(placed->items, total, sizeof *placed->items);
   placed->tensors = reallocate(placed->tensors, total, sizeof *placed->tensors);
-  for (int i = 0; i < inputs; i++) // the items have moved
-    if (placed->tensors[i].strides) placed->tensors[i].strides = placed->items[i].strides;
 
   cinn_tensor_type *types = allocate((size_t)count, sizeof *types);
   bool ok = succeeded(cinn_output_types(function, placed->tensors, inputs, types, count, &count), error);
@@ -132,7 +71,7 @@ void arguments_release(arguments *placed) {
 static bool replicate(cinn_device *device, argument *item, size_t copies, failure *error) {
   void *memory = NULL;
   if (!succeeded(cinn_device_allocate(device, item->spacing * copies, &memory), error)) return false;
-  cinn_status status = cinn_device_copy(device, CINN_ON_DEVICE, memory, item->memory, item->span, NULL);
+  cinn_status status = cinn_device_copy(device, CINN_ON_DEVICE, memory, item->memory, item->bytes, NULL);
   for (size_t done = 1; status == CINN_OK && done < copies; done *= 2) {
     size_t more = done < copies - done ? done : copies - done;
     status = cinn_device_copy(device, CINN_ON_DEVICE, (char *)memory + done * item->spacing, memory,

@@ -1,4 +1,4 @@
-// One call's tensors on a device: inputs laid out as --strides asks, and room for the outputs.
+// One call's tensors on a device: the inputs, and room for the outputs.
 #pragma once
 
 #include "common/array.h"
@@ -6,10 +6,8 @@
 
 typedef struct argument {
   cinn_tensor_type type;
-  int64_t strides[CINN_RANK_LIMIT];
-  void *memory;   // on the device; NULL for a scalar or an empty tensor
-  size_t bytes;   // of the elements
-  size_t span;    // of the memory that holds one copy
+  void *memory; // on the device; NULL for a scalar or an empty tensor
+  size_t bytes;
   size_t spacing; // between copies
 } argument;
 
@@ -22,7 +20,7 @@ typedef struct arguments {
   double planning_seconds; // spent asking for the outputs' types, which may make a plan
 } arguments;
 
-// The inputs must outlive the result. Where strides make elements overlap, the inputs change to what the view holds.
+// The inputs must outlive the result.
 bool arguments_place(arguments *placed, const program *loaded, cinn_device *device, cinn_function *function,
                      host_arrays *inputs, failure *error);
 void arguments_release(arguments *placed);

@@ -23,7 +23,7 @@ static char *tensor_name(const arguments *placed, int index) {
 void counters_start(const counters *simulator, const arguments *placed) {
   for (int i = 0; i < placed->input_count + placed->output_count; i++) {
     char *name = tensor_name(placed, i);
-    simulator->name_range(name, (uint64_t)(uintptr_t)placed->items[i].memory, placed->items[i].span);
+    simulator->name_range(name, (uint64_t)(uintptr_t)placed->items[i].memory, placed->items[i].bytes);
     free(name);
   }
   simulator->reset();

@@ -139,7 +139,6 @@ static const flag table[] = {
   {FLAGS_CALLS, "--preset", "check|count|bench", CHOICE, AT(preset), NULL, "random inputs at a library kernel's own shapes"},
   {FLAGS_CALLS, "--set", "NAME=NUMBER,...", WORDS, AT(values), is_numbers_setting, "an input's value, or each of its elements"},
   {FLAGS_CALLS, "--range", "NAME=LOW..HIGH", WORDS, AT(ranges), is_range_setting, "draw an input evenly from this range"},
-  {FLAGS_CALLS, "--strides", "NAME=STRIDE,...", WORDS, AT(strides), is_strides_setting, "lay an input out as a view, in elements"},
   {FLAGS_SEED, "--seed", "N", NATURAL, AT(seed), NULL, "for all that is random (0)"},
   {FLAGS_VERIFY, "--samples", "N", POSITIVE, AT(samples), NULL, "how many sets of dims to try (64)"},
   {FLAGS_RUN, "-o", "DIR", WORD, AT(output), NULL, "call I writes DIR/I/output_K.npy"},

@@ -1,0 +1,213 @@
+"""Each library kernel and model in NumPy's f64, with the shapes of its inputs and the most launches it may take."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from support import TYPES, assert_close, library, narrow, parse_shape, run, widen
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An input is "KIND DIM...", where KIND is x (normal), f32 (the same), pos, mask or <DIM (an index)."""
+
+    function: Callable
+    inputs: tuple[str, ...]
+    launches: int
+
+    def make_inputs(self, dims, dtype, seed):
+        random = np.random.default_rng(seed)
+        tensors = []
+        for kind, *axes in map(str.split, self.inputs):
+            shape = [int(axis) if axis.isdigit() else dims[axis] for axis in axes]
+            if kind.startswith("<"):
+                tensors.append(random.integers(dims[kind[1:]], size=shape))
+            elif kind == "mask":
+                tensors.append((random.random(shape) < 0.8).astype(np.int64))
+            elif kind == "epsilon":
+                tensors.append(np.float32(1e-6))
+            else:
+                values = random.standard_normal(shape)
+                values = np.abs(values) + 0.1 if kind == "pos" else values
+                tensors.append(narrow(values, np.float32 if kind == "f32" else dtype))
+        return tensors
+
+    def expect(self, inputs):
+        result = self.function(*map(widen, inputs))
+        return result if isinstance(result, tuple) else (result,)
+
+
+REFERENCES = {}
+
+
+def reference(*inputs, launches=1):
+    def register(function):
+        REFERENCES[function.__name__] = Reference(function, inputs, launches)
+        return function
+
+    return register
+
+
+def check(name, file, type_name, shapes, *flags):
+    """Runs the shapes from one symbolic plan, and compares with NumPy. Returns each call's report and tensors."""
+    known, all_dims = REFERENCES[name], [parse_shape(shape) for shape in shapes]
+    calls = [known.make_inputs(dims, TYPES[type_name], seed) for seed, dims in enumerate(all_dims)]
+    report, outputs = run(file, calls, *flags)
+    assert report["plans"] == 1
+    for dims, inputs, got, call in zip(all_dims, calls, outputs, report["calls"], strict=True):
+        for index, (ours, theirs) in enumerate(zip(got, known.expect(inputs), strict=True)):
+            assert_close(ours, theirs, f"{dims}, output {index}")
+        assert call["rung"] == "symbolic"
+        assert call["launches"] <= known.launches + (dims.get("h", 0) > 16384), dims  # a long row may be split
+    return list(zip(report["calls"], calls, outputs, strict=True))
+
+
+def shapes_of(name, preset):
+    return library()[name]["presets"][preset]
+
+
+def row_mean(x):
+    return x.mean(-1, keepdims=True)
+
+
+def standardize(x):
+    return (x - row_mean(x)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def softmax(x):
+    powers = np.exp(x - x.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
+
+
+ROWS, SCORES = "x rows h", "x b heads q k"
+
+
+@reference(ROWS, "x h", "epsilon")
+def rmsnorm(x, weight, eps):
+    return x / np.sqrt(row_mean(x**2) + eps) * weight
+
+
+@reference(ROWS, ROWS, "x h")
+def add_rmsnorm(x, residual, weight):
+    return rmsnorm(x + residual, weight, 1e-6), x + residual
+
+
+@reference(ROWS, ROWS, "x h", "x h")
+def add_layernorm(x, residual, weight, bias):
+    return standardize(x + residual) * weight + bias
+
+
+@reference(ROWS, ROWS, "x h", "x rows 1", "pos rows 1", launches=3)
+def layernorm_backward(grad, x, weight, mu, rstd):
+    normed, scaled = (x - mu) * rstd, grad * weight
+    return (scaled - row_mean(scaled) - normed * row_mean(scaled * normed)) * rstd, (grad * normed).sum(0), grad.sum(0)
+
+
+@reference(ROWS, ROWS, "x h", "pos rows 1", launches=3)
+def rmsnorm_backward(grad, x, weight, rstd):
+    return grad * weight * rstd - x * rstd**3 * row_mean(grad * weight * x), (grad * x * rstd).sum(0)
+
+
+@reference(ROWS, "x h")
+def bias_gelu(x, bias):
+    return (x + bias) / 2 * np.vectorize(math.erfc, otypes=[float])(-(x + bias) / math.sqrt(2))
+
+
+@reference("x rows 2 h")
+def swiglu(packed):
+    return packed[:, 0] * sigmoid(packed[:, 0]) * packed[:, 1]
+
+
+@reference(ROWS, "x rows 2 h")
+def swiglu_backward(grad, packed):
+    """By central differences, so that no formula for the derivative is shared with the kernel."""
+    steps = 1e-6 * np.eye(2)[:, :, None]
+    return np.stack([grad * (swiglu(packed + step) - swiglu(packed - step)) / 2e-6 for step in steps], 1)
+
+
+@reference(SCORES, "mask b k")
+def masked_softmax(scores, mask):
+    return softmax(scores / 8 - 1e4 * (1 - mask[:, None, None, :]))
+
+
+@reference(SCORES)
+def causal_softmax(scores):
+    q, k = scores.shape[-2:]
+    return softmax(np.where(np.tri(q, k, k - q, dtype=bool), scores, -np.inf))
+
+
+@reference(SCORES, "pos b heads q k")
+def softmax_backward(grad, y):
+    return grad * y - y * (grad * y).sum(-1, keepdims=True)
+
+
+@reference("x rows vocab", "<vocab rows", launches=2)
+def cross_entropy(logits, target):
+    return -np.log(softmax(logits)[np.arange(len(target)), target])
+
+
+@reference("f32 rows", "x rows vocab", "<vocab rows", launches=3)
+def cross_entropy_backward(grad, logits, target):
+    slopes = softmax(logits)
+    slopes[np.arange(len(target)), target] -= 1
+    return slopes * grad[:, None]
+
+
+@reference("x rows vocab", "x vocab", launches=2)
+def greedy_token(logits, penalty):
+    return (logits - penalty).argmax(-1)
+
+
+@reference("x b s heads 128", "x s 128", "x s 128")
+def rope(x, cos, sin):
+    rotated = np.roll(x, 64, -1) * np.repeat([-1, 1], 64)
+    return (x * cos[:, None] + rotated * sin[:, None]).swapaxes(1, 2)
+
+
+@reference("x b heads past d", "x b s heads d")
+def kv_append(past, new):
+    return np.concatenate([past, new.swapaxes(1, 2)], 2)
+
+
+@reference("<vocab b s", "x vocab h", "x s h", "x h")
+def embed_layernorm(ids, table, positions, weight):
+    return standardize(table[ids] + positions) * weight
+
+
+@reference("x b s h", "mask b s", launches=4)
+def mean_pool(hidden, mask):
+    pooled = np.einsum("bsh,bs->bh", hidden, mask) / np.maximum(mask.sum(1, keepdims=True), 1e-9)
+    return pooled / np.maximum(np.linalg.norm(pooled, axis=-1, keepdims=True), 1e-12)
+
+
+@reference("x n 320 h w", "x 320", "x 320", launches=2)
+def groupnorm_silu(x, weight, bias):
+    y = standardize(x.reshape(len(x), 32, -1)).reshape(x.shape) * weight[:, None, None] + bias[:, None, None]
+    return y * sigmoid(y)
+
+
+@reference("x n c h w", "x c")
+def to_channels_last(x, scale):
+    return np.moveaxis(x, 1, -1) * scale
+
+
+@reference(ROWS)
+def quantize_rows(x):
+    scale = np.abs(x).max(-1, keepdims=True, initial=1e-8) / 127
+    return np.rint(x / scale).astype(np.int8), scale
+
+
+@reference("x n", "x n", "x n", "pos n")
+def adamw(param, grad, m, v):
+    m, v = 0.9 * m + 0.1 * grad, 0.999 * v + 0.001 * grad**2
+    return param * 0.9999 - 0.01 * m / (np.sqrt(v) + 1e-8), m, v
+
+
+@reference("x n", launches=2)
+def grad_norm(grad):
+    return np.linalg.norm(grad)
