@@ -67,8 +67,6 @@ def test_help(command):
         ("rmsnorm --dim width=3", "no dim named width; it has rows, h"),
         ("rmsnorm --set epsilon=1", "no input named epsilon"),
         ("rmsnorm --set weight=1,2 --dim h=3", "2 values, but it has 3 elements"),
-        ("rmsnorm --strides x=1", "1 strides, but its rank is 2"),
-        ("rmsnorm --strides x=9223372036854775807,1 --dim rows=3", "not enough memory"),
         ("rmsnorm --shape rows=1000000000,h=1000000", "not enough memory"),
         ("rmsnorm --inputs absent", "absent"),
         ("rmsnorm --inputs .", "no x.npy, input_0.npy or input_0.pb"),
@@ -189,13 +187,6 @@ def test_inputs_by_name_and_by_flag():
     np.save("in/input_1.npy", np.array([3, 4], np.float32))
     cinnc("run", source(SCALE), "--device", "ref", "--inputs", "in", "--set", "k=10", "-o", "out")
     assert load_outputs(0)[0].tolist() == [[13, 14]]
-
-
-@pytest.mark.parametrize("strides", ["x=24,1", "x=1,3", "x=-8,1"])
-def test_a_view_gives_the_same_values(strides):
-    inputs = scale_inputs(3, 8)
-    _, [[result]] = run(source(SCALE), [inputs], "--strides", strides, device="sim")
-    np.testing.assert_array_equal(result, inputs[0] * 2 + 1)
 
 
 def test_check_catches_a_wrong_result():

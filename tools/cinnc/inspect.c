@@ -1,6 +1,5 @@
 // cinnc emit, explain and verify: commands that compile a function and show it, without running it.
 #include "cinnc/commands.h"
-#include "common/arguments.h"
 #include "common/files.h"
 #include "common/inputs.h"
 
@@ -16,26 +15,7 @@ typedef struct subject {
   cinn_function *function;
   host_arrays inputs;
   cinn_tensor *tensors; // NULL for any shapes
-  LIST(integer_list) strides;
 } subject;
-
-static bool view_inputs(subject *open, failure *error) {
-  open->tensors = allocate((size_t)open->inputs.count, sizeof *open->tensors);
-  for (int i = 0; i < open->inputs.count; i++) {
-    const char *name = cinn_module_input(open->loaded.module, i)->name;
-    const char *text = setting_find(&open->loaded.given->strides, name);
-    open->tensors[i] = array_view(&open->inputs.items[i]);
-    if (!text) continue;
-    integer_list strides = {0};
-    parse_integers(text, &strides);
-    LIST_PUSH(open->strides, strides);
-    if (strides.count != open->tensors[i].ndim)
-      return FAIL(error, "--strides gives %s %d strides, but its rank is %d", name, strides.count,
-                  open->tensors[i].ndim);
-    open->tensors[i].strides = strides.items;
-  }
-  return true;
-}
 
 static bool subject_open(subject *open, const flags *given, failure *error) {
   if (!program_load(&open->loaded, given->operands.items[0], given, error)) return false;
@@ -45,17 +25,18 @@ static bool subject_open(subject *open, const flags *given, failure *error) {
   }
   cinn_compile_options options = program_options(&open->loaded);
   if (!succeeded(cinn_compile(open->loaded.module, open->device, &options, &open->function), error)) return false;
-  if (!calls_are_given(given) && !given->values.count && !given->strides.count) return true;
+  if (!calls_are_given(given) && !given->values.count) return true;
   call_list requests = calls_plan(given, open->loaded.kernel, NULL);
   if (requests.count > 1) usage_error("this command shows one call, but the flags ask for %d", requests.count);
-  bool ok = inputs_make(&open->loaded, requests.items, true, &open->inputs, error) && view_inputs(open, error);
+  bool ok = inputs_make(&open->loaded, requests.items, true, &open->inputs, error);
+  open->tensors = allocate((size_t)open->inputs.count, sizeof *open->tensors);
+  for (int i = 0; i < open->inputs.count; i++) open->tensors[i] = array_view(&open->inputs.items[i]);
   calls_release(&requests);
   return ok;
 }
 
 static void subject_close(subject *open) {
-  for (int i = 0; i < open->strides.count; i++) free(open->strides.items[i].items);
-  free(open->strides.items), free(open->tensors);
+  free(open->tensors);
   arrays_release(&open->inputs);
   cinn_function_release(open->function);
   cinn_device_release(open->device);

@@ -33,14 +33,6 @@ static bool take_integer(const char **text, int64_t *value) {
   return ok;
 }
 
-bool parse_integers(const char *text, integer_list *values) {
-  for (int64_t value; take_integer(&text, &value); text++) {
-    LIST_PUSH(*values, value);
-    if (*text != ',') return !*text;
-  }
-  return false;
-}
-
 bool parse_sizes(const char *text, integer_list *values) {
   for (int64_t low, high; take_integer(&text, &low) && low >= 0; text++) {
     high = low;
@@ -70,15 +62,12 @@ bool parse_range(const char *text, double *low, double *high) {
   return ok;
 }
 
-static bool is_integer_setting(const char *text, bool (*parse)(const char *, integer_list *)) {
-  integer_list values = {0};
-  bool ok = setting_name_length(text) && parse(setting_value(text), &values);
-  free(values.items);
+static bool is_sizes_setting(const char *text) {
+  integer_list sizes = {0};
+  bool ok = setting_name_length(text) && parse_sizes(setting_value(text), &sizes);
+  free(sizes.items);
   return ok;
 }
-
-static bool is_sizes_setting(const char *text) { return is_integer_setting(text, parse_sizes); }
-static bool is_strides_setting(const char *text) { return is_integer_setting(text, parse_integers); }
 
 static bool is_range_setting(const char *text) {
   double low, high;
@@ -227,7 +216,7 @@ flags flags_parse(int count, char **arguments, int groups) {
 
 void flags_release(flags *given) {
   word_list *lists[] = {&given->operands, &given->types,  &given->input_folders, &given->dims,
-                        &given->shapes,   &given->values, &given->ranges,        &given->strides};
+                        &given->shapes,   &given->values, &given->ranges};
   for (int i = 0; i < COUNT_OF(lists); i++) free(lists[i]->items);
 }
 

@@ -47,8 +47,7 @@ static bool names_inputs(const program *loaded, const char *flag, const word_lis
 bool program_load(program *loaded, const char *file, const flags *given, failure *error) {
   *loaded = (program){.given = given, .kernel = program_kernel(file, given)};
   return load_module(loaded, file, error) && names_inputs(loaded, "--set", &given->values, error) &&
-         names_inputs(loaded, "--range", &given->ranges, error) &&
-         names_inputs(loaded, "--strides", &given->strides, error);
+         names_inputs(loaded, "--range", &given->ranges, error);
 }
 
 void program_release(program *loaded) {
