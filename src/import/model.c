@@ -1,6 +1,8 @@
 // One function for each message of onnx.proto. The case labels are its field numbers; other fields are skipped.
 #include "import/model.h"
 
+#include "ir/conditions.h"
+
 #include <string.h>
 
 typedef struct decoder {
@@ -98,10 +100,10 @@ static cinn_onnx_node decode_node(decoder *d, cinn_wire wire) {
   }
   if (!*node.op) cinn_wire_damaged(&wire, "a node has no op");
   // A node need have no name, but its outputs do.
-  const char *name = node.name;
   CINN_EACH (output, node.outputs)
-    if (!*name) name = *output;
-  node.at.item = cinn_format(d->context, "node '%s' (%s)", name, node.op);
+    if (!*node.name) node.name = *output;
+  node.at.item = cinn_format(d->context, "node '%s' (%s)", cinn_display_name(d->context, node.name),
+                             cinn_display_name(d->context, node.op));
   return node;
 }
 
@@ -211,7 +213,7 @@ const cinn_onnx_function *cinn_onnx_callee(cinn_context *context, const cinn_onn
   return cinn_map_get(&model->functions_by_key, key, strlen(key));
 }
 
-const cinn_onnx_model *cinn_onnx_model_decode(cinn_context *context, const char *path, cinn_bytes file) {
+cinn_onnx_model *cinn_onnx_model_decode(cinn_context *context, const char *path, cinn_bytes file) {
   cinn_wire wire = cinn_wire_open(context, path, "an ONNX model", file);
   decoder d = {.context = context};
   cinn_onnx_model *model = CINN_NEW(context, cinn_onnx_model);

@@ -44,6 +44,9 @@ typedef struct cinn_onnx_node {
   cinn_onnx_names inputs, outputs;
   cinn_onnx_attributes attributes;
   cinn_location at;
+  // cinn_onnx_resolve sets one of these.
+  const struct cinn_onnx_op *row;
+  const struct cinn_onnx_function *callee;
 } cinn_onnx_node;
 
 typedef struct cinn_onnx_dim {
@@ -82,7 +85,7 @@ typedef struct cinn_onnx_model {
   cinn_map functions_by_key;
 } cinn_onnx_model;
 
-const cinn_onnx_model *cinn_onnx_model_decode(cinn_context *context, const char *path, cinn_bytes file);
+cinn_onnx_model *cinn_onnx_model_decode(cinn_context *context, const char *path, cinn_bytes file);
 // The model's own function that `node` calls, or NULL.
 const cinn_onnx_function *cinn_onnx_callee(cinn_context *context, const cinn_onnx_model *model,
                                            const cinn_onnx_node *node);
