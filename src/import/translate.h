@@ -5,6 +5,8 @@
 
 // Of ONNX nodes and primitives together, once all is inlined and unrolled.
 enum { CINN_ONNX_MOST_NODES = 2000000 };
+// Of one unrolled loop.
+enum { CINN_ONNX_MOST_TRIPS = 4096 };
 
 typedef struct cinn_onnx_scope {
   cinn_folder *folder;

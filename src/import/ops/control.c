@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-enum { MOST_TRIPS = 4096 };
-
 typedef CINN_VECTOR(cinn_node *) node_list;
 
 static bool holds(const cinn_onnx_call *call, cinn_node *condition) {
@@ -26,7 +24,7 @@ static cinn_node *branch(cinn_onnx_call *call) {
 }
 
 static void check_trips(const cinn_onnx_call *call, int64_t trips) {
-  if (trips > MOST_TRIPS) cinn_onnx_unsupported(call, "a loop of more than %d trips", MOST_TRIPS);
+  if (trips > CINN_ONNX_MOST_TRIPS) cinn_onnx_unsupported(call, "a loop of more than %d trips", CINN_ONNX_MOST_TRIPS);
 }
 
 static cinn_node *stacked(const cinn_onnx_call *call, node_list parts, int64_t axis) {

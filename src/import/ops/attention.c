@@ -1,0 +1,128 @@
+// Attention and rotary embeddings.
+#include "import/ops/shorthand.h"
+
+// [batch, length, heads * width] becomes [batch, heads, length, width].
+static cinn_node *by_head(const cinn_onnx_call *call, cinn_node *x, const char *heads_name) {
+  if (x->shape.rank == 4) return x;
+  cinn_graph *graph = call->graph;
+  cinn_dim heads = size(graph, cinn_onnx_need(call, heads_name, CINN_ONNX_INT)->integer);
+  return TRANSPOSE(graph, reshape_axes(call, x, 2, 1, SHAPE(heads, share_of(graph, last_dim(x), heads))), 0, 2, 1, 3);
+}
+
+static cinn_node *like_first_input(const cinn_onnx_call *call, cinn_node *y) {
+  return call->inputs[0]->shape.rank == 4 ? y : merge_axes(call, TRANSPOSE(call->graph, y, 0, 2, 1, 3), 2, 2);
+}
+
+static cinn_node *with_past(const cinn_onnx_call *call, int fresh_input, int past_input) {
+  int rank = call->inputs[0]->shape.rank;
+  cinn_node *fresh = by_head(call, cinn_onnx_ranked(call, fresh_input, rank, rank), "kv_num_heads");
+  if (!call->inputs[past_input]) return fresh;
+  return cinn_concat(call->graph, (cinn_node *[]){cinn_onnx_ranked(call, past_input, 4, 4), fresh}, 2, 2);
+}
+
+// Multiplies each head of `a` by the head of `b` that its group shares, without repeating b.
+static cinn_node *grouped_product(const cinn_onnx_call *call, cinn_node *a, cinn_node *b) {
+  cinn_graph *graph = call->graph;
+  cinn_dim heads = a->shape.dims[1], rows = a->shape.dims[2], groups = b->shape.dims[1];
+  cinn_onnx_match(call, a->shape.dims[0], b->shape.dims[0], "the batch sizes");
+  if (cinn_dim_holds(graph->dims, heads, CINN_EQUAL, groups)) return cinn_matmul(graph, a, b);
+  cinn_dim group_rows = cinn_dim_mul(graph->dims, share_of(graph, heads, groups), rows);
+  cinn_node *product = cinn_matmul(graph, reshape_axes(call, a, 1, 2, SHAPE(groups, group_rows)), b);
+  return reshape_axes(call, product, 1, 2, SHAPE(heads, rows));
+}
+
+static cinn_node *hide_unless(cinn_graph *graph, cinn_node *visible, cinn_node *scores) {
+  return cinn_select(graph, visible, scores, cinn_number(graph, scores, -INFINITY));
+}
+
+static cinn_node *apply_mask(const cinn_onnx_call *call, cinn_node *scores) {
+  cinn_graph *graph = call->graph;
+  cinn_node *mask = cinn_onnx_ranked(call, 3, 1, 4);
+  bool is_bool = mask->type == CINN_TYPE_BOOL;
+  if (!is_bool) mask = cinn_convert(graph, mask, scores->type);
+  // From opset 24 a mask may cover only the first keys.
+  if (call->opset >= 24 && cinn_decide(graph, last_dim(mask), CINN_LESS, last_dim(scores), false, "the mask's length"))
+    mask = cinn_pad(graph, mask, mask->shape.rank - 1, size(graph, 0),
+                    cinn_dim_sub(graph->dims, last_dim(scores), last_dim(mask)), CINN_PAD_CONSTANT,
+                    is_bool ? NULL : cinn_number(graph, mask, -INFINITY));
+  mask = cinn_broadcast(graph, mask, &scores->shape);
+  return is_bool ? hide_unless(graph, mask, scores) : add(graph, scores, mask);
+}
+
+static cinn_node *apply_masks(const cinn_onnx_call *call, cinn_node *scores) {
+  cinn_graph *graph = call->graph;
+  cinn_node *keys = cinn_iota(graph, last_dim(scores));
+  if (call->inputs[3]) scores = apply_mask(call, scores);
+  if (cinn_onnx_int(call, "is_causal", 0)) {
+    cinn_node *queries = cinn_axis_iota(graph, scores->shape.dims[2], 0, 2), *past = call->inputs[4];
+    if (past) queries = add(graph, queries, cinn_dim_value(graph, past->shape.dims[2]));
+    scores = hide_unless(graph, at_most(graph, keys, queries), scores);
+  }
+  if (!call->inputs[6]) return scores;
+  cinn_node *lengths = cinn_onnx_ranked(call, 6, 1, 1);
+  cinn_onnx_match(call, scores->shape.dims[0], lengths->shape.dims[0], "the batch sizes");
+  return hide_unless(graph, less(graph, keys, align(graph, lengths, 0, 4)), scores);
+}
+
+static cinn_node *attention(cinn_onnx_call *call) {
+  cinn_graph *graph = call->graph;
+  cinn_node *query = by_head(call, cinn_onnx_floats(call, cinn_onnx_ranked(call, 0, 3, 4)), "q_num_heads");
+  cinn_node *key = call->outputs[1] = with_past(call, 1, 4), *value = call->outputs[2] = with_past(call, 2, 5);
+  cinn_type wide = cinn_compute_type(query->type);
+  cinn_node *scale = cinn_unary(graph, CINN_OP_RSQRT, cinn_dim_as(graph, last_dim(query), wide));
+  if (cinn_onnx_find(call, "scale", CINN_ONNX_FLOAT))
+    scale = cinn_number(graph, scale, cinn_onnx_float(call, "scale", 1));
+  // Scaling comes first, so that the products stay within a narrow float.
+  cinn_node *scaled = multiply(graph, widen(graph, query), cinn_fold_to_node(call->folder, scale));
+  cinn_node *stages[4];
+  stages[0] = widen(graph, grouped_product(call, cinn_convert(graph, scaled, query->type), swap_last_axes(graph, key)));
+  stages[2] = stages[1] = apply_masks(call, stages[0]);
+  double cap = cinn_onnx_float(call, "softcap", 0);
+  if (cap > 0)
+    stages[2] = multiply_number(graph, cinn_unary(graph, CINN_OP_TANH, divide_number(graph, stages[1], cap)), cap);
+  if (cinn_onnx_type_attribute(call, "softmax_precision", wide) == CINN_TYPE_F64) wide = CINN_TYPE_F64;
+  stages[3] = cinn_softmax(graph, cinn_convert(graph, stages[2], wide), 1u << 3);
+  int64_t shown = cinn_onnx_int(call, "qk_matmul_output_mode", 0);
+  if (shown < 0 || shown >= CINN_COUNT(stages)) cinn_onnx_unsupported(call, "qk_matmul_output_mode %" PRId64, shown);
+  call->outputs[3] = cinn_convert(graph, stages[shown], query->type);
+  cinn_node *y = grouped_product(call, cinn_convert(graph, stages[3], value->type), value);
+  return like_first_input(call, cinn_convert(graph, y, query->type));
+}
+
+// The cosines or sines, as [batch, 1, length, half].
+static cinn_node *angles(const cinn_onnx_call *call, int input, cinn_dim half) {
+  cinn_node *table =
+      call->inputs[3] ? cinn_take(call->graph, cinn_onnx_ranked(call, input, 2, 2), cinn_onnx_ranked(call, 3, 2, 2), 0)
+                      : cinn_onnx_ranked(call, input, 3, 3);
+  cinn_onnx_match(call, last_dim(table), half, "the caches and half the rotated width");
+  return cinn_expand_dims(call->graph, table, 1u << 1);
+}
+
+static cinn_node *rotary_embedding(cinn_onnx_call *call) {
+  cinn_graph *graph = call->graph;
+  cinn_node *x = by_head(call, cinn_onnx_ranked(call, 0, 3, 4), "num_heads");
+  int64_t stated = cinn_onnx_int(call, "rotary_embedding_dim", 0);
+  cinn_dim width = stated ? size(graph, stated) : last_dim(x), zero = size(graph, 0);
+  require_size(graph, width);
+  cinn_require(graph, width, CINN_AT_MOST, last_dim(x),
+               CINN_CAUSE("cannot rotate {} of {} elements", width, last_dim(x)));
+  cinn_dim half = share_of(graph, width, size(graph, 2));
+  bool interleaved = cinn_onnx_int(call, "interleaved", 0);
+  cinn_node *cosines = angles(call, 1, half), *sines = angles(call, 2, half);
+  cinn_node *a = cinn_slice(graph, x, 3, zero, half, 1 + interleaved);
+  cinn_node *b = cinn_slice(graph, x, 3, interleaved ? size(graph, 1) : half, half, 1 + interleaved);
+  cinn_node *pair[2] = {multiply(graph, cosines, a), multiply(graph, sines, a)};
+  pair[0] = subtract(graph, pair[0], multiply(graph, sines, b));
+  pair[1] = add(graph, pair[1], multiply(graph, cosines, b));
+  cinn_node *parts[2];
+  parts[0] = interleaved ? merge_axes(call, cinn_stack(graph, pair, 2, 4), 3, 2) : cinn_concat(graph, pair, 2, 3);
+  parts[1] = cinn_slice(graph, x, 3, width, cinn_dim_sub(graph->dims, last_dim(x), width), 1);
+  return like_first_input(call, cinn_concat(graph, parts, 2, 3));
+}
+
+static const cinn_onnx_op ops[] = {
+    {"Attention", 23, 3, 7, 4, attention, 0,
+     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
+    {"RotaryEmbedding", 23, 3, 4, 1, rotary_embedding, 0, "interleaved num_heads rotary_embedding_dim"},
+};
+FAMILY(attention, "Attention");
