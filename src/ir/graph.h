@@ -118,7 +118,7 @@ typedef struct cinn_graph {
   cinn_location fallback_at; // ...first here
   cinn_location at;          // given to the nodes and conditions made next
   bool unfused;              // given to the nodes made next
-  struct cinn_builder *builder;
+  struct cinn_graph_builder *builder;
 } cinn_graph;
 
 // The product of a shape's dims, resolved.

@@ -66,3 +66,8 @@ cinn_scalar cinn_scalar_cast(cinn_type from, cinn_type to, cinn_scalar value);
 // The ends of a type's order: the infinities for floats.
 cinn_scalar cinn_scalar_lowest(cinn_type type);
 cinn_scalar cinn_scalar_highest(cinn_type type);
+
+// The same loads and stores for `count` elements, `stride` apart. A store rounds, or wraps, to the type.
+void cinn_scalars_load(cinn_type type, const void *data, int64_t position, int64_t stride, int count, cinn_scalar *out);
+void cinn_scalars_store(cinn_type type, void *data, int64_t position, int64_t stride, int count,
+                        const cinn_scalar *values);
