@@ -14,8 +14,6 @@ cinn_layer(lower cinn_ir)
 cinn_layer(runtime cinn_base Threads::Threads ${CMAKE_DL_LIBS})
 cinn_layer(codegen cinn_lower cinn_llvm Threads::Threads ${CMAKE_DL_LIBS})
 cinn_layer(jit cinn_codegen cinn_import cinn_runtime)
-# Until one is renamed: lower/builder.h and ir/composite.h both declare cinn_index.
-target_compile_definitions(cinn_lower PUBLIC cinn_index=cinn_index_number)
 set_property(SOURCE codegen/cuda/nvrtc.c PROPERTY COMPILE_DEFINITIONS CINN_CUDA_INCLUDE_DIR="${CINN_CUDA_INCLUDE_DIR}")
 target_compile_definitions(cinn_jit PRIVATE CINN_VERSION="${PROJECT_VERSION}")
 # The disk cache tells builds apart by their build ID.

@@ -88,6 +88,8 @@ cinn_dim cinn_dim_mod(cinn_dims *dims, cinn_dim a, cinn_dim b);
 cinn_dim cinn_dim_min(cinn_dims *dims, cinn_dim a, cinn_dim b);
 cinn_dim cinn_dim_max(cinn_dims *dims, cinn_dim a, cinn_dim b);
 cinn_dim cinn_dim_bit_ceil(cinn_dims *dims, cinn_dim a);
+// The same value as one atom, which keeps long sums from growing.
+cinn_dim cinn_dim_sealed(cinn_dims *dims, cinn_dim a);
 // The polynomial q with q * b == a, or NULL. Holds even where b is 0.
 cinn_dim cinn_dim_divide_exactly(cinn_dims *dims, cinn_dim a, cinn_dim b);
 // Undoes the splitting of an index: (i // n) * n + i % n becomes i.

@@ -69,7 +69,7 @@ typedef struct cinn_variant {
 } cinn_variant;
 
 typedef struct cinn_launch {
-  int variant; // in plan->variants. On a GPU the next one is its twin with 64-bit indices.
+  int variant;                // in plan->variants. On a GPU the next one is its twin with 64-bit indices.
   cinn_dim grid[2], block[2]; // on a CPU, grid counts tasks and block[0] is the most threads worth using
   cinn_dim settings[CINN_SETTING_COUNT];
 } cinn_launch;

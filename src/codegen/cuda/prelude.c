@@ -1,0 +1,275 @@
+// The helpers that kernels call. NVRTC is given no headers, since parsing them would take longer than the kernel does.
+#include "codegen/cuda/writer.h"
+
+#include <string.h>
+
+static const char types[] =
+    "typedef signed char i8;\ntypedef short i16;\ntypedef int i32;\ntypedef long long i64;\n"
+    "typedef unsigned char u8, f8e4m3, f8e5m2;\ntypedef unsigned short u16, f16, bf16;\n"
+    "typedef unsigned u32;\ntypedef unsigned long long u64;\ntypedef float f32;\ntypedef double f64;\n"
+    "#define INLINE static __device__ __forceinline__\n"
+    "#define LANES(n) _Pragma(\"unroll\") for (int l = 0; l < n; l++)\n"
+    "template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vec {\n"
+    "  T e[N];\n"
+    "  __device__ T &operator[](int l) { return e[l]; }\n"
+    "  __device__ T operator[](int l) const { return e[l]; }\n"
+    "};\n";
+
+typedef struct helper {
+  const char *name;
+  const char *needs; // another helper, which stands before it
+  const char *text;
+} helper;
+
+// clang-format off
+static const helper helpers[] = {
+    {"byte_at", NULL, "template <class V> INLINE u8 byte_at(const V &v, int l) { return v[l / 4] >> l % 4 * 8; }\n"},
+    {"half_at", NULL,
+     "template <class V> INLINE u16 half_at(const V &v, int l) {\n"
+     "  u16 low, high;\n"
+     "  asm(\"mov.b32 {%0, %1}, %2;\" : \"=h\"(low), \"=h\"(high) : \"r\"(v[l / 2]));\n"
+     "  return l % 2 ? high : low;\n"
+     "}\n"},
+    {"bf16_at", NULL,
+     "template <class V> INLINE f32 bf16_at(const V &v, int l) {\n"
+     "  return __uint_as_float(l % 2 ? v[l / 2] & 0xffff0000 : v[l / 2] << 16);\n"
+     "}\n"},
+    {"pack", NULL,
+     "template <class V, class T, int N> INLINE V pack(const Vec<T, N> &x) {\n"
+     "  const int bits = 8 * sizeof(T);\n"
+     "  V v = {};\n"
+     "  LANES(N) v[l * bits / 32] |= ((u32)x[l] & ((1u << bits) - 1)) << l * bits % 32;\n"
+     "  return v;\n"
+     "}\n"},
+    {"from_bf16", NULL, "INLINE f32 from_bf16(bf16 x) { return __uint_as_float((u32)x << 16); }\n"},
+    {"to_bf16", NULL,
+     "INLINE bf16 to_bf16(f32 x) {\n"
+     "#if __CUDA_ARCH__ >= 800\n"
+     "  bf16 y;\n"
+     "  asm(\"cvt.rn.bf16.f32 %0, %1;\" : \"=h\"(y) : \"f\"(x));\n"
+     "  return y;\n"
+     "#else\n"
+     "  const u32 bits = __float_as_uint(x);\n"
+     "  return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;\n"
+     "#endif\n"
+     "}\n"},
+    {"pack_bf16", "to_bf16",
+     "template <class V, int N> INLINE V pack_bf16(const Vec<f32, N> &x) {\n"
+     "  V v;\n"
+     "#if __CUDA_ARCH__ >= 800\n"
+     "  LANES(N / 2) asm(\"cvt.rn.bf16x2.f32 %0, %1, %2;\" : \"=r\"(v[l]) : \"f\"(x[2 * l + 1]), \"f\"(x[2 * l]));\n"
+     "#else\n"
+     "  LANES(N / 2) v[l] = (u32)to_bf16(x[2 * l + 1]) << 16 | to_bf16(x[2 * l]);\n"
+     "#endif\n"
+     "  return v;\n"
+     "}\n"},
+    {"from_f16", NULL,
+     "INLINE f32 from_f16(f16 x) {\n"
+     "  f32 y;\n"
+     "  asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(y) : \"h\"(x));\n"
+     "  return y;\n"
+     "}\n"},
+    {"to_f16", NULL,
+     "INLINE f16 to_f16(f32 x) {\n"
+     "  f16 y;\n"
+     "  asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(y) : \"f\"(x));\n"
+     "  return y;\n"
+     "}\n"},
+    {"pack_f16", "to_f16",
+     "template <class V, int N> INLINE V pack_f16(const Vec<f32, N> &x) {\n"
+     "  V v;\n"
+     "#if __CUDA_ARCH__ >= 800\n"
+     "  LANES(N / 2) asm(\"cvt.rn.f16x2.f32 %0, %1, %2;\" : \"=r\"(v[l]) : \"f\"(x[2 * l + 1]), \"f\"(x[2 * l]));\n"
+     "#else\n"
+     "  LANES(N / 2) v[l] = (u32)to_f16(x[2 * l + 1]) << 16 | to_f16(x[2 * l]);\n"
+     "#endif\n"
+     "  return v;\n"
+     "}\n"},
+    {"from_f8e5m2", "from_f16", "INLINE f32 from_f8e5m2(f8e5m2 x) { return from_f16(x << 8); }\n"},
+    {"from_f8e4m3", "from_f16",
+     "INLINE f32 from_f8e4m3(f8e4m3 x) {\n"
+     "  return 256 * from_f16((x & 0x7f) == 0x7f ? 0x7fff : (x & 0x80) << 8 | (x & 0x7f) << 7);\n"
+     "}\n"},
+    {"to_f8_pair", NULL,
+     "template <int FRACTION> INLINE u8 round_to_f8(f32 x) {\n"
+     "  const int bias = FRACTION == 3 ? 7 : 15, dropped = 23 - FRACTION;\n"
+     "  const f32 size = ::fminf(::fabsf(x), FRACTION == 3 ? 448.0f : 57344.0f);\n"
+     "  const u32 bits = __float_as_uint(size);\n"
+     "  const u32 normal = ((bits + (1 << dropped - 1) - 1 + (bits >> dropped & 1)) >> dropped) - (127 - bias << FRACTION);\n"
+     "  const u32 subnormal = __float2uint_rn(size * (1 << bias - 1 + FRACTION));\n"
+     "  return x != x ? 0x7f : (__float_as_uint(x) >> 24 & 0x80) | (bits >> 23 > 127 - bias ? normal : subnormal);\n"
+     "}\n"
+     "template <int FRACTION> INLINE u16 to_f8_pair(f32 low, f32 high) {\n"
+     "#if __CUDA_ARCH__ >= 890\n"
+     "  u16 y;\n"
+     "  if (FRACTION == 3) asm(\"cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;\" : \"=h\"(y) : \"f\"(high), \"f\"(low));\n"
+     "  else asm(\"cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;\" : \"=h\"(y) : \"f\"(high), \"f\"(low));\n"
+     "  return y;\n"
+     "#else\n"
+     "  return round_to_f8<FRACTION>(high) << 8 | round_to_f8<FRACTION>(low);\n"
+     "#endif\n"
+     "}\n"
+     "template <class V, int FRACTION, int N> INLINE V pack_f8(const Vec<f32, N> &x) {\n"
+     "  V v = {};\n"
+     "  LANES(N / 2) v[l / 2] |= (u32)to_f8_pair<FRACTION>(x[2 * l], x[2 * l + 1]) << l % 2 * 16;\n"
+     "  return v;\n"
+     "}\n"},
+    {"to_f8e4m3", "to_f8_pair", "INLINE f8e4m3 to_f8e4m3(f32 x) { return to_f8_pair<3>(x, 0); }\n"},
+    {"to_f8e5m2", "to_f8_pair", "INLINE f8e5m2 to_f8e5m2(f32 x) { return to_f8_pair<2>(x, 0); }\n"},
+    {"pack_f8e4m3", "to_f8_pair", "template <class V, class X> INLINE V pack_f8e4m3(const X &x) { return pack_f8<V, 3>(x); }\n"},
+    {"pack_f8e5m2", "to_f8_pair", "template <class V, class X> INLINE V pack_f8e5m2(const X &x) { return pack_f8<V, 2>(x); }\n"},
+    {"saturate_to", NULL,
+     "template <class T, class F> INLINE T saturate_to(F x) {\n"
+     "  const bool is_signed = (T)-1 < 1, single = sizeof(F) == 4;\n"
+     "  if (!single || sizeof(T) == 8) x = x != x ? 0 : x; // only f32 to 32 bits makes NaN 0 by itself\n"
+     "  if (sizeof(T) == 8 && is_signed) return single ? __float2ll_rz(x) : __double2ll_rz(x);\n"
+     "  if (sizeof(T) == 8) return single ? __float2ull_rz(x) : __double2ull_rz(x);\n"
+     "  const u32 most = ~0u >> (32 - 8 * sizeof(T) + is_signed) % 32;\n"
+     "  if (!is_signed) return ::min(single ? __float2uint_rz(x) : __double2uint_rz(x), most);\n"
+     "  return ::max(::min(single ? __float2int_rz(x) : __double2int_rz(x), (i32)most), ~(i32)most);\n"
+     "}\n"},
+    {"larger", NULL,
+     "template <class T> INLINE T larger(T a, T b) { return a > b || a != a ? a : b; }\n"
+     "#if __CUDA_ARCH__ >= 800\n"
+     "INLINE f32 larger(f32 a, f32 b) {\n"
+     "  asm(\"max.NaN.f32 %0, %0, %1;\" : \"+f\"(a) : \"f\"(b));\n"
+     "  return a;\n"
+     "}\n"
+     "#endif\n"},
+    {"smaller", NULL,
+     "template <class T> INLINE T smaller(T a, T b) { return a < b || a != a ? a : b; }\n"
+     "#if __CUDA_ARCH__ >= 800\n"
+     "INLINE f32 smaller(f32 a, f32 b) {\n"
+     "  asm(\"min.NaN.f32 %0, %0, %1;\" : \"+f\"(a) : \"f\"(b));\n"
+     "  return a;\n"
+     "}\n"
+     "#endif\n"},
+    {"fast_exp", NULL,
+     "INLINE f32 fast_exp(f32 x) {\n"
+     "  asm(\"ex2.approx.ftz.f32 %0, %1;\" : \"=f\"(x) : \"f\"(x * 1.44269504f));\n"
+     "  return x;\n"
+     "}\n"},
+    {"fast_divide", NULL,
+     "INLINE f32 fast_divide(f32 a, f32 b) {\n"
+     "  asm(\"div.full.f32 %0, %0, %1;\" : \"+f\"(a) : \"f\"(b));\n"
+     "  return a;\n"
+     "}\n"},
+    {"fast_sqrt", NULL,
+     "INLINE f32 fast_sqrt(f32 x) {\n"
+     "  asm(\"sqrt.approx.f32 %0, %0;\" : \"+f\"(x));\n"
+     "  return x;\n"
+     "}\n"},
+    {"trunc_divide", NULL,
+     "template <class T> INLINE T trunc_divide(T a, T b) { return b == 0 ? 0 : b < 1 && b == (T)-1 ? 0 - (u64)a : a / b; }\n"},
+    {"trunc_remainder", NULL,
+     "template <class T> INLINE T trunc_remainder(T a, T b) { return b == 0 || (b < 1 && b == (T)-1) ? 0 : a % b; }\n"},
+    {"floor_divide", "trunc_divide",
+     "template <class T> INLINE T floor_divide(T a, T b) {\n"
+     "  const T quotient = trunc_divide(a, b), rest = (u64)a - (u64)quotient * (u64)b;\n"
+     "  return quotient - (b != 0 && rest != 0 && (rest < 1) != (b < 1));\n"
+     "}\n"},
+    {"floor_remainder", "trunc_remainder",
+     "template <class T> INLINE T floor_remainder(T a, T b) {\n"
+     "  const T rest = trunc_remainder(a, b);\n"
+     "  return rest != 0 && (rest < 1) != (b < 1) ? rest + b : rest;\n"
+     "}\n"},
+    {"float_remainder", NULL,
+     "template <class T> INLINE T float_remainder(T a, T b) {\n"
+     "  const T rest = ::fmod(a, b);\n"
+     "  return rest == 0 ? ::copysign(rest, b) : (rest < 0) != (b < 0) ? rest + b : rest;\n"
+     "}\n"},
+    {"integer_power", NULL,
+     "template <class T> INLINE T integer_power(T x, T y) {\n"
+     "  if (y < 1 && y != 0) return x == 1 || x == (T)-1 ? (y & 1 ? x : 1) : 0;\n"
+     "  u64 result = 1;\n"
+     "  for (u64 base = x, left = y; left; left >>= 1, base *= base) result *= left & 1 ? base : 1;\n"
+     "  return result;\n"
+     "}\n"},
+    {"shift_left", NULL, "template <class T> INLINE T shift_left(T x, T n) { return (u64)n < 8 * sizeof(T) ? (u64)x << n : 0; }\n"},
+    {"shift_right", NULL,
+     "template <class T> INLINE T shift_right(T x, T n) { return (u64)n < 8 * sizeof(T) ? x >> n : -(x < 1 && x != 0); }\n"},
+    {"quotient", NULL,
+     "INLINE i32 quotient(i32 n, i32 multiplier, i32 shift) { return (__umulhi(n, multiplier) + n) >> shift; }\n"
+     "INLINE i64 quotient(i64 n, i64 multiplier, i64 shift) { return (__umul64hi(n, multiplier) + n) >> shift; }\n"},
+    {"load_head", NULL,
+     "// A vector, or the first `count` lanes of the one in which a tensor ends.\n"
+     "template <class V, class T, class I> INLINE V load_head(const T *from, I count) {\n"
+     "  const int words = sizeof(V::e) / sizeof(V::e[0]), bits = 8 * sizeof(T);\n"
+     "  if (__builtin_expect(count >= (I)(sizeof(V) / sizeof(T)), 1)) return *(const V *)from;\n"
+     "  V v = {};\n"
+     "#pragma unroll 1\n"
+     "  while (count-- > 0) {\n"
+     "    if constexpr (bits < 32) {\n"
+     "      LANES(words - 1) v[words - 1 - l] = __funnelshift_l(v[words - 2 - l], v[words - 1 - l], bits);\n"
+     "      v[0] = v[0] << bits | ((u32)from[count] & ((1u << bits) - 1));\n"
+     "    } else {\n"
+     "      LANES(words - 1) v[words - 1 - l] = v[words - 2 - l];\n"
+     "      v[0] = from[count];\n"
+     "    }\n"
+     "  }\n"
+     "  return v;\n"
+     "}\n"},
+    {"store_part", NULL,
+     "// The lanes of a vector from `first` up to `end`.\n"
+     "template <class V, class T, class I> INLINE void store_part(T *to, const V &v, I first, I end) {\n"
+     "  const int lanes = sizeof(V) / sizeof(T), bits = 8 * sizeof(T);\n"
+     "  if (first <= 0 && end >= lanes) {\n"
+     "    *(V *)to = v;\n"
+     "    return;\n"
+     "  }\n"
+     "  LANES(lanes) if (l >= first && l < end) {\n"
+     "    if constexpr (bits < 32) to[l] = v[l * bits / 32] >> l * bits % 32;\n"
+     "    else to[l] = v[l];\n"
+     "  }\n"
+     "}\n"},
+    {"report_fault", NULL,
+     "INLINE void report_fault(i64 *record, u32 site, i64 index, i64 size) {\n"
+     "  if (atomicCAS((u32 *)record, 0, 1)) return;\n"
+     "  record[1] = index;\n"
+     "  record[2] = size;\n"
+     "  __threadfence_system();\n"
+     "  ((volatile u32 *)record)[1] = site;\n"
+     "}\n"},
+};
+// clang-format on
+
+_Static_assert(CINN_COUNT(helpers) <= 64, "one bit for each helper");
+
+const char *cinn_cuda_helper(cinn_cuda_writer *writer, const char *name) {
+  int index = 0;
+  while (index < CINN_COUNT(helpers) && strcmp(helpers[index].name, name) != 0) index++;
+  CINN_ENSURE(writer->context, index < CINN_COUNT(helpers));
+  writer->helpers |= (uint64_t)1 << index;
+  if (helpers[index].needs) cinn_cuda_helper(writer, helpers[index].needs);
+  return helpers[index].name;
+}
+
+const char *cinn_cuda_prelude(const cinn_cuda_writer *writer) {
+  cinn_text text = {0};
+  cinn_append(writer->context, &text, "%s", types);
+  for (int i = 0; i < CINN_COUNT(helpers); i++)
+    if (writer->helpers >> i & 1) cinn_append(writer->context, &text, "%s", helpers[i].text);
+  return cinn_text_chars(&text);
+}
+
+// Library functions are called as ::name, so a variable may hide them.
+bool cinn_cuda_is_reserved(const char *name) {
+  static const char words[] =
+      " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class "
+      "compl"
+      " concept const consteval constexpr constinit const_cast continue co_await co_return co_yield decltype default"
+      " delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline int long"
+      " mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register"
+      " reinterpret_cast requires return short signed sizeof static static_assert static_cast struct switch template "
+      "this"
+      " thread_local throw true try typedef typeid typename typeof union unsigned using virtual void volatile wchar_t"
+      " while xor xor_eq threadIdx blockIdx blockDim gridDim warpSize linux unix l Vec ";
+  size_t length = strlen(name);
+  for (const char *found = words; (found = strstr(found + 1, name));)
+    if (found[-1] == ' ' && found[length] == ' ') return true;
+  for (int i = 0; i < CINN_COUNT(helpers); i++)
+    if (!strcmp(helpers[i].name, name)) return true;
+  cinn_type type;
+  bool shouts = length > 2 && !strpbrk(name, "abcdefghijklmnopqrstuvwxyz"); // as macros do
+  return shouts || !strncmp(name, "cuda", 4) || !strncmp(name, "CUDA", 4) || cinn_type_from_name(name, length, &type);
+}

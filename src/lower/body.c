@@ -1,0 +1,279 @@
+// Evaluating a group's nodes at symbolic positions.
+#include "lower/body.h"
+
+#include <string.h>
+
+typedef struct evaluation {
+  cinn_body *body;
+  cinn_context *context;
+  cinn_dims *dims;
+  const cinn_node_info *info;
+  cinn_map known, visited;
+  bool failed;
+} evaluation;
+
+static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when);
+
+cinn_domain cinn_domain_of(const cinn_node *leader) {
+  if (!cinn_is_reduction(leader)) return (cinn_domain){.shape = leader->shape, .loop_count = 1};
+  cinn_domain domain = {.shape = leader->operands[0]->shape, .loop_count = 2};
+  for (int axis = 0; axis < domain.shape.rank; axis++)
+    domain.loop_of[axis] = leader->axes >> axis & 1 ? CINN_LOOP_INNER : CINN_LOOP_OUTER;
+  return domain;
+}
+
+static cinn_dim extent_of(cinn_dims *dims, const cinn_domain *domain, int loop) {
+  cinn_shape axes = {0};
+  for (int axis = 0; axis < domain->shape.rank; axis++)
+    if (domain->loop_of[axis] == loop) axes.dims[axes.rank++] = domain->shape.dims[axis];
+  return cinn_shape_elements(dims, &axes);
+}
+
+// The current step of the body's loops, in a domain with the same extents.
+static cinn_position position_in(evaluation *self, const cinn_domain *domain) {
+  const cinn_body *body = self->body;
+  cinn_position at = {0};
+  for (int loop = 0; loop < domain->loop_count; loop++) {
+    uint32_t axes = 0;
+    for (int axis = 0; axis < domain->shape.rank; axis++) axes |= (uint32_t)(domain->loop_of[axis] == loop) << axis;
+    cinn_position_unflatten(self->dims, &at, &domain->shape, axes, body->indices[loop]);
+  }
+  at.flat = cinn_position_flat(self->dims, &at, &domain->shape);
+  return at;
+}
+
+static cinn_value *evaluate_operand(evaluation *self, const cinn_node *node, int operand, const cinn_position *at,
+                                    cinn_value *when) {
+  const cinn_node *source = node->operands[operand];
+  return evaluate(self, source, cinn_position_broadcast(self->dims, at, &node->shape, &source->shape), when);
+}
+
+static cinn_value *evaluate_concat(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
+  cinn_body *body = self->body;
+  cinn_value *result = NULL, *in_later_part = NULL;
+  for (int i = node->operand_count - 1; i >= 0; i--) {
+    const cinn_node *part = node->operands[i];
+    if (cinn_dim_is(part->shape.dims[node->axis], 0)) continue;
+    cinn_dim start = cinn_dim_constant(self->dims, 0);
+    for (int k = 0; k < i; k++) start = cinn_dim_add(self->dims, start, node->operands[k]->shape.dims[node->axis]);
+    cinn_position inside = *at;
+    inside.flat = NULL;
+    inside.axes[node->axis] = cinn_dim_sub(self->dims, at->axes[node->axis], start);
+    cinn_value *reached = cinn_dim_is(start, 0) ? NULL : cinn_value_holds(body, inside.axes[node->axis]);
+    if (reached && reached->kind == CINN_VALUE_LITERAL && !reached->literal.integer) continue;
+    cinn_value *not_past = in_later_part ? cinn_value_op(body, CINN_OP_NOT, in_later_part, NULL, true) : NULL;
+    cinn_value *value =
+        evaluate(self, part, inside, cinn_value_both(body, cinn_value_both(body, when, reached), not_past));
+    result = result ? cinn_value_select(body, in_later_part, result, value) : value;
+    if (!reached || reached->kind == CINN_VALUE_LITERAL) break;
+    reached->boundary = true;
+    in_later_part = reached;
+  }
+  return result ? result : cinn_value_literal(body, node->type, (cinn_scalar){0}); // no element to ask for
+}
+
+// Turns an index that is data into a coordinate, and narrows `when` to where it is in range.
+static cinn_dim checked_place(evaluation *self, const cinn_node *gather, cinn_value *index, cinn_dim size,
+                              cinn_value **when) {
+  cinn_body *body = self->body;
+  bool is_signed = cinn_is_signed(index->type);
+  index = cinn_value_cast(body, index, CINN_TYPE_I64);
+  cinn_dim zero = cinn_dim_constant(self->dims, 0), known = cinn_value_as_dim(body, index);
+  if (known && cinn_dim_holds(self->dims, zero, CINN_AT_MOST, known) &&
+      cinn_dim_holds(self->dims, known, CINN_LESS, size))
+    return known;
+  cinn_value *lowest = cinn_value_index(body, is_signed ? cinn_dim_scale(self->dims, size, -1) : zero);
+  cinn_value *in_range =
+      cinn_value_op(body, CINN_OP_AND, cinn_value_op(body, CINN_OP_LESS_EQUAL, lowest, index, true),
+                    cinn_value_op(body, CINN_OP_LESS, index, cinn_value_index(body, size), true), true);
+  cinn_value *place = cinn_value_make(body, (cinn_value){CINN_VALUE_PLACE, .type = CINN_TYPE_I64, .dim = size,
+                                                         .node = gather, .operands = {index, in_range, *when}});
+  if (!place->symbol) {
+    place->symbol = cinn_dim_index(self->dims, "place", size, place->loops | CINN_IN_DATA);
+    cinn_dim_as_atom(place->symbol)->owner = place;
+    CINN_PUSH(self->context, body->checks, place);
+  }
+  // Element 0 stands in for a bad index, so loads need a mask only where the axis may be empty.
+  *when = cinn_value_both(body, *when, cinn_value_holds(body, cinn_dim_offset(self->dims, size, -1)));
+  return place->symbol;
+}
+
+static cinn_value *evaluate_gather(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
+  const cinn_node *source = node->operands[0];
+  cinn_position from = {.repeated = true};
+  cinn_value *allowed = when;
+  for (int axis = 0; axis < source->shape.rank; axis++) {
+    cinn_value *index = evaluate_operand(self, node, axis + 1, at, when);
+    from.axes[axis] = checked_place(self, node, index, source->shape.dims[axis], &allowed);
+  }
+  return evaluate(self, source, from, allowed);
+}
+
+static cinn_value *evaluate_reduction(evaluation *self, const cinn_node *node) {
+  cinn_body *body = self->body;
+  cinn_domain domain = cinn_domain_of(node);
+  if (body->domain.loop_count != 2 ||
+      extent_of(self->dims, &domain, CINN_LOOP_INNER) != body->extents[CINN_LOOP_INNER]) {
+    self->failed = true;
+    return cinn_value_literal(body, node->type, (cinn_scalar){0});
+  }
+  cinn_value *x = evaluate(self, node->operands[0], position_in(self, &domain), NULL);
+  x = cinn_value_cast(body, x, cinn_compute_type(x->type));
+  return cinn_value_make(body,
+                         (cinn_value){CINN_VALUE_REDUCE, node->op, cinn_compute_type(node->type), .operands = {x}});
+}
+
+static cinn_value *evaluate_elementwise(evaluation *self, const cinn_node *node, const cinn_position *at,
+                                        cinn_value *when) {
+  cinn_body *body = self->body;
+  cinn_value *x[3] = {evaluate_operand(self, node, 0, at, when)};
+  for (int i = 1; i < node->operand_count; i++) x[i] = evaluate_operand(self, node, i, at, when);
+  if (node->op == CINN_OP_SELECT) return cinn_value_select(body, x[0], x[1], x[2]);
+  if (node->op == CINN_OP_CAST) return cinn_value_cast(body, x[0], node->type);
+  if (node->op != CINN_OP_BITCAST) return cinn_value_op(body, node->op, x[0], x[1], self->info[node->id].precise);
+  cinn_value *bits = cinn_value_cast(body, x[0], node->operands[0]->type);
+  return cinn_value_make(body, (cinn_value){CINN_VALUE_OP, CINN_OP_BITCAST, node->type, .operands = {bits}});
+}
+
+static cinn_value *evaluate_op(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
+  cinn_dims *dims = self->dims;
+  switch (node->op) {
+  case CINN_OP_LITERAL: return cinn_value_literal(self->body, node->type, node->literal);
+  case CINN_OP_DIM: return cinn_value_index(self->body, node->dim);
+  case CINN_OP_IOTA: return cinn_value_index(self->body, at.axes[0]);
+  case CINN_OP_BREAK:
+  case CINN_OP_BROADCAST: return evaluate_operand(self, node, 0, &at, when);
+  case CINN_OP_RESHAPE:
+    return evaluate(self, node->operands[0], cinn_position_reshape(dims, &at, &node->shape, &node->operands[0]->shape),
+                    when);
+  case CINN_OP_TRANSPOSE: {
+    cinn_position from = {.repeated = at.repeated};
+    for (int axis = 0; axis < node->shape.rank; axis++) from.axes[node->permutation[axis]] = at.axes[axis];
+    return evaluate(self, node->operands[0], from, when);
+  }
+  case CINN_OP_SLICE:
+    at.axes[node->slice.axis] =
+        cinn_dim_add(dims, node->slice.start, cinn_dim_scale(dims, at.axes[node->slice.axis], node->slice.step));
+    at.flat = NULL;
+    return evaluate(self, node->operands[0], at, when);
+  case CINN_OP_CONCAT: return evaluate_concat(self, node, &at, when);
+  case CINN_OP_GATHER: return evaluate_gather(self, node, &at, when);
+  default:
+    if (cinn_is_reduction(node)) return evaluate_reduction(self, node);
+    if (cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE)) return evaluate_elementwise(self, node, &at, when);
+    cinn_raise(self->context, CINN_UNSUPPORTED, node->at, "%s cannot be compiled", cinn_ops[node->op].name);
+  }
+}
+
+static void visit(evaluation *self, const cinn_node *node) {
+  if (cinn_map_get(&self->visited, &node->id, sizeof node->id)) return;
+  cinn_map_put(self->context, &self->visited, &node->id, sizeof node->id, self);
+  CINN_PUSH(self->context, self->body->visited, node);
+}
+
+static cinn_value *compute(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
+  cinn_value *value = evaluate_op(self, node, at, when);
+  if (self->body->lowering->plan->options.exact && node->op != CINN_OP_LITERAL &&
+      !cinn_op_has(node->op, CINN_OP_IS_MOVEMENT))
+    value = cinn_value_cast(self->body, value, node->type);
+  if (!value->name) value->name = node->name;
+  visit(self, node);
+  return value;
+}
+
+static cinn_value *load(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
+  cinn_body *body = self->body;
+  cinn_dim offset = cinn_position_flat(self->dims, at, &node->shape),
+           elements = cinn_shape_elements(self->dims, &node->shape);
+  if (cinn_dim_is(elements, 0)) return cinn_value_literal(body, node->type, (cinn_scalar){0}); // never reached
+  if (cinn_dim_is_constant(offset) && offset->constant >= 0 && cinn_dim_holds(self->dims, offset, CINN_LESS, elements))
+    when = NULL;
+  cinn_value *value = cinn_value_make(
+      body, (cinn_value){CINN_VALUE_LOAD, .type = node->type, .operands = {when}, .dim = offset, .node = node});
+  value->streamed |= !at->repeated && (offset->loops & CINN_IN_INNER);
+  visit(self, node);
+  return value;
+}
+
+static cinn_value *read_root(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
+  bool is_member = false;
+  CINN_EACH (member, self->body->group->members) is_member |= *member == node;
+  if (!is_member) return load(self, node, at, when);
+  cinn_dim offset = cinn_position_flat(self->dims, at, &node->shape);
+  CINN_EACH (result, self->body->results) {
+    if (result->node == node && result->offset == offset && !self->info[node->id].sealed) return result->value;
+  }
+  self->failed = true;
+  return cinn_value_literal(self->body, node->type, (cinn_scalar){0});
+}
+
+static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
+  int key[CINN_MAX_RANK + 3] = {node->id, when ? when->id : -1, at.repeated};
+  for (int axis = 0; axis < node->shape.rank; axis++) {
+    if (cinn_dim_is(node->shape.dims[axis], 1)) at.axes[axis] = cinn_dim_constant(self->dims, 0);
+    key[3 + axis] = at.axes[axis]->id;
+  }
+  size_t key_size = (size_t)(3 + node->shape.rank) * sizeof *key;
+  cinn_value *value = cinn_map_get(&self->known, key, key_size);
+  if (value) return value;
+  value = cinn_is_given(node)            ? load(self, node, &at, when)
+          : self->info[node->id].is_root ? read_root(self, node, &at, when)
+                                         : compute(self, node, at, when);
+  cinn_map_put(self->context, &self->known, key, key_size, value);
+  return value;
+}
+
+static void add_member(evaluation *self, const cinn_node *node, const cinn_position *step) {
+  cinn_body *body = self->body;
+  cinn_dim elements = cinn_shape_elements(self->dims, &node->shape);
+  cinn_position at = {0};
+  bool per_row = cinn_is_reduction(body->group->leader) && elements == body->extents[CINN_LOOP_OUTER];
+  if (per_row) {
+    cinn_position_unflatten(self->dims, &at, &node->shape, ~0U, body->indices[CINN_LOOP_OUTER]);
+  } else if (!cinn_is_reduction(node) && elements == cinn_shape_elements(self->dims, &body->domain.shape)) {
+    at = cinn_position_reshape(self->dims, step, &body->domain.shape, &node->shape);
+  } else {
+    self->failed = true;
+    return;
+  }
+  at.flat = cinn_position_flat(self->dims, &at, &node->shape);
+  CINN_PUSH(self->context, body->results, (cinn_result){node, compute(self, node, at, NULL), at.flat, per_row});
+}
+
+cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain) {
+  static const char *const names[] = {"i", "row", "batch"};
+  cinn_body *body = CINN_NEW(lowering->context, cinn_body);
+  *body = (cinn_body){.lowering = lowering, .group = group, .domain = *domain};
+  for (int loop = domain->loop_count - 1; loop >= 0; loop--) {
+    body->extents[loop] = extent_of(lowering->dims, domain, loop);
+    body->indices[loop] =
+        cinn_dim_index(lowering->dims, names[loop % CINN_COUNT(names)], body->extents[loop], 1U << loop);
+  }
+  evaluation self = {body, lowering->context, lowering->dims, lowering->info, {0}, {0}, false};
+  cinn_position step = position_in(&self, domain);
+  for (int i = 0; i < group->members.count && !self.failed; i++) add_member(&self, group->members.items[i], &step);
+  return self.failed ? NULL : body;
+}
+
+void cinn_body_trim(cinn_body *body) {
+  bool *needed = CINN_ARRAY(body->lowering->context, bool, (size_t)body->values.count + 1);
+  int kept = 0;
+  for (int i = 0; i < body->results.count; i++) {
+    cinn_result result = body->results.items[i];
+    if (!body->lowering->info[result.node->id].buffer) continue;
+    needed[result.value->id] = true;
+    body->results.items[kept++] = result;
+  }
+  body->results.count = kept;
+  CINN_EACH (check, body->checks) needed[(*check)->id] = true;
+  for (int id = body->values.count - 1; id >= 0; id--)
+    CINN_EACH (input, body->values.items[id]->inputs) needed[(*input)->id] |= needed[id];
+  kept = 0;
+  CINN_EACH (value, body->values) {
+    if (!needed[(*value)->id]) continue;
+    (*value)->id = kept;
+    body->values.items[kept++] = *value;
+  }
+  body->values.count = kept;
+  body->shared_values = (cinn_map){0};
+}

@@ -1,0 +1,153 @@
+// Where values are kept: parameters, outputs, constants, and a workspace that is reused by lifetime.
+#include "lower/body.h"
+
+static cinn_buffer *add_buffer(cinn_lowering *lowering, cinn_buffer model) {
+  cinn_buffer *buffer = cinn_copy(lowering->context, &model, 1, sizeof model);
+  if (model.kind == CINN_BUFFER_PARAMETER || model.kind == CINN_BUFFER_OUTPUT)
+    buffer->address = cinn_dim_symbol_in(lowering->dims, cinn_format(lowering->context, "&%s", model.name),
+                                         (cinn_range){0, INT64_MAX});
+  CINN_PUSH(lowering->context, lowering->plan->buffers, buffer);
+  return buffer;
+}
+
+static cinn_buffer *keep(cinn_lowering *lowering, const cinn_node *node, cinn_buffer_kind kind, int index,
+                         const char *name) {
+  cinn_buffer model = {kind, index, name, node->type, cinn_shape_elements(lowering->dims, &node->shape),
+                       NULL, NULL,  NULL};
+  return lowering->info[node->id].buffer = add_buffer(lowering, model);
+}
+
+cinn_buffer *cinn_scratch_buffer(cinn_lowering *lowering, const char *name, cinn_type type, cinn_dim elements) {
+  return add_buffer(lowering, (cinn_buffer){CINN_BUFFER_WORKSPACE, .name = name, .type = type, .elements = elements});
+}
+
+cinn_buffer *cinn_fault_buffer(cinn_lowering *lowering) {
+  cinn_buffer model = {CINN_BUFFER_FAULT, .name = "fault", .type = CINN_TYPE_I64,
+                       .elements = cinn_dim_constant(lowering->dims, 3)};
+  return lowering->fault = lowering->fault ? lowering->fault : add_buffer(lowering, model);
+}
+
+static const cinn_node *add_copy(cinn_lowering *lowering, cinn_node *source) {
+  cinn_node *copy = CINN_NEW(lowering->context, cinn_node);
+  *copy = (cinn_node){CINN_OP_RESHAPE,
+                      source->type,
+                      lowering->nodes.count,
+                      source->shape,
+                      1,
+                      cinn_copy(lowering->context, &source, 1, sizeof(cinn_node *)),
+                      .at = source->at};
+  CINN_PUSH(lowering->context, lowering->nodes, copy);
+  return copy;
+}
+
+void cinn_place_outputs(cinn_lowering *lowering) {
+  const cinn_graph *graph = lowering->plan->graph;
+  for (int i = 0; i < graph->outputs.count; i++) {
+    cinn_node *source = graph->outputs.items[i].node;
+    while (source->op == CINN_OP_RESHAPE) source = source->operands[0]; // the same bytes
+    const cinn_node *node =
+        !source->operand_count || lowering->info[source->id].buffer ? add_copy(lowering, source) : source;
+    const char *name = graph->outputs.items[i].name;
+    keep(lowering, node, CINN_BUFFER_OUTPUT, i,
+         name                       ? name
+         : graph->outputs.count > 1 ? cinn_format(lowering->context, "out%d", i)
+                                    : "out");
+    lowering->info[node->id].is_root = true;
+  }
+}
+
+static void place_read(cinn_lowering *lowering, const cinn_node *node) {
+  cinn_plan *plan = lowering->plan;
+  if (node->op == CINN_OP_PARAMETER) {
+    const cinn_parameter *parameter = &plan->graph->parameters.items[node->parameter];
+    keep(lowering, node, parameter->kind == CINN_PARAMETER_SCALAR ? CINN_BUFFER_SCALAR : CINN_BUFFER_PARAMETER,
+         node->parameter, parameter->name);
+  } else if (node->op == CINN_OP_CONSTANT) {
+    cinn_buffer *buffer =
+        keep(lowering, node, CINN_BUFFER_CONSTANT, plan->constants.count, node->name ? node->name : "constant");
+    buffer->data = node->data;
+    CINN_PUSH(lowering->context, plan->constants, buffer);
+  } else {
+    keep(lowering, node, CINN_BUFFER_WORKSPACE, 0, node->name ? node->name : "scratch");
+  }
+}
+
+void cinn_place_reads(cinn_lowering *lowering, const cinn_body *body) {
+  CINN_EACH (item, body->values) {
+    const cinn_node *node = (*item)->node;
+    if ((*item)->kind == CINN_VALUE_LOAD && !lowering->info[node->id].buffer) place_read(lowering, node);
+    if ((*item)->kind != CINN_VALUE_PLACE || lowering->info[node->id].fault_site) continue;
+    CINN_PUSH(lowering->context, lowering->plan->fault_sites, node->at);
+    lowering->info[node->id].fault_site = lowering->plan->fault_sites.count;
+  }
+}
+
+typedef struct lifetime {
+  cinn_buffer *buffer;
+  int first, last, region;
+} lifetime;
+
+typedef struct region {
+  cinn_dim bytes;
+  int busy_until;
+} region;
+
+typedef struct layout {
+  cinn_context *context;
+  CINN_VECTOR(lifetime) lifetimes; // by first step
+  CINN_VECTOR(region) regions;
+} layout;
+
+static void note_uses(layout *self, const cinn_signature *signature, int step) {
+  CINN_EACH (item, signature->buffers) {
+    cinn_buffer *buffer = *item;
+    if (buffer->kind != CINN_BUFFER_WORKSPACE) continue;
+    if (!buffer->index) {
+      CINN_PUSH(self->context, self->lifetimes, (lifetime){buffer, step, step, 0});
+      buffer->index = self->lifetimes.count;
+    }
+    self->lifetimes.items[buffer->index - 1].last = step;
+  }
+}
+
+// A free region that is known to be large enough, else any free one, which grows to fit.
+static int choose_region(layout *self, cinn_dims *dims, cinn_dim bytes, int step) {
+  int best = -1, best_score = -1;
+  for (int i = 0; i < self->regions.count; i++) {
+    const region *own = &self->regions.items[i];
+    if (own->busy_until >= step) continue;
+    int score = own->bytes == bytes ? 2 : cinn_dim_holds(dims, bytes, CINN_AT_MOST, own->bytes);
+    if (score > best_score) {
+      best = i;
+      best_score = score;
+    }
+  }
+  if (best < 0) CINN_PUSH(self->context, self->regions, (region){bytes, 0});
+  return best < 0 ? self->regions.count - 1 : best;
+}
+
+void cinn_lay_out_workspace(cinn_plan *plan) {
+  cinn_dims *dims = plan->graph->dims;
+  layout self = {.context = plan->graph->context};
+  for (int step = 0; step < plan->steps.count; step++)
+    CINN_EACH (choice, plan->steps.items[step].choices) {
+      CINN_EACH (launch, choice->launches) note_uses(&self, plan->variants.items[launch->variant].signature, step);
+    }
+  CINN_EACH (life, self.lifetimes) {
+    cinn_dim bytes = cinn_dim_scale(dims, life->buffer->elements, cinn_type_bytes(life->buffer->type));
+    life->region = choose_region(&self, dims, bytes, life->first);
+    region *own = &self.regions.items[life->region];
+    *own = (region){cinn_dim_max(dims, own->bytes, bytes), life->last};
+  }
+  cinn_dim *offsets = CINN_ARRAY(self.context, cinn_dim, (size_t)self.regions.count + 1);
+  cinn_dim unit = cinn_dim_constant(dims, CINN_BUFFER_ALIGNMENT);
+  offsets[0] = cinn_dim_constant(dims, 0);
+  for (int i = 0; i < self.regions.count; i++) {
+    cinn_dim padded = cinn_dim_mul(dims, unit, cinn_dim_ceil_div(dims, self.regions.items[i].bytes, unit));
+    offsets[i + 1] = cinn_dim_add(dims, offsets[i], padded);
+    if (offsets[i + 1]->term_count > 32) offsets[i + 1] = cinn_dim_sealed(dims, offsets[i + 1]);
+  }
+  CINN_EACH (buffer, plan->buffers) (*buffer)->offset = offsets[0];
+  CINN_EACH (life, self.lifetimes) life->buffer->offset = offsets[life->region];
+  plan->workspace_bytes = offsets[self.regions.count];
+}

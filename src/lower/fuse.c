@@ -1,0 +1,144 @@
+// Grouping roots. Each starts alone, and joins the groups that feed it or read what it reads wherever one body can be
+// built for both. Nothing here knows what the ops mean; the index expressions decide.
+#include "lower/lanes.h"
+
+enum { MOST_MEMBERS = 32, MOST_REDUCTIONS = 8, MOST_VALUES = 600, MOST_LOADS = 32, RECENT_GROUPS = 16 };
+
+typedef struct fusion {
+  cinn_lowering *lowering;
+  int mark;
+} fusion;
+
+static cinn_group *producer_of(const fusion *self, const cinn_value *value) {
+  return value->kind == CINN_VALUE_LOAD ? self->lowering->info[value->node->id].group : NULL;
+}
+
+static bool reaches(fusion *self, cinn_group *group, const cinn_group *target, bool directly_too) {
+  CINN_EACH (value, group->body->values) {
+    cinn_group *producer = producer_of(self, *value);
+    if (producer == target && directly_too) return true;
+    if (!producer || producer == target || producer->mark == self->mark) continue;
+    producer->mark = self->mark;
+    if (reaches(self, producer, target, true)) return true;
+  }
+  return false;
+}
+
+static bool must_run_between(fusion *self, cinn_group *first, cinn_group *last) {
+  self->mark++;
+  return reaches(self, last, first, false);
+}
+
+static bool stays_alone(const fusion *self, const cinn_group *group) {
+  return self->lowering->info[group->leader->id].alone;
+}
+
+// Whether the loops of `host` walk memory in the order that suits `guest` too.
+static bool suits(const cinn_group *host, const cinn_group *guest) {
+  cinn_dims *dims = host->body->lowering->dims;
+  cinn_dim steps = cinn_shape_elements(dims, &host->body->domain.shape);
+  cinn_dim guest_steps = cinn_shape_elements(dims, &guest->body->domain.shape);
+  if (!cinn_is_reduction(host->leader)) return steps == guest_steps;
+  cinn_dim rows = host->body->extents[CINN_LOOP_OUTER];
+  if (!cinn_is_reduction(guest->leader))
+    return guest_steps == rows || (guest_steps == steps && !cinn_reads_across(guest->body));
+  return steps == guest_steps && rows == guest->body->extents[CINN_LOOP_OUTER] &&
+         cinn_contiguous_loop(host->body) == cinn_contiguous_loop(guest->body);
+}
+
+static bool is_too_large(const cinn_body *body) {
+  int reductions = 0, loads = 0;
+  CINN_EACH (value, body->values) {
+    reductions += (*value)->kind == CINN_VALUE_REDUCE;
+    loads += (*value)->kind == CINN_VALUE_LOAD;
+  }
+  return reductions > MOST_REDUCTIONS || loads > MOST_LOADS || body->values.count > MOST_VALUES;
+}
+
+// On success `group` holds both, and `other` is left empty.
+static bool absorb(fusion *self, cinn_group *group, cinn_group *other) {
+  cinn_lowering *lowering = self->lowering;
+  if (other == group || stays_alone(self, other) || group->members.count + other->members.count > MOST_MEMBERS)
+    return false;
+  bool other_leads = cinn_is_reduction(other->leader) || !cinn_is_reduction(group->leader);
+  const cinn_group *host = other_leads ? other : group;
+  if (!suits(host, other_leads ? group : other) || must_run_between(self, other, group) ||
+      must_run_between(self, group, other))
+    return false;
+  cinn_group merged = {.leader = host->leader};
+  for (int i = 0, j = 0; i < group->members.count || j < other->members.count;) {
+    bool own = j == other->members.count ||
+               (i < group->members.count && group->members.items[i]->id < other->members.items[j]->id);
+    CINN_PUSH(lowering->context, merged.members, own ? group->members.items[i++] : other->members.items[j++]);
+  }
+  merged.body = cinn_body_build(lowering, &merged, &host->body->domain);
+  if (!merged.body || is_too_large(merged.body)) return false;
+  *group = merged;
+  group->body->group = group;
+  CINN_EACH (member, other->members) lowering->info[(*member)->id].group = group;
+  other->members.count = 0;
+  return true;
+}
+
+static bool absorb_a_producer(fusion *self, cinn_group *group) {
+  self->mark++;
+  cinn_group *tried[MOST_LOADS];
+  int count = 0;
+  for (int id = group->body->values.count - 1; id >= 0 && count < MOST_LOADS; id--) {
+    cinn_group *producer = producer_of(self, group->body->values.items[id]);
+    for (int i = 0; i < count; i++)
+      if (tried[i] == producer) producer = NULL;
+    if (!producer) continue;
+    if (absorb(self, group, producer)) return true;
+    tried[count++] = producer;
+  }
+  return false;
+}
+
+static bool share_a_read(const cinn_group *a, const cinn_group *b) {
+  CINN_EACH (x, a->body->values) {
+    if (!(*x)->streamed) continue;
+    CINN_EACH (y, b->body->values) {
+      if ((*y)->streamed && (*y)->node == (*x)->node) return true;
+    }
+  }
+  return false;
+}
+
+static void absorb_siblings(fusion *self, cinn_group *group) {
+  const cinn_lowering *lowering = self->lowering;
+  for (int i = lowering->groups.count - 1; i >= 0 && i >= lowering->groups.count - RECENT_GROUPS; i--) {
+    cinn_group *other = lowering->groups.items[i];
+    if (other->members.count && share_a_read(group, other)) absorb(self, group, other);
+  }
+}
+
+static void list_in_order(fusion *self, cinn_group *group) {
+  if (!group || !group->members.count || group->mark == self->mark) return;
+  group->mark = self->mark;
+  CINN_EACH (value, group->body->values) list_in_order(self, producer_of(self, *value));
+  CINN_PUSH(self->lowering->context, self->lowering->groups, group);
+}
+
+void cinn_fuse(cinn_lowering *lowering) {
+  fusion self = {lowering, 0};
+  CINN_EACH (node, lowering->nodes) {
+    if (!lowering->info[(*node)->id].is_root) continue;
+    cinn_group *group = CINN_NEW(lowering->context, cinn_group);
+    group->leader = *node;
+    CINN_PUSH(lowering->context, group->members, *node);
+    cinn_domain domain = cinn_domain_of(*node);
+    group->body = cinn_body_build(lowering, group, &domain);
+    CINN_ENSURE(lowering->context, group->body);
+    lowering->info[(*node)->id].group = group;
+    if (!stays_alone(&self, group)) {
+      while (absorb_a_producer(&self, group)) continue;
+      absorb_siblings(&self, group);
+    }
+    CINN_PUSH(lowering->context, lowering->groups, group);
+  }
+  __typeof__(lowering->groups) made = lowering->groups;
+  lowering->groups = (__typeof__(made)){0};
+  self.mark++;
+  CINN_EACH (group, made) list_in_order(&self, *group);
+}

@@ -1,0 +1,76 @@
+// Choosing a GPU schedule, and what the schedules share.
+#include "lower/gpu/gpu.h"
+
+#include "base/arithmetic.h"
+
+enum { PIECE_COUNT_SETTING, PIECE_LENGTH_SETTING };
+
+// Where a row starts in the first large tensor. Peeling to its alignment helps if the others start alike.
+static cinn_dim row_origin(const cinn_body *body) {
+  cinn_dim lead = NULL;
+  CINN_EACH (result, body->results) {
+    if (!lead && !result->per_row) lead = result->offset;
+  }
+  CINN_EACH (value, body->values) {
+    if (!lead && (*value)->streamed) lead = (*value)->dim;
+  }
+  cinn_dim origin = lead ? cinn_dim_sub(body->lowering->dims, lead, body->indices[CINN_LOOP_INNER]) : NULL;
+  return origin && !(origin->loops & (CINN_IN_INNER | CINN_IN_DATA)) ? origin : NULL;
+}
+
+int cinn_gpu_lane_plans(const cinn_body *body, int loop, int count, bool may_edge, const cinn_lanes **plans) {
+  int found = 0;
+  const cinn_lanes *whole = count > 1 ? cinn_lanes_plan(body, loop, count, CINN_LANES_WHOLE, NULL) : NULL;
+  if (whole && cinn_lanes_are_wide(whole)) plans[found++] = whole;
+  if (count > 1 && may_edge && (!found || whole->multiples.count)) {
+    const cinn_lanes *edged =
+        cinn_lanes_plan(body, loop, count, CINN_LANES_EDGED, body->domain.loop_count > 1 ? row_origin(body) : NULL);
+    if (cinn_lanes_are_wide(edged)) plans[found++] = edged;
+  }
+  plans[found++] = cinn_lanes_plan(body, loop, 1, CINN_LANES_WHOLE, NULL);
+  return found;
+}
+
+int cinn_gpu_chunk_bytes(const cinn_lanes *lanes, int element_bytes) {
+  return lanes->count > 1 ? lanes->count * element_bytes : 2 * element_bytes; // a lone narrow value fills a register
+}
+
+void cinn_gpu_add_split_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch, cinn_dim chunks) {
+  const char *name = recipe.name;
+  launch.settings[PIECE_COUNT_SETTING] = launch.grid[1];
+  launch.settings[PIECE_LENGTH_SETTING] = cinn_dim_ceil_div(scheduler->dims, chunks, launch.grid[1]);
+  if (recipe.lanes->loop == CINN_LOOP_INNER) // pieces start where a warp's access would
+    launch.settings[PIECE_LENGTH_SETTING] = cinn_dim_scale(
+        scheduler->dims, cinn_parts(scheduler, launch.settings[PIECE_LENGTH_SETTING], CINN_WARP), CINN_WARP);
+  for (recipe.phase = 0; recipe.phase <= recipe.sweeps->count; recipe.phase++) {
+    if (recipe.phase == recipe.sweeps->count && !cinn_sweeps_end_with_elements(recipe.sweeps)) launch.grid[1] = NULL;
+    recipe.name = cinn_format(scheduler->lowering->context, "%s%d", name, recipe.phase);
+    cinn_add_launch(scheduler, recipe, launch);
+  }
+}
+
+void cinn_gpu_take_piece(const cinn_site *site, const cinn_recipe *recipe, cinn_team *team, cinn_ref chunks) {
+  cinn_builder *b = site->builder;
+  team->begin = cinn_index_number(b, 0);
+  team->end = chunks;
+  if (!recipe->partials) return;
+  cinn_ref length = cinn_site_setting(site, PIECE_LENGTH_SETTING, "piece_length");
+  team->partials = recipe->partials;
+  team->phase = recipe->phase;
+  team->pieces = cinn_site_setting(site, PIECE_COUNT_SETTING, "pieces");
+  team->piece = cinn_do_coordinate(b, CINN_BLOCK_Y);
+  team->begin = cinn_named(cinn_index_mul(b, team->piece, length), "begin");
+  team->end = cinn_named(cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, team->begin, length), chunks), "end");
+}
+
+void cinn_schedule_for_gpu(cinn_scheduler *scheduler) {
+  const cinn_body *body = scheduler->body;
+  if (body->domain.loop_count == 1) {
+    if (cinn_reads_across(body)) cinn_gpu_schedule_tiles(scheduler);
+    cinn_gpu_schedule_pointwise(scheduler);
+  } else if (cinn_contiguous_loop(body) == CINN_LOOP_OUTER) {
+    cinn_gpu_schedule_columns(scheduler);
+  } else {
+    cinn_gpu_schedule_rows(scheduler);
+  }
+}

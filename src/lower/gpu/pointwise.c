@@ -1,0 +1,41 @@
+// No reductions: all axes collapse into one loop, and each thread takes a few vectors of it.
+#include "lower/gpu/gpu.h"
+
+enum { THREADS = 256, BYTES_IN_FLIGHT = 32, MOST_UNROLL = 8, LARGE_BODY = 120 };
+
+static void generate(cinn_builder *b, const cinn_recipe *recipe) {
+  cinn_site site = cinn_site_open(b, recipe->lanes);
+  int lanes = recipe->lanes->count;
+  cinn_ref length = cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]);
+  if (recipe->lanes->edged) length = cinn_index_add(b, length, cinn_index_number(b, lanes - 1));
+  cinn_team team = {
+      .member = cinn_do_coordinate(b, CINN_THREAD_X),
+      .size = cinn_index_number(b, THREADS),
+      .begin = cinn_index_scale(b, cinn_do_coordinate(b, CINN_BLOCK_X), (int64_t)THREADS * recipe->unroll),
+      .end = cinn_named(cinn_index_shrink(b, length, lanes), "chunks"),
+      .unroll = recipe->unroll,
+  };
+  cinn_sweeps_generate(&site, recipe->sweeps, &team);
+}
+
+void cinn_gpu_schedule_pointwise(cinn_scheduler *scheduler) {
+  const cinn_body *body = scheduler->body;
+  const cinn_sweeps *sweeps = cinn_sweeps_plan(body, true, false);
+  const cinn_lanes *plans[CINN_MOST_LANE_PLANS];
+  int count =
+      cinn_gpu_lane_plans(body, CINN_LOOP_INNER, cinn_lanes_for(body, CINN_LOOP_INNER, CINN_WIDE_BYTES), true, plans);
+  int loaded = cinn_sweeps_loaded_bytes(sweeps);
+  for (int i = 0; i < count; i++) {
+    int lanes = plans[i]->count, unroll = 1;
+    int most = body->values.count > LARGE_BODY ? 2 : MOST_UNROLL;
+    while (unroll < most && unroll * lanes < 16 && unroll * lanes * loaded < BYTES_IN_FLIGHT) unroll *= 2;
+    cinn_test_lanes(scheduler, plans[i]);
+    if (!cinn_add_choice(scheduler,
+                         cinn_format(scheduler->lowering->context, "pointwise, %s", cinn_lanes_summary(plans[i]))))
+      continue;
+    cinn_recipe recipe = {generate,         "pointwise",      .lanes = plans[i],
+                          .sweeps = sweeps, .unroll = unroll, .most_threads = THREADS};
+    cinn_dim blocks = cinn_parts(scheduler, body->extents[CINN_LOOP_INNER], (int64_t)THREADS * unroll * lanes);
+    cinn_add_launch(scheduler, recipe, (cinn_launch){.grid = {blocks}, .block = {cinn_number(scheduler, THREADS)}});
+  }
+}

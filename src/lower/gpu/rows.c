@@ -1,0 +1,290 @@
+// Reductions along contiguous memory. By length, a row goes to part of a warp, a warp or a block and stays in
+// registers, or streams through a block. A few very long rows are split over blocks.
+#include "base/arithmetic.h"
+#include "lower/gpu/gpu.h"
+
+#include <inttypes.h>
+
+enum {
+  WARP_BLOCK = 128, // threads in a block of several rows
+  ROW_BLOCK = 512,  // at most, in a block of one row; each may then have 128 registers
+  SPLIT_BLOCK = 256,
+  HELD_BYTES = 256,        // of a thread's registers, for its share of a row
+  STREAMED_BYTES = 128,    // loaded ahead
+  LONGEST_UNSPLIT = 16384, // below this a second launch costs more than idle multiprocessors do
+  SHORTEST_PIECE = 4096,
+  SPLIT_BELOW = 2,   // rows for each multiprocessor
+  PIECES_WANTED = 8, // blocks for each multiprocessor
+};
+
+typedef struct merging {
+  cinn_builder *builder;
+  const cinn_reducer *reducers;
+  cinn_state *states;
+  int count;
+} merging;
+
+// A butterfly among `width` neighbouring threads, or `most` where the width is NULL.
+static void merge_across_lanes(const merging *self, int most, cinn_ref width) {
+  cinn_builder *b = self->builder;
+  cinn_ref step = cinn_begin_unrolled(b, "step", __builtin_ctz((unsigned)most));
+  cinn_ref distance =
+      cinn_named(cinn_index_op(b, CINN_OP_SHIFT_RIGHT, cinn_index_number(b, most / 2), step), "distance");
+  cinn_begin_if(b, width ? cinn_index_less(b, distance, width) : NULL);
+  for (int i = 0; i < self->count; i++) {
+    cinn_state own = cinn_state_get(b, self->states[i]), other = {0};
+    for (int field = 0; field < self->reducers[i].field_count; field++)
+      other.fields[field] = cinn_do_shuffle(b, CINN_SHUFFLE_XOR, own.fields[field], distance);
+    cinn_state_set(b, self->states[i], cinn_reducer_merge(b, &self->reducers[i], own, other));
+  }
+  cinn_end(b);
+  cinn_end(b);
+}
+
+// Where the order of merging shows in the last bit, all threads take one lane's result.
+static void agree_with_lane(const merging *self, cinn_ref lane) {
+  cinn_builder *b = self->builder;
+  for (int i = 0; i < self->count; i++) {
+    if (cinn_reducer_commutes(&self->reducers[i])) continue;
+    cinn_state state = cinn_state_get(b, self->states[i]);
+    for (int field = 0; field < self->reducers[i].field_count; field++)
+      state.fields[field] = cinn_do_shuffle(b, CINN_SHUFFLE_FROM, state.fields[field], lane);
+    cinn_state_set(b, self->states[i], state);
+  }
+}
+
+static void combine_in_warp(const cinn_team *team, cinn_builder *b, const cinn_reducer *reducers, cinn_state *states,
+                            int count, bool only_writer) {
+  merging self = {b, reducers, states, count};
+  merge_across_lanes(&self, CINN_WARP, team->size->opcode == CINN_DO_CONSTANT ? NULL : team->size);
+  if (!only_writer)
+    agree_with_lane(&self,
+                    cinn_index_wrap(b, cinn_index_mul(b, cinn_do_coordinate(b, CINN_THREAD_Y), team->size), CINN_WARP));
+}
+
+// Every warp merges the warps' states for itself, from memory that no later round reuses, so one barrier is enough.
+static void combine_in_block(const cinn_team *team, cinn_builder *b, const cinn_reducer *reducers, cinn_state *states,
+                             int count, bool only_writer) {
+  merging self = {b, reducers, states, count};
+  int most_warps = b->kernel->most_threads / CINN_WARP;
+  merge_across_lanes(&self, CINN_WARP, NULL);
+  cinn_state *memories = CINN_ARRAY(b->context, cinn_state, (size_t)count);
+  cinn_begin_if(b,
+                cinn_index_op(b, CINN_OP_EQUAL, cinn_index_wrap(b, team->member, CINN_WARP), cinn_index_number(b, 0)));
+  for (int i = 0; i < count; i++) {
+    cinn_state state = cinn_state_get(b, states[i]);
+    for (int field = 0; field < reducers[i].field_count; field++) {
+      cinn_type type = state.fields[field]->type;
+      memories[i].fields[field] = cinn_do_shared(b, "by_warp", most_warps * cinn_type_bytes(type));
+      cinn_do_store(
+          b,
+          (cinn_access){.memory = memories[i].fields[field], .offset = cinn_index_shrink(b, team->member, CINN_WARP)},
+          type, state.fields[field]);
+    }
+  }
+  cinn_end(b);
+  cinn_do_barrier(b);
+  cinn_ref warp = cinn_named(cinn_index_wrap(b, team->member, most_warps), "warp");
+  for (int i = 0; i < count; i++) cinn_state_set(b, states[i], cinn_reducer_empty(b, &reducers[i]));
+  cinn_begin_if(b, cinn_index_less(b, warp, cinn_index_shrink(b, team->size, CINN_WARP)));
+  for (int i = 0; i < count; i++)
+    for (int field = 0; field < reducers[i].field_count; field++) {
+      cinn_ref variable = states[i].fields[field];
+      cinn_do_set(b, variable, NULL,
+                  cinn_do_load(b, (cinn_access){.memory = memories[i].fields[field], .offset = warp}, variable->type));
+    }
+  cinn_end(b);
+  merge_across_lanes(&self, most_warps, NULL);
+  if (!only_writer) agree_with_lane(&self, cinn_index_number(b, 0));
+}
+
+static void generate(cinn_builder *b, const cinn_recipe *recipe) {
+  const cinn_lanes *lanes = recipe->lanes;
+  cinn_site site = cinn_site_open(b, lanes);
+  bool in_warp = recipe->most_threads == WARP_BLOCK;
+  cinn_team team = {
+      .member = cinn_do_coordinate(b, CINN_THREAD_X),
+      .size = recipe->team_size ? cinn_index_number(b, recipe->team_size) : cinn_do_coordinate(b, CINN_THREADS_X),
+      .unroll = recipe->unroll,
+      .state_lanes = 1,
+      .combine = in_warp ? combine_in_warp : combine_in_block,
+  };
+  cinn_ref zero = cinn_index_number(b, 0), row = cinn_do_coordinate(b, CINN_BLOCK_X), exists = NULL;
+  if (in_warp) { // threads beyond the last row stay for the shuffles, with nothing to do
+    row = cinn_index_add(b, cinn_index_mul(b, row, cinn_do_coordinate(b, CINN_THREADS_Y)),
+                         cinn_do_coordinate(b, CINN_THREAD_Y));
+    exists =
+        cinn_named(cinn_index_less(b, row, cinn_site_first(&site, site.body->extents[CINN_LOOP_OUTER])), "row_exists");
+    row = cinn_do_select(b, exists, row, zero);
+  }
+  site.indices[CINN_LOOP_OUTER] = cinn_named(row, "row");
+  cinn_ref length = cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]), span = length;
+  if (lanes->edged) {
+    team.shift = cinn_named(cinn_index_wrap(b, cinn_site_first(&site, lanes->origin), lanes->count), "shift");
+    span = cinn_index_add(b, cinn_index_add(b, length, team.shift), cinn_index_number(b, lanes->count - 1));
+    span = cinn_do_select(b, cinn_index_less(b, zero, length), span, zero);
+  }
+  cinn_gpu_take_piece(&site, recipe, &team,
+                      cinn_named(cinn_do_select(b, exists, cinn_index_shrink(b, span, lanes->count), zero), "chunks"));
+  if (team.partials) {
+    team.partial_offset = cinn_index_mul(b, row, team.pieces);
+    team.partial_stride = cinn_index_number(b, 1);
+  }
+  team.writes = cinn_do_both(b, exists, cinn_index_op(b, CINN_OP_EQUAL, team.member, zero));
+  cinn_sweeps_generate(&site, recipe->sweeps, &team);
+}
+
+// What the choices for one group share.
+typedef struct rows {
+  cinn_scheduler *scheduler;
+  cinn_dim count, length;
+  const cinn_sweeps *held, *streamed, *short_streamed;
+  int held_bytes, streamed_bytes; // for each element
+  cinn_dim pieces;                // NULL if rows are never split
+  const cinn_partials *partials;
+  // The lanes now being scheduled.
+  const cinn_lanes *lanes;
+  cinn_dim chunks;
+} rows;
+
+static int fitting_unroll(const rows *self, int element_bytes, int budget, int most) {
+  while (most && most * cinn_gpu_chunk_bytes(self->lanes, element_bytes) > budget) most /= 2;
+  return most;
+}
+
+static int streaming_unroll(const rows *self) {
+  return (int)cinn_max(1, fitting_unroll(self, self->streamed_bytes, STREAMED_BYTES, self->lanes->count == 1 ? 8 : 4));
+}
+
+// Starts a choice for rows of at most `most_chunks`, or of any length if that is 0.
+static bool begin_class(const rows *self, const char *what, int64_t most_chunks) {
+  cinn_scheduler *scheduler = self->scheduler;
+  cinn_context *context = scheduler->lowering->context;
+  int64_t longest = most_chunks * self->lanes->count - (self->lanes->edged ? self->lanes->count - 1 : 0);
+  if (most_chunks) cinn_test_at_most(scheduler, self->length, cinn_number(scheduler, longest));
+  cinn_test_lanes(scheduler, self->lanes);
+  const char *limit =
+      most_chunks ? cinn_format(context, "; %s <= %" PRId64, cinn_dim_text(context, self->length), longest) : "";
+  return cinn_add_choice(scheduler, cinn_format(context, "%s, %s%s", what, cinn_lanes_summary(self->lanes), limit));
+}
+
+static void add_warp_class(const rows *self, const char *name, int unroll, bool whole_warp) {
+  cinn_scheduler *scheduler = self->scheduler;
+  cinn_dims *dims = scheduler->dims;
+  bool holds = fitting_unroll(self, self->held_bytes, HELD_BYTES, unroll) == unroll;
+  const char *what = cinn_format(scheduler->lowering->context, "%s for each row, %s",
+                                 whole_warp ? "a warp" : "part of a warp", holds ? "row in registers" : "streaming");
+  if (!begin_class(self, what, (int64_t)CINN_WARP * unroll)) return;
+  cinn_dim team =
+      whole_warp
+          ? cinn_number(scheduler, CINN_WARP)
+          : cinn_clamp(scheduler, cinn_dim_bit_ceil(dims, cinn_parts(scheduler, self->chunks, unroll)), 2, CINN_WARP);
+  cinn_dim per_block = cinn_dim_div(dims, cinn_number(scheduler, WARP_BLOCK), team);
+  cinn_recipe recipe = {generate,
+                        name,
+                        .lanes = self->lanes,
+                        .sweeps = holds ? self->held : self->short_streamed,
+                        .unroll = holds ? unroll : 1,
+                        .most_threads = WARP_BLOCK,
+                        .team_size = cinn_dim_is(team, CINN_WARP) ? CINN_WARP : 0};
+  cinn_add_launch(scheduler, recipe,
+                  (cinn_launch){.grid = {cinn_dim_ceil_div(dims, self->count, per_block)}, .block = {team, per_block}});
+}
+
+static void add_block_class(const rows *self, const char *name, int unroll, bool holds) {
+  cinn_scheduler *scheduler = self->scheduler;
+  if (!begin_class(self, holds ? "a block for each row, row in registers" : "a block for each row, streaming",
+                   holds ? (int64_t)ROW_BLOCK * unroll : 0))
+    return;
+  cinn_dim warps =
+      cinn_clamp(scheduler, cinn_parts(scheduler, self->chunks, (int64_t)unroll * CINN_WARP), 1, ROW_BLOCK / CINN_WARP);
+  cinn_dim team = cinn_dim_scale(scheduler->dims, warps, CINN_WARP);
+  cinn_recipe recipe = {generate,
+                        name,
+                        .lanes = self->lanes,
+                        .sweeps = holds ? self->held : self->streamed,
+                        .unroll = unroll,
+                        .most_threads = ROW_BLOCK,
+                        .team_size = cinn_dim_is_constant(team) ? (int)team->constant : 0};
+  cinn_add_launch(scheduler, recipe, (cinn_launch){.grid = {self->count}, .block = {team}});
+}
+
+static cinn_dim most_split_rows(const rows *self) {
+  return cinn_dim_scale(self->scheduler->dims, self->scheduler->lowering->plan->processors, SPLIT_BELOW);
+}
+
+static void add_split_class(const rows *self) {
+  cinn_scheduler *scheduler = self->scheduler;
+  if (!self->pieces) return;
+  cinn_test_at_most(scheduler, cinn_number(scheduler, LONGEST_UNSPLIT + 1), self->length);
+  cinn_test_at_most(scheduler, self->count, most_split_rows(self));
+  if (!begin_class(self, "few long rows, each split over blocks", 0)) return;
+  cinn_recipe recipe = {generate,
+                        "split",
+                        .lanes = self->lanes,
+                        .sweeps = self->streamed,
+                        .partials = self->partials,
+                        .unroll = streaming_unroll(self),
+                        .most_threads = SPLIT_BLOCK,
+                        .team_size = SPLIT_BLOCK};
+  cinn_gpu_add_split_launches(
+      scheduler, recipe,
+      (cinn_launch){.grid = {self->count, self->pieces}, .block = {cinn_number(scheduler, SPLIT_BLOCK)}}, self->chunks);
+}
+
+static void plan_pieces(rows *self) {
+  cinn_scheduler *scheduler = self->scheduler;
+  cinn_dims *dims = scheduler->dims;
+  cinn_dim is_long = cinn_clamp(scheduler, cinn_dim_offset(dims, self->length, -LONGEST_UNSPLIT), 0, 1);
+  if (cinn_dim_is(is_long, 0) || scheduler->lowering->plan->options.batch_invariant) return;
+  cinn_dim are_few =
+      cinn_clamp(scheduler, cinn_dim_offset(dims, cinn_dim_sub(dims, most_split_rows(self), self->count), 1), 0, 1);
+  cinn_dim one = cinn_number(scheduler, 1),
+           wanted = cinn_dim_scale(dims, scheduler->lowering->plan->processors, PIECES_WANTED);
+  cinn_dim filling = cinn_dim_div(dims, wanted, cinn_dim_max(dims, self->count, one));
+  self->pieces =
+      cinn_dim_max(dims, cinn_dim_min(dims, filling, cinn_parts(scheduler, self->length, SHORTEST_PIECE)), one);
+  // Calls that are not split need no workspace.
+  cinn_dim states =
+      cinn_dim_mul(dims, cinn_dim_mul(dims, is_long, are_few), cinn_dim_mul(dims, self->count, self->pieces));
+  self->partials = cinn_partials_new(self->streamed, scheduler->signature, states);
+}
+
+static void add_classes(rows *self) {
+  bool narrow = self->lanes->count == 1;
+  int usual = narrow ? 8 : 4, most = fitting_unroll(self, self->held_bytes, HELD_BYTES, 2 * usual);
+  // With one sweep nothing is held, and a loop serves long rows as well as registers do.
+  bool reads_once = self->streamed->count == 1 && !cinn_sweeps_end_with_elements(self->streamed);
+  self->chunks =
+      cinn_parts(self->scheduler,
+                 cinn_dim_offset(self->scheduler->dims, self->length, self->lanes->edged ? self->lanes->count - 1 : 0),
+                 self->lanes->count);
+  add_warp_class(self, "subwarp", 2, false);
+  add_warp_class(self, "warp", usual, true);
+  if (most) add_block_class(self, "block", (int)cinn_min(most, usual), true);
+  if (most > usual && !reads_once) add_block_class(self, "long", most, true);
+  add_split_class(self);
+  add_block_class(self, "stream", streaming_unroll(self), false);
+}
+
+void cinn_gpu_schedule_rows(cinn_scheduler *scheduler) {
+  const cinn_body *body = scheduler->body;
+  rows self = {.scheduler = scheduler,
+               .count = body->extents[CINN_LOOP_OUTER],
+               .length = body->extents[CINN_LOOP_INNER],
+               .held = cinn_sweeps_plan(body, true, false),
+               .streamed = cinn_sweeps_plan(body, false, true),
+               .short_streamed = cinn_sweeps_plan(body, false, false)};
+  self.held_bytes = (int)cinn_max(cinn_sweeps_carried_bytes(self.held), cinn_sweeps_loaded_bytes(self.held));
+  self.streamed_bytes = cinn_sweeps_loaded_bytes(self.streamed);
+  plan_pieces(&self);
+  // Peeling ties the order of a sum to where its row starts.
+  bool may_edge = !scheduler->lowering->plan->options.batch_invariant;
+  const cinn_lanes *plans[CINN_MOST_LANE_PLANS];
+  int count = cinn_gpu_lane_plans(
+      body, CINN_LOOP_INNER, (int)cinn_min(8, cinn_lanes_for(body, CINN_LOOP_INNER, CINN_WIDE_BYTES)), may_edge, plans);
+  for (int i = 0; i < count; i++) {
+    self.lanes = plans[i];
+    add_classes(&self);
+  }
+}

@@ -1,0 +1,163 @@
+// Transposes. A block reads a square tile along one loop into shared memory, and computes and stores along the other.
+#include "base/arithmetic.h"
+#include "lower/gpu/gpu.h"
+#include "lower/tiling.h"
+
+enum {
+  SIDE = 64,
+  THREADS = 256,
+  MOST_LANES = 8,
+  SHARED_BYTES = 48 * 1024,
+  NARROWEST = 16, // a thinner tile idles most threads, and the cache serves plain loads as well
+};
+
+typedef struct tile {
+  cinn_ref corner[2]; // by loop
+  cinn_ref *memories; // by value id
+} tile;
+
+static cinn_dim tiles_along(const cinn_body *body, int loop) {
+  cinn_dims *dims = body->lowering->dims;
+  return cinn_dim_ceil_div(dims, body->extents[loop], cinn_dim_constant(dims, SIDE));
+}
+
+// Element (inner, outer) of a tile. Rows run along OUTER, and their vectors are swizzled so that reading down a column
+// meets different banks.
+static cinn_ref place_in_tile(cinn_builder *b, int lanes, cinn_ref inner, cinn_ref outer) {
+  cinn_ref key = cinn_index_scale(b, cinn_index_shrink(b, inner, lanes), lanes);
+  return cinn_index_add(b, cinn_index_scale(b, inner, SIDE), cinn_index_op(b, CINN_OP_XOR, outer, key));
+}
+
+// Opens the loop over a thread's vectors, and the test that each is inside the tensor. `within` gets its place, by
+// loop.
+static cinn_site begin_vectors(const cinn_site *block, const tile *self, const cinn_lanes *lanes, cinn_ref *turn,
+                               cinn_ref *within) {
+  cinn_builder *b = block->builder;
+  int per_row = SIDE / lanes->count;
+  cinn_ref thread = cinn_do_coordinate(b, CINN_THREAD_X), inside = NULL;
+  *turn = cinn_begin_unrolled(b, "u", SIDE * per_row / THREADS);
+  within[lanes->loop] = cinn_index_scale(b, cinn_index_wrap(b, thread, per_row), lanes->count);
+  within[!lanes->loop] =
+      cinn_index_add(b, cinn_index_shrink(b, thread, per_row), cinn_index_scale(b, *turn, THREADS / per_row));
+  cinn_site site = cinn_site_enter(block);
+  site.lanes = lanes;
+  for (int loop = 0; loop < 2; loop++) {
+    site.indices[loop] = cinn_named(cinn_index_add(b, self->corner[loop], within[loop]), loop ? "outer" : "inner");
+    inside = cinn_do_both(b, inside,
+                          cinn_index_less(b, site.indices[loop], cinn_site_first(&site, site.body->extents[loop])));
+  }
+  cinn_begin_if(b, inside);
+  return site;
+}
+
+static void end_vectors(cinn_builder *b) {
+  cinn_end(b);
+  cinn_end(b);
+}
+
+static void fill_tiles(const cinn_site *block, const tile *self, const cinn_lanes *lanes) {
+  cinn_builder *b = block->builder;
+  const cinn_body *body = block->body;
+  cinn_ref turn, within[2], *held = CINN_ARRAY(b->context, cinn_ref, (size_t)body->values.count);
+  for (int id = 0; id < body->values.count; id++)
+    if (self->memories[id]) held[id] = cinn_do_variable(b, "loaded", SIDE * SIDE / lanes->count / THREADS);
+  cinn_site site = begin_vectors(block, self, lanes, &turn, within);
+  for (int id = 0; id < body->values.count; id++)
+    if (held[id]) cinn_do_set(b, held[id], turn, cinn_site_value(&site, body->values.items[id]));
+  end_vectors(b);
+  begin_vectors(block, self, lanes, &turn, within);
+  cinn_ref offset = place_in_tile(b, lanes->count, within[CINN_LOOP_INNER], within[CINN_LOOP_OUTER]);
+  for (int id = 0; id < body->values.count; id++) {
+    cinn_access access = {.memory = self->memories[id], .offset = offset, .lanes = lanes->count, .aligned = true};
+    if (held[id]) cinn_do_store(b, access, body->values.items[id]->type, cinn_do_get(b, held[id], turn));
+  }
+  end_vectors(b);
+}
+
+static void drain_tiles(const cinn_site *block, const tile *self) {
+  cinn_builder *b = block->builder;
+  const cinn_body *body = block->body;
+  int lanes = block->lanes->count;
+  cinn_ref turn, within[2];
+  cinn_site site = begin_vectors(block, self, block->lanes, &turn, within);
+  cinn_ref first =
+      place_in_tile(b, lanes, within[CINN_LOOP_INNER], within[CINN_LOOP_OUTER]); // the lanes share their key
+  cinn_ref offset = cinn_index_add(b, first, cinn_index_scale(b, cinn_do_lane(b, lanes), SIDE));
+  for (int id = 0; id < body->values.count; id++)
+    if (self->memories[id])
+      site.values[id] =
+          cinn_do_load(b, (cinn_access){.memory = self->memories[id], .offset = offset}, body->values.items[id]->type);
+  CINN_EACH (check, body->checks) cinn_site_value(&site, *check);
+  CINN_EACH (result, body->results) cinn_site_value(&site, result->value);
+  CINN_EACH (result, body->results) cinn_site_store(&site, result);
+  end_vectors(b);
+}
+
+static void generate(cinn_builder *b, const cinn_recipe *recipe) {
+  cinn_site block = cinn_site_open(b, recipe->lanes);
+  const cinn_body *body = block.body;
+  tile self = {.memories = CINN_ARRAY(b->context, cinn_ref, (size_t)body->values.count)};
+  cinn_ref rest = cinn_do_coordinate(b, CINN_BLOCK_X);
+  for (int loop = 0; loop < 2; loop++) {
+    cinn_ref quotient = cinn_site_divide(&block, rest, tiles_along(body, loop));
+    cinn_ref place =
+        cinn_index_sub(b, rest, cinn_index_mul(b, quotient, cinn_site_first(&block, tiles_along(body, loop))));
+    self.corner[loop] = cinn_named(cinn_index_scale(b, place, SIDE), loop ? "outer_corner" : "inner_corner");
+    rest = quotient;
+  }
+  block.indices[CINN_LOOP_BATCH] = cinn_named(rest, "batch");
+  CINN_EACH (value, body->values) {
+    if (cinn_is_crossed(body, *value))
+      self.memories[(*value)->id] = cinn_do_shared(b, "tile", SIDE * SIDE * cinn_type_bytes((*value)->type));
+  }
+  fill_tiles(&block, &self, recipe->detail);
+  cinn_do_barrier(b);
+  drain_tiles(&block, &self);
+}
+
+// Crossed loads must be wide along OUTER, and the other large accesses along INNER.
+static bool are_wide(const cinn_lanes *inner, const cinn_lanes *outer) {
+  if (!inner || !outer) return false;
+  bool wide = true;
+  CINN_EACH (item, inner->body->values) {
+    const cinn_value *value = *item;
+    wide &= !value->streamed ||
+            cinn_lanes_load_walk(cinn_is_crossed(inner->body, value) ? outer : inner, value) <= CINN_WALK_ALIGNED;
+  }
+  CINN_EACH (result, inner->body->results) wide &= cinn_lanes_walk(inner, result->offset) == CINN_WALK_ALIGNED;
+  return wide;
+}
+
+static void add_tiles(cinn_scheduler *scheduler, const cinn_body *body, const cinn_signature *signature, int lanes) {
+  cinn_dims *dims = scheduler->dims;
+  const cinn_lanes *inner = cinn_lanes_plan(body, CINN_LOOP_INNER, lanes, CINN_LANES_WHOLE, NULL);
+  const cinn_lanes *outer = cinn_lanes_plan(body, CINN_LOOP_OUTER, lanes, CINN_LANES_WHOLE, NULL);
+  if (lanes > 1 && !are_wide(inner, outer)) return;
+  for (int loop = 0; loop < 2; loop++)
+    cinn_test_at_most(scheduler, cinn_number(scheduler, NARROWEST), body->extents[loop]);
+  cinn_test_lanes(scheduler, inner);
+  cinn_test_lanes(scheduler, outer);
+  if (!cinn_add_choice(scheduler, cinn_format(dims->context, "transposing %d by %d tiles, %s", SIDE, SIDE,
+                                              cinn_lanes_summary(inner))))
+    return;
+  cinn_dim tiles = cinn_dim_mul(dims, tiles_along(body, CINN_LOOP_INNER), tiles_along(body, CINN_LOOP_OUTER));
+  cinn_recipe recipe = {generate,       "tiles", .signature = signature, .lanes = inner, .most_threads = THREADS,
+                        .detail = outer};
+  cinn_add_launch(scheduler, recipe,
+                  (cinn_launch){.grid = {cinn_dim_mul(dims, tiles, body->extents[CINN_LOOP_BATCH])},
+                                .block = {cinn_number(scheduler, THREADS)}});
+}
+
+void cinn_gpu_schedule_tiles(cinn_scheduler *scheduler) {
+  const cinn_body *body = cinn_tiled_body(scheduler->body);
+  if (!body) return;
+  int bytes = 0;
+  CINN_EACH (value, body->values)
+    bytes += cinn_is_crossed(body, *value) ? SIDE * SIDE * cinn_type_bytes((*value)->type) : 0;
+  if (bytes > SHARED_BYTES) return;
+  cinn_signature *signature = cinn_signature_of(body);
+  for (int loop = 0; loop < 2; loop++) cinn_signature_add_divisor(scheduler->dims, signature, tiles_along(body, loop));
+  int lanes = (int)cinn_min(MOST_LANES, cinn_lanes_for(body, CINN_LOOP_INNER, CINN_WIDE_BYTES));
+  if (lanes > 1) add_tiles(scheduler, body, signature, lanes);
+  add_tiles(scheduler, body, signature, 1);
+}

@@ -1,0 +1,171 @@
+#include "lower/lanes.h"
+
+#include "base/arithmetic.h"
+
+static cinn_walk walk(cinn_lanes *lanes, cinn_dim index);
+
+static bool is_multiple(cinn_lanes *lanes, cinn_dim size) {
+  if (cinn_dim_known_multiple(size) % lanes->count == 0) return true;
+  cinn_dims *dims = lanes->body->lowering->dims;
+  CINN_EACH (known, lanes->multiples) {
+    if (cinn_dim_divide_exactly(dims, size, *known)) return true;
+  }
+  cinn_dim rest = cinn_dim_mod(dims, size, cinn_dim_constant(dims, lanes->count));
+  if (!lanes->may_assume || cinn_dim_range(rest).low > 0) return cinn_dim_is(rest, 0);
+  // A size such as 2 * n + 1 is never a multiple.
+  int64_t step = cinn_dim_known_multiple(cinn_dim_offset(dims, size, -size->constant));
+  if (size->constant % (int64_t)cinn_gcd((uint64_t)step, (uint64_t)lanes->count)) return false;
+  CINN_PUSH(lanes->body->lowering->context, lanes->multiples, size);
+  return true;
+}
+
+// Whatever its indices are: each of their coefficients must be.
+static bool is_always_multiple(cinn_lanes *lanes, cinn_dim index) {
+  if (!index->loops) return is_multiple(lanes, index);
+  const cinn_term *term = index->terms;
+  while (!term->monomial->loops) term++;
+  cinn_atom *const *atom = term->monomial->atoms;
+  while (!(*atom)->loops) atom++;
+  cinn_dim rest, coefficient = cinn_dim_split(lanes->body->lowering->dims, index, *atom, &rest);
+  return is_always_multiple(lanes, coefficient) && is_always_multiple(lanes, rest);
+}
+
+static cinn_walk walk_atom(cinn_lanes *lanes, const cinn_atom *atom) {
+  if (!(atom->loops >> lanes->loop & 1)) return CINN_WALK_UNIFORM;
+  if (atom->kind == CINN_ATOM_INDEX) {
+    const cinn_value *place = atom->owner;
+    return !place                                        ? CINN_WALK_CONSECUTIVE
+           : lanes->uniform && lanes->uniform[place->id] ? CINN_WALK_UNIFORM
+                                                         : CINN_WALK_SCATTERED;
+  }
+  cinn_walk left = walk(lanes, atom->left);
+  if (atom->right && walk(lanes, atom->right) != CINN_WALK_UNIFORM) return CINN_WALK_SCATTERED;
+  if (left == CINN_WALK_UNIFORM) return left;
+  bool divides = atom->kind == CINN_ATOM_DIV || atom->kind == CINN_ATOM_MOD;
+  if (!divides || left != CINN_WALK_ALIGNED || !is_always_multiple(lanes, atom->right)) return CINN_WALK_SCATTERED;
+  return atom->kind == CINN_ATOM_DIV ? CINN_WALK_UNIFORM : CINN_WALK_ALIGNED;
+}
+
+static cinn_walk walk(cinn_lanes *lanes, cinn_dim index) {
+  if (lanes->count == 1 || !(index->loops >> lanes->loop & 1)) return CINN_WALK_UNIFORM;
+  const cinn_atom *moving = NULL;
+  cinn_walk moves = CINN_WALK_UNIFORM;
+  for (const cinn_term *term = index->terms; term < index->terms + index->term_count; term++)
+    for (int k = 0; k < term->monomial->degree; k++) {
+      cinn_walk own = walk_atom(lanes, term->monomial->atoms[k]);
+      if (own == CINN_WALK_UNIFORM) continue;
+      if (own == CINN_WALK_SCATTERED || moving || term->coefficient != 1 || term->monomial->degree != 1)
+        return CINN_WALK_SCATTERED;
+      moving = term->monomial->atoms[k];
+      moves = own;
+    }
+  if (!moving) return moves;
+  cinn_dims *dims = lanes->body->lowering->dims;
+  cinn_dim rest = cinn_dim_sub(dims, index, moving->self);
+  if (moves == CINN_WALK_CONSECUTIVE) rest = cinn_dim_sub(dims, rest, lanes->origin);
+  return is_always_multiple(lanes, rest) ? CINN_WALK_ALIGNED : CINN_WALK_CONSECUTIVE;
+}
+
+cinn_walk cinn_lanes_walk(const cinn_lanes *lanes, cinn_dim index) {
+  cinn_lanes fixed = *lanes;
+  fixed.may_assume = false;
+  return walk(&fixed, index);
+}
+
+// Keeps the assumptions that make `index` uniform or aligned, and none if they cannot.
+static void assume_for(cinn_lanes *lanes, cinn_dim index) {
+  int before = lanes->multiples.count;
+  if (walk(lanes, index) > CINN_WALK_ALIGNED) lanes->multiples.count = before;
+}
+
+static bool is_uniform(const cinn_lanes *lanes, const cinn_value *value) {
+  if (!(value->loops >> lanes->loop & 1) || lanes->count == 1) return true;
+  if (value->kind == CINN_VALUE_REDUCE) return false;
+  bool uniform = true;
+  CINN_EACH (input, value->inputs) uniform &= lanes->uniform[(*input)->id];
+  cinn_walk own = value->dim ? cinn_lanes_walk(lanes, value->dim) : CINN_WALK_UNIFORM;
+  // Counting up from a multiple of the lane count never crosses 0.
+  return uniform && (own == CINN_WALK_UNIFORM || (own == CINN_WALK_ALIGNED && value->kind == CINN_VALUE_HOLDS));
+}
+
+cinn_lanes *cinn_lanes_plan(const cinn_body *body, int loop, int count, cinn_lane_mode mode, cinn_dim origin) {
+  cinn_lowering *lowering = body->lowering;
+  cinn_lanes *lanes = CINN_NEW(lowering->context, cinn_lanes);
+  *lanes = (cinn_lanes){.body = body, .loop = loop, .count = count, .edged = mode == CINN_LANES_EDGED && count > 1};
+  lanes->origin = origin ? origin : cinn_dim_constant(lowering->dims, 0);
+  lanes->uniform = CINN_ARRAY(lowering->context, bool, (size_t)body->values.count);
+  lanes->may_assume = mode == CINN_LANES_WHOLE && count > 1;
+  if (lanes->may_assume) {
+    if (!is_multiple(lanes, body->extents[loop])) return NULL;
+    CINN_EACH (result, body->results) assume_for(lanes, result->offset);
+    CINN_EACH (item, body->values) {
+      if ((*item)->kind == CINN_VALUE_LOAD || (*item)->boundary) assume_for(lanes, (*item)->dim);
+      lanes->uniform[(*item)->id] = is_uniform(lanes, *item);
+    }
+    lanes->may_assume = false;
+  }
+  CINN_EACH (value, body->values) lanes->uniform[(*value)->id] = is_uniform(lanes, *value);
+  return lanes;
+}
+
+cinn_walk cinn_lanes_load_walk(const cinn_lanes *lanes, const cinn_value *load) {
+  cinn_walk own = cinn_lanes_walk(lanes, load->dim);
+  if (!load->operands[0] || lanes->uniform[load->operands[0]->id]) return own;
+  return own == CINN_WALK_ALIGNED ? CINN_WALK_CONSECUTIVE : own == CINN_WALK_UNIFORM ? CINN_WALK_SCATTERED : own;
+}
+
+bool cinn_lanes_are_wide(const cinn_lanes *lanes) {
+  bool wide = true;
+  CINN_EACH (value, lanes->body->values)
+    wide &= !(*value)->streamed || cinn_lanes_load_walk(lanes, *value) <= CINN_WALK_ALIGNED;
+  CINN_EACH (result, lanes->body->results) wide &= cinn_lanes_walk(lanes, result->offset) <= CINN_WALK_ALIGNED;
+  return wide;
+}
+
+int cinn_lanes_for(const cinn_body *body, int loop, int bytes) {
+  int64_t widest = 0, widest_of_all = 0;
+  CINN_EACH (item, body->values) {
+    const cinn_value *value = *item;
+    if (value->kind != CINN_VALUE_LOAD || !(value->dim->loops >> loop & 1)) continue;
+    widest_of_all = cinn_max(widest_of_all, cinn_type_bytes(value->type));
+    if (value->streamed) widest = cinn_max(widest, cinn_type_bytes(value->type));
+  }
+  CINN_EACH (result, body->results) {
+    if (!result->per_row && result->offset->loops) widest = cinn_max(widest, cinn_type_bytes(result->node->type));
+  }
+  if (!widest) widest = widest_of_all;
+  return widest ? (int)cinn_max(1, bytes / widest) : 1;
+}
+
+bool cinn_is_contiguous(const cinn_body *body, int loop, cinn_dim offset) {
+  for (const cinn_term *term = offset->terms; term < offset->terms + offset->term_count; term++) {
+    const cinn_atom *atom = term->monomial->atoms[0];
+    if (term->monomial->degree != 1 || cinn_magnitude(term->coefficient) != 1) continue;
+    if (atom->self == body->indices[loop]) return true;
+    if ((atom->kind == CINN_ATOM_MOD || atom->kind == CINN_ATOM_MIN) && cinn_is_contiguous(body, loop, atom->left))
+      return true;
+    if (atom->kind == CINN_ATOM_MIN && cinn_is_contiguous(body, loop, atom->right)) return true;
+  }
+  return false;
+}
+
+int cinn_contiguous_loop(const cinn_body *body) {
+  enum { STREAMED_WEIGHT = 16 };
+  int votes[2] = {0};
+  CINN_EACH (item, body->values) {
+    const cinn_value *value = *item;
+    if (value->kind != CINN_VALUE_LOAD || !(value->dim->loops & CINN_IN_INNER)) continue;
+    for (int loop = 0; loop < 2; loop++)
+      if (cinn_is_contiguous(body, loop, value->dim))
+        votes[loop] += cinn_type_bytes(value->type) * (value->streamed ? STREAMED_WEIGHT : 1);
+  }
+  return votes[CINN_LOOP_OUTER] > votes[CINN_LOOP_INNER] ? CINN_LOOP_OUTER : CINN_LOOP_INNER;
+}
+
+bool cinn_reads_across(const cinn_body *body) {
+  bool transposes = false, jumps = false;
+  CINN_EACH (node, body->visited) transposes |= (*node)->op == CINN_OP_TRANSPOSE;
+  CINN_EACH (value, body->values)
+    jumps |= (*value)->streamed && !cinn_is_contiguous(body, CINN_LOOP_INNER, (*value)->dim);
+  return transposes && jumps;
+}

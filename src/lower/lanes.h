@@ -1,0 +1,46 @@
+// Running several steps of one loop at once: which values the lanes share, and which accesses are one wide access.
+//
+// Both often hinge on divisibility (i // h is the same in 8 lanes if 8 divides h). What is assumed becomes the tests of
+// the variants that use these lanes.
+#pragma once
+
+#include "lower/body.h"
+
+typedef enum cinn_walk {
+  CINN_WALK_UNIFORM,     // the same in all lanes
+  CINN_WALK_ALIGNED,     // counts up from a multiple of the lane count
+  CINN_WALK_CONSECUTIVE, // counts up
+  CINN_WALK_SCATTERED,
+} cinn_walk;
+
+typedef enum cinn_lane_mode {
+  CINN_LANES_WHOLE, // assume what makes vectors whole and aligned
+  CINN_LANES_EDGED, // assume nothing; a vector may hang over either end of the loop
+} cinn_lane_mode;
+
+typedef struct cinn_lanes {
+  const cinn_body *body;
+  int loop, count;
+  bool edged;
+  cinn_dim origin;                 // in lane 0, origin + the loop's index is a multiple of `count`
+  CINN_VECTOR(cinn_dim) multiples; // assumed of `count`
+  bool *uniform;                   // by value id
+  bool may_assume;
+} cinn_lanes;
+
+// NULL if the loop cannot be whole. A NULL origin is 0.
+cinn_lanes *cinn_lanes_plan(const cinn_body *body, int loop, int count, cinn_lane_mode mode, cinn_dim origin);
+cinn_walk cinn_lanes_walk(const cinn_lanes *lanes, cinn_dim index);
+// How a load goes, its condition included.
+cinn_walk cinn_lanes_load_walk(const cinn_lanes *lanes, const cinn_value *load);
+// Whether every streamed load and every store that moves with the loop is aligned.
+bool cinn_lanes_are_wide(const cinn_lanes *lanes);
+// As many lanes as fit the widest of those accesses into `bytes`.
+int cinn_lanes_for(const cinn_body *body, int loop, int bytes);
+
+// Whether neighbouring steps of `loop` reach neighbouring elements, at least mostly.
+bool cinn_is_contiguous(const cinn_body *body, int loop, cinn_dim offset);
+// In a group with reductions, the loop along which most bytes are contiguous.
+int cinn_contiguous_loop(const cinn_body *body);
+// Whether a transpose makes a streamed load jump about as INNER advances.
+bool cinn_reads_across(const cinn_body *body);

@@ -1,0 +1,44 @@
+// The order of the passes from a graph to a plan.
+#include "lower/schedule.h"
+
+static void add_step(cinn_lowering *lowering, const cinn_group *group) {
+  cinn_plan *plan = lowering->plan;
+  const cinn_body *body = group->body;
+  cinn_step step = {.work = body->extents[body->domain.loop_count - 1], .group = group};
+  if (!body->results.count || cinn_dim_is(step.work, 0)) return;
+  step.largest_index = cinn_largest_index(body);
+  CINN_PUSH(lowering->context, plan->checked_sizes, step.largest_index);
+  cinn_scheduler scheduler = {lowering, lowering->dims, &step, body, cinn_signature_of(body), {0}};
+  if (plan->options.target != CINN_TARGET_GPU)
+    cinn_raise(lowering->context, CINN_UNSUPPORTED, CINN_NOWHERE, "there are no CPU schedules");
+  cinn_schedule_for_gpu(&scheduler);
+  CINN_ENSURE(lowering->context, step.choices.count && !step.choices.items[step.choices.count - 1].tests.count);
+  CINN_PUSH(lowering->context, plan->steps, step);
+}
+
+cinn_plan *cinn_lower(cinn_graph *graph, cinn_lower_options options) {
+  enum { MOST_PROCESSORS = 4096 };
+  cinn_context *context = graph->context;
+  cinn_plan *plan = CINN_NEW(context, cinn_plan);
+  *plan = (cinn_plan){.graph = graph, .options = options};
+  plan->processors = cinn_dim_symbol_in(graph->dims, "processors", (cinn_range){1, MOST_PROCESSORS});
+  cinn_lowering *lowering = CINN_NEW(context, cinn_lowering);
+  *lowering = (cinn_lowering){.context = context, .dims = graph->dims, .plan = plan};
+  lowering->info = CINN_ARRAY(context, cinn_node_info, (size_t)graph->nodes.count + (size_t)graph->outputs.count);
+  CINN_EACH (node, graph->nodes) CINN_PUSH(context, lowering->nodes, *node);
+
+  cinn_place_outputs(lowering);
+  cinn_choose_roots(lowering);
+  cinn_fuse(lowering);
+  // Readers first, so that a group knows which of its members are wanted.
+  for (int i = lowering->groups.count - 1; i >= 0; i--) {
+    cinn_body_trim(lowering->groups.items[i]->body);
+    cinn_place_reads(lowering, lowering->groups.items[i]->body);
+  }
+  CINN_EACH (group, lowering->groups) add_step(lowering, *group);
+  cinn_lay_out_workspace(plan);
+  CINN_EACH (buffer, plan->buffers)
+    CINN_PUSH(context, plan->checked_sizes,
+              cinn_dim_scale(graph->dims, (*buffer)->elements, cinn_type_bytes((*buffer)->type)));
+  return plan;
+}

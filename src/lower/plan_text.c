@@ -1,0 +1,67 @@
+// A plan as text, for people.
+#include "lower/body.h"
+#include "lower/names.h"
+
+#include <inttypes.h>
+
+const char *cinn_group_origin(cinn_context *context, const cinn_group *group) {
+  const cinn_source *source = group->leader->at.source;
+  int first = INT32_MAX, last = 0;
+  bool seen[CINN_OP_COUNT] = {0};
+  cinn_text ops = {0};
+  CINN_EACH (item, group->body->visited) {
+    const cinn_node *node = *item;
+    if (!node->operand_count || node->op == CINN_OP_RESHAPE) continue;
+    if (node->at.line && node->at.line < first) first = node->at.line;
+    if (node->at.line > last) last = node->at.line;
+    if (!seen[node->op]) cinn_append(context, &ops, ops.length ? ", %s" : "%s", cinn_ops[node->op].name);
+    seen[node->op] = true;
+  }
+  const char *lines = !last           ? ""
+                      : first == last ? cinn_format(context, ":%d", last)
+                                      : cinn_format(context, ":%d-%d", first, last);
+  const char *file = source ? source->name : "graph";
+  for (const char *c = file; *c; c++)
+    if (*c == '/') file = c + 1; // so that a kernel's text does not depend on where its file lies
+  return cinn_printable(context, cinn_format(context, "%s%s: %s", file, lines, ops.length ? ops.chars : "copy"));
+}
+
+static void print_buffer(cinn_context *context, cinn_text *text, const char *verb, const cinn_buffer *buffer) {
+  cinn_append(context, text, "  %s %s: %s[%s]%s\n", verb, cinn_printable(context, buffer->name),
+              cinn_type_name(buffer->type), cinn_printable(context, cinn_dim_text(context, buffer->elements)),
+              buffer->kind == CINN_BUFFER_WORKSPACE ? " in the workspace" : "");
+}
+
+static void print_step(const cinn_plan *plan, cinn_text *text, const cinn_step *step) {
+  cinn_context *context = plan->graph->context;
+  const cinn_body *body = step->group->body;
+  cinn_append(context, text, "group %d  # %s\n", (int)(step - plan->steps.items),
+              cinn_group_origin(context, step->group));
+  CINN_EACH (node, body->visited) {
+    bool is_read = false;
+    CINN_EACH (value, body->values) is_read |= (*value)->kind == CINN_VALUE_LOAD && (*value)->node == *node;
+    if (is_read) print_buffer(context, text, "reads", body->lowering->info[(*node)->id].buffer);
+  }
+  CINN_EACH (result, body->results)
+    print_buffer(context, text, "writes", body->lowering->info[result->node->id].buffer);
+  CINN_EACH (choice, step->choices) {
+    cinn_append(context, text, "  choice: %s\n", cinn_printable(context, choice->summary));
+    CINN_EACH (test, choice->tests) {
+      const char *value = cinn_printable(context, cinn_dim_text(context, test->value));
+      cinn_append(context, text, test == choice->tests.items ? "    if " : ", ");
+      if (test->multiple)
+        cinn_append(context, text, "%" PRId64 " divides %s", test->multiple, value);
+      else
+        cinn_append(context, text, "%s >= 0", value);
+    }
+    if (choice->tests.count) cinn_append(context, text, "\n");
+    CINN_EACH (launch, choice->launches)
+      cinn_append(context, text, "    runs %s\n", plan->variants.items[launch->variant].name);
+  }
+}
+
+const char *cinn_plan_text(const cinn_plan *plan) {
+  cinn_text text = {0};
+  CINN_EACH (step, plan->steps) print_step(plan, &text, step);
+  return cinn_text_chars(&text);
+}

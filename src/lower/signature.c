@@ -1,0 +1,122 @@
+// What the host passes to a kernel, and how large the kernel's indices get.
+#include "lower/site.h"
+
+void cinn_signature_add_buffer(cinn_context *context, cinn_signature *signature, cinn_buffer *buffer) {
+  CINN_EACH (known, signature->buffers) {
+    if (*known == buffer) return;
+  }
+  CINN_PUSH(context, signature->buffers, buffer);
+}
+
+static void add_size(cinn_context *context, cinn_signature *signature, cinn_size_slot size) {
+  CINN_EACH (known, signature->sizes) {
+    if (known->value == size.value && known->is_data == size.is_data) return;
+  }
+  CINN_PUSH(context, signature->sizes, size);
+}
+
+void cinn_signature_add_divisor(cinn_dims *dims, cinn_signature *signature, cinn_dim divisor) {
+  cinn_signature_add_dim(dims, signature, divisor);
+  if (cinn_dim_is_constant(divisor) || divisor->loops) return;
+  CINN_EACH (known, signature->divisors) {
+    if (*known == divisor) return;
+  }
+  CINN_PUSH(dims->context, signature->divisors, divisor);
+}
+
+cinn_dim cinn_remainder_by_quotient(cinn_dims *dims, const cinn_atom *mod) {
+  if (cinn_dim_is_constant(mod->right) && !(mod->right->constant & (mod->right->constant - 1))) return NULL;
+  return cinn_dim_sub(dims, mod->left, cinn_dim_mul(dims, mod->right, cinn_dim_div(dims, mod->left, mod->right)));
+}
+
+static void add_atom(cinn_dims *dims, cinn_signature *signature, const cinn_atom *atom) {
+  if (!atom->loops) {
+    add_size(dims->context, signature, (cinn_size_slot){atom->self, false});
+  } else if (atom->kind != CINN_ATOM_INDEX) {
+    cinn_dim rewritten = atom->kind == CINN_ATOM_MOD ? cinn_remainder_by_quotient(dims, atom) : NULL;
+    cinn_signature_add_dim(dims, signature, rewritten ? rewritten : atom->left);
+    (atom->kind == CINN_ATOM_DIV ? cinn_signature_add_divisor : cinn_signature_add_dim)(dims, signature, atom->right);
+  }
+}
+
+void cinn_signature_add_dim(cinn_dims *dims, cinn_signature *signature, cinn_dim dim) {
+  for (const cinn_term *term = dim->terms; term < dim->terms + dim->term_count; term++)
+    for (int k = 0; k < term->monomial->degree; k++) add_atom(dims, signature, term->monomial->atoms[k]);
+}
+
+cinn_signature *cinn_signature_of(const cinn_body *body) {
+  cinn_lowering *lowering = body->lowering;
+  cinn_signature *signature = CINN_NEW(lowering->context, cinn_signature);
+  for (int loop = body->domain.loop_count - 1; loop >= 0; loop--)
+    cinn_signature_add_dim(lowering->dims, signature, body->extents[loop]);
+  CINN_EACH (item, body->values) {
+    const cinn_value *value = *item;
+    if (value->kind == CINN_VALUE_INDEX && !value->dim->loops)
+      add_size(lowering->context, signature, (cinn_size_slot){value->dim, true});
+    else if (value->dim)
+      cinn_signature_add_dim(lowering->dims, signature, value->dim);
+    if (value->kind != CINN_VALUE_LOAD) continue;
+    cinn_buffer *buffer = lowering->info[value->node->id].buffer;
+    cinn_signature_add_buffer(lowering->context, signature, buffer);
+    cinn_signature_add_dim(lowering->dims, signature, buffer->elements);
+  }
+  CINN_EACH (result, body->results) {
+    cinn_signature_add_buffer(lowering->context, signature, lowering->info[result->node->id].buffer);
+    cinn_signature_add_dim(lowering->dims, signature, result->offset);
+  }
+  if (body->checks.count) cinn_signature_add_buffer(lowering->context, signature, cinn_fault_buffer(lowering));
+  return signature;
+}
+
+typedef struct bounds {
+  cinn_dims *dims;
+  CINN_VECTOR(cinn_dim) list;
+} bounds;
+
+static cinn_dim note_bound(bounds *self, cinn_dim bound) {
+  CINN_EACH (known, self->list) {
+    if (*known == bound) return bound;
+  }
+  CINN_PUSH(self->dims->context, self->list, bound);
+  return bound;
+}
+
+static cinn_dim bound_magnitude(bounds *self, cinn_dim dim);
+
+static cinn_dim bound_atom(bounds *self, const cinn_atom *atom) {
+  cinn_dims *dims = self->dims;
+  if (!atom->loops) return cinn_dim_max(dims, atom->self, cinn_dim_scale(dims, atom->self, -1));
+  if (atom->kind == CINN_ATOM_INDEX) return atom->left;
+  cinn_dim left = bound_magnitude(self, atom->left), right = bound_magnitude(self, atom->right);
+  if (atom->kind == CINN_ATOM_MOD) return right;
+  if (atom->kind != CINN_ATOM_DIV) return cinn_dim_max(dims, left, right);
+  return atom->right->loops ? left : cinn_dim_offset(dims, cinn_dim_div(dims, left, atom->right), 1);
+}
+
+static cinn_dim bound_magnitude(bounds *self, cinn_dim dim) {
+  cinn_dims *dims = self->dims;
+  cinn_dim sum = cinn_dim_scale(dims, cinn_dim_constant(dims, dim->constant), dim->constant < 0 ? -1 : 1);
+  for (const cinn_term *term = dim->terms; term < dim->terms + dim->term_count; term++) {
+    cinn_dim product = cinn_dim_constant(dims, term->coefficient);
+    for (int k = 0; k < term->monomial->degree; k++)
+      product = cinn_dim_mul(dims, product, bound_atom(self, term->monomial->atoms[k]));
+    sum = (term->coefficient < 0 ? cinn_dim_sub : cinn_dim_add)(dims, sum, product);
+  }
+  return note_bound(self, sum);
+}
+
+// Offsets stay within the tensors that they walk, stored or not. Index arithmetic that is data has no such limit.
+cinn_dim cinn_largest_index(const cinn_body *body) {
+  bounds self = {body->lowering->dims, {0}};
+  cinn_dim largest = cinn_shape_elements(self.dims, &body->domain.shape);
+  note_bound(&self, largest);
+  CINN_EACH (node, body->visited) note_bound(&self, cinn_shape_elements(self.dims, &(*node)->shape));
+  CINN_EACH (item, body->values) {
+    const cinn_value *value = *item;
+    bool is_data =
+        value->kind == CINN_VALUE_INDEX ? value->dim->loops : value->kind == CINN_VALUE_HOLDS && !value->boundary;
+    if (is_data) bound_magnitude(&self, value->dim);
+  }
+  CINN_EACH (bound, self.list) largest = cinn_dim_max(self.dims, largest, *bound);
+  return largest;
+}

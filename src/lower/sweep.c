@@ -1,0 +1,359 @@
+#include "lower/sweep.h"
+
+#include "base/arithmetic.h"
+
+static bool moves(const cinn_value *value) { return value->loops & CINN_IN_INNER; }
+
+// Loaded at the start of a sweep, so that all of a thread's requests to DRAM are in flight together.
+static bool is_loaded_ahead(const cinn_value *value) {
+  return value->kind == CINN_VALUE_LOAD && moves(value) && (value->streamed || (value->dim->loops & CINN_IN_DATA));
+}
+
+static bool is_cheaper_to_redo(const cinn_value *value) {
+  if (cinn_value_is(value, CINN_VALUE_OP, CINN_OP_CAST))
+    return cinn_type_bytes(value->type) > cinn_type_bytes(value->operands[0]->type);
+  return value->kind == CINN_VALUE_INDEX || value->kind == CINN_VALUE_HOLDS ||
+         (value->kind == CINN_VALUE_LOAD && !is_loaded_ahead(value));
+}
+
+static bool is_stored_in(const cinn_sweeps *sweeps, const cinn_result *result, int sweep) {
+  return !result->per_row && sweeps->level[result->value->id] == sweep;
+}
+
+static bool is_checked_in(const cinn_sweeps *sweeps, const cinn_value *check, int sweep) {
+  return moves(check) && sweeps->level[check->id] == sweep;
+}
+
+static bool comes_from_earlier(const cinn_sweeps *sweeps, const cinn_value *value, int sweep) {
+  return sweeps->holds && sweeps->first_sweep[value->id] < sweep && !is_cheaper_to_redo(value);
+}
+
+// The values that a sweep uses, by id. What does not move with INNER, or is carried in, counts without its inputs.
+static bool *needed_in(const cinn_sweeps *sweeps, int sweep) {
+  const cinn_body *body = sweeps->body;
+  bool *needed = CINN_ARRAY(body->lowering->context, bool, (size_t)body->values.count);
+  CINN_EACH (reducer, sweeps->reducers) needed[reducer->input->id] |= reducer->sweep == sweep;
+  CINN_EACH (result, body->results) needed[result->value->id] |= is_stored_in(sweeps, result, sweep);
+  CINN_EACH (check, body->checks) needed[(*check)->id] |= is_checked_in(sweeps, *check, sweep);
+  for (int id = body->values.count - 1; id >= 0; id--) {
+    const cinn_value *value = body->values.items[id];
+    if (!needed[id] || !moves(value) || comes_from_earlier(sweeps, value, sweep)) continue;
+    CINN_EACH (input, value->inputs) needed[(*input)->id] = true;
+  }
+  return needed;
+}
+
+static void plan_carries(cinn_sweeps *sweeps) {
+  const cinn_body *body = sweeps->body;
+  for (int id = 0; id < body->values.count; id++) sweeps->first_sweep[id] = INT32_MAX;
+  for (int sweep = 0; sweep <= sweeps->count; sweep++) {
+    const bool *needed = needed_in(sweeps, sweep);
+    for (int id = 0; id < body->values.count; id++) {
+      if (!needed[id] || !moves(body->values.items[id])) continue;
+      sweeps->carried[id] |= comes_from_earlier(sweeps, body->values.items[id], sweep);
+      sweeps->first_sweep[id] = (int)cinn_min(sweeps->first_sweep[id], sweep);
+    }
+  }
+}
+
+cinn_sweeps *cinn_sweeps_plan(const cinn_body *body, bool holds, bool read_once) {
+  cinn_context *context = body->lowering->context;
+  size_t count = (size_t)body->values.count;
+  cinn_sweeps *sweeps = CINN_NEW(context, cinn_sweeps);
+  *sweeps = (cinn_sweeps){.body = body,
+                          .holds = holds,
+                          .level = CINN_ARRAY(context, int, count),
+                          .first_sweep = CINN_ARRAY(context, int, count),
+                          .carried = CINN_ARRAY(context, bool, count)};
+  int *level = sweeps->level;
+  CINN_EACH (item, body->values) {
+    const cinn_value *value = *item;
+    CINN_EACH (input, value->inputs) level[value->id] = (int)cinn_max(level[value->id], level[(*input)->id]);
+    if (value->kind != CINN_VALUE_REDUCE) continue;
+    cinn_reducer reducer = cinn_reducer_of(value, read_once && !body->lowering->plan->options.exact);
+    reducer.sweep = (int)cinn_max(level[reducer.input->id], reducer.centre ? level[reducer.centre->id] - 1 : 0);
+    level[value->id] = reducer.sweep + 1;
+    sweeps->count = (int)cinn_max(sweeps->count, reducer.sweep + 1);
+    CINN_PUSH(context, sweeps->reducers, reducer);
+  }
+  if (holds) plan_carries(sweeps);
+  return sweeps;
+}
+
+int cinn_sweeps_loaded_bytes(const cinn_sweeps *sweeps) {
+  int most = 0;
+  for (int sweep = 0; sweep <= sweeps->count; sweep++) {
+    const bool *needed = needed_in(sweeps, sweep);
+    int bytes = 0;
+    CINN_EACH (value, sweeps->body->values) {
+      if (needed[(*value)->id] && is_loaded_ahead(*value) && !comes_from_earlier(sweeps, *value, sweep))
+        bytes += cinn_type_bytes((*value)->type);
+    }
+    most = (int)cinn_max(most, bytes);
+  }
+  return most;
+}
+
+int cinn_sweeps_carried_bytes(const cinn_sweeps *sweeps) {
+  int bytes = 0;
+  CINN_EACH (item, sweeps->body->values) {
+    const cinn_value *value = *item;
+    bool packed = value->kind == CINN_VALUE_LOAD || cinn_is_narrow_float(value->type);
+    if (sweeps->carried[value->id]) bytes += (int)cinn_max(cinn_type_bytes(value->type), packed ? 1 : 4);
+  }
+  return bytes;
+}
+
+static bool has_work(const cinn_sweeps *sweeps, int sweep) {
+  bool any = sweep < sweeps->count;
+  CINN_EACH (result, sweeps->body->results) any |= is_stored_in(sweeps, result, sweep);
+  CINN_EACH (check, sweeps->body->checks) any |= is_checked_in(sweeps, *check, sweep);
+  return any;
+}
+
+bool cinn_sweeps_end_with_elements(const cinn_sweeps *sweeps) { return has_work(sweeps, sweeps->count); }
+
+cinn_partials *cinn_partials_new(const cinn_sweeps *sweeps, cinn_signature *signature, cinn_dim count) {
+  cinn_lowering *lowering = sweeps->body->lowering;
+  cinn_partials *partials = CINN_NEW(lowering->context, cinn_partials);
+  partials->fields = cinn_alloc(lowering->context, (size_t)sweeps->reducers.count, sizeof *partials->fields);
+  for (int i = 0; i < sweeps->reducers.count; i++)
+    for (int field = 0; field < sweeps->reducers.items[i].field_count; field++) {
+      cinn_type type = cinn_reducer_field_type(&sweeps->reducers.items[i], field);
+      partials->fields[i][field] = cinn_scratch_buffer(lowering, "partial", type, count);
+      cinn_signature_add_buffer(lowering->context, signature, partials->fields[i][field]);
+    }
+  return partials;
+}
+
+// One kernel's walk over the sweeps.
+typedef struct walker {
+  cinn_site *row;
+  cinn_builder *builder;
+  const cinn_sweeps *sweeps;
+  const cinn_team *team;
+  cinn_ref *kept; // by value id: an array with an entry for each chunk
+  // The current sweep.
+  int sweep;
+  const bool *needed;
+  int reducer_count;
+  cinn_reducer *reducers;
+  cinn_state *states;
+  cinn_buffer ***buffers;
+} walker;
+
+// Opens the unrolled loop over a member's chunks, and inside it the test that the chunk exists.
+static cinn_site begin_chunks(const walker *self, cinn_ref base, cinn_ref *turn) {
+  cinn_builder *b = self->builder;
+  const cinn_team *team = self->team;
+  const cinn_lanes *lanes = self->row->lanes;
+  *turn = cinn_begin_unrolled(b, "u", team->unroll);
+  cinn_ref chunk = cinn_named(cinn_index_add(b, base, cinn_index_mul(b, *turn, team->size)), "chunk");
+  cinn_begin_if(b, team->end ? cinn_index_less(b, chunk, team->end) : NULL);
+  cinn_site site = cinn_site_enter(self->row);
+  cinn_ref i = cinn_index_scale(b, chunk, lanes->loop == CINN_LOOP_INNER ? lanes->count : 1);
+  site.indices[CINN_LOOP_INNER] = i = cinn_named(team->shift ? cinn_index_sub(b, i, team->shift) : i, "i");
+  if (lanes->edged && lanes->loop == CINN_LOOP_INNER) {
+    if (team->shift) site.first = cinn_named(cinn_index_sub(b, cinn_index_number(b, 0), i), "first_lane");
+    site.end =
+        cinn_named(cinn_index_sub(b, cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]), i), "end_lane");
+  }
+  return site;
+}
+
+static void end_chunks(const walker *self) {
+  cinn_end(self->builder);
+  cinn_end(self->builder);
+}
+
+static bool is_fresh(const walker *self, const cinn_value *value) {
+  return self->needed[value->id] && moves(value) && !comes_from_earlier(self->sweeps, value, self->sweep);
+}
+
+static void bring_carried(const walker *self, cinn_site *site, cinn_ref turn) {
+  CINN_EACH (item, site->body->values) {
+    int id = (*item)->id;
+    if (self->needed[id] && moves(*item) && !is_fresh(self, *item))
+      site->values[id] = cinn_do_get(self->builder, self->kept[id], turn);
+  }
+}
+
+static cinn_ref new_array(const walker *self, const cinn_value *value) {
+  const char *name =
+      value->kind == CINN_VALUE_LOAD ? self->row->body->lowering->info[value->node->id].buffer->name : value->name;
+  return cinn_do_variable(self->builder, cinn_format(self->builder->context, "%s_held", name ? name : "value"),
+                          self->team->unroll);
+}
+
+static void generate_chunks(const walker *self, cinn_ref base) {
+  cinn_builder *b = self->builder;
+  const cinn_body *body = self->row->body;
+  const cinn_sweeps *sweeps = self->sweeps;
+  cinn_ref turn, *ahead = CINN_ARRAY(b->context, cinn_ref, (size_t)body->values.count);
+  CINN_EACH (item, body->values) {
+    int id = (*item)->id;
+    if (is_fresh(self, *item) && is_loaded_ahead(*item))
+      ahead[id] = sweeps->carried[id] ? self->kept[id] : new_array(self, *item);
+  }
+  cinn_site early = begin_chunks(self, base, &turn);
+  bring_carried(self, &early, turn);
+  CINN_EACH (value, body->values) {
+    if (ahead[(*value)->id]) cinn_do_set(b, ahead[(*value)->id], turn, cinn_site_value(&early, *value));
+  }
+  end_chunks(self);
+
+  cinn_site site = begin_chunks(self, base, &turn);
+  bring_carried(self, &site, turn);
+  for (int id = 0; id < body->values.count; id++)
+    if (ahead[id]) site.values[id] = cinn_do_get(b, ahead[id], turn);
+  CINN_EACH (check, body->checks) {
+    if (is_checked_in(sweeps, *check, self->sweep) && !early.values[(*check)->id]) cinn_site_value(&site, *check);
+  }
+  CINN_EACH (value, body->values) {
+    int id = (*value)->id;
+    if (sweeps->carried[id] && is_fresh(self, *value) && !ahead[id])
+      cinn_do_set(b, self->kept[id], turn, cinn_site_value(&site, *value));
+  }
+  CINN_EACH (result, body->results) {
+    if (is_stored_in(sweeps, result, self->sweep)) cinn_site_value(&site, result->value);
+  }
+  cinn_ref position = site.indices[CINN_LOOP_INNER];
+  if (site.lanes->loop == CINN_LOOP_INNER) position = cinn_index_add(b, position, cinn_do_lane(b, site.lanes->count));
+  for (int i = 0; i < self->reducer_count; i++) {
+    cinn_state state = cinn_state_get(b, self->states[i]);
+    cinn_ref x = cinn_do_spread(b, cinn_site_value(&site, self->reducers[i].input), site.lanes->count);
+    cinn_state_set(b, self->states[i],
+                   cinn_reducer_add(b, &self->reducers[i], state, x, position, cinn_site_mask(&site)));
+  }
+  CINN_EACH (result, body->results) {
+    if (is_stored_in(sweeps, result, self->sweep)) cinn_site_store(&site, result);
+  }
+  end_chunks(self);
+}
+
+static void generate_sweep(walker *self) {
+  cinn_builder *b = self->builder;
+  const cinn_team *team = self->team;
+  self->needed = needed_in(self->sweeps, self->sweep);
+  CINN_EACH (value, self->row->body->values) {
+    if (self->needed[(*value)->id] && !moves(*value)) cinn_site_value(self->row, *value);
+  }
+  cinn_ref base = cinn_index_add(b, team->begin, team->member);
+  if (!self->sweeps->holds)
+    base = cinn_begin_for(b, "base", base, team->end, cinn_index_scale(b, team->size, team->unroll));
+  generate_chunks(self, base);
+  if (!self->sweeps->holds) cinn_end(b);
+}
+
+static cinn_access partial_access(const walker *self, const cinn_buffer *buffer, cinn_ref piece) {
+  cinn_builder *b = self->builder;
+  const cinn_site *row = self->row;
+  cinn_ref offset = cinn_index_add(b, self->team->partial_offset, cinn_index_mul(b, piece, self->team->partial_stride));
+  cinn_access access = {.memory = cinn_site_buffer(row, buffer), .offset = offset, .lanes = 1};
+  if (row->lanes->loop == CINN_LOOP_OUTER) {
+    access.lanes = row->lanes->count;
+    access.aligned = !row->lanes->edged;
+    access.end = row->end;
+  }
+  return access;
+}
+
+static void merge_partials(const walker *self) {
+  cinn_builder *b = self->builder;
+  cinn_ref piece = cinn_begin_for(b, "piece", self->team->member, self->team->pieces, self->team->size);
+  for (int i = 0; i < self->reducer_count; i++) {
+    cinn_state state = {0};
+    for (int field = 0; field < self->reducers[i].field_count; field++) {
+      const cinn_buffer *buffer = self->buffers[i][field];
+      state.fields[field] = cinn_do_cast(b, cinn_do_load(b, partial_access(self, buffer, piece), buffer->type),
+                                         self->states[i].fields[field]->type);
+    }
+    cinn_state_merge_into(b, &self->reducers[i], self->states[i], state);
+  }
+  cinn_end(b);
+}
+
+static void store_partials(const walker *self) {
+  cinn_builder *b = self->builder;
+  cinn_begin_if(b, self->team->writes);
+  for (int i = 0; i < self->reducer_count; i++) {
+    cinn_state state = cinn_state_get(b, self->states[i]);
+    for (int field = 0; field < self->reducers[i].field_count; field++) {
+      const cinn_buffer *buffer = self->buffers[i][field];
+      cinn_do_store(b, partial_access(self, buffer, self->team->piece), buffer->type, state.fields[field]);
+    }
+  }
+  cinn_end(b);
+}
+
+static void start_reducers(walker *self, int lanes) {
+  self->reducer_count = 0;
+  for (int i = 0; i < self->sweeps->reducers.count; i++) {
+    const cinn_reducer *reducer = &self->sweeps->reducers.items[i];
+    if (reducer->sweep != self->sweep) continue;
+    if (self->team->partials) self->buffers[self->reducer_count] = self->team->partials->fields[i];
+    self->states[self->reducer_count] = cinn_state_variables(self->builder, reducer, lanes);
+    self->reducers[self->reducer_count++] = *reducer;
+  }
+}
+
+static void finish_reducers(const walker *self) {
+  cinn_ref length = cinn_site_first(self->row, self->row->body->extents[CINN_LOOP_INNER]);
+  cinn_ref is_empty = cinn_index_op(self->builder, CINN_OP_EQUAL, length, cinn_index_number(self->builder, 0));
+  for (int i = 0; i < self->reducer_count; i++) {
+    const cinn_reducer *reducer = &self->reducers[i];
+    cinn_ref centre = reducer->centre ? cinn_site_value(self->row, reducer->centre) : NULL;
+    cinn_ref result =
+        cinn_reducer_result(self->builder, reducer, cinn_state_get(self->builder, self->states[i]), centre, is_empty);
+    self->row->values[reducer->value->id] = cinn_named(result, reducer->value->name);
+  }
+}
+
+static void finish_row(const walker *self) {
+  cinn_builder *b = self->builder;
+  const cinn_team *team = self->team;
+  cinn_ref first_piece = team->partials ? cinn_index_op(b, CINN_OP_EQUAL, team->piece, cinn_index_number(b, 0)) : NULL;
+  cinn_begin_if(b, cinn_do_both(b, team->writes, first_piece));
+  cinn_site site = cinn_site_enter(self->row);
+  CINN_EACH (check, site.body->checks) {
+    if (!moves(*check)) cinn_site_value(&site, *check);
+  }
+  CINN_EACH (result, site.body->results) {
+    if (result->per_row) cinn_site_store(&site, result);
+  }
+  cinn_end(b);
+}
+
+void cinn_sweeps_generate(cinn_site *row, const cinn_sweeps *sweeps, const cinn_team *team) {
+  cinn_context *context = row->builder->context;
+  size_t most = (size_t)sweeps->reducers.count;
+  walker self = {.row = row,
+                 .builder = row->builder,
+                 .sweeps = sweeps,
+                 .team = team,
+                 .kept = CINN_ARRAY(context, cinn_ref, (size_t)row->body->values.count),
+                 .reducers = CINN_ARRAY(context, cinn_reducer, most),
+                 .states = CINN_ARRAY(context, cinn_state, most),
+                 .buffers = CINN_ARRAY(context, cinn_buffer **, most)};
+  CINN_EACH (value, row->body->values) {
+    if (sweeps->carried[(*value)->id]) self.kept[(*value)->id] = new_array(&self, *value);
+  }
+  for (; self.sweep < sweeps->count; self.sweep++) {
+    bool is_done = team->partials && self.sweep < team->phase, is_last = team->partials && !is_done;
+    start_reducers(&self, is_done && row->lanes->loop == CINN_LOOP_INNER ? 1 : team->state_lanes);
+    if (is_done)
+      merge_partials(&self);
+    else
+      generate_sweep(&self);
+    bool only_writer = is_last || !has_work(sweeps, self.sweep + 1);
+    team->combine(team, self.builder, self.reducers, self.states, self.reducer_count, only_writer);
+    if (is_last) {
+      store_partials(&self);
+      return;
+    }
+    finish_reducers(&self);
+  }
+  self.reducer_count = 0;
+  if (has_work(sweeps, self.sweep)) generate_sweep(&self);
+  finish_row(&self);
+}

@@ -1,0 +1,9 @@
+// Finding transposes: loads that are contiguous along other axes than the results are.
+#pragma once
+
+#include "lower/lanes.h"
+
+// The same group over three loops: INNER is contiguous in the results, OUTER in the loads that cinn_is_crossed names,
+// and BATCH takes the axes before both. NULL if there is no such division of its axes.
+cinn_body *cinn_tiled_body(const cinn_body *body);
+bool cinn_is_crossed(const cinn_body *tiled, const cinn_value *value);
