@@ -1,0 +1,265 @@
+// Expressions: names, calls of builtins, attributes and indexing.
+#include "ir/text/elaborate.h"
+
+#include <math.h>
+#include <string.h>
+
+// Calls are inlined, so a short file could otherwise ask for unbounded stack or work.
+enum { DEEPEST_EVALUATION = 400, MOST_STEPS = 1 << 20 };
+
+const cinn_value *cinn_look_up(const cinn_frame *frame, const char *name) {
+  const cinn_value *value = cinn_map_get(&frame->locals, name, strlen(name));
+  return value ? value : cinn_map_get(&frame->signature, name, strlen(name));
+}
+
+static cinn_value real_value(double real) { return (cinn_value){.kind = CINN_VALUE_REAL, .real = real}; }
+
+static cinn_value named(const cinn_frame *frame, const char *name) {
+  const cinn_value *value = cinn_look_up(frame, name);
+  if (value) return *value;
+  cinn_type type;
+  if (cinn_type_from_name(name, strlen(name), &type)) return (cinn_value){.kind = CINN_VALUE_TYPE, .type = type};
+  bool truth = !strcmp(name, "true") || !strcmp(name, "True");
+  if (truth || !strcmp(name, "false") || !strcmp(name, "False"))
+    return (cinn_value){.kind = CINN_VALUE_BOOL, .truth = truth};
+  if (!strcmp(name, "None") || !strcmp(name, "newaxis")) return (cinn_value){.kind = CINN_VALUE_NONE};
+  if (!strcmp(name, "inf")) return real_value(INFINITY);
+  if (!strcmp(name, "nan")) return real_value(NAN);
+  if (!strcmp(name, "pi")) return real_value(M_PI);
+  CINN_REFUSE(frame->graph, "%.80s is not defined", name);
+}
+
+static cinn_value atom(const cinn_frame *frame, const cinn_token *token) {
+  switch (token->kind) {
+  case CINN_TOKEN_NAME: return named(frame, token->text);
+  case CINN_TOKEN_REAL: return real_value(token->real);
+  case CINN_TOKEN_STRING: return (cinn_value){.kind = CINN_VALUE_STRING, .string = token->text};
+  case CINN_TOKEN_INTEGER:
+    if (token->integer > INT64_MAX) return (cinn_value){.kind = CINN_VALUE_HUGE, .huge = token->integer};
+    return cinn_integer_value(cinn_size(frame->graph, (int64_t)token->integer));
+  default: CINN_REFUSE(frame->graph, "`%s` has no meaning here", token->text);
+  }
+}
+
+static cinn_builtin find_builtin(cinn_graph *graph, const char *name) {
+  const cinn_builtin *tables[] = {cinn_math_builtins, cinn_shape_builtins};
+  for (int i = 0; i < CINN_COUNT(tables); i++)
+    for (const cinn_builtin *row = tables[i]; row->name; row++)
+      if (!strcmp(row->name, name)) return *row;
+  for (int op = 0; op < CINN_OP_COUNT; op++)
+    if (cinn_op_has((cinn_op)op, CINN_OP_IS_ELEMENTWISE) && !strcmp(cinn_ops[op].name, name))
+      return (cinn_builtin){name, cinn_ops[op].arity == 1 ? "x" : "x1 x2", cinn_run_elementwise, .op = (cinn_op)op};
+  static const char *const unsupported[] = {"shard",   "nonzero",      "cumulative_sum", "cumulative_prod", "sort",
+                                            "argsort", "searchsorted", "unique_values",  "tensordot",       "linspace"};
+  for (int i = 0; i < CINN_COUNT(unsupported); i++)
+    if (!strcmp(unsupported[i], name))
+      cinn_raise(graph->context, CINN_UNSUPPORTED, graph->at, "%s is not supported", name);
+  CINN_REFUSE(graph, "there is no function called %.80s", name);
+}
+
+void cinn_order_arguments(cinn_graph *graph, const cinn_syntax *call, const cinn_value *arguments,
+                          const char *const *names, int name_count, cinn_value *ordered) {
+  bool keywords = false;
+  for (int i = 0; i < call->children.count; i++) {
+    const cinn_syntax *argument = call->children.items[i];
+    int place = i;
+    graph->at = argument->token.at;
+    if (argument->kind == CINN_SYNTAX_KEYWORD) {
+      keywords = true;
+      for (place = 0; place < name_count && strcmp(names[place], argument->token.text) != 0;) place++;
+      if (place == name_count) CINN_REFUSE(graph, "%s has no parameter %.80s", call->token.text, argument->token.text);
+    } else if (keywords) {
+      CINN_REFUSE(graph, "an argument without a name cannot follow one with a name");
+    } else if (place >= name_count) {
+      CINN_REFUSE(graph, "%s takes at most %d argument%s", call->token.text, name_count, name_count == 1 ? "" : "s");
+    }
+    if (ordered[place].kind != CINN_VALUE_ABSENT) CINN_REFUSE(graph, "%s is given twice", names[place]);
+    ordered[place] = arguments[i];
+  }
+  graph->at = call->token.at;
+}
+
+static cinn_value call_builtin(cinn_graph *graph, const char *name, const cinn_syntax *call,
+                               const cinn_value *arguments) {
+  cinn_builtin builtin = find_builtin(graph, name);
+  const char *names[CINN_MOST_ARGUMENTS] = {0};
+  int count = 0, needed = 0;
+  for (const char *rest = builtin.parameters; *rest; rest += strspn(rest, " ?")) {
+    int length = (int)strcspn(rest, " ?");
+    names[count++] = cinn_format(graph->context, "%.*s", length, rest);
+    rest += length;
+    needed += *rest != '?';
+  }
+  cinn_value ordered[CINN_MOST_ARGUMENTS] = {0};
+  cinn_order_arguments(graph, call, arguments, names, count, ordered);
+  for (int i = 0; i < needed; i++)
+    if (ordered[i].kind == CINN_VALUE_ABSENT) CINN_REFUSE(graph, "%s needs the argument %s", name, names[i]);
+  return builtin.run(graph, &builtin, ordered);
+}
+
+static cinn_value *evaluate_children(cinn_frame *frame, const cinn_syntax *syntax) {
+  cinn_value *values = CINN_ARRAY(frame->graph->context, cinn_value, syntax->children.count);
+  for (int i = 0; i < syntax->children.count; i++) {
+    const cinn_syntax *child = syntax->children.items[i];
+    values[i] = cinn_evaluate(frame, child->kind == CINN_SYNTAX_KEYWORD ? child->children.items[0] : child);
+  }
+  frame->graph->at = syntax->token.at;
+  return values;
+}
+
+// unfused(expression) is @fallback for the ops of one expression.
+static cinn_value unfused(cinn_frame *frame, const cinn_syntax *syntax) {
+  cinn_graph *graph = frame->graph;
+  if (syntax->children.count != 1) CINN_REFUSE(graph, "unfused takes one expression");
+  if (!graph->has_fallback) graph->fallback_at = graph->at;
+  bool before = graph->unfused;
+  graph->has_fallback = graph->unfused = true;
+  cinn_value result = evaluate_children(frame, syntax)[0];
+  graph->unfused = before;
+  return result;
+}
+
+static cinn_value call(cinn_frame *frame, const cinn_syntax *syntax) {
+  const char *name = syntax->token.text;
+  const cinn_function_syntax *function = cinn_map_get(&frame->file->functions, name, strlen(name));
+  // A function may wrap the builtin whose name it takes.
+  if (function && function != frame->function)
+    return cinn_inline_call(frame, function, syntax, evaluate_children(frame, syntax));
+  if (!strcmp(name, "unfused")) return unfused(frame, syntax);
+  find_builtin(frame->graph, name); // its absence says more than an error in the arguments would
+  return call_builtin(frame->graph, name, syntax, evaluate_children(frame, syntax));
+}
+
+static cinn_value attribute(cinn_graph *graph, cinn_value owner, const char *name) {
+  if (owner.kind != CINN_VALUE_TENSOR) cinn_wrong_kind(graph, owner, "what has attributes", "a tensor");
+  cinn_node *x = owner.node;
+  int rank = x->shape.rank;
+  if (!strcmp(name, "dtype")) return (cinn_value){.kind = CINN_VALUE_TYPE, .type = x->type};
+  if (!strcmp(name, "ndim")) return cinn_integer_value(cinn_size(graph, rank));
+  if (!strcmp(name, "size")) return cinn_integer_value(cinn_shape_elements(graph->dims, &x->shape));
+  if (!strcmp(name, "shape")) {
+    cinn_value *sizes = CINN_ARRAY(graph->context, cinn_value, rank);
+    for (int k = 0; k < rank; k++) sizes[k] = cinn_integer_value(x->shape.dims[k]);
+    return cinn_list_value(sizes, rank);
+  }
+  if (strcmp(name, "T") != 0 && strcmp(name, "mT") != 0) CINN_REFUSE(graph, "a tensor has no attribute %.80s", name);
+  if (rank < 2 || (rank > 2 && name[0] == 'T')) CINN_REFUSE(graph, ".%s does not apply to rank %d", name, rank);
+  return cinn_tensor_value(cinn_move_axis(graph, x, rank - 1, rank - 2));
+}
+
+// One item between square brackets.
+typedef struct subscript {
+  enum { NEW_AXIS, ELLIPSIS, RANGE, POSITION, POSITIONS } kind;
+  cinn_dim start, stop; // a position is `start`
+  int64_t step;
+  cinn_node *positions;
+  cinn_location at;
+} subscript;
+
+static subscript evaluate_subscript(cinn_frame *frame, const cinn_syntax *syntax) {
+  cinn_graph *graph = frame->graph;
+  subscript result = {.kind = RANGE, .step = 1, .at = syntax->token.at};
+  if (cinn_is_atom(syntax, "...")) {
+    result.kind = ELLIPSIS;
+    return result;
+  }
+  if (syntax->kind == CINN_SYNTAX_SLICE) {
+    for (int i = 0; i < 3; i++) {
+      cinn_value part = syntax->children.items[i] ? cinn_evaluate(frame, syntax->children.items[i]) : (cinn_value){0};
+      if (!cinn_is_given(part)) continue;
+      if (i == 2)
+        result.step = cinn_as_integer(graph, part, "a slice's step");
+      else
+        *(i ? &result.stop : &result.start) = cinn_as_dim(graph, part, "the end of a slice");
+    }
+    return result;
+  }
+  cinn_value value = cinn_evaluate(frame, syntax);
+  if (value.kind == CINN_VALUE_LIST) value = cinn_tensor_value(cinn_as_array(graph, value, CINN_TYPE_I64));
+  if (value.kind == CINN_VALUE_TENSOR && value.node->type == CINN_TYPE_BOOL)
+    cinn_raise(graph->context, CINN_UNSUPPORTED, result.at, "indexing by a mask is not supported");
+  result.kind = value.kind == CINN_VALUE_NONE ? NEW_AXIS : value.kind == CINN_VALUE_TENSOR ? POSITIONS : POSITION;
+  if (result.kind == POSITIONS) result.positions = value.node;
+  if (result.kind == POSITION) result.start = cinn_as_dim(graph, value, "an index");
+  return result;
+}
+
+static cinn_node *index_tensor(cinn_graph *graph, cinn_node *x, const subscript *items, int count) {
+  cinn_location at = graph->at;
+  int consumed = 0, ellipses = 0, runs = 0;
+  for (int i = 0; i < count; i++) {
+    consumed += items[i].kind >= RANGE;
+    ellipses += items[i].kind == ELLIPSIS;
+    // In NumPy, plain integers count among the index tensors when it asks whether those are adjacent.
+    runs += items[i].kind >= POSITION && (i == 0 || items[i - 1].kind < POSITION);
+  }
+  int skipped = x->shape.rank - consumed, axis = 0;
+  if (skipped < 0) CINN_REFUSE(graph, "%d indices are too many for rank %d", consumed, x->shape.rank);
+  if (ellipses > 1) CINN_REFUSE(graph, "an index can have only one `...`");
+  cinn_node *positions[CINN_MAX_RANK] = {0};
+  for (const subscript *item = items; item < items + count; item++) {
+    graph->at = item->at;
+    switch (item->kind) {
+    case NEW_AXIS: x = cinn_expand_dims(graph, x, 1u << axis++); break;
+    case ELLIPSIS: axis += skipped; break;
+    case RANGE: x = cinn_slice_clamped(graph, x, axis++, item->start, item->stop, item->step); break;
+    case POSITION: x = cinn_pick(graph, x, axis, item->start); break;
+    case POSITIONS: positions[axis++] = item->positions; break;
+    }
+  }
+  graph->at = at;
+  return cinn_index(graph, x, positions, runs > 1);
+}
+
+static int list_end(cinn_graph *graph, cinn_dim end, int count, int usual) {
+  if (!end) return usual;
+  int64_t place = cinn_as_integer(graph, cinn_integer_value(end), "an index into a list");
+  return (int)(place < 0 ? cinn_max(place + count, 0) : cinn_min(place, count));
+}
+
+static cinn_value index_list(cinn_graph *graph, cinn_value list, const subscript *item, int count) {
+  if (count == 1 && item->kind == RANGE && item->step == 1) {
+    int start = list_end(graph, item->start, list.count, 0), stop = list_end(graph, item->stop, list.count, list.count);
+    return cinn_list_value(list.items + start, (int)cinn_max(stop - start, 0));
+  }
+  if (count != 1 || item->kind != POSITION) CINN_REFUSE(graph, "a list takes one integer, or one slice with no step");
+  int64_t place = cinn_as_integer(graph, cinn_integer_value(item->start), "an index into a list");
+  if (place < -list.count || place >= list.count) CINN_REFUSE(graph, "this list has only %d items", list.count);
+  return list.items[place < 0 ? place + list.count : place];
+}
+
+static cinn_value indexed(cinn_frame *frame, const cinn_syntax *syntax) {
+  cinn_graph *graph = frame->graph;
+  cinn_value subject = cinn_evaluate(frame, syntax->children.items[0]);
+  int count = syntax->children.count - 1;
+  subscript *items = CINN_ARRAY(graph->context, subscript, count);
+  for (int i = 0; i < count; i++) items[i] = evaluate_subscript(frame, syntax->children.items[i + 1]);
+  graph->at = syntax->token.at;
+  if (subject.kind == CINN_VALUE_LIST) return index_list(graph, subject, items, count);
+  if (subject.kind != CINN_VALUE_TENSOR) cinn_wrong_kind(graph, subject, "what is indexed", "a tensor or a list");
+  return cinn_tensor_value(index_tensor(graph, subject.node, items, count));
+}
+
+static cinn_value dispatch(cinn_frame *frame, const cinn_syntax *syntax) {
+  cinn_graph *graph = frame->graph;
+  switch (syntax->kind) {
+  case CINN_SYNTAX_ATOM: return atom(frame, &syntax->token);
+  case CINN_SYNTAX_OPERATOR: return call_builtin(graph, syntax->builtin, syntax, evaluate_children(frame, syntax));
+  case CINN_SYNTAX_CALL: return call(frame, syntax);
+  case CINN_SYNTAX_LIST: return cinn_list_value(evaluate_children(frame, syntax), syntax->children.count);
+  case CINN_SYNTAX_INDEX: return indexed(frame, syntax);
+  case CINN_SYNTAX_ATTRIBUTE: return attribute(graph, evaluate_children(frame, syntax)[0], syntax->token.text);
+  default: CINN_REFUSE(graph, "expected an expression");
+  }
+}
+
+cinn_value cinn_evaluate(cinn_frame *frame, const cinn_syntax *syntax) {
+  cinn_graph *graph = frame->graph;
+  graph->at = syntax->token.at;
+  if (++frame->depth > DEEPEST_EVALUATION) CINN_REFUSE(graph, "calls and expressions are nested too deeply here");
+  if (++*frame->steps > MOST_STEPS + 2 * (int64_t)graph->at.source->size)
+    cinn_raise(graph->context, CINN_UNSUPPORTED, graph->at, "the program is too large once its calls are inlined");
+  cinn_value value = dispatch(frame, syntax);
+  frame->depth--;
+  return value;
+}

@@ -1,0 +1,436 @@
+// Recursive descent over the grammar in docs/language.md. Operators bind as they do in Python.
+#include "ir/builder.h"
+#include "ir/text.h"
+#include "ir/text/syntax.h"
+
+#include <limits.h>
+#include <string.h>
+
+// These bound the stack that parsing and elaboration use.
+enum { DEEPEST_NESTING = 100, TALLEST_TREE = 300 };
+
+typedef struct parser {
+  cinn_context *context;
+  cinn_lexer lexer;
+  cinn_token next;
+  int depth;
+} parser;
+
+#define REFUSE(self, at, ...) cinn_raise((self)->context, CINN_BAD_INPUT, at, __VA_ARGS__)
+
+static cinn_token advance(parser *self) {
+  cinn_token token = self->next;
+  self->next = cinn_next_token(&self->lexer);
+  return token;
+}
+
+static bool sees(const parser *self, const char *text) { return cinn_token_is(&self->next, text); }
+
+static bool takes(parser *self, const char *text) {
+  if (!sees(self, text)) return false;
+  advance(self);
+  return true;
+}
+
+static _Noreturn void expected(parser *self, const char *what) {
+  const char *found = self->next.kind == CINN_TOKEN_END       ? "the end of the file"
+                      : self->next.kind == CINN_TOKEN_NEWLINE ? "the end of the line"
+                                                              : cinn_format(self->context, "`%.40s`", self->next.text);
+  REFUSE(self, self->next.at, "expected %s, but found %s", what, found);
+}
+
+static void expect(parser *self, const char *text) {
+  if (!takes(self, text)) expected(self, cinn_format(self->context, "`%s`", text));
+}
+
+static void skip_newlines(parser *self) {
+  while (self->next.kind == CINN_TOKEN_NEWLINE) advance(self);
+}
+
+static cinn_token any_name(parser *self, const char *what) {
+  if (self->next.kind != CINN_TOKEN_NAME) expected(self, what);
+  return advance(self);
+}
+
+static cinn_token new_name(parser *self, const char *what) {
+  cinn_token token = any_name(self, what);
+  if (cinn_is_reserved_word(token.text))
+    REFUSE(self, token.at, "%s is a reserved word, so it cannot be %s", token.text, what);
+  return token;
+}
+
+// Steps to the next item of a list that ends with `close`, which may follow a last comma.
+static bool more_items(parser *self, int count, const char *close) {
+  if (takes(self, close)) return false;
+  if (count && !takes(self, ",")) expected(self, cinn_format(self->context, "`,` or `%s`", close));
+  return !takes(self, close);
+}
+
+static cinn_syntax *tree(parser *self, cinn_syntax_kind kind, cinn_token token) {
+  cinn_syntax *syntax = CINN_NEW(self->context, cinn_syntax);
+  syntax->kind = kind;
+  syntax->token = token;
+  return syntax;
+}
+
+static cinn_syntax *adopt(parser *self, cinn_syntax *parent, const cinn_syntax *child) {
+  CINN_PUSH(self->context, parent->children, child);
+  if (child && child->height >= parent->height) parent->height = child->height + 1;
+  if (parent->height > TALLEST_TREE) REFUSE(self, parent->token.at, "this expression is too long; name a part of it");
+  return parent;
+}
+
+static cinn_syntax *operation(parser *self, cinn_token token, const char *builtin, const cinn_syntax *first) {
+  cinn_syntax *syntax = tree(self, CINN_SYNTAX_OPERATOR, token);
+  syntax->builtin = builtin;
+  return adopt(self, syntax, first);
+}
+
+typedef enum level { OR = 1, AND, NOT, COMPARE, BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, PRODUCT, SIGN, POWER } level;
+
+typedef struct operator_info {
+  const char *text, *builtin;
+  level level;
+} operator_info;
+
+static const operator_info infix_operators[] = {
+    {"or", "logical_or", OR},
+    {"and", "logical_and", AND},
+    {"==", "equal", COMPARE},
+    {"!=", "not_equal", COMPARE},
+    {"<", "less", COMPARE},
+    {"<=", "less_equal", COMPARE},
+    {">", "greater", COMPARE},
+    {">=", "greater_equal", COMPARE},
+    {"|", "bitwise_or", BIT_OR},
+    {"^", "bitwise_xor", BIT_XOR},
+    {"&", "bitwise_and", BIT_AND},
+    {"<<", "bitwise_left_shift", SHIFT},
+    {">>", "bitwise_right_shift", SHIFT},
+    {"+", "add", SUM},
+    {"-", "subtract", SUM},
+    {"*", "multiply", PRODUCT},
+    {"/", "divide", PRODUCT},
+    {"//", "floor_divide", PRODUCT},
+    {"%", "remainder", PRODUCT},
+    {"@", "matmul", PRODUCT},
+    {"**", "pow", POWER},
+};
+static const operator_info prefix_operators[] = {
+    {"not", "logical_not", NOT}, {"-", "negative", SIGN}, {"+", "positive", SIGN}, {"~", "bitwise_invert", SIGN}};
+static const operator_info updating_operators[] = {
+    {"+=", "add", SUM}, {"-=", "subtract", SUM}, {"*=", "multiply", PRODUCT}, {"/=", "divide", PRODUCT}};
+
+static const operator_info *find_operator(const parser *self, const operator_info *table, int count) {
+  for (int i = 0; i < count; i++)
+    if (sees(self, table[i].text)) return &table[i];
+  return NULL;
+}
+#define FIND_OPERATOR(self, table) find_operator(self, table, CINN_COUNT(table))
+
+static const cinn_syntax *expression_from(parser *self, level lowest);
+static const cinn_syntax *expression(parser *self) { return expression_from(self, OR); }
+
+// argument = [name "="] expression
+static const cinn_syntax *argument(parser *self) {
+  const cinn_syntax *first = expression(self);
+  if (!cinn_is_name(first) || !takes(self, "=")) return first;
+  return adopt(self, tree(self, CINN_SYNTAX_KEYWORD, first->token), expression(self));
+}
+
+// subscript = expression | [expression] ":" [expression] [":" [expression]]
+static const cinn_syntax *subscript(parser *self) {
+  cinn_token token = self->next;
+  const cinn_syntax *first = sees(self, ":") ? NULL : expression(self);
+  if (!sees(self, ":")) return first;
+  cinn_syntax *slice = adopt(self, tree(self, CINN_SYNTAX_SLICE, token), first);
+  for (int i = 0; i < 2; i++) {
+    bool present = takes(self, ":") && !sees(self, ":") && !sees(self, ",") && !sees(self, "]");
+    adopt(self, slice, present ? expression(self) : NULL);
+  }
+  return slice;
+}
+
+static cinn_syntax *items(parser *self, cinn_syntax *parent, const cinn_syntax *(*item)(parser *), const char *close) {
+  for (int count = 0; more_items(self, count, close); count++) adopt(self, parent, item(self));
+  return parent;
+}
+
+// primary = name ["(" arguments ")"] | number | string | "..." | "?" | "[" expressions "]" | "(" expressions ")"
+static const cinn_syntax *primary(parser *self) {
+  cinn_token token = self->next;
+  if (takes(self, "[")) return items(self, tree(self, CINN_SYNTAX_LIST, token), expression, "]");
+  if (takes(self, "(")) {
+    cinn_syntax *list = tree(self, CINN_SYNTAX_LIST, token);
+    if (takes(self, ")")) return list;
+    const cinn_syntax *first = expression(self);
+    if (takes(self, ")")) return first;
+    if (!takes(self, ",")) expected(self, "`)`");
+    return items(self, adopt(self, list, first), expression, ")");
+  }
+  bool is_mark = token.kind == CINN_TOKEN_PUNCTUATION && !sees(self, "...") && !sees(self, "?");
+  if (is_mark || token.kind == CINN_TOKEN_END || token.kind == CINN_TOKEN_NEWLINE || sees(self, "return") ||
+      sees(self, "fn"))
+    expected(self, "an expression");
+  advance(self);
+  if (token.kind != CINN_TOKEN_NAME || !takes(self, "(")) return tree(self, CINN_SYNTAX_ATOM, token);
+  return items(self, tree(self, CINN_SYNTAX_CALL, token), argument, ")");
+}
+
+// postfix = primary {"[" subscripts "]" | "." name}
+static const cinn_syntax *postfix(parser *self) {
+  const cinn_syntax *result = primary(self);
+  for (;;) {
+    if (sees(self, "["))
+      result = items(self, adopt(self, tree(self, CINN_SYNTAX_INDEX, advance(self)), result), subscript, "]");
+    else if (takes(self, "."))
+      result = adopt(self, tree(self, CINN_SYNTAX_ATTRIBUTE, any_name(self, "an attribute")), result);
+    else
+      return result;
+  }
+}
+
+static const cinn_syntax *expression_from(parser *self, level lowest) {
+  if (++self->depth > DEEPEST_NESTING) REFUSE(self, self->next.at, "this expression is nested too deeply");
+  const operator_info *info = FIND_OPERATOR(self, prefix_operators);
+  const cinn_syntax *left, *compared = NULL;
+  if (info) {
+    cinn_token token = advance(self);
+    left = operation(self, token, info->builtin, expression_from(self, info->level));
+  } else {
+    left = postfix(self);
+  }
+  while ((info = FIND_OPERATOR(self, infix_operators)) && info->level >= lowest) {
+    cinn_token token = advance(self);
+    skip_newlines(self);
+    const cinn_syntax *right = expression_from(self, info->level == POWER ? SIGN : (level)(info->level + 1));
+    bool chains = compared && info->level == COMPARE; // a < b < c is a < b and b < c
+    const cinn_syntax *made = adopt(self, operation(self, token, info->builtin, chains ? compared : left), right);
+    left = chains ? adopt(self, operation(self, token, "logical_and", left), made) : made;
+    compared = info->level == COMPARE ? right : NULL;
+  }
+  self->depth--;
+  return left;
+}
+
+static const cinn_syntax *expressions(parser *self) {
+  const cinn_syntax *first = expression(self);
+  if (!sees(self, ",")) return first;
+  cinn_syntax *list = adopt(self, tree(self, CINN_SYNTAX_LIST, first->token), first);
+  while (takes(self, ",")) {
+    skip_newlines(self);
+    adopt(self, list, expression(self));
+  }
+  return list;
+}
+
+static bool sees_statement_end(const parser *self) {
+  return self->next.kind == CINN_TOKEN_NEWLINE || sees(self, ";") || sees(self, "}");
+}
+
+static void check_target(parser *self, const cinn_syntax *target) {
+  for (int i = 0; target->kind == CINN_SYNTAX_LIST && i < target->children.count; i++)
+    check_target(self, target->children.items[i]);
+  if (target->kind == CINN_SYNTAX_LIST || cinn_is_atom(target, "_")) return;
+  if (!cinn_is_name(target) || cinn_is_reserved_word(target->token.text))
+    REFUSE(self, target->token.at, "this cannot be assigned to");
+}
+
+// statement = "return" [expressions] | expressions ("=" | "+=" | ...) expressions ["where" expression] | call
+static cinn_statement statement(parser *self) {
+  cinn_statement result = {.at = self->next.at, .returns = takes(self, "return")};
+  if (result.returns && sees_statement_end(self)) return result;
+  result.value = expressions(self);
+  const operator_info *update = FIND_OPERATOR(self, updating_operators);
+  if (result.returns || (result.value->kind == CINN_SYNTAX_CALL && sees_statement_end(self))) return result;
+  if (!update && !sees(self, "=")) expected(self, "`=`");
+  cinn_token token = advance(self);
+  skip_newlines(self);
+  result.target = result.value;
+  bool stores = result.target->kind == CINN_SYNTAX_INDEX && cinn_is_name(result.target->children.items[0]);
+  if (!stores) check_target(self, result.target);
+  result.value = expressions(self);
+  if (update) result.value = adopt(self, operation(self, token, update->builtin, result.target), result.value);
+  if (stores && takes(self, "where")) result.mask = expression(self);
+  return result;
+}
+
+static void body(parser *self, cinn_function_syntax *function) {
+  expect(self, "{");
+  bool returned = false;
+  while (!takes(self, "}")) {
+    if (self->next.kind == CINN_TOKEN_END || sees(self, "fn")) expected(self, "`}`");
+    if (sees_statement_end(self)) {
+      advance(self);
+      continue;
+    }
+    if (returned) REFUSE(self, self->next.at, "nothing can follow a return");
+    cinn_statement next = statement(self);
+    returned = next.returns;
+    CINN_PUSH(self->context, function->statements, next);
+    if (!sees_statement_end(self) && self->next.kind != CINN_TOKEN_END) expected(self, "the end of the line");
+  }
+}
+
+static bool is_generic(const cinn_function_syntax *function, const char *name) {
+  for (int i = 0; i < function->generics.count; i++)
+    if (!strcmp(function->generics.items[i].text, name)) return true;
+  return false;
+}
+
+// type = name ["[" expressions "]"]
+static cinn_type_syntax type(parser *self, const cinn_function_syntax *function, bool may_be_dim) {
+  cinn_type_syntax result = {.element = any_name(self, "a type")};
+  const char *name = result.element.text;
+  cinn_type known;
+  if (may_be_dim && !strcmp(name, "dim")) return result;
+  if (!cinn_type_from_name(name, strlen(name), &known) && !is_generic(function, name))
+    REFUSE(self, result.element.at, "there is no type called %.80s", name);
+  result.is_tensor = takes(self, "[");
+  if (result.is_tensor)
+    result.dims = items(self, tree(self, CINN_SYNTAX_LIST, result.element), expression, "]")->children;
+  if (result.dims.count > CINN_MAX_RANK)
+    cinn_raise(self->context, CINN_UNSUPPORTED, result.element.at, "this type has rank %d; the most is %d",
+               result.dims.count, CINN_MAX_RANK);
+  return result;
+}
+
+// parameter = ["inout"] name ":" (type | "dim")
+static void parameters(parser *self, cinn_function_syntax *function) {
+  cinn_map seen = {0};
+  expect(self, "(");
+  while (more_items(self, function->parameters.count, ")")) {
+    bool inout = takes(self, "inout");
+    cinn_token name = new_name(self, "a parameter's name");
+    if (cinn_map_get(&seen, name.text, strlen(name.text)) || is_generic(function, name.text))
+      REFUSE(self, name.at, "%.80s is declared twice", name.text);
+    cinn_map_put(self->context, &seen, name.text, strlen(name.text), function);
+    expect(self, ":");
+    cinn_type_syntax parameter = type(self, function, true);
+    if (inout && !parameter.is_tensor) REFUSE(self, name.at, "only a tensor can be inout");
+    parameter.name = name;
+    parameter.inout = inout;
+    CINN_PUSH(self->context, function->parameters, parameter);
+  }
+}
+
+// results = type {"," type} | "(" types ")"
+static void results(parser *self, cinn_function_syntax *function) {
+  bool enclosed = takes(self, "(");
+  while (enclosed ? more_items(self, function->results.count, ")") : !function->results.count || takes(self, ",")) {
+    skip_newlines(self);
+    CINN_PUSH(self->context, function->results, type(self, function, false));
+  }
+}
+
+// attribute = "@" name ["(" arguments ")"]
+static void attribute(parser *self, cinn_function_syntax *function) {
+  cinn_location at = advance(self).at;
+  const cinn_syntax *syntax = primary(self);
+  if (cinn_token_is(&syntax->token, "verbatim")) {
+    function->verbatim = syntax;
+    return;
+  }
+  if (!cinn_token_is(&syntax->token, "fallback")) REFUSE(self, at, "there is no attribute @%.80s", syntax->token.text);
+  function->fallback = true;
+  function->fallback_at = at;
+  for (int i = 0; i < syntax->children.count; i++) {
+    const cinn_syntax *option = syntax->children.items[i];
+    bool known = option->kind == CINN_SYNTAX_KEYWORD && cinn_token_is(&option->token, "recursive");
+    const cinn_syntax *value = known ? option->children.items[0] : option;
+    function->recursive_fallback = cinn_is_atom(value, "true") || cinn_is_atom(value, "True");
+    if (!known || !(function->recursive_fallback || cinn_is_atom(value, "false") || cinn_is_atom(value, "False")))
+      REFUSE(self, option->token.at, "@fallback takes only recursive=true or recursive=false");
+  }
+}
+
+// function = {attribute} "fn" name ["<" names ">"] "(" parameters ")" ["->" results] ["where" facts] body
+static cinn_function_syntax *function(parser *self, cinn_file_syntax *file) {
+  cinn_function_syntax *result = CINN_NEW(self->context, cinn_function_syntax);
+  for (; sees(self, "@"); skip_newlines(self)) attribute(self, result);
+  expect(self, "fn");
+  result->name = new_name(self, "a function's name");
+  for (bool generic = takes(self, "<"); generic && more_items(self, result->generics.count, ">");) {
+    cinn_token name = new_name(self, "a generic type's name");
+    if (is_generic(result, name.text)) REFUSE(self, name.at, "%.80s is declared twice", name.text);
+    CINN_PUSH(self->context, result->generics, name);
+    cinn_map_put(self->context, &file->generic_names, name.text, strlen(name.text), result);
+  }
+  parameters(self, result);
+  skip_newlines(self);
+  if (takes(self, "->")) results(self, result);
+  skip_newlines(self);
+  for (bool more = takes(self, "where"); more; more = takes(self, ",")) {
+    skip_newlines(self);
+    CINN_PUSH(self->context, result->facts, argument(self));
+  }
+  skip_newlines(self);
+  body(self, result);
+  return result;
+}
+
+// mesh = "mesh" name "=" integer {"," name "=" integer}
+static void mesh(parser *self, cinn_file_syntax *file) {
+  do {
+    cinn_syntax *axis = tree(self, CINN_SYNTAX_KEYWORD, new_name(self, "a mesh axis"));
+    expect(self, "=");
+    if (self->next.kind != CINN_TOKEN_INTEGER || self->next.integer == 0) expected(self, "a positive integer");
+    CINN_PUSH(self->context, file->mesh, adopt(self, axis, primary(self)));
+  } while (takes(self, ","));
+}
+
+static cinn_file_syntax *parse_file(parser *self, const char *entry) {
+  cinn_file_syntax *file = CINN_NEW(self->context, cinn_file_syntax);
+  const cinn_function_syntax *last = NULL;
+  advance(self);
+  skip_newlines(self);
+  if (takes(self, "mesh")) mesh(self, file);
+  for (skip_newlines(self); !last || self->next.kind != CINN_TOKEN_END; skip_newlines(self)) {
+    last = function(self, file);
+    const char *name = last->name.text;
+    if (cinn_map_get(&file->functions, name, strlen(name))) REFUSE(self, last->name.at, "%.80s is defined twice", name);
+    cinn_map_put(self->context, &file->functions, name, strlen(name), (void *)last);
+  }
+  const char *wanted = entry ? entry : "main";
+  file->entry = cinn_map_get(&file->functions, wanted, strlen(wanted));
+  if (entry && !file->entry)
+    REFUSE(self, (cinn_location){.source = self->lexer.source}, "there is no function called %s",
+           cinn_display_name(self->context, entry));
+  if (!file->entry) file->entry = last;
+  return file;
+}
+
+static cinn_declaration declaration(const cinn_type_syntax *parameter) {
+  const char *element = parameter->element.text;
+  cinn_declaration result = {.name = parameter->name.text,
+                             .kind = parameter->is_tensor ? CINN_PARAMETER_TENSOR : CINN_PARAMETER_SCALAR,
+                             .type = CINN_TYPE_I64,
+                             .rank = parameter->dims.count,
+                             .inout = parameter->inout,
+                             .at = parameter->name.at};
+  if (!strcmp(element, "dim")) {
+    result.kind = CINN_PARAMETER_DIM;
+  } else if (!cinn_type_from_name(element, strlen(element), &result.type)) {
+    result.type = CINN_ANY_TYPE;
+    result.type_name = element;
+  }
+  return result;
+}
+
+const cinn_program *cinn_parse(cinn_context *context, const char *file_name, const char *text, size_t size,
+                               const char *entry) {
+  cinn_source *source = CINN_NEW(context, cinn_source);
+  source->name = cinn_format(context, "%s", file_name);
+  if (size >= INT_MAX) cinn_raise(context, CINN_BAD_INPUT, (cinn_location){.source = source}, "the file is too large");
+  char *copy = cinn_alloc(context, size + 1, 1);
+  source->text = size ? memcpy(copy, text, size) : copy;
+  source->size = size;
+  parser self = {.context = context, .lexer = {.context = context, .source = source, .line = 1}};
+  const cinn_file_syntax *file = parse_file(&self, entry);
+  int count = file->entry->parameters.count;
+  cinn_declaration *declarations = CINN_ARRAY(context, cinn_declaration, count);
+  for (int i = 0; i < count; i++) declarations[i] = declaration(&file->entry->parameters.items[i]);
+  cinn_program *program = CINN_NEW(context, cinn_program);
+  *program = (cinn_program){file->entry->name.text, source, count, declarations, cinn_elaborate, file};
+  return program;
+}
