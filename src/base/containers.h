@@ -24,8 +24,10 @@ void *cinn_vector_grow(cinn_context *context, void *items, int *capacity, size_t
   } while (0)
 
 // `item` points at each element in turn. The vector must not grow meanwhile.
+// NOLINTBEGIN(bugprone-macro-parentheses): it is a declarator
 #define CINN_EACH(item, vector)                                                                                        \
   for (__typeof__(*(vector).items) *item = (vector).items; item && item < (vector).items + (vector).count; item++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 typedef struct cinn_text {
   char *chars;
