@@ -26,6 +26,6 @@ target_include_directories(cinn INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 set_target_properties(cinn PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/jit/exports.map)
 target_link_options(cinn PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/jit/exports.map
-  LINKER:--gc-sections LINKER:--as-needed LINKER:-z,nodelete INTERFACE LINKER:--allow-shlib-undefined)
+  LINKER:--gc-sections LINKER:--as-needed LINKER:-z,nodelete)
 
 add_subdirectory(sim)

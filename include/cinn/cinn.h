@@ -143,7 +143,7 @@ typedef enum cinn_direction { CINN_TO_DEVICE = 0, CINN_TO_HOST = 1, CINN_ON_DEVI
 CINN_API cinn_status cinn_device_copy(cinn_device *device, cinn_direction direction, void *to, const void *from,
                                       size_t bytes, void *stream);
 
-// Modules: one entry function of a .cinn or ONNX file, checked but not compiled.
+// Modules: one entry function of a .cinn or ONNX file, parsed but not compiled.
 
 typedef struct cinn_module cinn_module;
 

@@ -121,15 +121,15 @@ static inline __attribute__((always_inline)) bool with_entry(call *self, cinn_st
   for (cinn_entry *entry = self->function->entries; entry; entry = entry->next) {
     if (entry->failed) continue;
     int64_t sizes[entry->given_count + entry->output_size_count + 1];
+    self->entry = entry;
     self->frame.given = sizes;
     self->frame.output_sizes = sizes + entry->given_count;
     self->frame.processors = self->function->processors;
-    if (!gather_sizes(self, entry, sizes) || entry->executable.measure(&self->frame) != 0 ||
-        (entry->has_frozen_inputs && !has_frozen_values(self, entry, &last)))
-      continue;
-    self->entry = entry;
-    *status = use(self, state);
-    if (*status != CINN_WOULD_COMPILE || !entry->failed) return true;
+    bool serves = gather_sizes(self, entry, sizes) && entry->executable.measure(&self->frame) == 0 &&
+                  (!entry->has_frozen_inputs || has_frozen_values(self, entry, &last));
+    if (serves) *status = use(self, state);
+    self->frame.given = self->frame.output_sizes = NULL;
+    if (serves && (*status != CINN_WOULD_COMPILE || !entry->failed)) return true;
   }
   return false;
 }
@@ -148,22 +148,29 @@ static inline __attribute__((always_inline)) cinn_status serve(call *self, cinn_
 }
 
 // Returns CINN_WOULD_COMPILE if it finds that the entry has failed.
-static inline cinn_status launch(call *self, void *unused) {
-  (void)unused;
+static inline cinn_status run(call *self, cinn_error *error) {
   cinn_entry *entry = self->entry;
-  cinn_error error;
-  uint64_t arguments[self->input_count + entry->output_count + 1];
-  self->frame.arguments = arguments;
-  cinn_status status = cinn_bind_arguments(self->function, entry, self->inputs, self->outputs, self->output_count,
-                                           self->frame.output_sizes, arguments, &error);
-  if (status == CINN_OK) status = cinn_executable_run(&entry->executable, &self->frame, self->options.stream, &error);
+  cinn_status status = cinn_executable_run(&entry->executable, &self->frame, self->options.stream, error);
   if (status == CINN_WOULD_COMPILE) {
     CINN_TRY(cinn_api_run(make_ready, self));
     if (entry->failed) return CINN_WOULD_COMPILE;
-    status = cinn_executable_run(&entry->executable, &self->frame, self->options.stream, &error);
+    status = cinn_executable_run(&entry->executable, &self->frame, self->options.stream, error);
   }
-  if (status != CINN_OK) return cinn_api_result(status, &error);
+  if (status != CINN_OK) return cinn_api_result(status, error);
   return self->options.report ? cinn_api_run(write_report, self) : CINN_OK;
+}
+
+static inline cinn_status launch(call *self, void *unused) {
+  (void)unused;
+  cinn_error error;
+  uint64_t arguments[self->input_count + self->entry->output_count + 1];
+  cinn_status status = cinn_bind_arguments(self->function, self->entry, self->inputs, self->outputs, self->output_count,
+                                           self->frame.output_sizes, arguments, &error);
+  if (status != CINN_OK) return cinn_api_result(status, &error);
+  self->frame.arguments = arguments;
+  status = run(self, &error);
+  self->frame.arguments = NULL;
+  return status;
 }
 
 // The reference device.

@@ -115,7 +115,7 @@ static void lower(cinn_context *context, void *argument) {
                                                                   .batch_invariant = options->batch_invariant});
   cinn_executable *executable = &entry->executable;
   executable->storage = &job->function->storage;
-  describe_kernels(context, entry, plan);
+  if (!job->function->interprets) describe_kernels(context, entry, plan); // else it is lowered only to be looked at
   executable->constant_count = plan->constants.count;
   executable->constants = CINN_ARRAY(context, cinn_constant_data, plan->constants.count);
   executable->constant_addresses = CINN_ARRAY(context, uint64_t, plan->constants.count);

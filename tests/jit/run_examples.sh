@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Runs the examples of a Markdown page: usage: run_examples.sh FOLDER-OF-CINNC PAGE
+#
+# A `cinn` block whose first line is "# NAME" is saved as NAME. In a `console` block, a line that starts with "$ " is run,
+# and the lines after it must be its whole output.
+set -euo pipefail
+PATH=$(realpath "$1"):$PATH
+page=$(realpath "$2")
+folder=$(mktemp -d)
+trap 'rm -rf "$folder"' EXIT
+cd "$folder"
+export CINN_CACHE_DIR=$folder/cache
+
+block='' file='' commands=0
+while IFS= read -r line; do
+  if [[ $line == '```'* ]]; then
+    block=${line#'```'} file=''
+  elif [[ $block == cinn ]]; then
+    file=${file:-${line#'# '}}
+    printf '%s\n' "$line" >>"$file"
+  elif [[ $block == console ]]; then
+    printf '%s\n' "$line" >>expected
+    [[ $line == '$ '* ]] || continue
+    printf '%s\n' "$line" >>actual
+    bash -c "${line#'$ '}" >>actual 2>&1 </dev/null || true
+    commands=$((commands + 1))
+  fi
+done <"$page"
+diff -u expected actual
+echo "$commands commands gave the output shown"
