@@ -28,8 +28,10 @@ typedef struct cinn_onnx_family {
 
 #define CINN_ONNX_FAMILIES(X)                                                                                          \
   X(elementwise)                                                                                                       \
-  X(activation) X(reduction) X(normalization) X(creation) X(shape) X(indexing) X(product) X(convolution) X(pooling)    \
-      X(sampling) X(attention) X(recurrent) X(quantization) X(signal) X(control)
+  X(activation)                                                                                                        \
+  X(reduction)                                                                                                         \
+  X(normalization) X(creation) X(shape) X(indexing) X(product) X(convolution) X(pooling) X(sampling) X(attention)      \
+      X(recurrent) X(quantization) X(signal) X(control)
 
 #define X(name) extern const cinn_onnx_family cinn_onnx_##name##_ops;
 CINN_ONNX_FAMILIES(X)

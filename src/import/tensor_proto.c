@@ -2,6 +2,7 @@
 
 #include "import/external.h"
 #include "import/npy.h"
+#include "ir/conditions.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -130,7 +131,7 @@ cinn_onnx_tensor cinn_onnx_tensor_decode(cinn_wire wire, cinn_map *files) {
   if (!cinn_onnx_type_is_known(tensor.element)) return tensor;
 
   cinn_location at = {.source = wire.file->source};
-  if (*tensor.name) at.item = cinn_format(context, "tensor '%s'", tensor.name);
+  if (*tensor.name) at.item = cinn_format(context, "tensor '%s'", cinn_display_name(context, tensor.name));
   if (is_segment) cinn_raise(context, CINN_UNSUPPORTED, at, "tensors in segments are not supported");
   if (rank > CINN_MAX_RANK)
     cinn_raise(context, CINN_UNSUPPORTED, at, "%" PRId64 " axes are more than the limit of %d", rank, CINN_MAX_RANK);

@@ -104,6 +104,8 @@ static cinn_shape place_transposed(const cinn_onnx_call *call, cinn_window *wind
     // Its text splits an odd padding the other way round, and runtimes do not agree with it.
     if (call->opset < 11) cinn_onnx_unsupported(call, "automatic padding before opset 11");
     sizes.dims[i] = stated.count > 0 ? stated.items[stated.count - rank + i] : stretched;
+    if (stated.count <= 0 && !cinn_decide(graph, stretched, CINN_AT_MOST, full, true, "automatic padding"))
+      cinn_onnx_unsupported(call, "automatic padding with a window shorter than its stride");
     cinn_dim total = cinn_dim_max(dims, cinn_dim_sub(dims, full, sizes.dims[i]), zero);
     axis->before = cinn_dim_div(dims, cinn_dim_offset(dims, total, mode != SAME_UPPER), size(graph, 2));
   }

@@ -45,13 +45,13 @@ static cinn_node *coordinates(cinn_graph *graph, const resizing *r, int mode) {
     place = cinn_select(graph, single, multiply_number(graph, last, mode == CROP ? width / 2 : 0), place);
     return mode == CROP ? add(graph, place, multiply_number(graph, last, r->crop_start)) : place;
   }
+  // The fraction of an element that the result loses is shared between its two ends.
+  if (mode == HALF_PIXEL_SYMMETRIC)
+    place = add(graph, place, multiply_number(graph, subtract(graph, length, real(graph, r->to)), 0.5));
   place = unscaled(graph, r, add_number(graph, place, 0.5));
   if (mode == TF_HALF_PIXEL) return place;
   place = add_number(graph, place, -0.5);
-  if (mode == PYTORCH_HALF_PIXEL) return zero_unless(graph, cinn_unary(graph, CINN_OP_NOT, single), place);
-  if (mode == HALF_PIXEL) return place;
-  cinn_node *excess = add_number(graph, divide(graph, real(graph, r->to), length), -1);
-  return subtract(graph, place, multiply_number(graph, multiply(graph, excess, from), 0.5));
+  return mode == PYTORCH_HALF_PIXEL ? cinn_select(graph, single, zero_like(graph, last), place) : place;
 }
 
 static cinn_node *nearest_index(const cinn_onnx_call *call, const resizing *r, cinn_node *place) {

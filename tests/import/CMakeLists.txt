@@ -1,0 +1,5 @@
+add_executable(import_test model_writer.cpp files_test.cpp model_test.cpp npy_test.cpp ops_test.cpp shapes_test.cpp)
+target_include_directories(import_test PRIVATE ..)
+target_compile_definitions(import_test PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(import_test PRIVATE cinn_import GTest::gtest_main)
+add_test(NAME import COMMAND import_test)
