@@ -245,7 +245,7 @@ cinn_node *cinn_concat(cinn_graph *graph, cinn_node *const *parts, int count, in
 
 cinn_node *cinn_gather(cinn_graph *graph, cinn_node *x, cinn_node *const *indices) {
   int rank = x->shape.rank;
-  if (rank == 0) return x;
+  if (rank < 1) return x;
   cinn_node *operands[CINN_MAX_RANK + 1] = {x};
   for (int k = 0; k < rank; k++) {
     if (!cinn_is_integer(indices[k]->type))
