@@ -1,4 +1,5 @@
 // Inference for each primitive, and the folds that cost nothing.
+#include "base/arithmetic.h"
 #include "ir/builder.h"
 
 #include <inttypes.h>
@@ -243,17 +244,78 @@ cinn_node *cinn_concat(cinn_graph *graph, cinn_node *const *parts, int count, in
   return cinn_node_add(graph, &model);
 }
 
+static void check_index_type(cinn_graph *graph, const cinn_node *index) {
+  if (!cinn_is_integer(index->type))
+    CINN_REFUSE(graph, "indices must be integers, not %s", cinn_type_name(index->type));
+}
+
 cinn_node *cinn_gather(cinn_graph *graph, cinn_node *x, cinn_node *const *indices) {
   int rank = x->shape.rank;
   if (rank < 1) return x;
   cinn_node *operands[CINN_MAX_RANK + 1] = {x};
   for (int k = 0; k < rank; k++) {
-    if (!cinn_is_integer(indices[k]->type))
-      CINN_REFUSE(graph, "indices must be integers, not %s", cinn_type_name(indices[k]->type));
+    check_index_type(graph, indices[k]);
     operands[k + 1] = indices[k];
   }
   cinn_node model = model_of(CINN_OP_GATHER, operands, rank + 1);
   model.shape = conform_all(graph, operands + 1, rank);
+  return cinn_node_add(graph, &model);
+}
+
+// The axis of the updates along which an index counts in steps that are not 0, or -1.
+static int counted_axis(const cinn_node *index, int rank) {
+  bool scales = index->op == CINN_OP_MUL;
+  if (scales || index->op == CINN_OP_ADD || index->op == CINN_OP_SUB) {
+    int fixed = index->operands[0]->shape.rank > 0;
+    const cinn_node *amount = index->operands[fixed];
+    bool keeps_order = !scales || (amount->op == CINN_OP_LITERAL && amount->literal.integer &&
+                                   cinn_magnitude(amount->literal.integer) < 128);
+    return !amount->shape.rank && keeps_order ? counted_axis(index->operands[!fixed], rank) : -1;
+  }
+  int axis = -1, longer = 0;
+  for (int k = 0; k < index->shape.rank; k++)
+    if (!cinn_dim_is(index->shape.dims[k], 1)) {
+      axis = rank - index->shape.rank + k;
+      longer++;
+    }
+  if (longer != 1 || index->op == CINN_OP_IOTA) return longer == 1 ? axis : -1;
+  return index->op == CINN_OP_RESHAPE && counted_axis(index->operands[0], rank) >= 0 ? axis : -1;
+}
+
+// Whether every axis of the updates has an index of its own. A negative index could meet a positive one, so lowering
+// trusts this only where it has shown that all are in range as they stand.
+static bool has_distinct_places(const cinn_shape *updates, cinn_node *const *indices, int count) {
+  uint32_t counted = 0;
+  for (int k = 0; k < count; k++) counted |= 1U << (counted_axis(indices[k], updates->rank) + 1);
+  bool distinct = true;
+  for (int k = 0; k < updates->rank; k++) distinct &= (counted >> (k + 1) & 1) || cinn_dim_is(updates->dims[k], 1);
+  return distinct;
+}
+
+cinn_node *cinn_scatter(cinn_graph *graph, cinn_node *base, cinn_node *const *indices, cinn_node *value,
+                        cinn_node *mask, cinn_op combine) {
+  check_same_type(graph, CINN_OP_SCATTER, base, value);
+  if (combine != CINN_OP_SCATTER) check_operand_type(graph, combine, base->type);
+  if (combine != CINN_OP_SCATTER && cinn_type_bytes(base->type) < 4) { // atomics need a whole word
+    cinn_type wide = cinn_is_float(base->type) ? CINN_TYPE_F32 : CINN_TYPE_I32;
+    cinn_node *combined =
+        cinn_scatter(graph, cinn_cast(graph, base, wide), indices, cinn_cast(graph, value, wide), mask, combine);
+    return cinn_cast(graph, combined, base->type);
+  }
+  if (!mask) mask = cinn_literal(graph, CINN_TYPE_BOOL, (cinn_scalar){.integer = 1});
+  if (mask->type != CINN_TYPE_BOOL) CINN_REFUSE(graph, "a mask must be bool, not %s", cinn_type_name(mask->type));
+  int rank = base->shape.rank;
+  cinn_node *operands[CINN_SCATTER_INDICES + CINN_MAX_RANK] = {base, value, mask};
+  for (int k = 0; k < rank; k++) {
+    check_index_type(graph, indices[k]);
+    operands[CINN_SCATTER_INDICES + k] = indices[k];
+  }
+  cinn_node model = model_of(CINN_OP_SCATTER, operands, CINN_SCATTER_INDICES + rank);
+  cinn_shape updates = conform_all(graph, operands + 1, model.operand_count - 1);
+  value = operands[CINN_SCATTER_VALUE];
+  if (!same_shape(graph, &value->shape, &updates)) operands[CINN_SCATTER_VALUE] = add_broadcast(graph, value, &updates);
+  model.scatter.combine = combine;
+  model.scatter.distinct = has_distinct_places(&updates, operands + CINN_SCATTER_INDICES, rank);
   return cinn_node_add(graph, &model);
 }
 

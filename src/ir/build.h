@@ -34,4 +34,9 @@ cinn_node *cinn_concat(cinn_graph *graph, cinn_node *const *parts, int count, in
 // as elementwise operands do, and an axis that is simply walked takes a reshaped iota. Negative indices count from the
 // end; one out of range is an error of the call.
 cinn_node *cinn_gather(cinn_graph *graph, cinn_node *x, cinn_node *const *indices);
+// `base`, with value[p] put at [indices[0][p], indices[1][p], ...] wherever mask[p] holds. Indices are as for gather,
+// and are not checked where the mask fails; the mask may be NULL. `combine` is ADD, MUL, MIN or MAX, or SCATTER to
+// replace, in which case one of several updates to an element wins.
+cinn_node *cinn_scatter(cinn_graph *graph, cinn_node *base, cinn_node *const *indices, cinn_node *value,
+                        cinn_node *mask, cinn_op combine);
 cinn_node *cinn_break(cinn_graph *graph, cinn_node *x);

@@ -55,6 +55,7 @@ static size_t node_key(const cinn_node *node, int64_t *key) {
   if (node->op == CINN_OP_LITERAL) key[used++] = node->literal.integer;
   if (node->op == CINN_OP_DIM) key[used++] = node->dim->id;
   if (node->op == CINN_OP_CONCAT) key[used++] = node->axis;
+  if (node->op == CINN_OP_SCATTER) key[used++] = node->scatter.combine << 1 | node->scatter.distinct;
   for (int k = 0; node->op == CINN_OP_TRANSPOSE && k < node->shape.rank; k++) key[used++] = node->permutation[k];
   if (node->op == CINN_OP_SLICE) {
     key[used++] = node->slice.axis;
@@ -85,6 +86,7 @@ cinn_node *cinn_node_add(cinn_graph *graph, const cinn_node *model) {
 void cinn_graph_finish(cinn_graph *graph) {
   bool *needed = CINN_ARRAY(graph->context, bool, graph->nodes.count);
   CINN_EACH (output, graph->outputs) needed[output->node->id] = true;
+  CINN_EACH (update, graph->updates) needed[update->node->id] = true;
   for (int i = graph->nodes.count - 1; i >= 0; i--) {
     const cinn_node *node = graph->nodes.items[i];
     needed[i] |= node->op == CINN_OP_PARAMETER;

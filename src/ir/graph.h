@@ -1,7 +1,7 @@
 // A function as a graph of primitives over symbolic dims, with all that a call must satisfy to use it.
 //
 // Nodes are in dependency order and have one result each. Once cinn_graph_finish has run, every dim in a node is
-// resolved, and every node is a parameter or is needed by an output.
+// resolved, and every node is a parameter or is needed by an output or an update.
 #pragma once
 
 #include "ir/dim.h"
@@ -33,7 +33,11 @@ typedef struct cinn_node {
     uint32_t axes;                  // reductions: a bit for each reduced axis, which stays in the shape as 1
     int permutation[CINN_MAX_RANK]; // TRANSPOSE: result axis k is operand axis permutation[k]
     int axis;                       // CONCAT
-    struct {                        // SLICE: result[i] is operand[start + i * step] on one axis, always in range
+    struct {                        // SCATTER: its value has the whole shape of the updates
+      cinn_op combine;              // ADD, MUL, MIN or MAX; or SCATTER, to replace
+      bool distinct;                // no two updates go to one element
+    } scatter;
+    struct { // SLICE: result[i] is operand[start + i * step] on one axis, always in range
       int axis;
       cinn_dim start;
       int64_t step;
@@ -83,6 +87,12 @@ typedef struct cinn_output {
   const char *name;
 } cinn_output;
 
+// What an `inout` parameter holds after the call: a node of its type and shape.
+typedef struct cinn_update {
+  cinn_node *node;
+  int parameter;
+} cinn_update;
+
 // A size that users can name.
 typedef struct cinn_symbol {
   const char *label; // as the user wrote it, any bytes; for an unnamed axis, the same as the atom's name
@@ -109,6 +119,7 @@ typedef struct cinn_graph {
   CINN_VECTOR(cinn_node *) nodes;
   CINN_VECTOR(cinn_parameter) parameters;
   CINN_VECTOR(cinn_output) outputs;
+  CINN_VECTOR(cinn_update) updates; // at most one for each parameter
   CINN_VECTOR(cinn_binding) bindings;
   CINN_VECTOR(cinn_condition) conditions;
   CINN_VECTOR(cinn_symbol) symbols; // those of the signature, oldest first
@@ -120,6 +131,8 @@ typedef struct cinn_graph {
   bool unfused;              // given to the nodes made next
   struct cinn_graph_builder *builder;
 } cinn_graph;
+
+enum { CINN_SCATTER_BASE, CINN_SCATTER_VALUE, CINN_SCATTER_MASK, CINN_SCATTER_INDICES };
 
 // The product of a shape's dims, resolved.
 cinn_dim cinn_shape_elements(cinn_dims *dims, const cinn_shape *shape);

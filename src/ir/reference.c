@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BLOCK = 256, MOST_STREAMS = CINN_MAX_RANK + 1 };
+enum { BLOCK = 256, MOST_STREAMS = CINN_MAX_RANK + 2 };
 
 typedef struct array {
   const cinn_argument *shape;
@@ -296,6 +296,36 @@ static void run_gather(machine *self, const cinn_node *node, array *out) {
   }
 }
 
+static void run_scatter(machine *self, const cinn_node *node, array *out) {
+  const array *base = operand(self, node, CINN_SCATTER_BASE), *value = operand(self, node, CINN_SCATTER_VALUE);
+  cinn_type stored = base->stored == value->stored ? base->stored : cinn_compute_type(node->type);
+  void *data = allocate_result(self, node, stored);
+  copy_whole(stored, data, base);
+  walk path = walk_over(value->shape);
+  for (int i = 1; i < node->operand_count; i++) add_stream(&path, operand(self, node, i)->shape);
+  while (next_block(&path)) {
+    int64_t places[BLOCK] = {0};
+    cinn_scalar mask[BLOCK], block[BLOCK];
+    load(&path, CINN_SCATTER_MASK - 1, operand(self, node, CINN_SCATTER_MASK), mask);
+    for (int k = 0; k < out->shape->rank; k++) {
+      const array *indices = operand(self, node, CINN_SCATTER_INDICES + k);
+      int64_t size = out->shape->shape[k];
+      load(&path, CINN_SCATTER_INDICES - 1 + k, indices, block);
+      for (int i = 0; i < path.count; i++)
+        if (mask[i].integer)
+          places[i] = places[i] * size + checked_index(self, node, indices->stored, block[i].integer, size);
+    }
+    load(&path, CINN_SCATTER_VALUE - 1, value, block);
+    for (int i = 0; i < path.count; i++) {
+      if (!mask[i].integer) continue;
+      if (node->scatter.combine != CINN_OP_SCATTER)
+        block[i] = cinn_reference_combine(node->scatter.combine, node->type, cinn_scalar_load(stored, data, places[i]),
+                                          block[i]);
+      cinn_scalar_store(stored, data, places[i], block[i]);
+    }
+  }
+}
+
 static void run_node(machine *self, const cinn_node *node) {
   array *out = &self->arrays[node->id];
   if (node->operand_count == 0) {
@@ -311,6 +341,8 @@ static void run_node(machine *self, const cinn_node *node) {
     run_reduction(self, node, out);
   } else if (node->op == CINN_OP_CONCAT) {
     run_concat(self, node, out);
+  } else if (node->op == CINN_OP_SCATTER) {
+    run_scatter(self, node, out);
   } else if (node->op == CINN_OP_GATHER) {
     run_gather(self, node, out);
   } else {
@@ -330,9 +362,16 @@ static const int64_t *bind_symbols(cinn_context *context, const cinn_graph *grap
   return verdict.values;
 }
 
+static int result_count(const cinn_graph *graph) { return graph->outputs.count + graph->updates.count; }
+
+static int result_id(const cinn_graph *graph, int i) {
+  int outputs = graph->outputs.count;
+  return (i < outputs ? graph->outputs.items[i].node : graph->updates.items[i - outputs].node)->id;
+}
+
 static cinn_argument *output_shapes(cinn_context *context, const cinn_graph *graph, const cinn_argument *shapes) {
-  cinn_argument *results = CINN_ARRAY(context, cinn_argument, graph->outputs.count);
-  for (int i = 0; i < graph->outputs.count; i++) results[i] = shapes[graph->outputs.items[i].node->id];
+  cinn_argument *results = CINN_ARRAY(context, cinn_argument, result_count(graph));
+  for (int i = 0; i < result_count(graph); i++) results[i] = shapes[result_id(graph, i)];
   return results;
 }
 
@@ -353,13 +392,13 @@ cinn_argument *cinn_reference_run(cinn_context *context, const cinn_graph *graph
     self->arrays[i].shape = &shapes[i];
     for (int k = 0; k < node->operand_count; k++) operand(self, node, k)->readers_left++;
   }
-  for (int i = 0; i < graph->outputs.count; i++) self->arrays[graph->outputs.items[i].node->id].readers_left++;
+  for (int i = 0; i < result_count(graph); i++) self->arrays[result_id(graph, i)].readers_left++;
   for (int i = 0; i < graph->nodes.count; i++)
     if (self->arrays[i].readers_left) run_node(self, graph->nodes.items[i]);
   cinn_argument *results = output_shapes(context, graph, shapes);
-  for (int i = 0; i < graph->outputs.count; i++) {
+  for (int i = 0; i < result_count(graph); i++) {
     void *data = cinn_alloc(context, cinn_argument_bytes(context, &results[i]), 1);
-    copy_whole(results[i].type, data, &self->arrays[graph->outputs.items[i].node->id]);
+    copy_whole(results[i].type, data, &self->arrays[result_id(graph, i)]);
     results[i].data = data;
   }
   release_arrays(self);

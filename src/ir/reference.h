@@ -12,8 +12,8 @@ typedef struct cinn_reference_options {
   bool cross_check; // as cinn_reference_shapes does
 } cinn_reference_options;
 
-// One result for each of graph->outputs, with its data in `context`. Raises CINN_BAD_INPUT where the graph does not
-// serve the call, and where an index is out of range.
+// A result for each of graph->outputs, then of graph->updates, with its data in `context`. Raises CINN_BAD_INPUT where
+// the graph does not serve the call, and where an index is out of range.
 cinn_argument *cinn_reference_run(cinn_context *context, const cinn_graph *graph, const cinn_sample *call,
                                   cinn_reference_options options);
 

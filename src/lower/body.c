@@ -15,7 +15,7 @@ typedef struct evaluation {
 static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when);
 
 cinn_domain cinn_domain_of(const cinn_node *leader) {
-  if (!cinn_is_reduction(leader)) return (cinn_domain){.shape = leader->shape, .loop_count = 1};
+  if (!cinn_is_reduction(leader)) return (cinn_domain){.shape = *cinn_walked_shape(leader), .loop_count = 1};
   cinn_domain domain = {.shape = leader->operands[0]->shape, .loop_count = 2};
   for (int axis = 0; axis < domain.shape.rank; axis++)
     domain.loop_of[axis] = leader->axes >> axis & 1 ? CINN_LOOP_INNER : CINN_LOOP_OUTER;
@@ -45,7 +45,7 @@ static cinn_position position_in(evaluation *self, const cinn_domain *domain) {
 static cinn_value *evaluate_operand(evaluation *self, const cinn_node *node, int operand, const cinn_position *at,
                                     cinn_value *when) {
   const cinn_node *source = node->operands[operand];
-  return evaluate(self, source, cinn_position_broadcast(self->dims, at, &node->shape, &source->shape), when);
+  return evaluate(self, source, cinn_position_broadcast(self->dims, at, cinn_walked_shape(node), &source->shape), when);
 }
 
 static cinn_value *evaluate_concat(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
@@ -109,6 +109,48 @@ static cinn_value *evaluate_gather(evaluation *self, const cinn_node *node, cons
   return evaluate(self, source, from, allowed);
 }
 
+static cinn_dim offset_in(evaluation *self, const cinn_node *node, const cinn_position *at) {
+  const cinn_buffer *buffer = self->info[node->id].buffer;
+  if (!buffer || !buffer->strides) return cinn_position_flat(self->dims, at, &node->shape);
+  cinn_dim offset = cinn_dim_constant(self->dims, 0);
+  for (int axis = 0; axis < node->shape.rank; axis++)
+    if (!cinn_dim_is(node->shape.dims[axis], 1))
+      offset = cinn_dim_add(self->dims, offset, cinn_dim_mul(self->dims, at->axes[axis], buffer->strides[axis]));
+  return offset;
+}
+
+static bool is_member(const evaluation *self, const cinn_node *node) {
+  CINN_EACH (member, self->body->group->members)
+    if (*member == node) return true;
+  return false;
+}
+
+static cinn_value *evaluate_scatter(evaluation *self, const cinn_node *node, const cinn_position *at) {
+  cinn_body *body = self->body;
+  const cinn_node *base = node->operands[CINN_SCATTER_BASE];
+  // A load that nothing uses puts this group after the one that writes the base.
+  if (!is_member(self, base))
+    cinn_value_make(body, (cinn_value){CINN_VALUE_LOAD, CINN_OP_SCATTER, base->type, .node = base,
+                                       .dim = cinn_dim_constant(self->dims, 0)});
+  cinn_value *wanted = cinn_value_both(body, NULL, evaluate_operand(self, node, CINN_SCATTER_MASK, at, NULL));
+  cinn_value *allowed = wanted;
+  cinn_position to = {0};
+  for (int axis = 0; axis < node->shape.rank; axis++) {
+    cinn_value *index = evaluate_operand(self, node, CINN_SCATTER_INDICES + axis, at, NULL), *checked = wanted;
+    to.axes[axis] = checked_place(self, node, index, node->shape.dims[axis], &checked);
+    const cinn_atom *place = cinn_dim_as_atom(to.axes[axis]);
+    if (place && place->owner && place->kind == CINN_ATOM_INDEX)
+      allowed = cinn_value_both(body, allowed, ((cinn_value *)place->owner)->operands[1]);
+  }
+  cinn_value *x = evaluate_operand(self, node, CINN_SCATTER_VALUE, at, NULL);
+  cinn_value *update = cinn_value_make(
+      body,
+      (cinn_value){
+          CINN_VALUE_UPDATE, node->scatter.combine, x->type, {x, allowed}, offset_in(self, node, &to), .node = node});
+  update->axes = cinn_copy(self->context, to.axes, (size_t)node->shape.rank, sizeof(cinn_dim));
+  return update;
+}
+
 static cinn_value *evaluate_reduction(evaluation *self, const cinn_node *node) {
   cinn_body *body = self->body;
   cinn_domain domain = cinn_domain_of(node);
@@ -158,6 +200,7 @@ static cinn_value *evaluate_op(evaluation *self, const cinn_node *node, cinn_pos
     return evaluate(self, node->operands[0], at, when);
   case CINN_OP_CONCAT: return evaluate_concat(self, node, &at, when);
   case CINN_OP_GATHER: return evaluate_gather(self, node, &at, when);
+  case CINN_OP_SCATTER: return evaluate_scatter(self, node, &at);
   default:
     if (cinn_is_reduction(node)) return evaluate_reduction(self, node);
     if (cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE)) return evaluate_elementwise(self, node, &at, when);
@@ -173,7 +216,7 @@ static void visit(evaluation *self, const cinn_node *node) {
 
 static cinn_value *compute(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
   cinn_value *value = evaluate_op(self, node, at, when);
-  if (self->body->lowering->plan->options.exact && node->op != CINN_OP_LITERAL &&
+  if (self->body->lowering->plan->options.exact && node->op != CINN_OP_LITERAL && node->op != CINN_OP_SCATTER &&
       !cinn_op_has(node->op, CINN_OP_IS_MOVEMENT))
     value = cinn_value_cast(self->body, value, node->type);
   if (!value->name) value->name = node->name;
@@ -183,23 +226,20 @@ static cinn_value *compute(evaluation *self, const cinn_node *node, cinn_positio
 
 static cinn_value *load(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
   cinn_body *body = self->body;
-  cinn_dim offset = cinn_position_flat(self->dims, at, &node->shape),
-           elements = cinn_shape_elements(self->dims, &node->shape);
+  cinn_dim offset = offset_in(self, node, at), elements = cinn_shape_elements(self->dims, &node->shape);
   if (cinn_dim_is(elements, 0)) return cinn_value_literal(body, node->type, (cinn_scalar){0}); // never reached
-  if (cinn_dim_is_constant(offset) && offset->constant >= 0 && cinn_dim_holds(self->dims, offset, CINN_LESS, elements))
-    when = NULL;
+  if (cinn_dim_is(offset, 0) && cinn_dim_range(elements).low > 0) when = NULL;
   cinn_value *value = cinn_value_make(
       body, (cinn_value){CINN_VALUE_LOAD, .type = node->type, .operands = {when}, .dim = offset, .node = node});
+  if (!value->axes) value->axes = cinn_copy(self->context, at->axes, (size_t)node->shape.rank, sizeof(cinn_dim));
   value->streamed |= !at->repeated && (offset->loops & CINN_IN_INNER);
   visit(self, node);
   return value;
 }
 
 static cinn_value *read_root(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
-  bool is_member = false;
-  CINN_EACH (member, self->body->group->members) is_member |= *member == node;
-  if (!is_member) return load(self, node, at, when);
-  cinn_dim offset = cinn_position_flat(self->dims, at, &node->shape);
+  if (!is_member(self, node)) return load(self, node, at, when);
+  cinn_dim offset = offset_in(self, node, at);
   CINN_EACH (result, self->body->results) {
     if (result->node == node && result->offset == offset && !self->info[node->id].sealed) return result->value;
   }
@@ -225,19 +265,22 @@ static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_positi
 
 static void add_member(evaluation *self, const cinn_node *node, const cinn_position *step) {
   cinn_body *body = self->body;
-  cinn_dim elements = cinn_shape_elements(self->dims, &node->shape);
+  const cinn_shape *shape = cinn_walked_shape(node);
+  cinn_dim elements = cinn_shape_elements(self->dims, shape);
   cinn_position at = {0};
   bool per_row = cinn_is_reduction(body->group->leader) && elements == body->extents[CINN_LOOP_OUTER];
   if (per_row) {
-    cinn_position_unflatten(self->dims, &at, &node->shape, ~0U, body->indices[CINN_LOOP_OUTER]);
+    cinn_position_unflatten(self->dims, &at, shape, ~0U, body->indices[CINN_LOOP_OUTER]);
   } else if (!cinn_is_reduction(node) && elements == cinn_shape_elements(self->dims, &body->domain.shape)) {
-    at = cinn_position_reshape(self->dims, step, &body->domain.shape, &node->shape);
+    at = cinn_position_reshape(self->dims, step, &body->domain.shape, shape);
   } else {
     self->failed = true;
     return;
   }
-  at.flat = cinn_position_flat(self->dims, &at, &node->shape);
-  CINN_PUSH(self->context, body->results, (cinn_result){node, compute(self, node, at, NULL), at.flat, per_row});
+  at.flat = cinn_position_flat(self->dims, &at, shape);
+  cinn_value *value = compute(self, node, at, NULL);
+  CINN_PUSH(self->context, body->results,
+            (cinn_result){node, value, node->op == CINN_OP_SCATTER ? value->dim : offset_in(self, node, &at), per_row});
 }
 
 cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain) {

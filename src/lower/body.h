@@ -26,6 +26,7 @@ typedef enum cinn_value_kind {
   CINN_VALUE_OP,     // an elementwise op
   CINN_VALUE_PLACE,  // (index, in range, when or NULL): a gather's index into `dim` elements; 0 and a fault if bad
   CINN_VALUE_REDUCE, // (x): over INNER
+  CINN_VALUE_UPDATE, // (x, when or NULL): x, on its way to element `dim` of the scatter `node`
 } cinn_value_kind;
 
 typedef struct cinn_value {
@@ -42,9 +43,10 @@ typedef struct cinn_value {
   uint32_t loops;
   CINN_VECTOR(struct cinn_value *) inputs; // the operands, and the PLACE values that `dim` mentions
   const char *name;
-  bool streamed;   // a LOAD that meets each element of a large tensor once
-  bool boundary;   // a HOLDS that parts the pieces of a concat
-  cinn_dim symbol; // of a PLACE: the index atom that stands for it in offsets, and whose owner it is
+  bool streamed;        // a LOAD that meets each element of a large tensor once
+  bool boundary;        // a HOLDS that parts the pieces of a concat
+  const cinn_dim *axes; // of a LOAD or UPDATE: its place on each axis of `node`
+  cinn_dim symbol;      // of a PLACE: the index atom that stands for it in offsets, and whose owner it is
 } cinn_value;
 
 typedef struct cinn_result {

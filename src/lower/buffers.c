@@ -10,11 +10,33 @@ static cinn_buffer *add_buffer(cinn_lowering *lowering, cinn_buffer model) {
   return buffer;
 }
 
+static const cinn_dim *make_strides(cinn_lowering *lowering, const char *name, int rank) {
+  cinn_layout layout = lowering->plan->options.layout;
+  if (layout == CINN_LAYOUT_DENSE || !rank) return NULL;
+  cinn_dim *strides = CINN_ARRAY(lowering->context, cinn_dim, (size_t)rank);
+  for (int axis = 0; axis < rank; axis++) {
+    const char *label = cinn_format(lowering->context, "%s_stride%d", name, axis);
+    strides[axis] =
+        axis == rank - 1 && layout == CINN_LAYOUT_ROWS
+            ? cinn_dim_constant(lowering->dims, 1)
+            : cinn_dim_symbol_in(lowering->dims, label, (cinn_range){-CINN_LARGEST_SIZE, CINN_LARGEST_SIZE});
+  }
+  return strides;
+}
+
+// A scatter updates its base where it lies.
+static cinn_buffer *share(cinn_lowering *lowering, const cinn_node *node, cinn_buffer *buffer) {
+  for (; node->op == CINN_OP_SCATTER; node = node->operands[CINN_SCATTER_BASE])
+    lowering->info[node->id].buffer = buffer;
+  return lowering->info[node->id].buffer = buffer;
+}
+
 static cinn_buffer *keep(cinn_lowering *lowering, const cinn_node *node, cinn_buffer_kind kind, int index,
                          const char *name) {
-  cinn_buffer model = {kind, index, name, node->type, cinn_shape_elements(lowering->dims, &node->shape),
-                       NULL, NULL,  NULL};
-  return lowering->info[node->id].buffer = add_buffer(lowering, model);
+  cinn_buffer model = {kind, index, name, node->type, .elements = cinn_shape_elements(lowering->dims, &node->shape)};
+  if (kind == CINN_BUFFER_PARAMETER || kind == CINN_BUFFER_OUTPUT)
+    model.strides = make_strides(lowering, name, node->shape.rank);
+  return share(lowering, node, add_buffer(lowering, model));
 }
 
 cinn_buffer *cinn_scratch_buffer(cinn_lowering *lowering, const char *name, cinn_type type, cinn_dim elements) {
@@ -40,22 +62,6 @@ static const cinn_node *add_copy(cinn_lowering *lowering, cinn_node *source) {
   return copy;
 }
 
-void cinn_place_outputs(cinn_lowering *lowering) {
-  const cinn_graph *graph = lowering->plan->graph;
-  for (int i = 0; i < graph->outputs.count; i++) {
-    cinn_node *source = graph->outputs.items[i].node;
-    while (source->op == CINN_OP_RESHAPE) source = source->operands[0]; // the same bytes
-    const cinn_node *node =
-        !source->operand_count || lowering->info[source->id].buffer ? add_copy(lowering, source) : source;
-    const char *name = graph->outputs.items[i].name;
-    keep(lowering, node, CINN_BUFFER_OUTPUT, i,
-         name                       ? name
-         : graph->outputs.count > 1 ? cinn_format(lowering->context, "out%d", i)
-                                    : "out");
-    lowering->info[node->id].is_root = true;
-  }
-}
-
 static void place_read(cinn_lowering *lowering, const cinn_node *node) {
   cinn_plan *plan = lowering->plan;
   if (node->op == CINN_OP_PARAMETER) {
@@ -69,6 +75,33 @@ static void place_read(cinn_lowering *lowering, const cinn_node *node) {
     CINN_PUSH(lowering->context, plan->constants, buffer);
   } else {
     keep(lowering, node, CINN_BUFFER_WORKSPACE, 0, node->name ? node->name : "scratch");
+  }
+}
+
+// The root that writes `source` to a buffer of the caller's.
+static const cinn_node *writer_of(cinn_lowering *lowering, cinn_node *source) {
+  bool dense = lowering->plan->options.layout == CINN_LAYOUT_DENSE;
+  cinn_node *inner = source;
+  while (dense && inner->op == CINN_OP_RESHAPE) inner = inner->operands[0]; // the same bytes
+  const cinn_node *node = !inner->operand_count || lowering->info[inner->id].buffer ? add_copy(lowering, inner) : inner;
+  lowering->info[node->id].is_root = true;
+  return node;
+}
+
+void cinn_place_outputs(cinn_lowering *lowering, const cinn_graph *graph) {
+  // Offsets depend on strides, so parameters come before any body.
+  CINN_EACH (parameter, graph->parameters)
+    if (parameter->node && (graph->updates.count || lowering->plan->options.layout != CINN_LAYOUT_DENSE))
+      place_read(lowering, parameter->node);
+  CINN_EACH (update, graph->updates) {
+    cinn_buffer *buffer = lowering->info[graph->parameters.items[update->parameter].node->id].buffer;
+    buffer->updated = true;
+    share(lowering, writer_of(lowering, update->node), buffer);
+  }
+  for (int i = 0; i < graph->outputs.count; i++) {
+    const char *name = graph->outputs.items[i].name;
+    if (!name) name = graph->outputs.count > 1 ? cinn_format(lowering->context, "out%d", i) : "out";
+    keep(lowering, writer_of(lowering, graph->outputs.items[i].node), CINN_BUFFER_OUTPUT, i, name);
   }
 }
 

@@ -257,6 +257,8 @@ cinn_ref cinn_do_load(cinn_builder *builder, cinn_access access, cinn_type type)
 
 void cinn_do_store(cinn_builder *builder, cinn_access access, cinn_type type, cinn_ref x) {
   cinn_instruction model = access_model(builder, CINN_DO_STORE, access, type);
+  model.contended = access.contended || access.combine;
+  model.op = access.combine;
   x = cinn_do_spread(builder, x, model.lanes);
   model.operands[CINN_ACCESS_VALUE] = (model.packed ? cinn_do_pack : cinn_do_cast)(builder, x, model.type);
   if (access.memory->opcode == CINN_DO_ARGUMENT) builder->kernel->written[access.memory->number] = true;

@@ -1,6 +1,7 @@
 // Grouping roots. Each starts alone, and joins the groups that feed it or read what it reads wherever one body can be
 // built for both. Nothing here knows what the ops mean; the index expressions decide.
 #include "lower/lanes.h"
+#include "lower/stores.h"
 
 enum { MOST_MEMBERS = 32, MOST_REDUCTIONS = 8, MOST_VALUES = 600, MOST_LOADS = 32, RECENT_GROUPS = 16 };
 
@@ -72,7 +73,7 @@ static bool absorb(fusion *self, cinn_group *group, cinn_group *other) {
     CINN_PUSH(lowering->context, merged.members, own ? group->members.items[i++] : other->members.items[j++]);
   }
   merged.body = cinn_body_build(lowering, &merged, &host->body->domain);
-  if (!merged.body || is_too_large(merged.body)) return false;
+  if (!merged.body || is_too_large(merged.body) || !cinn_stores_are_safe(merged.body)) return false;
   *group = merged;
   group->body->group = group;
   CINN_EACH (member, other->members) lowering->info[(*member)->id].group = group;

@@ -42,12 +42,17 @@ static inline bool cinn_is_given(const cinn_node *node) {
   return node->op == CINN_OP_PARAMETER || node->op == CINN_OP_CONSTANT;
 }
 
+// The shape that a node's loops walk, unless it is a reduction.
+static inline const cinn_shape *cinn_walked_shape(const cinn_node *node) {
+  return node->op == CINN_OP_SCATTER ? &node->operands[CINN_SCATTER_VALUE]->shape : &node->shape;
+}
+
 // The passes, in order. Outputs are roots already.
 void cinn_choose_roots(cinn_lowering *lowering);
 void cinn_fuse(cinn_lowering *lowering);
 
 // Buffers (buffers.c). Outputs become roots with buffers; after fusion, so does each node that a group reads.
-void cinn_place_outputs(cinn_lowering *lowering);
+void cinn_place_outputs(cinn_lowering *lowering, const cinn_graph *graph);
 void cinn_place_reads(cinn_lowering *lowering, const struct cinn_body *body);
 cinn_buffer *cinn_scratch_buffer(cinn_lowering *lowering, const char *name, cinn_type type, cinn_dim elements);
 cinn_buffer *cinn_fault_buffer(cinn_lowering *lowering);

@@ -62,6 +62,7 @@ typedef struct cinn_instruction {
   int number;
   bool packed;      // lanes narrower than 4 bytes lie side by side, as in memory; only CAST takes them apart
   bool aligned;     // of an access: to its whole width, or to 16 bytes if that is less
+  bool contended;   // of a store: other threads may store there too; if it has an `op`, it applies that atomically
   bool is_index;    // integer arithmetic that does not overflow, and shifts by less than the width
   bool approximate; // a float op that may be off by the few ulp that docs/architecture.md lists
   cinn_scalar constant;
@@ -97,6 +98,8 @@ typedef struct cinn_access {
   cinn_instruction *memory, *offset, *mask, *first, *end;
   int lanes;
   bool aligned;
+  bool contended;  // for stores
+  cinn_op combine; // for stores of at least 4 bytes: what joins the value to the one in memory; 0 to replace it
 } cinn_access;
 
 static inline bool cinn_is_pure(const cinn_instruction *instruction) { return instruction->opcode <= CINN_DO_FOLD; }

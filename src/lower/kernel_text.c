@@ -50,7 +50,8 @@ static void print_block(cinn_context *context, cinn_text *text, const cinn_block
     }
     cinn_append(context, text, "%s%s%s%s%s", x->approximate ? "approximate " : "", x->aligned ? "aligned " : "",
                 x->packed ? "packed " : "", opcode_names[x->opcode], x->opcode == CINN_DO_FOLD ? "." : "");
-    if (x->opcode == CINN_DO_OP || x->opcode == CINN_DO_FOLD) cinn_append(context, text, "%s", cinn_ops[x->op].name);
+    if (x->contended) cinn_append(context, text, x->op ? ".atomic." : ".contended");
+    if (x->op) cinn_append(context, text, "%s", cinn_ops[x->op].name);
     if (x->number) cinn_append(context, text, x->opcode == CINN_DO_FOR ? ".unrolled" : ".%d", x->number);
     int count = CINN_MOST_OPERANDS;
     while (count && !x->operands[count - 1]) count--;

@@ -1,6 +1,7 @@
 #include "lower/lanes.h"
 
 #include "base/arithmetic.h"
+#include "lower/stores.h"
 
 static cinn_walk walk(cinn_lanes *lanes, cinn_dim index);
 
@@ -114,11 +115,21 @@ cinn_walk cinn_lanes_load_walk(const cinn_lanes *lanes, const cinn_value *load) 
   return own == CINN_WALK_ALIGNED ? CINN_WALK_CONSECUTIVE : own == CINN_WALK_UNIFORM ? CINN_WALK_SCATTERED : own;
 }
 
+cinn_walk cinn_lanes_store_walk(const cinn_lanes *lanes, const cinn_result *result) {
+  cinn_walk own = cinn_lanes_walk(lanes, result->offset);
+  bool moves = lanes->count > 1 && (!result->per_row || lanes->loop != CINN_LOOP_INNER);
+  if (result->node->op != CINN_OP_SCATTER || !moves) return own;
+  const cinn_value *when = result->value->operands[1];
+  if (own == CINN_WALK_UNIFORM || result->value->op != CINN_OP_SCATTER) return CINN_WALK_SCATTERED;
+  bool by_lane = (when && !lanes->uniform[when->id]) || (lanes->edged && !cinn_is_distinct(result));
+  return own == CINN_WALK_ALIGNED && by_lane ? CINN_WALK_CONSECUTIVE : own;
+}
+
 bool cinn_lanes_are_wide(const cinn_lanes *lanes) {
   bool wide = true;
   CINN_EACH (value, lanes->body->values)
     wide &= !(*value)->streamed || cinn_lanes_load_walk(lanes, *value) <= CINN_WALK_ALIGNED;
-  CINN_EACH (result, lanes->body->results) wide &= cinn_lanes_walk(lanes, result->offset) <= CINN_WALK_ALIGNED;
+  CINN_EACH (result, lanes->body->results) wide &= cinn_lanes_store_walk(lanes, result) <= CINN_WALK_ALIGNED;
   return wide;
 }
 

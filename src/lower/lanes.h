@@ -33,6 +33,8 @@ cinn_lanes *cinn_lanes_plan(const cinn_body *body, int loop, int count, cinn_lan
 cinn_walk cinn_lanes_walk(const cinn_lanes *lanes, cinn_dim index);
 // How a load goes, its condition included.
 cinn_walk cinn_lanes_load_walk(const cinn_lanes *lanes, const cinn_value *load);
+// And a store. Each lane of a scatter is an update of its own.
+cinn_walk cinn_lanes_store_walk(const cinn_lanes *lanes, const cinn_result *result);
 // Whether every streamed load and every store that moves with the loop is aligned.
 bool cinn_lanes_are_wide(const cinn_lanes *lanes);
 // As many lanes as fit the widest of those accesses into `bytes`.

@@ -1,5 +1,6 @@
 // The order of the passes from a graph to a plan.
 #include "lower/schedule.h"
+#include "lower/stores.h"
 
 static void add_step(cinn_lowering *lowering, const cinn_group *group) {
   cinn_plan *plan = lowering->plan;
@@ -16,20 +17,33 @@ static void add_step(cinn_lowering *lowering, const cinn_group *group) {
   CINN_PUSH(lowering->context, plan->steps, step);
 }
 
+// NULL if updating in place could disturb a read.
+static cinn_lowering *make_groups(cinn_graph *original, cinn_lower_options options, cinn_dim processors,
+                                  cinn_caution caution) {
+  cinn_context *context = original->context;
+  cinn_plan *plan = CINN_NEW(context, cinn_plan);
+  *plan = (cinn_plan){.graph = original, .options = options, .processors = processors};
+  const cinn_graph *graph = cinn_separate_stores(original, options.layout, caution);
+  cinn_lowering *lowering = CINN_NEW(context, cinn_lowering);
+  *lowering = (cinn_lowering){.context = context, .dims = graph->dims, .plan = plan};
+  lowering->info = CINN_ARRAY(context, cinn_node_info,
+                              (size_t)graph->nodes.count + (size_t)graph->outputs.count + (size_t)graph->updates.count);
+  CINN_EACH (node, graph->nodes) CINN_PUSH(context, lowering->nodes, *node);
+  cinn_place_outputs(lowering, graph);
+  cinn_choose_roots(lowering);
+  cinn_fuse(lowering);
+  return !graph->updates.count || cinn_order_stores(lowering) ? lowering : NULL;
+}
+
 cinn_plan *cinn_lower(cinn_graph *graph, cinn_lower_options options) {
   enum { MOST_PROCESSORS = 4096 };
   cinn_context *context = graph->context;
-  cinn_plan *plan = CINN_NEW(context, cinn_plan);
-  *plan = (cinn_plan){.graph = graph, .options = options};
-  plan->processors = cinn_dim_symbol_in(graph->dims, "processors", (cinn_range){1, MOST_PROCESSORS});
-  cinn_lowering *lowering = CINN_NEW(context, cinn_lowering);
-  *lowering = (cinn_lowering){.context = context, .dims = graph->dims, .plan = plan};
-  lowering->info = CINN_ARRAY(context, cinn_node_info, (size_t)graph->nodes.count + (size_t)graph->outputs.count);
-  CINN_EACH (node, graph->nodes) CINN_PUSH(context, lowering->nodes, *node);
-
-  cinn_place_outputs(lowering);
-  cinn_choose_roots(lowering);
-  cinn_fuse(lowering);
+  cinn_dim processors = cinn_dim_symbol_in(graph->dims, "processors", (cinn_range){1, MOST_PROCESSORS});
+  cinn_lowering *lowering = NULL;
+  for (cinn_caution caution = 0; !lowering && caution < CINN_CAUTION_COUNT; caution++)
+    lowering = make_groups(graph, options, processors, caution);
+  CINN_ENSURE(context, lowering);
+  cinn_plan *plan = lowering->plan;
   // Readers first, so that a group knows which of its members are wanted.
   for (int i = lowering->groups.count - 1; i >= 0; i--) {
     cinn_body_trim(lowering->groups.items[i]->body);

@@ -8,12 +8,20 @@
 
 typedef enum cinn_target_kind { CINN_TARGET_GPU, CINN_TARGET_CPU } cinn_target_kind;
 
+// How a call's tensors lie in memory. Each layout is lowered apart, and serves the calls of those before it too.
+typedef enum cinn_layout {
+  CINN_LAYOUT_DENSE,
+  CINN_LAYOUT_ROWS, // any strides, but 1 on the last axis
+  CINN_LAYOUT_ANY,
+} cinn_layout;
+
 typedef struct cinn_lower_options {
   cinn_target_kind target;
   int vector_bytes;     // on a CPU, the width of its vector registers
   bool exact;           // round after every op, with no approximate or contracted arithmetic
   bool unfused;         // one launch for each op
   bool batch_invariant; // the order of a reduction depends only on the reduced length
+  cinn_layout layout;
 } cinn_lower_options;
 
 typedef enum cinn_buffer_kind {
@@ -37,6 +45,9 @@ typedef struct cinn_buffer {
   cinn_dim address; // a symbol, for tensor parameters and outputs
   cinn_dim offset;  // in bytes, within the workspace
   const void *data; // of a constant
+  // Of a tensor parameter or output, in elements, unless the layout is dense: for each axis a symbol or the constant 1.
+  const cinn_dim *strides;
+  bool updated; // an `inout` parameter that kernels write
 } cinn_buffer;
 
 typedef struct cinn_size_slot {

@@ -91,7 +91,7 @@ void cinn_choose_roots(cinn_lowering *lowering) {
   CINN_EACH (item, lowering->nodes) {
     const cinn_node *node = *item;
     cinn_node_info *info = &lowering->info[node->id];
-    info->sealed = node->op == CINN_OP_BREAK;
+    info->sealed = node->op == CINN_OP_BREAK || node->op == CINN_OP_SCATTER;
     info->alone = node->unfused || lowering->plan->options.unfused;
     if (info->sealed || cinn_is_reduction(node)) info->is_root = true;
     if (!info->alone || is_view(node)) continue;

@@ -36,7 +36,7 @@ void cinn_test_lanes(cinn_scheduler *scheduler, const cinn_lanes *lanes) {
       test_address(scheduler, lanes, value->node);
   }
   CINN_EACH (result, lanes->body->results) {
-    if (cinn_lanes_walk(lanes, result->offset) == CINN_WALK_ALIGNED) test_address(scheduler, lanes, result->node);
+    if (cinn_lanes_store_walk(lanes, result) == CINN_WALK_ALIGNED) test_address(scheduler, lanes, result->node);
   }
 }
 

@@ -110,7 +110,19 @@ cinn_dim cinn_largest_index(const cinn_body *body) {
   bounds self = {body->lowering->dims, {0}};
   cinn_dim largest = cinn_shape_elements(self.dims, &body->domain.shape);
   note_bound(&self, largest);
-  CINN_EACH (node, body->visited) note_bound(&self, cinn_shape_elements(self.dims, &(*node)->shape));
+  CINN_EACH (node, body->visited) {
+    note_bound(&self, cinn_shape_elements(self.dims, &(*node)->shape));
+    const cinn_buffer *buffer = body->lowering->info[(*node)->id].buffer;
+    if (!buffer || !buffer->strides) continue;
+    cinn_dim span = cinn_dim_constant(self.dims, 0);
+    for (int axis = 0; axis < (*node)->shape.rank; axis++) {
+      cinn_dim stride = buffer->strides[axis], last = cinn_dim_offset(self.dims, (*node)->shape.dims[axis], -1);
+      span = cinn_dim_add(
+          self.dims, span,
+          cinn_dim_mul(self.dims, last, cinn_dim_max(self.dims, stride, cinn_dim_scale(self.dims, stride, -1))));
+    }
+    note_bound(&self, span);
+  }
   CINN_EACH (item, body->values) {
     const cinn_value *value = *item;
     bool is_data =

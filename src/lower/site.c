@@ -1,5 +1,7 @@
 #include "lower/site.h"
 
+#include "lower/stores.h"
+
 cinn_site cinn_site_open(cinn_builder *builder, const cinn_lanes *lanes) {
   cinn_site site = {.builder = builder, .body = lanes->body, .lanes = lanes};
   site.values = CINN_ARRAY(builder->context, cinn_ref, (size_t)site.body->values.count);
@@ -169,7 +171,7 @@ static cinn_ref generate_load(cinn_site *site, const cinn_value *value) {
   if (buffer->kind == CINN_BUFFER_SCALAR) return cinn_do_cast(b, cinn_site_buffer(site, buffer), value->type);
   cinn_access access = access_at(site, buffer, value->dim, cinn_lanes_load_walk(site->lanes, value));
   if (value->operands[0]) access.mask = site->values[value->operands[0]->id];
-  if (access.aligned && access.end) {
+  if (access.aligned && access.end && !buffer->strides && !buffer->updated) {
     // A neighbouring row's elements are harmless to read, so only the tensor's own end needs care.
     access.first = NULL;
     access.end = cinn_index_sub(b, cinn_site_first(site, buffer->elements), access.offset);
@@ -217,6 +219,7 @@ static cinn_ref generate_value(cinn_site *site, const cinn_value *value) {
     return cinn_index_op(b, CINN_OP_LESS_EQUAL, cinn_index_number(b, 0), generate_dim(site, value->dim, all_lanes));
   case CINN_VALUE_LOAD: return generate_load(site, value);
   case CINN_VALUE_PLACE: return generate_place(site, value);
+  case CINN_VALUE_UPDATE: return site->values[value->operands[0]->id];
   default: return generate_op(site, value);
   }
 }
@@ -231,6 +234,12 @@ cinn_ref cinn_site_value(cinn_site *site, const cinn_value *value) {
 void cinn_site_store(cinn_site *site, const cinn_result *result) {
   const cinn_buffer *buffer = site->body->lowering->info[result->node->id].buffer;
   cinn_ref value = cinn_site_value(site, result->value);
-  cinn_do_store(site->builder, access_at(site, buffer, result->offset, cinn_lanes_walk(site->lanes, result->offset)),
-                buffer->type, value);
+  cinn_access access = access_at(site, buffer, result->offset, cinn_lanes_store_walk(site->lanes, result));
+  if (result->node->op == CINN_OP_SCATTER) {
+    const cinn_value *when = result->value->operands[1];
+    access.mask = when ? site->values[when->id] : NULL;
+    access.contended = !cinn_is_distinct(result);
+    if (result->value->op != CINN_OP_SCATTER) access.combine = result->value->op;
+  }
+  cinn_do_store(site->builder, access, buffer->type, value);
 }

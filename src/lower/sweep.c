@@ -17,7 +17,9 @@ static bool is_cheaper_to_redo(const cinn_value *value) {
 }
 
 static bool is_stored_in(const cinn_sweeps *sweeps, const cinn_result *result, int sweep) {
-  return !result->per_row && sweeps->level[result->value->id] == sweep;
+  // What is updated in place waits until no sweep will read the old value.
+  bool waits = sweeps->body->lowering->info[result->node->id].buffer->updated;
+  return !result->per_row && (waits ? sweeps->count : sweeps->level[result->value->id]) == sweep;
 }
 
 static bool is_checked_in(const cinn_sweeps *sweeps, const cinn_value *check, int sweep) {

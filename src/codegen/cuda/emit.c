@@ -271,6 +271,26 @@ static const char *each_lane(const emitter *self, ref x) {
 static void write_store(emitter *self, ref x) {
   ref mask = x->operands[CINN_ACCESS_MASK], first = x->operands[CINN_ACCESS_FIRST], end = x->operands[CINN_ACCESS_END];
   ref value = x->operands[CINN_ACCESS_VALUE];
+  if (x->contended && !x->op) {
+    const char *when = guard(self, lane_condition(self, x)),
+               *helper = cinn_cuda_helper(&self->writer, "store_contended");
+    if (x->aligned)
+      line(self, "%s%s(%s, %s);", when, helper, address(self, x), whole(self, value));
+    else
+      line(self, "%s%s*(volatile %s *)&%s = %s;", each_lane(self, x), when, cinn_type_name(x->type), element(self, x),
+           bare(self, lane(self, value)));
+    return;
+  }
+  if (x->op) {
+    const char *operands[] = {"old", "x", NULL}, *type = cinn_type_name(x->type);
+    const char *how = x->op == CINN_OP_ADD ? ""
+                                           : cinn_format(self->context, ", [](%s old, %s x) { return %s; }", type, type,
+                                                         bare(self, cinn_cuda_op(&self->writer, x, operands)));
+    line(self, "%s%s%s(&%s, %s%s);", each_lane(self, x), guard(self, lane_condition(self, x)),
+         cinn_cuda_helper(&self->writer, *how ? "atomic_apply" : "atomic_add"), element(self, x),
+         bare(self, lane(self, value)), how);
+    return;
+  }
   if (!x->aligned) {
     line(self, "%s%s%s = %s;", each_lane(self, x), guard(self, lane_condition(self, x)), element(self, x),
          bare(self, lane(self, value)));

@@ -222,6 +222,32 @@ static const helper helpers[] = {
      "    else to[l] = v[l];\n"
      "  }\n"
      "}\n"},
+    {"store_contended", NULL,
+     "// Other threads may store to the same place.\n"
+     "template <class V> INLINE void store_contended(void *to, const V &v) {\n"
+     "  union { V vector; u16 half; u32 word; u64 pairs[(sizeof(V) + 7) / 8]; } bits{v};\n"
+     "  if constexpr (sizeof(V) == 2) *(volatile u16 *)to = bits.half;\n"
+     "  if constexpr (sizeof(V) == 4) *(volatile u32 *)to = bits.word;\n"
+     "  if constexpr (sizeof(V) == 8) *(volatile u64 *)to = bits.pairs[0];\n"
+     "  if constexpr (sizeof(V) >= 16)\n"
+     "    LANES(sizeof(V) / 16) asm volatile(\"st.volatile.global.v2.u64 [%0], {%1, %2};\"\n"
+     "        :: \"l\"(__cvta_generic_to_global((u64 *)to + 2 * l)), \"l\"(bits.pairs[2 * l]), \"l\"(bits.pairs[2 * l + 1]));\n"
+     "}\n"},
+    {"atomic_add", NULL,
+     "template <class T> INLINE void atomic_add(T *to, T x) { atomicAdd(to, x); }\n"
+     "INLINE void atomic_add(i64 *to, i64 x) { atomicAdd((u64 *)to, (u64)x); }\n"},
+    {"atomic_apply", NULL,
+     "template <class T, class F> INLINE void atomic_apply(T *to, T x, F combine) {\n"
+     "  for (T old = *(volatile T *)to;;) {\n"
+     "    union { T value; u32 word; u64 pair; } expected{old}, wanted{combine(old, x)}, found;\n"
+     "    if constexpr (sizeof(T) == 4) {\n"
+     "      if ((found.word = atomicCAS((u32 *)to, expected.word, wanted.word)) == expected.word) return;\n"
+     "    } else {\n"
+     "      if ((found.pair = atomicCAS((u64 *)to, expected.pair, wanted.pair)) == expected.pair) return;\n"
+     "    }\n"
+     "    old = found.value;\n"
+     "  }\n"
+     "}\n"},
     {"report_fault", NULL,
      "INLINE void report_fault(i64 *record, u32 site, i64 index, i64 size) {\n"
      "  if (atomicCAS((u32 *)record, 0, 1)) return;\n"

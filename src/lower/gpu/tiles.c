@@ -124,7 +124,7 @@ static bool are_wide(const cinn_lanes *inner, const cinn_lanes *outer) {
     wide &= !value->streamed ||
             cinn_lanes_load_walk(cinn_is_crossed(inner->body, value) ? outer : inner, value) <= CINN_WALK_ALIGNED;
   }
-  CINN_EACH (result, inner->body->results) wide &= cinn_lanes_walk(inner, result->offset) == CINN_WALK_ALIGNED;
+  CINN_EACH (result, inner->body->results) wide &= cinn_lanes_store_walk(inner, result) == CINN_WALK_ALIGNED;
   return wide;
 }
 
