@@ -45,7 +45,8 @@ def wrong_share(got: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
             bound, sample = TOLERANCE[ours.dtype], theirs.flatten()[:: theirs.numel() // 4096 | 1].abs()
             sizes = sample[(sample > 0) & sample.isfinite()]
             typical = sizes.median().item() if sizes.numel() else 0.0
-            wrong = ~torch.isclose(ours.float(), theirs.float(), rtol=bound, atol=bound * typical, equal_nan=True)
+            absolute = max(bound * typical, 2**-24 if ours.dtype == torch.float16 else 0)  # its subnormals' step
+            wrong = ~torch.isclose(ours.float(), theirs.float(), rtol=bound, atol=absolute, equal_nan=True)
         else:
             wrong = ours != theirs
             if theirs.dtype == torch.int8 and wrong.sum() <= 0.02 * wrong.numel():  # rounding ties

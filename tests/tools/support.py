@@ -16,6 +16,11 @@ TYPES = {"f32": np.dtype(np.float32), "f16": np.dtype(np.float16), "bf16": BF16}
 TOLERANCE = {TYPES["f32"]: 1e-4, TYPES["f16"]: 3e-3, BF16: 2e-2}
 
 
+# A fused multiply-add gives 1 here, and the interpreter, which rounds the product, gives 0.
+CONTRACTED = "fn main(x: f32[n], y: f32[n]) {\n  return x * x - y\n}\n"
+CONTRACTED_FLAGS = ["--device", "sim", "--dim", "n=4", "--set", "x=1,1,4097,1", "--set", "y=1,1,16785408,1"]
+
+
 def tool(name, *arguments, status=0, **options):
     words = [word if isinstance(word, bytes) else str(word) for word in arguments]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
@@ -85,9 +90,9 @@ def assert_close(got, expected, what=""):
     if expected.dtype.kind == "f":
         sizes = np.abs(expected[np.isfinite(expected) & (expected != 0)])
         bound = TOLERANCE[got.dtype]
-        np.testing.assert_allclose(
-            widen(got), expected, bound, bound * np.median(sizes) if sizes.size else 0, err_msg=what
-        )
+        floor = np.finfo(np.float16).smallest_subnormal if got.dtype == np.float16 else 0
+        absolute = max(bound * np.median(sizes) if sizes.size else 0, floor)
+        np.testing.assert_allclose(widen(got), expected, bound, absolute, err_msg=what)
         return
     assert got.dtype == expected.dtype, what
     if got.dtype == np.int8:  # a value on a rounding tie may go either way

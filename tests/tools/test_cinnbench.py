@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
-from support import BIN, library, source, tool
+from support import BIN, CONTRACTED, CONTRACTED_FLAGS, library, source, tool
 
 ADD = "fn main(x: f32[n], y: f32[n]) {\n  return exp(x) + y\n}\n"
 SLOWER = "fn main(x: f32[n], y: f32[n]) {\n  return break_graph(exp(x)) + y\n}\n"
@@ -51,6 +51,11 @@ def test_counts_on_the_simulator():
     assert not {"median_us", "gbps", "host_us"} & case.keys() and "copy_gbps" not in result
 
 
+def test_passes_leave_out_a_small_operand():
+    [case] = record("rmsnorm", "--device", "sim", "--no-ratios", "--shape", "rows=64,h=2048")["cases"]
+    assert case["passes"] == 1 < case["traffic_ratio"]
+
+
 def test_ratios_to_the_other_rungs():
     [case] = record(source(ADD), "--device", "sim", "--dim", "n=65536")["cases"]
     assert case["unfused_ratio"] == pytest.approx(5 / 3, rel=1e-3)
@@ -78,8 +83,7 @@ def test_compile_time_in_new_processes():
 
 
 def test_wrong_values_are_not_measured():
-    file = source("fn main(x: f32[n]) {\n  return sum(x)\n}\n")
-    [case] = record(file, "--device", "sim", "--dim", "n=4", "--set", "x=1e30,1,1,-1e30", status=1)["cases"]
+    [case] = record(source(CONTRACTED), *CONTRACTED_FLAGS, status=1)["cases"]
     assert "does not match ref" in case["error"]
     assert "traffic_ratio" not in case
 

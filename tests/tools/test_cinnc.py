@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import BIN, MODELS, cinnc, load_outputs, report, run, save_inputs, source
+from support import BIN, CONTRACTED, CONTRACTED_FLAGS, MODELS, cinnc, load_outputs, report, run, save_inputs, source
 
 SCALE = "fn main(x: f32[n, h], w: f32[h], k: f32) {\n  return x * w + k\n}\n"
 COPY = "fn main(x: f32[n], i: i32[n], k: f32) {\n  return x + 0, i + 0, k + 0\n}\n"
@@ -190,12 +190,11 @@ def test_inputs_by_name_and_by_flag():
 
 
 def test_check_catches_a_wrong_result():
-    # Adding in f32 loses the ones that the interpreter's wider sum keeps.
-    file = source("fn main(x: f32[n]) {\n  return sum(x)\n}\n")
-    flags = ["--device", "sim", "--dim", "n=4", "--check", "-o", "out"]
-    [call] = report("run", file, *flags, "--set", "x=1e30,1,1,-1e30", status=1)["calls"]
-    assert "does not match ref" in call["error"]
+    arguments = ["run", source(CONTRACTED), *CONTRACTED_FLAGS, "--check", "-o", "out"]
+    [call] = report(*arguments, status=1)["calls"]
+    assert "output 0 does not match ref: 1 of 4 elements differ, first at [2]: 1, expected 0" in call["error"]
     assert not Path("out").exists()
+    assert "matches ref" in cinnc(*arguments, "--exact").stdout
 
 
 def test_a_full_disk_leaves_no_partial_output():

@@ -2,6 +2,7 @@
 #include "cinnbench/bench.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 // The simulator's device, an H100.
@@ -56,6 +57,22 @@ static bool record_resources(const arguments *placed, cinn_function *function, j
   return true;
 }
 
+// The most times that a large tensor is moved. Unlike the total, it leaves out small operands that a cache would serve.
+static double most_passes(const arguments *placed, json_object *traffic) {
+  enum { LARGE_SHARE = 5 };
+  size_t largest = 0;
+  for (int i = 0; i < placed->input_count + placed->output_count; i++)
+    if (placed->items[i].bytes > largest) largest = placed->items[i].bytes;
+  double most = 0;
+  for (int i = 0; largest && i < placed->input_count + placed->output_count; i++) {
+    char *name = counters_name(placed, i);
+    double bytes = (double)placed->items[i].bytes, moved = json_get_number(json_get(traffic, name), "bytes");
+    if (bytes * LARGE_SHARE >= (double)largest) most = fmax(most, moved / bytes);
+    free(name);
+  }
+  return most;
+}
+
 bool counts_record(const bench *station, const arguments *placed, cinn_function *function, json_object *report,
                    json_object *entry, failure *error) {
   json_object *traffic = json_set(entry, "traffic", counters_traffic(&station->simulator, placed));
@@ -79,6 +96,7 @@ bool counts_record(const bench *station, const arguments *placed, cinn_function 
   json_set_integer(entry, "weighted_instructions", (int64_t)totals.weighted_instructions);
   json_set_integer(entry, "bank_conflicts", (int64_t)totals.bank_conflicts);
   json_set_number(entry, "traffic_ratio", (double)bytes / json_get_number(entry, "bytes"));
+  json_set_number(entry, "passes", most_passes(placed, traffic));
   json_set_number(entry, "access_bytes", (double)bytes / (double)accesses);
   json_set_number(entry, "sector_ratio", (double)sectors * SECTOR_BYTES / (double)bytes);
   json_set_number(entry, "instructions_per_element", (double)totals.weighted_instructions / (double)elements);

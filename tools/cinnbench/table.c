@@ -33,6 +33,7 @@ static const column columns[] = {
   {TIME,          "call_us",                  NULL,          1, 0, 1,    ""},
   {COUNTS,        "traffic_bytes",            NULL,          1, 0, 1,    ""},
   {COUNTS,        "traffic_ratio",            "traffic",     7, 2, 1,    "x"},
+  {COUNTS,        "passes",                   "passes",      6, 2, 1,    ""},
   {COUNTS,        "access_bytes",             "B/access",    8, 1, 1,    ""},
   {COUNTS,        "sector_ratio",             "sectors",     7, 2, 1,    "x"},
   {COUNTS,        "instructions_per_element", "instr/el",    8, 1, 1,    ""},

@@ -71,6 +71,15 @@ static double tolerance(cinn_dtype dtype) {
   }
 }
 
+// The distance between subnormals, in the types where ordinary results are that small.
+static double finest_step(cinn_dtype dtype) {
+  switch (dtype.code) {
+  case CINN_DTYPE_F8E4M3: return 0x1p-9;
+  case CINN_DTYPE_F8E5M2: return 0x1p-16;
+  default: return dtype.code == CINN_DTYPE_FLOAT && dtype.bits == 16 ? 0x1p-24 : 0;
+  }
+}
+
 // The median magnitude of a sample of the finite elements that are not 0.
 static double typical_size(const array *values) {
   enum { SAMPLES = 4096 };
@@ -117,7 +126,8 @@ bool arrays_agree(const array *got, const array *expected, bool quantized, failu
     if (memcmp(element(got, i), element(expected, i), dtype_bytes(dtype)) == 0) continue;
     double ours = number_at(got, i), theirs = number_at(expected, i), distance = fabs(ours - theirs);
     if (is_float && isnan(ours) && isnan(theirs)) continue;
-    if (is_float && isfinite(theirs) && distance <= tolerance(dtype) * (fabs(theirs) + typical)) continue;
+    double allowed = fmax(tolerance(dtype) * (fabs(theirs) + typical), finest_step(dtype));
+    if (is_float && isfinite(theirs) && distance <= allowed) continue;
     ties += !is_float && may_tie && distance == 1;
     if (wrong++ == 0) first = i;
   }

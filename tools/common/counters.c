@@ -15,14 +15,14 @@ bool counters_open(counters *simulator, const cinn_device *device) {
 #undef FIND
 }
 
-static char *tensor_name(const arguments *placed, int index) {
+char *counters_name(const arguments *placed, int index) {
   int output = index - placed->input_count;
   return output < 0 ? text_format("input_%d", index) : text_format("output_%d", output);
 }
 
 void counters_start(const counters *simulator, const arguments *placed) {
   for (int i = 0; i < placed->input_count + placed->output_count; i++) {
-    char *name = tensor_name(placed, i);
+    char *name = counters_name(placed, i);
     simulator->name_range(name, (uint64_t)(uintptr_t)placed->items[i].memory, placed->items[i].bytes);
     free(name);
   }
@@ -39,7 +39,7 @@ static void add_counts(json_object *traffic, const char *name, cinnsim_counts co
 json_object *counters_traffic(const counters *simulator, const arguments *placed) {
   json_object *traffic = json_object_new_object();
   for (int i = 0; i < placed->input_count + placed->output_count; i++) {
-    char *name = tensor_name(placed, i);
+    char *name = counters_name(placed, i);
     cinnsim_traffic seen = {0};
     simulator->traffic(name, &seen);
     add_counts(traffic, name, seen.total);

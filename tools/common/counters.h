@@ -16,7 +16,9 @@ typedef struct counters {
 
 // False where the device's driver is not the simulator.
 bool counters_open(counters *simulator, const cinn_device *device);
-// Names the tensors input_K and output_K, and zeroes the counts.
+// input_K or output_K, for an index into the arguments. For free().
+char *counters_name(const arguments *placed, int index);
+// Names the tensors, and zeroes the counts.
 void counters_start(const counters *simulator, const arguments *placed);
 // The `bytes`, `accesses` and `sectors` of each tensor, and of the `workspace`.
 json_object *counters_traffic(const counters *simulator, const arguments *placed);
