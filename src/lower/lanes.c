@@ -1,7 +1,6 @@
 #include "lower/lanes.h"
 
 #include "base/arithmetic.h"
-#include "lower/stores.h"
 
 static cinn_walk walk(cinn_lanes *lanes, cinn_dim index);
 
@@ -121,8 +120,7 @@ cinn_walk cinn_lanes_store_walk(const cinn_lanes *lanes, const cinn_result *resu
   if (result->node->op != CINN_OP_SCATTER || !moves) return own;
   const cinn_value *when = result->value->operands[1];
   if (own == CINN_WALK_UNIFORM || result->value->op != CINN_OP_SCATTER) return CINN_WALK_SCATTERED;
-  bool by_lane = (when && !lanes->uniform[when->id]) || (lanes->edged && !cinn_is_distinct(result));
-  return own == CINN_WALK_ALIGNED && by_lane ? CINN_WALK_CONSECUTIVE : own;
+  return own == CINN_WALK_ALIGNED && when && !lanes->uniform[when->id] ? CINN_WALK_CONSECUTIVE : own;
 }
 
 bool cinn_lanes_are_wide(const cinn_lanes *lanes) {

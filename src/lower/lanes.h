@@ -15,7 +15,7 @@ typedef enum cinn_walk {
 
 typedef enum cinn_lane_mode {
   CINN_LANES_WHOLE, // assume what makes vectors whole and aligned
-  CINN_LANES_EDGED, // assume nothing; a vector may hang over either end of the loop
+  CINN_LANES_EDGED, // assume nothing; the ends of the loop are peeled or masked
 } cinn_lane_mode;
 
 typedef struct cinn_lanes {

@@ -80,7 +80,7 @@ typedef struct cinn_variant {
 } cinn_variant;
 
 typedef struct cinn_launch {
-  int variant;                // in plan->variants. On a GPU the next one is its twin with 64-bit indices.
+  int variant, wide_variant;  // in plan->variants: as usual, and with 64-bit indices. They have one signature.
   cinn_dim grid[2], block[2]; // on a CPU, grid counts tasks and block[0] is the most threads worth using
   cinn_dim settings[CINN_SETTING_COUNT];
 } cinn_launch;
@@ -102,7 +102,7 @@ enum { CINN_LARGEST_NARROW_INDEX = 1 << 30 };
 // One fused group. The first choice whose tests all pass is run; the last has none.
 typedef struct cinn_step {
   cinn_dim work;          // nothing is launched where this is 0
-  cinn_dim largest_index; // on a GPU, launches take their wide twins where this exceeds CINN_LARGEST_NARROW_INDEX
+  cinn_dim largest_index; // on a GPU, launches take their wide variants where this exceeds CINN_LARGEST_NARROW_INDEX
   CINN_VECTOR(cinn_choice) choices;
   const struct cinn_group *group;
 } cinn_step;

@@ -54,9 +54,23 @@ bool cinn_add_choice(cinn_scheduler *scheduler, const char *summary) {
   return true;
 }
 
-void cinn_add_launch(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch) {
+static int add_variant(cinn_scheduler *scheduler, const cinn_recipe *recipe, const cinn_signature *signature,
+                       bool wide) {
   cinn_context *context = scheduler->lowering->context;
   cinn_plan *plan = scheduler->lowering->plan;
+  for (int i = plan->variants.count - 1; i >= 0 && plan->variants.items[i].signature == signature; i--)
+    if (plan->variants.items[i].recipe == recipe && plan->variants.items[i].wide == wide) return i;
+  const char *name =
+      cinn_format(context, "%s_%d_%s_%s%s", cinn_identifier(context, plan->graph->name ? plan->graph->name : "main"),
+                  plan->steps.count, recipe->name, cinn_lanes_word(recipe->lanes),
+                  wide && plan->options.target == CINN_TARGET_GPU ? "_64" : "");
+  CINN_PUSH(context, plan->variants,
+            (cinn_variant){.name = name, .signature = signature, .wide = wide, .recipe = recipe});
+  return plan->variants.count - 1;
+}
+
+void cinn_add_launch(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch) {
+  cinn_context *context = scheduler->lowering->context;
   cinn_choice *choice = &scheduler->step->choices.items[scheduler->step->choices.count - 1];
   if (!recipe.summary) recipe.summary = choice->summary;
   if (!recipe.signature) recipe.signature = scheduler->signature;
@@ -66,18 +80,13 @@ void cinn_add_launch(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch 
   }
   for (int i = 0; i < CINN_SETTING_COUNT; i++)
     if (!launch.settings[i]) launch.settings[i] = cinn_number(scheduler, 0);
-  launch.variant = plan->variants.count;
-  CINN_PUSH(context, choice->launches, launch);
-
   const cinn_recipe *kept = cinn_copy(context, &recipe, 1, sizeof recipe);
-  const char *name =
-      cinn_format(context, "%s_%d_%s_%s", cinn_identifier(context, plan->graph->name ? plan->graph->name : "main"),
-                  plan->steps.count, recipe.name, cinn_lanes_word(recipe.lanes));
-  bool has_twin = plan->options.target == CINN_TARGET_GPU;
-  CINN_PUSH(context, plan->variants, (cinn_variant){name, recipe.signature, !has_twin, kept});
-  if (has_twin)
-    CINN_PUSH(context, plan->variants,
-              (cinn_variant){cinn_format(context, "%s_64", name), recipe.signature, true, kept});
+  bool on_gpu = scheduler->lowering->plan->options.target == CINN_TARGET_GPU;
+  launch.variant = add_variant(scheduler, kept, recipe.signature, !on_gpu);
+  launch.wide_variant = on_gpu
+                            ? add_variant(scheduler, recipe.wide_twin ? recipe.wide_twin : kept, recipe.signature, true)
+                            : launch.variant;
+  CINN_PUSH(context, choice->launches, launch);
 }
 
 const char *cinn_lanes_word(const cinn_lanes *lanes) {
@@ -87,7 +96,7 @@ const char *cinn_lanes_word(const cinn_lanes *lanes) {
 const char *cinn_lanes_summary(const cinn_lanes *lanes) {
   if (lanes->count == 1) return "one element at a time";
   return cinn_format(lanes->body->lowering->context, "%d elements at a time%s", lanes->count,
-                     lanes->edged ? ", with masked edges" : "");
+                     lanes->edged ? ", and the edges apart" : "");
 }
 
 static cinn_ref add_argument(cinn_builder *builder, cinn_type type, const char *name) {

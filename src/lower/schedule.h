@@ -14,8 +14,9 @@ typedef struct cinn_recipe {
   const cinn_partials *partials;
   int phase, unroll;
   int most_threads;
-  int team_size;      // 0 where the launch sets it
-  const void *detail; // the schedule's own
+  int team_size;                       // 0 where the launch sets it
+  const struct cinn_recipe *wide_twin; // what serves the same launch with 64-bit indices, if not this recipe
+  const void *detail;                  // the schedule's own
 } cinn_recipe;
 
 typedef struct cinn_scheduler {

@@ -58,7 +58,6 @@ cinn_signature *cinn_signature_of(const cinn_body *body) {
     if (value->kind != CINN_VALUE_LOAD) continue;
     cinn_buffer *buffer = lowering->info[value->node->id].buffer;
     cinn_signature_add_buffer(lowering->context, signature, buffer);
-    cinn_signature_add_dim(lowering->dims, signature, buffer->elements);
   }
   CINN_EACH (result, body->results) {
     cinn_signature_add_buffer(lowering->context, signature, lowering->info[result->node->id].buffer);

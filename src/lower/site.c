@@ -171,11 +171,6 @@ static cinn_ref generate_load(cinn_site *site, const cinn_value *value) {
   if (buffer->kind == CINN_BUFFER_SCALAR) return cinn_do_cast(b, cinn_site_buffer(site, buffer), value->type);
   cinn_access access = access_at(site, buffer, value->dim, cinn_lanes_load_walk(site->lanes, value));
   if (value->operands[0]) access.mask = site->values[value->operands[0]->id];
-  if (access.aligned && access.end && !buffer->strides && !buffer->updated) {
-    // A neighbouring row's elements are harmless to read, so only the tensor's own end needs care.
-    access.first = NULL;
-    access.end = cinn_index_sub(b, cinn_site_first(site, buffer->elements), access.offset);
-  }
   return cinn_named(cinn_do_load(b, access, value->type), cinn_format(b->context, "%s_in", buffer->name));
 }
 

@@ -128,13 +128,22 @@ cinn_partials *cinn_partials_new(const cinn_sweeps *sweeps, cinn_signature *sign
   return partials;
 }
 
+// What one thread takes of a row: its chunks, or the one element that it has at the row's edges.
+typedef struct share {
+  bool is_edge;
+  int count;
+  cinn_ref base;
+  cinn_ref *kept, *ahead; // by value id: arrays with an entry for each chunk
+  const cinn_ref *early;  // by value id: what was computed in order to load ahead
+} share;
+
 // One kernel's walk over the sweeps.
 typedef struct walker {
   cinn_site *row;
   cinn_builder *builder;
   const cinn_sweeps *sweeps;
   const cinn_team *team;
-  cinn_ref *kept; // by value id: an array with an entry for each chunk
+  share chunks, edge;
   // The current sweep.
   int sweep;
   const bool *needed;
@@ -144,21 +153,30 @@ typedef struct walker {
   cinn_buffer ***buffers;
 } walker;
 
-// Opens the unrolled loop over a member's chunks, and inside it the test that the chunk exists.
-static cinn_site begin_chunks(const walker *self, cinn_ref base, cinn_ref *turn) {
+// Opens the unrolled loop over a share's chunks, and inside it the test that the chunk exists.
+static cinn_site begin_chunks(const walker *self, const share *part, cinn_ref *turn) {
   cinn_builder *b = self->builder;
   const cinn_team *team = self->team;
   const cinn_lanes *lanes = self->row->lanes;
-  *turn = cinn_begin_unrolled(b, "u", team->unroll);
-  cinn_ref chunk = cinn_named(cinn_index_add(b, base, cinn_index_mul(b, *turn, team->size)), "chunk");
-  cinn_begin_if(b, team->end ? cinn_index_less(b, chunk, team->end) : NULL);
   cinn_site site = cinn_site_enter(self->row);
-  cinn_ref i = cinn_index_scale(b, chunk, lanes->loop == CINN_LOOP_INNER ? lanes->count : 1);
-  site.indices[CINN_LOOP_INNER] = i = cinn_named(team->shift ? cinn_index_sub(b, i, team->shift) : i, "i");
-  if (lanes->edged && lanes->loop == CINN_LOOP_INNER) {
-    if (team->shift) site.first = cinn_named(cinn_index_sub(b, cinn_index_number(b, 0), i), "first_lane");
-    site.end =
-        cinn_named(cinn_index_sub(b, cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]), i), "end_lane");
+  *turn = cinn_begin_unrolled(b, "u", part->count);
+  if (part->is_edge) {
+    cinn_begin_if(b, team->has_edge);
+    site.lanes = team->edge_lanes;
+    site.indices[CINN_LOOP_INNER] = team->edge;
+  } else {
+    cinn_ref chunk = cinn_named(cinn_index_add(b, part->base, cinn_index_mul(b, *turn, team->size)), "chunk");
+    cinn_begin_if(b, team->end ? cinn_index_less(b, chunk, team->end) : NULL);
+    cinn_ref i = cinn_index_scale(b, chunk, lanes->loop == CINN_LOOP_INNER ? lanes->count : 1);
+    site.indices[CINN_LOOP_INNER] = i = cinn_named(team->head ? cinn_index_add(b, i, team->head) : i, "i");
+    if (lanes->edged && lanes->loop == CINN_LOOP_INNER && !team->edge_lanes)
+      site.end =
+          cinn_named(cinn_index_sub(b, cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]), i), "end_lane");
+  }
+  CINN_EACH (item, site.body->values) {
+    int id = (*item)->id;
+    if (self->needed[id] && moves(*item) && comes_from_earlier(self->sweeps, *item, self->sweep))
+      site.values[id] = cinn_do_get(b, part->kept[id], *turn);
   }
   return site;
 }
@@ -172,64 +190,74 @@ static bool is_fresh(const walker *self, const cinn_value *value) {
   return self->needed[value->id] && moves(value) && !comes_from_earlier(self->sweeps, value, self->sweep);
 }
 
-static void bring_carried(const walker *self, cinn_site *site, cinn_ref turn) {
-  CINN_EACH (item, site->body->values) {
-    int id = (*item)->id;
-    if (self->needed[id] && moves(*item) && !is_fresh(self, *item))
-      site->values[id] = cinn_do_get(self->builder, self->kept[id], turn);
-  }
-}
-
-static cinn_ref new_array(const walker *self, const cinn_value *value) {
+static cinn_ref new_array(const walker *self, const share *part, const cinn_value *value) {
   const char *name =
       value->kind == CINN_VALUE_LOAD ? self->row->body->lowering->info[value->node->id].buffer->name : value->name;
-  return cinn_do_variable(self->builder, cinn_format(self->builder->context, "%s_held", name ? name : "value"),
-                          self->team->unroll);
+  name = cinn_format(self->builder->context, "%s_%s", name ? name : "value", part->is_edge ? "edge" : "held");
+  return cinn_do_variable(self->builder, name, part->count);
 }
 
-static void generate_chunks(const walker *self, cinn_ref base) {
+static share new_share(const walker *self, bool is_edge) {
+  const cinn_body *body = self->row->body;
+  share part = {is_edge, is_edge ? 1 : self->team->unroll,
+                .kept = CINN_ARRAY(self->builder->context, cinn_ref, (size_t)body->values.count)};
+  CINN_EACH (value, body->values)
+    if (self->sweeps->carried[(*value)->id]) part.kept[(*value)->id] = new_array(self, &part, *value);
+  return part;
+}
+
+static void load_ahead(const walker *self, share *part) {
   cinn_builder *b = self->builder;
   const cinn_body *body = self->row->body;
-  const cinn_sweeps *sweeps = self->sweeps;
-  cinn_ref turn, *ahead = CINN_ARRAY(b->context, cinn_ref, (size_t)body->values.count);
+  cinn_ref turn, *ahead = part->ahead = CINN_ARRAY(b->context, cinn_ref, (size_t)body->values.count);
   CINN_EACH (item, body->values) {
     int id = (*item)->id;
     if (is_fresh(self, *item) && is_loaded_ahead(*item))
-      ahead[id] = sweeps->carried[id] ? self->kept[id] : new_array(self, *item);
+      ahead[id] = self->sweeps->carried[id] ? part->kept[id] : new_array(self, part, *item);
   }
-  cinn_site early = begin_chunks(self, base, &turn);
-  bring_carried(self, &early, turn);
-  CINN_EACH (value, body->values) {
-    if (ahead[(*value)->id]) cinn_do_set(b, ahead[(*value)->id], turn, cinn_site_value(&early, *value));
-  }
+  cinn_site site = begin_chunks(self, part, &turn);
+  CINN_EACH (value, body->values)
+    if (ahead[(*value)->id]) cinn_do_set(b, ahead[(*value)->id], turn, cinn_site_value(&site, *value));
   end_chunks(self);
+  part->early = site.values;
+}
 
-  cinn_site site = begin_chunks(self, base, &turn);
-  bring_carried(self, &site, turn);
-  for (int id = 0; id < body->values.count; id++)
-    if (ahead[id]) site.values[id] = cinn_do_get(b, ahead[id], turn);
-  CINN_EACH (check, body->checks) {
-    if (is_checked_in(sweeps, *check, self->sweep) && !early.values[(*check)->id]) cinn_site_value(&site, *check);
+static void accumulate(const walker *self, const share *part, cinn_site *site) {
+  cinn_builder *b = self->builder;
+  cinn_ref position = site->indices[CINN_LOOP_INNER];
+  if (site->lanes->loop == CINN_LOOP_INNER) position = cinn_index_add(b, position, cinn_do_lane(b, site->lanes->count));
+  for (int i = 0; i < self->reducer_count; i++) {
+    const cinn_reducer *reducer = &self->reducers[i];
+    cinn_ref x = cinn_do_spread(b, cinn_site_value(site, reducer->input), site->lanes->count);
+    bool out_of_order = part->is_edge && reducer->kind == CINN_REDUCER_POSITION;
+    cinn_state state = cinn_state_get(b, self->states[i]);
+    cinn_state_set(b, self->states[i],
+                   out_of_order ? cinn_reducer_merge(b, reducer, state, (cinn_state){{x, position}})
+                                : cinn_reducer_add(b, reducer, state, x, position, cinn_site_mask(site)));
   }
+}
+
+static void compute(const walker *self, const share *part) {
+  cinn_builder *b = self->builder;
+  const cinn_body *body = self->row->body;
+  const cinn_sweeps *sweeps = self->sweeps;
+  cinn_ref turn;
+  cinn_site site = begin_chunks(self, part, &turn);
+  for (int id = 0; id < body->values.count; id++)
+    if (part->ahead[id]) site.values[id] = cinn_do_get(b, part->ahead[id], turn);
+  CINN_EACH (check, body->checks)
+    if (is_checked_in(sweeps, *check, self->sweep) && !part->early[(*check)->id]) cinn_site_value(&site, *check);
   CINN_EACH (value, body->values) {
     int id = (*value)->id;
-    if (sweeps->carried[id] && is_fresh(self, *value) && !ahead[id])
-      cinn_do_set(b, self->kept[id], turn, cinn_site_value(&site, *value));
+    if (sweeps->carried[id] && is_fresh(self, *value) && !part->ahead[id])
+      cinn_do_set(b, part->kept[id], turn, cinn_site_value(&site, *value));
   }
-  CINN_EACH (result, body->results) {
+  // All reads come before any store, which may be to the same place.
+  CINN_EACH (result, body->results)
     if (is_stored_in(sweeps, result, self->sweep)) cinn_site_value(&site, result->value);
-  }
-  cinn_ref position = site.indices[CINN_LOOP_INNER];
-  if (site.lanes->loop == CINN_LOOP_INNER) position = cinn_index_add(b, position, cinn_do_lane(b, site.lanes->count));
-  for (int i = 0; i < self->reducer_count; i++) {
-    cinn_state state = cinn_state_get(b, self->states[i]);
-    cinn_ref x = cinn_do_spread(b, cinn_site_value(&site, self->reducers[i].input), site.lanes->count);
-    cinn_state_set(b, self->states[i],
-                   cinn_reducer_add(b, &self->reducers[i], state, x, position, cinn_site_mask(&site)));
-  }
-  CINN_EACH (result, body->results) {
+  accumulate(self, part, &site);
+  CINN_EACH (result, body->results)
     if (is_stored_in(sweeps, result, self->sweep)) cinn_site_store(&site, result);
-  }
   end_chunks(self);
 }
 
@@ -237,14 +265,17 @@ static void generate_sweep(walker *self) {
   cinn_builder *b = self->builder;
   const cinn_team *team = self->team;
   self->needed = needed_in(self->sweeps, self->sweep);
-  CINN_EACH (value, self->row->body->values) {
+  CINN_EACH (value, self->row->body->values)
     if (self->needed[(*value)->id] && !moves(*value)) cinn_site_value(self->row, *value);
-  }
-  cinn_ref base = cinn_index_add(b, team->begin, team->member);
+  if (team->edge_lanes) load_ahead(self, &self->edge);
+  self->chunks.base = cinn_index_add(b, team->begin, team->member);
   if (!self->sweeps->holds)
-    base = cinn_begin_for(b, "base", base, team->end, cinn_index_scale(b, team->size, team->unroll));
-  generate_chunks(self, base);
+    self->chunks.base =
+        cinn_begin_for(b, "base", self->chunks.base, team->end, cinn_index_scale(b, team->size, team->unroll));
+  load_ahead(self, &self->chunks);
+  compute(self, &self->chunks);
   if (!self->sweeps->holds) cinn_end(b);
+  if (team->edge_lanes) compute(self, &self->edge);
 }
 
 static cinn_access partial_access(const walker *self, const cinn_buffer *buffer, cinn_ref piece) {
@@ -333,13 +364,12 @@ void cinn_sweeps_generate(cinn_site *row, const cinn_sweeps *sweeps, const cinn_
                  .builder = row->builder,
                  .sweeps = sweeps,
                  .team = team,
-                 .kept = CINN_ARRAY(context, cinn_ref, (size_t)row->body->values.count),
+
                  .reducers = CINN_ARRAY(context, cinn_reducer, most),
                  .states = CINN_ARRAY(context, cinn_state, most),
                  .buffers = CINN_ARRAY(context, cinn_buffer **, most)};
-  CINN_EACH (value, row->body->values) {
-    if (sweeps->carried[(*value)->id]) self.kept[(*value)->id] = new_array(&self, *value);
-  }
+  self.chunks = new_share(&self, false);
+  if (team->edge_lanes) self.edge = new_share(&self, true);
   for (; self.sweep < sweeps->count; self.sweep++) {
     bool is_done = team->partials && self.sweep < team->phase, is_last = team->partials && !is_done;
     start_reducers(&self, is_done && row->lanes->loop == CINN_LOOP_INNER ? 1 : team->state_lanes);

@@ -36,9 +36,12 @@ cinn_partials *cinn_partials_new(const cinn_sweeps *sweeps, cinn_signature *sign
 typedef struct cinn_team {
   cinn_ref member, size;
   cinn_ref begin, end; // its chunks; NULL `end` means that every chunk of a holding team exists
-  cinn_ref shift;      // with edged lanes, how many steps before 0 chunk 0 starts; may be NULL
-  cinn_ref writes;     // whether this thread stores what there is one of for each row
-  int unroll;          // chunks that a member loads before it uses any
+  // Edged lanes mask their last vector, unless the team peels: then chunk 0 starts at step `head`, every chunk is
+  // whole, and a member for which `has_edge` holds also takes the one step `edge`.
+  const cinn_lanes *edge_lanes;
+  cinn_ref head, edge, has_edge;
+  cinn_ref writes; // whether this thread stores what there is one of for each row
+  int unroll;      // chunks that a member loads before it uses any
   int state_lanes;
   // Merges the members' states, each a set of variables. All members need the result unless `only_writer`.
   void (*combine)(const struct cinn_team *team, cinn_builder *builder, const cinn_reducer *reducers, cinn_state *states,

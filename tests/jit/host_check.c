@@ -150,7 +150,8 @@ static void compare_launches(cinn_context *context, trial *self, const cinn_plan
                              launch->settings[1]};
     const int64_t *words = self->launches[count++];
     CINN_ENSURE(context,
-                words[0] == launch->variant + (value_of(self, step->largest_index) > CINN_LARGEST_NARROW_INDEX));
+                words[0] == (value_of(self, step->largest_index) > CINN_LARGEST_NARROW_INDEX ? launch->wide_variant
+                                                                                             : launch->variant));
     for (int i = 0; i < CINN_COUNT(dims); i++) CINN_ENSURE(context, words[1 + i] == value_of(self, dims[i]));
   }
   CINN_ENSURE(context, count == self->launched);

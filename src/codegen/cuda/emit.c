@@ -167,21 +167,18 @@ static const char *lane_condition(emitter *self, ref access) {
 }
 
 static const char *address(const emitter *self, ref access) {
+  CINN_ENSURE(self->context, !access->operands[CINN_ACCESS_FIRST] && !access->operands[CINN_ACCESS_END]);
   return cinn_format(self->context, "%s + %s", memory(self, access), whole(self, access->operands[CINN_ACCESS_OFFSET]));
 }
 
 static const char *load_expression(emitter *self, ref x) {
   cinn_context *context = self->context;
-  ref mask = x->operands[CINN_ACCESS_MASK], end = x->operands[CINN_ACCESS_END];
+  ref mask = x->operands[CINN_ACCESS_MASK];
   if (!x->aligned) {
     const char *condition = lane_condition(self, x);
     return condition ? cinn_format(context, "(%s ? %s : 0)", condition, element(self, x)) : element(self, x);
   }
-  CINN_ENSURE(context, !x->operands[CINN_ACCESS_FIRST]);
-  const char *type = type_text(self, x);
-  const char *load = end ? cinn_format(context, "%s<%s>(%s, %s)", cinn_cuda_helper(&self->writer, "load_head"), type,
-                                       address(self, x), bare(self, whole(self, end)))
-                         : cinn_format(context, "*(const %s *)(%s)", type, address(self, x));
+  const char *type = type_text(self, x), *load = cinn_format(context, "*(const %s *)(%s)", type, address(self, x));
   return mask ? cinn_format(context, "(%s ? %s : %s{})", whole(self, mask), load, type) : load;
 }
 
@@ -269,7 +266,6 @@ static const char *each_lane(const emitter *self, ref x) {
 }
 
 static void write_store(emitter *self, ref x) {
-  ref mask = x->operands[CINN_ACCESS_MASK], first = x->operands[CINN_ACCESS_FIRST], end = x->operands[CINN_ACCESS_END];
   ref value = x->operands[CINN_ACCESS_VALUE];
   if (x->contended && !x->op) {
     const char *when = guard(self, lane_condition(self, x)),
@@ -296,14 +292,8 @@ static void write_store(emitter *self, ref x) {
          bare(self, lane(self, value)));
     return;
   }
-  const char *when = guard(self, mask ? whole(self, mask) : NULL),
-             *index = cinn_type_name(self->writer.kernel->index_type);
-  if (first || end)
-    line(self, "%s%s(%s, %s, %s, %s);", when, cinn_cuda_helper(&self->writer, "store_part"), address(self, x),
-         whole(self, value), first ? whole(self, first) : cinn_format(self->context, "(%s)0", index),
-         end ? whole(self, end) : cinn_format(self->context, "(%s)%d", index, x->lanes));
-  else
-    line(self, "%s*(%s *)(%s) = %s;", when, type_text(self, x), address(self, x), whole(self, value));
+  line(self, "%s*(%s *)(%s) = %s;", guard(self, lane_condition(self, x)), type_text(self, x), address(self, x),
+       whole(self, value));
 }
 
 static void write_block(emitter *self, const cinn_block *block);
@@ -363,7 +353,7 @@ static void write_block(emitter *self, const cinn_block *block) {
 static void write_signature(emitter *self) {
   const cinn_kernel *kernel = self->writer.kernel;
   const cinn_signature *signature = kernel->variant->signature;
-  line(self, "extern \"C\" __global__ void __launch_bounds__(%d) %s(", kernel->most_threads, kernel->variant->name);
+  line(self, "extern \"C\" __global__ void __launch_bounds__(%d, 1) %s(", kernel->most_threads, kernel->variant->name);
   for (int slot = 0; slot < kernel->slot_count; slot++) {
     ref argument = kernel->arguments[slot];
     const char *name = self->notes[argument->id].text = argument->uses ? fresh_name(self, argument->name) : "";

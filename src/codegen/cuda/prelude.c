@@ -7,7 +7,7 @@ static const char types[] =
     "typedef signed char i8;\ntypedef short i16;\ntypedef int i32;\ntypedef long long i64;\n"
     "typedef unsigned char u8, f8e4m3, f8e5m2;\ntypedef unsigned short u16, f16, bf16;\n"
     "typedef unsigned u32;\ntypedef unsigned long long u64;\ntypedef float f32;\ntypedef double f64;\n"
-    "#define INLINE static __device__ __forceinline__\n"
+    "#define INLINE __device__ __forceinline__\n"
     "#define LANES(n) _Pragma(\"unroll\") for (int l = 0; l < n; l++)\n"
     "template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vec {\n"
     "  T e[N];\n"
@@ -191,37 +191,6 @@ static const helper helpers[] = {
     {"quotient", NULL,
      "INLINE i32 quotient(i32 n, i32 multiplier, i32 shift) { return (__umulhi(n, multiplier) + n) >> shift; }\n"
      "INLINE i64 quotient(i64 n, i64 multiplier, i64 shift) { return (__umul64hi(n, multiplier) + n) >> shift; }\n"},
-    {"load_head", NULL,
-     "// A vector, or the first `count` lanes of the one in which a tensor ends.\n"
-     "template <class V, class T, class I> INLINE V load_head(const T *from, I count) {\n"
-     "  const int words = sizeof(V::e) / sizeof(V::e[0]), bits = 8 * sizeof(T);\n"
-     "  if (__builtin_expect(count >= (I)(sizeof(V) / sizeof(T)), 1)) return *(const V *)from;\n"
-     "  V v = {};\n"
-     "#pragma unroll 1\n"
-     "  while (count-- > 0) {\n"
-     "    if constexpr (bits < 32) {\n"
-     "      LANES(words - 1) v[words - 1 - l] = __funnelshift_l(v[words - 2 - l], v[words - 1 - l], bits);\n"
-     "      v[0] = v[0] << bits | ((u32)from[count] & ((1u << bits) - 1));\n"
-     "    } else {\n"
-     "      LANES(words - 1) v[words - 1 - l] = v[words - 2 - l];\n"
-     "      v[0] = from[count];\n"
-     "    }\n"
-     "  }\n"
-     "  return v;\n"
-     "}\n"},
-    {"store_part", NULL,
-     "// The lanes of a vector from `first` up to `end`.\n"
-     "template <class V, class T, class I> INLINE void store_part(T *to, const V &v, I first, I end) {\n"
-     "  const int lanes = sizeof(V) / sizeof(T), bits = 8 * sizeof(T);\n"
-     "  if (first <= 0 && end >= lanes) {\n"
-     "    *(V *)to = v;\n"
-     "    return;\n"
-     "  }\n"
-     "  LANES(lanes) if (l >= first && l < end) {\n"
-     "    if constexpr (bits < 32) to[l] = v[l * bits / 32] >> l * bits % 32;\n"
-     "    else to[l] = v[l];\n"
-     "  }\n"
-     "}\n"},
     {"store_contended", NULL,
      "// Other threads may store to the same place.\n"
      "template <class V> INLINE void store_contended(void *to, const V &v) {\n"

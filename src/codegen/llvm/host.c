@@ -127,15 +127,13 @@ static void build_launch(run_builder *run, const cinn_launch *launch, bool only,
   cinn_host_dims *host = &run->host;
   LLVMBuilderRef builder = host->unit->builder;
   const slot_area *area = area_of(run, launch);
-  const cinn_plan *plan = run->plan;
-  if (plan->options.target == CINN_TARGET_GPU && !LLVMIsNull(wide))
-    CINN_ENSURE(host->unit->context, launch->variant + 1 < plan->variants.count &&
-                                         plan->variants.items[launch->variant + 1].signature == area->signature);
   if (area->launches == 1) fill_slots(run, area);
   const cinn_dim sizes[] = {launch->grid[0],  launch->grid[1],     launch->block[0],
                             launch->block[1], launch->settings[0], launch->settings[1]};
+  LLVMValueRef to_wide =
+      LLVMBuildMul(builder, wide, cinn_host_constant(host, launch->wide_variant - launch->variant), "");
   LLVMValueRef arguments[LAUNCH_ARGUMENTS] = {
-      host->frame, LLVMBuildAdd(builder, wide, cinn_host_constant(host, launch->variant), ""),
+      host->frame, LLVMBuildAdd(builder, to_wide, cinn_host_constant(host, launch->variant), ""),
       cinn_host_constant(host, only && !uses_workspace(area->signature)), area->slots};
   for (int i = 0; i < CINN_COUNT(sizes); i++) // an extent that is not given is 1, and a setting 0
     arguments[4 + i] = sizes[i] ? cinn_host_dim(host, sizes[i]) : cinn_host_constant(host, i < 4);

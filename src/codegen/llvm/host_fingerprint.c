@@ -72,6 +72,7 @@ static void put_graph(writer *out, const cinn_graph *graph) {
 
 static void put_launch(writer *out, const cinn_plan *plan, const cinn_launch *launch) {
   put(out, launch->variant);
+  put(out, launch->wide_variant);
   put_dims(out, launch->grid, CINN_COUNT(launch->grid));
   put_dims(out, launch->block, CINN_COUNT(launch->block));
   put_dims(out, launch->settings, CINN_SETTING_COUNT);

@@ -49,6 +49,24 @@ void cinn_gpu_add_split_launches(cinn_scheduler *scheduler, cinn_recipe recipe, 
   }
 }
 
+cinn_ref cinn_gpu_peel(const cinn_site *site, cinn_team *team, cinn_ref length, cinn_ref first) {
+  cinn_builder *b = site->builder;
+  const cinn_lanes *lanes = site->lanes;
+  if (!lanes->edged) return cinn_named(cinn_index_shrink(b, length, lanes->count), "chunks");
+  cinn_ref head = cinn_index_wrap(b, cinn_index_sub(b, cinn_index_number(b, 0), cinn_site_first(site, lanes->origin)),
+                                  lanes->count);
+  team->head = head->opcode == CINN_DO_CONSTANT && !head->constant.integer
+                   ? head
+                   : cinn_named(cinn_index_op(b, CINN_OP_MIN, head, length), "head");
+  cinn_ref chunks = cinn_named(cinn_index_shrink(b, cinn_index_sub(b, length, team->head), lanes->count), "chunks");
+  cinn_ref beyond = cinn_index_add(b, team->member, cinn_index_scale(b, chunks, lanes->count));
+  team->edge =
+      cinn_named(cinn_do_select(b, cinn_index_less(b, team->member, team->head), team->member, beyond), "edge");
+  team->has_edge = cinn_named(cinn_do_both(b, first, cinn_index_less(b, team->edge, length)), "has_edge");
+  team->edge_lanes = cinn_lanes_plan(site->body, lanes->loop, 1, CINN_LANES_WHOLE, NULL);
+  return chunks;
+}
+
 void cinn_gpu_take_piece(const cinn_site *site, const cinn_recipe *recipe, cinn_team *team, cinn_ref chunks) {
   cinn_builder *b = site->builder;
   team->begin = cinn_index_number(b, 0);

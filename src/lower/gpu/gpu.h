@@ -6,7 +6,7 @@
 enum { CINN_WARP = 32, CINN_WIDE_BYTES = 16, CINN_MOST_LANE_PLANS = 3 };
 
 // The ways to run `loop` in which all large accesses are wide, best first, and then one lane. Returns how many.
-// `may_edge` allows vectors that hang over the ends of the loop.
+// `may_edge` allows peeling the ends of the loop.
 int cinn_gpu_lane_plans(const cinn_body *body, int loop, int count, bool may_edge, const cinn_lanes **plans);
 // Register bytes for each chunk, given those for each element.
 int cinn_gpu_chunk_bytes(const cinn_lanes *lanes, int element_bytes);
@@ -19,5 +19,8 @@ void cinn_gpu_schedule_tiles(cinn_scheduler *scheduler);
 
 // The launches of a split reduction: `launch` with grid[1] pieces, once for each sweep.
 void cinn_gpu_add_split_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch, cinn_dim chunks);
+// Makes a team take the steps outside the aligned vectors one each, if the lanes are edged. `length` is the loop's,
+// and only a team for which `first` holds does so. Returns the number of chunks.
+cinn_ref cinn_gpu_peel(const cinn_site *site, cinn_team *team, cinn_ref length, cinn_ref first);
 // Sets a team's share of `chunks`, and its piece, if the recipe is split.
 void cinn_gpu_take_piece(const cinn_site *site, const cinn_recipe *recipe, cinn_team *team, cinn_ref chunks);

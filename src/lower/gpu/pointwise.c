@@ -5,16 +5,15 @@ enum { THREADS = 256, BYTES_IN_FLIGHT = 32, MOST_UNROLL = 8, LARGE_BODY = 120 };
 
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_site site = cinn_site_open(b, recipe->lanes);
-  int lanes = recipe->lanes->count;
-  cinn_ref length = cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]);
-  if (recipe->lanes->edged) length = cinn_index_add(b, length, cinn_index_number(b, lanes - 1));
+  cinn_ref block = cinn_do_coordinate(b, CINN_BLOCK_X);
   cinn_team team = {
       .member = cinn_do_coordinate(b, CINN_THREAD_X),
       .size = cinn_index_number(b, THREADS),
-      .begin = cinn_index_scale(b, cinn_do_coordinate(b, CINN_BLOCK_X), (int64_t)THREADS * recipe->unroll),
-      .end = cinn_named(cinn_index_shrink(b, length, lanes), "chunks"),
+      .begin = cinn_index_scale(b, block, (int64_t)THREADS * recipe->unroll),
       .unroll = recipe->unroll,
   };
+  team.end = cinn_gpu_peel(&site, &team, cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]),
+                           cinn_index_op(b, CINN_OP_EQUAL, block, cinn_index_number(b, 0)));
   cinn_sweeps_generate(&site, recipe->sweeps, &team);
 }
 

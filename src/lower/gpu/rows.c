@@ -8,12 +8,13 @@
 enum {
   WARP_BLOCK = 128, // threads in a block of several rows
   ROW_BLOCK = 512,  // at most, in a block of one row; each may then have 128 registers
-  SPLIT_BLOCK = 256,
+  STREAM_BLOCK = 256,
   HELD_BYTES = 256,        // of a thread's registers, for its share of a row
   STREAMED_BYTES = 128,    // loaded ahead
   LONGEST_UNSPLIT = 16384, // below this a second launch costs more than idle multiprocessors do
   SHORTEST_PIECE = 4096,
-  SPLIT_BELOW = 2,   // rows for each multiprocessor
+  SHORTEST_PEELED = 33,
+  SPLIT_BELOW = 3,   // rows for each multiprocessor
   PIECES_WANTED = 8, // blocks for each multiprocessor
 };
 
@@ -118,14 +119,10 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
     row = cinn_do_select(b, exists, row, zero);
   }
   site.indices[CINN_LOOP_OUTER] = cinn_named(row, "row");
-  cinn_ref length = cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]), span = length;
-  if (lanes->edged) {
-    team.shift = cinn_named(cinn_index_wrap(b, cinn_site_first(&site, lanes->origin), lanes->count), "shift");
-    span = cinn_index_add(b, cinn_index_add(b, length, team.shift), cinn_index_number(b, lanes->count - 1));
-    span = cinn_do_select(b, cinn_index_less(b, zero, length), span, zero);
-  }
-  cinn_gpu_take_piece(&site, recipe, &team,
-                      cinn_named(cinn_do_select(b, exists, cinn_index_shrink(b, span, lanes->count), zero), "chunks"));
+  cinn_ref length = cinn_do_select(b, exists, cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]), zero);
+  cinn_ref first_piece =
+      recipe->partials ? cinn_index_op(b, CINN_OP_EQUAL, cinn_do_coordinate(b, CINN_BLOCK_Y), zero) : NULL;
+  cinn_gpu_take_piece(&site, recipe, &team, cinn_gpu_peel(&site, &team, length, first_piece));
   if (team.partials) {
     team.partial_offset = cinn_index_mul(b, row, team.pieces);
     team.partial_stride = cinn_index_number(b, 1);
@@ -145,6 +142,7 @@ typedef struct rows {
   // The lanes now being scheduled.
   const cinn_lanes *lanes;
   cinn_dim chunks;
+  const cinn_recipe *in_warp, *in_block; // streaming
 } rows;
 
 static int fitting_unroll(const rows *self, int element_bytes, int budget, int most) {
@@ -160,12 +158,43 @@ static int streaming_unroll(const rows *self) {
 static bool begin_class(const rows *self, const char *what, int64_t most_chunks) {
   cinn_scheduler *scheduler = self->scheduler;
   cinn_context *context = scheduler->lowering->context;
-  int64_t longest = most_chunks * self->lanes->count - (self->lanes->edged ? self->lanes->count - 1 : 0);
+  int64_t longest = most_chunks * self->lanes->count;
   if (most_chunks) cinn_test_at_most(scheduler, self->length, cinn_number(scheduler, longest));
+  if (self->lanes->edged) cinn_test_at_most(scheduler, cinn_number(scheduler, SHORTEST_PEELED), self->length);
   cinn_test_lanes(scheduler, self->lanes);
   const char *limit =
       most_chunks ? cinn_format(context, "; %s <= %" PRId64, cinn_dim_text(context, self->length), longest) : "";
   return cinn_add_choice(scheduler, cinn_format(context, "%s, %s%s", what, cinn_lanes_summary(self->lanes), limit));
+}
+
+// A recipe that suits any length, and any launch of its kind of team. Tensors that need 64-bit indices share these two,
+// which keeps the family small; a short row's second reading comes from the cache.
+static const cinn_recipe *streaming_recipe(const rows *self, bool in_warp) {
+  cinn_context *context = self->scheduler->lowering->context;
+  cinn_recipe *recipe = CINN_NEW(context, cinn_recipe);
+  *recipe = (cinn_recipe){generate,
+                          in_warp ? "warp_stream" : "stream",
+                          .lanes = self->lanes,
+                          .summary = cinn_format(context, "%s for each row, streaming, %s",
+                                                 in_warp ? "up to a warp" : "a block", cinn_lanes_summary(self->lanes)),
+                          .sweeps = in_warp ? self->short_streamed : self->streamed,
+                          .unroll = (int)cinn_min(streaming_unroll(self), in_warp ? 2 : INT32_MAX),
+                          .most_threads = in_warp ? WARP_BLOCK : ROW_BLOCK};
+  return recipe;
+}
+
+static void add_launch(const rows *self, const char *name, int unroll, bool holds, const cinn_recipe *streaming,
+                       cinn_launch launch) {
+  cinn_recipe recipe = *streaming;
+  recipe.name = name;
+  recipe.summary = NULL;
+  recipe.team_size = cinn_dim_is_constant(launch.block[0]) ? (int)launch.block[0]->constant : 0;
+  if (holds) {
+    recipe.sweeps = self->held;
+    recipe.unroll = unroll;
+  }
+  if (!self->scheduler->lowering->plan->options.batch_invariant) recipe.wide_twin = streaming;
+  cinn_add_launch(self->scheduler, recipe, launch);
 }
 
 static void add_warp_class(const rows *self, const char *name, int unroll, bool whole_warp) {
@@ -175,20 +204,12 @@ static void add_warp_class(const rows *self, const char *name, int unroll, bool 
   const char *what = cinn_format(scheduler->lowering->context, "%s for each row, %s",
                                  whole_warp ? "a warp" : "part of a warp", holds ? "row in registers" : "streaming");
   if (!begin_class(self, what, (int64_t)CINN_WARP * unroll)) return;
+  int fewest = whole_warp ? CINN_WARP : self->lanes->edged ? 2 * self->lanes->count : 2; // one for each edge element
   cinn_dim team =
-      whole_warp
-          ? cinn_number(scheduler, CINN_WARP)
-          : cinn_clamp(scheduler, cinn_dim_bit_ceil(dims, cinn_parts(scheduler, self->chunks, unroll)), 2, CINN_WARP);
+      cinn_clamp(scheduler, cinn_dim_bit_ceil(dims, cinn_parts(scheduler, self->chunks, unroll)), fewest, CINN_WARP);
   cinn_dim per_block = cinn_dim_div(dims, cinn_number(scheduler, WARP_BLOCK), team);
-  cinn_recipe recipe = {generate,
-                        name,
-                        .lanes = self->lanes,
-                        .sweeps = holds ? self->held : self->short_streamed,
-                        .unroll = holds ? unroll : 1,
-                        .most_threads = WARP_BLOCK,
-                        .team_size = cinn_dim_is(team, CINN_WARP) ? CINN_WARP : 0};
-  cinn_add_launch(scheduler, recipe,
-                  (cinn_launch){.grid = {cinn_dim_ceil_div(dims, self->count, per_block)}, .block = {team, per_block}});
+  add_launch(self, name, unroll, holds, self->in_warp,
+             (cinn_launch){.grid = {cinn_dim_ceil_div(dims, self->count, per_block)}, .block = {team, per_block}});
 }
 
 static void add_block_class(const rows *self, const char *name, int unroll, bool holds) {
@@ -196,17 +217,10 @@ static void add_block_class(const rows *self, const char *name, int unroll, bool
   if (!begin_class(self, holds ? "a block for each row, row in registers" : "a block for each row, streaming",
                    holds ? (int64_t)ROW_BLOCK * unroll : 0))
     return;
-  cinn_dim warps =
-      cinn_clamp(scheduler, cinn_parts(scheduler, self->chunks, (int64_t)unroll * CINN_WARP), 1, ROW_BLOCK / CINN_WARP);
-  cinn_dim team = cinn_dim_scale(scheduler->dims, warps, CINN_WARP);
-  cinn_recipe recipe = {generate,
-                        name,
-                        .lanes = self->lanes,
-                        .sweeps = holds ? self->held : self->streamed,
-                        .unroll = unroll,
-                        .most_threads = ROW_BLOCK,
-                        .team_size = cinn_dim_is_constant(team) ? (int)team->constant : 0};
-  cinn_add_launch(scheduler, recipe, (cinn_launch){.grid = {self->count}, .block = {team}});
+  cinn_dim warps = cinn_clamp(scheduler, cinn_parts(scheduler, self->chunks, (int64_t)unroll * CINN_WARP), 1,
+                              (holds ? ROW_BLOCK : STREAM_BLOCK) / CINN_WARP);
+  add_launch(self, name, unroll, holds, self->in_block,
+             (cinn_launch){.grid = {self->count}, .block = {cinn_dim_scale(scheduler->dims, warps, CINN_WARP)}});
 }
 
 static cinn_dim most_split_rows(const rows *self) {
@@ -225,11 +239,12 @@ static void add_split_class(const rows *self) {
                         .sweeps = self->streamed,
                         .partials = self->partials,
                         .unroll = streaming_unroll(self),
-                        .most_threads = SPLIT_BLOCK,
-                        .team_size = SPLIT_BLOCK};
+                        .most_threads = STREAM_BLOCK,
+                        .team_size = STREAM_BLOCK};
   cinn_gpu_add_split_launches(
       scheduler, recipe,
-      (cinn_launch){.grid = {self->count, self->pieces}, .block = {cinn_number(scheduler, SPLIT_BLOCK)}}, self->chunks);
+      (cinn_launch){.grid = {self->count, self->pieces}, .block = {cinn_number(scheduler, STREAM_BLOCK)}},
+      self->chunks);
 }
 
 static void plan_pieces(rows *self) {
@@ -250,19 +265,20 @@ static void plan_pieces(rows *self) {
   self->partials = cinn_partials_new(self->streamed, scheduler->signature, states);
 }
 
-static void add_classes(rows *self) {
-  bool narrow = self->lanes->count == 1;
-  int usual = narrow ? 8 : 4, most = fitting_unroll(self, self->held_bytes, HELD_BYTES, 2 * usual);
+// Where peeling serves every length, one lane is left only the shortest rows and misaligned pointers.
+static void add_classes(rows *self, bool is_last_resort) {
+  int usual = self->lanes->count == 1 ? 8 : 4, most = fitting_unroll(self, self->held_bytes, HELD_BYTES, 2 * usual);
   // With one sweep nothing is held, and a loop serves long rows as well as registers do.
   bool reads_once = self->streamed->count == 1 && !cinn_sweeps_end_with_elements(self->streamed);
-  self->chunks =
-      cinn_parts(self->scheduler,
-                 cinn_dim_offset(self->scheduler->dims, self->length, self->lanes->edged ? self->lanes->count - 1 : 0),
-                 self->lanes->count);
+  self->chunks = cinn_parts(self->scheduler, self->length, self->lanes->count);
+  self->in_warp = streaming_recipe(self, true);
+  self->in_block = streaming_recipe(self, false);
   add_warp_class(self, "subwarp", 2, false);
-  add_warp_class(self, "warp", usual, true);
-  if (most) add_block_class(self, "block", (int)cinn_min(most, usual), true);
-  if (most > usual && !reads_once) add_block_class(self, "long", most, true);
+  if (!is_last_resort) {
+    add_warp_class(self, "warp", usual, true);
+    if (most && !reads_once) add_block_class(self, "block", (int)cinn_min(most, usual), true);
+    if (most > usual && !reads_once) add_block_class(self, "long", most, true);
+  }
   add_split_class(self);
   add_block_class(self, "stream", streaming_unroll(self), false);
 }
@@ -285,6 +301,6 @@ void cinn_gpu_schedule_rows(cinn_scheduler *scheduler) {
       body, CINN_LOOP_INNER, (int)cinn_min(8, cinn_lanes_for(body, CINN_LOOP_INNER, CINN_WIDE_BYTES)), may_edge, plans);
   for (int i = 0; i < count; i++) {
     self.lanes = plans[i];
-    add_classes(&self);
+    add_classes(&self, i > 0 && plans[i - 1]->edged);
   }
 }
