@@ -21,8 +21,10 @@ static bool size_of(cinn_folder *folder, cinn_dim dim, int64_t *size) {
 }
 
 static void unravel(const cinn_known *known, int position, int64_t *index) {
-  for (int axis = known->rank - 1; axis >= 0; position /= (int)known->shape[axis--])
-    index[axis] = position % known->shape[axis];
+  for (int axis = known->rank - 1; axis >= 0; axis--) {
+    index[axis] = cinn_floor_mod(position, known->shape[axis]);
+    position = (int)cinn_floor_div(position, known->shape[axis]);
+  }
 }
 
 // `index` has `rank` axes, to which `known` broadcasts.
