@@ -1,7 +1,8 @@
-// A CUDA driver for testing cinnbench's arithmetic: the simulator, with a made-up clock, events and graphs.
+// A CUDA driver for testing the tools: the simulator, with a made-up clock, events and graphs.
 //
 // A launch takes $CLOCKED_LAUNCH_US (10) and a copy moves 1,000 GB/s, reads and writes together. Work between two
-// events, or in a graph, only advances the clock.
+// events, or in a graph, only advances the clock. With $CLOCKED_CORRUPT, the last element of each copy to the host
+// changes its sign.
 #include <cuda.h>
 #include <cudaTypedefs.h>
 #include <dlfcn.h>
@@ -12,6 +13,7 @@
 static PFN_cuGetProcAddress_v12000 simulator_find;
 static PFN_cuLaunchKernel_v4000 simulator_launch;
 static PFN_cuMemcpyDtoDAsync_v3020 simulator_copy;
+static PFN_cuMemcpyDtoHAsync_v3020 simulator_fetch;
 static double now_us, launch_us = 10, capture_start_us;
 static bool timing, capturing;
 
@@ -26,6 +28,12 @@ static CUresult launch(CUfunction kernel, unsigned grid_x, unsigned grid_y, unsi
 static CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   now_us += 2 * (double)bytes / 1e6;
   return timing || capturing ? CUDA_SUCCESS : simulator_copy(to, from, bytes, stream);
+}
+
+static CUresult fetch(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  CUresult result = simulator_fetch(to, from, bytes, stream);
+  if (bytes && getenv("CLOCKED_CORRUPT")) ((unsigned char *)to)[bytes - 1] ^= 0x80;
+  return result;
 }
 
 // Events and graphs are each one number of microseconds.
@@ -89,6 +97,7 @@ static const struct {
 } replaced[] = {
     {"cuLaunchKernel", launch},
     {"cuMemcpyDtoDAsync", copy},
+    {"cuMemcpyDtoHAsync", fetch},
     {"cuEventCreate", event_create},
     {"cuEventDestroy", destroy},
     {"cuEventRecord", event_record},
@@ -110,6 +119,7 @@ cuGetProcAddress(const char *name, void **code, int version, cuuint64_t flags, C
     simulator_find = (PFN_cuGetProcAddress_v12000)dlsym(simulator, "cuGetProcAddress_v2");
     simulator_find("cuLaunchKernel", (void **)&simulator_launch, 4000, 0, NULL);
     simulator_find("cuMemcpyDtoDAsync", (void **)&simulator_copy, 3020, 0, NULL);
+    simulator_find("cuMemcpyDtoHAsync", (void **)&simulator_fetch, 3020, 0, NULL);
     const char *given = getenv("CLOCKED_LAUNCH_US");
     if (given) launch_us = strtod(given, NULL);
   }

@@ -16,9 +16,9 @@ TYPES = {"f32": np.dtype(np.float32), "f16": np.dtype(np.float16), "bf16": BF16}
 TOLERANCE = {TYPES["f32"]: 1e-4, TYPES["f16"]: 3e-3, BF16: 2e-2}
 
 
-# A fused multiply-add gives 1 here, and the interpreter, which rounds the product, gives 0.
-CONTRACTED = "fn main(x: f32[n], y: f32[n]) {\n  return x * x - y\n}\n"
-CONTRACTED_FLAGS = ["--device", "sim", "--dim", "n=4", "--set", "x=1,1,4097,1", "--set", "y=1,1,16785408,1"]
+def clocked_driver(**settings):
+    """The environment for `--device cuda` on clocked_driver.c."""
+    return os.environ | {"CINN_CUDA_DRIVER": str(BIN.parent / "lib/libclocked_driver.so")} | settings
 
 
 def tool(name, *arguments, status=0, **options):

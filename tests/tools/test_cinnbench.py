@@ -3,12 +3,11 @@
 import csv
 import io
 import json
-import os
 from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
-from support import BIN, CONTRACTED, CONTRACTED_FLAGS, library, source, tool
+from support import clocked_driver, library, source, tool
 
 ADD = "fn main(x: f32[n], y: f32[n]) {\n  return exp(x) + y\n}\n"
 SLOWER = "fn main(x: f32[n], y: f32[n]) {\n  return break_graph(exp(x)) + y\n}\n"
@@ -23,10 +22,9 @@ def record(*arguments, **options):
     return json.loads(cinnbench(*arguments, "--json", **options).stdout)
 
 
-def clocked(*arguments, launch_us=10, **options):
-    """On a driver whose clock is made up: see clocked_driver.c."""
-    driver = {"CINN_CUDA_DRIVER": str(BIN.parent / "lib/libclocked_driver.so"), "CLOCKED_LAUNCH_US": str(launch_us)}
-    return record(*arguments, "--device", "cuda", "--no-ratios", "--dim", "n=65536", env=os.environ | driver, **options)
+def clocked(*arguments, status=0, **settings):
+    flags = ["--device", "cuda", "--no-ratios", "--dim", "n=65536"]
+    return record(*arguments, *flags, status=status, env=clocked_driver(**settings))
 
 
 @pytest.mark.parametrize(
@@ -83,9 +81,9 @@ def test_compile_time_in_new_processes():
 
 
 def test_wrong_values_are_not_measured():
-    [case] = record(source(CONTRACTED), *CONTRACTED_FLAGS, status=1)["cases"]
+    [case] = clocked(source(ADD), CLOCKED_CORRUPT="1", status=1)["cases"]
     assert "does not match ref" in case["error"]
-    assert "traffic_ratio" not in case
+    assert "median_us" not in case
 
 
 def test_timing_with_events():
@@ -115,7 +113,7 @@ def test_compare_catches_a_planted_regression_in_counts():
 
 def test_compare_catches_a_planted_regression_in_time():
     clocked(source(ADD), "-o", "old.json")
-    [change] = clocked("model.cinn", "--compare", "old.json", launch_us=11, status=3)["comparison"]["changes"]
+    [change] = clocked("model.cinn", "--compare", "old.json", CLOCKED_LAUNCH_US="11", status=3)["comparison"]["changes"]
     assert (change["verdict"], change["old"], change["new"]) == ("regression", 10, 11)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import BIN, CONTRACTED, CONTRACTED_FLAGS, MODELS, cinnc, load_outputs, report, run, save_inputs, source
+from support import BIN, MODELS, cinnc, clocked_driver, load_outputs, report, run, save_inputs, source
 
 SCALE = "fn main(x: f32[n, h], w: f32[h], k: f32) {\n  return x * w + k\n}\n"
 COPY = "fn main(x: f32[n], i: i32[n], k: f32) {\n  return x + 0, i + 0, k + 0\n}\n"
@@ -190,11 +190,12 @@ def test_inputs_by_name_and_by_flag():
 
 
 def test_check_catches_a_wrong_result():
-    arguments = ["run", source(CONTRACTED), *CONTRACTED_FLAGS, "--check", "-o", "out"]
-    [call] = report(*arguments, status=1)["calls"]
-    assert "output 0 does not match ref: 1 of 4 elements differ, first at [2]: 1, expected 0" in call["error"]
+    arguments = ["run", source(SCALE), "--device", "cuda", "--shape", "n=2,h=3", "--check", "-o", "out"]
+    arguments += ["--set", "x=2", "--set", "w=3", "--set", "k=1"]
+    [call] = report(*arguments, status=1, env=clocked_driver(CLOCKED_CORRUPT="1"))["calls"]
+    assert "output 0 does not match ref: 1 of 6 elements differ, first at [1, 2]: -7, expected 7" in call["error"]
     assert not Path("out").exists()
-    assert "matches ref" in cinnc(*arguments, "--exact").stdout
+    assert "matches ref" in cinnc(*arguments, env=clocked_driver()).stdout
 
 
 def test_a_full_disk_leaves_no_partial_output():
