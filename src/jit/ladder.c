@@ -234,7 +234,7 @@ static cinn_entry *descend(descent *walk) {
     walk->why = cinn_format(walk->context, "the %s rung was asked for", cinn_rung_name(start));
   if (start != CINN_RUNG_UNFUSED && walk->counted >= options->max_plans) {
     start = CINN_RUNG_UNFUSED;
-    walk->why = cinn_format(walk->context, "%s%sthe limit of %d plans is reached", walk->miss ? walk->miss : "",
+    walk->why = cinn_format(walk->context, "%s%sthe limit on plans (%d) is reached", walk->miss ? walk->miss : "",
                             walk->miss ? ", and " : "", options->max_plans);
     if (options->strict) build(walk, CINN_TRY_SYMBOLS, NULL); // an invalid call is told that first
   }

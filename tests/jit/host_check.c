@@ -64,7 +64,7 @@ static cinn_step random_step(trial *self, cinn_plan *plan) {
       CINN_PUSH(context, signature->sizes, (cinn_size_slot){checked_dim(self, plan), false});
       CINN_PUSH(context, signature->divisors, checked_dim(self, plan));
     }
-    cinn_launch launch = {.variant = plan->variants.count};
+    cinn_launch launch = {.variant = plan->variants.count, .wide_variant = plan->variants.count + 1};
     for (int k = 0; k < 2; k++) {
       CINN_PUSH(context, plan->variants, (cinn_variant){.signature = signature, .wide = k});
       launch.grid[k] = checked_dim(self, plan);

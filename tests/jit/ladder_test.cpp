@@ -45,13 +45,25 @@ TEST_F(Ladder, EachTypeOfAGenericFunctionIsSymbolic) {
   EXPECT_EQ(result.outputs.at(0).Floats(), (std::vector<float>{6, 8}));
 }
 
+TEST_F(Ladder, AnInputThatShapesTheGraphIsReadAtEveryCall) {
+  Function function("fn main(x: f32[n, k], axis: i64[]) {\n  return sum(x, axis=axis)\n}\n");
+  for (const Device &home : {function.device(), OpenDevice("ref")})
+    for (int64_t axis : {0, 1, 0}) {
+      Result result = function.Call({function.Input({2, 2}), Tensor(home, kI64, {}, &axis)});
+      ASSERT_EQ(result.status, CINN_OK) << result.error;
+      EXPECT_EQ(Rung(result.report), "specialized [\"axis\"]");
+      EXPECT_EQ(result.outputs[0].Floats(), axis ? (std::vector<float>{1, 5}) : (std::vector<float>{2, 4}));
+    }
+  EXPECT_EQ(tallied()->lowerings, 2);
+}
+
 TEST_F(Ladder, AFullTableKeepsItsPlansAndAddsOneUnfused) {
   cinn_compile_options options = {};
   options.max_plans = 1;
   Function function(kStaticK, options);
   EXPECT_EQ(Rung(ExpectRowSums(function, {2, 3})), "specialized [\"k\"]");
   for (int64_t k : {4, 5, 6}) EXPECT_EQ(Rung(ExpectRowSums(function, {2, k})), "unfused []");
-  EXPECT_TRUE(Mentions(ExpectRowSums(function, {2, 4})["/reason"], "limit of 1 plans"));
+  EXPECT_TRUE(Mentions(ExpectRowSums(function, {2, 4})["/reason"], "limit on plans (1)"));
   EXPECT_EQ(Rung(ExpectRowSums(function, {7, 3})), "specialized [\"k\"]");
   EXPECT_EQ(tallied()->lowerings, 2);
 }
