@@ -279,7 +279,8 @@ static int counted_axis(const cinn_node *index, int rank) {
       longer++;
     }
   if (longer != 1 || index->op == CINN_OP_IOTA) return longer == 1 ? axis : -1;
-  return index->op == CINN_OP_RESHAPE && counted_axis(index->operands[0], rank) >= 0 ? axis : -1;
+  bool keeps_apart = index->op == CINN_OP_RESHAPE || index->op == CINN_OP_SLICE;
+  return keeps_apart && counted_axis(index->operands[0], rank) >= 0 ? axis : -1;
 }
 
 // Whether every axis of the updates has an index of its own. A negative index could meet a positive one, so lowering

@@ -109,5 +109,16 @@ cinn_node *cinn_take_along_axis(cinn_graph *graph, cinn_node *x, cinn_node *indi
 // NumPy's indexing by integer tensors: one for each axis of x, or NULL where the axis is kept. Their broadcast shape
 // takes the place of the indexed axes where those are adjacent and `in_front` is false, and otherwise comes first.
 cinn_node *cinn_index(cinn_graph *graph, cinn_node *x, cinn_node *const *indices, bool in_front);
+// x with `value` put where cinn_index or cinn_take_along_axis would read. `combine` is as for cinn_scatter.
+cinn_node *cinn_index_put(cinn_graph *graph, cinn_node *x, cinn_node *const *indices, cinn_node *value,
+                          cinn_op combine);
+cinn_node *cinn_put_along_axis(cinn_graph *graph, cinn_node *x, cinn_node *indices, cinn_node *value, int axis,
+                               cinn_op combine);
+// Reshapes indices so that they broadcast as cinn_index lays them out. Those in `walked` are vectors that get an axis
+// each. Returns how many axes follow those of the others.
+int cinn_arrange_indices(cinn_graph *graph, cinn_node **indices, int count, uint32_t walked, bool in_front);
+cinn_shape cinn_indexed_shape(cinn_graph *graph, cinn_node *const *indices, int count);
+// The same bytes as another type. Between widths the last axis grows or shrinks, as with NumPy's `view`.
+cinn_node *cinn_reinterpret(cinn_graph *graph, cinn_node *x, cinn_type type);
 // NumPy's matmul, as a product and a sum.
 cinn_node *cinn_matmul(cinn_graph *graph, cinn_node *a, cinn_node *b);

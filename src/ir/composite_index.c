@@ -32,30 +32,62 @@ cinn_node *cinn_triangle(cinn_graph *graph, cinn_node *x, cinn_node *diagonal, b
   return cinn_select(graph, kept, x, cinn_number(graph, x, 0));
 }
 
-cinn_node *cinn_index(cinn_graph *graph, cinn_node *x, cinn_node *const *indices, bool in_front) {
+int cinn_arrange_indices(cinn_graph *graph, cinn_node **indices, int count, uint32_t walked, bool in_front) {
   int first = -1, last = -1, indexed = 0, index_rank = 0;
-  for (int k = 0; k < x->shape.rank; k++) {
-    if (!indices[k]) continue;
+  for (int k = 0; k < count; k++) {
+    if (walked >> k & 1) continue;
     if (first < 0) first = k;
     last = k;
     indexed++;
     index_rank = (int)cinn_max(index_rank, indices[k]->shape.rank);
   }
-  if (!indexed) return x;
-  int rank = x->shape.rank - indexed + index_rank;
+  int rank = count - indexed + index_rank;
   cinn_check_rank(graph, rank);
   int before = in_front || last - first + 1 != indexed ? 0 : first, after = rank - before - index_rank;
-  cinn_node *all[CINN_MAX_RANK] = {0};
-  for (int k = 0, kept = 0; k < x->shape.rank; k++) {
-    if (indices[k]) {
-      int own = indices[k]->shape.rank;
-      all[k] = own ? cinn_expand_dims(graph, indices[k], cinn_all_axes(after) << own) : indices[k];
-    } else {
-      all[k] = cinn_axis_iota(graph, x->shape.dims[k], kept < before ? kept : kept + index_rank, rank);
+  for (int k = 0, kept = 0; k < count; k++) {
+    int own = indices[k]->shape.rank;
+    if (walked >> k & 1) {
+      int axis = kept < before ? kept : kept + index_rank;
+      indices[k] = cinn_expand_dims(graph, indices[k], cinn_all_axes(rank) & ~(1u << axis));
       kept++;
+    } else if (own) {
+      indices[k] = cinn_expand_dims(graph, indices[k], cinn_all_axes(after) << own);
     }
   }
+  return after;
+}
+
+// Fills in the axes that have no index, and returns them.
+static uint32_t walk_others(cinn_graph *graph, const cinn_node *x, cinn_node *const *indices, cinn_node **all) {
+  uint32_t walked = 0;
+  for (int k = 0; k < x->shape.rank; k++) {
+    all[k] = indices[k] ? indices[k] : cinn_iota(graph, x->shape.dims[k]);
+    walked |= (uint32_t)!indices[k] << k;
+  }
+  return walked;
+}
+
+cinn_node *cinn_index(cinn_graph *graph, cinn_node *x, cinn_node *const *indices, bool in_front) {
+  cinn_node *all[CINN_MAX_RANK] = {0};
+  bool indexed = false;
+  for (int k = 0; k < x->shape.rank; k++) indexed |= indices[k] != NULL;
+  if (!indexed) return x;
+  cinn_arrange_indices(graph, all, x->shape.rank, walk_others(graph, x, indices, all), in_front);
   return cinn_gather(graph, x, all);
+}
+
+cinn_shape cinn_indexed_shape(cinn_graph *graph, cinn_node *const *indices, int count) {
+  cinn_shape shape = {0};
+  for (int k = 0; k < count; k++) shape = cinn_broadcast_shapes(graph, &shape, &indices[k]->shape);
+  return shape;
+}
+
+cinn_node *cinn_index_put(cinn_graph *graph, cinn_node *x, cinn_node *const *indices, cinn_node *value,
+                          cinn_op combine) {
+  cinn_node *all[CINN_MAX_RANK] = {0};
+  cinn_arrange_indices(graph, all, x->shape.rank, walk_others(graph, x, indices, all), false);
+  cinn_shape shape = cinn_indexed_shape(graph, all, x->shape.rank);
+  return cinn_scatter(graph, x, all, cinn_broadcast(graph, value, &shape), NULL, combine);
 }
 
 // The value of a scalar index that is known before any kernel runs, or NULL.
@@ -75,11 +107,10 @@ cinn_node *cinn_take(cinn_graph *graph, cinn_node *x, cinn_node *indices, int ax
   return cinn_index(graph, x, all, false);
 }
 
-cinn_node *cinn_take_along_axis(cinn_graph *graph, cinn_node *x, cinn_node *indices, int axis) {
+static void index_along_axis(cinn_graph *graph, const cinn_node *x, cinn_node *indices, int axis, cinn_node **all) {
   int rank = x->shape.rank;
   if (indices->shape.rank != rank)
     CINN_REFUSE(graph, "the indices have rank %d, but what they index has rank %d", indices->shape.rank, rank);
-  cinn_node *all[CINN_MAX_RANK] = {0};
   all[axis] = indices;
   for (int k = 0; k < rank; k++) {
     if (k == axis) continue;
@@ -89,7 +120,19 @@ cinn_node *cinn_take_along_axis(cinn_graph *graph, cinn_node *x, cinn_node *indi
     cinn_require(graph, walked, CINN_AT_MOST, size, CINN_CAUSE(message, walked, size));
     all[k] = cinn_axis_iota(graph, walked, k, rank);
   }
+}
+
+cinn_node *cinn_take_along_axis(cinn_graph *graph, cinn_node *x, cinn_node *indices, int axis) {
+  cinn_node *all[CINN_MAX_RANK] = {0};
+  index_along_axis(graph, x, indices, axis, all);
   return cinn_gather(graph, x, all);
+}
+
+cinn_node *cinn_put_along_axis(cinn_graph *graph, cinn_node *x, cinn_node *indices, cinn_node *value, int axis,
+                               cinn_op combine) {
+  cinn_node *all[CINN_MAX_RANK] = {0};
+  index_along_axis(graph, x, indices, axis, all);
+  return cinn_scatter(graph, x, all, cinn_broadcast(graph, value, &indices->shape), NULL, combine);
 }
 
 static cinn_node *pad_with_fill(cinn_graph *graph, cinn_node *x, int axis, cinn_dim before, cinn_dim after,
@@ -136,4 +179,34 @@ cinn_node *cinn_pad(cinn_graph *graph, cinn_node *x, int axis, cinn_dim before, 
   if (front == zero && back == zero) return x;
   return mode == CINN_PAD_CONSTANT ? pad_with_fill(graph, x, axis, front, back, fill)
                                    : pad_from_inside(graph, x, axis, front, back, mode);
+}
+
+static cinn_type unsigned_like(cinn_type type) {
+  int bytes = (int)cinn_type_bytes(type);
+  return bytes == 1 ? CINN_TYPE_U8 : bytes == 2 ? CINN_TYPE_U16 : bytes == 4 ? CINN_TYPE_U32 : CINN_TYPE_U64;
+}
+
+cinn_node *cinn_reinterpret(cinn_graph *graph, cinn_node *x, cinn_type type) {
+  int from = (int)cinn_type_bytes(x->type), to = (int)cinn_type_bytes(type), last = x->shape.rank - 1;
+  if (from == to || x->type == CINN_TYPE_BOOL || type == CINN_TYPE_BOOL) return cinn_bitcast(graph, x, type);
+  if (last < 0) CINN_REFUSE(graph, "a bitcast between widths needs an axis to resize, but x is a scalar");
+  cinn_shape shape = x->shape;
+  cinn_node *bits = cinn_bitcast(graph, x, unsigned_like(x->type)), *result = NULL;
+  if (from > to) {
+    cinn_node *part = cinn_convert(graph, cinn_iota(graph, cinn_size(graph, from / to)), bits->type);
+    cinn_node *shift = cinn_binary(graph, CINN_OP_MUL, part, cinn_number(graph, bits, 8 * to));
+    result = cinn_binary(graph, CINN_OP_SHIFT_RIGHT, cinn_expand_dims(graph, bits, 2u << last), shift);
+    shape.dims[last] = cinn_dim_scale(graph->dims, shape.dims[last], from / to);
+    return cinn_bitcast(graph, cinn_reshape(graph, cinn_cast(graph, result, unsigned_like(type)), &shape), type);
+  }
+  cinn_dim size = shape.dims[last], parts = cinn_size(graph, to / from);
+  cinn_require(graph, cinn_size_mod(graph, size, parts), CINN_EQUAL, cinn_size(graph, 0),
+               CINN_CAUSE("this bitcast joins {} elements into one, but the last axis has {}", parts, size));
+  for (int i = 0; i < to / from; i++) {
+    cinn_node *part = cinn_slice(graph, bits, last, cinn_size(graph, i), cinn_size_div(graph, size, parts), to / from);
+    part = cinn_cast(graph, part, unsigned_like(type));
+    if (i) part = cinn_binary(graph, CINN_OP_SHIFT_LEFT, part, cinn_number(graph, part, 8 * from * i));
+    result = i ? cinn_binary(graph, CINN_OP_OR, result, part) : part;
+  }
+  return cinn_bitcast(graph, result, type);
 }

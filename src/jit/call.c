@@ -200,6 +200,12 @@ static void interpret(cinn_context *context, void *argument) {
     size_t bytes = cinn_argument_bytes(context, &results[i]);
     if (bytes) memmove(cinn_tensor_data(&self->outputs[i]), results[i].data, bytes);
   }
+  results += entry->output_count;
+  CINN_EACH (update, entry->graph->updates) {
+    size_t bytes = cinn_argument_bytes(context, results);
+    if (bytes) memmove(cinn_tensor_data(&self->inputs[update->parameter]), results->data, bytes);
+    results++;
+  }
 }
 
 static cinn_status call_interpreted(call *self) {

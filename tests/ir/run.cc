@@ -78,7 +78,7 @@ std::string Built::Evaluate(const Tensors &tensors, bool exact) {
   if (status_ != CINN_OK || shim_reference(shim_.context(), graph_, call.arguments(), exact, &results) != CINN_OK)
     return FirstLine(error());
   std::string text;
-  for (int i = 0; i < graph_->outputs.count; i++) text += (i ? " | " : "") + Show(results[i]);
+  for (int i = 0; i < graph_->outputs.count + graph_->updates.count; i++) text += (i ? " | " : "") + Show(results[i]);
   return text;
 }
 

@@ -148,11 +148,9 @@ TEST(Text, BadProgramsGetLocatedMessages) {
   }
 }
 
-TEST(Text, StoresMasksAndMeshesParseButAreUnsupported) {
-  for (const char *source :
-       {"fn f(k: i8[t], slot: i64[t], inout c: i8[p, s]) { c[slot // s, slot % s] = k where slot >= 0 }",
-        "fn f(x: f32[n]) { return x[x > 0] }",
-        "mesh dp=2, tp=4\nfn f(x: f32[b@dp, h@tp]) { return shard(x, [dp, _]) }"}) {
+TEST(Text, MasksAndMeshesParseButAreUnsupported) {
+  for (const char *source : {"fn f(x: f32[n]) { return x[x > 0] }",
+                             "mesh dp=2, tp=4\nfn f(x: f32[b@dp, h@tp]) { return shard(x, [dp, _]) }"}) {
     Built built(source);
     EXPECT_EQ(built.status(), CINN_UNSUPPORTED) << built.error();
     EXPECT_HAS(built.error(), "model.cinn:1:");

@@ -4,13 +4,17 @@
 
 enum { AVERAGE, MAXIMUM, NORM };
 
-static cinn_window window_of(const cinn_onnx_call *call) {
+static cinn_window unplaced_window(const cinn_onnx_call *call) {
   cinn_onnx_need(call, "kernel_shape", CINN_ONNX_INTS);
   cinn_sizes taps = cinn_onnx_size_list(call, "kernel_shape", -1);
   cinn_shape kernel = {0};
   for (int i = 0; i < taps.count; i++) cinn_onnx_extend(call, &kernel, taps.items[i]);
-  cinn_window window = cinn_window_read(call, &kernel);
-  cinn_window_place(call, &window, cinn_onnx_ranked(call, 0, 2 + kernel.rank, 2 + kernel.rank)->shape.dims + 2);
+  return cinn_window_read(call, &kernel);
+}
+
+static cinn_window window_of(const cinn_onnx_call *call) {
+  cinn_window window = unplaced_window(call);
+  cinn_window_place(call, &window, cinn_onnx_ranked(call, 0, 2 + window.rank, 2 + window.rank)->shape.dims + 2);
   return window;
 }
 
@@ -104,6 +108,35 @@ static cinn_node *max_pool(cinn_onnx_call *call) {
   return cinn_drop_axes(graph, best, axes);
 }
 
+// With an output_shape, ONNX's reference counts positions in the inferred shape and onnxruntime in the given one.
+// Only the second undoes MaxPool, so a call in which they differ is refused.
+static cinn_node *max_unpool(cinn_onnx_call *call) {
+  cinn_graph *graph = call->graph;
+  cinn_dims *dims = graph->dims;
+  cinn_window window = unplaced_window(call);
+  int rank = 2 + window.rank;
+  cinn_node *x = cinn_onnx_ranked(call, 0, rank, rank), *positions = cinn_onnx_ranked(call, 1, rank, rank);
+  cinn_shape shape = x->shape;
+  for (int axis = 0; axis < rank; axis++) {
+    cinn_onnx_match(call, positions->shape.dims[axis], x->shape.dims[axis], "the sizes of X and I");
+    if (axis < 2) continue;
+    const cinn_window_axis *along = &window.axes[axis - 2];
+    cinn_dim last = cinn_dim_scale(dims, cinn_dim_offset(dims, shape.dims[axis], -1), along->stride);
+    shape.dims[axis] =
+        cinn_dim_sub(dims, cinn_dim_add(dims, last, along->taps), cinn_dim_add(dims, along->before, along->after));
+    require_size(graph, shape.dims[axis]);
+  }
+  if (call->inputs[2]) {
+    cinn_shape given = cinn_onnx_shape(call, call->inputs[2], "output_shape");
+    bool same = given.rank == rank;
+    for (int axis = 0; same && axis < rank; axis++)
+      same = cinn_decide(graph, given.dims[axis], CINN_EQUAL, shape.dims[axis], true, "MaxUnpool's output_shape");
+    if (!same) cinn_onnx_unsupported(call, "an output_shape other than the inferred one");
+  }
+  cinn_node *zeros = cinn_broadcast(graph, zero_like(graph, x), SHAPE(cinn_shape_elements(dims, &shape)));
+  return cinn_reshape(graph, cinn_scatter(graph, zeros, &positions, x, NULL, CINN_OP_SCATTER), &shape);
+}
+
 #define WINDOW "auto_pad ceil_mode dilations kernel_shape pads strides"
 
 static const cinn_onnx_op ops[] = {
@@ -113,5 +146,6 @@ static const cinn_onnx_op ops[] = {
     {"GlobalMaxPool", 1, 1, 1, 1, global_pool, MAXIMUM, ""},
     {"LpPool", 2, 1, 1, 1, lp_pool, 0, WINDOW " p"},
     {"MaxPool", 1, 1, 1, 2, max_pool, 0, WINDOW " storage_order"},
+    {"MaxUnpool", 9, 2, 3, 1, max_unpool, 0, "kernel_shape pads strides"},
 };
 FAMILY(pooling, "Pooling");

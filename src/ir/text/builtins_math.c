@@ -56,7 +56,7 @@ CINN_BUILTIN(cast) {
   if (arguments[0].kind == CINN_VALUE_REAL && !bits && !graph->builder->verbatim) from = CINN_TYPE_F64;
   if (arguments[0].kind == CINN_VALUE_FORMULA && type == CINN_TYPE_F64) from = type;
   cinn_node *x = cinn_as_typed(graph, arguments[0], from, "x");
-  return cinn_tensor_value(bits ? cinn_bitcast(graph, x, type) : cinn_cast(graph, x, type));
+  return cinn_tensor_value(bits ? cinn_reinterpret(graph, x, type) : cinn_cast(graph, x, type));
 }
 
 CINN_BUILTIN(gelu) {

@@ -266,6 +266,23 @@ CINN_BUILTIN(gather) {
   return cinn_tensor_value(cinn_gather(graph, x, indices));
 }
 
+static cinn_op combination(cinn_graph *graph, cinn_value word) {
+  static const cinn_op ops[] = {CINN_OP_SCATTER, CINN_OP_ADD, CINN_OP_MUL, CINN_OP_MIN, CINN_OP_MAX};
+  return ops[cinn_as_word(graph, word, "combine", (const char *[]){"replace", "add", "mul", "min", "max", NULL})];
+}
+
+CINN_BUILTIN(scatter) {
+  cinn_node *x = subject(graph, arguments), *indices[CINN_MAX_RANK] = {0};
+  cinn_value list = arguments[1];
+  if (list.kind != CINN_VALUE_LIST) cinn_wrong_kind(graph, list, "indices", "a list of tensors");
+  if (list.count != x->shape.rank)
+    CINN_REFUSE(graph, "scatter needs %d index tensors, but has %d", x->shape.rank, list.count);
+  for (int k = 0; k < list.count; k++) indices[k] = cinn_as_tensor(graph, list.items[k], "an index");
+  cinn_node *values = cinn_as_typed(graph, arguments[2], x->type, "values");
+  cinn_node *mask = cinn_is_given(arguments[3]) ? cinn_as_tensor(graph, arguments[3], "mask") : NULL;
+  return cinn_tensor_value(cinn_scatter(graph, x, indices, values, mask, combination(graph, arguments[4])));
+}
+
 CINN_BUILTIN(slice) {
   cinn_dims *dims = graph->dims;
   cinn_node *x = subject(graph, arguments);
@@ -320,6 +337,7 @@ const cinn_builtin cinn_shape_builtins[] = {
     {"take", "x indices axis?", .run = take},
     {"take_along_axis", "x indices axis?", .run = take_along_axis},
     {"gather", "x indices", .run = gather},
+    {"scatter", "x indices values mask? combine?", .run = scatter},
     {"slice", "x axis start length step?", .run = slice},
     {"break_graph", "x", .run = break_graph},
     {0},

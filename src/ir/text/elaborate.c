@@ -226,19 +226,44 @@ static void assign(cinn_frame *frame, const cinn_syntax *target, cinn_value valu
   }
 }
 
+// `consequence` completes "x is not an inout parameter, so ...".
+static void require_inout(const cinn_frame *frame, const cinn_token *name, const char *consequence) {
+  bool inout = false;
+  CINN_EACH (parameter, frame->function->parameters)
+    inout |= parameter->inout && cinn_token_is(&parameter->name, name->text);
+  frame->graph->at = name->at;
+  if (!inout) CINN_REFUSE(frame->graph, "%.80s is not an inout parameter, so %s", name->text, consequence);
+  if (cinn_map_get(&frame->locals, name->text, strlen(name->text)))
+    CINN_REFUSE(frame->graph, "an assignment has hidden the inout parameter %.80s, so %s", name->text, consequence);
+}
+
+static cinn_value latest_version(const cinn_frame *frame, const cinn_type_syntax *parameter) {
+  return *(const cinn_value *)cinn_map_get(&frame->signature, parameter->name.text, strlen(parameter->name.text));
+}
+
+static bool has_inout(const cinn_function_syntax *function) {
+  CINN_EACH (parameter, function->parameters)
+    if (parameter->inout) return true;
+  return false;
+}
+
 static cinn_value run_statements(cinn_frame *frame) {
   cinn_graph *graph = frame->graph;
   for (int i = 0; i < frame->function->statements.count; i++) {
     const cinn_statement *statement = &frame->function->statements.items[i];
     graph->at = statement->at;
-    if (statement->target && statement->target->kind == CINN_SYNTAX_INDEX)
-      CINN_REFUSE(graph, "%s is not an inout parameter, so nothing can be stored in it",
-                  statement->target->children.items[0]->token.text);
+    const cinn_syntax *target = statement->target;
+    const cinn_token *stored = target && target->kind == CINN_SYNTAX_INDEX ? &target->children.items[0]->token : NULL;
+    if (stored) require_inout(frame, stored, "nothing can be stored in it");
     cinn_value value = statement->value ? cinn_evaluate(frame, statement->value) : (cinn_value){0};
-    if (statement->target) assign(frame, statement->target, value);
+    if (stored)
+      define(frame, &frame->signature, stored->text, cinn_tensor_value(cinn_evaluate_store(frame, statement, value)));
+    else if (target)
+      assign(frame, target, value);
     graph->at = statement->at;
     if (statement->returns && statement->value) return value;
   }
+  if (has_inout(frame->function)) return cinn_list_value(NULL, 0);
   cinn_raise(graph->context, CINN_BAD_INPUT, frame->function->name.at, "%s returns nothing",
              frame->function->name.text);
 }
@@ -271,10 +296,6 @@ static void refuse_unsupported(const cinn_frame *frame) {
   cinn_context *context = frame->graph->context;
   if (frame->file->mesh.count)
     cinn_raise(context, CINN_UNSUPPORTED, frame->file->mesh.items[0]->token.at, "meshes are not supported");
-  for (int i = 0; i < frame->function->parameters.count; i++)
-    if (frame->function->parameters.items[i].inout)
-      cinn_raise(context, CINN_UNSUPPORTED, frame->function->parameters.items[i].name.at,
-                 "inout parameters are not supported");
 }
 
 static cinn_value run_body(cinn_frame *frame) {
@@ -312,6 +333,31 @@ static cinn_value *ordered_arguments(cinn_frame *frame, const cinn_syntax *call,
     if (ordered[i].kind == CINN_VALUE_ABSENT)
       CINN_REFUSE(graph, "%s needs the argument %s", call->token.text, names[i]);
   return ordered;
+}
+
+// Gives the caller the last version of each tensor that it passed as inout.
+static void write_back(cinn_frame *caller, const cinn_frame *callee, const cinn_syntax *call) {
+  cinn_graph *graph = caller->graph;
+  cinn_map written = {0};
+  for (int i = 0; i < call->children.count; i++) {
+    const cinn_syntax *argument = call->children.items[i];
+    bool named = argument->kind == CINN_SYNTAX_KEYWORD;
+    CINN_EACH (parameter, callee->function->parameters) {
+      bool matches = named ? cinn_token_is(&parameter->name, argument->token.text)
+                           : parameter - callee->function->parameters.items == i;
+      if (!matches || !parameter->inout) continue;
+      const cinn_syntax *passed = named ? argument->children.items[0] : argument;
+      const char *name = passed->token.text;
+      graph->at = passed->token.at;
+      if (!cinn_is_name(passed))
+        CINN_REFUSE(graph, "%s writes to %s, so this must be the name of an inout parameter", call->token.text,
+                    parameter->name.text);
+      require_inout(caller, &passed->token, cinn_format(graph->context, "%s cannot write to it", call->token.text));
+      if (cinn_map_get(&written, name, strlen(name))) CINN_REFUSE(graph, "%.80s is passed as inout twice", name);
+      cinn_map_put(graph->context, &written, name, strlen(name), caller);
+      define(caller, &caller->signature, name, latest_version(callee, parameter));
+    }
+  }
 }
 
 cinn_value cinn_inline_call(cinn_frame *caller, const cinn_function_syntax *function, const cinn_syntax *call,
@@ -352,6 +398,7 @@ cinn_value cinn_inline_call(cinn_frame *caller, const cinn_function_syntax *func
   match_axes(&frame, matches, call->token.at);
   state_facts(&frame);
   cinn_value result = run_body(&frame);
+  write_back(caller, &frame, call);
   graph->at = call->token.at;
   return result;
 }
@@ -435,10 +482,16 @@ void cinn_elaborate(const cinn_program *program, cinn_graph *graph) {
   state_facts(&frame);
   cinn_value returned = run_body(&frame);
   bool several = returned.kind == CINN_VALUE_LIST;
-  if (several && returned.count == 0) CINN_REFUSE(graph, "%s returns nothing", program->name);
+  if (several && returned.count == 0 && !has_inout(file->entry))
+    CINN_REFUSE(graph, "%s returns nothing", program->name);
   for (int i = 0; i < (several ? returned.count : 1); i++) {
     cinn_node *node = cinn_as_tensor(graph, several ? returned.items[i] : returned, "a result");
     CINN_PUSH(graph->context, graph->outputs, (cinn_output){node, cinn_format(graph->context, "output_%d", i)});
+  }
+  for (int i = 0; i < file->entry->parameters.count; i++) {
+    const cinn_type_syntax *parameter = &file->entry->parameters.items[i];
+    if (parameter->inout)
+      CINN_PUSH(graph->context, graph->updates, (cinn_update){latest_version(&frame, parameter).node, i});
   }
   graph->builder->verbatim = false;
 }

@@ -64,7 +64,7 @@ typedef struct cinn_frame {
   const cinn_file_syntax *file;
   const cinn_function_syntax *function;
   const struct cinn_frame *caller;
-  cinn_map signature, locals; // name -> cinn_value; locals hide the signature's names
+  cinn_map signature, locals; // name -> cinn_value; locals hide the signature's names, and stores change them
   bool all_unfused;           // under a recursive fallback
   int depth;                  // of evaluation, the callers' included
   int64_t *steps;             // expressions evaluated, in all frames
@@ -112,6 +112,8 @@ cinn_node *cinn_formula_as(cinn_graph *graph, struct cinn_formula *formula, cinn
 // Expressions (evaluate.c) and calls (elaborate.c).
 
 cinn_value cinn_evaluate(cinn_frame *frame, const cinn_syntax *syntax);
+// The next version of the tensor that a statement stores `value` into.
+cinn_node *cinn_evaluate_store(cinn_frame *frame, const cinn_statement *statement, cinn_value value);
 const cinn_value *cinn_look_up(const cinn_frame *frame, const char *name);
 // `arguments` has the value of each child of `call`.
 cinn_value cinn_inline_call(cinn_frame *caller, const cinn_function_syntax *function, const cinn_syntax *call,

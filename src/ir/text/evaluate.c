@@ -184,18 +184,24 @@ static subscript evaluate_subscript(cinn_frame *frame, const cinn_syntax *syntax
   return result;
 }
 
-static cinn_node *index_tensor(cinn_graph *graph, cinn_node *x, const subscript *items, int count) {
-  cinn_location at = graph->at;
-  int consumed = 0, ellipses = 0, runs = 0;
+// How many axes a `...` stands for.
+static int skipped_axes(cinn_graph *graph, const cinn_node *x, const subscript *items, int count, int *runs) {
+  int consumed = 0, ellipses = 0;
   for (int i = 0; i < count; i++) {
     consumed += items[i].kind >= RANGE;
     ellipses += items[i].kind == ELLIPSIS;
     // In NumPy, plain integers count among the index tensors when it asks whether those are adjacent.
-    runs += items[i].kind >= POSITION && (i == 0 || items[i - 1].kind < POSITION);
+    *runs += items[i].kind >= POSITION && (i == 0 || items[i - 1].kind < POSITION);
   }
-  int skipped = x->shape.rank - consumed, axis = 0;
+  int skipped = x->shape.rank - consumed;
   if (skipped < 0) CINN_REFUSE(graph, "%d indices are too many for rank %d", consumed, x->shape.rank);
   if (ellipses > 1) CINN_REFUSE(graph, "an index can have only one `...`");
+  return skipped;
+}
+
+static cinn_node *index_tensor(cinn_graph *graph, cinn_node *x, const subscript *items, int count) {
+  cinn_location at = graph->at;
+  int runs = 0, skipped = skipped_axes(graph, x, items, count, &runs), axis = 0;
   cinn_node *positions[CINN_MAX_RANK] = {0};
   for (const subscript *item = items; item < items + count; item++) {
     graph->at = item->at;
@@ -209,6 +215,82 @@ static cinn_node *index_tensor(cinn_graph *graph, cinn_node *x, const subscript 
   }
   graph->at = at;
   return cinn_index(graph, x, positions, runs > 1);
+}
+
+static bool is_whole(const subscript *item) {
+  return item->kind == ELLIPSIS || (item->kind == RANGE && !item->start && !item->stop && item->step == 1);
+}
+
+static cinn_node *fitted(cinn_graph *graph, cinn_node *x, const cinn_shape *shape, const char *what) {
+  if (x->shape.rank > shape->rank)
+    CINN_REFUSE(graph, "%s has rank %d, but its place has rank %d", what, x->shape.rank, shape->rank);
+  bool same = x->shape.rank == shape->rank;
+  for (int k = 0; same && k < shape->rank; k++)
+    same = cinn_resolved(graph, x->shape.dims[k]) == cinn_resolved(graph, shape->dims[k]);
+  return same ? x : cinn_broadcast(graph, x, shape);
+}
+
+// Each subscript is applied to an iota of its axis, which gives the places that reading would have come from.
+static cinn_node *store_at(cinn_graph *graph, cinn_node *x, const subscript *items, int count, cinn_node *value,
+                           cinn_node *mask) {
+  cinn_location at = graph->at;
+  int runs = 0, skipped = skipped_axes(graph, x, items, count, &runs), axis = 0, kept = 0, index_rank = 0;
+  bool whole = !mask;
+  for (int i = 0; i < count; i++) whole &= is_whole(&items[i]);
+  if (whole) return fitted(graph, value, &x->shape, "the value");
+  cinn_node *places[CINN_MAX_RANK] = {0}, *arranged[CINN_MAX_RANK + 1] = {0};
+  int axis_of[CINN_MAX_RANK + 1] = {0};
+  uint32_t walked = 0;
+  for (int i = 0; i < count || axis < x->shape.rank; i++) {
+    subscript item = i < count ? items[i] : (subscript){.kind = RANGE, .step = 1, .at = at};
+    graph->at = item.at;
+    for (int repeats = item.kind == ELLIPSIS ? skipped : 1; repeats > 0; repeats--) {
+      cinn_node *place = item.positions;
+      if (place)
+        index_rank = (int)cinn_max(index_rank, place->shape.rank);
+      else
+        place = cinn_iota(graph, item.kind == NEW_AXIS ? cinn_size(graph, 1) : x->shape.dims[axis]);
+      if (item.kind == POSITION) {
+        places[axis++] = cinn_pick(graph, place, 0, item.start);
+        continue;
+      }
+      cinn_check_rank(graph, kept + 1);
+      walked |= (uint32_t)(item.kind != POSITIONS) << kept;
+      axis_of[kept] = item.kind == NEW_AXIS ? -1 : axis++;
+      arranged[kept++] =
+          item.kind == RANGE ? cinn_slice_clamped(graph, place, 0, item.start, item.stop, item.step) : place;
+    }
+  }
+  graph->at = at;
+  int after = cinn_arrange_indices(graph, arranged, kept, walked, runs > 1);
+  for (int k = 0; k < kept; k++)
+    if (axis_of[k] >= 0) places[axis_of[k]] = arranged[k];
+  cinn_shape shape = cinn_indexed_shape(graph, arranged, kept);
+  if (mask && mask->shape.rank && mask->shape.rank <= index_rank)
+    mask = cinn_expand_dims(graph, mask, cinn_all_axes(after) << mask->shape.rank);
+  if (mask) mask = fitted(graph, mask, &shape, "the mask");
+  return cinn_scatter(graph, x, places, fitted(graph, value, &shape, "the value"), mask, CINN_OP_SCATTER);
+}
+
+static subscript *evaluate_subscripts(cinn_frame *frame, const cinn_syntax *syntax) {
+  int count = syntax->children.count - 1;
+  subscript *items = CINN_ARRAY(frame->graph->context, subscript, count);
+  for (int i = 0; i < count; i++) items[i] = evaluate_subscript(frame, syntax->children.items[i + 1]);
+  frame->graph->at = syntax->token.at;
+  return items;
+}
+
+cinn_node *cinn_evaluate_store(cinn_frame *frame, const cinn_statement *statement, cinn_value value) {
+  cinn_graph *graph = frame->graph;
+  const cinn_syntax *target = statement->target;
+  cinn_node *mask = statement->mask ? cinn_as_tensor(graph, cinn_evaluate(frame, statement->mask), "a mask") : NULL;
+  const subscript *items = evaluate_subscripts(frame, target);
+  const char *name = target->children.items[0]->token.text;
+  cinn_node *x = cinn_look_up(frame, name)->node, *stored = cinn_as_typed(graph, value, x->type, "what is stored");
+  if (stored->type != x->type)
+    CINN_REFUSE(graph, "%s holds %s, but the value is %s; cast it first", name, cinn_type_name(x->type),
+                cinn_type_name(stored->type));
+  return store_at(graph, x, items, target->children.count - 1, stored, mask);
 }
 
 static int list_end(cinn_graph *graph, cinn_dim end, int count, int usual) {
@@ -232,9 +314,7 @@ static cinn_value indexed(cinn_frame *frame, const cinn_syntax *syntax) {
   cinn_graph *graph = frame->graph;
   cinn_value subject = cinn_evaluate(frame, syntax->children.items[0]);
   int count = syntax->children.count - 1;
-  subscript *items = CINN_ARRAY(graph->context, subscript, count);
-  for (int i = 0; i < count; i++) items[i] = evaluate_subscript(frame, syntax->children.items[i + 1]);
-  graph->at = syntax->token.at;
+  const subscript *items = evaluate_subscripts(frame, syntax);
   if (subject.kind == CINN_VALUE_LIST) return index_list(graph, subject, items, count);
   if (subject.kind != CINN_VALUE_TENSOR) cinn_wrong_kind(graph, subject, "what is indexed", "a tensor or a list");
   return cinn_tensor_value(index_tensor(graph, subject.node, items, count));

@@ -78,7 +78,21 @@ static void put_reduction(printer *self, const cinn_node *node) {
     PUT(self, ", dtype=%s", cinn_type_name(node->type));
 }
 
+static void put_scatter(printer *self, const cinn_node *node) {
+  static const char *const words[CINN_OP_COUNT] = {
+      [CINN_OP_ADD] = "add", [CINN_OP_MUL] = "mul", [CINN_OP_MIN] = "min", [CINN_OP_MAX] = "max"};
+  PUT(self, "%s, [", self->names[node->operands[CINN_SCATTER_BASE]->id]);
+  put_operands(self, node, CINN_SCATTER_INDICES, node->operand_count);
+  PUT(self, "], ");
+  put_operands(self, node, CINN_SCATTER_VALUE, CINN_SCATTER_INDICES);
+  if (words[node->scatter.combine]) PUT(self, ", combine=\"%s\"", words[node->scatter.combine]);
+}
+
 static void put_arguments(printer *self, const cinn_node *node) {
+  if (node->op == CINN_OP_SCATTER) {
+    put_scatter(self, node);
+    return;
+  }
   bool lists = node->op == CINN_OP_CONCAT || node->op == CINN_OP_GATHER;
   put_operands(self, node, 0, lists ? node->op == CINN_OP_GATHER : node->operand_count);
   switch (node->op) {
@@ -190,6 +204,33 @@ static void put_facts(printer *self) {
   }
 }
 
+static bool is_inout(const cinn_graph *graph, int parameter) {
+  CINN_EACH (update, graph->updates)
+    if (update->parameter == parameter) return true;
+  return false;
+}
+
+// A store changes what its parameter's name means, so an old value that is still wanted first takes another name.
+static void put_stores(printer *self) {
+  const cinn_graph *graph = self->graph;
+  const char **targets = CINN_ARRAY(self->context, const char *, graph->parameters.count);
+  CINN_EACH (update, graph->updates) {
+    const cinn_node *old = graph->parameters.items[update->parameter].node;
+    if (update->node == old) continue;
+    const char *target = targets[update->parameter] = self->names[old->id];
+    bool wanted = false;
+    CINN_EACH (output, graph->outputs) wanted |= output->node == old;
+    CINN_EACH (other, graph->updates) wanted |= other->node == old;
+    if (!wanted) continue;
+    self->names[old->id] =
+        cinn_unique_identifier(self->context, &self->taken, cinn_format(self->context, "old_%s", target));
+    PUT(self, "  %s = %s\n", self->names[old->id], target);
+  }
+  CINN_EACH (update, graph->updates)
+    if (targets[update->parameter])
+      PUT(self, "  %s[...] = %s\n", targets[update->parameter], self->names[update->node->id]);
+}
+
 const char *cinn_print(cinn_context *context, const cinn_graph *graph) {
   printer self = {.context = context, .graph = graph, .names = CINN_ARRAY(context, const char *, graph->nodes.count)};
   put_attribute(&self);
@@ -197,6 +238,7 @@ const char *cinn_print(cinn_context *context, const cinn_graph *graph) {
       cinn_unique_identifier(context, &(cinn_map){0}, graph->name && *graph->name ? graph->name : "main"));
   for (int i = 0; i < graph->parameters.count; i++) {
     if (i) PUT(&self, ", ");
+    if (is_inout(graph, i)) PUT(&self, "inout ");
     put_parameter(&self, &graph->parameters.items[i]);
   }
   PUT(&self, ")");
@@ -204,6 +246,7 @@ const char *cinn_print(cinn_context *context, const cinn_graph *graph) {
   PUT(&self, " {\n");
   for (int i = 0; i < graph->nodes.count; i++)
     if (graph->nodes.items[i]->op != CINN_OP_PARAMETER) put_node(&self, graph->nodes.items[i]);
+  put_stores(&self);
   PUT(&self, "  return");
   for (int i = 0; i < graph->outputs.count; i++)
     PUT(&self, i ? ", %s" : " %s", self.names[graph->outputs.items[i].node->id]);
