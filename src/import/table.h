@@ -29,7 +29,7 @@ typedef struct cinn_onnx_family {
 // clang-format off
 #define CINN_ONNX_FAMILIES(X)                                                                                          \
   X(elementwise) X(activation) X(reduction) X(normalization) X(creation) X(shape) X(indexing) X(product)               \
-  X(convolution) X(pooling) X(sampling) X(attention) X(recurrent) X(quantization) X(signal) X(control)
+  X(convolution) X(pooling) X(sampling) X(attention) X(recurrent) X(quantization) X(signal) X(control) X(order)
 // clang-format on
 
 #define X(name) extern const cinn_onnx_family cinn_onnx_##name##_ops;

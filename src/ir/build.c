@@ -156,6 +156,16 @@ cinn_node *cinn_reduce(cinn_graph *graph, cinn_op op, cinn_node *x, uint32_t axe
   return cinn_node_add(graph, &model);
 }
 
+cinn_node *cinn_ordered(cinn_graph *graph, cinn_op op, cinn_node *x, int axis) {
+  CINN_ENSURE(graph->context, cinn_op_has(op, CINN_OP_IS_ORDERED));
+  check_operand_type(graph, op, x->type);
+  check_axis(graph, x, axis);
+  cinn_node model = model_of(op, &x, 1);
+  model.axes = 1u << axis;
+  if (op == CINN_OP_ARGSORT) model.type = CINN_TYPE_I64;
+  return cinn_node_add(graph, &model);
+}
+
 cinn_node *cinn_reshape(cinn_graph *graph, cinn_node *x, const cinn_shape *shape) {
   cinn_check_rank(graph, shape->rank);
   for (int k = 0; k < shape->rank; k++) cinn_require_size(graph, shape->dims[k]);

@@ -22,6 +22,8 @@ cinn_node *cinn_bitcast(cinn_graph *graph, cinn_node *x, cinn_type type);
 
 // ARGMIN and ARGMAX give an i64 position in the reduced axes, taken as one.
 cinn_node *cinn_reduce(cinn_graph *graph, cinn_op op, cinn_node *x, uint32_t axes);
+// A scan, or ARGSORT, which gives i64 positions.
+cinn_node *cinn_ordered(cinn_graph *graph, cinn_op op, cinn_node *x, int axis);
 
 cinn_node *cinn_reshape(cinn_graph *graph, cinn_node *x, const cinn_shape *shape);
 cinn_node *cinn_transpose(cinn_graph *graph, cinn_node *x, const int *permutation);

@@ -31,6 +31,7 @@ typedef struct cinn_node {
     cinn_scalar literal;            // LITERAL; for narrow floats, at f32 precision
     cinn_dim dim;                   // DIM
     uint32_t axes;                  // reductions: a bit for each reduced axis, which stays in the shape as 1
+                                    // ordered ops: the bit of their axis
     int permutation[CINN_MAX_RANK]; // TRANSPOSE: result axis k is operand axis permutation[k]
     int axis;                       // CONCAT
     struct {                        // SCATTER: its value has the whole shape of the updates

@@ -14,6 +14,7 @@ enum {
   CINN_OP_ON_FLOATS = 1 << 6,
   CINN_OP_ON_INTEGERS = 1 << 7,
   CINN_OP_ON_BOOLS = 1 << 8,
+  CINN_OP_IS_ORDERED = 1 << 9, // works along one axis, whose order matters, and keeps its operand's shape
 };
 
 #define CINN_OP_ON_NUMBERS (CINN_OP_ON_FLOATS | CINN_OP_ON_INTEGERS)
@@ -86,6 +87,9 @@ enum {
   X(REDUCE_MAX,  "max",           1,  1, CINN_OP_IS_REDUCTION | CINN_OP_ON_ALL)                                        \
   X(ARGMIN,      "argmin",        1,  4, CINN_OP_IS_REDUCTION | CINN_OP_ON_ALL | CINN_OP_JUMPS) /* the first; NaN wins */ \
   X(ARGMAX,      "argmax",        1,  4, CINN_OP_IS_REDUCTION | CINN_OP_ON_ALL | CINN_OP_JUMPS)                        \
+  X(RUNNING_SUM, "cumulative_sum", 1, 1, CINN_OP_IS_ORDERED | CINN_OP_ON_NUMBERS) /* inclusive */                      \
+  X(RUNNING_PRODUCT, "cumulative_prod", 1, 1, CINN_OP_IS_ORDERED | CINN_OP_ON_NUMBERS)                                 \
+  X(ARGSORT,     "argsort",       1,  4, CINN_OP_IS_ORDERED | CINN_OP_ON_INTEGERS | CINN_OP_JUMPS) /* stable, rising */\
   X(RESHAPE,     "reshape",       1,  0, CINN_OP_IS_MOVEMENT | CINN_OP_ON_ALL)                                         \
   X(TRANSPOSE,   "permute_dims",  1,  0, CINN_OP_IS_MOVEMENT | CINN_OP_ON_ALL)                                         \
   X(BROADCAST,   "broadcast_to",  1,  0, CINN_OP_IS_MOVEMENT | CINN_OP_ON_ALL)                                         \

@@ -339,6 +339,11 @@ static void run_node(machine *self, const cinn_node *node) {
     run_elementwise(self, node, out);
   } else if (cinn_op_has(node->op, CINN_OP_IS_REDUCTION)) {
     run_reduction(self, node, out);
+  } else if (cinn_op_has(node->op, CINN_OP_IS_ORDERED)) {
+    const array *x = operand(self, node, 0);
+    cinn_type stored = computed_type(self, node);
+    cinn_reference_ordered(self->context, node, x->shape, x->stored, x->data, stored,
+                           allocate_result(self, node, stored));
   } else if (node->op == CINN_OP_CONCAT) {
     run_concat(self, node, out);
   } else if (node->op == CINN_OP_SCATTER) {

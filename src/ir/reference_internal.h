@@ -13,3 +13,6 @@ int64_t cinn_concrete_dim(cinn_context *context, const cinn_node *node, cinn_dim
 void cinn_reference_map(const cinn_node *node, cinn_scalar *const *operands, int count);
 // A binary op on one pair.
 cinn_scalar cinn_reference_combine(cinn_op op, cinn_type type, cinn_scalar a, cinn_scalar b);
+// A scan or a sort of row-major elements of the type `from`, into ones of the type `to`.
+void cinn_reference_ordered(cinn_context *context, const cinn_node *node, const cinn_argument *shape, cinn_type from,
+                            const void *in, cinn_type to, void *out);

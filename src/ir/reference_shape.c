@@ -119,6 +119,7 @@ static cinn_argument infer(const inference *self, const cinn_sample *call) {
   if (cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE)) return broadcast_operands(self, 0);
   const cinn_argument *x = operand(self, 0);
   cinn_argument result = *x;
+  if (cinn_op_has(node->op, CINN_OP_IS_ORDERED)) return result;
   switch (node->op) {
   case CINN_OP_BROADCAST: return stretched(self);
   case CINN_OP_SLICE: return sliced(self);

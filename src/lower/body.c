@@ -15,7 +15,8 @@ typedef struct evaluation {
 static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when);
 
 cinn_domain cinn_domain_of(const cinn_node *leader) {
-  if (!cinn_is_reduction(leader)) return (cinn_domain){.shape = *cinn_walked_shape(leader), .loop_count = 1};
+  if (!cinn_is_reduction(leader) && !cinn_is_ordered(leader))
+    return (cinn_domain){.shape = *cinn_walked_shape(leader), .loop_count = 1};
   cinn_domain domain = {.shape = leader->operands[0]->shape, .loop_count = 2};
   for (int axis = 0; axis < domain.shape.rank; axis++)
     domain.loop_of[axis] = leader->axes >> axis & 1 ? CINN_LOOP_INNER : CINN_LOOP_OUTER;
@@ -161,8 +162,8 @@ static cinn_value *evaluate_reduction(evaluation *self, const cinn_node *node) {
   }
   cinn_value *x = evaluate(self, node->operands[0], position_in(self, &domain), NULL);
   x = cinn_value_cast(body, x, cinn_compute_type(x->type));
-  return cinn_value_make(body,
-                         (cinn_value){CINN_VALUE_REDUCE, node->op, cinn_compute_type(node->type), .operands = {x}});
+  cinn_value_kind kind = cinn_is_ordered(node) ? CINN_VALUE_ORDERED : CINN_VALUE_REDUCE;
+  return cinn_value_make(body, (cinn_value){kind, node->op, cinn_compute_type(node->type), .operands = {x}});
 }
 
 static cinn_value *evaluate_elementwise(evaluation *self, const cinn_node *node, const cinn_position *at,
@@ -202,7 +203,7 @@ static cinn_value *evaluate_op(evaluation *self, const cinn_node *node, cinn_pos
   case CINN_OP_GATHER: return evaluate_gather(self, node, &at, when);
   case CINN_OP_SCATTER: return evaluate_scatter(self, node, &at);
   default:
-    if (cinn_is_reduction(node)) return evaluate_reduction(self, node);
+    if (cinn_is_reduction(node) || cinn_is_ordered(node)) return evaluate_reduction(self, node);
     if (cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE)) return evaluate_elementwise(self, node, &at, when);
     cinn_raise(self->context, CINN_UNSUPPORTED, node->at, "%s cannot be compiled", cinn_ops[node->op].name);
   }

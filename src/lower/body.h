@@ -20,13 +20,14 @@ typedef struct cinn_domain {
 
 typedef enum cinn_value_kind {
   CINN_VALUE_LITERAL,
-  CINN_VALUE_INDEX,  // `dim`, as an i64
-  CINN_VALUE_HOLDS,  // dim >= 0
-  CINN_VALUE_LOAD,   // (when or NULL): element `dim` of `node`
-  CINN_VALUE_OP,     // an elementwise op
-  CINN_VALUE_PLACE,  // (index, in range, when or NULL): a gather's index into `dim` elements; 0 and a fault if bad
-  CINN_VALUE_REDUCE, // (x): over INNER
-  CINN_VALUE_UPDATE, // (x, when or NULL): x, on its way to element `dim` of the scatter `node`
+  CINN_VALUE_INDEX,   // `dim`, as an i64
+  CINN_VALUE_HOLDS,   // dim >= 0
+  CINN_VALUE_LOAD,    // (when or NULL): element `dim` of `node`
+  CINN_VALUE_OP,      // an elementwise op
+  CINN_VALUE_PLACE,   // (index, in range, when or NULL): a gather's index into `dim` elements; 0 and a fault if bad
+  CINN_VALUE_REDUCE,  // (x): over INNER
+  CINN_VALUE_UPDATE,  // (x, when or NULL): x, on its way to element `dim` of the scatter `node`
+  CINN_VALUE_ORDERED, // (x): a scan or a sort along INNER; a body has at most one, and then no REDUCE
 } cinn_value_kind;
 
 typedef struct cinn_value {

@@ -39,6 +39,9 @@ static bool suits(const cinn_group *host, const cinn_group *guest) {
   cinn_dims *dims = host->body->lowering->dims;
   cinn_dim steps = cinn_shape_elements(dims, &host->body->domain.shape);
   cinn_dim guest_steps = cinn_shape_elements(dims, &guest->body->domain.shape);
+  if (cinn_is_ordered(host->leader) || cinn_is_ordered(guest->leader)) // a scan takes in pointwise groups only
+    return host->leader->op != CINN_OP_ARGSORT && guest->body->domain.loop_count == 1 && steps == guest_steps &&
+           !cinn_reads_across(guest->body);
   if (!cinn_is_reduction(host->leader)) return steps == guest_steps;
   cinn_dim rows = host->body->extents[CINN_LOOP_OUTER];
   if (!cinn_is_reduction(guest->leader))
@@ -61,7 +64,7 @@ static bool absorb(fusion *self, cinn_group *group, cinn_group *other) {
   cinn_lowering *lowering = self->lowering;
   if (other == group || stays_alone(self, other) || group->members.count + other->members.count > MOST_MEMBERS)
     return false;
-  bool other_leads = cinn_is_reduction(other->leader) || !cinn_is_reduction(group->leader);
+  bool other_leads = other->body->domain.loop_count > 1 || group->body->domain.loop_count == 1;
   const cinn_group *host = other_leads ? other : group;
   if (!suits(host, other_leads ? group : other) || must_run_between(self, other, group) ||
       must_run_between(self, group, other))

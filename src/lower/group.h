@@ -37,6 +37,7 @@ typedef struct cinn_lowering {
 } cinn_lowering;
 
 static inline bool cinn_is_reduction(const cinn_node *node) { return cinn_op_has(node->op, CINN_OP_IS_REDUCTION); }
+static inline bool cinn_is_ordered(const cinn_node *node) { return cinn_op_has(node->op, CINN_OP_IS_ORDERED); }
 // In memory before any kernel runs.
 static inline bool cinn_is_given(const cinn_node *node) {
   return node->op == CINN_OP_PARAMETER || node->op == CINN_OP_CONSTANT;

@@ -6,6 +6,7 @@ static void add_step(cinn_lowering *lowering, const cinn_group *group) {
   cinn_plan *plan = lowering->plan;
   const cinn_body *body = group->body;
   cinn_step step = {.work = body->extents[body->domain.loop_count - 1], .group = group};
+  if (cinn_is_ordered(group->leader)) step.work = cinn_shape_elements(lowering->dims, &body->domain.shape);
   if (!body->results.count || cinn_dim_is(step.work, 0)) return;
   step.largest_index = cinn_largest_index(body);
   CINN_PUSH(lowering->context, plan->checked_sizes, step.largest_index);

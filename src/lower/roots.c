@@ -93,7 +93,7 @@ void cinn_choose_roots(cinn_lowering *lowering) {
     cinn_node_info *info = &lowering->info[node->id];
     info->sealed = node->op == CINN_OP_BREAK || node->op == CINN_OP_SCATTER;
     info->alone = node->unfused || lowering->plan->options.unfused;
-    if (info->sealed || cinn_is_reduction(node)) info->is_root = true;
+    if (info->sealed || cinn_is_reduction(node) || cinn_is_ordered(node)) info->is_root = true;
     if (!info->alone || is_view(node)) continue;
     make_root(lowering, node);
     for (int i = 0; i < node->operand_count; i++) make_root(lowering, node->operands[i]);

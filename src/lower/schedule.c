@@ -74,19 +74,24 @@ void cinn_add_launch(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch 
   cinn_choice *choice = &scheduler->step->choices.items[scheduler->step->choices.count - 1];
   if (!recipe.summary) recipe.summary = choice->summary;
   if (!recipe.signature) recipe.signature = scheduler->signature;
-  for (int i = 0; i < 2; i++) {
-    if (!launch.grid[i]) launch.grid[i] = cinn_number(scheduler, 1);
-    if (!launch.block[i]) launch.block[i] = cinn_number(scheduler, 1);
-  }
-  for (int i = 0; i < CINN_SETTING_COUNT; i++)
-    if (!launch.settings[i]) launch.settings[i] = cinn_number(scheduler, 0);
   const cinn_recipe *kept = cinn_copy(context, &recipe, 1, sizeof recipe);
   bool on_gpu = scheduler->lowering->plan->options.target == CINN_TARGET_GPU;
   launch.variant = add_variant(scheduler, kept, recipe.signature, !on_gpu);
   launch.wide_variant = on_gpu
                             ? add_variant(scheduler, recipe.wide_twin ? recipe.wide_twin : kept, recipe.signature, true)
                             : launch.variant;
-  CINN_PUSH(context, choice->launches, launch);
+  cinn_repeat_launch(scheduler, launch);
+}
+
+void cinn_repeat_launch(cinn_scheduler *scheduler, cinn_launch launch) {
+  cinn_choice *choice = &scheduler->step->choices.items[scheduler->step->choices.count - 1];
+  for (int i = 0; i < 2; i++) {
+    if (!launch.grid[i]) launch.grid[i] = cinn_number(scheduler, 1);
+    if (!launch.block[i]) launch.block[i] = cinn_number(scheduler, 1);
+  }
+  for (int i = 0; i < CINN_SETTING_COUNT; i++)
+    if (!launch.settings[i]) launch.settings[i] = cinn_number(scheduler, 0);
+  CINN_PUSH(scheduler->lowering->context, choice->launches, launch);
 }
 
 const char *cinn_lanes_word(const cinn_lanes *lanes) {

@@ -35,6 +35,8 @@ void cinn_test_lanes(cinn_scheduler *scheduler, const cinn_lanes *lanes);
 bool cinn_add_choice(cinn_scheduler *scheduler, const char *summary);
 // Adds to the last choice a launch of a new variant. Dims left NULL are 1, and settings 0.
 void cinn_add_launch(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch);
+// The same for the variants that `launch` names, which an earlier launch has made.
+void cinn_repeat_launch(cinn_scheduler *scheduler, cinn_launch launch);
 
 // "8 lanes, aligned", and a word for it in a kernel's name.
 const char *cinn_lanes_summary(const cinn_lanes *lanes);

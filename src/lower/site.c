@@ -221,7 +221,8 @@ static cinn_ref generate_value(cinn_site *site, const cinn_value *value) {
 
 cinn_ref cinn_site_value(cinn_site *site, const cinn_value *value) {
   if (site->values[value->id]) return site->values[value->id];
-  CINN_ENSURE(site->builder->context, value->kind != CINN_VALUE_REDUCE); // its sweep has set it
+  CINN_ENSURE(site->builder->context,
+              value->kind != CINN_VALUE_REDUCE && value->kind != CINN_VALUE_ORDERED); // the schedule sets them
   CINN_EACH (input, value->inputs) cinn_site_value(site, *input);
   return site->values[value->id] = cinn_named(generate_value(site, value), value->name);
 }

@@ -83,7 +83,9 @@ void cinn_gpu_take_piece(const cinn_site *site, const cinn_recipe *recipe, cinn_
 
 void cinn_schedule_for_gpu(cinn_scheduler *scheduler) {
   const cinn_body *body = scheduler->body;
-  if (body->domain.loop_count == 1) {
+  if (cinn_is_ordered(body->group->leader)) {
+    (body->group->leader->op == CINN_OP_ARGSORT ? cinn_gpu_schedule_sort : cinn_gpu_schedule_scan)(scheduler);
+  } else if (body->domain.loop_count == 1) {
     if (cinn_reads_across(body)) cinn_gpu_schedule_tiles(scheduler);
     cinn_gpu_schedule_pointwise(scheduler);
   } else if (cinn_contiguous_loop(body) == CINN_LOOP_OUTER) {

@@ -14,6 +14,8 @@ int cinn_gpu_chunk_bytes(const cinn_lanes *lanes, int element_bytes);
 void cinn_gpu_schedule_pointwise(cinn_scheduler *scheduler);
 void cinn_gpu_schedule_rows(cinn_scheduler *scheduler);
 void cinn_gpu_schedule_columns(cinn_scheduler *scheduler);
+void cinn_gpu_schedule_scan(cinn_scheduler *scheduler);
+void cinn_gpu_schedule_sort(cinn_scheduler *scheduler);
 // Adds choices for the sizes at which tiles pay; the pointwise schedule serves the rest.
 void cinn_gpu_schedule_tiles(cinn_scheduler *scheduler);
 
