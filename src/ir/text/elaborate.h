@@ -56,7 +56,7 @@ typedef struct cinn_builtin {
                          const cinn_value *arguments)
 
 // Each ends with a row that has no name.
-extern const cinn_builtin cinn_math_builtins[], cinn_shape_builtins[];
+extern const cinn_builtin cinn_math_builtins[], cinn_shape_builtins[], cinn_order_builtins[];
 
 // One call of a function.
 typedef struct cinn_frame {

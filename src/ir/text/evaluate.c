@@ -42,15 +42,15 @@ static cinn_value atom(const cinn_frame *frame, const cinn_token *token) {
 }
 
 static cinn_builtin find_builtin(cinn_graph *graph, const char *name) {
-  const cinn_builtin *tables[] = {cinn_math_builtins, cinn_shape_builtins};
+  const cinn_builtin *tables[] = {cinn_math_builtins, cinn_shape_builtins, cinn_order_builtins};
   for (int i = 0; i < CINN_COUNT(tables); i++)
     for (const cinn_builtin *row = tables[i]; row->name; row++)
       if (!strcmp(row->name, name)) return *row;
   for (int op = 0; op < CINN_OP_COUNT; op++)
     if (cinn_op_has((cinn_op)op, CINN_OP_IS_ELEMENTWISE) && !strcmp(cinn_ops[op].name, name))
       return (cinn_builtin){name, cinn_ops[op].arity == 1 ? "x" : "x1 x2", cinn_run_elementwise, .op = (cinn_op)op};
-  static const char *const unsupported[] = {"shard",   "nonzero",      "cumulative_sum", "cumulative_prod", "sort",
-                                            "argsort", "searchsorted", "unique_values",  "tensordot",       "linspace"};
+  static const char *const unsupported[] = {"shard",         "nonzero",   "searchsorted",
+                                            "unique_values", "tensordot", "linspace"};
   for (int i = 0; i < CINN_COUNT(unsupported); i++)
     if (!strcmp(unsupported[i], name))
       cinn_raise(graph->context, CINN_UNSUPPORTED, graph->at, "%s is not supported", name);

@@ -129,6 +129,9 @@ static void put_arguments(printer *self, const cinn_node *node) {
     break;
   default:
     if (cinn_op_has(node->op, CINN_OP_IS_REDUCTION)) put_reduction(self, node);
+    if (!cinn_op_has(node->op, CINN_OP_IS_ORDERED)) break;
+    PUT(self, ", axis=%d", __builtin_ctz(node->axes));
+    if (node->op != CINN_OP_ARGSORT && cinn_is_integer(node->type)) PUT(self, ", dtype=%s", cinn_type_name(node->type));
   }
 }
 
