@@ -87,9 +87,8 @@ int cinn_sweeps_loaded_bytes(const cinn_sweeps *sweeps) {
   for (int sweep = 0; sweep <= sweeps->count; sweep++) {
     const bool *needed = needed_in(sweeps, sweep);
     int bytes = 0;
-    CINN_EACH (value, sweeps->body->values) {
-      if (needed[(*value)->id] && is_loaded_ahead(*value) && !comes_from_earlier(sweeps, *value, sweep))
-        bytes += cinn_type_bytes((*value)->type);
+    CINN_EACH(value, sweeps->body->values) {
+      if (needed[(*value)->id] && is_loaded_ahead(*value) && !comes_from_earlier(sweeps, *value, sweep)) bytes += cinn_type_bytes((*value)->type);
     }
     most = (int)cinn_max(most, bytes);
   }
@@ -165,7 +164,7 @@ static cinn_site begin_chunks(const walker *self, const share *part, cinn_ref *t
     site.lanes = team->edge_lanes;
     site.indices[CINN_LOOP_INNER] = team->edge;
   } else {
-    cinn_ref chunk = cinn_named(cinn_index_add(b, part->base, cinn_index_mul(b, *turn, team->size)), "chunk");
+    cinn_ref chunk = cinn_named(cinn_index_add(b, part->base, cinn_index_mul(b, *turn, team->stride ? team->stride : team->size)), "chunk");
     cinn_begin_if(b, team->end ? cinn_index_less(b, chunk, team->end) : NULL);
     cinn_ref i = cinn_index_scale(b, chunk, lanes->loop == CINN_LOOP_INNER ? lanes->count : 1);
     site.indices[CINN_LOOP_INNER] = i = cinn_named(team->head ? cinn_index_add(b, i, team->head) : i, "i");
@@ -268,7 +267,7 @@ static void generate_sweep(walker *self) {
   CINN_EACH (value, self->row->body->values)
     if (self->needed[(*value)->id] && !moves(*value)) cinn_site_value(self->row, *value);
   if (team->edge_lanes) load_ahead(self, &self->edge);
-  self->chunks.base = cinn_index_add(b, team->begin, team->member);
+  self->chunks.base = cinn_index_add(b, team->begin, team->stride ? team->start : team->member);
   if (!self->sweeps->holds)
     self->chunks.base =
         cinn_begin_for(b, "base", self->chunks.base, team->end, cinn_index_scale(b, team->size, team->unroll));

@@ -35,6 +35,7 @@ cinn_partials *cinn_partials_new(const cinn_sweeps *sweeps, cinn_signature *sign
 
 typedef struct cinn_team {
   cinn_ref member, size;
+  cinn_ref start, stride; // a member's first chunk and the gap to its next; if NULL, `member` and `size`
   cinn_ref begin, end; // its chunks; NULL `end` means that every chunk of a holding team exists
   // Edged lanes mask their last vector, unless the team peels: then chunk 0 starts at step `head`, every chunk is
   // whole, and a member for which `has_edge` holds also takes the one step `edge`.

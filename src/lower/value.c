@@ -228,6 +228,19 @@ static cinn_value *simplify_power(cinn_body *body, cinn_value *x, const cinn_val
   return cinn_value_op(body, is_root ? CINN_OP_SQRT : CINN_OP_RSQRT, positive, NULL, precise);
 }
 
+// 1 + erf(x), as in GELU, needs only a small absolute error, and so has no need of erf's separate formula near 0.
+// erfc(t) is exp(-t * p(t)) within 1.1e-7, for a minimax p that keeps rising, so that the tail goes to 0.
+static cinn_value *one_plus_erf(cinn_body *body, cinn_value *x) {
+  static const double falling_powers[] = {1.22797237e-05, -0.000150783482, 0.000529141282, 0.00132907159, -0.0202369001, 0.103193469, 0.636546016, 1.1283834};
+  cinn_value *t = plain(body, CINN_OP_ABS, x, NULL), *exponent = NULL;
+  for (int i = 0; i < CINN_COUNT(falling_powers); i++) {
+    cinn_value *coefficient = real(body, x->type, -falling_powers[i]);
+    exponent = plain(body, CINN_OP_MUL, t, exponent ? plain(body, CINN_OP_ADD, exponent, coefficient) : coefficient);
+  }
+  cinn_value *tail = cinn_value_op(body, CINN_OP_EXP, exponent, NULL, false);
+  return cinn_value_select(body, plain(body, CINN_OP_LESS, x, real(body, x->type, 0)), tail, plain(body, CINN_OP_SUB, real(body, x->type, 2), tail));
+}
+
 cinn_value *cinn_value_op(cinn_body *body, cinn_op op, cinn_value *a, cinn_value *b, bool precise) {
   a = widen(body, a);
   b = widen(body, b);
@@ -239,6 +252,7 @@ cinn_value *cinn_value_op(cinn_body *body, cinn_op op, cinn_value *a, cinn_value
   if (op == CINN_OP_NOT && a->kind == CINN_VALUE_LITERAL && a->type == CINN_TYPE_BOOL)
     return real(body, a->type, is_number(a, 0));
   if (precise || a->type != CINN_TYPE_F32 || body->lowering->plan->options.exact) return plain(body, op, a, b);
+  if (b && op == CINN_OP_ADD && is_number(b, 1) && cinn_value_is(a, CINN_VALUE_OP, CINN_OP_ERF)) return one_plus_erf(body, a->operands[0]);
   if (b && op == CINN_OP_DIV) {
     if (is_number(a, 1) && cinn_value_is(b, CINN_VALUE_OP, CINN_OP_SQRT))
       return cinn_value_op(body, CINN_OP_RSQRT, b->operands[0], NULL, false);

@@ -24,6 +24,9 @@ void cinn_gpu_schedule_pointwise(cinn_scheduler *scheduler) {
   int count =
       cinn_gpu_lane_plans(body, CINN_LOOP_INNER, cinn_lanes_for(body, CINN_LOOP_INNER, CINN_WIDE_BYTES), true, plans);
   int loaded = cinn_sweeps_loaded_bytes(sweeps);
+  bool takes_turns = false; // of a concat's loads, about half are made
+  CINN_EACH (value, body->values) takes_turns |= (*value)->boundary;
+  if (takes_turns) loaded /= 2;
   for (int i = 0; i < count; i++) {
     int lanes = plans[i]->count, unroll = 1;
     int most = body->values.count > LARGE_BODY ? 2 : MOST_UNROLL;

@@ -12,7 +12,7 @@ enum {
   HELD_BYTES = 256,        // of a thread's registers, for its share of a row
   STREAMED_BYTES = 128,    // loaded ahead
   LONGEST_UNSPLIT = 16384, // below this a second launch costs more than idle multiprocessors do
-  SHORTEST_PIECE = 4096,
+  SHORTEST_PIECE = 8192,
   SHORTEST_PEELED = 33,
   SPLIT_BELOW = 3,   // rows for each multiprocessor
   PIECES_WANTED = 8, // blocks for each multiprocessor
@@ -85,6 +85,7 @@ static void combine_in_block(const cinn_team *team, cinn_builder *b, const cinn_
   }
   cinn_end(b);
   cinn_do_barrier(b);
+  cinn_begin_if(b, only_writer ? cinn_index_less(b, team->member, cinn_index_number(b, CINN_WARP)) : NULL);
   cinn_ref warp = cinn_named(cinn_index_wrap(b, team->member, most_warps), "warp");
   for (int i = 0; i < count; i++) cinn_state_set(b, states[i], cinn_reducer_empty(b, &reducers[i]));
   cinn_begin_if(b, cinn_index_less(b, warp, cinn_index_shrink(b, team->size, CINN_WARP)));
@@ -97,6 +98,7 @@ static void combine_in_block(const cinn_team *team, cinn_builder *b, const cinn_
   cinn_end(b);
   merge_across_lanes(&self, most_warps, NULL);
   if (!only_writer) agree_with_lane(&self, cinn_index_number(b, 0));
+  cinn_end(b);
 }
 
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {
@@ -117,6 +119,11 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
     exists =
         cinn_named(cinn_index_less(b, row, cinn_site_first(&site, site.body->extents[CINN_LOOP_OUTER])), "row_exists");
     row = cinn_do_select(b, exists, row, zero);
+  }
+  if (!in_warp) { // each warp takes one run of chunks, so that a thread's addresses differ by constants
+    cinn_ref lane = cinn_index_wrap(b, team.member, CINN_WARP);
+    team.start = cinn_index_add(b, cinn_index_scale(b, cinn_index_sub(b, team.member, lane), team.unroll), lane);
+    team.stride = cinn_index_number(b, CINN_WARP);
   }
   site.indices[CINN_LOOP_OUTER] = cinn_named(row, "row");
   cinn_ref length = cinn_do_select(b, exists, cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]), zero);
