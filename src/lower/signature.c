@@ -15,8 +15,8 @@ static void add_size(cinn_context *context, cinn_signature *signature, cinn_size
   CINN_PUSH(context, signature->sizes, size);
 }
 
-void cinn_signature_add_divisor(cinn_dims *dims, cinn_signature *signature, cinn_dim divisor) {
-  cinn_signature_add_dim(dims, signature, divisor);
+static void add_divider(cinn_dims *dims, cinn_signature *signature, cinn_dim divisor) {
+  if (divisor->loops) cinn_signature_add_dim(dims, signature, divisor);
   if (cinn_dim_is_constant(divisor) || divisor->loops) return;
   CINN_EACH (known, signature->divisors) {
     if (*known == divisor) return;
@@ -24,24 +24,54 @@ void cinn_signature_add_divisor(cinn_dims *dims, cinn_signature *signature, cinn
   CINN_PUSH(dims->context, signature->divisors, divisor);
 }
 
+void cinn_signature_add_divisor(cinn_dims *dims, cinn_signature *signature, cinn_dim divisor) {
+  cinn_signature_add_dim(dims, signature, divisor);
+  add_divider(dims, signature, divisor);
+}
+
 cinn_dim cinn_remainder_by_quotient(cinn_dims *dims, const cinn_atom *mod) {
   if (cinn_dim_is_constant(mod->right) && !(mod->right->constant & (mod->right->constant - 1))) return NULL;
   return cinn_dim_sub(dims, mod->left, cinn_dim_mul(dims, mod->right, cinn_dim_div(dims, mod->left, mod->right)));
 }
 
-static void add_atom(cinn_dims *dims, cinn_signature *signature, const cinn_atom *atom) {
-  if (!atom->loops) {
-    add_size(dims->context, signature, (cinn_size_slot){atom->self, false});
-  } else if (atom->kind != CINN_ATOM_INDEX) {
-    cinn_dim rewritten = atom->kind == CINN_ATOM_MOD ? cinn_remainder_by_quotient(dims, atom) : NULL;
-    cinn_signature_add_dim(dims, signature, rewritten ? rewritten : atom->left);
-    (atom->kind == CINN_ATOM_DIV ? cinn_signature_add_divisor : cinn_signature_add_dim)(dims, signature, atom->right);
+static cinn_dim product_of(cinn_dims *dims, const cinn_term *term, bool of_indices) {
+  cinn_dim product = cinn_dim_constant(dims, of_indices ? 1 : term->coefficient);
+  for (int k = 0; k < term->monomial->degree; k++)
+    if ((term->monomial->atoms[k]->loops != 0) == of_indices)
+      product = cinn_dim_mul(dims, product, term->monomial->atoms[k]->self);
+  return product;
+}
+
+cinn_dim_part cinn_take_part(cinn_dims *dims, cinn_dim *rest) {
+  cinn_dim whole = *rest;
+  cinn_dim_part part = {cinn_dim_constant(dims, 0), product_of(dims, whole->terms, true), true};
+  for (const cinn_term *term = whole->terms; term < whole->terms + whole->term_count; term++) {
+    if (product_of(dims, term, true) != part.indices) continue;
+    part.sizes = cinn_dim_add(dims, part.sizes, product_of(dims, term, false));
+    part.negative &= term->coefficient < 0;
   }
+  *rest = cinn_dim_sub(dims, whole, cinn_dim_mul(dims, part.sizes, part.indices));
+  if (part.negative) part.sizes = cinn_dim_scale(dims, part.sizes, -1);
+  return part;
+}
+
+static void add_index(cinn_dims *dims, cinn_signature *signature, const cinn_atom *atom) {
+  if (atom->kind == CINN_ATOM_INDEX) return;
+  cinn_dim rewritten = atom->kind == CINN_ATOM_MOD ? cinn_remainder_by_quotient(dims, atom) : NULL;
+  cinn_signature_add_dim(dims, signature, rewritten ? rewritten : atom->left);
+  if (atom->kind == CINN_ATOM_DIV)
+    add_divider(dims, signature, atom->right);
+  else if (!rewritten)
+    cinn_signature_add_dim(dims, signature, atom->right);
 }
 
 void cinn_signature_add_dim(cinn_dims *dims, cinn_signature *signature, cinn_dim dim) {
-  for (const cinn_term *term = dim->terms; term < dim->terms + dim->term_count; term++)
-    for (int k = 0; k < term->monomial->degree; k++) add_atom(dims, signature, term->monomial->atoms[k]);
+  while (dim->term_count) {
+    cinn_dim_part part = cinn_take_part(dims, &dim);
+    if (part.sizes->term_count) add_size(dims->context, signature, (cinn_size_slot){part.sizes, false});
+    for (int k = 0; part.indices->term_count && k < part.indices->terms[0].monomial->degree; k++)
+      add_index(dims, signature, part.indices->terms[0].monomial->atoms[k]);
+  }
 }
 
 cinn_signature *cinn_signature_of(const cinn_body *body) {

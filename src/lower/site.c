@@ -83,7 +83,6 @@ static cinn_ref generate_quotient(const cinn_site *site, const cinn_atom *div, b
 
 static cinn_ref generate_atom(const cinn_site *site, const cinn_atom *atom, bool all_lanes) {
   cinn_builder *b = site->builder;
-  if (!atom->loops) return size_argument(site, atom->self, false);
   cinn_walk walk = all_lanes ? cinn_lanes_walk(site->lanes, atom->self) : CINN_WALK_UNIFORM;
   if (walk == CINN_WALK_ALIGNED || walk == CINN_WALK_CONSECUTIVE)
     return cinn_index_add(b, generate_atom(site, atom, false), cinn_do_lane(b, site->lanes->count));
@@ -129,17 +128,19 @@ static cinn_ref combine_outer_first(cinn_builder *b, cinn_op op, operand *operan
 static cinn_ref generate_dim(const cinn_site *site, cinn_dim dim, bool all_lanes) {
   cinn_builder *b = site->builder;
   operand *terms = CINN_ARRAY(b->context, operand, (size_t)dim->term_count);
-  for (int i = 0; i < dim->term_count; i++) {
-    const cinn_term *term = &dim->terms[i];
-    operand *factors = CINN_ARRAY(b->context, operand, (size_t)term->monomial->degree);
-    for (int k = 0; k < term->monomial->degree; k++)
-      factors[k].value = generate_atom(site, term->monomial->atoms[k], all_lanes);
-    terms[i].negative = term->coefficient < 0 && term->coefficient != INT64_MIN;
-    cinn_ref coefficient = cinn_index_number(b, terms[i].negative ? -term->coefficient : term->coefficient);
-    terms[i].value = combine_outer_first(b, CINN_OP_MUL, factors, term->monomial->degree, coefficient);
+  int count = 0;
+  while (dim->term_count) {
+    cinn_dim_part part = cinn_take_part(site->body->lowering->dims, &dim);
+    int degree = part.indices->term_count ? part.indices->terms[0].monomial->degree : 0;
+    operand *factors = CINN_ARRAY(b->context, operand, (size_t)degree);
+    for (int k = 0; k < degree; k++)
+      factors[k].value = generate_atom(site, part.indices->terms[0].monomial->atoms[k], all_lanes);
+    cinn_ref sizes =
+        part.sizes->term_count ? size_argument(site, part.sizes, false) : cinn_index_number(b, part.sizes->constant);
+    terms[count++] = (operand){combine_outer_first(b, CINN_OP_MUL, factors, degree, sizes), part.negative};
   }
   // The constant goes last, where it can become part of an address.
-  cinn_ref sum = combine_outer_first(b, CINN_OP_ADD, terms, dim->term_count, cinn_index_number(b, 0));
+  cinn_ref sum = combine_outer_first(b, CINN_OP_ADD, terms, count, cinn_index_number(b, 0));
   return cinn_index_add(b, sum, cinn_index_number(b, dim->constant));
 }
 

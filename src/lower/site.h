@@ -36,5 +36,12 @@ void cinn_signature_add_dim(cinn_dims *dims, cinn_signature *signature, cinn_dim
 void cinn_signature_add_divisor(cinn_dims *dims, cinn_signature *signature, cinn_dim divisor);
 // A bound on every index that a body computes.
 cinn_dim cinn_largest_index(const cinn_body *body);
+// Takes from *rest the terms that have the same indices as its first: they are sizes * indices, and the host computes
+// `sizes`. Either may be 1. *rest must have terms.
+typedef struct cinn_dim_part {
+  cinn_dim sizes, indices;
+  bool negative;
+} cinn_dim_part;
+cinn_dim_part cinn_take_part(cinn_dims *dims, cinn_dim *rest);
 // How kernels compute a remainder that is not by a power of two, so that it shares its quotient.
 cinn_dim cinn_remainder_by_quotient(cinn_dims *dims, const cinn_atom *mod);

@@ -360,8 +360,15 @@ static void write_signature(emitter *self) {
     bool is_pointer = slot < signature->buffers.count && signature->buffers.items[slot]->kind != CINN_BUFFER_SCALAR;
     bool is_read_only =
         is_pointer && !kernel->written[slot] && signature->buffers.items[slot]->kind != CINN_BUFFER_FAULT;
-    line(self, "    %s%s%s%s%s%s", is_read_only ? "const " : "", cinn_type_name(argument->type),
-         is_pointer ? " *__restrict__" : "", *name ? " " : "", name, slot + 1 < kernel->slot_count ? "," : ") {");
+    int size = slot - signature->buffers.count;
+    cinn_dim value = size >= 0 && size < signature->sizes.count ? signature->sizes.items[size].value : NULL;
+    const char *meaning =
+        *name && value && !cinn_dim_as_atom(value)
+            ? cinn_format(self->context, " // %s", cinn_printable(self->context, cinn_dim_text(self->context, value)))
+            : "";
+    line(self, "    %s%s%s%s%s%s%s", is_read_only ? "const " : "", cinn_type_name(argument->type),
+         is_pointer ? " *__restrict__" : "", *name ? " " : "", name, slot + 1 < kernel->slot_count ? "," : ") {",
+         meaning);
   }
 }
 
