@@ -86,6 +86,12 @@ def test_wrong_values_are_not_measured():
     assert "median_us" not in case
 
 
+def test_a_large_case_is_checked_against_the_unfused_rung():
+    file = source("fn main(x: u8[n]) {\n  return max(x + 1)\n}\n")
+    [case] = record(file, "--device", "sim", "--no-ratios", "--dim", f"n={2**24 + 16}")["cases"]
+    assert case["checked_against"] == "unfused"
+
+
 def test_timing_with_events():
     result = clocked(source(ADD))
     [case] = result["cases"]

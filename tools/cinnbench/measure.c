@@ -42,27 +42,26 @@ static bool compile_on_rung(subject *open, cinn_rung rung, cinn_function **funct
   return succeeded(cinn_compile(open->loaded.module, open->station->device, &options, function), error);
 }
 
+static bool check_against_unfused(subject *open, const host_arrays *outputs, failure *error) {
+  cinn_function *unfused = NULL;
+  bool ok = compile_on_rung(open, CINN_RUNG_UNFUSED, &unfused, error) &&
+            outputs_check(&open->loaded, open->station->device, unfused, "unfused", &open->inputs, outputs, error);
+  cinn_function_release(unfused);
+  return ok;
+}
+
 static bool check_values(subject *open, json_object *entry, failure *error) {
   size_t elements = 0;
   for (int i = 0; i < open->inputs.count; i++) elements += open->inputs.items[i].count;
-  const flags *given = open->loaded.given;
-  cinn_function *other = NULL;
-  bool unfused = elements > MOST_REFERENCE_ELEMENTS && !given->check &&
-                 strcmp(json_get_text(entry, "rung"), "unfused") != 0 &&
-                 compile_on_rung(open, CINN_RUNG_UNFUSED, &other, error);
-  cinn_device *reference = unfused ? NULL : device_open("ref", error);
-  cinn_compile_options plain = {.size = sizeof plain, .exact = given->exact};
-  const char *name = unfused ? "unfused" : "ref";
+  bool large = elements > MOST_REFERENCE_ELEMENTS && !open->loaded.given->check &&
+               strcmp(json_get_text(entry, "rung"), "unfused") != 0;
   host_arrays outputs = {0};
-  bool ok =
-      (unfused || (reference && succeeded(cinn_compile(open->loaded.module, reference, &plain, &other), error))) &&
-      arguments_fetch_outputs(&open->placed, &outputs, error) &&
-      outputs_check(&open->loaded, unfused ? open->station->device : reference, other, name, &open->inputs, &outputs,
-                    error);
-  if (ok) json_set_text(entry, "checked_against", name);
+  bool ok = arguments_fetch_outputs(&open->placed, &outputs, error);
+  // The unfused rung rounds between ops, so where it disagrees the interpreter decides.
+  bool unfused = ok && large && check_against_unfused(open, &outputs, error);
+  ok = ok && (unfused || outputs_check_reference(&open->loaded, &open->inputs, &outputs, error));
+  if (ok) json_set_text(entry, "checked_against", unfused ? "unfused" : "ref");
   arrays_release(&outputs);
-  cinn_function_release(other);
-  cinn_device_release(reference);
   return ok;
 }
 

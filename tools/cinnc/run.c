@@ -14,8 +14,8 @@ enum { REPORT_VERSION = 1 };
 
 typedef struct runner {
   program loaded;
-  cinn_device *device, *reference_device;
-  cinn_function *function, *reference;
+  cinn_device *device;
+  cinn_function *function;
   bool simulated;
   counters simulator;
 } runner;
@@ -26,19 +26,12 @@ static bool runner_open(runner *run, const flags *given, failure *error) {
   if (!run->device) return false;
   run->simulated = counters_open(&run->simulator, run->device);
   cinn_compile_options options = program_options(&run->loaded);
-  if (!succeeded(cinn_compile(run->loaded.module, run->device, &options, &run->function), error)) return false;
-  if (!given->check) return true;
-  cinn_compile_options plain = {.size = sizeof plain, .exact = given->exact};
-  run->reference_device = device_open("ref", error);
-  return run->reference_device &&
-         succeeded(cinn_compile(run->loaded.module, run->reference_device, &plain, &run->reference), error);
+  return succeeded(cinn_compile(run->loaded.module, run->device, &options, &run->function), error);
 }
 
 static void runner_close(runner *run) {
   cinn_function_release(run->function);
-  cinn_function_release(run->reference);
   cinn_device_release(run->device);
-  cinn_device_release(run->reference_device);
   program_release(&run->loaded);
 }
 
@@ -91,8 +84,7 @@ static bool run_call(runner *run, const call_request *request, int index, json_o
       free(type);
     }
   }
-  if (ok && given->check)
-    ok = outputs_check(&run->loaded, run->reference_device, run->reference, "ref", &inputs, &outputs, error);
+  if (ok && given->check) ok = outputs_check_reference(&run->loaded, &inputs, &outputs, error);
   if (ok && given->output) ok = write_outputs(given->output, index, &outputs, error);
   json_object_put(report);
   arrays_release(&inputs);

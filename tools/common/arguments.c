@@ -141,3 +141,14 @@ bool outputs_check(const program *loaded, cinn_device *device, cinn_function *fu
   arguments_release(&placed);
   return ok;
 }
+
+bool outputs_check_reference(const program *loaded, host_arrays *inputs, const host_arrays *outputs, failure *error) {
+  cinn_device *device = device_open("ref", error);
+  cinn_function *function = NULL;
+  cinn_compile_options options = {.size = sizeof options, .exact = loaded->given->exact};
+  bool ok = device && succeeded(cinn_compile(loaded->module, device, &options, &function), error) &&
+            outputs_check(loaded, device, function, "ref", inputs, outputs, error);
+  cinn_function_release(function);
+  cinn_device_release(device);
+  return ok;
+}

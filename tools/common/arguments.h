@@ -36,3 +36,4 @@ bool arguments_fetch_outputs(const arguments *placed, host_arrays *outputs, fail
 // Runs another function on the same inputs and compares its outputs with these. Messages call it `name`.
 bool outputs_check(const program *loaded, cinn_device *device, cinn_function *function, const char *name,
                    host_arrays *inputs, const host_arrays *outputs, failure *error);
+bool outputs_check_reference(const program *loaded, host_arrays *inputs, const host_arrays *outputs, failure *error);
