@@ -76,7 +76,7 @@ typedef struct cinn_tensor {
   int32_t ndim;
   cinn_dtype dtype;
   int64_t *shape;
-  int64_t *strides; // in elements; NULL for row-major
+  int64_t *strides; // in elements, of any sign; NULL for row-major
   uint64_t byte_offset;
 } cinn_tensor;
 
@@ -176,6 +176,7 @@ typedef struct cinn_input_info {
   cinn_dtype dtype;        // zero for a type parameter that has not been chosen
   int ndim;                // -1 if unknown
   const char *const *dims; // such as "8", "n", "2 * h" or "?"
+  bool inout;              // a call writes to it
 } cinn_input_info;
 
 CINN_API int cinn_module_input_count(const cinn_module *module);
@@ -245,7 +246,7 @@ typedef struct cinn_call_options {
 } cinn_call_options;
 
 // Queues the function's work on the stream. The outputs are the caller's, have the types that cinn_output_types gives,
-// and overlap no other argument.
+// and share no element with another argument. Nor does an `inout` input, which is updated in place.
 CINN_API cinn_status cinn_call(cinn_function *function, const cinn_tensor *inputs, int input_count,
                                const cinn_tensor *outputs, int output_count, const cinn_call_options *options);
 // Waits for the stream, then polls.

@@ -26,11 +26,10 @@ static void fetch(cinn_context *context, void *argument, int parameter, void *ou
   cinn_device *device = state->function->device;
   const cinn_tensor *input = &state->inputs[parameter];
   const cinn_declaration *declared = &state->function->module->program->parameters[parameter];
-  if (!input->data || !device || !is_in(input, device->info.memory))
+  if (!input->data || (input->device.kind != CINN_MEMORY_HOST && (!device || !is_in(input, device->info.memory))))
     cinn_raise(context, CINN_BAD_INPUT, declared->at, "the values of %s are needed, and were not given on this device",
                cinn_display_name(context, declared->name));
-  cinn_raise_on(context, device->backend->copy(device, CINN_TO_HOST, out, cinn_tensor_data(input), size, state->stream,
-                                               &context->error));
+  cinn_raise_on(context, cinn_copy_view(device, CINN_TO_HOST, input, out, state->stream, &context->error));
   void *copy = size <= CINN_LARGEST_FROZEN_INPUT ? cinn_arena_alloc(&state->home->arena, size) : NULL;
   if (copy) state->fetched[parameter] = memcpy(copy, out, size);
 }
@@ -46,14 +45,13 @@ static cinn_argument argument_of(cinn_context *context, const cinn_declaration *
   if (input->ndim > CINN_MAX_RANK)
     cinn_raise(context, CINN_UNSUPPORTED, declared->at, "%s has rank %d, and %d is the most", name, input->ndim,
                CINN_MAX_RANK);
-  if (!cinn_tensor_is_row_major(input))
-    cinn_raise(context, CINN_UNSUPPORTED, declared->at, "%s is not row-major, and strides are not supported yet", name);
   if (declared->kind != CINN_PARAMETER_TENSOR && (input->device.kind != CINN_MEMORY_HOST || !input->data))
     cinn_raise(context, CINN_BAD_INPUT, declared->at, "%s is passed by value, so it must be in host memory", name);
   if (declared->kind == CINN_PARAMETER_DIM && argument.type != CINN_TYPE_I64)
     cinn_raise(context, CINN_BAD_INPUT, declared->at, "%s is a dim, so it must be an i64", name);
   for (int axis = 0; axis < input->ndim; axis++) argument.shape[axis] = input->shape[axis];
-  if (input->device.kind == CINN_MEMORY_HOST) argument.data = cinn_tensor_data(input);
+  if (input->device.kind == CINN_MEMORY_HOST && cinn_tensor_is_row_major(input))
+    argument.data = cinn_tensor_data(input);
   return argument;
 }
 
@@ -86,6 +84,11 @@ static inline const char *unfit_for_kernels(const cinn_function *function, const
                             ? "is not aligned to the size of its elements"
                             : NULL;
   return problem && !is_empty(tensor) ? problem : NULL;
+}
+
+static inline const char *unfit_for_writing(const cinn_function *function, const cinn_tensor *tensor) {
+  return tensor->strides && cinn_repeats_elements(tensor) ? "is written, so no axis of it can have stride 0"
+                                                          : unfit_for_kernels(function, tensor);
 }
 
 static uint64_t scalar_bits(const cinn_tensor *tensor) {
@@ -122,6 +125,7 @@ cinn_status cinn_bind_arguments(const cinn_function *function, const cinn_entry 
   for (int i = 0; i < function->input_count; i++) {
     const cinn_port *port = &entry->inputs[i];
     const char *problem = port->in_kernels ? unfit_for_kernels(function, &inputs[i]) : NULL;
+    if (port->inout && !problem) problem = unfit_for_writing(function, &inputs[i]);
     if (problem) {
       const cinn_declaration *declared = &function->module->program->parameters[i];
       return cinn_fail(error, CINN_BAD_INPUT, declared->at, "%s %s", declared->name, problem);
@@ -135,14 +139,19 @@ cinn_status cinn_bind_arguments(const cinn_function *function, const cinn_entry 
   for (int i = 0; i < output_count; sizes += entry->outputs[i++].rank) {
     const cinn_tensor *output = &outputs[i];
     if (!has_shape(output, &entry->outputs[i], sizes)) return wrong_output(i, output, &entry->outputs[i], sizes, error);
-    if (output->strides && !cinn_tensor_is_row_major(output))
-      return cinn_fail(error, CINN_UNSUPPORTED, CINN_NOWHERE,
-                       "output %d is not row-major, and strides are not supported yet", i);
-    const char *problem = unfit_for_kernels(function, output);
+    const char *problem = unfit_for_writing(function, output);
     if (problem) return cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "output %d %s", i, problem);
     *arguments++ = (uintptr_t)cinn_tensor_data(output);
   }
   return CINN_OK;
+}
+
+void cinn_bind_strides(const cinn_function *function, const cinn_entry *entry, const cinn_tensor *inputs,
+                       const cinn_tensor *outputs, int output_count, int64_t *strides) {
+  for (int i = 0; i < function->input_count; i++)
+    strides = cinn_put_strides(&inputs[i], entry->inputs[i].rank, strides);
+  for (int i = 0; i < entry->output_count; i++)
+    strides = cinn_put_strides(i < output_count ? &outputs[i] : NULL, entry->outputs[i].rank, strides);
 }
 
 cinn_frame *cinn_measure_sample(cinn_context *context, const cinn_function *function, const cinn_entry *entry,
@@ -151,6 +160,7 @@ cinn_frame *cinn_measure_sample(cinn_context *context, const cinn_function *func
   cinn_frame *frame = CINN_NEW(context, cinn_frame);
   *frame = (cinn_frame){.given = given,
                         .arguments = CINN_ARRAY(context, uint64_t, function->input_count + entry->output_count),
+                        .strides = CINN_ARRAY(context, int64_t, entry->given_count + entry->output_size_count),
                         .processors = function->processors,
                         .output_sizes = CINN_ARRAY(context, int64_t, entry->output_size_count)};
   for (int i = 0; i < function->input_count; i++) {

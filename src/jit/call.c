@@ -10,6 +10,7 @@ typedef struct call {
   const cinn_tensor *inputs, *outputs;
   int input_count, output_count;
   cinn_call_options options;
+  cinn_layout layout;
   cinn_entry *entry;
   cinn_frame frame;
 } call;
@@ -23,7 +24,7 @@ static inline bool gather_sizes(const call *self, const cinn_entry *entry, int64
       if (input->device.kind != CINN_MEMORY_HOST || !input->data) return false;
       if (port->kind == CINN_PARAMETER_DIM) memcpy(given++, cinn_tensor_data(input), sizeof *given);
     } else if (port->rank) {
-      if (!input->shape || (input->strides && !cinn_tensor_is_row_major(input))) return false;
+      if (!input->shape) return false;
       for (int axis = 0; axis < port->rank; axis++) *given++ = input->shape[axis];
     }
   }
@@ -44,14 +45,14 @@ static bool has_frozen_values(const call *self, const cinn_entry *entry, read_ba
     const cinn_tensor *input = &self->inputs[frozen->parameter];
     const void *data = cinn_tensor_data(input);
     if (!data) return false;
-    if (input->device.kind != CINN_MEMORY_HOST) {
-      if (!device || memcmp(&input->device, &device->info.memory, sizeof input->device) != 0) return false;
+    bool on_host = input->device.kind == CINN_MEMORY_HOST;
+    if (!on_host || input->strides) {
+      if (!on_host && (!device || memcmp(&input->device, &device->info.memory, sizeof input->device) != 0))
+        return false;
       cinn_error ignored;
       if (last->parameter != frozen->parameter) {
         last->parameter = -1;
-        if (device->backend->copy(device, CINN_TO_HOST, last->bytes, data, frozen->size, self->options.stream,
-                                  &ignored))
-          return false;
+        if (cinn_copy_view(device, CINN_TO_HOST, input, last->bytes, self->options.stream, &ignored)) return false;
         last->parameter = frozen->parameter;
       }
       data = last->bytes;
@@ -75,7 +76,7 @@ static void find_entry(cinn_context *context, void *argument) {
     cinn_raise(context, CINN_WOULD_COMPILE, CINN_NOWHERE, "the call needs a new plan");
   }
   cinn_function_lock(context, self->function);
-  self->entry = cinn_ladder_find(context, self->function, sample);
+  self->entry = cinn_ladder_find(context, self->function, sample, self->layout);
   if (!self->function->interprets) cinn_measure_sample(context, self->function, self->entry, sample);
 }
 
@@ -98,7 +99,7 @@ static void make_ready(cinn_context *context, void *argument) {
   }
   cinn_raise_on(context, status);
   cinn_raise_on(context, cinn_executable_prepare(&entry->executable, &context->error));
-  entry->has_served = true;
+  entry->original->has_served = true;
 }
 
 static void write_report(cinn_context *context, void *argument) {
@@ -119,8 +120,12 @@ static inline __attribute__((always_inline)) bool with_entry(call *self, cinn_st
   read_back last;
   last.parameter = -1;
   for (cinn_entry *entry = self->function->entries; entry; entry = entry->next) {
-    if (entry->failed) continue;
-    int64_t sizes[entry->given_count + entry->output_size_count + 1];
+    if (entry->failed || entry->layout != self->layout) continue;
+    int size_count = entry->given_count + entry->output_size_count;
+    int64_t sizes[2 * size_count + 1];
+    self->frame.strides = sizes + size_count;
+    if (self->layout != CINN_LAYOUT_DENSE)
+      cinn_bind_strides(self->function, entry, self->inputs, self->outputs, self->output_count, sizes + size_count);
     self->entry = entry;
     self->frame.given = sizes;
     self->frame.output_sizes = sizes + entry->given_count;
@@ -128,7 +133,7 @@ static inline __attribute__((always_inline)) bool with_entry(call *self, cinn_st
     bool serves = gather_sizes(self, entry, sizes) && entry->executable.measure(&self->frame) == 0 &&
                   (!entry->has_frozen_inputs || has_frozen_values(self, entry, &last));
     if (serves) *status = use(self, state);
-    self->frame.given = self->frame.output_sizes = NULL;
+    self->frame.given = self->frame.strides = self->frame.output_sizes = NULL;
     if (serves && (*status != CINN_WOULD_COMPILE || !entry->failed)) return true;
   }
   return false;
@@ -179,8 +184,8 @@ static void find_interpreted(cinn_context *context, void *argument) {
   call *self = argument;
   const cinn_sample *sample = cinn_sample_of(context, self->function, self->inputs, self->input_count, NULL);
   cinn_function_lock(context, self->function);
-  self->entry = cinn_ladder_find(context, self->function, sample);
-  self->entry->has_served |= self->outputs != NULL;
+  self->entry = cinn_ladder_find(context, self->function, sample, CINN_LAYOUT_DENSE);
+  self->entry->original->has_served |= self->outputs != NULL;
 }
 
 static void interpret(cinn_context *context, void *argument) {
@@ -196,15 +201,11 @@ static void interpret(cinn_context *context, void *argument) {
   uint64_t *unused = CINN_ARRAY(context, uint64_t, self->input_count + entry->output_count);
   cinn_raise_on(context, cinn_bind_arguments(self->function, entry, self->inputs, self->outputs, self->output_count,
                                              sizes, unused, &context->error));
-  for (int i = 0; i < entry->output_count; i++) {
-    size_t bytes = cinn_argument_bytes(context, &results[i]);
-    if (bytes) memmove(cinn_tensor_data(&self->outputs[i]), results[i].data, bytes);
-  }
-  results += entry->output_count;
-  CINN_EACH (update, entry->graph->updates) {
-    size_t bytes = cinn_argument_bytes(context, results);
-    if (bytes) memmove(cinn_tensor_data(&self->inputs[update->parameter]), results->data, bytes);
-    results++;
+  for (int i = 0; i < entry->output_count + entry->graph->updates.count; i++) {
+    int update = i - entry->output_count;
+    const cinn_tensor *to =
+        update < 0 ? &self->outputs[i] : &self->inputs[entry->graph->updates.items[update].parameter];
+    cinn_raise_on(context, cinn_copy_view(NULL, CINN_TO_DEVICE, to, (void *)results[i].data, NULL, &context->error));
   }
 }
 
@@ -215,6 +216,13 @@ static cinn_status call_interpreted(call *self) {
 }
 
 // The public functions.
+
+static cinn_status find_layout(call *self) {
+  cinn_error error;
+  cinn_status status = cinn_widen_layout(self->inputs, self->input_count, "input", &self->layout, &error);
+  if (status == CINN_OK) status = cinn_widen_layout(self->outputs, self->output_count, "output", &self->layout, &error);
+  return cinn_api_result(status, &error);
+}
 
 cinn_status cinn_poll_error(cinn_function *function) {
   CINN_API_NEEDS(function);
@@ -252,6 +260,9 @@ cinn_status cinn_call(cinn_function *function, const cinn_tensor *inputs, int in
   else
     self.options = options ? *options : (cinn_call_options){0};
   if (self.options.report) *self.options.report = NULL;
+  self.layout = CINN_LAYOUT_DENSE;
+  if (cinn_any_has_strides(inputs, input_count) || cinn_any_has_strides(outputs, output_count))
+    CINN_TRY(find_layout(&self));
   if (function->interprets) return call_interpreted(&self);
   if (function->checks_indices) CINN_TRY(cinn_poll_error(function));
   return serve(&self, launch, NULL);
@@ -290,6 +301,7 @@ cinn_status cinn_output_types(cinn_function *function, const cinn_tensor *inputs
                               cinn_tensor_type *types, int capacity, int *count) {
   CINN_API_NEEDS(function && count && (inputs || input_count == 0) && (types || capacity == 0));
   call self = {.function = function, .inputs = inputs, .input_count = input_count};
+  CINN_TRY(find_layout(&self));
   type_list list = {&self, types, capacity, count};
   return function->interprets ? cinn_api_run(list_interpreted_types, &list) : serve(&self, list_types, &list);
 }

@@ -38,6 +38,7 @@ cinn_entry *cinn_entry_new(cinn_context *context, cinn_function *function) {
   cinn_defer(context, release_unless_added, loose);
   loose->entry = calloc(1, sizeof *loose->entry);
   if (!loose->entry) cinn_raise(context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory");
+  loose->entry->original = loose->entry;
   return loose->entry;
 }
 
@@ -76,6 +77,7 @@ static void build(cinn_context *context, void *argument) {
     *port++ = (cinn_port){.dtype = cinn_dtype_of(parameter->type), .rank = rank, .kind = parameter->kind};
     entry->given_count += parameter->given.rank;
   }
+  CINN_EACH (update, graph->updates) entry->inputs[update->parameter].inout = true;
   port = entry->outputs = CINN_ARRAY(context, cinn_port, graph->outputs.count);
   CINN_EACH (output, graph->outputs) {
     *port++ = (cinn_port){.dtype = cinn_dtype_of(output->node->type), .rank = output->node->shape.rank};
@@ -112,6 +114,7 @@ static void lower(cinn_context *context, void *argument) {
   cinn_plan *plan = cinn_lower(entry->graph, (cinn_lower_options){.target = CINN_TARGET_GPU,
                                                                   .exact = options->exact,
                                                                   .unfused = entry->attempt == CINN_TRY_UNFUSED,
+                                                                  .layout = entry->layout,
                                                                   .batch_invariant = options->batch_invariant});
   cinn_executable *executable = &entry->executable;
   executable->storage = &job->function->storage;

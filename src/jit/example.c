@@ -127,7 +127,25 @@ static void narrow(int64_t *limit, int64_t size) {
   if (size >= 0 && (*limit < 0 || size < *limit)) *limit = size;
 }
 
-// Walks back from each gather, through the integers that its indices are made from.
+// The bound on an operand that keeps a node below `limit`, or its indices in range. Either may be -1, for none.
+static int64_t operand_limit(const search *state, const cinn_node *node, int operand, int64_t limit) {
+  int axis = node->op == CINN_OP_GATHER    ? operand - 1
+             : node->op == CINN_OP_SCATTER ? operand - CINN_SCATTER_INDICES
+                                           : -1;
+  if (axis >= 0) return evaluate(state, node->operands[0]->shape.dims[axis]);
+  if (limit < 0 || (node->op != CINN_OP_FLOOR_DIV && node->op != CINN_OP_MOD)) return limit;
+  const cinn_node *by = node->operands[1];
+  while (by->op == CINN_OP_CAST) by = by->operands[0];
+  int64_t divisor = by->op == CINN_OP_DIM       ? evaluate(state, by->dim)
+                    : by->op == CINN_OP_LITERAL ? by->literal.integer
+                                                : 0;
+  if (divisor <= 0) return limit;
+  if (node->op == CINN_OP_MOD) return divisor <= limit ? -1 : limit;
+  int64_t scaled;
+  return cinn_checked_mul(limit, divisor, &scaled) ? scaled : limit;
+}
+
+// Walks back from each gather and scatter, through the integers that its indices are made from.
 static void find_index_limits(cinn_context *context, const search *state, cinn_input_example *examples) {
   const cinn_graph *graph = state->graph;
   int64_t *limits = CINN_ARRAY(context, int64_t, graph->nodes.count);
@@ -138,8 +156,7 @@ static void find_index_limits(cinn_context *context, const search *state, cinn_i
     for (int k = 0; k < node->operand_count; k++) {
       const cinn_node *operand = node->operands[k];
       if (!cinn_is_integer(operand->type)) continue;
-      bool indexes = node->op == CINN_OP_GATHER && k > 0;
-      narrow(&limits[operand->id], indexes ? evaluate(state, node->operands[0]->shape.dims[k - 1]) : limits[i]);
+      narrow(&limits[operand->id], operand_limit(state, node, k, limits[i]));
     }
   }
 }

@@ -1,7 +1,7 @@
 // Why a function's plan is as it is: its rung, its guards and its groups.
 #include "jit/inspect.h"
 #include "jit/json.h"
-#include "lower/group.h"
+#include "lower/body.h"
 
 #include <inttypes.h>
 
@@ -48,7 +48,21 @@ static const char *tests_text(cinn_context *context, const cinn_choice *choice) 
   return text.length ? text.chars : "otherwise";
 }
 
-// Each buffer is written by one step, the first that mentions it. `writers` has those steps, for the steps so far.
+static bool writes_to(const cinn_step *step, const cinn_buffer *buffer) {
+  const cinn_body *body = step->group ? step->group->body : NULL;
+  for (int i = 0; body && i < body->results.count; i++)
+    if (body->lowering->info[body->results.items[i].node->id].buffer == buffer) return true;
+  return false;
+}
+
+static bool reads_from(const cinn_step *step, const cinn_buffer *buffer) {
+  const cinn_body *body = step->group->body;
+  CINN_EACH (value, body->values)
+    if ((*value)->kind == CINN_VALUE_LOAD && body->lowering->info[(*value)->node->id].buffer == buffer) return true;
+  return false;
+}
+
+// A computed buffer is written by the first step that mentions it. `writers` has those steps, for the steps so far.
 static void report_buffers(cinn_json *json, const char *key, const cinn_plan *plan, const cinn_step *step,
                            cinn_map *writers, bool written) {
   cinn_map listed = {0};
@@ -63,7 +77,8 @@ static void report_buffers(cinn_json *json, const char *key, const cinn_plan *pl
         bool computed = buffer->kind == CINN_BUFFER_OUTPUT || buffer->kind == CINN_BUFFER_WORKSPACE;
         if (computed && !cinn_map_get(writers, identity, sizeof *slot))
           cinn_map_put(json->context, writers, identity, sizeof *slot, (void *)step);
-        if (written == (cinn_map_get(writers, identity, sizeof *slot) == step))
+        if (writes_to(step, buffer) ? written || reads_from(step, buffer)
+                                    : written == (cinn_map_get(writers, identity, sizeof *slot) == step))
           cinn_json_string(json, NULL, buffer->name);
       }
   cinn_json_close(json, ']');
@@ -100,7 +115,7 @@ static void explain(cinn_context *context, void *argument) {
   const cinn_sample *sample =
       job->inputs ? cinn_sample_of(context, job->function, job->inputs, job->input_count, NULL) : NULL;
   cinn_function_lock(context, job->function);
-  cinn_entry *entry = cinn_entry_to_inspect(context, job->function, sample);
+  cinn_entry *entry = cinn_entry_to_inspect(context, job->function, sample, job->inputs);
   cinn_entry_check(context, entry, cinn_entry_lower(job->function, entry));
   cinn_json json = {.context = context};
   cinn_json_open(&json, NULL, '{');

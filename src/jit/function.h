@@ -8,6 +8,7 @@
 #include "jit/api.h"
 #include "jit/cache.h"
 #include "jit/module.h"
+#include "jit/views.h"
 #include "lower/plan.h"
 #include "runtime/executable.h"
 
@@ -23,12 +24,15 @@ typedef struct cinn_port {
   int rank;
   cinn_parameter_kind kind;
   bool in_kernels; // some kernel takes its address
+  bool inout;
 } cinn_port;
 
 // One graph of the program, and what has been made from it. An entry that failed stays, so that nothing fails twice.
+// Views get entries of their own, one for each layout, which users see as one plan.
 typedef struct cinn_entry {
   _Atomic(struct cinn_entry *) next;
   atomic_bool failed;
+  cinn_layout layout;
   bool has_frozen_inputs;
   int output_count, given_count, output_size_count;
   cinn_port *inputs, *outputs;
@@ -41,8 +45,9 @@ typedef struct cinn_entry {
   cinn_rung rung;
   const char *reason, *failure;
   cinn_status failure_code;
-  bool no_culprit; // freezing no one symbol gets round the failure
-  bool has_served;
+  bool no_culprit;             // freezing no one symbol gets round the failure
+  struct cinn_entry *original; // the first entry for the same calls, in any layout; perhaps itself
+  bool has_served;             // set on the original
   cinn_context context;
 } cinn_entry;
 
@@ -88,7 +93,10 @@ const cinn_sample *cinn_sample_of(cinn_context *context, cinn_function *function
 cinn_status cinn_bind_arguments(const cinn_function *function, const cinn_entry *entry, const cinn_tensor *inputs,
                                 const cinn_tensor *outputs, int output_count, const int64_t *sizes, uint64_t *arguments,
                                 cinn_error *error);
-// A frame that `measure` has filled in for a call that the entry's graph serves, with every address 0.
+// Fills a frame's `strides`, which are at most as many as its given and output sizes together.
+void cinn_bind_strides(const cinn_function *function, const cinn_entry *entry, const cinn_tensor *inputs,
+                       const cinn_tensor *outputs, int output_count, int64_t *strides);
+// A frame that `measure` has filled in for a call that the entry's graph serves, with every address and stride 0.
 cinn_frame *cinn_measure_sample(cinn_context *context, const cinn_function *function, const cinn_entry *entry,
                                 const cinn_sample *sample);
 
@@ -118,7 +126,8 @@ static inline bool cinn_is_compiler_failure(cinn_status status) {
 // ladder.c. Needs the lock.
 
 // The entry that serves a call, made if need be. Raises where the call is refused.
-cinn_entry *cinn_ladder_find(cinn_context *context, cinn_function *function, const cinn_sample *sample);
+cinn_entry *cinn_ladder_find(cinn_context *context, cinn_function *function, const cinn_sample *sample,
+                             cinn_layout layout);
 
 // kernels.c. These need the lock.
 

@@ -8,8 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-cinn_entry *cinn_entry_to_inspect(cinn_context *context, cinn_function *function, const cinn_sample *sample) {
-  if (sample) return cinn_ladder_find(context, function, sample);
+cinn_entry *cinn_entry_to_inspect(cinn_context *context, cinn_function *function, const cinn_sample *sample,
+                                  const cinn_tensor *inputs) {
+  if (sample) {
+    cinn_layout layout = CINN_LAYOUT_DENSE;
+    cinn_raise_on(context, cinn_widen_layout(inputs, function->input_count, "input", &layout, &context->error));
+    return cinn_ladder_find(context, function, sample, layout);
+  }
   if (function->options.rung == CINN_RUNG_STATIC)
     cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "a static plan needs the sizes of the inputs");
   cinn_entry *entry = cinn_entry_new(context, function);
@@ -65,6 +70,7 @@ static cinn_variant_list choose_variants(cinn_context *context, const emit_job *
     for (int i = 0; i < function->input_count; i++) // host memory only stands in for a device's, which is aligned
       if (job->inputs[i].device.kind != CINN_MEMORY_HOST) addresses[i] = (uintptr_t)cinn_tensor_data(&job->inputs[i]);
     frame->arguments = addresses;
+    cinn_bind_strides(function, entry, job->inputs, NULL, 0, (int64_t *)frame->strides);
     return cinn_variants_used(context, entry, frame);
   }
   cinn_variant_list variants = {0};
@@ -150,7 +156,7 @@ static void emit(cinn_context *context, void *argument) {
   const cinn_sample *sample =
       job->inputs ? cinn_sample_of(context, job->function, job->inputs, job->input_count, NULL) : NULL;
   cinn_function_lock(context, job->function);
-  job->entry = cinn_entry_to_inspect(context, job->function, sample);
+  job->entry = cinn_entry_to_inspect(context, job->function, sample, job->inputs);
   cinn_bytes bytes = emit_stage(context, job, sample);
   *job->output = cinn_api_copy(context, bytes.data, bytes.size);
   job->size = bytes.size;

@@ -4,6 +4,8 @@
 #include "jit/function.h"
 
 // The entry that serves the sample, or with none, a new one on each guard's usual side that dies with the context.
-cinn_entry *cinn_entry_to_inspect(cinn_context *context, cinn_function *function, const cinn_sample *sample);
+// `inputs` are those of the sample.
+cinn_entry *cinn_entry_to_inspect(cinn_context *context, cinn_function *function, const cinn_sample *sample,
+                                  const cinn_tensor *inputs);
 // A variant's kernel IR, or for -1 the plan.
 const char *cinn_entry_text(cinn_context *context, cinn_entry *entry, int variant);

@@ -12,6 +12,8 @@ typedef struct descent {
   cinn_context *context;
   cinn_function *function;
   const cinn_sample *sample;
+  cinn_layout layout;
+  cinn_entry *original;                            // of an entry that would serve the call in another layout
   const char *miss;                                // why the first plan for these types does not serve the call
   int counted;                                     // plans, towards max_plans
   cinn_entry *known_failure[CINN_TRY_UNFUSED + 1]; // for each attempt, a failed entry that would serve the call
@@ -35,6 +37,10 @@ static cinn_entry *search_table(descent *walk) {
   for (cinn_entry *entry = walk->function->entries; entry; entry = entry->next) {
     cinn_verdict verdict = cinn_check_call(walk->context, entry->graph, walk->sample);
     if (verdict.kind == CINN_CALL_INVALID) cinn_raise(walk->context, CINN_BAD_INPUT, verdict.at, "%s", verdict.cause);
+    if (entry->layout != walk->layout) {
+      if (verdict.kind == CINN_CALL_SERVED && !entry->failed && !walk->original) walk->original = entry->original;
+      continue;
+    }
     if (verdict.kind == CINN_CALL_SERVED && !entry->failed) return entry;
     if (verdict.kind == CINN_CALL_SERVED) walk->known_failure[entry->attempt] = entry;
     if (verdict.kind == CINN_CALL_MISSED && !walk->miss && has_types_of(entry, walk->sample))
@@ -92,6 +98,7 @@ static cinn_entry *build(descent *walk, cinn_attempt attempt, const char *culpri
   const cinn_module *module = walk->function->module;
   cinn_entry *entry = cinn_entry_new(walk->context, walk->function);
   entry->attempt = attempt;
+  entry->layout = walk->layout;
   cinn_request request = {.sample = walk->sample,
                           .types = module->types.items,
                           .type_count = module->types.count,
@@ -183,6 +190,7 @@ static cinn_entry *build_usual(const descent *walk) {
   }
   cinn_entry *entry = cinn_entry_new(walk->context, walk->function);
   entry->attempt = CINN_TRY_UNFUSED;
+  entry->layout = walk->layout;
   cinn_request request = {.types = types.items, .type_count = types.count};
   if (cinn_entry_build(walk->function, entry, &request) != CINN_OK) return NULL;
   return cinn_check_call(walk->context, entry->graph, walk->sample).kind == CINN_CALL_SERVED ? entry : NULL;
@@ -222,8 +230,13 @@ static cinn_entry *admit(const descent *walk, cinn_entry *entry) {
   char *kept = cinn_arena_alloc(&entry->context.arena, strlen(reason) + 1);
   if (!kept) cinn_raise(walk->context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory");
   entry->reason = memcpy(kept, reason, strlen(reason) + 1);
+  if (walk->original && walk->original->attempt == entry->attempt) {
+    entry->original = walk->original;
+    entry->rung = walk->original->rung;
+    entry->reason = walk->original->reason;
+  }
   cinn_entry_add(function, entry);
-  if (function->options.log) function->options.log(function->options.log_state, line);
+  if (function->options.log && entry->original == entry) function->options.log(function->options.log_state, line);
   return entry;
 }
 
@@ -252,8 +265,9 @@ static cinn_entry *descend(descent *walk) {
   return attempt_once(walk, CINN_TRY_UNFUSED, walk->known_failure[CINN_TRY_UNFUSED] ? NULL : build_usual(walk));
 }
 
-cinn_entry *cinn_ladder_find(cinn_context *context, cinn_function *function, const cinn_sample *sample) {
-  descent walk = {.context = context, .function = function, .sample = sample};
+cinn_entry *cinn_ladder_find(cinn_context *context, cinn_function *function, const cinn_sample *sample,
+                             cinn_layout layout) {
+  descent walk = {.context = context, .function = function, .sample = sample, .layout = layout};
   cinn_entry *entry = search_table(&walk);
   if (entry) return entry;
   entry = descend(&walk);

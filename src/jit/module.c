@@ -75,7 +75,11 @@ static cinn_input_info describe_input(cinn_context *context, const cinn_module *
                                           [CINN_PARAMETER_DIM] = CINN_INPUT_DIM};
   const cinn_declaration *declared = &module->program->parameters[index];
   const char **dims = CINN_ARRAY(context, const char *, declared->rank > 0 ? declared->rank : 0);
-  cinn_input_info info = {.name = declared->name, .kind = kinds[declared->kind], .ndim = declared->rank, .dims = dims};
+  cinn_input_info info = {.name = declared->name,
+                          .kind = kinds[declared->kind],
+                          .ndim = declared->rank,
+                          .dims = dims,
+                          .inout = declared->inout};
   if (declared->type != CINN_ANY_TYPE) {
     info.dtype = cinn_dtype_of(declared->type);
   } else if (declared->type_name) {

@@ -24,6 +24,27 @@ static const cinn_dim *make_strides(cinn_lowering *lowering, const char *name, i
   return strides;
 }
 
+static void list_strides(cinn_context *context, const cinn_plan *plan, cinn_buffer_kind kind, int index, int rank,
+                         cinn_stride_symbols *symbols) {
+  const cinn_dim *strides = NULL;
+  CINN_EACH (buffer, plan->buffers)
+    if ((*buffer)->kind == kind && (*buffer)->index == index) strides = (*buffer)->strides;
+  for (int axis = 0; axis < rank; axis++)
+    CINN_PUSH(context, *symbols, strides && !cinn_dim_is_constant(strides[axis]) ? strides[axis] : NULL);
+}
+
+cinn_stride_symbols cinn_plan_strides(cinn_context *context, const cinn_plan *plan) {
+  const cinn_graph *graph = plan->graph;
+  cinn_stride_symbols symbols = {0};
+  if (plan->options.layout == CINN_LAYOUT_DENSE) return symbols;
+  for (int i = 0; i < graph->parameters.count; i++)
+    if (graph->parameters.items[i].kind == CINN_PARAMETER_TENSOR)
+      list_strides(context, plan, CINN_BUFFER_PARAMETER, i, graph->parameters.items[i].given.rank, &symbols);
+  for (int i = 0; i < graph->outputs.count; i++)
+    list_strides(context, plan, CINN_BUFFER_OUTPUT, i, graph->outputs.items[i].node->shape.rank, &symbols);
+  return symbols;
+}
+
 // A scatter updates its base where it lies.
 static cinn_buffer *share(cinn_lowering *lowering, const cinn_node *node, cinn_buffer *buffer) {
   for (; node->op == CINN_OP_SCATTER; node = node->operands[CINN_SCATTER_BASE])

@@ -120,6 +120,10 @@ typedef struct cinn_plan {
   cinn_dim workspace_bytes; // mentions no address
 } cinn_plan;
 
+// The stride symbols in the order of a frame's `strides`, with NULL where the plan reads none.
+typedef CINN_VECTOR(cinn_dim) cinn_stride_symbols;
+cinn_stride_symbols cinn_plan_strides(cinn_context *context, const cinn_plan *plan);
+
 // Both use the graph's context and dims, so they are not thread-safe for one graph.
 cinn_plan *cinn_lower(cinn_graph *graph, cinn_lower_options options);
 const struct cinn_kernel *cinn_kernel_build(const cinn_plan *plan, int variant);

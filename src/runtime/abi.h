@@ -22,6 +22,7 @@ typedef int cinn_launch_function(cinn_frame *frame, int64_t variant, int64_t alo
 struct cinn_frame {
   const int64_t *given;      // for each parameter in turn, a tensor's sizes or a dim's value
   const uint64_t *arguments; // for each parameter an address or a scalar's bits, then each output's address
+  const int64_t *strides;    // unless the plan is dense: for each axis of each tensor parameter, then of each output
   const uint64_t *constants; // addresses
   uint64_t workspace, fault; // addresses
   int64_t processors;
@@ -30,8 +31,9 @@ struct cinn_frame {
   cinn_launch_function *launch;
 };
 
-// A host program has two of these, and refers to nothing outside itself. `measure` reads only `given` and `processors`,
-// and returns 0 if the plan serves those sizes. Then `run` makes the launches, and returns the last one's result.
+// A host program has two of these, and refers to nothing outside itself. `measure` reads only `given`, `strides` and
+// `processors`, and returns 0 if the plan serves those sizes. Then `run` makes the launches, and returns the last one's
+// result.
 typedef int cinn_host_function(cinn_frame *frame);
 #define CINN_MEASURE_SYMBOL "cinn_host_measure"
 #define CINN_RUN_SYMBOL "cinn_host_run"

@@ -86,6 +86,7 @@ static int on_launch(cinn_frame *frame, int64_t variant, int64_t alone, const ui
 // Field by field: on the path of every call, clearing and copying whole structs costs more than the rest.
 static void start(run_state *state, const cinn_executable *executable, const cinn_frame *frame, run_pass pass) {
   state->frame.given = frame->given;
+  state->frame.strides = frame->strides;
   state->frame.arguments = frame->arguments;
   state->frame.processors = frame->processors;
   state->frame.constants = executable->constant_addresses;

@@ -55,13 +55,13 @@ TEST_F(Call, TakesOffsetsAndRowMajorStrides) {
 }
 
 TEST_F(Call, RefusesTensorsThatAKernelCouldNotUse) {
-  static int64_t columns_first[] = {1, 2}, other_shape[] = {2, 4}, huge[] = {int64_t{1} << 40, int64_t{1} << 40};
+  static int64_t far_apart[] = {INT64_MAX, 1}, other_shape[] = {2, 4}, huge[] = {int64_t{1} << 40, int64_t{1} << 40};
   const std::pair<void (*)(cinn_tensor &), const char *> mistakes[] = {
       {[](cinn_tensor &t) { t.data = nullptr; }, "has no data"},
       {[](cinn_tensor &t) { t.byte_offset = 2; }, "not aligned"},
       {[](cinn_tensor &t) { t.device.kind = CINN_MEMORY_HOST; }, "memory of the function's device"},
       {[](cinn_tensor &t) { t.device.ordinal = 5; }, "memory of the function's device"},
-      {[](cinn_tensor &t) { t.strides = columns_first; }, "not row-major"},
+      {[](cinn_tensor &t) { t.strides = far_apart; }, "beyond any memory"},
       {[](cinn_tensor &t) { t.dtype = kI64; }, "must be f32"},
       {[](cinn_tensor &t) { t.shape = other_shape; }, "must be f32[2, "},
       {[](cinn_tensor &t) { t.ndim = 1; }, "but must"},

@@ -2,6 +2,7 @@
 #include "cinnc/commands.h"
 #include "common/files.h"
 #include "common/inputs.h"
+#include "common/view.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -15,7 +16,25 @@ typedef struct subject {
   cinn_function *function;
   host_arrays inputs;
   cinn_tensor *tensors; // NULL for any shapes
+  LIST(void *) owned;
 } subject;
+
+static bool apply_strides(subject *open, int index, failure *error) {
+  enum { LARGEST_READ = 4096 }; // no plan depends on the values of a larger input
+  const char *name = cinn_module_input(open->loaded.module, index)->name;
+  const char *strides = setting_find(&open->loaded.given->strides, name);
+  if (!strides) return true;
+  const array *values = &open->inputs.items[index];
+  strided_view *layout = view_new(name, strides, &values->type, error);
+  if (!layout) return false;
+  cinn_tensor *tensor = &open->tensors[index];
+  tensor->data = values->bytes <= LARGEST_READ ? view_spread(layout, values) : NULL;
+  tensor->strides = layout->strides;
+  tensor->byte_offset = layout->origin;
+  LIST_PUSH(open->owned, layout);
+  LIST_PUSH(open->owned, tensor->data);
+  return true;
+}
 
 static bool subject_open(subject *open, const flags *given, failure *error) {
   if (!program_load(&open->loaded, given->operands.items[0], given, error)) return false;
@@ -25,17 +44,20 @@ static bool subject_open(subject *open, const flags *given, failure *error) {
   }
   cinn_compile_options options = program_options(&open->loaded);
   if (!succeeded(cinn_compile(open->loaded.module, open->device, &options, &open->function), error)) return false;
-  if (!calls_are_given(given) && !given->values.count) return true;
+  if (!calls_are_given(given) && !given->values.count && !given->strides.count) return true;
   call_list requests = calls_plan(given, open->loaded.kernel, NULL);
   if (requests.count > 1) usage_error("this command shows one call, but the flags ask for %d", requests.count);
   bool ok = inputs_make(&open->loaded, requests.items, true, &open->inputs, error);
   open->tensors = allocate((size_t)open->inputs.count, sizeof *open->tensors);
   for (int i = 0; i < open->inputs.count; i++) open->tensors[i] = array_view(&open->inputs.items[i]);
+  for (int i = 0; ok && i < open->inputs.count; i++) ok = apply_strides(open, i, error);
   calls_release(&requests);
   return ok;
 }
 
 static void subject_close(subject *open) {
+  for (int i = 0; i < open->owned.count; i++) free(open->owned.items[i]);
+  free(open->owned.items);
   free(open->tensors);
   arrays_release(&open->inputs);
   cinn_function_release(open->function);

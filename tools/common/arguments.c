@@ -1,50 +1,104 @@
 #include "common/arguments.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-static bool reserve(arguments *placed, int index, failure *error) {
+// `name` is what --strides calls it.
+static bool reserve(arguments *placed, const program *loaded, int index, const char *name, failure *error) {
   argument *item = &placed->items[index];
-  if (!succeeded(cinn_device_allocate(placed->device, item->bytes, &item->memory), error)) return false;
-  item->spacing = (item->bytes + ARRAY_ALIGNMENT - 1) / ARRAY_ALIGNMENT * ARRAY_ALIGNMENT;
-  placed->tensors[index].data = item->memory;
-  placed->tensors[index].device = cinn_device_describe(placed->device)->memory;
+  cinn_tensor *tensor = &placed->tensors[index];
+  const char *strides = setting_find(&loaded->given->strides, name);
+  if (strides) {
+    item->layout = view_new(name, strides, &item->type, error);
+    if (!item->layout) return false;
+    tensor->strides = item->layout->strides;
+    tensor->byte_offset = item->layout->origin;
+  }
+  if (!succeeded(cinn_device_allocate(placed->device, argument_span(item), &item->memory), error)) return false;
+  item->spacing = (argument_span(item) + ARRAY_ALIGNMENT - 1) / ARRAY_ALIGNMENT * ARRAY_ALIGNMENT;
+  tensor->data = item->memory;
+  tensor->device = cinn_device_describe(placed->device)->memory;
   return true;
 }
 
-static bool place_input(arguments *placed, const program *loaded, int index, array *values, failure *error) {
-  argument *item = &placed->items[index];
-  *item = (argument){.type = values->type, .bytes = values->bytes};
-  placed->tensors[index] = array_view(values);
-  if (cinn_module_input(loaded->module, index)->kind != CINN_INPUT_TENSOR) return true;
-  return reserve(placed, index, error) &&
-         succeeded(cinn_device_copy(placed->device, CINN_TO_DEVICE, item->memory, values->data, item->bytes, NULL),
+static bool upload(const arguments *placed, const argument *item, const void *data, failure *error) {
+  return succeeded(cinn_device_copy(placed->device, CINN_TO_DEVICE, item->memory, data, argument_span(item), NULL),
                    error);
 }
 
-static bool place_output(arguments *placed, int index, const cinn_tensor_type *type, failure *error) {
+static bool upload_view(const arguments *placed, const argument *item, array *values, failure *error) {
+  char *image = view_spread(item->layout, values);
+  bool ok = upload(placed, item, image, error);
+  if (values) view_collect(item->layout, image, values);
+  free(image);
+  return ok;
+}
+
+static bool place_input(arguments *placed, const program *loaded, int index, array *values, failure *error) {
+  const cinn_input_info *input = cinn_module_input(loaded->module, index);
   argument *item = &placed->items[index];
-  *item = (argument){.type = *type, .bytes = dtype_bytes(type->dtype)};
+  *item = (argument){.type = values->type, .bytes = values->bytes, .written = input->inout};
+  placed->tensors[index] = array_view(values);
+  if (input->kind != CINN_INPUT_TENSOR) return true;
+  if (!reserve(placed, loaded, index, input->name, error)) return false;
+  if (!item->layout) return upload(placed, item, values->data, error);
+  void *before = memcpy(allocate(values->bytes + 1, 1), values->data, values->bytes);
+  bool ok = upload_view(placed, item, values, error);
+  if (ok && loaded->given->input_folders.count && memcmp(before, values->data, values->bytes) != 0)
+    ok = FAIL(error, "--strides puts different elements of %s in one place", input->name);
+  free(before);
+  return ok;
+}
+
+static bool place_output(arguments *placed, const program *loaded, int index, const cinn_tensor_type *type,
+                         failure *error) {
+  argument *item = &placed->items[index];
+  *item = (argument){.type = *type, .bytes = dtype_bytes(type->dtype), .written = true};
   for (int axis = 0; axis < type->ndim; axis++)
     if (type->shape[axis] == 0) item->bytes = 0;
   for (int axis = 0; axis < type->ndim; axis++)
     if (__builtin_mul_overflow(item->bytes, type->shape[axis], &item->bytes))
       return FAIL(error, "output %d is too large", index - placed->input_count);
   placed->tensors[index] = (cinn_tensor){.ndim = type->ndim, .dtype = type->dtype, .shape = item->type.shape};
-  return reserve(placed, index, error);
+  char *name = text_format("output_%d", index - placed->input_count);
+  bool ok = reserve(placed, loaded, index, name, error) && (!item->layout || upload_view(placed, item, NULL, error));
+  free(name);
+  return ok;
 }
 
-static bool place_outputs(arguments *placed, cinn_function *function, failure *error) {
+static bool strides_name_tensors(const program *loaded, int output_count, failure *error) {
+  for (int i = 0; i < loaded->given->strides.count; i++) {
+    const char *setting = loaded->given->strides.items[i];
+    bool known = false;
+    const cinn_input_info *input;
+    for (int k = 0; (input = cinn_module_input(loaded->module, k)); k++)
+      known |= input->kind == CINN_INPUT_TENSOR && setting_names(setting, input->name);
+    for (int k = 0; k < output_count; k++) {
+      char *name = text_format("output_%d", k);
+      known |= setting_names(setting, name);
+      free(name);
+    }
+    if (!known)
+      return FAIL(error, "--strides %s: %s has no tensor named %.*s", setting, cinn_module_name(loaded->module),
+                  setting_name_length(setting), setting);
+  }
+  return true;
+}
+
+static bool place_outputs(arguments *placed, const program *loaded, cinn_function *function, failure *error) {
   int inputs = placed->input_count, count = 0;
   double start = clock_seconds();
   if (!succeeded(cinn_output_types(function, placed->tensors, inputs, NULL, 0, &count), error)) return false;
   placed->planning_seconds = clock_seconds() - start;
+  if (!strides_name_tensors(loaded, count, error)) return false;
   size_t total = (size_t)inputs + (size_t)count + 1;
   placed->items = reallocate(placed->items, total, sizeof *placed->items);
   placed->tensors = reallocate(placed->tensors, total, sizeof *placed->tensors);
 
   cinn_tensor_type *types = allocate((size_t)count, sizeof *types);
   bool ok = succeeded(cinn_output_types(function, placed->tensors, inputs, types, count, &count), error);
-  for (int i = 0; ok && i < count; i++) ok = place_output(placed, inputs + placed->output_count++, &types[i], error);
+  for (int i = 0; ok && i < count; i++)
+    ok = place_output(placed, loaded, inputs + placed->output_count++, &types[i], error);
   free(types);
   return ok;
 }
@@ -58,12 +112,14 @@ bool arguments_place(arguments *placed, const program *loaded, cinn_device *devi
                         .copies = 1};
   for (int i = 0; i < inputs->count; i++)
     if (!place_input(placed, loaded, i, &inputs->items[i], error)) return false;
-  return place_outputs(placed, function, error);
+  return place_outputs(placed, loaded, function, error);
 }
 
 void arguments_release(arguments *placed) {
-  for (int i = 0; i < placed->input_count + placed->output_count; i++)
+  for (int i = 0; i < placed->input_count + placed->output_count; i++) {
     if (placed->items[i].memory) cinn_device_free(placed->device, placed->items[i].memory);
+    free(placed->items[i].layout);
+  }
   free(placed->items), free(placed->tensors);
   *placed = (arguments){0};
 }
@@ -71,7 +127,7 @@ void arguments_release(arguments *placed) {
 static bool replicate(cinn_device *device, argument *item, size_t copies, failure *error) {
   void *memory = NULL;
   if (!succeeded(cinn_device_allocate(device, item->spacing * copies, &memory), error)) return false;
-  cinn_status status = cinn_device_copy(device, CINN_ON_DEVICE, memory, item->memory, item->bytes, NULL);
+  cinn_status status = cinn_device_copy(device, CINN_ON_DEVICE, memory, item->memory, argument_span(item), NULL);
   for (size_t done = 1; status == CINN_OK && done < copies; done *= 2) {
     size_t more = done < copies - done ? done : copies - done;
     status = cinn_device_copy(device, CINN_ON_DEVICE, (char *)memory + done * item->spacing, memory,
@@ -111,15 +167,25 @@ bool arguments_call(arguments *placed, cinn_function *function, json_object **re
   return ok;
 }
 
+static bool fetch(const arguments *placed, int index, host_arrays *outputs, failure *error) {
+  const argument *item = &placed->items[index];
+  array *values = array_add(outputs, &item->type, error);
+  if (!values) return false;
+  char *image = item->layout ? view_spread(item->layout, NULL) : NULL;
+  bool ok = succeeded(cinn_device_copy(placed->device, CINN_TO_HOST, image ? image : values->data,
+                                       placed->tensors[index].data, argument_span(item), NULL),
+                      error);
+  if (ok && image && !view_collect(item->layout, image, values))
+    ok = FAIL(error, "the call wrote between the elements of output %d", outputs->count - 1);
+  free(image);
+  return ok;
+}
+
 bool arguments_fetch_outputs(const arguments *placed, host_arrays *outputs, failure *error) {
-  for (int i = placed->input_count; i < placed->input_count + placed->output_count; i++) {
-    array *values = array_add(outputs, &placed->items[i].type, error);
-    if (!values) return false;
-    if (values->bytes && !succeeded(cinn_device_copy(placed->device, CINN_TO_HOST, values->data,
-                                                     placed->tensors[i].data, values->bytes, NULL),
-                                    error))
-      return false;
-  }
+  for (int i = 0; i < placed->output_count; i++)
+    if (!fetch(placed, placed->input_count + i, outputs, error)) return false;
+  for (int i = 0; i < placed->input_count; i++)
+    if (placed->items[i].written && !fetch(placed, i, outputs, error)) return false;
   return true;
 }
 
@@ -127,7 +193,11 @@ bool outputs_check(const program *loaded, cinn_device *device, cinn_function *fu
                    host_arrays *inputs, const host_arrays *outputs, failure *error) {
   arguments placed;
   host_arrays expected = {0};
-  bool ok = arguments_place(&placed, loaded, device, function, inputs, error) &&
+  flags dense_flags = *loaded->given;
+  dense_flags.strides.count = 0;
+  program dense = *loaded;
+  dense.given = &dense_flags;
+  bool ok = arguments_place(&placed, &dense, device, function, inputs, error) &&
             arguments_call(&placed, function, NULL, error) && arguments_fetch_outputs(&placed, &expected, error);
   if (!ok) failure_set(error, "check failed: %s could not run: %s", name, error->message);
   if (ok && expected.count != outputs->count)

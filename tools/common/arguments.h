@@ -1,15 +1,19 @@
 // One call's tensors on a device: the inputs, and room for the outputs.
 #pragma once
 
-#include "common/array.h"
 #include "common/program.h"
+#include "common/view.h"
 
 typedef struct argument {
   cinn_tensor_type type;
-  void *memory; // on the device; NULL for a scalar or an empty tensor
-  size_t bytes;
-  size_t spacing; // between copies
+  void *memory;         // on the device; NULL for a scalar or an empty tensor
+  size_t bytes;         // of its elements
+  size_t spacing;       // between copies
+  strided_view *layout; // NULL for row-major
+  bool written;
 } argument;
+
+static inline size_t argument_span(const argument *item) { return item->layout ? item->layout->bytes : item->bytes; }
 
 typedef struct arguments {
   cinn_device *device;
@@ -20,7 +24,7 @@ typedef struct arguments {
   double planning_seconds; // spent asking for the outputs' types, which may make a plan
 } arguments;
 
-// The inputs must outlive the result.
+// The inputs must outlive the result. A random one whose strides make its elements overlap is changed to fit them.
 bool arguments_place(arguments *placed, const program *loaded, cinn_device *device, cinn_function *function,
                      host_arrays *inputs, failure *error);
 void arguments_release(arguments *placed);
@@ -31,9 +35,11 @@ void arguments_select_copy(arguments *placed, size_t copy);
 
 // Calls the function and waits for it. `report` may be NULL.
 bool arguments_call(arguments *placed, cinn_function *function, json_object **report, failure *error);
+// The results, then each `inout` parameter.
 bool arguments_fetch_outputs(const arguments *placed, host_arrays *outputs, failure *error);
 
-// Runs another function on the same inputs and compares its outputs with these. Messages call it `name`.
+// Runs another function on the same inputs, in row-major order, and compares its outputs with these. Messages call it
+// `name`.
 bool outputs_check(const program *loaded, cinn_device *device, cinn_function *function, const char *name,
                    host_arrays *inputs, const host_arrays *outputs, failure *error);
 bool outputs_check_reference(const program *loaded, host_arrays *inputs, const host_arrays *outputs, failure *error);

@@ -23,7 +23,7 @@ char *counters_name(const arguments *placed, int index) {
 void counters_start(const counters *simulator, const arguments *placed) {
   for (int i = 0; i < placed->input_count + placed->output_count; i++) {
     char *name = counters_name(placed, i);
-    simulator->name_range(name, (uint64_t)(uintptr_t)placed->items[i].memory, placed->items[i].bytes);
+    simulator->name_range(name, (uint64_t)(uintptr_t)placed->items[i].memory, argument_span(&placed->items[i]));
     free(name);
   }
   simulator->reset();

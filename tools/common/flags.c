@@ -47,6 +47,14 @@ bool parse_sizes(const char *text, integer_list *values) {
   return false;
 }
 
+bool parse_integers(const char *text, integer_list *values) {
+  for (int64_t value; take_integer(&text, &value); text++) {
+    LIST_PUSH(*values, value);
+    if (*text != ',') return !*text;
+  }
+  return false;
+}
+
 static bool parse_finite(const char *text, const char *suffix, double *value) {
   char *end;
   *value = strtod(text, &end);
@@ -66,6 +74,13 @@ static bool is_sizes_setting(const char *text) {
   integer_list sizes = {0};
   bool ok = setting_name_length(text) && parse_sizes(setting_value(text), &sizes);
   free(sizes.items);
+  return ok;
+}
+
+static bool is_integers_setting(const char *text) {
+  integer_list values = {0};
+  bool ok = setting_name_length(text) && parse_integers(setting_value(text), &values);
+  free(values.items);
   return ok;
 }
 
@@ -128,6 +143,7 @@ static const flag table[] = {
   {FLAGS_CALLS, "--preset", "check|count|bench", CHOICE, AT(preset), NULL, "random inputs at a library kernel's own shapes"},
   {FLAGS_CALLS, "--set", "NAME=NUMBER,...", WORDS, AT(values), is_numbers_setting, "an input's value, or each of its elements"},
   {FLAGS_CALLS, "--range", "NAME=LOW..HIGH", WORDS, AT(ranges), is_range_setting, "draw an input evenly from this range"},
+  {FLAGS_CALLS, "--strides", "NAME=STRIDE,...", WORDS, AT(strides), is_integers_setting, "lay out an input, or output_K, as a view"},
   {FLAGS_SEED, "--seed", "N", NATURAL, AT(seed), NULL, "for all that is random (0)"},
   {FLAGS_VERIFY, "--samples", "N", POSITIVE, AT(samples), NULL, "how many sets of dims to try (64)"},
   {FLAGS_RUN, "-o", "DIR", WORD, AT(output), NULL, "call I writes DIR/I/output_K.npy"},
@@ -216,7 +232,7 @@ flags flags_parse(int count, char **arguments, int groups) {
 
 void flags_release(flags *given) {
   word_list *lists[] = {&given->operands, &given->types,  &given->input_folders, &given->dims,
-                        &given->shapes,   &given->values, &given->ranges};
+                        &given->shapes,   &given->values, &given->ranges,        &given->strides};
   for (int i = 0; i < COUNT_OF(lists); i++) free(lists[i]->items);
 }
 

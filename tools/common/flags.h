@@ -30,7 +30,7 @@ typedef struct flags {
   bool strict, exact, batch_invariant, no_cache;
 
   const char *device;
-  word_list input_folders, dims, shapes, values, ranges;
+  word_list input_folders, dims, shapes, values, ranges, strides;
   const char *preset;
   int64_t seed;
 
@@ -60,4 +60,5 @@ typedef LIST(int64_t) integer_list;
 
 // These return false on bad syntax. In a list of sizes, A..B stands for A, 2A, 4A... and B.
 bool parse_sizes(const char *text, integer_list *values);
+bool parse_integers(const char *text, integer_list *values);
 bool parse_range(const char *text, double *low, double *high);

@@ -43,6 +43,17 @@ static void fill_random(array *values, distribution from, uint64_t seed) {
   }
 }
 
+static uint64_t common_divisor(uint64_t a, uint64_t b) { return b ? common_divisor(b, a % b) : a; }
+
+// Which of two stores to one place wins is left open, so results are comparable only if indices do not repeat.
+static void fill_distinct(array *values, uint64_t limit, uint64_t seed) {
+  uint64_t index = random_next(&seed) % limit, step = random_next(&seed) % limit;
+  while (common_divisor(step, limit) != 1) step++;
+  cinn_dtype dtype = values->type.dtype;
+  for (size_t i = 0; i < values->count; i++, index = (index + step) % limit)
+    cinn_dtype_convert(dtype, (char *)values->data + i * dtype_bytes(dtype), DTYPE_I64, &index, 1);
+}
+
 // Stores the number that `text` starts with, and says whether an element can hold it.
 static bool store_number(cinn_dtype dtype, void *element, const char *text) {
   if (dtype_is_float(dtype)) {
@@ -113,11 +124,16 @@ static bool fill_input(const program *loaded, int index, const cinn_input_exampl
   if (example->index_limit >= 0) from = (distribution){.high = fmax((double)example->index_limit - 1, 0)};
   char *range = steering(loaded, &loaded->given->ranges, "range", input->name);
   if (range) from.normal = !parse_range(range, &from.low, &from.high);
+  bool distinct = !range && example->index_limit > 0 && values->count <= (uint64_t)example->index_limit &&
+                  (dtype.bits == 64 || example->index_limit <= INT64_C(1) << (dtype.bits - 1));
   free(range);
   if (!dtype_is_float(dtype) && ceil(from.low) > floor(from.high))
     return FAIL(error, "--range: %s holds integers, and there is none from %g to %g", input->name, from.low, from.high);
   uint64_t seed = (uint64_t)loaded->given->seed * 1000003U + (uint64_t)index;
-  fill_random(values, from, random_next(&seed));
+  if (distinct)
+    fill_distinct(values, (uint64_t)example->index_limit, random_next(&seed));
+  else
+    fill_random(values, from, random_next(&seed));
   return true;
 }
 

@@ -58,6 +58,10 @@ cinn_host_dims cinn_host_begin(cinn_llvm_unit *unit, const cinn_plan *plan, cons
   CINN_EACH (binding, plan->graph->bindings) set_origin(&host, binding->symbol, (origin){.value = binding->value});
   set_origin(&host, plan->processors,
              (origin){.words = host.frame, .index = offsetof(cinn_frame, processors) / sizeof(uint64_t)});
+  cinn_stride_symbols symbols = cinn_plan_strides(unit->context, plan);
+  LLVMValueRef strides = symbols.count ? cinn_host_pointer(&host, offsetof(cinn_frame, strides), host.word) : NULL;
+  for (int i = 0; i < symbols.count; i++)
+    set_origin(&host, symbols.items[i], (origin){.words = strides, .index = (size_t)i});
   if (check_overflow) {
     host.refused = LLVMConstNull(LLVMInt1TypeInContext(unit->llvm));
     return host;

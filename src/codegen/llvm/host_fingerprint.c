@@ -103,6 +103,8 @@ cinn_bytes cinn_host_fingerprint(cinn_context *context, const cinn_plan *plan) {
   writer out = {.context = context};
   put(&out, plan->options.target);
   put_graph(&out, plan->graph);
+  cinn_stride_symbols strides = cinn_plan_strides(context, plan);
+  put_dims(&out, strides.items, strides.count);
   put_dim(&out, plan->processors);
   put_dim(&out, plan->workspace_bytes);
   put_dims(&out, plan->checked_sizes.items, plan->checked_sizes.count);
