@@ -1,4 +1,5 @@
 find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS C)
 
 # Only NVIDIA's headers are needed to build: NVRTC and the driver are opened at run time.
 find_path(CINN_CUDA_INCLUDE_DIR nvrtc.h

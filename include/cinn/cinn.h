@@ -110,6 +110,7 @@ typedef struct cinn_device_options {
   size_t size;
   int ordinal;
   const char *driver; // the CUDA driver's library; by default $CINN_CUDA_DRIVER, else libcuda.so.1
+  int64_t threads;    // the most that a call on "cpu" uses; by default OpenMP decides, as by $OMP_NUM_THREADS
 } cinn_device_options;
 
 // Later releases may add fields at the end.
@@ -126,9 +127,9 @@ typedef struct cinn_device_info {
   uint64_t memory_bytes, cache_bytes;
 } cinn_device_info;
 
-// `kind` is "cuda", "cpu", "ref" (the reference interpreter), "auto" or NULL (the first of these that works), or "sim":
-// "cuda" with the simulator for its driver. CUDA devices use the primary context, and leave it current on a thread
-// that had none.
+// `kind` is "cuda", "cpu", "ref" (the reference interpreter), "auto" or NULL ("cuda" if it works, else "cpu"), or
+// "sim": "cuda" with the simulator for its driver. CUDA devices use the primary context, and leave it current on a
+// thread that had none.
 CINN_API cinn_status cinn_device_open(const char *kind, const cinn_device_options *options, cinn_device **device);
 CINN_API void cinn_device_release(cinn_device *device);
 CINN_API const cinn_device_info *cinn_device_describe(const cinn_device *device);

@@ -37,8 +37,7 @@ static cinn_status open_kind(const char *kind, const cinn_device_options *option
   if (!strcmp(kind, "cuda")) return cinn_cuda_device_open(options->driver, options->ordinal, device, error);
   if (!strcmp(kind, "sim")) return open_simulator(options, device, error);
   if (!strcmp(kind, "ref")) return cinn_host_device_open(device, error);
-  if (!strcmp(kind, "cpu"))
-    return cinn_fail(error, CINN_UNSUPPORTED, CINN_NOWHERE, "this release has no cpu device: use cuda, sim or ref");
+  if (!strcmp(kind, "cpu")) return cinn_cpu_device_open(options->threads, device, error);
   return cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "no device is called '%s': use auto, cuda, cpu, sim or ref",
                    kind);
 }
@@ -51,8 +50,7 @@ cinn_status cinn_device_open(const char *kind, const cinn_device_options *option
   cinn_error error, no_gpu;
   if (kind && strcmp(kind, "auto") != 0) return cinn_api_result(open_kind(kind, &chosen, device, &error), &error);
   if (open_kind("cuda", &chosen, device, &no_gpu) == CINN_OK) return CINN_OK;
-  if (open_kind("cpu", &chosen, device, &error) != CINN_OK)
-    CINN_TRY(cinn_api_result(open_kind("ref", &chosen, device, &error), &error));
+  CINN_TRY(cinn_api_result(open_kind("cpu", &chosen, device, &error), &error));
   if (*device) snprintf((*device)->note, sizeof(*device)->note, "%.*s", (int)sizeof(*device)->note - 1, no_gpu.message);
   return CINN_OK;
 }

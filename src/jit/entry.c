@@ -111,11 +111,14 @@ static void lower(cinn_context *context, void *argument) {
   const entry_job *job = argument;
   cinn_entry *entry = job->entry;
   const cinn_compile_options *options = &job->function->options;
-  cinn_plan *plan = cinn_lower(entry->graph, (cinn_lower_options){.target = CINN_TARGET_GPU,
-                                                                  .exact = options->exact,
-                                                                  .unfused = entry->attempt == CINN_TRY_UNFUSED,
-                                                                  .layout = entry->layout,
-                                                                  .batch_invariant = options->batch_invariant});
+  const cinn_processor *processor = job->function->processor;
+  cinn_plan *plan =
+      cinn_lower(entry->graph, (cinn_lower_options){.target = processor ? CINN_TARGET_CPU : CINN_TARGET_GPU,
+                                                    .vector_bytes = processor ? processor->vector_bytes : 0,
+                                                    .exact = options->exact,
+                                                    .unfused = entry->attempt == CINN_TRY_UNFUSED,
+                                                    .layout = entry->layout,
+                                                    .batch_invariant = options->batch_invariant});
   cinn_executable *executable = &entry->executable;
   executable->storage = &job->function->storage;
   if (!job->function->interprets) describe_kernels(context, entry, plan); // else it is lowered only to be looked at
@@ -146,7 +149,8 @@ static void find_object(cinn_context *context, void *argument) {
   cinn_cache_item item = {.kind = CINN_CACHED_HOST, .name = plan->graph->name};
   if (!cinn_cache_read(context, &function->cache, key, &item)) {
     // The kernels of a plan that is new to the cache will be missing too.
-    if (function->device && !function->interprets && plan->steps.count) cinn_nvrtc_warm_up(&function->nvrtc);
+    if (function->device && !function->interprets && !function->processor && plan->steps.count)
+      cinn_nvrtc_warm_up(&function->nvrtc);
     item.parts[0] = cinn_host_object(context, plan);
     cinn_cache_write(context, &function->cache, key, &item);
   }

@@ -46,6 +46,9 @@ cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_co
     return cinn_api_fail(CINN_UNSUPPORTED, "the function has %d inputs, and %d is the most",
                          module->program->parameter_count, CINN_MOST_ARGUMENTS);
 
+  const cinn_processor *processor = NULL;
+  if (device && !strcmp(device->info.kind, "cpu")) CINN_TRY(cinn_choose_processor(&processor));
+
   cinn_function *made = malloc(sizeof *made);
   if (!made) return cinn_api_fail(CINN_OUT_OF_MEMORY, "out of memory");
   bool is_gpu = device && device->info.memory.kind == CINN_MEMORY_CUDA;
@@ -56,6 +59,7 @@ cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_co
                       .device = cinn_device_retain(device),
                       .module = module,
                       .options = chosen,
+                      .processor = processor,
                       .architecture = is_gpu ? cinn_parse_architecture(device->info.architecture) : USUAL_ARCHITECTURE,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .nvrtc = {.lock = PTHREAD_MUTEX_INITIALIZER}};

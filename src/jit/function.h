@@ -5,6 +5,7 @@
 #pragma once
 
 #include "codegen/cuda/nvrtc.h"
+#include "codegen/llvm/processor.h"
 #include "jit/api.h"
 #include "jit/cache.h"
 #include "jit/module.h"
@@ -66,6 +67,7 @@ struct cinn_function {
   cinn_module *module;
   cinn_compile_options options;
   int architecture;
+  const cinn_processor *processor; // that kernels are compiled for; NULL unless the device is the CPU
 
   pthread_mutex_t lock;
   char culprit[256]; // the symbol whose freezing last got round a failure
@@ -141,6 +143,15 @@ cinn_nvrtc_output *cinn_variants_compile(cinn_context *context, cinn_function *f
                                          cinn_variant_list variants, int architecture, bool verbose);
 // Puts on the device those that are not there yet, from the cache or from NVRTC.
 void cinn_variants_load(cinn_context *context, cinn_function *function, cinn_entry *entry, cinn_variant_list variants);
+
+// cpu_kernels.c
+
+// The one that $CINN_CPU names, else this machine's.
+cinn_status cinn_choose_processor(const cinn_processor **processor);
+// These need the lock. The first gives LLVM IR, and the second does what cinn_variants_load does.
+const char *cinn_cpu_variant_text(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant);
+void cinn_cpu_variants_load(cinn_context *context, cinn_function *function, cinn_entry *entry,
+                            cinn_variant_list variants);
 
 // report.c. Needs the lock.
 

@@ -142,12 +142,26 @@ static cinn_bytes emit_kernels(cinn_context *context, const emit_job *job, cinn_
   return text_bytes(cinn_text_chars(&text));
 }
 
+// A module for each CPU kernel, then the host program's unless one kernel is asked for.
+static const char *llvm_text(cinn_context *context, const emit_job *job, const cinn_sample *sample) {
+  if (!job->function->processor) return cinn_host_text(context, job->entry->plan);
+  cinn_text text = {0};
+  cinn_variant_list variants = choose_variants(context, job, sample);
+  CINN_EACH (variant, variants)
+    cinn_append(context, &text, "%s\n", cinn_cpu_variant_text(context, job->function, job->entry, *variant));
+  if (!job->kernel) cinn_append(context, &text, "%s", cinn_host_text(context, job->entry->plan));
+  return cinn_text_chars(&text);
+}
+
 static cinn_bytes emit_stage(cinn_context *context, const emit_job *job, const cinn_sample *sample) {
   cinn_entry *entry = job->entry;
   if (job->stage == IR) return text_bytes(cinn_print(context, entry->graph));
   cinn_entry_check(context, entry, cinn_entry_lower(job->function, entry));
   if (job->stage == FUSED) return text_bytes(cinn_entry_text(context, entry, -1));
-  if (job->stage == LLVM) return text_bytes(cinn_host_text(context, entry->plan));
+  if (job->stage == LLVM) return text_bytes(llvm_text(context, job, sample));
+  if (job->function->processor && job->stage != KERNEL)
+    cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "the cpu device has no stage '%s': use ir, fused, kernel or llvm",
+               stage_names[job->stage]);
   return emit_kernels(context, job, choose_variants(context, job, sample));
 }
 

@@ -116,11 +116,15 @@ static cinn_cache_key key_of(cinn_context *context, cinn_function *function, cin
 
 static cinn_status load(cinn_entry *entry, int variant, const cinn_cache_item *item, cinn_error *error) {
   cinn_kernel_image image = {entry->plan->variants.items[variant].name, item->parts[0].data, item->parts[0].size,
-                             (const char *)item->parts[1].data};
+                             (const char *)item->parts[1].data, NULL};
   return cinn_executable_load(&entry->executable, variant, &image, error);
 }
 
 void cinn_variants_load(cinn_context *context, cinn_function *function, cinn_entry *entry, cinn_variant_list variants) {
+  if (function->processor) {
+    cinn_cpu_variants_load(context, function, entry, variants);
+    return;
+  }
   cinn_variant_list missing = {0};
   CINN_EACH (variant, variants) {
     if (entry->executable.kernels[*variant].entry) continue;

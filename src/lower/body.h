@@ -8,7 +8,7 @@
 #include "lower/position.h"
 
 // Reductions run over INNER and keep OUTER. A loop's bit in `loops` masks is 1 << its number.
-enum { CINN_LOOP_INNER, CINN_LOOP_OUTER, CINN_LOOP_BATCH };
+enum { CINN_LOOP_INNER, CINN_LOOP_OUTER, CINN_LOOP_BATCH, CINN_LOOP_RUN };
 enum { CINN_IN_INNER = 1, CINN_IN_OUTER = 2, CINN_IN_DATA = 1 << 30 };
 
 // A shape whose axes are dealt to loops. Each loop walks its axes in row-major order.

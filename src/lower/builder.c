@@ -164,6 +164,11 @@ cinn_ref cinn_do_bitcast(cinn_builder *builder, cinn_ref x, cinn_type type) {
                          : operate(builder, (cinn_instruction){.op = CINN_OP_BITCAST, .type = type, .operands = {x}});
 }
 
+cinn_ref cinn_do_interleave(cinn_builder *builder, cinn_ref a, cinn_ref b, int half) {
+  return cinn_do(builder, (cinn_instruction){CINN_DO_INTERLEAVE, .type = a->type, .lanes = a->lanes, .number = half,
+                                             .operands = {a, b}});
+}
+
 cinn_ref cinn_do_fold(cinn_builder *builder, cinn_op op, cinn_ref start, cinn_ref x) {
   if (x->lanes == 1) return cinn_do_op(builder, op, start, x);
   x = cinn_do_cast(builder, x, x->type);
@@ -259,10 +264,16 @@ void cinn_do_store(cinn_builder *builder, cinn_access access, cinn_type type, ci
   cinn_instruction model = access_model(builder, CINN_DO_STORE, access, type);
   model.contended = access.contended || access.combine;
   model.op = access.combine;
+  model.streams = access.streams;
   x = cinn_do_spread(builder, x, model.lanes);
   model.operands[CINN_ACCESS_VALUE] = (model.packed ? cinn_do_pack : cinn_do_cast)(builder, x, model.type);
   if (access.memory->opcode == CINN_DO_ARGUMENT) builder->kernel->written[access.memory->number] = true;
   cinn_do(builder, model);
+}
+
+void cinn_do_prefetch(cinn_builder *builder, cinn_ref memory, cinn_ref offset, int level) {
+  cinn_do(builder,
+          (cinn_instruction){CINN_DO_PREFETCH, .type = memory->type, .number = level, .operands = {memory, offset}});
 }
 
 cinn_ref cinn_do_shuffle(cinn_builder *builder, cinn_shuffle_kind kind, cinn_ref x, cinn_ref lane) {

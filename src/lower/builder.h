@@ -35,6 +35,7 @@ cinn_ref cinn_do_cast(cinn_builder *builder, cinn_ref x, cinn_type type);
 // A cast whose result is packed, if the type is narrow and there are several lanes.
 cinn_ref cinn_do_pack(cinn_builder *builder, cinn_ref x, cinn_type type);
 cinn_ref cinn_do_bitcast(cinn_builder *builder, cinn_ref x, cinn_type type);
+cinn_ref cinn_do_interleave(cinn_builder *builder, cinn_ref a, cinn_ref b, int half);
 cinn_ref cinn_do_fold(cinn_builder *builder, cinn_op op, cinn_ref start, cinn_ref x);
 
 // Arithmetic on the kernel's index type.
@@ -68,6 +69,7 @@ cinn_ref cinn_do_shared(cinn_builder *builder, const char *name, int bytes);
 // These give and take bools as bools.
 cinn_ref cinn_do_load(cinn_builder *builder, cinn_access access, cinn_type type);
 void cinn_do_store(cinn_builder *builder, cinn_access access, cinn_type type, cinn_ref x);
+void cinn_do_prefetch(cinn_builder *builder, cinn_ref memory, cinn_ref offset, int level);
 cinn_ref cinn_do_shuffle(cinn_builder *builder, cinn_shuffle_kind kind, cinn_ref x, cinn_ref lane);
 void cinn_do_barrier(cinn_builder *builder);
 

@@ -16,6 +16,7 @@ typedef enum cinn_opcode {
   CINN_DO_SPREAD,     // (x) in every lane
   CINN_DO_OP,         // the elementwise `op` of ir/ops.h
   CINN_DO_QUOTIENT,   // (n, divisor) for a positive constant, or (n, multiplier, shift) as in runtime/abi.h; n >= 0
+  CINN_DO_INTERLEAVE, // (a, b): their lanes in turn, from the lower halves or, if `number` is 1, the upper; CPUs only
   CINN_DO_FOLD,       // (start, x): `op` applied to start and each lane of x, in any fixed order
   // Tied to their place.
   CINN_DO_VARIABLE, // `number` of them if that is not 0, indexed by unrolled loops only; no initial value
@@ -25,12 +26,14 @@ typedef enum cinn_opcode {
   CINN_DO_SHUFFLE,  // (x, lane): x in the thread of the warp that `lane` names, by cinn_shuffle_kind `number`
   CINN_DO_COUNTER,  // the position of the FOR whose body it opens
   // Effects.
-  CINN_DO_SET,   // (variable, index or NULL, x)
-  CINN_DO_STORE, // (memory, offset, mask, first, end, x)
-  CINN_DO_FAULT, // (record, condition, index, size): report fault site `number` for a lane where condition holds
+  CINN_DO_SET,      // (variable, index or NULL, x)
+  CINN_DO_STORE,    // (memory, offset, mask, first, end, x)
+  CINN_DO_FAULT,    // (record, condition, index, size): report fault site `number` for a lane where condition holds
+  CINN_DO_PREFETCH, // (memory, offset) into the cache of level `number`; any offset will do; CPUs only
   CINN_DO_BARRIER,
   CINN_DO_IF,  // (condition) body
-  CINN_DO_FOR, // (begin, end, step) body; unrolled if `number` is 1, and then its bounds are constants
+  CINN_DO_FOR, // (begin, end, step) body; unrolled if `number` is 1, and then its bounds are constants.
+  // On a CPU `step` may be a variable, which is read at the end of each turn.
 } cinn_opcode;
 
 typedef enum cinn_coordinate {
@@ -44,7 +47,7 @@ typedef enum cinn_coordinate {
 
 typedef enum cinn_shuffle_kind { CINN_SHUFFLE_XOR, CINN_SHUFFLE_FROM } cinn_shuffle_kind;
 
-enum { CINN_MOST_OPERANDS = 6 };
+enum { CINN_MOST_OPERANDS = 6, CINN_MOST_CPU_LANES = 64 };
 enum {
   CINN_ACCESS_MEMORY,
   CINN_ACCESS_OFFSET,
@@ -63,6 +66,7 @@ typedef struct cinn_instruction {
   bool packed;      // lanes narrower than 4 bytes lie side by side, as in memory; only CAST takes them apart
   bool aligned;     // of an access: to its whole width, or to 16 bytes if that is less
   bool contended;   // of a store: other threads may store there too; if it has an `op`, it applies that atomically
+  bool streams;     // of a store on a CPU: it goes past the cache, and is aligned to its whole width
   bool is_index;    // integer arithmetic that does not overflow, and shifts by less than the width
   bool approximate; // a float op that may be off by the few ulp that docs/architecture.md lists
   cinn_scalar constant;
@@ -98,8 +102,8 @@ typedef struct cinn_access {
   cinn_instruction *memory, *offset, *mask, *first, *end;
   int lanes;
   bool aligned;
-  bool contended;  // for stores
-  cinn_op combine; // for stores of at least 4 bytes: what joins the value to the one in memory; 0 to replace it
+  bool contended, streams; // for stores
+  cinn_op combine;         // for stores of at least 4 bytes: what joins the value to the one in memory; 0 to replace it
 } cinn_access;
 
 static inline bool cinn_is_pure(const cinn_instruction *instruction) { return instruction->opcode <= CINN_DO_FOLD; }

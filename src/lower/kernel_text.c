@@ -8,6 +8,7 @@ static const char *const opcode_names[] = {
     [CINN_DO_LANE] = "lane",
     [CINN_DO_SPREAD] = "spread",
     [CINN_DO_QUOTIENT] = "quotient",
+    [CINN_DO_INTERLEAVE] = "interleave",
     [CINN_DO_FOLD] = "fold",
     [CINN_DO_VARIABLE] = "variable",
     [CINN_DO_GET] = "get",
@@ -18,6 +19,7 @@ static const char *const opcode_names[] = {
     [CINN_DO_SET] = "set",
     [CINN_DO_STORE] = "store",
     [CINN_DO_FAULT] = "fault",
+    [CINN_DO_PREFETCH] = "prefetch",
     [CINN_DO_BARRIER] = "barrier",
     [CINN_DO_IF] = "if",
     [CINN_DO_FOR] = "for",
@@ -52,6 +54,7 @@ static void print_block(cinn_context *context, cinn_text *text, const cinn_block
                 x->packed ? "packed " : "", opcode_names[x->opcode], x->opcode == CINN_DO_FOLD ? "." : "");
     if (x->contended) cinn_append(context, text, x->op ? ".atomic." : ".contended");
     if (x->op) cinn_append(context, text, "%s", cinn_ops[x->op].name);
+    if (x->streams) cinn_append(context, text, ".streaming");
     if (x->number) cinn_append(context, text, x->opcode == CINN_DO_FOR ? ".unrolled" : ".%d", x->number);
     int count = CINN_MOST_OPERANDS;
     while (count && !x->operands[count - 1]) count--;

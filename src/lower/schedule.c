@@ -21,6 +21,10 @@ void cinn_test_at_most(cinn_scheduler *scheduler, cinn_dim a, cinn_dim b) {
              (cinn_test){known == CINN_NO ? cinn_number(scheduler, -1) : cinn_dim_sub(scheduler->dims, b, a), 0});
 }
 
+void cinn_test_multiple(cinn_scheduler *scheduler, cinn_dim value, int64_t multiple) {
+  if (cinn_dim_known_multiple(value) % multiple) add_test(scheduler, (cinn_test){value, multiple});
+}
+
 static void test_address(cinn_scheduler *scheduler, const cinn_lanes *lanes, const cinn_node *node) {
   const cinn_buffer *buffer = scheduler->lowering->info[node->id].buffer;
   if (buffer->address)
@@ -95,6 +99,8 @@ void cinn_repeat_launch(cinn_scheduler *scheduler, cinn_launch launch) {
 }
 
 const char *cinn_lanes_word(const cinn_lanes *lanes) {
+  cinn_lowering *lowering = lanes->body->lowering;
+  if (lowering->plan->options.target == CINN_TARGET_CPU) return cinn_format(lowering->context, "x%d", lanes->count);
   return lanes->count == 1 ? "narrow" : lanes->edged ? "edged" : "whole";
 }
 

@@ -29,6 +29,7 @@ typedef struct cinn_scheduler {
 } cinn_scheduler;
 
 void cinn_test_at_most(cinn_scheduler *scheduler, cinn_dim a, cinn_dim b);
+void cinn_test_multiple(cinn_scheduler *scheduler, cinn_dim value, int64_t multiple);
 // What the lanes assume, and the alignment of each buffer that they access wide.
 void cinn_test_lanes(cinn_scheduler *scheduler, const cinn_lanes *lanes);
 // Starts a choice with the tests gathered. If it returns false, no call can reach the choice and it is not added.
@@ -54,3 +55,4 @@ static inline cinn_dim cinn_clamp(const cinn_scheduler *scheduler, cinn_dim valu
 }
 
 void cinn_schedule_for_gpu(cinn_scheduler *scheduler);
+void cinn_schedule_for_cpu(cinn_scheduler *scheduler);

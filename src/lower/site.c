@@ -238,5 +238,6 @@ void cinn_site_store(cinn_site *site, const cinn_result *result) {
     access.contended = !cinn_is_distinct(result);
     if (result->value->op != CINN_OP_SCATTER) access.combine = result->value->op;
   }
+  access.streams = site->streams;
   cinn_do_store(site->builder, access, buffer->type, value);
 }

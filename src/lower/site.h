@@ -9,9 +9,10 @@ typedef struct cinn_site {
   cinn_builder *builder;
   const cinn_body *body;
   const cinn_lanes *lanes;
-  cinn_ref indices[CINN_LOOP_BATCH + 1]; // each loop's position, in lane 0
-  cinn_ref first, end;                   // the lanes that are inside the loop, or NULL for all
-  cinn_ref *values;                      // by value id
+  cinn_ref indices[CINN_LOOP_RUN + 1]; // each loop's position, in lane 0
+  cinn_ref first, end;                 // the lanes that are inside the loop, or NULL for all
+  cinn_ref *values;                    // by value id
+  bool streams;                        // stores go past the cache
 } cinn_site;
 
 cinn_site cinn_site_open(cinn_builder *builder, const cinn_lanes *lanes);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "runtime/abi.h"
 
 #include <stdatomic.h>
 
@@ -12,7 +13,8 @@ typedef struct cinn_kernel_image {
   const char *name;
   const void *binary; // a cubin
   size_t binary_size;
-  const char *assembly; // PTX
+  const char *assembly;      // PTX
+  cinn_cpu_kernel *function; // code that is already in the process
 } cinn_kernel_image;
 
 typedef struct cinn_geometry {
@@ -49,6 +51,8 @@ struct cinn_device {
 cinn_status cinn_cuda_device_open(const char *driver, int ordinal, cinn_device **device, cinn_error *error);
 // Plain memory, and no kernels.
 cinn_status cinn_host_device_open(cinn_device **device, cinn_error *error);
+// The same memory, and kernels on OpenMP's threads: at most `threads`, or if that is 0 as many as OpenMP offers.
+cinn_status cinn_cpu_device_open(int64_t threads, cinn_device **device, cinn_error *error);
 
 static inline cinn_device *cinn_device_retain(cinn_device *device) {
   if (device) atomic_fetch_add(&device->references, 1);

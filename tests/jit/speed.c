@@ -34,7 +34,7 @@ int main(int argc, char **argv) {
   cinn_tensor_type types[MOST_TENSORS];
   cinn_tensor inputs[MOST_TENSORS], outputs[MOST_TENSORS];
   if (argc != 2) return 2;
-  check(cinn_device_open("cuda", &(cinn_device_options){sizeof(cinn_device_options), 0, IDLE_DRIVER}, &device));
+  check(cinn_device_open("cuda", &(cinn_device_options){sizeof(cinn_device_options), 0, IDLE_DRIVER, 0}, &device));
   cinn_memory memory = cinn_device_describe(device)->memory, host = {CINN_MEMORY_HOST, 0};
 
   double start = seconds();

@@ -11,7 +11,7 @@ enum { MOST_REFERENCE_ELEMENTS = 1 << 24 };
 enum { CACHES_TO_ROTATE = 3, MOST_GRAPH_CALLS = 8192 };
 
 bool bench_open(bench *station, const flags *given, failure *error) {
-  *station = (bench){.given = given, .device = device_open(given->device, error)};
+  *station = (bench){.given = given, .device = device_open(given->device, given->threads, error)};
   if (!station->device) return false;
   const cinn_device_info *info = cinn_device_describe(station->device);
   station->simulated = counters_open(&station->simulator, station->device);

@@ -39,7 +39,7 @@ static bool apply_strides(subject *open, int index, failure *error) {
 static bool subject_open(subject *open, const flags *given, failure *error) {
   if (!program_load(&open->loaded, given->operands.items[0], given, error)) return false;
   if (given->device) {
-    open->device = device_open(given->device, error);
+    open->device = device_open(given->device, given->threads, error);
     if (!open->device) return false;
   }
   cinn_compile_options options = program_options(&open->loaded);
@@ -66,7 +66,7 @@ static void subject_close(subject *open) {
 }
 
 int command_emit(const flags *given) {
-  const char *stage = given->stage ? given->stage : "cuda";
+  const char *stage = given->stage ? given->stage : given->device && !strcmp(given->device, "cpu") ? "llvm" : "cuda";
   if (strcmp(stage, "cubin") == 0 && !given->output) usage_error("--stage cubin needs -o FILE");
   subject open = {0};
   failure error;

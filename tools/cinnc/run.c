@@ -22,7 +22,7 @@ typedef struct runner {
 
 static bool runner_open(runner *run, const flags *given, failure *error) {
   if (!program_load(&run->loaded, given->operands.items[0], given, error)) return false;
-  run->device = device_open(given->device, error);
+  run->device = device_open(given->device, given->threads, error);
   if (!run->device) return false;
   run->simulated = counters_open(&run->simulator, run->device);
   cinn_compile_options options = program_options(&run->loaded);

@@ -213,7 +213,7 @@ bool outputs_check(const program *loaded, cinn_device *device, cinn_function *fu
 }
 
 bool outputs_check_reference(const program *loaded, host_arrays *inputs, const host_arrays *outputs, failure *error) {
-  cinn_device *device = device_open("ref", error);
+  cinn_device *device = device_open("ref", 0, error);
   cinn_function *function = NULL;
   cinn_compile_options options = {.size = sizeof options, .exact = loaded->given->exact};
   bool ok = device && succeeded(cinn_compile(loaded->module, device, &options, &function), error) &&

@@ -130,11 +130,12 @@ typedef struct flag {
 // clang-format off
 static const flag table[] = {
   {FLAGS_BENCH, "--suite", "", SWITCH, AT(suite), NULL, "every kernel of the library"},
-  {FLAGS_EMIT, "--stage", "ir|fused|kernel|cuda|ptx|llvm|resources|cubin", CHOICE, AT(stage), NULL, "what to print (cuda)"},
+  {FLAGS_EMIT, "--stage", "ir|fused|kernel|cuda|ptx|llvm|resources|cubin", CHOICE, AT(stage), NULL, "what to print (cuda; llvm on cpu)"},
   {FLAGS_EMIT, "--arch", "ARCH", WORD, AT(architecture), NULL, "such as sm_80 (the device's, else sm_90)"},
   {FLAGS_EMIT, "--kernel", "NAME", WORD, AT(kernel), NULL, "only this kernel"},
   {FLAGS_EMIT, "-o", "FILE", WORD, AT(output), NULL, "write to FILE"},
   {FLAGS_DEVICE, "--device", "auto|cuda|cpu|sim|ref", CHOICE, AT(device), NULL, "sim is the GPU simulator, ref the interpreter"},
+  {FLAGS_DEVICE, "--threads", "N", POSITIVE, AT(threads), NULL, "the most that the cpu device uses ($OMP_NUM_THREADS, else all)"},
   {FLAGS_PROGRAM, "--fn", "NAME", WORD, AT(entry), NULL, "the entry function (main, else the last)"},
   {FLAGS_PROGRAM, "--type", "T=TYPE", WORDS, AT(types), is_type_setting, "choose a type parameter, as in T=bf16"},
   {FLAGS_CALLS, "--inputs", "DIR", WORDS, AT(input_folders), NULL, "one call, from NAME.npy, input_K.npy or input_K.pb"},

@@ -30,6 +30,7 @@ typedef struct flags {
   bool strict, exact, batch_invariant, no_cache;
 
   const char *device;
+  int64_t threads;
   word_list input_folders, dims, shapes, values, ranges, strides;
   const char *preset;
   int64_t seed;

@@ -81,9 +81,10 @@ json_object *function_report(cinn_function *function) {
   return json_take_report(text);
 }
 
-cinn_device *device_open(const char *kind, failure *error) {
+cinn_device *device_open(const char *kind, int64_t threads, failure *error) {
+  cinn_device_options options = {.size = sizeof options, .threads = threads};
   cinn_device *device = NULL;
-  if (!succeeded(cinn_device_open(kind, NULL, &device), error)) return NULL;
+  if (!succeeded(cinn_device_open(kind, &options, &device), error)) return NULL;
   const cinn_device_info *info = cinn_device_describe(device);
   if (*info->note) fprintf(stderr, "%s: running on %s: %s\n", program_invocation_short_name, info->kind, info->note);
   return device;

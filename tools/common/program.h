@@ -22,4 +22,4 @@ cinn_compile_options program_options(const program *loaded);
 json_object *function_report(cinn_function *function);
 
 // NULL means "auto", which says on standard error why it passed over a GPU.
-cinn_device *device_open(const char *kind, failure *error);
+cinn_device *device_open(const char *kind, int64_t threads, failure *error);

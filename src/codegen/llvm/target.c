@@ -80,14 +80,19 @@ const char *cinn_llvm_text(const cinn_llvm_unit *unit) {
   return keep(unit->context, LLVMPrintModuleToString(unit->module));
 }
 
-cinn_bytes cinn_llvm_object(const cinn_llvm_unit *unit) {
+void cinn_llvm_verify(const cinn_llvm_unit *unit) {
   cinn_context *context = unit->context;
   char *message = NULL;
   bool broken = LLVMVerifyModule(unit->module, LLVMReturnStatusAction, &message);
   const char *complaint = keep(context, message);
   if (broken) cinn_raise(context, CINN_INTERNAL_ERROR, CINN_NOWHERE, "internal error: invalid LLVM IR: %s", complaint);
+}
+
+cinn_bytes cinn_llvm_object(const cinn_llvm_unit *unit) {
+  cinn_context *context = unit->context;
+  cinn_llvm_verify(unit);
   LLVMMemoryBufferRef buffer = NULL;
-  message = NULL;
+  char *message = NULL;
   if (LLVMTargetMachineEmitToMemoryBuffer(unit->machine, unit->module, LLVMObjectFile, &message, &buffer))
     cinn_raise(context, CINN_INTERNAL_ERROR, CINN_NOWHERE, "internal error: LLVM failed: %s", keep(context, message));
   cinn_defer(context, dispose_buffer, buffer);

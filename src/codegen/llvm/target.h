@@ -32,5 +32,6 @@ LLVMValueRef cinn_llvm_function(cinn_llvm_unit *unit, const char *name, LLVMType
 LLVMValueRef cinn_llvm_intrinsic(cinn_llvm_unit *unit, const char *name, LLVMValueRef *arguments, unsigned count);
 
 const char *cinn_llvm_text(const cinn_llvm_unit *unit);
+void cinn_llvm_verify(const cinn_llvm_unit *unit);
 // Verifies the module and compiles it, position-independent. The bytes live as long as the context.
 cinn_bytes cinn_llvm_object(const cinn_llvm_unit *unit);

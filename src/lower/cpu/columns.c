@@ -1,0 +1,218 @@
+// Reductions across contiguous memory. A task takes a block of columns, keeps their states on the stack, and reads a
+// few rows of the block at a time, so that memory is walked in long runs. If there are few blocks, rows are split too.
+#include "base/arithmetic.h"
+#include "lower/cpu/cpu.h"
+#include "lower/cpu/states.h"
+
+enum {
+  WIDEST_BLOCK = 1024,
+  STATE_BYTES = 16 << 10, // of a block
+  TASKS_WANTED = 32,
+  SHORTEST_PIECE = 64,
+  SMALLEST_PIECE = 1 << 16, // in elements
+  INVARIANT_PIECE = 4096,
+};
+
+typedef struct block {
+  const cinn_recipe *recipe;
+  const cinn_passes *passes;
+  cinn_state *memories; // by reducer
+  int sweep;
+  const cinn_site *rows; // the steps of INNER that are being taken
+  int row_count;
+} block;
+
+static int64_t widest_block(const cinn_passes *passes) {
+  int64_t bytes = 0, width = WIDEST_BLOCK;
+  CINN_EACH (reducer, passes->sweeps->reducers)
+    for (int field = 0; field < reducer->field_count; field++)
+      bytes += cinn_type_bytes(cinn_reducer_field_type(reducer, field));
+  while (width > passes->runs->lanes->count && width * bytes > STATE_BYTES) width /= 2;
+  return width;
+}
+
+// On the stack where `piece` is NULL, else in the workspace.
+static cinn_access state_access(const block *self, const cinn_site *chunk, int index, int field, cinn_ref piece) {
+  cinn_builder *b = chunk->builder;
+  cinn_access access = {self->memories[index].fields[field], chunk->indices[CINN_LOOP_OUTER],
+                        .lanes = chunk->lanes->count};
+  if (!piece) return access;
+  cinn_ref first = cinn_index_mul(b, piece, cinn_site_first(chunk, chunk->body->extents[CINN_LOOP_OUTER]));
+  access.memory = cinn_site_buffer(chunk, self->recipe->partials->fields[index][field]);
+  access.offset = cinn_index_add(b, first, cinn_run_position(chunk));
+  access.end = chunk->end;
+  return access;
+}
+
+static cinn_state load_state(const block *self, const cinn_site *chunk, int index, cinn_ref piece) {
+  const cinn_reducer *reducer = &self->passes->sweeps->reducers.items[index];
+  cinn_state state = {0};
+  for (int field = 0; field < reducer->field_count; field++)
+    state.fields[field] = cinn_do_load(chunk->builder, state_access(self, chunk, index, field, piece),
+                                       cinn_reducer_field_type(reducer, field));
+  return state;
+}
+
+static void store_state(const block *self, const cinn_site *chunk, int index, cinn_ref piece, cinn_state state) {
+  const cinn_reducer *reducer = &self->passes->sweeps->reducers.items[index];
+  for (int field = 0; field < reducer->field_count; field++)
+    cinn_do_store(chunk->builder, state_access(self, chunk, index, field, piece),
+                  cinn_reducer_field_type(reducer, field), state.fields[field]);
+}
+
+// States start empty, or from the pieces that an earlier launch has left.
+static void start_states(void *state, cinn_site *chunk, int count) {
+  (void)count;
+  const block *self = state;
+  cinn_builder *b = chunk->builder;
+  for (int i = 0; i < self->passes->sweeps->reducers.count; i++) {
+    const cinn_reducer *reducer = &self->passes->sweeps->reducers.items[i];
+    cinn_state total = cinn_state_variables(b, reducer, chunk->lanes->count);
+    if (self->recipe->partials && reducer->sweep < self->recipe->phase) {
+      cinn_ref piece =
+          cinn_begin_for(b, "piece", cinn_index_number(b, 0), cinn_cpu_piece_count(chunk), cinn_index_number(b, 1));
+      cinn_state_merge_into(b, reducer, total, load_state(self, chunk, i, piece));
+      cinn_end(b);
+    }
+    store_state(self, chunk, i, NULL, cinn_state_get(b, total));
+  }
+}
+
+static void bring_results(const block *self, cinn_site *chunk) {
+  for (int i = 0; i < self->passes->sweeps->reducers.count; i++) {
+    const cinn_reducer *reducer = &self->passes->sweeps->reducers.items[i];
+    if (reducer->sweep < self->sweep) cinn_finish_reducer(chunk, reducer, load_state(self, chunk, i, NULL));
+  }
+}
+
+static void take_rows(void *state, cinn_site *chunk, int count) {
+  (void)count;
+  const block *self = state;
+  cinn_builder *b = chunk->builder;
+  const cinn_passes *passes = self->passes;
+  bring_results(self, chunk);
+  CINN_EACH (value, chunk->body->values) {
+    if (passes->needed[self->sweep][(*value)->id] && !((*value)->loops & CINN_IN_INNER)) cinn_site_value(chunk, *value);
+  }
+  cinn_site sites[CINN_MOST_CHUNKS];
+  cinn_ref x[CINN_MOST_CHUNKS], positions[CINN_MOST_CHUNKS];
+  for (int i = 0; i < self->row_count; i++) {
+    sites[i] = cinn_site_enter(chunk);
+    for (int id = 0; id < chunk->body->values.count; id++)
+      if (self->rows[i].values[id]) sites[i].values[id] = self->rows[i].values[id];
+    positions[i] = self->rows[i].indices[CINN_LOOP_INNER];
+    sites[i].indices[CINN_LOOP_INNER] = cinn_index_add(b, positions[i], cinn_index_number(b, self->row_count));
+    if (!chunk->end) cinn_fetch_ahead(&sites[i], passes, self->sweep, 0, 2);
+    sites[i].indices[CINN_LOOP_INNER] = positions[i];
+  }
+  for (int k = 0; k < passes->sweeps->reducers.count; k++) {
+    const cinn_reducer *reducer = &passes->sweeps->reducers.items[k];
+    if (reducer->sweep != self->sweep) continue;
+    for (int i = 0; i < self->row_count; i++)
+      x[i] = cinn_do_spread(b, cinn_site_value(&sites[i], reducer->input), chunk->lanes->count);
+    store_state(self, chunk, k, NULL,
+                cinn_state_add_all(b, reducer, load_state(self, chunk, k, NULL), x, positions, self->row_count, NULL));
+  }
+  for (int i = 0; i < self->row_count; i++) cinn_finish_chunk(&sites[i], passes, self->sweep);
+}
+
+// Takes `count` rows at a time while there are that many, and returns where it stopped.
+static cinn_ref walk_rows(block *self, const cinn_site *run, cinn_ref width, cinn_span span, int count) {
+  cinn_builder *b = run->builder;
+  cinn_ref end = cinn_index_sub(b, span.end, cinn_index_wrap(b, cinn_index_sub(b, span.end, span.begin), count));
+  cinn_ref first = cinn_begin_for(b, "i", span.begin, end, cinn_index_number(b, count));
+  cinn_site rows[CINN_MOST_CHUNKS];
+  for (int i = 0; i < count; i++) {
+    rows[i] = cinn_site_enter(run);
+    rows[i].indices[CINN_LOOP_INNER] = cinn_index_add(b, first, cinn_index_number(b, i));
+    CINN_EACH (value, run->body->values) {
+      if (self->passes->needed[self->sweep][(*value)->id] && run->lanes->uniform[(*value)->id])
+        cinn_site_value(&rows[i], *value);
+    }
+  }
+  self->rows = rows;
+  self->row_count = count;
+  cinn_walk_chunks(run, width, NULL, 1, take_rows, self);
+  self->rows = NULL;
+  cinn_end(b);
+  return end;
+}
+
+static void finish_columns(void *state, cinn_site *chunk, int count) {
+  (void)count;
+  const block *self = state;
+  const cinn_sweeps *sweeps = self->passes->sweeps;
+  if (self->sweep == sweeps->count) {
+    bring_results(self, chunk);
+    cinn_finish_row(chunk);
+  }
+  for (int i = 0; i < sweeps->reducers.count; i++)
+    if (sweeps->reducers.items[i].sweep == self->sweep)
+      store_state(self, chunk, i, cinn_do_coordinate(chunk->builder, CINN_BLOCK_Y), load_state(self, chunk, i, NULL));
+}
+
+static void generate(cinn_builder *b, const cinn_recipe *recipe) {
+  const cinn_passes *passes = recipe->detail;
+  const cinn_sweeps *sweeps = passes->sweeps;
+  block self = {recipe, passes, .memories = CINN_ARRAY(b->context, cinn_state, (size_t)sweeps->reducers.count)};
+  for (int i = 0; i < sweeps->reducers.count; i++)
+    for (int field = 0; field < sweeps->reducers.items[i].field_count; field++) {
+      int bytes = cinn_type_bytes(cinn_reducer_field_type(&sweeps->reducers.items[i], field));
+      self.memories[i].fields[field] = cinn_do_shared(b, "states", (int)widest_block(passes) * bytes);
+    }
+  cinn_site site = cinn_site_open(b, recipe->lanes);
+  cinn_span columns = cinn_cpu_share(&site, CINN_TASK_SIZE_SETTING, CINN_LOOP_OUTER);
+  cinn_span piece = cinn_cpu_share(&site, CINN_PIECE_LENGTH_SETTING, CINN_LOOP_INNER);
+  cinn_ref width;
+  cinn_site run = cinn_runs_begin(&site, passes->runs, columns.begin, columns.end, &width);
+  cinn_walk_chunks(&run, width, NULL, 1, start_states, &self);
+  int last = recipe->partials ? recipe->phase : sweeps->count;
+  for (self.sweep = recipe->phase; self.sweep <= cinn_min(last, passes->last); self.sweep++) {
+    int unroll = cinn_passes_unroll(passes, self.sweep);
+    cinn_ref done = unroll > 1 ? walk_rows(&self, &run, width, piece, unroll) : piece.begin;
+    walk_rows(&self, &run, width, (cinn_span){done, piece.end}, 1);
+  }
+  self.sweep = last;
+  cinn_ref is_first = cinn_index_op(b, CINN_OP_EQUAL, cinn_do_coordinate(b, CINN_BLOCK_Y), cinn_index_number(b, 0));
+  cinn_begin_if(b, last == sweeps->count ? is_first : NULL);
+  cinn_walk_chunks(&run, width, NULL, 1, finish_columns, &self);
+  cinn_end(b);
+  cinn_runs_end(&run, passes->runs);
+}
+
+static cinn_dim count_pieces(const cinn_scheduler *scheduler, cinn_dim blocks) {
+  cinn_dims *dims = scheduler->dims;
+  const cinn_body *body = scheduler->body;
+  cinn_dim length = body->extents[CINN_LOOP_INNER], steps = cinn_shape_elements(dims, &body->domain.shape);
+  if (scheduler->lowering->plan->options.batch_invariant)
+    return cinn_clamp(scheduler, cinn_dim_div(dims, length, cinn_number(scheduler, INVARIANT_PIECE)), 1, TASKS_WANTED);
+  cinn_dim pieces = cinn_dim_div(dims, cinn_number(scheduler, TASKS_WANTED), blocks);
+  pieces = cinn_dim_min(dims, pieces, cinn_dim_div(dims, length, cinn_number(scheduler, SHORTEST_PIECE)));
+  pieces = cinn_dim_min(dims, pieces, cinn_dim_div(dims, steps, cinn_number(scheduler, SMALLEST_PIECE)));
+  return cinn_clamp(scheduler, pieces, 1, TASKS_WANTED);
+}
+
+void cinn_cpu_schedule_columns(cinn_scheduler *scheduler) {
+  cinn_dims *dims = scheduler->dims;
+  const cinn_passes *passes =
+      cinn_passes_plan(cinn_runs_plan(scheduler->body, CINN_LOOP_OUTER, scheduler->signature), true);
+  cinn_dim columns = scheduler->body->extents[CINN_LOOP_OUTER], length = scheduler->body->extents[CINN_LOOP_INNER];
+  cinn_dim blocks = cinn_parts(scheduler, columns, widest_block(passes)), one = cinn_number(scheduler, 1);
+  cinn_dim pieces = count_pieces(scheduler, cinn_dim_max(dims, blocks, one));
+  cinn_launch launch = cinn_cpu_launch(scheduler, blocks, NULL);
+  launch.settings[CINN_TASK_SIZE_SETTING] = cinn_number(scheduler, widest_block(passes));
+
+  cinn_recipe recipe = {generate, .name = "split_columns"};
+  cinn_test_at_most(scheduler, cinn_number(scheduler, 2), pieces);
+  if (cinn_cpu_add_choice(scheduler, passes, "blocks of columns in pieces", &recipe)) {
+    cinn_dim kept = cinn_dim_mul(dims, pieces, cinn_clamp(scheduler, cinn_dim_offset(dims, pieces, -1), 0, 1));
+    recipe.partials = cinn_partials_new(passes->sweeps, scheduler->signature, cinn_dim_mul(dims, kept, columns));
+    cinn_launch split = launch;
+    split.settings[CINN_PIECE_LENGTH_SETTING] = cinn_dim_max(dims, cinn_dim_ceil_div(dims, length, pieces), one);
+    split.grid[1] = cinn_dim_ceil_div(dims, length, split.settings[CINN_PIECE_LENGTH_SETTING]);
+    cinn_cpu_add_split_launches(scheduler, recipe, split);
+  }
+  recipe = (cinn_recipe){generate, .name = "columns"};
+  launch.settings[CINN_PIECE_LENGTH_SETTING] = length;
+  if (cinn_cpu_add_choice(scheduler, passes, "blocks of columns", &recipe)) cinn_add_launch(scheduler, recipe, launch);
+}

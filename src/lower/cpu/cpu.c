@@ -1,0 +1,90 @@
+// Choosing a CPU schedule, and what the schedules share.
+#include "lower/cpu/cpu.h"
+
+#include "lower/stores.h"
+
+enum {
+  TASK_COST = 1 << 16, // a few microseconds, in the units of cinn_ops
+  BYTE_COST = 1,
+  SHORTEST_TASK = 256,
+  LONGEST_TASK = 1 << 13,
+  STREAMING_FACTOR = 16, // each streaming task ends by waiting for its stores
+};
+
+int64_t cinn_cpu_task_steps(const cinn_body *body, bool streams) {
+  int64_t cost = 0, steps = LONGEST_TASK;
+  CINN_EACH (value, body->values) {
+    if ((*value)->streamed) cost += (int64_t)BYTE_COST * cinn_type_bytes((*value)->type);
+    if ((*value)->kind == CINN_VALUE_OP && ((*value)->loops & CINN_IN_INNER)) cost += cinn_ops[(*value)->op].cost / 4;
+  }
+  CINN_EACH (result, body->results) cost += result->per_row ? 0 : BYTE_COST * cinn_type_bytes(result->node->type);
+  while (steps > SHORTEST_TASK && steps * cost > TASK_COST) steps /= 2;
+  return streams ? STREAMING_FACTOR * steps : steps;
+}
+
+cinn_launch cinn_cpu_launch(const cinn_scheduler *scheduler, cinn_dim tasks, cinn_dim pieces) {
+  const cinn_body *body = scheduler->body;
+  cinn_dim steps = cinn_shape_elements(scheduler->dims, &body->domain.shape);
+  cinn_dim threads = cinn_dim_div(scheduler->dims, steps, cinn_number(scheduler, cinn_cpu_task_steps(body, false)));
+  // Updates that may meet are made in order, by one thread. That needs no atomics, and always gives the same bits.
+  CINN_EACH (result, body->results)
+    if (result->node->op == CINN_OP_SCATTER && !cinn_is_distinct(result)) threads = cinn_number(scheduler, 1);
+  return (cinn_launch){.grid = {tasks, pieces},
+                       .block = {cinn_dim_max(scheduler->dims, threads, cinn_number(scheduler, 1))}};
+}
+
+bool cinn_cpu_add_choice(cinn_scheduler *scheduler, const cinn_passes *passes, const char *summary,
+                         cinn_recipe *recipe) {
+  cinn_context *context = scheduler->lowering->context;
+  recipe->lanes = passes->runs->lanes;
+  recipe->sweeps = passes->sweeps;
+  recipe->detail = passes;
+  recipe->most_threads = 1;
+  if (passes->streaming) recipe->name = cinn_format(context, "streaming_%s", recipe->name);
+  return cinn_add_choice(scheduler, cinn_format(context, "%s, %d elements at a time%s", summary, recipe->lanes->count,
+                                                passes->streaming ? ", stored past the cache" : ""));
+}
+
+void cinn_cpu_add_split_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch) {
+  const cinn_passes *passes = recipe.detail;
+  const char *name = recipe.name;
+  for (recipe.phase = 0; recipe.phase <= recipe.sweeps->count; recipe.phase++) {
+    if (recipe.phase > passes->last) launch.grid[1] = launch.block[0] = NULL;
+    recipe.name = cinn_format(scheduler->lowering->context, "%s%d", name, recipe.phase);
+    cinn_add_launch(scheduler, recipe, launch);
+  }
+}
+
+cinn_span cinn_cpu_share(const cinn_site *site, int setting, int loop) {
+  cinn_builder *b = site->builder;
+  bool is_piece = setting == CINN_PIECE_LENGTH_SETTING;
+  cinn_ref size = cinn_site_setting(site, setting, is_piece ? "piece_length" : "task_size");
+  cinn_ref begin = cinn_index_mul(b, cinn_do_coordinate(b, is_piece ? CINN_BLOCK_Y : CINN_BLOCK_X), size);
+  cinn_ref extent = cinn_site_first(site, site->body->extents[loop]);
+  return (cinn_span){cinn_named(begin, "begin"),
+                     cinn_named(cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, begin, size), extent), "end")};
+}
+
+cinn_ref cinn_cpu_piece_count(const cinn_site *site) {
+  cinn_builder *b = site->builder;
+  cinn_ref length = cinn_site_setting(site, CINN_PIECE_LENGTH_SETTING, "piece_length");
+  cinn_ref last =
+      cinn_index_sub(b, cinn_site_first(site, site->body->extents[CINN_LOOP_INNER]), cinn_index_number(b, 1));
+  return cinn_named(cinn_index_add(b, cinn_do_op(b, CINN_OP_TRUNC_DIV, last, length), cinn_index_number(b, 1)),
+                    "pieces");
+}
+
+void cinn_schedule_for_cpu(cinn_scheduler *scheduler) {
+  const cinn_body *body = scheduler->body;
+  if (cinn_is_ordered(body->group->leader)) {
+    cinn_raise(scheduler->dims->context, CINN_UNSUPPORTED, body->group->leader->at, "%s has no CPU schedule",
+               cinn_ops[body->group->leader->op].name);
+  } else if (body->domain.loop_count == 1) {
+    if (cinn_reads_across(body)) cinn_cpu_schedule_tiles(scheduler);
+    cinn_cpu_schedule_pointwise(scheduler);
+  } else if (cinn_contiguous_loop(body) == CINN_LOOP_OUTER) {
+    cinn_cpu_schedule_columns(scheduler);
+  } else {
+    cinn_cpu_schedule_rows(scheduler);
+  }
+}

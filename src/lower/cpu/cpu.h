@@ -1,0 +1,33 @@
+// The CPU schedules. A launch is a grid of tasks, which threads run in any order.
+//
+// Where tasks and pieces begin depends on sizes alone, so the number of threads changes no result.
+#pragma once
+
+#include "lower/cpu/passes.h"
+
+enum { CINN_SCRATCH_BYTES = 64 << 10 }; // about the most that a kernel keeps on its stack
+enum { CINN_TASK_SIZE_SETTING, CINN_PIECE_LENGTH_SETTING };
+
+// How many steps of the body make a task worth handing to a thread.
+int64_t cinn_cpu_task_steps(const cinn_body *body, bool streams);
+// A launch of that grid, with as many threads as the body's work is worth. `pieces` may be NULL.
+cinn_launch cinn_cpu_launch(const cinn_scheduler *scheduler, cinn_dim tasks, cinn_dim pieces);
+// Starts a choice, and gives the recipe that launches in it share. Returns false as cinn_add_choice does.
+bool cinn_cpu_add_choice(cinn_scheduler *scheduler, const cinn_passes *passes, const char *summary,
+                         cinn_recipe *recipe);
+// One launch for each sweep of a reduction in pieces, and one for what follows. Each merges the earlier ones' pieces.
+void cinn_cpu_add_split_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch);
+
+typedef struct cinn_span {
+  cinn_ref begin, end;
+} cinn_span;
+
+// The task's share of a loop: by CINN_TASK_SIZE_SETTING along the grid's x, or CINN_PIECE_LENGTH_SETTING along its y.
+cinn_span cinn_cpu_share(const cinn_site *site, int setting, int loop);
+// The number of pieces that INNER has, where it is split.
+cinn_ref cinn_cpu_piece_count(const cinn_site *site);
+
+void cinn_cpu_schedule_pointwise(cinn_scheduler *scheduler);
+void cinn_cpu_schedule_tiles(cinn_scheduler *scheduler);
+void cinn_cpu_schedule_rows(cinn_scheduler *scheduler);
+void cinn_cpu_schedule_columns(cinn_scheduler *scheduler);

@@ -1,0 +1,190 @@
+// Reductions along contiguous memory. A task takes some rows, and sweeps each while it is in the cache. A short row
+// keeps its costly values on the stack; a long one is read as few times as possible; a few long ones are split.
+#include "base/arithmetic.h"
+#include "lower/cpu/cpu.h"
+#include "lower/cpu/states.h"
+
+#include <limits.h>
+
+enum {
+  LONGEST_SHORT_ROW = 1 << 14,
+  LONGEST_FETCHED_ROW = 1 << 16,
+  FETCH_STEPS = 512, // how far ahead the row that is fetched starts, at least
+  ENOUGH_ROWS = 8,   // to share among threads unsplit
+  SHORTEST_SPLIT_ROW = 1 << 16,
+  LONGEST_WHOLE_ROW = 1 << 22, // a longer one would gather too much rounding error
+  PIECE_STEPS = 1 << 13,
+  MOST_PIECES = 256,
+};
+
+static int64_t longest_held(const cinn_passes *passes) {
+  return cinn_min(LONGEST_SHORT_ROW, CINN_SCRATCH_BYTES / cinn_max(passes->held_bytes, 1));
+}
+
+static cinn_ref *reserve_scratch(cinn_builder *b, const cinn_passes *passes) {
+  const cinn_lanes *lanes = passes->runs->lanes;
+  cinn_ref *scratch = CINN_ARRAY(b->context, cinn_ref, (size_t)lanes->body->values.count);
+  CINN_EACH (value, lanes->body->values) {
+    if (passes->held_by[(*value)->id] == INT_MAX) continue;
+    int bytes = ((int)longest_held(passes) + lanes->count) * cinn_type_bytes((*value)->type);
+    scratch[(*value)->id] = cinn_do_shared(b, "held", bytes);
+  }
+  return scratch;
+}
+
+static void start_states(cinn_builder *b, const cinn_sweeps *sweeps, int sweep, int lanes, cinn_state *states) {
+  for (int i = 0; i < sweeps->reducers.count; i++)
+    if (sweeps->reducers.items[i].sweep == sweep)
+      states[i] = cinn_state_variables(b, &sweeps->reducers.items[i], lanes);
+}
+
+// Leaves one state in `states` for each of the sweep's reducers.
+static void run_sweep(cinn_site *row, cinn_pass *pass, int sweep, cinn_state *states) {
+  cinn_builder *b = row->builder;
+  const cinn_sweeps *sweeps = pass->passes->sweeps;
+  start_states(b, sweeps, sweep, row->lanes->count, states);
+  pass->sweep = sweep;
+  pass->states = states;
+  cinn_pass_generate(row, pass);
+  for (int i = 0; i < sweeps->reducers.count; i++)
+    if (sweeps->reducers.items[i].sweep == sweep)
+      states[i] = cinn_state_collapse(b, &sweeps->reducers.items[i], cinn_state_get(b, states[i]));
+}
+
+static void finish_sweep(cinn_site *row, const cinn_sweeps *sweeps, int sweep, const cinn_state *states) {
+  for (int i = 0; i < sweeps->reducers.count; i++)
+    if (sweeps->reducers.items[i].sweep == sweep) cinn_finish_reducer(row, &sweeps->reducers.items[i], states[i]);
+}
+
+static cinn_dim rows_holding(const cinn_body *body, int64_t steps) {
+  cinn_dims *dims = body->lowering->dims;
+  cinn_dim length = cinn_dim_max(dims, body->extents[CINN_LOOP_INNER], cinn_dim_constant(dims, 1));
+  return cinn_dim_ceil_div(dims, cinn_dim_constant(dims, steps), length);
+}
+
+// recipe->unroll tells whether the next row is fetched.
+static void generate(cinn_builder *b, const cinn_recipe *recipe) {
+  const cinn_passes *passes = recipe->detail;
+  cinn_site row = cinn_site_open(b, recipe->lanes);
+  cinn_span rows = cinn_cpu_share(&row, CINN_TASK_SIZE_SETTING, CINN_LOOP_OUTER);
+  cinn_ref zero = cinn_index_number(b, 0);
+  cinn_pass pass = {.passes = passes,
+                    .begin = zero,
+                    .end = cinn_site_first(&row, row.body->extents[CINN_LOOP_INNER]),
+                    .scratch = reserve_scratch(b, passes),
+                    .scratch_offset = zero};
+  cinn_ref index = row.indices[CINN_LOOP_OUTER] =
+      cinn_begin_for(b, "row", rows.begin, rows.end, cinn_index_number(b, 1));
+  if (recipe->unroll && passes->last > 0)
+    pass.next_row = cinn_index_add(b, index, cinn_site_first(&row, rows_holding(row.body, FETCH_STEPS)));
+  cinn_state *states = CINN_ARRAY(b->context, cinn_state, (size_t)passes->sweeps->reducers.count);
+  for (int sweep = 0; sweep <= passes->last; sweep++) {
+    run_sweep(&row, &pass, sweep, states);
+    finish_sweep(&row, passes->sweeps, sweep, states);
+  }
+  cinn_finish_row(&row);
+  cinn_end(b);
+}
+
+static cinn_access partial_access(const cinn_site *row, const cinn_buffer *buffer, cinn_ref piece) {
+  cinn_builder *b = row->builder;
+  cinn_ref first = cinn_index_mul(b, row->indices[CINN_LOOP_OUTER], cinn_cpu_piece_count(row));
+  return (cinn_access){.memory = cinn_site_buffer(row, buffer), .offset = cinn_index_add(b, first, piece), .lanes = 1};
+}
+
+static void merge_pieces(cinn_site *row, const cinn_recipe *recipe, int index) {
+  cinn_builder *b = row->builder;
+  const cinn_reducer *reducer = &recipe->sweeps->reducers.items[index];
+  cinn_state total = cinn_state_variables(b, reducer, 1), part = {0};
+  cinn_ref piece =
+      cinn_begin_for(b, "piece", cinn_index_number(b, 0), cinn_cpu_piece_count(row), cinn_index_number(b, 1));
+  for (int field = 0; field < reducer->field_count; field++) {
+    const cinn_buffer *buffer = recipe->partials->fields[index][field];
+    part.fields[field] = cinn_do_load(b, partial_access(row, buffer, piece), buffer->type);
+  }
+  cinn_state_merge_into(b, reducer, total, part);
+  cinn_end(b);
+  cinn_finish_reducer(row, reducer, cinn_state_get(b, total));
+}
+
+static void generate_split(cinn_builder *b, const cinn_recipe *recipe) {
+  const cinn_passes *passes = recipe->detail;
+  const cinn_sweeps *sweeps = passes->sweeps;
+  cinn_site row = cinn_site_open(b, recipe->lanes);
+  cinn_ref piece = cinn_do_coordinate(b, CINN_BLOCK_Y);
+  row.indices[CINN_LOOP_OUTER] = cinn_do_coordinate(b, CINN_BLOCK_X);
+  for (int i = 0; i < sweeps->reducers.count; i++)
+    if (sweeps->reducers.items[i].sweep < recipe->phase) merge_pieces(&row, recipe, i);
+  cinn_span share = cinn_cpu_share(&row, CINN_PIECE_LENGTH_SETTING, CINN_LOOP_INNER);
+  cinn_state *states = CINN_ARRAY(b->context, cinn_state, (size_t)sweeps->reducers.count);
+  if (recipe->phase <= passes->last)
+    run_sweep(&row, &(cinn_pass){.passes = passes, .begin = share.begin, .end = share.end}, recipe->phase, states);
+  for (int i = 0; i < sweeps->reducers.count; i++)
+    for (int field = 0; field < CINN_MOST_FIELDS && states[i].fields[field]; field++) {
+      const cinn_buffer *buffer = recipe->partials->fields[i][field];
+      cinn_do_store(b, partial_access(&row, buffer, piece), buffer->type, states[i].fields[field]);
+    }
+  if (recipe->phase < sweeps->count) return;
+  cinn_begin_if(b, cinn_index_op(b, CINN_OP_EQUAL, piece, cinn_index_number(b, 0)));
+  cinn_finish_row(&row);
+  cinn_end(b);
+}
+
+// 1 where a <= b, else 0.
+static cinn_dim whether(const cinn_scheduler *scheduler, cinn_dim a, cinn_dim b) {
+  return cinn_clamp(scheduler, cinn_dim_offset(scheduler->dims, cinn_dim_sub(scheduler->dims, b, a), 1), 0, 1);
+}
+
+static void add_split(cinn_scheduler *scheduler, const cinn_passes *passes) {
+  cinn_dims *dims = scheduler->dims;
+  cinn_dim rows = scheduler->body->extents[CINN_LOOP_OUTER], length = scheduler->body->extents[CINN_LOOP_INNER];
+  cinn_dim shortest = cinn_number(scheduler, LONGEST_WHOLE_ROW);
+  if (!scheduler->lowering->plan->options.batch_invariant) {
+    cinn_dim few = whether(scheduler, rows, cinn_number(scheduler, ENOUGH_ROWS - 1));
+    shortest = cinn_dim_add(dims, shortest, cinn_dim_scale(dims, few, SHORTEST_SPLIT_ROW - LONGEST_WHOLE_ROW));
+  }
+  if (cinn_dim_holds(dims, length, CINN_LESS, shortest)) return;
+  cinn_dim units =
+      cinn_clamp(scheduler, cinn_parts(scheduler, length, (int64_t)MOST_PIECES * PIECE_STEPS), 1, INT64_MAX);
+  cinn_dim piece_length = cinn_dim_scale(dims, units, PIECE_STEPS),
+           pieces = cinn_dim_ceil_div(dims, length, piece_length);
+  cinn_dim states = cinn_dim_mul(dims, cinn_dim_mul(dims, rows, whether(scheduler, shortest, length)), pieces);
+  const cinn_partials *partials = cinn_partials_new(passes->sweeps, scheduler->signature, states);
+  const cinn_passes *choices[] = {cinn_passes_streaming(scheduler, passes), passes};
+  for (int i = !choices[0]; i < CINN_COUNT(choices); i++) {
+    cinn_recipe recipe = {generate_split, "split_rows", .partials = partials};
+    cinn_test_at_most(scheduler, shortest, length);
+    if (!cinn_cpu_add_choice(scheduler, choices[i], "rows in pieces", &recipe)) continue;
+    cinn_launch launch = cinn_cpu_launch(scheduler, rows, pieces);
+    launch.settings[CINN_PIECE_LENGTH_SETTING] = piece_length;
+    cinn_cpu_add_split_launches(scheduler, recipe, launch);
+  }
+}
+
+// `longest` is 0 for any length.
+static void add_rows(cinn_scheduler *scheduler, const cinn_passes *passes, const char *name, int64_t longest) {
+  const cinn_body *body = scheduler->body;
+  const cinn_passes *choices[] = {cinn_passes_streaming(scheduler, passes), passes};
+  for (int i = !choices[0]; i < CINN_COUNT(choices); i++) {
+    cinn_recipe recipe = {generate, cinn_format(scheduler->lowering->context, "%s_rows", name), .unroll = longest > 0};
+    if (longest) cinn_test_at_most(scheduler, body->extents[CINN_LOOP_INNER], cinn_number(scheduler, longest));
+    if (!cinn_cpu_add_choice(scheduler, choices[i], cinn_format(scheduler->lowering->context, "%s rows", name),
+                             &recipe))
+      continue;
+    cinn_dim each = rows_holding(body, cinn_cpu_task_steps(body, choices[i]->streaming));
+    cinn_launch launch =
+        cinn_cpu_launch(scheduler, cinn_dim_ceil_div(scheduler->dims, body->extents[CINN_LOOP_OUTER], each), NULL);
+    launch.settings[CINN_TASK_SIZE_SETTING] = each;
+    cinn_add_launch(scheduler, recipe, launch);
+  }
+}
+
+void cinn_cpu_schedule_rows(cinn_scheduler *scheduler) {
+  const cinn_runs *runs = cinn_runs_plan(scheduler->body, CINN_LOOP_INNER, scheduler->signature);
+  const cinn_passes *holding = cinn_passes_plan(runs, false), *reading_once = cinn_passes_plan(runs, true);
+  cinn_signature_add_dim(scheduler->dims, scheduler->signature, rows_holding(scheduler->body, FETCH_STEPS));
+  add_rows(scheduler, holding, "short", longest_held(holding));
+  if (!scheduler->step->choices.count || scheduler->step->choices.items[scheduler->step->choices.count - 1].tests.count)
+    add_split(scheduler, reading_once);
+  add_rows(scheduler, reading_once, "long", 0);
+}

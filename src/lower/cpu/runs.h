@@ -1,0 +1,40 @@
+// Walking one loop of a body in runs: stretches in which no quotient changes and no piece of a concat ends.
+//
+// Broadcasts, reshapes and concats put divisions and tests into offsets. Inside a run each of those is one number, so
+// an offset that counts up is one wide access, and the innermost loop divides nothing. A run may start anywhere.
+#pragma once
+
+#include "lower/site.h"
+
+// A run ends where `position`, which counts up, reaches a multiple of `period`, or 0 if that is NULL.
+typedef struct cinn_cut {
+  cinn_dim position, period;
+} cinn_cut;
+
+typedef struct cinn_runs {
+  // Of a copy of the body, with the same ids, whose loop counts from the start of the run. That is CINN_LOOP_RUN's
+  // index.
+  const cinn_lanes *lanes;
+  CINN_VECTOR(cinn_cut) cuts;
+} cinn_runs;
+
+// Lanes that assume no alignment.
+const cinn_lanes *cinn_free_lanes(const cinn_body *body, int loop);
+// Adds to the signature what the runs need.
+const cinn_runs *cinn_runs_plan(const cinn_body *body, int loop, cinn_signature *signature);
+
+// Opens the loop over the runs from `begin` to `end`, which cinn_runs_end closes.
+cinn_site cinn_runs_begin(const cinn_site *outer, const cinn_runs *runs, cinn_ref begin, cinn_ref end,
+                          cinn_ref *length);
+void cinn_runs_end(const cinn_site *run, const cinn_runs *runs);
+// The step of the whole loop that lane 0 is at.
+cinn_ref cinn_run_position(const cinn_site *chunk);
+
+enum { CINN_MOST_CHUNKS = 4 };
+
+// Takes `count` neighbouring vectors. Only a single one can be masked.
+typedef void cinn_chunk_visitor(void *state, cinn_site *chunks, int count);
+// Visits a masked vector of `head` lanes unless that is NULL, then whole vectors, `unroll` at a time where there are
+// enough, then a masked tail.
+void cinn_walk_chunks(const cinn_site *run, cinn_ref length, cinn_ref head, int unroll, cinn_chunk_visitor *visit,
+                      void *state);
