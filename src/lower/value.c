@@ -64,12 +64,29 @@ cinn_value *cinn_value_index(cinn_body *body, cinn_dim dim) {
   return cinn_value_make(body, (cinn_value){CINN_VALUE_INDEX, .type = CINN_TYPE_I64, .dim = dim});
 }
 
+// (x // d) % n >= p is x % (d * n) >= d * p, which needs one division less.
+static cinn_dim without_quotient(cinn_dims *dims, cinn_dim dim) {
+  for (int i = 0; i < dim->term_count; i++) {
+    const cinn_atom *mod = dim->terms[i].monomial->atoms[0];
+    const cinn_atom *div = mod->kind == CINN_ATOM_MOD && mod->loops ? cinn_dim_as_atom(mod->left) : NULL;
+    if (!div || div->kind != CINN_ATOM_DIV || div->right->loops || mod->right->loops) continue;
+    cinn_dim sizes = cinn_dim_sub(dims, dim, mod->self);
+    if (sizes->loops || cinn_dim_range(sizes).high > 0 ||
+        !cinn_dim_holds(dims, cinn_dim_scale(dims, sizes, -1), CINN_AT_MOST, mod->right))
+      continue;
+    return cinn_dim_add(dims, cinn_dim_mod(dims, div->left, cinn_dim_mul(dims, div->right, mod->right)),
+                        cinn_dim_mul(dims, div->right, sizes));
+  }
+  return dim;
+}
+
 cinn_value *cinn_value_holds(cinn_body *body, cinn_dim dim) {
   cinn_dims *dims = body->lowering->dims;
   cinn_answer known = cinn_dim_compare(dims, cinn_dim_constant(dims, 0), CINN_AT_MOST, dim);
   if (known != CINN_UNKNOWN)
     return cinn_value_literal(body, CINN_TYPE_BOOL, (cinn_scalar){.integer = known == CINN_YES});
-  return cinn_value_make(body, (cinn_value){CINN_VALUE_HOLDS, .type = CINN_TYPE_BOOL, .dim = dim});
+  return cinn_value_make(body,
+                         (cinn_value){CINN_VALUE_HOLDS, .type = CINN_TYPE_BOOL, .dim = without_quotient(dims, dim)});
 }
 
 static cinn_value *plain(cinn_body *body, cinn_op op, cinn_value *a, cinn_value *b) {
@@ -231,14 +248,16 @@ static cinn_value *simplify_power(cinn_body *body, cinn_value *x, const cinn_val
 // 1 + erf(x), as in GELU, needs only a small absolute error, and so has no need of erf's separate formula near 0.
 // erfc(t) is exp(-t * p(t)) within 1.1e-7, for a minimax p that keeps rising, so that the tail goes to 0.
 static cinn_value *one_plus_erf(cinn_body *body, cinn_value *x) {
-  static const double falling_powers[] = {1.22797237e-05, -0.000150783482, 0.000529141282, 0.00132907159, -0.0202369001, 0.103193469, 0.636546016, 1.1283834};
+  static const double falling_powers[] = {1.22797237e-05, -0.000150783482, 0.000529141282, 0.00132907159,
+                                          -0.0202369001,  0.103193469,     0.636546016,    1.1283834};
   cinn_value *t = plain(body, CINN_OP_ABS, x, NULL), *exponent = NULL;
   for (int i = 0; i < CINN_COUNT(falling_powers); i++) {
     cinn_value *coefficient = real(body, x->type, -falling_powers[i]);
     exponent = plain(body, CINN_OP_MUL, t, exponent ? plain(body, CINN_OP_ADD, exponent, coefficient) : coefficient);
   }
   cinn_value *tail = cinn_value_op(body, CINN_OP_EXP, exponent, NULL, false);
-  return cinn_value_select(body, plain(body, CINN_OP_LESS, x, real(body, x->type, 0)), tail, plain(body, CINN_OP_SUB, real(body, x->type, 2), tail));
+  return cinn_value_select(body, plain(body, CINN_OP_LESS, x, real(body, x->type, 0)), tail,
+                           plain(body, CINN_OP_SUB, real(body, x->type, 2), tail));
 }
 
 cinn_value *cinn_value_op(cinn_body *body, cinn_op op, cinn_value *a, cinn_value *b, bool precise) {
@@ -252,7 +271,8 @@ cinn_value *cinn_value_op(cinn_body *body, cinn_op op, cinn_value *a, cinn_value
   if (op == CINN_OP_NOT && a->kind == CINN_VALUE_LITERAL && a->type == CINN_TYPE_BOOL)
     return real(body, a->type, is_number(a, 0));
   if (precise || a->type != CINN_TYPE_F32 || body->lowering->plan->options.exact) return plain(body, op, a, b);
-  if (b && op == CINN_OP_ADD && is_number(b, 1) && cinn_value_is(a, CINN_VALUE_OP, CINN_OP_ERF)) return one_plus_erf(body, a->operands[0]);
+  if (b && op == CINN_OP_ADD && is_number(b, 1) && cinn_value_is(a, CINN_VALUE_OP, CINN_OP_ERF))
+    return one_plus_erf(body, a->operands[0]);
   if (b && op == CINN_OP_DIV) {
     if (is_number(a, 1) && cinn_value_is(b, CINN_VALUE_OP, CINN_OP_SQRT))
       return cinn_value_op(body, CINN_OP_RSQRT, b->operands[0], NULL, false);

@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc *.c)
 add_executable(ir_test ${sources} run.cc)
 target_compile_definitions(ir_test PRIVATE CINN_LANGUAGE_MANUAL="${PROJECT_SOURCE_DIR}/docs/language.md")
-target_link_libraries(ir_test PRIVATE cinn_test_shim GTest::gtest_main)
+target_link_libraries(ir_test PRIVATE cinn_test_shim cinn_lower GTest::gtest_main)
 add_test(NAME ir COMMAND ir_test)
