@@ -57,7 +57,8 @@ static void agree_with_lane(const merging *self, cinn_ref lane) {
 static void combine_in_warp(const cinn_team *team, cinn_builder *b, const cinn_reducer *reducers, cinn_state *states,
                             int count, bool only_writer) {
   merging self = {b, reducers, states, count};
-  merge_across_lanes(&self, CINN_WARP, team->size->opcode == CINN_DO_CONSTANT ? NULL : team->size);
+  bool known = team->size->opcode == CINN_DO_CONSTANT;
+  merge_across_lanes(&self, known ? (int)team->size->constant.integer : CINN_WARP, known ? NULL : team->size);
   if (!only_writer)
     agree_with_lane(&self,
                     cinn_index_wrap(b, cinn_index_mul(b, cinn_do_coordinate(b, CINN_THREAD_Y), team->size), CINN_WARP));
