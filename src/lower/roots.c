@@ -42,7 +42,8 @@ static void mark_precise(cinn_lowering *lowering) {
 }
 
 static bool is_broadcast_by(cinn_lowering *lowering, const cinn_node *operand, const cinn_node *user) {
-  return (cinn_op_has(user->op, CINN_OP_IS_ELEMENTWISE) || user->op == CINN_OP_BROADCAST) &&
+  bool is_index = user->op == CINN_OP_GATHER && operand != user->operands[0];
+  return (cinn_op_has(user->op, CINN_OP_IS_ELEMENTWISE) || user->op == CINN_OP_BROADCAST || is_index) &&
          cinn_shape_elements(lowering->dims, &operand->shape) != cinn_shape_elements(lowering->dims, &user->shape);
 }
 

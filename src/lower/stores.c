@@ -173,13 +173,27 @@ static bool never_meet(const cinn_body *body, const cinn_result *store, const ci
 
 static bool is_read(const cinn_value *value) { return value->kind == CINN_VALUE_LOAD && value->op != CINN_OP_SCATTER; }
 
+// Whether only the thread that finishes a row reads the value.
+static bool is_read_once_for_a_row(const cinn_body *body, const cinn_value *load) {
+  bool *uses = CINN_ARRAY(body->lowering->context, bool, (size_t)body->values.count), once = true;
+  uses[load->id] = true;
+  CINN_EACH (item, body->values) {
+    const cinn_value *value = *item;
+    CINN_EACH (input, value->inputs) uses[value->id] |= uses[(*input)->id];
+    once &= !uses[value->id] || (!(value->loops & CINN_IN_INNER) && value->kind != CINN_VALUE_REDUCE);
+  }
+  CINN_EACH (result, body->results) once &= result->per_row || !uses[result->value->id];
+  return once;
+}
+
 // A thread may read the very element that it then writes. The stores of a body are known to be apart.
 static bool is_safe_read(const cinn_body *body, const cinn_value *load) {
   const void *storage = storage_of(body->lowering, load->node);
   bool apart = true;
   CINN_EACH (store, body->results) {
     if (storage_of(body->lowering, store->node) != storage) continue;
-    if (store->offset == load->dim && !store->per_row && cinn_is_distinct(store) && (load->loops & CINN_IN_INNER))
+    if (store->offset == load->dim && cinn_is_distinct(store) &&
+        (store->per_row ? is_read_once_for_a_row(body, load) : load->loops & CINN_IN_INNER))
       return true;
     apart = apart && never_meet(body, store, load);
   }

@@ -87,8 +87,9 @@ int cinn_sweeps_loaded_bytes(const cinn_sweeps *sweeps) {
   for (int sweep = 0; sweep <= sweeps->count; sweep++) {
     const bool *needed = needed_in(sweeps, sweep);
     int bytes = 0;
-    CINN_EACH(value, sweeps->body->values) {
-      if (needed[(*value)->id] && is_loaded_ahead(*value) && !comes_from_earlier(sweeps, *value, sweep)) bytes += cinn_type_bytes((*value)->type);
+    CINN_EACH (value, sweeps->body->values) {
+      if (needed[(*value)->id] && is_loaded_ahead(*value) && !comes_from_earlier(sweeps, *value, sweep))
+        bytes += cinn_type_bytes((*value)->type);
     }
     most = (int)cinn_max(most, bytes);
   }
@@ -164,7 +165,8 @@ static cinn_site begin_chunks(const walker *self, const share *part, cinn_ref *t
     site.lanes = team->edge_lanes;
     site.indices[CINN_LOOP_INNER] = team->edge;
   } else {
-    cinn_ref chunk = cinn_named(cinn_index_add(b, part->base, cinn_index_mul(b, *turn, team->stride ? team->stride : team->size)), "chunk");
+    cinn_ref chunk = cinn_named(
+        cinn_index_add(b, part->base, cinn_index_mul(b, *turn, team->stride ? team->stride : team->size)), "chunk");
     cinn_begin_if(b, team->end ? cinn_index_less(b, chunk, team->end) : NULL);
     cinn_ref i = cinn_index_scale(b, chunk, lanes->loop == CINN_LOOP_INNER ? lanes->count : 1);
     site.indices[CINN_LOOP_INNER] = i = cinn_named(team->head ? cinn_index_add(b, i, team->head) : i, "i");
@@ -350,6 +352,8 @@ static void finish_row(const walker *self) {
   CINN_EACH (check, site.body->checks) {
     if (!moves(*check)) cinn_site_value(&site, *check);
   }
+  CINN_EACH (result, site.body->results) // all reads come before any store
+    if (result->per_row) cinn_site_value(&site, result->value);
   CINN_EACH (result, site.body->results) {
     if (result->per_row) cinn_site_store(&site, result);
   }
