@@ -13,4 +13,4 @@ foreach(file ${files})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "CINN_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 endforeach()
 # The longest start first.
-set_tests_properties(tools.kernels tools.models PROPERTIES COST 100)
+set_tests_properties(tools.spills tools.kernels tools.models PROPERTIES COST 100)

@@ -1,6 +1,6 @@
 """Random programs over symbolic dims, each with a NumPy twin.
 
-Inputs are small whole numbers, so most values are exact in every float type and any order of summation. Only exact values
+Inputs are small whole numbers, so most values are exact in every float type and any order of summation. Only those
 reach a discontinuous op, and so one tolerance serves all.
 """
 
@@ -95,7 +95,7 @@ class Program:
 
     def partner(self, x):
         fitting = [
-            v for v in self.values if len(v.dims) == len(x.dims) and all(d in (e, ()) for d, e in zip(v.dims, x.dims))
+            v for v in self.values if len(v.dims) == len(x.dims) and all(d in (e, ()) for d, e in zip(v.dims, x.dims, strict=True))
         ]
         if self.random.random() < 0.5:
             return self.random.choice(fitting)
@@ -188,7 +188,7 @@ class Program:
         if self.random.random() < 0.3:
             self.random.shuffle(factors)
         cuts = sorted(self.random.randint(0, len(factors)) for _ in range(self.random.randint(0, 3)))
-        dims = [tuple(factors[i:j]) for i, j in zip([0, *cuts], [*cuts, len(factors)])]
+        dims = [tuple(factors[i:j]) for i, j in zip([0, *cuts], [*cuts, len(factors)], strict=True)]
         self.add(
             f"reshape({{}}, {listed(dims)})", dims, x.bound, lambda s, a: a.reshape([size_of(d, s) for d in dims]), x
         )
@@ -316,5 +316,5 @@ class Program:
                     value.compute(sizes | {"inputs": numbers}, *(results[source.name] for source in value.uses))
                 )
         return [
-            narrow(np.asarray(array), np.dtype(types[dtype])) for array, (dtype, _) in zip(numbers, self.parameters)
+            narrow(np.asarray(array), np.dtype(types[dtype])) for array, (dtype, _) in zip(numbers, self.parameters, strict=True)
         ], results

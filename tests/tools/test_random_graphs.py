@@ -29,7 +29,7 @@ def fault(program, outputs, calls, device, flags):
         report, results = run(source(program.text(outputs)), [inputs for inputs, _ in calls], *flags, device=device)
     except AssertionError as error:
         return str(error)
-    for call, got, (_, expected) in zip(report["calls"], results, calls):
+    for call, got, (_, expected) in zip(report["calls"], results, calls, strict=True):
         if call["reason"] and "--rung" not in flags:
             return f"at {call['dims']}: {call['rung']}: {call['reason']}"
         # A sum's rounding is relative to what it adds up.
