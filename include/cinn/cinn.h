@@ -225,6 +225,10 @@ typedef struct cinn_compile_options {
   // Told of each new plan and its reason, on the calling thread. It must not use the function.
   void (*log)(void *state, const char *line);
   void *log_state;
+  // Told, on the calling thread, how many of the kernels that a call needs are compiled. It must not use the function.
+  void (*progress)(void *state, int done, int total);
+  void *progress_state;
+  bool tf32; // let cuBLAS round the f32 operands of matrix products to TF32
 } cinn_compile_options;
 
 // Plans and kernels are compiled when a call first needs them. With a NULL device the function is for a CUDA device

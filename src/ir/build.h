@@ -7,6 +7,10 @@
 cinn_graph *cinn_graph_new(cinn_context *context, const char *name);
 // Resolves all dims and drops the nodes that no output needs.
 void cinn_graph_finish(cinn_graph *graph);
+// For rewriting a finished graph: one with its dims, signature and conditions, but no nodes. The caller copies nodes
+// in, which infers nothing but does share equal ones, then points the parameters, outputs and updates at them.
+cinn_graph *cinn_graph_derive(const cinn_graph *graph);
+cinn_node *cinn_node_copy(cinn_graph *graph, const cinn_node *model);
 
 cinn_node *cinn_constant(cinn_graph *graph, cinn_type type, int rank, const int64_t *shape, const void *data);
 cinn_node *cinn_literal(cinn_graph *graph, cinn_type type, cinn_scalar value);

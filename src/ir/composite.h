@@ -120,5 +120,5 @@ int cinn_arrange_indices(cinn_graph *graph, cinn_node **indices, int count, uint
 cinn_shape cinn_indexed_shape(cinn_graph *graph, cinn_node *const *indices, int count);
 // The same bytes as another type. Between widths the last axis grows or shrinks, as with NumPy's `view`.
 cinn_node *cinn_reinterpret(cinn_graph *graph, cinn_node *x, cinn_type type);
-// NumPy's matmul, as a product and a sum.
+// NumPy's matmul (matmul.c). Narrow floats are rounded on the way in and out, and summed in f32.
 cinn_node *cinn_matmul(cinn_graph *graph, cinn_node *a, cinn_node *b);

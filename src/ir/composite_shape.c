@@ -204,18 +204,3 @@ cinn_node *cinn_stack(cinn_graph *graph, cinn_node *const *parts, int count, int
   }
   return cinn_concat(graph, layers, count, axis);
 }
-
-cinn_node *cinn_matmul(cinn_graph *graph, cinn_node *a, cinn_node *b) {
-  if (a->shape.rank == 0 || b->shape.rank == 0) CINN_REFUSE(graph, "matmul does not take a tensor of rank 0");
-  bool a_is_vector = a->shape.rank == 1, b_is_vector = b->shape.rank == 1;
-  cinn_dim inner = a->shape.dims[a->shape.rank - 1], other = b->shape.dims[b_is_vector ? 0 : b->shape.rank - 2];
-  cinn_require(graph, inner, CINN_EQUAL, other, CINN_CAUSE("the inner sizes of matmul are {} and {}", inner, other));
-  // Both become [..., rows, inner, columns].
-  if (!b_is_vector) {
-    if (!a_is_vector) b = cinn_expand_dims(graph, b, 1u << (b->shape.rank - 2));
-    a = cinn_expand_dims(graph, a, 1u << a->shape.rank);
-  }
-  cinn_node *products = cinn_binary(graph, CINN_OP_MUL, a, b);
-  uint32_t summed = 1u << (products->shape.rank - (b_is_vector ? 1 : 2));
-  return cinn_drop_axes(graph, cinn_reduce(graph, CINN_OP_SUM, products, summed), summed);
-}

@@ -54,6 +54,7 @@ static size_t node_key(const cinn_node *node, int64_t *key) {
   if (cinn_op_has(node->op, CINN_OP_IS_REDUCTION | CINN_OP_IS_ORDERED)) key[used++] = node->axes;
   if (node->op == CINN_OP_LITERAL) key[used++] = node->literal.integer;
   if (node->op == CINN_OP_DIM) key[used++] = node->dim->id;
+  if (node->op == CINN_OP_MATMUL) key[used++] = (intptr_t)node->product;
   if (node->op == CINN_OP_CONCAT) key[used++] = node->axis;
   if (node->op == CINN_OP_SCATTER) key[used++] = node->scatter.combine << 1 | node->scatter.distinct;
   for (int k = 0; node->op == CINN_OP_TRANSPOSE && k < node->shape.rank; k++) key[used++] = node->permutation[k];
@@ -81,6 +82,26 @@ cinn_node *cinn_node_add(cinn_graph *graph, const cinn_node *model) {
   CINN_PUSH(context, graph->nodes, node);
   if (key_size) cinn_map_put(context, &graph->builder->shared_nodes, key, key_size, node);
   return node;
+}
+
+cinn_graph *cinn_graph_derive(const cinn_graph *graph) {
+  cinn_context *context = graph->context;
+  cinn_graph *derived = cinn_copy(context, graph, 1, sizeof *graph);
+  derived->builder = CINN_NEW(context, cinn_graph_builder);
+  derived->nodes = (__typeof__(derived->nodes)){0};
+  derived->parameters = (__typeof__(derived->parameters)){0};
+  derived->outputs = (__typeof__(derived->outputs)){0};
+  derived->updates = (__typeof__(derived->updates)){0};
+  CINN_EACH (update, graph->updates) CINN_PUSH(context, derived->updates, *update);
+  CINN_EACH (parameter, graph->parameters) CINN_PUSH(context, derived->parameters, *parameter);
+  CINN_EACH (output, graph->outputs) CINN_PUSH(context, derived->outputs, *output);
+  return derived;
+}
+
+cinn_node *cinn_node_copy(cinn_graph *graph, const cinn_node *model) {
+  graph->at = model->at;
+  graph->unfused = model->unfused;
+  return cinn_node_add(graph, model);
 }
 
 void cinn_graph_finish(cinn_graph *graph) {

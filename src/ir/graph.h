@@ -38,7 +38,8 @@ typedef struct cinn_node {
       cinn_op combine;              // ADD, MUL, MIN or MAX; or SCATTER, to replace
       bool distinct;                // no two updates go to one element
     } scatter;
-    struct { // SLICE: result[i] is operand[start + i * step] on one axis, always in range
+    const struct cinn_product *product; // MATMUL, once it is lowered
+    struct {                            // SLICE: result[i] is operand[start + i * step] on one axis, always in range
       int axis;
       cinn_dim start;
       int64_t step;

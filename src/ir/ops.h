@@ -97,6 +97,7 @@ enum {
   X(CONCAT,      "concat",       -1,  2, CINN_OP_IS_MOVEMENT | CINN_OP_ON_ALL)                                         \
   X(GATHER,      "gather",       -1,  4, CINN_OP_IS_MOVEMENT | CINN_OP_ON_ALL)                                         \
   X(SCATTER,     "scatter",      -1,  4, CINN_OP_ON_ALL)      /* (base, value, mask, indices...) */                    \
+  X(MATMUL,      "matmul",        2,  0, CINN_OP_ON_NUMBERS)  /* of one rank; a batch dim may be the constant 1 */     \
   X(BREAK,       "break_graph",   1,  0, CINN_OP_ON_ALL)      /* its operand; nothing fuses across it */
 // clang-format on
 

@@ -326,6 +326,18 @@ static void run_scatter(machine *self, const cinn_node *node, array *out) {
   }
 }
 
+static void run_matmul(machine *self, const cinn_node *node, array *out) {
+  cinn_argument sides[2];
+  for (int i = 0; i < 2; i++) {
+    const array *x = operand(self, node, i);
+    sides[i] = *x->shape;
+    sides[i].type = x->stored;
+    sides[i].data = x->data;
+  }
+  if (!cinn_reference_matmul(&sides[0], &sides[1], out->shape, allocate_result(self, node, node->type)))
+    cinn_raise(self->context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory for a matrix product");
+}
+
 static void run_node(machine *self, const cinn_node *node) {
   array *out = &self->arrays[node->id];
   if (node->operand_count == 0) {
@@ -344,6 +356,8 @@ static void run_node(machine *self, const cinn_node *node) {
     cinn_type stored = computed_type(self, node);
     cinn_reference_ordered(self->context, node, x->shape, x->stored, x->data, stored,
                            allocate_result(self, node, stored));
+  } else if (node->op == CINN_OP_MATMUL) {
+    run_matmul(self, node, out);
   } else if (node->op == CINN_OP_CONCAT) {
     run_concat(self, node, out);
   } else if (node->op == CINN_OP_SCATTER) {

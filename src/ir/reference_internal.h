@@ -16,3 +16,7 @@ cinn_scalar cinn_reference_combine(cinn_op op, cinn_type type, cinn_scalar a, ci
 // A scan or a sort of row-major elements of the type `from`, into ones of the type `to`.
 void cinn_reference_ordered(cinn_context *context, const cinn_node *node, const cinn_argument *shape, cinn_type from,
                             const void *in, cinn_type to, void *out);
+
+// Writes the product to `data`, as result->type. The operands' types are those that they are stored in. Returns false
+// when memory is short.
+bool cinn_reference_matmul(const cinn_argument *a, const cinn_argument *b, const cinn_argument *result, void *data);

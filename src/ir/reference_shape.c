@@ -111,6 +111,20 @@ static cinn_argument joined(const inference *self) {
   return result;
 }
 
+static cinn_argument multiplied(const inference *self) {
+  const cinn_argument *a = operand(self, 0), *b = operand(self, 1);
+  int rank = a->rank;
+  cinn_argument result = *b;
+  bool fits = rank >= 2 && b->rank == rank && a->shape[rank - 1] == b->shape[rank - 2];
+  for (int k = 0; fits && k < rank - 2; k++) {
+    fits = a->shape[k] == 1 || b->shape[k] == 1 || a->shape[k] == b->shape[k];
+    if (a->shape[k] != 1) result.shape[k] = a->shape[k];
+  }
+  expect_fit(self, fits, a, b);
+  result.shape[rank - 2] = a->shape[rank - 2];
+  return result;
+}
+
 static cinn_argument infer(const inference *self, const cinn_sample *call) {
   const cinn_node *node = self->node;
   if (node->op == CINN_OP_PARAMETER) return call->arguments[node->parameter];
@@ -126,6 +140,7 @@ static cinn_argument infer(const inference *self, const cinn_sample *call) {
   case CINN_OP_CONCAT: return joined(self);
   case CINN_OP_GATHER: return broadcast_operands(self, 1);
   case CINN_OP_SCATTER: broadcast_operands(self, 1); return result;
+  case CINN_OP_MATMUL: return multiplied(self);
   case CINN_OP_BREAK: return result;
   case CINN_OP_RESHAPE:
     result = stated_shape(self);

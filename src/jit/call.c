@@ -82,7 +82,10 @@ static void find_entry(cinn_context *context, void *argument) {
 
 static void load_kernels(cinn_context *context, void *argument) {
   const call *self = argument;
-  cinn_variants_load(context, self->function, self->entry, cinn_variants_used(context, self->entry, &self->frame));
+  cinn_variant_list used = cinn_variants_used(context, self->entry, &self->frame);
+  cinn_variants_load(context, self->function, self->entry,
+                     cinn_variants_distinct(context, self->function, self->entry, used));
+  cinn_variants_share(self->entry, used);
 }
 
 static void make_ready(cinn_context *context, void *argument) {

@@ -92,12 +92,14 @@ cinn_status cinn_entry_build(cinn_function *function, cinn_entry *entry, const c
   return timed(&function->statistics.lower_time, &entry->context, build, &(entry_job){function, entry, request, {0}});
 }
 
-static void describe_kernels(cinn_context *context, cinn_entry *entry, const cinn_plan *plan) {
+static void describe_kernels(cinn_context *context, const cinn_function *function, cinn_entry *entry,
+                             const cinn_plan *plan) {
   cinn_loaded_kernel *kernel = entry->executable.kernels =
       CINN_ARRAY(context, cinn_loaded_kernel, plan->variants.count);
   CINN_EACH (variant, plan->variants) {
     kernel->first_divisor_slot = cinn_first_divisor_slot(variant->signature);
     kernel->divisor_count = variant->signature->divisors.count;
+    if (variant->library_call) kernel->product = cinn_product_form_of(context, function, variant->library_call);
     kernel++->wide = variant->wide;
     CINN_EACH (buffer, variant->signature->buffers) {
       if ((*buffer)->kind == CINN_BUFFER_PARAMETER) entry->inputs[(*buffer)->index].in_kernels = true;
@@ -112,16 +114,18 @@ static void lower(cinn_context *context, void *argument) {
   cinn_entry *entry = job->entry;
   const cinn_compile_options *options = &job->function->options;
   const cinn_processor *processor = job->function->processor;
+  bool has_library = cinn_finds_matrix_library(context, job->function, entry->graph);
   cinn_plan *plan =
       cinn_lower(entry->graph, (cinn_lower_options){.target = processor ? CINN_TARGET_CPU : CINN_TARGET_GPU,
                                                     .vector_bytes = processor ? processor->vector_bytes : 0,
-                                                    .exact = options->exact,
+                                                    .exact = options->exact, .has_matrix_library = has_library, .pool = &job->function->folded,
                                                     .unfused = entry->attempt == CINN_TRY_UNFUSED,
                                                     .layout = entry->layout,
                                                     .batch_invariant = options->batch_invariant});
   cinn_executable *executable = &entry->executable;
   executable->storage = &job->function->storage;
-  if (!job->function->interprets) describe_kernels(context, entry, plan); // else it is lowered only to be looked at
+  if (!job->function->interprets)
+    describe_kernels(context, job->function, entry, plan); // else it is lowered only to be looked at
   executable->constant_count = plan->constants.count;
   executable->constants = CINN_ARRAY(context, cinn_constant_data, plan->constants.count);
   executable->constant_addresses = CINN_ARRAY(context, uint64_t, plan->constants.count);

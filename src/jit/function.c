@@ -79,6 +79,7 @@ void cinn_function_release(cinn_function *function) {
     cinn_entry_release(entry);
   }
   cinn_storage_release(&function->storage);
+  cinn_context_release(&function->folded.context);
   cinn_device_drop(function->device);
   cinn_module_release(function->module);
   free(function);

@@ -41,7 +41,9 @@ typedef struct cinn_entry {
 
   cinn_graph *graph;
   cinn_plan *plan;
-  const char **sources; // for each variant, its CUDA C once it has been made
+  const char **sources;  // for each variant, its CUDA C once it has been made
+  const int **originals; // for each variant that has been used, the first with its kernel
+  cinn_map kernels_by_key;
   cinn_attempt attempt;
   cinn_rung rung;
   const char *reason, *failure;
@@ -73,6 +75,7 @@ struct cinn_function {
   char culprit[256]; // the symbol whose freezing last got round a failure
   cinn_statistics statistics;
   cinn_storage storage;
+  cinn_constant_pool folded;
   cinn_nvrtc nvrtc;
   cinn_cache cache;
 };
@@ -135,7 +138,7 @@ cinn_entry *cinn_ladder_find(cinn_context *context, cinn_function *function, con
 
 typedef CINN_VECTOR(int) cinn_variant_list;
 
-// Each variant that a measured frame would launch, once.
+// Each kernel that a measured frame would launch, once.
 cinn_variant_list cinn_variants_used(cinn_context *context, const cinn_entry *entry, const cinn_frame *frame);
 const char *cinn_variant_source(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant);
 // One output for each variant, compiled in parallel, and freed with the context.
@@ -152,6 +155,20 @@ cinn_status cinn_choose_processor(const cinn_processor **processor);
 const char *cinn_cpu_variant_text(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant);
 void cinn_cpu_variants_load(cinn_context *context, cinn_function *function, cinn_entry *entry,
                             cinn_variant_list variants);
+
+// sharing.c. These need the lock.
+
+// One variant for each different kernel among these. Once those are loaded, the second lets all the others use them.
+cinn_variant_list cinn_variants_distinct(cinn_context *context, cinn_function *function, cinn_entry *entry,
+                                         cinn_variant_list variants);
+void cinn_variants_share(cinn_entry *entry, cinn_variant_list variants);
+
+// products.c
+
+// Whether the graph's products may be left to a library.
+bool cinn_finds_matrix_library(cinn_context *context, const cinn_function *function, const cinn_graph *graph);
+const cinn_product_form *cinn_product_form_of(cinn_context *context, const cinn_function *function,
+                                              const struct cinn_product *product);
 
 // report.c. Needs the lock.
 

@@ -75,7 +75,9 @@ static cinn_variant_list choose_variants(cinn_context *context, const emit_job *
   }
   cinn_variant_list variants = {0};
   for (int i = 0; i < entry->plan->variants.count; i++)
-    if (!job->kernel || !strcmp(job->kernel, entry->plan->variants.items[i].name)) CINN_PUSH(context, variants, i);
+    if (!entry->plan->variants.items[i].library_call &&
+        (!job->kernel || !strcmp(job->kernel, entry->plan->variants.items[i].name)))
+      CINN_PUSH(context, variants, i);
   if (job->kernel && variants.count == 0)
     cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "the plan has no kernel called '%s'", job->kernel);
   return variants;

@@ -23,6 +23,7 @@ static void note_variant(void *state, int variant, const cinn_geometry *geometry
 cinn_variant_list cinn_variants_used(cinn_context *context, const cinn_entry *entry, const cinn_frame *frame) {
   int count = entry->plan->variants.count;
   variant_search search = {CINN_ARRAY(context, bool, count), {CINN_ARRAY(context, int, count), 0, count}};
+  for (int i = 0; i < count; i++) search.seen[i] = entry->plan->variants.items[i].library_call != NULL;
   cinn_executable_rehearse(&entry->executable, frame, note_variant, &search);
   return search.found;
 }
@@ -52,21 +53,30 @@ typedef struct batch {
   cinn_variant_list variants;
   cinn_nvrtc_options options;
   cinn_nvrtc_output *outputs;
-  atomic_int next;
+  const cinn_compile_options *asked;
+  pthread_t caller;
+  atomic_int next, done;
   atomic_bool failed;
   cinn_error error; // of the first to fail
 } batch;
+
+static void tell_progress(const batch *work, int done) {
+  if (work->asked->progress && pthread_equal(work->caller, pthread_self()))
+    work->asked->progress(work->asked->progress_state, done, work->variants.count);
+}
 
 static void *compile_some(void *argument) {
   batch *work = argument;
   while (!work->failed) {
     int i = work->next++;
     if (i >= work->variants.count) break;
+    tell_progress(work, work->done);
     int variant = work->variants.items[i];
     cinn_error error;
     cinn_status status = cinn_nvrtc_compile(work->nvrtc, work->entry->plan->variants.items[variant].name,
                                             work->entry->sources[variant], work->options, &work->outputs[i], &error);
     if (status != CINN_OK && !atomic_exchange(&work->failed, true)) work->error = error;
+    work->done++;
   }
   return NULL;
 }
@@ -83,6 +93,8 @@ cinn_nvrtc_output *cinn_variants_compile(cinn_context *context, cinn_function *f
   work->nvrtc = &function->nvrtc;
   work->entry = entry;
   work->variants = variants;
+  work->asked = &function->options;
+  work->caller = pthread_self();
   work->options = (cinn_nvrtc_options){architecture, function->options.exact, verbose};
   work->outputs = CINN_ARRAY(context, cinn_nvrtc_output, variants.count);
   cinn_defer(context, free_outputs, work);
@@ -97,6 +109,7 @@ cinn_nvrtc_output *cinn_variants_compile(cinn_context *context, cinn_function *f
     started++;
   compile_some(work);
   while (started) pthread_join(helpers[--started], NULL);
+  tell_progress(work, variants.count);
   function->statistics.nvrtc_time += cinn_nanoseconds() - start;
   if (work->failed) {
     context->error = work->error;

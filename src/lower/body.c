@@ -1,6 +1,8 @@
 // Evaluating a group's nodes at symbolic positions.
 #include "lower/body.h"
 
+#include "lower/product.h"
+
 #include <string.h>
 
 typedef struct evaluation {
@@ -199,6 +201,7 @@ static cinn_value *evaluate_op(evaluation *self, const cinn_node *node, cinn_pos
         cinn_dim_add(dims, node->slice.start, cinn_dim_scale(dims, at.axes[node->slice.axis], node->slice.step));
     at.flat = NULL;
     return evaluate(self, node->operands[0], at, when);
+  case CINN_OP_MATMUL: return cinn_product_value(self->body, node);
   case CINN_OP_CONCAT: return evaluate_concat(self, node, &at, when);
   case CINN_OP_GATHER: return evaluate_gather(self, node, &at, when);
   case CINN_OP_SCATTER: return evaluate_scatter(self, node, &at);

@@ -5,6 +5,7 @@
 // operands. In a finished kernel every instruction is used or has an effect.
 #pragma once
 
+#include "base/file.h"
 #include "lower/plan.h"
 
 typedef enum cinn_opcode {
@@ -108,3 +109,6 @@ typedef struct cinn_access {
 
 static inline bool cinn_is_pure(const cinn_instruction *instruction) { return instruction->opcode <= CINN_DO_FOLD; }
 static inline bool cinn_has_effect(const cinn_instruction *instruction) { return instruction->opcode >= CINN_DO_SET; }
+
+// Equal for kernels that differ only in their names, so that one can run in place of another.
+cinn_bytes cinn_kernel_key(cinn_context *context, const cinn_kernel *kernel);

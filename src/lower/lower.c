@@ -1,4 +1,5 @@
 // The order of the passes from a graph to a plan.
+#include "lower/product.h"
 #include "lower/schedule.h"
 #include "lower/stores.h"
 
@@ -11,7 +12,7 @@ static void add_step(cinn_lowering *lowering, const cinn_group *group) {
   step.largest_index = cinn_largest_index(body);
   CINN_PUSH(lowering->context, plan->checked_sizes, step.largest_index);
   cinn_scheduler scheduler = {lowering, lowering->dims, &step, body, cinn_signature_of(body), {0}};
-  (plan->options.target == CINN_TARGET_GPU ? cinn_schedule_for_gpu : cinn_schedule_for_cpu)(&scheduler);
+  if (group->leader->op == CINN_OP_MATMUL) cinn_schedule_product(&scheduler); else (plan->options.target == CINN_TARGET_GPU ? cinn_schedule_for_gpu : cinn_schedule_for_cpu)(&scheduler);
   CINN_ENSURE(lowering->context, step.choices.count && !step.choices.items[step.choices.count - 1].tests.count);
   CINN_PUSH(lowering->context, plan->steps, step);
 }
@@ -37,6 +38,7 @@ static cinn_lowering *make_groups(cinn_graph *original, cinn_lower_options optio
 cinn_plan *cinn_lower(cinn_graph *graph, cinn_lower_options options) {
   enum { MOST_PROCESSORS = 4096 };
   cinn_context *context = graph->context;
+  graph = cinn_rewrite(graph, &options);
   cinn_dim processors = cinn_dim_symbol_in(graph->dims, "processors", (cinn_range){1, MOST_PROCESSORS});
   cinn_lowering *lowering = NULL;
   for (cinn_caution caution = 0; !lowering && caution < CINN_CAUTION_COUNT; caution++)

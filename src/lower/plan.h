@@ -15,6 +15,12 @@ typedef enum cinn_layout {
   CINN_LAYOUT_ANY,
 } cinn_layout;
 
+// Folded constants, kept for all the plans of a function. A zeroed one is empty; release its context.
+typedef struct cinn_constant_pool {
+  cinn_context context;
+  cinn_map values;
+} cinn_constant_pool;
+
 typedef struct cinn_lower_options {
   cinn_target_kind target;
   int vector_bytes;     // on a CPU, the width of its vector registers
@@ -22,6 +28,8 @@ typedef struct cinn_lower_options {
   bool unfused;         // one launch for each op
   bool batch_invariant; // the order of a reduction depends only on the reduced length
   cinn_layout layout;
+  bool has_matrix_library;  // cuBLAS on a GPU, oneDNN on a CPU
+  cinn_constant_pool *pool; // may be NULL
 } cinn_lower_options;
 
 typedef enum cinn_buffer_kind {
@@ -77,6 +85,7 @@ typedef struct cinn_variant {
   const cinn_signature *signature;
   bool wide; // 64-bit indices
   const struct cinn_recipe *recipe;
+  const struct cinn_product *library_call; // where this is no kernel, and has no twin
 } cinn_variant;
 
 typedef struct cinn_launch {
@@ -108,7 +117,7 @@ typedef struct cinn_step {
 } cinn_step;
 
 typedef struct cinn_plan {
-  cinn_graph *graph;
+  cinn_graph *graph; // rewritten (rewrite.h)
   cinn_lower_options options;
   cinn_dim processors; // a symbol: a GPU's multiprocessors. CPU plans do not use it.
   CINN_VECTOR(cinn_buffer *) buffers, constants;

@@ -87,6 +87,14 @@ static bool is_worth_storing(const cinn_node *node, const cost *own) {
   return own->users > 1 && (own->bytes > 2 * (int64_t)cinn_type_bytes(node->type) || own->work > MOST_SHARED_WORK);
 }
 
+// A product reads and writes only memory.
+static void isolate_product(cinn_lowering *lowering, const cinn_node *node) {
+  cinn_node_info *info = &lowering->info[node->id];
+  info->is_root = info->alone = true;
+  for (int i = 0; i < node->operand_count; i++)
+    if (!cinn_is_given(node->operands[i])) lowering->info[node->operands[i]->id].is_root = true;
+}
+
 void cinn_choose_roots(cinn_lowering *lowering) {
   mark_precise(lowering);
   CINN_EACH (item, lowering->nodes) {
@@ -95,7 +103,8 @@ void cinn_choose_roots(cinn_lowering *lowering) {
     info->sealed = node->op == CINN_OP_BREAK || node->op == CINN_OP_SCATTER;
     info->alone = node->unfused || lowering->plan->options.unfused;
     if (info->sealed || cinn_is_reduction(node) || cinn_is_ordered(node)) info->is_root = true;
-    if (!info->alone || is_view(node)) continue;
+    if (node->op == CINN_OP_MATMUL) isolate_product(lowering, node);
+    if (!info->alone || is_view(node) || node->op == CINN_OP_MATMUL) continue;
     make_root(lowering, node);
     for (int i = 0; i < node->operand_count; i++) make_root(lowering, node->operands[i]);
   }

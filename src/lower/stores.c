@@ -4,7 +4,8 @@ typedef struct separation {
   cinn_graph *graph;
   cinn_node **clones, **copies; // by old id; a copy is what readers of a version get, where they need one
   int *users;
-  bool *in_place; // a version of an `inout` parameter that lies in the parameter
+  bool *addressed; // is read as dense memory
+  bool *in_place;  // a version of an `inout` parameter that lies in the parameter
 } separation;
 
 // Whether kernels reach its operands and its result through index expressions alone.
@@ -73,7 +74,8 @@ static cinn_node *writer_for(separation *self, const cinn_update *update, const 
   if (first == parameter) return self->clones[update->node->id];
   cinn_node *node = for_reading(self, update->node);
   if (caution >= CINN_COMPUTE_FIRST) return copy_of(self, copy_of(self, node));
-  return inner->op == CINN_OP_SCATTER || !is_fusable(inner) ? copy_of(self, node) : node;
+  return inner->op == CINN_OP_SCATTER || !is_fusable(inner) || self->addressed[update->node->id] ? copy_of(self, node)
+                                                                                                 : node;
 }
 
 const cinn_graph *cinn_separate_stores(const cinn_graph *graph, cinn_layout layout, cinn_caution caution) {
@@ -85,8 +87,11 @@ const cinn_graph *cinn_separate_stores(const cinn_graph *graph, cinn_layout layo
   if (!scatters && !shields && !graph->updates.count) return graph;
   cinn_context *context = graph->context;
   size_t count = (size_t)graph->nodes.count;
-  separation self = {cinn_copy(context, graph, 1, sizeof *graph), CINN_ARRAY(context, cinn_node *, count),
-                     CINN_ARRAY(context, cinn_node *, count), CINN_ARRAY(context, int, count),
+  separation self = {cinn_copy(context, graph, 1, sizeof *graph),
+                     CINN_ARRAY(context, cinn_node *, count),
+                     CINN_ARRAY(context, cinn_node *, count),
+                     CINN_ARRAY(context, int, count),
+                     CINN_ARRAY(context, bool, count),
                      CINN_ARRAY(context, bool, count)};
   cinn_graph *made = self.graph;
   made->nodes = (__typeof__(made->nodes)){0};
@@ -94,7 +99,10 @@ const cinn_graph *cinn_separate_stores(const cinn_graph *graph, cinn_layout layo
   made->updates = (__typeof__(made->updates)){0};
   made->parameters = (__typeof__(made->parameters)){0};
   CINN_EACH (node, graph->nodes)
-    for (int i = 0; i < (*node)->operand_count; i++) self.users[(*node)->operands[i]->id]++;
+    for (int i = 0; i < (*node)->operand_count; i++) {
+      self.users[(*node)->operands[i]->id]++;
+      self.addressed[(*node)->operands[i]->id] |= (*node)->op == CINN_OP_MATMUL;
+    }
   CINN_EACH (output, graph->outputs) self.users[output->node->id]++;
   CINN_EACH (update, graph->updates) {
     self.users[update->node->id]++;
@@ -117,8 +125,9 @@ const cinn_graph *cinn_separate_stores(const cinn_graph *graph, cinn_layout layo
   }
   CINN_EACH (output, graph->outputs) {
     cinn_node *node = for_reading(&self, output->node);
+    bool must_be_dense = !is_fusable(node) || self.addressed[output->node->id];
     CINN_PUSH(context, made->outputs,
-              (cinn_output){shields && !is_fusable(node) ? copy_of(&self, node) : node, output->name});
+              (cinn_output){shields && must_be_dense ? copy_of(&self, node) : node, output->name});
   }
   CINN_EACH (update, graph->updates) {
     const cinn_node *parameter = graph->parameters.items[update->parameter].node;

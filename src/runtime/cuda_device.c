@@ -1,6 +1,7 @@
 // A GPU, through its primary context.
 #include "runtime/device.h"
 #include "runtime/driver.h"
+#include "runtime/product.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -43,6 +44,8 @@ static CUresult leave(const cuda_device *cuda, CUcontext other, CUresult result)
 
 static void destroy(cinn_device *device) {
   cuda_device *cuda = (cuda_device *)device;
+  cinn_matrix_library *library = device->matrix_library;
+  if (library) (void)IN_CONTEXT(cuda, (library->close(library), CUDA_SUCCESS));
   if (cuda->context) cuda->driver.context_release(cuda->handle);
   free(cuda);
 }
@@ -155,6 +158,27 @@ static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry 
   return cinn_driver_check(&cuda->driver, result, "launch a kernel", error);
 }
 
+static cinn_status open_matrix_library(cinn_device *device, cinn_matrix_library **library, cinn_error *error) {
+  cuda_device *cuda = (cuda_device *)device;
+  cinn_status status = CINN_OK;
+  CUresult result = IN_CONTEXT(cuda, (status = cinn_cublas_open(device, library, error), CUDA_SUCCESS));
+  return status != CINN_OK ? status : cinn_driver_check(&cuda->driver, result, "start cuBLAS", error);
+}
+
+static cinn_status multiply(cinn_device *device, const cinn_product_form *form, const void *packed,
+                            const cinn_product_call *call, void *stream, cinn_error *error) {
+  cuda_device *cuda = (cuda_device *)device;
+  cinn_matrix_library *library = device->matrix_library;
+  cinn_status status = CINN_OK;
+  // cuBLAS does not promise to write an empty sum.
+  size_t bytes = (size_t)(call->counts[0] * call->rows * call->columns) * (form->dtype.bits / 8);
+  CUresult result =
+      call->depth == 0
+          ? IN_CONTEXT(cuda, cuda->driver.fill(call->c, 0, bytes, stream))
+          : IN_CONTEXT(cuda, (status = library->multiply(library, form, packed, call, stream, error), CUDA_SUCCESS));
+  return status != CINN_OK ? status : cinn_driver_check(&cuda->driver, result, "multiply matrices", error);
+}
+
 static const cinn_backend backend = {.destroy = destroy,
                                      .allocate = allocate,
                                      .free = free_memory,
@@ -164,7 +188,9 @@ static const cinn_backend backend = {.destroy = destroy,
                                      .free_mapped = free_mapped,
                                      .load = load,
                                      .unload = unload,
-                                     .launch = launch};
+                                     .launch = launch,
+                                     .open_matrix_library = open_matrix_library,
+                                     .multiply = multiply};
 
 static CUresult describe(cuda_device *cuda, int ordinal) {
   const cinn_driver *driver = &cuda->driver;

@@ -21,6 +21,10 @@ typedef struct cinn_geometry {
   int64_t grid[2], block[2];
 } cinn_geometry;
 
+struct cinn_matrix_library;
+struct cinn_product_form;
+struct cinn_product_call;
+
 typedef struct cinn_backend {
   void (*destroy)(cinn_device *device);
   cinn_status (*allocate)(cinn_device *device, size_t bytes, void **memory, cinn_error *error);
@@ -38,12 +42,17 @@ typedef struct cinn_backend {
   void (*unload)(cinn_device *device, void *module);
   cinn_status (*launch)(cinn_device *device, void *entry, const cinn_geometry *geometry, void **parameters,
                         void *stream, cinn_error *error);
+  // See runtime/product.h. The first leaves *library alone if the machine has none.
+  cinn_status (*open_matrix_library)(cinn_device *device, struct cinn_matrix_library **library, cinn_error *error);
+  cinn_status (*multiply)(cinn_device *device, const struct cinn_product_form *form, const void *packed,
+                          const struct cinn_product_call *call, void *stream, cinn_error *error);
 } cinn_backend;
 
 struct cinn_device {
   const cinn_backend *backend;
   cinn_device_info info;
   atomic_int references;
+  _Atomic(struct cinn_matrix_library *) matrix_library; // once it is open
   char note[256];
 };
 

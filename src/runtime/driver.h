@@ -30,6 +30,7 @@
   X(copy_to_device, cuMemcpyHtoDAsync, 3020)                                                                           \
   X(copy_to_host, cuMemcpyDtoHAsync, 3020)                                                                             \
   X(copy_on_device, cuMemcpyDtoDAsync, 3020)                                                                           \
+  X(fill, cuMemsetD8Async, 3020)                                                                                       \
   X(stream_synchronize, cuStreamSynchronize, 2000)                                                                     \
   X(module_load, cuModuleLoadData, 2000)                                                                               \
   X(module_unload, cuModuleUnload, 2000)                                                                               \

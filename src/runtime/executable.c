@@ -13,12 +13,23 @@ typedef struct run_state {
   void *visit_state;
 } run_state;
 
+static cinn_status prepare_product(cinn_storage *storage, cinn_loaded_kernel *kernel, cinn_error *error) {
+  cinn_matrix_library *library = NULL;
+  CINN_TRY(cinn_matrix_library_of(storage->device, &library, error));
+  if (!library)
+    return cinn_fail(error, CINN_DEVICE_ERROR, CINN_NOWHERE, "the plan needs a matrix library, and none is found");
+  if (!kernel->product->weights.data) return CINN_OK;
+  return cinn_storage_pack(storage, &kernel->product->weights, &kernel->module, error);
+}
+
 cinn_status cinn_executable_prepare(cinn_executable *executable, cinn_error *error) {
   if (executable->prepared) return CINN_OK;
   cinn_device *device = executable->storage->device;
   for (int i = 0; i < executable->constant_count; i++)
     CINN_TRY(cinn_storage_constant(executable->storage, executable->constants[i].data, executable->constants[i].bytes,
                                    &executable->constant_addresses[i], error));
+  for (int i = 0; i < executable->kernel_count; i++)
+    if (executable->kernels[i].product) CINN_TRY(prepare_product(executable->storage, &executable->kernels[i], error));
   if (executable->checks_indices) {
     void *record = NULL;
     CINN_TRY(device->backend->allocate_mapped(device, sizeof *executable->fault, &record, &executable->fault_address,
@@ -43,11 +54,19 @@ cinn_status cinn_executable_load(cinn_executable *executable, int variant, const
   return CINN_OK;
 }
 
+void cinn_executable_share(cinn_executable *executable, int variant, int original) {
+  cinn_loaded_kernel *kernel = &executable->kernels[variant];
+  if (kernel->entry) return;
+  kernel->borrowed = true;
+  kernel->entry = executable->kernels[original].entry;
+}
+
 void cinn_executable_release(cinn_executable *executable) {
   cinn_device *device = executable->storage ? executable->storage->device : NULL;
   if (!device) return;
   for (int i = 0; i < executable->kernel_count; i++)
-    if (executable->kernels[i].entry) device->backend->unload(device, executable->kernels[i].module);
+    if (executable->kernels[i].entry && !executable->kernels[i].borrowed)
+      device->backend->unload(device, executable->kernels[i].module);
   if (executable->fault) device->backend->free_mapped(device, executable->fault);
 }
 
@@ -62,11 +81,15 @@ static int on_launch(cinn_frame *frame, int64_t variant, int64_t alone, const ui
   }
   cinn_loaded_kernel *kernel = &state->executable->kernels[variant];
   void *entry = atomic_load_explicit(&kernel->entry, memory_order_acquire);
-  if (!entry) return CINN_WOULD_COMPILE;
+  if (!entry && !kernel->product) return CINN_WOULD_COMPILE;
   if (state->pass == CHECKING && !alone) {
     state->held_back++;
     return CINN_OK;
   }
+  cinn_device *device = state->executable->storage->device;
+  if (kernel->product)
+    return (int)device->backend->multiply(device, kernel->product, kernel->module, (const cinn_product_call *)slots,
+                                          state->stream, state->error);
 
   void *parameters[CINN_MOST_SLOTS];
   uint64_t dividers[CINN_MOST_SLOTS];
@@ -79,7 +102,6 @@ static int on_launch(cinn_frame *frame, int64_t variant, int64_t alone, const ui
   }
   parameters[slot] = &setting_0;
   parameters[slot + 1] = &setting_1;
-  cinn_device *device = state->executable->storage->device;
   return (int)device->backend->launch(device, entry, &geometry, parameters, state->stream, state->error);
 }
 

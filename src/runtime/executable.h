@@ -14,6 +14,8 @@ enum { CINN_MOST_SLOTS = 512 };
 typedef struct cinn_loaded_kernel {
   int first_divisor_slot, divisor_count;
   bool wide;
+  bool borrowed;                    // its code is another variant's
+  const cinn_product_form *product; // of a call to the matrix library, which is not loaded; `module` has its weights
   void *module;
   _Atomic(void *) entry; // NULL until loaded
 } cinn_loaded_kernel;
@@ -37,10 +39,12 @@ typedef struct cinn_executable {
   uint64_t fault_address;
 } cinn_executable;
 
-// Uploads the constants and makes the fault record. It may be repeated, after a failure too.
+// Uploads the constants, packs the weights and makes the fault record. It may be repeated, after a failure too.
 cinn_status cinn_executable_prepare(cinn_executable *executable, cinn_error *error);
 cinn_status cinn_executable_load(cinn_executable *executable, int variant, const cinn_kernel_image *image,
                                  cinn_error *error);
+// Lets a variant run the code of another, which is loaded.
+void cinn_executable_share(cinn_executable *executable, int variant, int original);
 void cinn_executable_release(cinn_executable *executable);
 
 // `frame` has passed `measure`, and has its arguments. Returns CINN_WOULD_COMPILE, with no message, if the executable

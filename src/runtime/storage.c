@@ -2,6 +2,7 @@
 
 #include <cuda.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct cinn_allocation {
   struct cinn_allocation *next;
@@ -9,6 +10,12 @@ typedef struct cinn_allocation {
   const void *source; // of a constant
   size_t bytes;
 } cinn_allocation;
+
+typedef struct cinn_packing {
+  struct cinn_packing *next;
+  cinn_weights weights;
+  void *packed;
+} cinn_packing;
 
 void cinn_storage_init(cinn_storage *storage, cinn_device *device) {
   *storage = (cinn_storage){.device = device, .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -20,6 +27,12 @@ void cinn_storage_release(cinn_storage *storage) {
     next = allocation->next;
     storage->device->backend->free(storage->device, allocation->memory, &ignored);
     free(allocation);
+  }
+  for (cinn_packing *packing = storage->packings, *next; packing; packing = next) {
+    next = packing->next;
+    cinn_matrix_library *library = storage->device->matrix_library;
+    library->free_packed(library, packing->packed);
+    free(packing);
   }
   for (cinn_workspace *workspace = storage->workspaces, *next; workspace; workspace = next) {
     next = workspace->next;
@@ -54,6 +67,29 @@ cinn_status cinn_storage_constant(cinn_storage *storage, const void *data, size_
   while (found && (found->source != data || found->bytes != bytes)) found = found->next;
   cinn_status status = found ? CINN_OK : add_allocation(storage, data, bytes, error);
   if (status == CINN_OK) *address = (uintptr_t)(found ? found : storage->allocations)->memory;
+  pthread_mutex_unlock(&storage->lock);
+  return status;
+}
+
+static cinn_status add_packing(cinn_storage *storage, const cinn_weights *weights, cinn_error *error) {
+  cinn_matrix_library *library = storage->device->matrix_library;
+  cinn_packing *packing = malloc(sizeof *packing);
+  if (!packing) return cinn_out_of_memory(error);
+  *packing = (cinn_packing){storage->packings, *weights, NULL};
+  cinn_status status = library->pack(library, weights, &packing->packed, error);
+  if (status == CINN_OK)
+    storage->packings = packing;
+  else
+    free(packing);
+  return status;
+}
+
+cinn_status cinn_storage_pack(cinn_storage *storage, const cinn_weights *weights, void **packed, cinn_error *error) {
+  pthread_mutex_lock(&storage->lock);
+  const cinn_packing *found = storage->packings;
+  while (found && memcmp(&found->weights, weights, sizeof *weights) != 0) found = found->next;
+  cinn_status status = found ? CINN_OK : add_packing(storage, weights, error);
+  if (status == CINN_OK) *packed = (found ? found : storage->packings)->packed;
   pthread_mutex_unlock(&storage->lock);
   return status;
 }

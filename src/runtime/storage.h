@@ -3,7 +3,7 @@
 // Nothing is freed before the storage is, since queued work or a captured graph may still use it. Thread-safe.
 #pragma once
 
-#include "runtime/device.h"
+#include "runtime/product.h"
 
 #include <pthread.h>
 
@@ -20,6 +20,7 @@ typedef struct cinn_storage {
   cinn_device *device;
   pthread_mutex_t lock;
   struct cinn_allocation *allocations;
+  struct cinn_packing *packings;
   _Atomic(cinn_workspace *) workspaces;
   atomic_size_t workspace_bytes;
 } cinn_storage;
@@ -30,6 +31,8 @@ void cinn_storage_release(cinn_storage *storage);
 // Uploads the bytes, unless it has already. They must not change or be freed while the storage lives.
 cinn_status cinn_storage_constant(cinn_storage *storage, const void *data, size_t bytes, uint64_t *address,
                                   cinn_error *error);
+// The same for weights that the device's matrix library, which is open, keeps in a form of its own.
+cinn_status cinn_storage_pack(cinn_storage *storage, const cinn_weights *weights, void **packed, cinn_error *error);
 // The stream's workspace, locked, with at least `bytes`.
 cinn_status cinn_workspace_acquire(cinn_storage *storage, void *stream, size_t bytes, cinn_workspace **workspace,
                                    cinn_error *error);

@@ -164,6 +164,7 @@ static const flag table[] = {
   {FLAGS_PROGRAM, "--strict", "", SWITCH, AT(strict), NULL, "refuse a call that would be static or unfused"},
   {FLAGS_PROGRAM, "--exact", "", SWITCH, AT(exact), NULL, "round after every op; contract no multiply-add"},
   {FLAGS_PROGRAM, "--batch-invariant", "", SWITCH, AT(batch_invariant), NULL, "a row's result does not depend on its batch"},
+  {FLAGS_PROGRAM, "--tf32", "", SWITCH, AT(tf32), NULL, "let cuBLAS round f32 matrices to TF32"},
   {FLAGS_PROGRAM, "--no-cache", "", SWITCH, AT(no_cache), NULL, "neither read nor write the disk cache"},
   {~0, "--help", "", SWITCH, AT(help), NULL, "print this"},
 };

@@ -27,7 +27,7 @@ typedef struct flags {
   const char *entry, *rung;
   word_list types;
   int64_t max_plans;
-  bool strict, exact, batch_invariant, no_cache;
+  bool strict, exact, batch_invariant, tf32, no_cache;
 
   const char *device;
   int64_t threads;

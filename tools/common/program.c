@@ -55,6 +55,18 @@ void program_release(program *loaded) {
   loaded->module = NULL;
 }
 
+// A few kernels take too little time for a bar. The last step erases it.
+static void show_progress(void *state, int done, int total) {
+  (void)state;
+  enum { FEWEST_KERNELS = 4, WIDTH = 24 };
+  if (total < FEWEST_KERNELS) return;
+  fputs("\r\033[K", stderr);
+  if (done == total) return;
+  fputs("compiling [", stderr);
+  for (int i = 0; i < WIDTH; i++) fputc(i * total < done * WIDTH ? '#' : ' ', stderr);
+  fprintf(stderr, "] %d of %d kernels", done, total);
+}
+
 static void log_plan(void *state, const char *line) {
   (void)state;
   fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
@@ -71,6 +83,8 @@ cinn_compile_options program_options(const program *loaded) {
                                 .strict = given->strict,
                                 .exact = given->exact,
                                 .batch_invariant = given->batch_invariant,
+                                .tf32 = given->tf32,
+                                .progress = isatty(STDERR_FILENO) ? show_progress : NULL,
                                 .no_cache = given->no_cache,
                                 .log = topics && strstr(topics, "plans") ? log_plan : NULL};
 }

@@ -1,0 +1,94 @@
+// Matrix products: NumPy's rules, over a primitive that takes two stacks of matrices of one rank.
+#include "ir/builder.h"
+#include "ir/composite.h"
+
+enum { LONGEST_FUSED_DEPTH = 64 };
+
+static bool is_one(cinn_graph *graph, cinn_dim size) { return cinn_dim_is(cinn_resolved(graph, size), 1); }
+
+static cinn_shape batch_of(const cinn_node *x) {
+  cinn_shape batch = x->shape;
+  batch.rank -= 2;
+  return batch;
+}
+
+// Leaves x with batch dims that are the constant 1 or those of `batch`.
+static cinn_node *conform(cinn_graph *graph, cinn_node *x, const cinn_shape *batch) {
+  if (x->shape.rank < batch->rank + 2) x = cinn_expand_dims(graph, x, cinn_all_axes(batch->rank + 2 - x->shape.rank));
+  cinn_shape shape = x->shape;
+  bool differs = false;
+  for (int axis = 0; axis < batch->rank; axis++) {
+    if (is_one(graph, shape.dims[axis])) continue;
+    differs |= cinn_resolved(graph, shape.dims[axis]) != cinn_resolved(graph, batch->dims[axis]);
+    shape.dims[axis] = batch->dims[axis];
+  }
+  return differs ? cinn_broadcast(graph, x, &shape) : x;
+}
+
+// Outer products, dot products and stacks of short matrix-vector products reuse too little for tiles to pay. As a
+// product and a sum they fuse with their neighbours.
+static bool is_better_fused(cinn_graph *graph, const cinn_node *a, const cinn_node *b) {
+  int rows = a->shape.rank - 2;
+  cinn_dim depth = cinn_resolved(graph, a->shape.dims[rows + 1]);
+  bool one_row = is_one(graph, a->shape.dims[rows]), one_column = is_one(graph, b->shape.dims[rows + 1]);
+  bool shares_a_matrix = false, stacked = false;
+  for (int axis = 0; axis < rows; axis++) {
+    bool in_a = !is_one(graph, a->shape.dims[axis]), in_b = !is_one(graph, b->shape.dims[axis]);
+    stacked |= in_a && in_b;
+    shares_a_matrix |= (one_row && in_a && !in_b) || (one_column && in_b && !in_a);
+  }
+  bool is_short = cinn_dim_is_constant(depth) && depth->constant <= LONGEST_FUSED_DEPTH;
+  return cinn_dim_is(depth, 1) ||
+         (!shares_a_matrix && ((one_row && one_column) || ((one_row || one_column) && stacked && is_short)));
+}
+
+static cinn_node *widened(cinn_graph *graph, cinn_node *x) {
+  return cinn_convert(graph, cinn_cast(graph, x, x->type), cinn_compute_type(x->type));
+}
+
+static cinn_node *multiply_and_sum(cinn_graph *graph, cinn_node *a, cinn_node *b) {
+  int rank = a->shape.rank;
+  cinn_type type = a->type;
+  bool is_outer = is_one(graph, a->shape.dims[rank - 1]);
+  a = widened(graph, a);
+  b = widened(graph, b);
+  if (is_outer) return cinn_convert(graph, cinn_binary(graph, CINN_OP_MUL, a, b), type);
+  // One of the two is a vector, and takes the other's orientation.
+  bool one_row = is_one(graph, a->shape.dims[rank - 2]);
+  cinn_node *vector = cinn_move_axis(graph, one_row ? a : b, rank - 1, rank - 2);
+  cinn_node *terms = cinn_binary(graph, CINN_OP_MUL, vector, one_row ? b : a);
+  return cinn_convert(graph, cinn_reduce(graph, CINN_OP_SUM, terms, 1U << (rank - 1 - one_row)), type);
+}
+
+static cinn_node *multiply_stacks(cinn_graph *graph, cinn_node *a, cinn_node *b) {
+  cinn_shape left = batch_of(a), right = batch_of(b), shape = cinn_broadcast_shapes(graph, &left, &right);
+  a = conform(graph, a, &shape);
+  b = cinn_rename_axis(graph, conform(graph, b, &shape), shape.rank, a->shape.dims[shape.rank + 1]);
+  if (!graph->builder->verbatim && is_better_fused(graph, a, b)) return multiply_and_sum(graph, a, b);
+  shape.dims[shape.rank] = a->shape.dims[shape.rank];
+  shape.dims[shape.rank + 1] = b->shape.dims[shape.rank + 1];
+  shape.rank += 2;
+  return cinn_node_add(graph, &(cinn_node){.op = CINN_OP_MATMUL,
+                                           .type = a->type,
+                                           .shape = shape,
+                                           .operand_count = 2,
+                                           .operands = (cinn_node *[]){a, b},
+                                           .product = NULL});
+}
+
+cinn_node *cinn_matmul(cinn_graph *graph, cinn_node *a, cinn_node *b) {
+  if (a->shape.rank == 0 || b->shape.rank == 0) CINN_REFUSE(graph, "matmul does not take a tensor of rank 0");
+  if (a->type != b->type)
+    CINN_REFUSE(graph, "matmul needs operands of one type, but has %s and %s; cast one of them",
+                cinn_type_name(a->type), cinn_type_name(b->type));
+  if (a->type == CINN_TYPE_BOOL || (cinn_is_float(a->type) && cinn_type_bytes(a->type) == 1))
+    CINN_REFUSE(graph, "matmul does not take %s; cast it first", cinn_type_name(a->type));
+  bool a_is_vector = a->shape.rank == 1, b_is_vector = b->shape.rank == 1;
+  if (a_is_vector) a = cinn_expand_dims(graph, a, 1);
+  if (b_is_vector) b = cinn_expand_dims(graph, b, 2);
+  cinn_dim inner = a->shape.dims[a->shape.rank - 1], other = b->shape.dims[b->shape.rank - 2];
+  cinn_require(graph, inner, CINN_EQUAL, other, CINN_CAUSE("the inner sizes of matmul are {} and {}", inner, other));
+  cinn_node *product = multiply_stacks(graph, a, b);
+  uint32_t added = (uint32_t)(a_is_vector | b_is_vector << 1) << (product->shape.rank - 2);
+  return added ? cinn_drop_axes(graph, product, added) : product;
+}
