@@ -133,3 +133,8 @@ def test_batch_invariance_uses_no_library():
     done, [[whole], [part]] = run(file, [[a, b], [a[6:7], b]], "--batch-invariant")
     assert done["kernels_compiled"] == 1
     np.testing.assert_array_equal(whole[6:7], part)
+
+
+def test_scores_with_rows_of_a_fixed_length_below_a_warp():
+    text = "fn main(a: f32[n, 3], b: f32[3, 17]) {\n return sum(a @ b, axis=1), sum(a, axis=1)\n}"
+    check(text, lambda a, b: [(a @ b).sum(1), a.sum(1)], [[normal(9, 3), normal(3, 17)]], DEVICE)
