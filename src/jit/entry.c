@@ -118,7 +118,9 @@ static void lower(cinn_context *context, void *argument) {
   cinn_plan *plan =
       cinn_lower(entry->graph, (cinn_lower_options){.target = processor ? CINN_TARGET_CPU : CINN_TARGET_GPU,
                                                     .vector_bytes = processor ? processor->vector_bytes : 0,
-                                                    .exact = options->exact, .has_matrix_library = has_library, .pool = &job->function->folded,
+                                                    .exact = options->exact,
+                                                    .has_matrix_library = has_library,
+                                                    .pool = &job->function->folded,
                                                     .unfused = entry->attempt == CINN_TRY_UNFUSED,
                                                     .layout = entry->layout,
                                                     .batch_invariant = options->batch_invariant});

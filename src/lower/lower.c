@@ -12,7 +12,10 @@ static void add_step(cinn_lowering *lowering, const cinn_group *group) {
   step.largest_index = cinn_largest_index(body);
   CINN_PUSH(lowering->context, plan->checked_sizes, step.largest_index);
   cinn_scheduler scheduler = {lowering, lowering->dims, &step, body, cinn_signature_of(body), {0}};
-  if (group->leader->op == CINN_OP_MATMUL) cinn_schedule_product(&scheduler); else (plan->options.target == CINN_TARGET_GPU ? cinn_schedule_for_gpu : cinn_schedule_for_cpu)(&scheduler);
+  if (group->leader->op == CINN_OP_MATMUL)
+    cinn_schedule_product(&scheduler);
+  else
+    (plan->options.target == CINN_TARGET_GPU ? cinn_schedule_for_gpu : cinn_schedule_for_cpu)(&scheduler);
   CINN_ENSURE(lowering->context, step.choices.count && !step.choices.items[step.choices.count - 1].tests.count);
   CINN_PUSH(lowering->context, plan->steps, step);
 }

@@ -1,5 +1,6 @@
 // The device that runs kernels on this process's threads. A launch is done when it returns.
 #include "runtime/device.h"
+#include "runtime/product.h"
 
 #include <inttypes.h>
 #include <omp.h>
@@ -43,6 +44,11 @@ static void share_tasks(cinn_cpu_kernel *kernel, void **parameters, int64_t task
   for (int64_t task = 0; task < tasks; task++) kernel(parameters, task / height, task % height);
 }
 
+int cinn_cpu_threads(const cinn_device *device) {
+  int allowed = has_forked ? 1 : ((const cpu_device *)device)->threads;
+  return allowed ? allowed : omp_get_max_threads();
+}
+
 static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry *geometry, void **parameters,
                           void *stream, cinn_error *error) {
   (void)stream, (void)error;
@@ -50,8 +56,7 @@ static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry 
   int64_t tasks = geometry->grid[0] * geometry->grid[1];
   int64_t threads = geometry->block[0] < tasks ? geometry->block[0] : tasks;
   if (threads > 1) {
-    int allowed = has_forked ? 1 : ((cpu_device *)device)->threads;
-    if (!allowed) allowed = omp_get_max_threads();
+    int allowed = cinn_cpu_threads(device);
     if (threads > allowed) threads = allowed;
   }
   if (threads > 1)
@@ -60,6 +65,18 @@ static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry 
     for (int64_t x = 0; x < geometry->grid[0]; x++)
       for (int64_t y = 0; y < geometry->grid[1]; y++) kernel(parameters, x, y);
   return CINN_OK;
+}
+
+static cinn_status multiply(cinn_device *device, const cinn_product_form *form, const void *packed,
+                            const cinn_product_call *call, void *stream, cinn_error *error) {
+  cinn_matrix_library *library = device->matrix_library;
+  return library->multiply(library, form, packed, call, stream, error);
+}
+
+static void destroy(cinn_device *device) {
+  cinn_matrix_library *library = device->matrix_library;
+  if (library) library->close(library);
+  free(device);
 }
 
 static void read_name(cpu_device *cpu) {
@@ -93,6 +110,9 @@ cinn_status cinn_cpu_device_open(int64_t threads, cinn_device **device, cinn_err
   cpu->backend.load = load;
   cpu->backend.unload = unload;
   cpu->backend.launch = launch;
+  cpu->backend.open_matrix_library = cinn_dnnl_open;
+  cpu->backend.multiply = multiply;
+  cpu->backend.destroy = destroy;
   cpu->device.backend = &cpu->backend;
   cpu->threads = (int)threads;
   uname(&cpu->system);

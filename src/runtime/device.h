@@ -62,6 +62,8 @@ cinn_status cinn_cuda_device_open(const char *driver, int ordinal, cinn_device *
 cinn_status cinn_host_device_open(cinn_device **device, cinn_error *error);
 // The same memory, and kernels on OpenMP's threads: at most `threads`, or if that is 0 as many as OpenMP offers.
 cinn_status cinn_cpu_device_open(int64_t threads, cinn_device **device, cinn_error *error);
+// How many threads a launch on such a device may use now.
+int cinn_cpu_threads(const cinn_device *device);
 
 static inline cinn_device *cinn_device_retain(cinn_device *device) {
   if (device) atomic_fetch_add(&device->references, 1);

@@ -11,7 +11,10 @@ def normal(*shape):
     return RANDOM.standard_normal(shape).astype(np.float32)
 
 
-@pytest.fixture(params=[(DEVICE, ""), (DEVICE, "none"), ("ref", "")], ids=lambda pair: "-".join(filter(None, pair)))
+@pytest.fixture(
+    params=[(DEVICE, ""), (DEVICE, "none"), ("cpu", ""), ("cpu", "none"), ("ref", "")],
+    ids=lambda pair: "-".join(filter(None, pair)),
+)
 def device(request, monkeypatch):
     monkeypatch.setenv("CINN_MATRIX_LIBRARY", request.param[1])
     return request.param[0]
