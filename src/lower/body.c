@@ -165,7 +165,10 @@ static cinn_value *evaluate_reduction(evaluation *self, const cinn_node *node) {
   cinn_value *x = evaluate(self, node->operands[0], position_in(self, &domain), NULL);
   x = cinn_value_cast(body, x, cinn_compute_type(x->type));
   cinn_value_kind kind = cinn_is_ordered(node) ? CINN_VALUE_ORDERED : CINN_VALUE_REDUCE;
-  return cinn_value_make(body, (cinn_value){kind, node->op, cinn_compute_type(node->type), .operands = {x}});
+  cinn_value *value =
+      cinn_value_make(body, (cinn_value){kind, node->op, cinn_compute_type(node->type), .operands = {x}});
+  value->source = node;
+  return value;
 }
 
 static cinn_value *evaluate_elementwise(evaluation *self, const cinn_node *node, const cinn_position *at,
@@ -287,6 +290,14 @@ static void add_member(evaluation *self, const cinn_node *node, const cinn_posit
             (cinn_result){node, value, node->op == CINN_OP_SCATTER ? value->dim : offset_in(self, node, &at), per_row});
 }
 
+static void add_rider(evaluation *self, const cinn_node *node) {
+  cinn_domain domain = cinn_domain_of(node);
+  for (int axis = 0; axis < domain.shape.rank; axis++)
+    domain.loop_of[axis] = domain.loop_of[axis] == CINN_LOOP_INNER ? CINN_LOOP_OUTER : CINN_LOOP_INNER;
+  cinn_value *x = evaluate(self, node->operands[0], position_in(self, &domain), NULL);
+  CINN_PUSH(self->context, self->body->riders, cinn_value_cast(self->body, x, cinn_compute_type(x->type)));
+}
+
 cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain) {
   static const char *const names[] = {"i", "row", "batch"};
   cinn_body *body = CINN_NEW(lowering->context, cinn_body);
@@ -299,6 +310,7 @@ cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, con
   evaluation self = {body, lowering->context, lowering->dims, lowering->info, {0}, {0}, false};
   cinn_position step = position_in(&self, domain);
   for (int i = 0; i < group->members.count && !self.failed; i++) add_member(&self, group->members.items[i], &step);
+  CINN_EACH (rider, group->riders) add_rider(&self, *rider);
   return self.failed ? NULL : body;
 }
 
@@ -313,6 +325,7 @@ void cinn_body_trim(cinn_body *body) {
   }
   body->results.count = kept;
   CINN_EACH (check, body->checks) needed[(*check)->id] = true;
+  CINN_EACH (rider, body->riders) needed[(*rider)->id] = true;
   for (int id = body->values.count - 1; id >= 0; id--)
     CINN_EACH (input, body->values.items[id]->inputs) needed[(*input)->id] |= needed[id];
   kept = 0;

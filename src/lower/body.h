@@ -44,10 +44,11 @@ typedef struct cinn_value {
   uint32_t loops;
   CINN_VECTOR(struct cinn_value *) inputs; // the operands, and the PLACE values that `dim` mentions
   const char *name;
-  bool streamed;        // a LOAD that meets each element of a large tensor once
-  bool boundary;        // a HOLDS that parts the pieces of a concat
-  const cinn_dim *axes; // of a LOAD or UPDATE: its place on each axis of `node`
-  cinn_dim symbol;      // of a PLACE: the index atom that stands for it in offsets, and whose owner it is
+  bool streamed;           // a LOAD that meets each element of a large tensor once
+  bool boundary;           // a HOLDS that parts the pieces of a concat
+  const cinn_node *source; // of a REDUCE
+  const cinn_dim *axes;    // of a LOAD or UPDATE: its place on each axis of `node`
+  cinn_dim symbol;         // of a PLACE: the index atom that stands for it in offsets, and whose owner it is
 } cinn_value;
 
 typedef struct cinn_result {
@@ -65,6 +66,7 @@ typedef struct cinn_body {
   CINN_VECTOR(cinn_value *) values;
   CINN_VECTOR(cinn_result) results; // one for each member, until cinn_body_trim
   CINN_VECTOR(cinn_value *) checks; // the PLACE values, which run even if no offset needs them
+  CINN_VECTOR(cinn_value *) riders; // what each of the group's riders reduces
   cinn_node_list visited;           // every node that it computes or reads
   cinn_map shared_values;
 } cinn_body;

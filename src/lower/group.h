@@ -22,6 +22,7 @@ typedef CINN_VECTOR(const cinn_node *) cinn_node_list;
 typedef struct cinn_group {
   cinn_node_list members;  // by id
   const cinn_node *leader; // a reduction if there is one; its loops are the group's
+  cinn_node_list riders;   // another group's reductions over this one's OUTER, whose elements its body computes too
   struct cinn_body *body;
   int mark; // scratch for graph walks
 } cinn_group;

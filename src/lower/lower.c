@@ -3,7 +3,27 @@
 #include "lower/schedule.h"
 #include "lower/stores.h"
 
-static void add_step(cinn_lowering *lowering, const cinn_group *group) {
+// The choices with which an earlier step does the work of the next few groups.
+typedef struct cover {
+  const cinn_choice *choices;
+  int choice_count, groups_left;
+} cover;
+
+static void add_joint_choices(cinn_scheduler *scheduler, cover *joint, bool is_covered, int index) {
+  cinn_lowering *lowering = scheduler->lowering;
+  cinn_step *step = scheduler->step;
+  for (int i = 0; is_covered && i < joint->choice_count; i++)
+    CINN_PUSH(lowering->context, step->choices,
+              (cinn_choice){"done by an earlier group", .tests = joint->choices[i].tests});
+  if (is_covered || lowering->plan->options.target != CINN_TARGET_GPU) return;
+  int covered =
+      cinn_schedule_jointly_for_gpu(scheduler, lowering->groups.items + index + 1, lowering->groups.count - index - 1);
+  *joint = (cover){step->choices.items, step->choices.count, covered};
+}
+
+static void add_step(cinn_lowering *lowering, int index, cover *joint) {
+  const cinn_group *group = lowering->groups.items[index];
+  bool is_covered = joint->groups_left-- > 0;
   cinn_plan *plan = lowering->plan;
   const cinn_body *body = group->body;
   cinn_step step = {.work = body->extents[body->domain.loop_count - 1], .group = group};
@@ -12,6 +32,7 @@ static void add_step(cinn_lowering *lowering, const cinn_group *group) {
   step.largest_index = cinn_largest_index(body);
   CINN_PUSH(lowering->context, plan->checked_sizes, step.largest_index);
   cinn_scheduler scheduler = {lowering, lowering->dims, &step, body, cinn_signature_of(body), {0}};
+  add_joint_choices(&scheduler, joint, is_covered, index);
   if (group->leader->op == CINN_OP_MATMUL)
     cinn_schedule_product(&scheduler);
   else
@@ -53,7 +74,8 @@ cinn_plan *cinn_lower(cinn_graph *graph, cinn_lower_options options) {
     cinn_body_trim(lowering->groups.items[i]->body);
     cinn_place_reads(lowering, lowering->groups.items[i]->body);
   }
-  CINN_EACH (group, lowering->groups) add_step(lowering, *group);
+  cover joint = {0};
+  for (int i = 0; i < lowering->groups.count; i++) add_step(lowering, i, &joint);
   cinn_lay_out_workspace(plan);
   CINN_EACH (buffer, plan->buffers)
     CINN_PUSH(context, plan->checked_sizes,

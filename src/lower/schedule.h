@@ -54,5 +54,8 @@ static inline cinn_dim cinn_clamp(const cinn_scheduler *scheduler, cinn_dim valu
   return cinn_dim_min(dims, cinn_dim_max(dims, value, cinn_number(scheduler, low)), cinn_number(scheduler, high));
 }
 
+// Adds choices that also do the work of some of the `count` groups that follow, and returns how many. Those groups
+// start with the same tests, under which they launch nothing.
+int cinn_schedule_jointly_for_gpu(cinn_scheduler *scheduler, cinn_group *const *following, int count);
 void cinn_schedule_for_gpu(cinn_scheduler *scheduler);
 void cinn_schedule_for_cpu(cinn_scheduler *scheduler);

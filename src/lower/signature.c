@@ -74,9 +74,8 @@ void cinn_signature_add_dim(cinn_dims *dims, cinn_signature *signature, cinn_dim
   }
 }
 
-cinn_signature *cinn_signature_of(const cinn_body *body) {
+void cinn_signature_add_body(cinn_signature *signature, const cinn_body *body) {
   cinn_lowering *lowering = body->lowering;
-  cinn_signature *signature = CINN_NEW(lowering->context, cinn_signature);
   for (int loop = body->domain.loop_count - 1; loop >= 0; loop--)
     cinn_signature_add_dim(lowering->dims, signature, body->extents[loop]);
   CINN_EACH (item, body->values) {
@@ -94,6 +93,11 @@ cinn_signature *cinn_signature_of(const cinn_body *body) {
     cinn_signature_add_dim(lowering->dims, signature, result->offset);
   }
   if (body->checks.count) cinn_signature_add_buffer(lowering->context, signature, cinn_fault_buffer(lowering));
+}
+
+cinn_signature *cinn_signature_of(const cinn_body *body) {
+  cinn_signature *signature = CINN_NEW(body->lowering->context, cinn_signature);
+  cinn_signature_add_body(signature, body);
   return signature;
 }
 

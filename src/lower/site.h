@@ -32,6 +32,7 @@ cinn_ref cinn_site_setting(const cinn_site *site, int setting, const char *name)
 
 // The slots that generating a body needs (signature.c). Schedules add their own before any variant is built.
 cinn_signature *cinn_signature_of(const cinn_body *body);
+void cinn_signature_add_body(cinn_signature *signature, const cinn_body *body);
 void cinn_signature_add_buffer(cinn_context *context, cinn_signature *signature, cinn_buffer *buffer);
 void cinn_signature_add_dim(cinn_dims *dims, cinn_signature *signature, cinn_dim dim);
 void cinn_signature_add_divisor(cinn_dims *dims, cinn_signature *signature, cinn_dim divisor);

@@ -35,6 +35,7 @@ static bool *needed_in(const cinn_sweeps *sweeps, int sweep) {
   const cinn_body *body = sweeps->body;
   bool *needed = CINN_ARRAY(body->lowering->context, bool, (size_t)body->values.count);
   CINN_EACH (reducer, sweeps->reducers) needed[reducer->input->id] |= reducer->sweep == sweep;
+  CINN_EACH (rider, body->riders) needed[(*rider)->id] |= sweep == 0;
   CINN_EACH (result, body->results) needed[result->value->id] |= is_stored_in(sweeps, result, sweep);
   CINN_EACH (check, body->checks) needed[(*check)->id] |= is_checked_in(sweeps, *check, sweep);
   for (int id = body->values.count - 1; id >= 0; id--) {
@@ -257,6 +258,13 @@ static void compute(const walker *self, const share *part) {
   CINN_EACH (result, body->results)
     if (is_stored_in(sweeps, result, self->sweep)) cinn_site_value(&site, result->value);
   accumulate(self, part, &site);
+  for (int i = 0; i < body->riders.count && self->sweep == 0; i++) {
+    const cinn_rider *rider = &self->team->riders[i];
+    cinn_ref x = cinn_site_value(&site, body->riders.items[i]);
+    cinn_state total =
+        cinn_reducer_merge(b, rider->reducer, (cinn_state){{cinn_do_get(b, rider->totals, turn)}}, (cinn_state){{x}});
+    cinn_do_set(b, rider->totals, turn, total.fields[0]);
+  }
   CINN_EACH (result, body->results)
     if (is_stored_in(sweeps, result, self->sweep)) cinn_site_store(&site, result);
   end_chunks(self);

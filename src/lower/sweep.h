@@ -33,10 +33,16 @@ typedef struct cinn_partials {
 // Workspace for `count` states of each reducer, added to the signature.
 cinn_partials *cinn_partials_new(const cinn_sweeps *sweeps, cinn_signature *signature, cinn_dim count);
 
+// A reduction down the rows, which a holding team adds each of its rows to.
+typedef struct cinn_rider {
+  const cinn_reducer *reducer;
+  cinn_ref totals; // one for each chunk
+} cinn_rider;
+
 typedef struct cinn_team {
   cinn_ref member, size;
   cinn_ref start, stride; // a member's first chunk and the gap to its next; if NULL, `member` and `size`
-  cinn_ref begin, end; // its chunks; NULL `end` means that every chunk of a holding team exists
+  cinn_ref begin, end;    // its chunks; NULL `end` means that every chunk of a holding team exists
   // Edged lanes mask their last vector, unless the team peels: then chunk 0 starts at step `head`, every chunk is
   // whole, and a member for which `has_edge` holds also takes the one step `edge`.
   const cinn_lanes *edge_lanes;
@@ -47,7 +53,8 @@ typedef struct cinn_team {
   // Merges the members' states, each a set of variables. All members need the result unless `only_writer`.
   void (*combine)(const struct cinn_team *team, cinn_builder *builder, const cinn_reducer *reducers, cinn_state *states,
                   int count, bool only_writer);
-  void *scratch; // for `combine`
+  const cinn_rider *riders; // one for each of the body's
+  void *scratch;            // for `combine`
   // A split reduction is one kernel for each sweep. Each merges the pieces of earlier sweeps, then runs sweep `phase`.
   const cinn_partials *partials;
   int phase;

@@ -95,7 +95,9 @@ class Program:
 
     def partner(self, x):
         fitting = [
-            v for v in self.values if len(v.dims) == len(x.dims) and all(d in (e, ()) for d, e in zip(v.dims, x.dims, strict=True))
+            v
+            for v in self.values
+            if len(v.dims) == len(x.dims) and all(d in (e, ()) for d, e in zip(v.dims, x.dims, strict=True))
         ]
         if self.random.random() < 0.5:
             return self.random.choice(fitting)
@@ -316,5 +318,6 @@ class Program:
                     value.compute(sizes | {"inputs": numbers}, *(results[source.name] for source in value.uses))
                 )
         return [
-            narrow(np.asarray(array), np.dtype(types[dtype])) for array, (dtype, _) in zip(numbers, self.parameters, strict=True)
+            narrow(np.asarray(array), np.dtype(types[dtype]))
+            for array, (dtype, _) in zip(numbers, self.parameters, strict=True)
         ], results

@@ -178,3 +178,23 @@ void cinn_gpu_schedule_columns(cinn_scheduler *scheduler) {
       cinn_add_launch(scheduler, recipe, launches[i]);
   }
 }
+
+void cinn_gpu_finish_columns(cinn_scheduler *scheduler, const cinn_sweeps *sweeps, const cinn_signature *signature,
+                             const cinn_partials *partials, cinn_dim pieces) {
+  enum { ACROSS = 8 }; // a sector of each piece; there are many pieces, so most threads share them
+  const cinn_body *body = sweeps->body;
+  cinn_recipe recipe = {generate,
+                        "finish_columns",
+                        .summary = "the columns' partial results merged",
+                        .signature = signature,
+                        .lanes = cinn_lanes_plan(body, CINN_LOOP_OUTER, 1, CINN_LANES_WHOLE, NULL),
+                        .sweeps = sweeps,
+                        .partials = partials,
+                        .phase = sweeps->count,
+                        .unroll = 1,
+                        .most_threads = THREADS};
+  cinn_add_launch(scheduler, recipe,
+                  (cinn_launch){.grid = {cinn_parts(scheduler, body->extents[CINN_LOOP_OUTER], ACROSS)},
+                                .block = {cinn_number(scheduler, ACROSS), cinn_number(scheduler, THREADS / ACROSS)},
+                                .settings = {[CINN_PIECE_COUNT_SETTING] = pieces}});
+}

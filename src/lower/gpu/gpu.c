@@ -3,8 +3,6 @@
 
 #include "base/arithmetic.h"
 
-enum { PIECE_COUNT_SETTING, PIECE_LENGTH_SETTING };
-
 // Where a row starts in the first large tensor. Peeling to its alignment helps if the others start alike.
 static cinn_dim row_origin(const cinn_body *body) {
   cinn_dim lead = NULL;
@@ -37,11 +35,11 @@ int cinn_gpu_chunk_bytes(const cinn_lanes *lanes, int element_bytes) {
 
 void cinn_gpu_add_split_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch, cinn_dim chunks) {
   const char *name = recipe.name;
-  launch.settings[PIECE_COUNT_SETTING] = launch.grid[1];
-  launch.settings[PIECE_LENGTH_SETTING] = cinn_dim_ceil_div(scheduler->dims, chunks, launch.grid[1]);
+  launch.settings[CINN_PIECE_COUNT_SETTING] = launch.grid[1];
+  launch.settings[CINN_PIECE_CHUNKS_SETTING] = cinn_dim_ceil_div(scheduler->dims, chunks, launch.grid[1]);
   if (recipe.lanes->loop == CINN_LOOP_INNER) // pieces start where a warp's access would
-    launch.settings[PIECE_LENGTH_SETTING] = cinn_dim_scale(
-        scheduler->dims, cinn_parts(scheduler, launch.settings[PIECE_LENGTH_SETTING], CINN_WARP), CINN_WARP);
+    launch.settings[CINN_PIECE_CHUNKS_SETTING] = cinn_dim_scale(
+        scheduler->dims, cinn_parts(scheduler, launch.settings[CINN_PIECE_CHUNKS_SETTING], CINN_WARP), CINN_WARP);
   for (recipe.phase = 0; recipe.phase <= recipe.sweeps->count; recipe.phase++) {
     if (recipe.phase == recipe.sweeps->count && !cinn_sweeps_end_with_elements(recipe.sweeps)) launch.grid[1] = NULL;
     recipe.name = cinn_format(scheduler->lowering->context, "%s%d", name, recipe.phase);
@@ -72,10 +70,10 @@ void cinn_gpu_take_piece(const cinn_site *site, const cinn_recipe *recipe, cinn_
   team->begin = cinn_index_number(b, 0);
   team->end = chunks;
   if (!recipe->partials) return;
-  cinn_ref length = cinn_site_setting(site, PIECE_LENGTH_SETTING, "piece_length");
+  cinn_ref length = cinn_site_setting(site, CINN_PIECE_CHUNKS_SETTING, "piece_length");
   team->partials = recipe->partials;
   team->phase = recipe->phase;
-  team->pieces = cinn_site_setting(site, PIECE_COUNT_SETTING, "pieces");
+  team->pieces = cinn_site_setting(site, CINN_PIECE_COUNT_SETTING, "pieces");
   team->piece = cinn_do_coordinate(b, CINN_BLOCK_Y);
   team->begin = cinn_named(cinn_index_mul(b, team->piece, length), "begin");
   team->end = cinn_named(cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, team->begin, length), chunks), "end");

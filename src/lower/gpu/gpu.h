@@ -3,6 +3,7 @@
 
 #include "lower/schedule.h"
 
+enum { CINN_PIECE_COUNT_SETTING, CINN_PIECE_CHUNKS_SETTING };
 enum { CINN_WARP = 32, CINN_WIDE_BYTES = 16, CINN_MOST_LANE_PLANS = 3 };
 
 // The ways to run `loop` in which all large accesses are wide, best first, and then one lane. Returns how many.
@@ -18,6 +19,13 @@ void cinn_gpu_schedule_scan(cinn_scheduler *scheduler);
 void cinn_gpu_schedule_sort(cinn_scheduler *scheduler);
 // Adds choices for the sizes at which tiles pay; the pointwise schedule serves the rest.
 void cinn_gpu_schedule_tiles(cinn_scheduler *scheduler);
+
+// For joint.c. A block as the team of one row, and the pointwise kernel's work for one block.
+cinn_team cinn_gpu_block_team(cinn_builder *builder, int unroll);
+void cinn_gpu_generate_pointwise(cinn_builder *builder, const cinn_recipe *recipe, cinn_ref block);
+// Adds the launch that merges `pieces` partial results for each column of a group.
+void cinn_gpu_finish_columns(cinn_scheduler *scheduler, const cinn_sweeps *sweeps, const cinn_signature *signature,
+                             const cinn_partials *partials, cinn_dim pieces);
 
 // The launches of a split reduction: `launch` with grid[1] pieces, once for each sweep.
 void cinn_gpu_add_split_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch, cinn_dim chunks);

@@ -3,18 +3,21 @@
 
 enum { THREADS = 256, BYTES_IN_FLIGHT = 32, MOST_UNROLL = 8, LARGE_BODY = 120 };
 
-static void generate(cinn_builder *b, const cinn_recipe *recipe) {
+void cinn_gpu_generate_pointwise(cinn_builder *b, const cinn_recipe *recipe, cinn_ref block) {
   cinn_site site = cinn_site_open(b, recipe->lanes);
-  cinn_ref block = cinn_do_coordinate(b, CINN_BLOCK_X);
   cinn_team team = {
       .member = cinn_do_coordinate(b, CINN_THREAD_X),
-      .size = cinn_index_number(b, THREADS),
-      .begin = cinn_index_scale(b, block, (int64_t)THREADS * recipe->unroll),
+      .size = cinn_index_number(b, recipe->most_threads),
+      .begin = cinn_index_scale(b, block, (int64_t)recipe->most_threads * recipe->unroll),
       .unroll = recipe->unroll,
   };
   team.end = cinn_gpu_peel(&site, &team, cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]),
                            cinn_index_op(b, CINN_OP_EQUAL, block, cinn_index_number(b, 0)));
   cinn_sweeps_generate(&site, recipe->sweeps, &team);
+}
+
+static void generate(cinn_builder *b, const cinn_recipe *recipe) {
+  cinn_gpu_generate_pointwise(b, recipe, cinn_do_coordinate(b, CINN_BLOCK_X));
 }
 
 void cinn_gpu_schedule_pointwise(cinn_scheduler *scheduler) {

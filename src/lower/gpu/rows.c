@@ -102,29 +102,34 @@ static void combine_in_block(const cinn_team *team, cinn_builder *b, const cinn_
   cinn_end(b);
 }
 
-static void generate(cinn_builder *b, const cinn_recipe *recipe) {
-  const cinn_lanes *lanes = recipe->lanes;
-  cinn_site site = cinn_site_open(b, lanes);
-  bool in_warp = recipe->most_threads == WARP_BLOCK;
-  cinn_team team = {
-      .member = cinn_do_coordinate(b, CINN_THREAD_X),
-      .size = recipe->team_size ? cinn_index_number(b, recipe->team_size) : cinn_do_coordinate(b, CINN_THREADS_X),
-      .unroll = recipe->unroll,
+// Each warp takes one run of chunks, so that a thread's addresses differ by constants.
+cinn_team cinn_gpu_block_team(cinn_builder *b, int unroll) {
+  cinn_ref member = cinn_do_coordinate(b, CINN_THREAD_X), lane = cinn_index_wrap(b, member, CINN_WARP);
+  return (cinn_team){
+      .member = member,
+      .size = cinn_do_coordinate(b, CINN_THREADS_X),
+      .start = cinn_index_add(b, cinn_index_scale(b, cinn_index_sub(b, member, lane), unroll), lane),
+      .stride = cinn_index_number(b, CINN_WARP),
+      .unroll = unroll,
       .state_lanes = 1,
-      .combine = in_warp ? combine_in_warp : combine_in_block,
+      .combine = combine_in_block,
   };
+}
+
+static void generate(cinn_builder *b, const cinn_recipe *recipe) {
+  cinn_site site = cinn_site_open(b, recipe->lanes);
+  cinn_team team = cinn_gpu_block_team(b, recipe->unroll);
+  if (recipe->team_size) team.size = cinn_index_number(b, recipe->team_size);
   cinn_ref zero = cinn_index_number(b, 0), row = cinn_do_coordinate(b, CINN_BLOCK_X), exists = NULL;
-  if (in_warp) { // threads beyond the last row stay for the shuffles, with nothing to do
+  if (recipe->most_threads == WARP_BLOCK) {
+    team.stride = NULL;
+    team.combine = combine_in_warp;
+    // Threads beyond the last row stay for the shuffles, with nothing to do.
     row = cinn_index_add(b, cinn_index_mul(b, row, cinn_do_coordinate(b, CINN_THREADS_Y)),
                          cinn_do_coordinate(b, CINN_THREAD_Y));
     exists =
         cinn_named(cinn_index_less(b, row, cinn_site_first(&site, site.body->extents[CINN_LOOP_OUTER])), "row_exists");
     row = cinn_do_select(b, exists, row, zero);
-  }
-  if (!in_warp) { // each warp takes one run of chunks, so that a thread's addresses differ by constants
-    cinn_ref lane = cinn_index_wrap(b, team.member, CINN_WARP);
-    team.start = cinn_index_add(b, cinn_index_scale(b, cinn_index_sub(b, team.member, lane), team.unroll), lane);
-    team.stride = cinn_index_number(b, CINN_WARP);
   }
   site.indices[CINN_LOOP_OUTER] = cinn_named(row, "row");
   cinn_ref length = cinn_do_select(b, exists, cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]), zero);

@@ -1,0 +1,257 @@
+// Neighbouring groups whose loops differ, so that they could not fuse, but which gain from one kernel at some sizes:
+// reductions along the rows and down the columns of the same tensors, and small pointwise groups.
+#include "base/arithmetic.h"
+#include "lower/gpu/gpu.h"
+
+enum {
+  ROW_BLOCK = 512,
+  HELD_BYTES = 256,
+  MOST_UNROLL = 4,
+  ROWS_EACH = 8,   // at least, for a block; its partial results then cost a fraction of what they save
+  MOST_BLOCKS = 4, // for each multiprocessor
+};
+
+enum {
+  SMALL_BLOCK = 256,
+  SMALL_UNROLL = 2,
+  MOST_SMALL_ELEMENTS = 1 << 18,
+  MOST_PARTS = 16,
+  MOST_SMALL_VALUES = 400,
+  MOST_SLOTS = 256
+};
+
+static bool is_made_of(const cinn_group *group, int flags) {
+  bool plain = !group->body->lowering->info[group->leader->id].alone && group->body->results.count;
+  CINN_EACH (member, group->members) plain &= cinn_op_has((*member)->op, flags);
+  return plain;
+}
+
+static bool reads_from(const cinn_group *reader, const cinn_group *writer) {
+  CINN_EACH (value, reader->body->values)
+    if ((*value)->kind == CINN_VALUE_LOAD && reader->body->lowering->info[(*value)->node->id].group == writer)
+      return true;
+  return false;
+}
+
+static void cover_indices(cinn_scheduler *scheduler, const cinn_body *body) {
+  scheduler->step->largest_index =
+      cinn_dim_max(scheduler->dims, scheduler->step->largest_index, cinn_largest_index(body));
+}
+
+// Rows and columns.
+
+// A block takes every `pieces`th row, and keeps its share of each column's total in registers.
+static void generate_rows(cinn_builder *b, const cinn_recipe *recipe) {
+  const cinn_sweeps *columns = recipe->detail;
+  cinn_site site = cinn_site_open(b, recipe->lanes);
+  int lanes = recipe->lanes->count, count = columns->reducers.count;
+  cinn_team team = cinn_gpu_block_team(b, recipe->unroll);
+  cinn_ref length = cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]),
+           piece = cinn_do_coordinate(b, CINN_BLOCK_X);
+  team.begin = cinn_index_number(b, 0);
+  team.end = cinn_gpu_peel(&site, &team, length, NULL);
+  team.writes = cinn_index_op(b, CINN_OP_EQUAL, team.member, team.begin);
+  cinn_rider *riders = CINN_ARRAY(b->context, cinn_rider, (size_t)count);
+  team.riders = riders;
+  for (int i = 0; i < count; i++) {
+    riders[i] = (cinn_rider){&columns->reducers.items[i], cinn_do_variable(b, "column_totals", team.unroll)};
+    cinn_ref turn = cinn_begin_unrolled(b, "u", team.unroll);
+    cinn_do_set(b, riders[i].totals, turn,
+                cinn_do_spread(b, cinn_reducer_empty(b, riders[i].reducer).fields[0], lanes));
+    cinn_end(b);
+  }
+
+  cinn_site row = cinn_site_enter(&site);
+  row.indices[CINN_LOOP_OUTER] =
+      cinn_begin_for(b, "row", piece, cinn_site_first(&site, site.body->extents[CINN_LOOP_OUTER]),
+                     cinn_site_setting(&site, CINN_PIECE_COUNT_SETTING, "pieces"));
+  cinn_sweeps_generate(&row, recipe->sweeps, &team);
+  cinn_do_barrier(b); // the next row reuses the shared memory
+  cinn_end(b);
+
+  cinn_ref turn = cinn_begin_unrolled(b, "u", team.unroll);
+  cinn_ref chunk = cinn_index_add(b, team.start, cinn_index_mul(b, turn, team.stride));
+  cinn_begin_if(b, cinn_index_less(b, chunk, team.end));
+  for (int i = 0; i < count; i++) {
+    const cinn_buffer *buffer = recipe->partials->fields[i][0];
+    cinn_access access = {.memory = cinn_site_buffer(&site, buffer),
+                          .lanes = lanes,
+                          .aligned = true,
+                          .offset =
+                              cinn_index_add(b, cinn_index_mul(b, piece, length), cinn_index_scale(b, chunk, lanes))};
+    cinn_do_store(b, access, buffer->type, cinn_do_get(b, riders[i].totals, turn));
+  }
+  cinn_end(b);
+  cinn_end(b);
+}
+
+static bool is_reduction_along(const cinn_group *group, int loop) {
+  return cinn_is_reduction(group->leader) && cinn_contiguous_loop(group->body) == loop &&
+         is_made_of(group, CINN_OP_IS_ELEMENTWISE | CINN_OP_IS_MOVEMENT | CINN_OP_IS_REDUCTION);
+}
+
+static int count_streams(const cinn_body *body) {
+  int count = 0;
+  CINN_EACH (value, body->values) count += (*value)->streamed;
+  return count;
+}
+
+// The rows' body with the columns' reductions riding in it, if that saves a reading.
+static const cinn_body *body_with_riders(const cinn_group *rows, const cinn_sweeps *columns) {
+  cinn_lowering *lowering = rows->body->lowering;
+  cinn_group *both = cinn_copy(lowering->context, rows, 1, sizeof *rows);
+  if (columns->count != 1 || cinn_sweeps_end_with_elements(columns) || columns->body->checks.count) return NULL;
+  CINN_EACH (result, columns->body->results)
+    if (!result->per_row) return NULL;
+  CINN_EACH (reducer, columns->reducers) {
+    if (reducer->kind != CINN_REDUCER_PLAIN) return NULL;
+    CINN_PUSH(lowering->context, both->riders, reducer->value->source);
+  }
+  both->body = cinn_body_build(lowering, both, &rows->body->domain);
+  if (!both->body) return NULL;
+  cinn_body_trim(both->body);
+  return count_streams(both->body) < count_streams(rows->body) + count_streams(columns->body) ? both->body : NULL;
+}
+
+static bool join_rows_and_columns(cinn_scheduler *scheduler, const cinn_group *rows, const cinn_group *columns) {
+  cinn_dims *dims = scheduler->dims;
+  const cinn_plan *plan = scheduler->lowering->plan;
+  if (plan->options.batch_invariant || !is_reduction_along(rows, CINN_LOOP_INNER) ||
+      !is_reduction_along(columns, CINN_LOOP_OUTER))
+    return false;
+  cinn_dim count = rows->body->extents[CINN_LOOP_OUTER], length = rows->body->extents[CINN_LOOP_INNER];
+  if (count != columns->body->extents[CINN_LOOP_INNER] || length != columns->body->extents[CINN_LOOP_OUTER] ||
+      reads_from(rows, columns) || reads_from(columns, rows))
+    return false;
+  const cinn_sweeps *column_sweeps = cinn_sweeps_plan(columns->body, false, false);
+  const cinn_body *body = body_with_riders(rows, column_sweeps);
+  if (!body) return false;
+  const cinn_lanes *lanes =
+      cinn_lanes_plan(body, CINN_LOOP_INNER, (int)cinn_min(8, cinn_lanes_for(body, CINN_LOOP_INNER, CINN_WIDE_BYTES)),
+                      CINN_LANES_WHOLE, NULL);
+  if (!lanes || lanes->count == 1 || !cinn_lanes_are_wide(lanes)) return false;
+  const cinn_sweeps *sweeps = cinn_sweeps_plan(body, true, false);
+  int bytes = (int)cinn_max(cinn_sweeps_carried_bytes(sweeps), cinn_sweeps_loaded_bytes(sweeps)), unroll = MOST_UNROLL;
+  CINN_EACH (rider, body->riders) bytes += (int)cinn_max(4, cinn_type_bytes((*rider)->type));
+  while (unroll && unroll * lanes->count * bytes > HELD_BYTES) unroll /= 2;
+  if (!unroll) return false;
+
+  int64_t each = (int64_t)unroll * lanes->count;
+  cinn_test_at_most(scheduler, cinn_dim_scale(dims, plan->processors, ROWS_EACH), count);
+  cinn_test_at_most(scheduler, cinn_number(scheduler, CINN_WARP * each), length);
+  cinn_test_at_most(scheduler, length, cinn_number(scheduler, ROW_BLOCK * each));
+  cinn_test_lanes(scheduler, lanes);
+  if (!cinn_add_choice(scheduler,
+                       cinn_format(dims->context, "rows in registers, with the columns' totals in the same reading, %s",
+                                   cinn_lanes_summary(lanes))))
+    return false;
+  cinn_dim threads = cinn_dim_scale(
+      dims, cinn_clamp(scheduler, cinn_parts(scheduler, length, CINN_WARP * each), 1, ROW_BLOCK / CINN_WARP),
+      CINN_WARP);
+  cinn_dim resident =
+      cinn_clamp(scheduler, cinn_dim_div(dims, cinn_number(scheduler, ROW_BLOCK), threads), 1, MOST_BLOCKS);
+  // Whole rounds of blocks. There are none where the rows are few, and so no workspace.
+  cinn_dim rounds =
+      cinn_dim_min(dims, resident, cinn_dim_div(dims, count, cinn_dim_scale(dims, plan->processors, ROWS_EACH)));
+  cinn_dim pieces = cinn_dim_mul(dims, rounds, plan->processors);
+  cinn_signature *signature = cinn_signature_of(body), *column_signature = cinn_signature_of(columns->body);
+  const cinn_partials *partials = cinn_partials_new(
+      column_sweeps, column_signature, cinn_dim_mul(dims, pieces, cinn_clamp(scheduler, length, 0, ROW_BLOCK * each)));
+  for (int i = 0; i < body->riders.count; i++)
+    cinn_signature_add_buffer(dims->context, signature, partials->fields[i][0]);
+  cinn_recipe recipe = {generate_rows,    "rows_and_columns",        .signature = signature,
+                        .lanes = lanes,   .sweeps = sweeps,          .partials = partials,
+                        .unroll = unroll, .most_threads = ROW_BLOCK, .detail = column_sweeps};
+  cinn_add_launch(
+      scheduler, recipe,
+      (cinn_launch){.grid = {pieces}, .block = {threads}, .settings = {[CINN_PIECE_COUNT_SETTING] = pieces}});
+  cinn_gpu_finish_columns(scheduler, column_sweeps, column_signature, partials, pieces);
+  cover_indices(scheduler, rows->body);
+  cover_indices(scheduler, columns->body);
+  return true;
+}
+
+// Small pointwise groups.
+
+typedef struct bundle {
+  int count;
+  cinn_recipe parts[MOST_PARTS];
+  cinn_dim ends[MOST_PARTS]; // of each part's blocks
+} bundle;
+
+static void generate_bundle(cinn_builder *b, const cinn_recipe *recipe) {
+  const bundle *self = recipe->detail;
+  cinn_site site = cinn_site_open(b, recipe->lanes);
+  cinn_ref block = cinn_do_coordinate(b, CINN_BLOCK_X), begin = cinn_index_number(b, 0);
+  for (int i = 0; i < self->count; i++) {
+    cinn_ref end = cinn_site_first(&site, self->ends[i]);
+    cinn_begin_if(b,
+                  cinn_do_both(b, cinn_index_op(b, CINN_OP_LESS_EQUAL, begin, block), cinn_index_less(b, block, end)));
+    cinn_gpu_generate_pointwise(b, &self->parts[i], cinn_index_sub(b, block, begin));
+    cinn_end(b);
+    begin = end;
+  }
+}
+
+// How many of the groups, from the first, are pointwise, may be small, and do not depend on each other.
+static int count_independent(const cinn_group *const *groups, int most) {
+  int values = 0, slots = 0;
+  for (int count = 0; count < most; count++) {
+    const cinn_body *body = groups[count]->body;
+    bool fits = body->domain.loop_count == 1 &&
+                is_made_of(groups[count], CINN_OP_IS_ELEMENTWISE | CINN_OP_IS_MOVEMENT) &&
+                cinn_dim_range(body->extents[CINN_LOOP_INNER]).low <= MOST_SMALL_ELEMENTS / 2;
+    for (int i = 0; i < count && fits; i++) fits = !reads_from(groups[count], groups[i]);
+    if (!fits) return count;
+    values += body->values.count;
+    slots += cinn_first_setting_slot(cinn_signature_of(body)) + 1;
+    if (values > MOST_SMALL_VALUES || slots > MOST_SLOTS) return count;
+  }
+  return most;
+}
+
+static bool join_small_groups(cinn_scheduler *scheduler, const cinn_group *const *groups, int count) {
+  cinn_dims *dims = scheduler->dims;
+  cinn_dim elements = cinn_number(scheduler, 0), blocks = elements;
+  for (int i = 0; i < count; i++) elements = cinn_dim_add(dims, elements, groups[i]->body->extents[CINN_LOOP_INNER]);
+  cinn_test_at_most(scheduler, cinn_number(scheduler, 1), scheduler->step->work); // else this step does not run
+  cinn_test_at_most(scheduler, elements, cinn_number(scheduler, MOST_SMALL_ELEMENTS));
+  if (!cinn_add_choice(scheduler,
+                       cinn_format(dims->context, "%d small groups side by side, one element at a time", count)))
+    return false;
+  bundle *self = CINN_NEW(dims->context, bundle);
+  cinn_signature *signature = CINN_NEW(dims->context, cinn_signature);
+  for (self->count = 0; self->count < count; self->count++) {
+    const cinn_body *body = groups[self->count]->body;
+    self->parts[self->count] = (cinn_recipe){.lanes = cinn_lanes_plan(body, CINN_LOOP_INNER, 1, CINN_LANES_WHOLE, NULL),
+                                             .sweeps = cinn_sweeps_plan(body, true, false),
+                                             .unroll = SMALL_UNROLL,
+                                             .most_threads = SMALL_BLOCK};
+    self->ends[self->count] = blocks = cinn_dim_add(
+        dims, blocks, cinn_parts(scheduler, body->extents[CINN_LOOP_INNER], (int64_t)SMALL_BLOCK * SMALL_UNROLL));
+    cinn_signature_add_body(signature, body);
+    cinn_signature_add_dim(dims, signature, blocks);
+    cover_indices(scheduler, body);
+  }
+  cinn_recipe recipe = {generate_bundle,
+                        "side_by_side",
+                        .signature = signature,
+                        .lanes = self->parts[0].lanes,
+                        .most_threads = SMALL_BLOCK,
+                        .detail = self};
+  cinn_add_launch(scheduler, recipe, (cinn_launch){.grid = {blocks}, .block = {cinn_number(scheduler, SMALL_BLOCK)}});
+  return true;
+}
+
+int cinn_schedule_jointly_for_gpu(cinn_scheduler *scheduler, cinn_group *const *following, int count) {
+  // Groups that update in place have an order beyond what they read.
+  if (!count || scheduler->lowering->plan->graph->updates.count) return 0;
+  const cinn_group *groups[MOST_PARTS] = {scheduler->body->group};
+  if (join_rows_and_columns(scheduler, groups[0], following[0]) ||
+      join_rows_and_columns(scheduler, following[0], groups[0]))
+    return 1;
+  int listed = (int)cinn_min(count + 1, MOST_PARTS);
+  for (int i = 1; i < listed; i++) groups[i] = following[i - 1];
+  int independent = count_independent(groups, listed);
+  return independent > 1 && join_small_groups(scheduler, groups, independent) ? independent - 1 : 0;
+}
