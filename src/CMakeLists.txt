@@ -19,6 +19,20 @@ target_compile_definitions(cinn_jit PRIVATE CINN_VERSION="${PROJECT_VERSION}")
 # The disk cache tells builds apart by their build ID.
 target_link_options(cinn_jit INTERFACE LINKER:--build-id)
 
+# The runtime once more, without debugging information. libcinn carries this archive, and links it into what it builds.
+file(GLOB deployed_sources CONFIGURE_DEPENDS runtime/*.c)
+add_library(cinn_deployed STATIC ${deployed_sources} base/error.c)
+target_compile_options(cinn_deployed PRIVATE -g0 -ffunction-sections -fdata-sections)
+target_link_libraries(cinn_deployed PRIVATE OpenMP::OpenMP_C)
+set_target_properties(cinn_deployed PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF
+  ARCHIVE_OUTPUT_DIRECTORY $<1:${CMAKE_CURRENT_BINARY_DIR}>)
+add_dependencies(cinn_codegen cinn_deployed)
+set_source_files_properties(codegen/aot/embedded.c PROPERTIES
+  OBJECT_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/libcinn_deployed.a
+  COMPILE_DEFINITIONS "CINN_RUNTIME_FOLDER=\"${CMAKE_CURRENT_BINARY_DIR}\";CINN_PROJECT_FOLDER=\"${PROJECT_SOURCE_DIR}\"")
+list(GET OpenMP_C_LIB_NAMES 0 openmp_library)
+set_property(SOURCE codegen/aot/link.c PROPERTY COMPILE_DEFINITIONS CINN_OPENMP_LIBRARIES="-l${openmp_library}")
+
 # The public library. LLVM stays hidden in it, since PyTorch and Triton bring their own.
 add_library(cinn SHARED $<TARGET_OBJECTS:cinn_jit>)
 target_link_libraries(cinn PRIVATE cinn_jit)

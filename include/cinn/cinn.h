@@ -158,6 +158,9 @@ typedef struct cinn_load_options {
   const char *entry; // by default `main`, else the last function
   const cinn_type_choice *types;
   int type_count; // a type parameter that is not chosen here comes from each call's arguments
+  // The path is a shared library from cinn_build, whose code is trusted. `entry` and `types` pick one of its functions,
+  // which can be compiled for a device of its kind and called, but not inspected.
+  bool is_library;
 } cinn_load_options;
 
 // A name that ends in .onnx means ONNX, and .cinn the text form; otherwise the contents decide. `data` is copied.
@@ -278,6 +281,26 @@ CINN_API cinn_status cinn_emit(cinn_function *function, const char *stage, const
 CINN_API cinn_status cinn_explain(cinn_function *function, const cinn_tensor *inputs, int input_count, char **report);
 // Compares symbolic shapes with the reference interpreter's at `samples` sets of dims, and reports the mismatches.
 CINN_API cinn_status cinn_verify(cinn_function *function, int samples, uint64_t seed, char **report);
+
+// Ahead-of-time builds: see docs/ahead-of-time.md.
+
+// The strides that a library takes besides row-major ones: none, any with 1 on the last axis, or any.
+typedef enum cinn_views { CINN_VIEWS_NONE = 0, CINN_VIEWS_ROWS = 1, CINN_VIEWS_ANY = 2 } cinn_views;
+
+typedef struct cinn_build_options {
+  size_t size;
+  const char *device;            // "cuda", the default, or "cpu"
+  const char *architectures;     // such as "sm_80,sm_90" or "x86-64,x86-64-v3"
+  const cinn_symbol_value *dims; // each combination gets kernels of its own; repeat a name to give it more values
+  int dim_count;
+  cinn_views views;
+  const cinn_compile_options *compile;
+} cinn_build_options;
+
+// Writes NAME.h, libNAME.a and libNAME.so into the folder, with a C function for each module. It runs the system's C
+// compiler and binutils. The report lists the functions and what they assume; `report` may be NULL.
+CINN_API cinn_status cinn_build(cinn_module *const *modules, int module_count, const char *folder, const char *name,
+                                const cinn_build_options *options, char **report);
 
 // The installation. A NULL folder means the default one.
 

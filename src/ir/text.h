@@ -9,6 +9,8 @@
 // The name and the text are copied. Raises on syntax errors; other errors are found by cinn_program_build.
 const cinn_program *cinn_parse(cinn_context *context, const char *file_name, const char *text, size_t size,
                                const char *entry);
+// Whether the entry of a program from cinn_parse is generic in this name.
+bool cinn_has_type_parameter(const cinn_program *program, const char *name);
 
 // A finished graph as one function of primitives, which serves the same calls. Users' names become identifiers.
 const char *cinn_print(cinn_context *context, const cinn_graph *graph);

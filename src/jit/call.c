@@ -1,6 +1,7 @@
 // Calling a function. A warm call allocates nothing and takes no lock but a workspace's; all else goes the slow way.
 #include "ir/reference.h"
 #include "jit/function.h"
+#include "jit/prebuilt.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -229,6 +230,7 @@ static cinn_status find_layout(call *self) {
 
 cinn_status cinn_poll_error(cinn_function *function) {
   CINN_API_NEEDS(function);
+  if (function->prebuilt) return cinn_prebuilt_poll(function);
   if (!function->checks_indices) return CINN_OK;
   for (cinn_entry *entry = function->entries; entry; entry = entry->next) {
     cinn_fault_record fault;
@@ -263,6 +265,8 @@ cinn_status cinn_call(cinn_function *function, const cinn_tensor *inputs, int in
   else
     self.options = options ? *options : (cinn_call_options){0};
   if (self.options.report) *self.options.report = NULL;
+  if (function->prebuilt)
+    return cinn_prebuilt_call(function, inputs, input_count, outputs, output_count, &self.options);
   self.layout = CINN_LAYOUT_DENSE;
   if (cinn_any_has_strides(inputs, input_count) || cinn_any_has_strides(outputs, output_count))
     CINN_TRY(find_layout(&self));
@@ -303,6 +307,7 @@ static void list_interpreted_types(cinn_context *context, void *argument) {
 cinn_status cinn_output_types(cinn_function *function, const cinn_tensor *inputs, int input_count,
                               cinn_tensor_type *types, int capacity, int *count) {
   CINN_API_NEEDS(function && count && (inputs || input_count == 0) && (types || capacity == 0));
+  if (function->prebuilt) return cinn_prebuilt_output_types(function, inputs, input_count, types, capacity, count);
   call self = {.function = function, .inputs = inputs, .input_count = input_count};
   CINN_TRY(find_layout(&self));
   type_list list = {&self, types, capacity, count};

@@ -41,6 +41,17 @@ const char *cinn_cpu_variant_text(cinn_context *context, cinn_function *function
   return cinn_llvm_text(make_unit(context, &(kernel_job){function, entry, .variant = variant}));
 }
 
+cinn_llvm_unit *cinn_cpu_variant_unit(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant) {
+  return make_unit(context, &(kernel_job){function, entry, .variant = variant});
+}
+
+cinn_cache_key cinn_cpu_unit_key(cinn_context *context, const cinn_function *function, const cinn_llvm_unit *unit) {
+  const char *text = cinn_llvm_text(unit);
+  const char *settings = cinn_format(context, "cpu kernel %s %s %s", cinn_llvm_version(), function->processor->name,
+                                     function->processor->features);
+  return cinn_cache_key_of(settings, (cinn_bytes){(const unsigned char *)text, strlen(text)});
+}
+
 // In the entry's context, where the code then lives.
 static void load_object(cinn_context *context, void *argument) {
   const kernel_job *job = argument;
@@ -54,10 +65,7 @@ static void load_variant(cinn_context *context, void *argument) {
   cinn_function *function = job->function;
   const cinn_llvm_unit *unit = make_unit(context, job);
   int64_t start = cinn_nanoseconds();
-  const char *text = cinn_llvm_text(unit);
-  const char *settings = cinn_format(context, "cpu kernel %s %s %s", cinn_llvm_version(), function->processor->name,
-                                     function->processor->features);
-  cinn_cache_key key = cinn_cache_key_of(settings, (cinn_bytes){(const unsigned char *)text, strlen(text)});
+  cinn_cache_key key = cinn_cpu_unit_key(context, function, unit);
   cinn_cache_item item = {.kind = CINN_CACHED_KERNEL, .name = job->kernel->variant->name};
   if (cinn_cache_read(context, &function->cache, key, &item)) {
     function->statistics.cache_hits++;

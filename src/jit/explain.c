@@ -1,6 +1,7 @@
 // Why a function's plan is as it is: its rung, its guards and its groups.
 #include "jit/inspect.h"
 #include "jit/json.h"
+#include "jit/prebuilt.h"
 #include "lower/body.h"
 
 #include <inttypes.h>
@@ -136,5 +137,6 @@ static void explain(cinn_context *context, void *argument) {
 cinn_status cinn_explain(cinn_function *function, const cinn_tensor *inputs, int input_count, char **report) {
   CINN_API_NEEDS(function && report);
   *report = NULL;
+  CINN_API_NEEDS_SOURCE(function);
   return cinn_api_run(explain, &(explain_job){function, inputs, input_count, report});
 }

@@ -1,5 +1,7 @@
 #include "jit/function.h"
 
+#include "jit/prebuilt.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -67,12 +69,17 @@ cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_co
   cinn_storage_init(&made->storage, device);
   if (!chosen.no_cache) cinn_cache_open(&made->cache, chosen.cache_folder);
   made->options.cache_folder = NULL; // the caller's, and not needed again
-  *function = made;
-  return CINN_OK;
+  cinn_status status = module->descriptor ? cinn_prebuilt_open(made) : CINN_OK;
+  if (status == CINN_OK)
+    *function = made;
+  else
+    cinn_function_release(made);
+  return status;
 }
 
 void cinn_function_release(cinn_function *function) {
   if (!function) return;
+  if (function->prebuilt) cinn_prebuilt_close(function);
   cinn_nvrtc_release(&function->nvrtc);
   for (cinn_entry *entry = function->entries, *next; entry; entry = next) {
     next = entry->next;

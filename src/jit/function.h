@@ -67,6 +67,7 @@ struct cinn_function {
   int64_t processors;
   cinn_device *device; // or NULL
   cinn_module *module;
+  struct cinn_prebuilt *prebuilt; // where a built library makes the calls (prebuilt.h)
   cinn_compile_options options;
   int architecture;
   const cinn_processor *processor; // that kernels are compiled for; NULL unless the device is the CPU
@@ -144,6 +145,8 @@ const char *cinn_variant_source(cinn_context *context, cinn_function *function, 
 // One output for each variant, compiled in parallel, and freed with the context.
 cinn_nvrtc_output *cinn_variants_compile(cinn_context *context, cinn_function *function, cinn_entry *entry,
                                          cinn_variant_list variants, int architecture, bool verbose);
+// In the disk cache, for the function's architecture.
+cinn_cache_key cinn_variant_key(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant);
 // Puts on the device those that are not there yet, from the cache or from NVRTC.
 void cinn_variants_load(cinn_context *context, cinn_function *function, cinn_entry *entry, cinn_variant_list variants);
 
@@ -169,6 +172,11 @@ void cinn_variants_share(cinn_entry *entry, cinn_variant_list variants);
 bool cinn_finds_matrix_library(cinn_context *context, const cinn_function *function, const cinn_graph *graph);
 const cinn_product_form *cinn_product_form_of(cinn_context *context, const cinn_function *function,
                                               const struct cinn_product *product);
+// A variant's LLVM IR, which dies with the context, and its place in the disk cache.
+struct cinn_llvm_unit *cinn_cpu_variant_unit(cinn_context *context, cinn_function *function, cinn_entry *entry,
+                                             int variant);
+cinn_cache_key cinn_cpu_unit_key(cinn_context *context, const cinn_function *function,
+                                 const struct cinn_llvm_unit *unit);
 
 // report.c. Needs the lock.
 

@@ -4,6 +4,7 @@
 #include "codegen/llvm/host.h"
 #include "ir/text.h"
 #include "jit/json.h"
+#include "jit/prebuilt.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -182,6 +183,7 @@ cinn_status cinn_emit(cinn_function *function, const char *stage_name, const cin
                       const cinn_emit_options *options, char **output, size_t *size) {
   CINN_API_NEEDS(function && stage_name && output);
   *output = NULL;
+  CINN_API_NEEDS_SOURCE(function);
   cinn_emit_options chosen;
   CINN_TRY(cinn_api_options(&chosen, sizeof chosen, options));
   emit_job job = {

@@ -120,7 +120,7 @@ cinn_nvrtc_output *cinn_variants_compile(cinn_context *context, cinn_function *f
 }
 
 // NVRTC's version is left out, since asking for it would load NVRTC. A choice of NVRTC is not.
-static cinn_cache_key key_of(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant) {
+cinn_cache_key cinn_variant_key(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant) {
   const char *source = cinn_variant_source(context, function, entry, variant), *nvrtc = secure_getenv("CINN_NVRTC");
   const char *settings = cinn_format(context, "kernel sm_%d exact=%d %s", function->architecture,
                                      function->options.exact, nvrtc ? nvrtc : "");
@@ -143,7 +143,7 @@ void cinn_variants_load(cinn_context *context, cinn_function *function, cinn_ent
     if (entry->executable.kernels[*variant].entry) continue;
     cinn_cache_item item;
     // What a newer NVRTC left in the cache may not load, and is then compiled again.
-    if (cinn_cache_read(context, &function->cache, key_of(context, function, entry, *variant), &item) &&
+    if (cinn_cache_read(context, &function->cache, cinn_variant_key(context, function, entry, *variant), &item) &&
         load(entry, *variant, &item, &context->error) == CINN_OK)
       function->statistics.cache_hits++;
     else
@@ -157,7 +157,7 @@ void cinn_variants_load(cinn_context *context, cinn_function *function, cinn_ent
                             entry->plan->variants.items[*variant].name,
                             {{(const unsigned char *)output->cubin, output->cubin_size},
                              {(const unsigned char *)output->ptx, strlen(output->ptx)}}};
-    cinn_cache_write(context, &function->cache, key_of(context, function, entry, *variant), &item);
+    cinn_cache_write(context, &function->cache, cinn_variant_key(context, function, entry, *variant), &item);
     cinn_raise_on(context, load(entry, *variant, &item, &context->error));
     output++;
   }

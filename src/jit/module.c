@@ -3,6 +3,7 @@
 #include "import/onnx.h"
 #include "ir/text.h"
 #include "jit/api.h"
+#include "jit/prebuilt.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -93,10 +94,8 @@ static cinn_input_info describe_input(cinn_context *context, const cinn_module *
   return info;
 }
 
-static void load(cinn_context *context, void *argument) {
-  const load_job *job = argument;
+static void read_source(cinn_context *context, const load_job *job, const char *name) {
   cinn_module *module = job->module;
-  const char *name = cinn_format(context, "%s", job->name);
   cinn_bytes bytes = job->bytes.data ? job->bytes : cinn_file_map(context, name);
   if (is_onnx(name, bytes)) {
     if (job->bytes.data) bytes.data = cinn_copy(context, bytes.data, bytes.size, 1);
@@ -107,11 +106,24 @@ static void load(cinn_context *context, void *argument) {
     module->program = cinn_parse(context, name, (const char *)bytes.data, bytes.size, job->options.entry);
   }
   choose_types(context, module, &job->options);
+}
+
+static void load(cinn_context *context, void *argument) {
+  const load_job *job = argument;
+  cinn_module *module = job->module;
+  const char *name = cinn_format(context, "%s", job->name);
+  if (job->options.is_library && job->bytes.data)
+    cinn_raise(context, CINN_UNSUPPORTED, CINN_NOWHERE, "a built library can be loaded only from a file");
+  if (job->options.is_library)
+    cinn_prebuilt_load(context, module, name, &job->options);
+  else
+    read_source(context, job, name);
 
   // A body that fails here may yet build for a call: with other types, or on another side of a guard.
   cinn_status status = cinn_protect(context, build_outline, module);
   if (status == CINN_OUT_OF_MEMORY) cinn_reraise(context);
   if (status != CINN_OK) module->outline_error = context->error;
+  if (module->descriptor && module->outline) cinn_prebuilt_name_symbols(module);
 
   module->inputs = CINN_ARRAY(context, cinn_input_info, module->program->parameter_count);
   for (int i = 0; i < module->program->parameter_count; i++) module->inputs[i] = describe_input(context, module, i);

@@ -16,6 +16,8 @@ struct cinn_module {
   // The usual graph with the default types, as far as it could be built without a call; and what stopped it.
   const cinn_graph *outline;
   cinn_error outline_error;
+  const struct cinn_descriptor *descriptor; // of a built library (prebuilt.h), or NULL
+  int built_index;
 };
 
 // Arguments with no data but that of dims, for values of the outline's symbols (example.c). `values` has one for each

@@ -2,6 +2,7 @@
 #include "base/arithmetic.h"
 #include "jit/function.h"
 #include "jit/json.h"
+#include "jit/prebuilt.h"
 
 #include <string.h>
 
@@ -118,7 +119,7 @@ static void report_function(cinn_context *context, void *argument) {
   const report_job *job = argument;
   cinn_function *function = job->function;
   cinn_function_lock(context, function);
-  int plans = 0;
+  int plans = function->prebuilt ? cinn_prebuilt_plans(function) : 0;
   for (const cinn_entry *entry = function->entries; entry; entry = entry->next) plans += entry->has_served;
   cinn_json json = {.context = context};
   cinn_json_open(&json, NULL, '{');

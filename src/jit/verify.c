@@ -2,6 +2,7 @@
 #include "ir/reference.h"
 #include "jit/function.h"
 #include "jit/json.h"
+#include "jit/prebuilt.h"
 
 #include <string.h>
 
@@ -124,6 +125,7 @@ static void verify(cinn_context *context, void *argument) {
 cinn_status cinn_verify(cinn_function *function, int samples, uint64_t seed, char **report) {
   CINN_API_NEEDS(function && report && samples > 0);
   *report = NULL;
+  CINN_API_NEEDS_SOURCE(function);
   return cinn_api_run(
       verify, &(verification){.module = function->module, .samples = samples, .random = seed, .report = report});
 }

@@ -88,7 +88,7 @@ TEST_F(Api, AModuleDescribesItsInputs) {
   const char text[] = "fn pick<T>(x: T[v, 2 * h], at: i32[?], eps: f32, d: dim) where h % 3 == 0, v >= 20 {\n"
                       "  return x[at]\n}\nfn other(x: f32[1]) {\n  return x\n}\n";
   cinn_type_choice choice = {"T", {CINN_DTYPE_BFLOAT, 16, 1}};
-  cinn_load_options options = {sizeof options, "pick", &choice, 1};
+  cinn_load_options options = {sizeof options, "pick", &choice, 1, false};
   Module module = Load(text, &options);
   ASSERT_EQ(cinn_module_input_count(module.get()), 4);
   EXPECT_STREQ(cinn_module_name(module.get()), "pick");

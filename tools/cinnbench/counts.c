@@ -37,8 +37,9 @@ static double block_threads(json_object *launch) {
 static bool record_resources(const arguments *placed, cinn_function *function, json_object *launches,
                              json_object *entry, failure *error) {
   char *text = NULL;
-  if (!succeeded(cinn_emit(function, "resources", placed->tensors, placed->input_count, NULL, &text, NULL), error))
-    return false;
+  cinn_status status = cinn_emit(function, "resources", placed->tensors, placed->input_count, NULL, &text, NULL);
+  if (status == CINN_UNSUPPORTED) return true; // a built library keeps no report from ptxas
+  if (!succeeded(status, error)) return false;
   json_object *resources = json_take_report(text), *kernels = json_get(resources, "kernels");
   double registers = 0, spills = 0, least = INFINITY;
   for (int i = 0; i < json_count(launches); i++)

@@ -4,6 +4,7 @@
 #include "common/flags.h"
 
 int command_run(const flags *given);
+int command_build(const flags *given);
 
 int command_emit(const flags *given);
 int command_explain(const flags *given);

@@ -16,6 +16,8 @@ enum { FLAGS_CALLING = FLAGS_PROGRAM | FLAGS_DEVICE | FLAGS_CALLS | FLAGS_SEED }
 static const command commands[] = {
     {"run", "FILE", 1, 1, FLAGS_CALLING | FLAGS_RUN | FLAGS_CHECK | FLAGS_JSON, command_run,
      "compile a function once and call it at each shape"},
+    {"build", "FILE", 1, 1, FLAGS_BUILD | FLAGS_JSON, command_build,
+     "compile ahead of time, to a C header and libraries"},
     {"explain", "FILE", 1, 1, FLAGS_CALLING | FLAGS_JSON, command_explain,
      "show the plan: its groups, variants, guards and workspace"},
     {"emit", "FILE", 1, 1, FLAGS_CALLING | FLAGS_EMIT, command_emit, "print one stage of compiling"},
@@ -30,7 +32,7 @@ static void print_help(FILE *stream) {
   fputs("usage: cinnc COMMAND [FLAG]...\n\n", stream);
   for (const command *each = commands; each < commands + COUNT_OF(commands); each++)
     fprintf(stream, "  %s %-*s%s\n", each->name, 19 - (int)strlen(each->name), each->operands, each->help);
-  fputs("\nFILE is a .cinn or .onnx file, or the name of a built-in kernel.\n"
+  fputs("\nFILE is a .cinn or .onnx file, or the name of a built-in kernel; run also takes a .so from build.\n"
         "'cinnc COMMAND --help' lists a command's flags, and 'cinnc --version' prints the release.\n"
         "Exit status: 0 done; 1 bad input, a refused call or a failed check; 2 bad usage.\n\n"
         "example: cinnc run add_rmsnorm --type T=bf16 --device sim --dim rows=0,1,7 --dim h=768 --check\n",

@@ -103,6 +103,18 @@ static bool is_type_setting(const char *text) {
   return setting_name_length(text) && cinn_dtype_parse(setting_value(text), &dtype) == CINN_OK;
 }
 
+static bool is_types_setting(const char *text) {
+  if (!setting_name_length(text)) return false;
+  for (text = setting_value(text);; text++) {
+    cinn_dtype dtype;
+    char *name = text_format("%.*s", (int)strcspn(text, ","), text);
+    bool known = cinn_dtype_parse(name, &dtype) == CINN_OK;
+    text += strlen(name);
+    free(name);
+    if (!known || !*text) return known;
+  }
+}
+
 static bool is_shape(const char *text) {
   for (;; text++) {
     size_t length = strcspn(text, "=,");
@@ -134,6 +146,15 @@ static const flag table[] = {
   {FLAGS_EMIT, "--arch", "ARCH", WORD, AT(architecture), NULL, "such as sm_80 (the device's, else sm_90)"},
   {FLAGS_EMIT, "--kernel", "NAME", WORD, AT(kernel), NULL, "only this kernel"},
   {FLAGS_EMIT, "-o", "FILE", WORD, AT(output), NULL, "write to FILE"},
+  {FLAGS_BUILD, "-o", "DIR", WORD, AT(output), NULL, "write DIR/NAME.h, DIR/libNAME.a and DIR/libNAME.so"},
+  {FLAGS_BUILD, "--name", "NAME", WORD, AT(name), NULL, "of the library, and the start of all its C names (FILE's)"},
+  {FLAGS_BUILD, "--fn", "NAME", WORDS, AT(entries), NULL, "a function to build (main, else the last); may be repeated"},
+  {FLAGS_BUILD, "--type", "T=TYPE,...", WORDS, AT(types), is_types_setting, "one C function for each type (f32)"},
+  {FLAGS_BUILD, "--device", "cuda|cpu", CHOICE, AT(device), NULL, "where the library runs (cuda)"},
+  {FLAGS_BUILD, "--arch", "ARCH,...", WORD, AT(architecture), NULL, "(sm_90; or x86-64,x86-64-v3,x86-64-v4)"},
+  {FLAGS_BUILD, "--dim", "NAME=SIZE,...", WORDS, AT(dims), is_sizes_setting, "add kernels specialized for each combination"},
+  {FLAGS_BUILD, "--views", "rows|any", CHOICE, AT(views), NULL, "also take strides: with 1 on the last axis, or any"},
+  {FLAGS_BUILD, "--rung", "symbolic|unfused", CHOICE, AT(rung), NULL, "unfused makes one launch for each op"},
   {FLAGS_DEVICE, "--device", "auto|cuda|cpu|sim|ref", CHOICE, AT(device), NULL, "sim is the GPU simulator, ref the interpreter"},
   {FLAGS_DEVICE, "--threads", "N", POSITIVE, AT(threads), NULL, "the most that the cpu device uses ($OMP_NUM_THREADS, else all)"},
   {FLAGS_PROGRAM, "--fn", "NAME", WORD, AT(entry), NULL, "the entry function (main, else the last)"},
@@ -161,11 +182,11 @@ static const flag table[] = {
   {FLAGS_BENCH, "--compile-time", "", SWITCH, AT(compile_time), NULL, "measure only compiling, in a new process for each case"},
   {FLAGS_PROGRAM, "--rung", "symbolic|static|unfused", CHOICE, AT(rung), NULL, "the highest rung to use"},
   {FLAGS_PROGRAM, "--max-plans", "N", POSITIVE, AT(max_plans), NULL, "calls that need more plans run unfused (64)"},
-  {FLAGS_PROGRAM, "--strict", "", SWITCH, AT(strict), NULL, "refuse a call that would be static or unfused"},
-  {FLAGS_PROGRAM, "--exact", "", SWITCH, AT(exact), NULL, "round after every op; contract no multiply-add"},
-  {FLAGS_PROGRAM, "--batch-invariant", "", SWITCH, AT(batch_invariant), NULL, "a row's result does not depend on its batch"},
-  {FLAGS_PROGRAM, "--tf32", "", SWITCH, AT(tf32), NULL, "let cuBLAS round f32 matrices to TF32"},
-  {FLAGS_PROGRAM, "--no-cache", "", SWITCH, AT(no_cache), NULL, "neither read nor write the disk cache"},
+  {FLAGS_PROGRAM | FLAGS_BUILD, "--strict", "", SWITCH, AT(strict), NULL, "refuse a call that would be static or unfused"},
+  {FLAGS_PROGRAM | FLAGS_BUILD, "--exact", "", SWITCH, AT(exact), NULL, "round after every op; contract no multiply-add"},
+  {FLAGS_PROGRAM | FLAGS_BUILD, "--batch-invariant", "", SWITCH, AT(batch_invariant), NULL, "a row's result does not depend on its batch"},
+  {FLAGS_PROGRAM | FLAGS_BUILD, "--tf32", "", SWITCH, AT(tf32), NULL, "let cuBLAS round f32 matrices to TF32"},
+  {FLAGS_PROGRAM | FLAGS_BUILD, "--no-cache", "", SWITCH, AT(no_cache), NULL, "neither read nor write the disk cache"},
   {~0, "--help", "", SWITCH, AT(help), NULL, "print this"},
 };
 // clang-format on
@@ -233,8 +254,8 @@ flags flags_parse(int count, char **arguments, int groups) {
 }
 
 void flags_release(flags *given) {
-  word_list *lists[] = {&given->operands, &given->types,  &given->input_folders, &given->dims,
-                        &given->shapes,   &given->values, &given->ranges,        &given->strides};
+  word_list *lists[] = {&given->operands, &given->entries, &given->types,  &given->input_folders, &given->dims,
+                        &given->shapes,   &given->values,  &given->ranges, &given->strides};
   for (int i = 0; i < COUNT_OF(lists); i++) free(lists[i]->items);
 }
 

@@ -15,6 +15,7 @@ enum {
   FLAGS_EMIT = 1 << 7,
   FLAGS_VERIFY = 1 << 8,
   FLAGS_BENCH = 1 << 9,
+  FLAGS_BUILD = 1 << 10,
 };
 
 typedef LIST(const char *) word_list;
@@ -39,6 +40,9 @@ typedef struct flags {
   const char *output;
   const char *stage, *architecture, *kernel;
   int64_t samples;
+
+  const char *name, *views;
+  word_list entries;
 
   bool suite, graph, csv, compile_time, no_ratios;
   const char *html, *compare, *from;

@@ -11,6 +11,11 @@ const library_kernel *program_kernel(const char *file, const flags *given) {
   return given->suite || stat(file, &status) != 0 || S_ISDIR(status.st_mode) ? library_find(file) : NULL;
 }
 
+bool program_is_library(const char *file) {
+  const char *suffix = strrchr(file, '.');
+  return suffix && strcmp(suffix, ".so") == 0;
+}
+
 static bool load_module(program *loaded, const char *file, failure *error) {
   const word_list *settings = &loaded->given->types;
   if (!loaded->kernel && !strpbrk(file, "./") && access(file, F_OK) != 0)
@@ -21,7 +26,7 @@ static bool load_module(program *loaded, const char *file, failure *error) {
     types[i].name = text_format("%.*s", setting_name_length(settings->items[i]), settings->items[i]);
     cinn_dtype_parse(setting_value(settings->items[i]), &types[i].dtype);
   }
-  cinn_load_options options = {sizeof options, loaded->given->entry, types, settings->count};
+  cinn_load_options options = {sizeof options, loaded->given->entry, types, settings->count, program_is_library(file)};
   char *name = text_format("%s.cinn", file);
   const char *text = loaded->kernel ? loaded->kernel->text : NULL;
   bool ok = succeeded(text ? cinn_module_load_memory(name, text, strlen(text), &options, &loaded->module)

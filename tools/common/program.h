@@ -13,6 +13,8 @@ typedef struct program {
 
 // The built-in kernel that FILE means, if any. A file of that name hides it, except from --suite.
 const library_kernel *program_kernel(const char *file, const flags *given);
+// Whether FILE means a library that `cinnc build` made.
+bool program_is_library(const char *file);
 // Refuses flags that name no input of the function.
 bool program_load(program *loaded, const char *file, const flags *given, failure *error);
 void program_release(program *loaded);

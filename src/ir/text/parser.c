@@ -417,6 +417,10 @@ static cinn_declaration declaration(const cinn_type_syntax *parameter) {
   return result;
 }
 
+bool cinn_has_type_parameter(const cinn_program *program, const char *name) {
+  return is_generic(((const cinn_file_syntax *)program->body)->entry, name);
+}
+
 const cinn_program *cinn_parse(cinn_context *context, const char *file_name, const char *text, size_t size,
                                const char *entry) {
   cinn_source *source = CINN_NEW(context, cinn_source);

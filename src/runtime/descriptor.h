@@ -1,0 +1,74 @@
+// The one symbol through which cinn's tools call a shared library that `cinnc build` made.
+//
+// This is a stored format: libraries outlive the release that built them. Any change needs a new symbol.
+#pragma once
+
+#include "cinn/cinn.h"
+
+#define CINN_DESCRIPTOR_SYMBOL "cinn_library_v1"
+
+typedef struct cinn_built_port {
+  const char *name;
+  cinn_input_kind kind;
+  cinn_dtype dtype;
+  int rank;
+  bool written;
+} cinn_built_port;
+
+typedef struct cinn_built_symbol {
+  const char *label, *identifier; // as the user wrote it, or NULL if nobody named it; and as the outline does
+} cinn_built_symbol;
+
+typedef struct cinn_built_type {
+  const char *name;
+  cinn_dtype dtype;
+} cinn_built_type;
+
+typedef struct cinn_built_function {
+  const char *name, *entry; // in C, and in the source
+  int type_count, input_count, output_count, symbol_count;
+  const cinn_built_type *types;
+  const cinn_built_port *ports; // inputs, then outputs
+  const cinn_built_symbol *symbols;
+  // The graph in the text form, packed (runtime/unpack.h). Unless it is whole, zeros stand for its large constants.
+  const unsigned char *outline;
+  size_t outline_size;
+  bool outline_is_whole;
+} cinn_built_function;
+
+// What a call did. The strings live as long as the library is loaded.
+typedef struct cinn_built_report {
+  int plan;
+  const char *rung, *const *frozen; // ends with NULL
+  int64_t workspace_bytes;
+  int64_t *symbols; // the caller's, with room for each
+  void (*launched)(struct cinn_built_report *report, const char *kernel, const int64_t *grid, const int64_t *block);
+} cinn_built_report;
+
+// `given` and `arguments` are as in a cinn_frame (runtime/abi.h).
+typedef struct cinn_built_call {
+  int function;
+  const int64_t *given;
+  const int64_t *const *strides; // for each tensor in turn; NULL, here or there, means row-major
+  const uint64_t *arguments;
+  void *stream, *workspace;
+  size_t workspace_bytes;
+  cinn_built_report *report; // or NULL
+} cinn_built_call;
+
+// A library on one device: its loaded kernels, constants and workspaces.
+typedef struct cinn_instance cinn_instance;
+
+typedef struct cinn_descriptor {
+  const char *name;
+  int memory_kind, function_count;
+  const cinn_built_function *functions;
+  const char *(*last_error)(void);
+  cinn_status (*open)(const char *driver, int ordinal, int threads, cinn_instance **instance);
+  void (*close)(cinn_instance *instance);
+  cinn_status (*measure)(cinn_instance *instance, int function, const int64_t *given, int64_t *output_sizes,
+                         size_t *workspace_bytes);
+  cinn_status (*prepare)(cinn_instance *instance);
+  cinn_status (*call)(cinn_instance *instance, const cinn_built_call *call);
+  cinn_status (*poll)(cinn_instance *instance);
+} cinn_descriptor;
