@@ -20,7 +20,10 @@ typedef struct kernel_job {
   cinn_entry *entry;
   int variant;
   const cinn_kernel *kernel;
+  cinn_context results; // holds the object
   cinn_bytes object;
+  cinn_cache_key key;
+  bool was_cached;
 } kernel_job;
 
 static void build_kernel(cinn_context *context, void *argument) {
@@ -29,20 +32,20 @@ static void build_kernel(cinn_context *context, void *argument) {
   job->kernel = cinn_kernel_build(job->entry->plan, job->variant);
 }
 
-static cinn_llvm_unit *make_unit(cinn_context *context, kernel_job *job) {
+static void make_kernel(cinn_context *context, kernel_job *job) {
   int64_t start = cinn_nanoseconds();
   cinn_entry_check(context, job->entry, cinn_protect(&job->entry->context, build_kernel, job));
-  cinn_llvm_unit *unit = cinn_emit_llvm(context, job->kernel, job->function->processor);
   job->function->statistics.lower_time += cinn_nanoseconds() - start;
-  return unit;
-}
-
-const char *cinn_cpu_variant_text(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant) {
-  return cinn_llvm_text(make_unit(context, &(kernel_job){function, entry, .variant = variant}));
 }
 
 cinn_llvm_unit *cinn_cpu_variant_unit(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant) {
-  return make_unit(context, &(kernel_job){function, entry, .variant = variant});
+  kernel_job job = {function, entry, .variant = variant};
+  make_kernel(context, &job);
+  return cinn_emit_llvm(context, job.kernel, function->processor);
+}
+
+const char *cinn_cpu_variant_text(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant) {
+  return cinn_llvm_text(cinn_cpu_variant_unit(context, function, entry, variant));
 }
 
 cinn_cache_key cinn_cpu_unit_key(cinn_context *context, const cinn_function *function, const cinn_llvm_unit *unit) {
@@ -60,33 +63,53 @@ static void load_object(cinn_context *context, void *argument) {
   cinn_raise_on(context, cinn_executable_load(&job->entry->executable, job->variant, &image, &context->error));
 }
 
-static void load_variant(cinn_context *context, void *argument) {
+static void keep_object(cinn_context *context, void *argument) {
   kernel_job *job = argument;
-  cinn_function *function = job->function;
-  const cinn_llvm_unit *unit = make_unit(context, job);
-  int64_t start = cinn_nanoseconds();
-  cinn_cache_key key = cinn_cpu_unit_key(context, function, unit);
-  cinn_cache_item item = {.kind = CINN_CACHED_KERNEL, .name = job->kernel->variant->name};
-  if (cinn_cache_read(context, &function->cache, key, &item)) {
-    function->statistics.cache_hits++;
-  } else {
-    item.parts[0] = cinn_llvm_object(unit);
-    function->statistics.kernels_compiled++;
-    cinn_cache_write(context, &function->cache, key, &item);
-  }
-  job->object = item.parts[0];
-  cinn_entry_check(context, job->entry, cinn_protect(&job->entry->context, load_object, job));
-  function->statistics.llvm_time += cinn_nanoseconds() - start;
+  job->object.data = cinn_copy(context, job->object.data, job->object.size, 1);
 }
+
+// On any thread: it only reads the function and the kernel.
+static void find_object(cinn_context *context, void *argument) {
+  kernel_job *job = argument;
+  const cinn_function *function = job->function;
+  const cinn_llvm_unit *unit = cinn_emit_llvm(context, job->kernel, function->processor);
+  job->key = cinn_cpu_unit_key(context, function, unit);
+  cinn_cache_item item = {.kind = CINN_CACHED_KERNEL, .name = job->kernel->variant->name};
+  job->was_cached = cinn_cache_read(context, &function->cache, job->key, &item);
+  job->object = job->was_cached ? item.parts[0] : cinn_llvm_object(unit);
+  if (cinn_protect(&job->results, keep_object, job) != CINN_OK)
+    cinn_raise(context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory");
+}
+
+static cinn_status compile_one(void *state, int item, cinn_error *error) {
+  cinn_context scratch = {0}; // a model has many kernels, and LLVM's state for each is large
+  cinn_status status = cinn_protect(&scratch, find_object, (kernel_job *)state + item);
+  if (status != CINN_OK) *error = scratch.error;
+  cinn_context_release(&scratch);
+  return status;
+}
+
+static void release_results(void *results) { cinn_context_release(results); }
 
 void cinn_cpu_variants_load(cinn_context *context, cinn_function *function, cinn_entry *entry,
                             cinn_variant_list variants) {
+  kernel_job *jobs = CINN_ARRAY(context, kernel_job, variants.count);
+  int count = 0;
   CINN_EACH (variant, variants) {
     if (entry->executable.kernels[*variant].entry) continue;
-    cinn_context scratch = {0}; // a model has many kernels, and LLVM's state for each is large
-    cinn_status status = cinn_protect(&scratch, load_variant, &(kernel_job){function, entry, .variant = *variant});
-    if (status != CINN_OK) context->error = scratch.error;
-    cinn_context_release(&scratch);
-    cinn_raise_on(context, status);
+    jobs[count] = (kernel_job){function, entry, .variant = *variant};
+    cinn_defer(context, release_results, &jobs[count].results);
+    make_kernel(context, &jobs[count++]);
   }
+  int64_t start = cinn_nanoseconds();
+  cinn_raise_on(context, cinn_compile_in_parallel(function, count, compile_one, jobs, &context->error));
+  for (kernel_job *job = jobs; job < jobs + count; job++) {
+    function->statistics.cache_hits += job->was_cached;
+    function->statistics.kernels_compiled += !job->was_cached;
+    if (!job->was_cached)
+      cinn_cache_write(context, &function->cache, job->key,
+                       &(cinn_cache_item){CINN_CACHED_KERNEL, job->kernel->variant->name, {job->object}});
+    cinn_entry_check(context, entry, cinn_protect(&entry->context, load_object, job));
+  }
+  function->statistics.llvm_time += cinn_nanoseconds() - start;
 }

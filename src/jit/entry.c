@@ -128,6 +128,7 @@ static void lower(cinn_context *context, void *argument) {
   executable->storage = &job->function->storage;
   if (!job->function->interprets)
     describe_kernels(context, job->function, entry, plan); // else it is lowered only to be looked at
+  executable->only_in_kernels = cinn_constants_only_in_kernels(context, plan);
   executable->constant_count = plan->constants.count;
   executable->constants = CINN_ARRAY(context, cinn_constant_data, plan->constants.count);
   executable->constant_addresses = CINN_ARRAY(context, uint64_t, plan->constants.count);

@@ -159,6 +159,14 @@ const char *cinn_cpu_variant_text(cinn_context *context, cinn_function *function
 void cinn_cpu_variants_load(cinn_context *context, cinn_function *function, cinn_entry *entry,
                             cinn_variant_list variants);
 
+// parallel.c
+
+// Runs the task for each item below `count`, on several threads, and tells the options' `progress`. Returns the first
+// failure.
+typedef cinn_status cinn_parallel_task(void *state, int item, cinn_error *error);
+cinn_status cinn_compile_in_parallel(const cinn_function *function, int count, cinn_parallel_task *task, void *state,
+                                     cinn_error *error);
+
 // sharing.c. These need the lock.
 
 // One variant for each different kernel among these. Once those are loaded, the second lets all the others use them.
@@ -170,6 +178,8 @@ void cinn_variants_share(cinn_entry *entry, cinn_variant_list variants);
 
 // Whether the graph's products may be left to a library.
 bool cinn_finds_matrix_library(cinn_context *context, const cinn_function *function, const cinn_graph *graph);
+// For each of the plan's constants, whether no library call reads it.
+const bool *cinn_constants_only_in_kernels(cinn_context *context, const cinn_plan *plan);
 const cinn_product_form *cinn_product_form_of(cinn_context *context, const cinn_function *function,
                                               const struct cinn_product *product);
 // A variant's LLVM IR, which dies with the context, and its place in the disk cache.

@@ -2,11 +2,8 @@
 #include "codegen/cuda/emit.h"
 #include "jit/function.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { MOST_THREADS = 16 };
 
 typedef struct variant_search {
   bool *seen;
@@ -53,32 +50,13 @@ typedef struct batch {
   cinn_variant_list variants;
   cinn_nvrtc_options options;
   cinn_nvrtc_output *outputs;
-  const cinn_compile_options *asked;
-  pthread_t caller;
-  atomic_int next, done;
-  atomic_bool failed;
-  cinn_error error; // of the first to fail
 } batch;
 
-static void tell_progress(const batch *work, int done) {
-  if (work->asked->progress && pthread_equal(work->caller, pthread_self()))
-    work->asked->progress(work->asked->progress_state, done, work->variants.count);
-}
-
-static void *compile_some(void *argument) {
-  batch *work = argument;
-  while (!work->failed) {
-    int i = work->next++;
-    if (i >= work->variants.count) break;
-    tell_progress(work, work->done);
-    int variant = work->variants.items[i];
-    cinn_error error;
-    cinn_status status = cinn_nvrtc_compile(work->nvrtc, work->entry->plan->variants.items[variant].name,
-                                            work->entry->sources[variant], work->options, &work->outputs[i], &error);
-    if (status != CINN_OK && !atomic_exchange(&work->failed, true)) work->error = error;
-    work->done++;
-  }
-  return NULL;
+static cinn_status compile_one(void *state, int item, cinn_error *error) {
+  const batch *work = state;
+  int variant = work->variants.items[item];
+  return cinn_nvrtc_compile(work->nvrtc, work->entry->plan->variants.items[variant].name, work->entry->sources[variant],
+                            work->options, &work->outputs[item], error);
 }
 
 static void free_outputs(void *argument) {
@@ -93,28 +71,14 @@ cinn_nvrtc_output *cinn_variants_compile(cinn_context *context, cinn_function *f
   work->nvrtc = &function->nvrtc;
   work->entry = entry;
   work->variants = variants;
-  work->asked = &function->options;
-  work->caller = pthread_self();
   work->options = (cinn_nvrtc_options){architecture, function->options.exact, verbose};
   work->outputs = CINN_ARRAY(context, cinn_nvrtc_output, variants.count);
   cinn_defer(context, free_outputs, work);
 
   int64_t start = cinn_nanoseconds();
-  cpu_set_t allowed;
-  int processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : MOST_THREADS;
-  pthread_t helpers[MOST_THREADS];
-  int started = 0;
-  while (started + 1 < variants.count && started + 1 < processors && started < MOST_THREADS &&
-         pthread_create(&helpers[started], NULL, compile_some, work) == 0)
-    started++;
-  compile_some(work);
-  while (started) pthread_join(helpers[--started], NULL);
-  tell_progress(work, variants.count);
+  cinn_status status = cinn_compile_in_parallel(function, variants.count, compile_one, work, &context->error);
   function->statistics.nvrtc_time += cinn_nanoseconds() - start;
-  if (work->failed) {
-    context->error = work->error;
-    cinn_reraise(context);
-  }
+  cinn_raise_on(context, status);
   function->statistics.kernels_compiled += variants.count;
   return work->outputs;
 }

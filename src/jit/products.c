@@ -24,3 +24,12 @@ const cinn_product_form *cinn_product_form_of(cinn_context *context, const cinn_
                                    b->row_stride->constant, b->column_stride->constant};
   return form;
 }
+
+const bool *cinn_constants_only_in_kernels(cinn_context *context, const cinn_plan *plan) {
+  bool *only = CINN_ARRAY(context, bool, plan->constants.count);
+  for (int i = 0; i < plan->constants.count; i++) only[i] = true;
+  CINN_EACH (variant, plan->variants)
+    CINN_EACH (buffer, variant->signature->buffers)
+      if (variant->library_call && (*buffer)->kind == CINN_BUFFER_CONSTANT) only[(*buffer)->index] = false;
+  return only;
+}

@@ -41,7 +41,7 @@ typedef enum cinn_buffer_kind {
   CINN_BUFFER_FAULT, // the cinn_fault_record of runtime/abi.h
 } cinn_buffer_kind;
 
-// Constants and the workspace start on multiples of this.
+// The workspace starts on a multiple of this, and so do constants on a GPU.
 enum { CINN_BUFFER_ALIGNMENT = 256 };
 
 typedef struct cinn_buffer {

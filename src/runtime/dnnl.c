@@ -346,11 +346,13 @@ static dnnl_status_t multiply_stack(const dnnl *self, const cinn_product_call *c
   cinn_blas_call x = cinn_blas_call_of(call, sizeof(float));
   bool is_large = (double)x.rows * (double)x.columns * (double)x.depth >= LARGE_MATRIX;
   int64_t dealt = threads == 1 || count == 1 ? 0 : is_large ? count - count % threads : count;
-  int failure = dnnl_success;
+  atomic_int failure = dnnl_success;
   if (dealt) {
-#pragma omp parallel for num_threads(threads) schedule(guided) reduction(max : failure)
-    for (int64_t place = 0; place < dealt; place++)
-      if (!failure) failure = (int)multiply_one(self, &x, call->counts, place);
+#pragma omp parallel for num_threads(threads) schedule(guided)
+    for (int64_t place = 0; place < dealt; place++) {
+      dnnl_status_t status = multiply_one(self, &x, call->counts, place);
+      if (status != dnnl_success) failure = (int)status;
+    }
   }
   for (int64_t place = dealt; place < count && !failure; place++)
     failure = (int)multiply_one(self, &x, call->counts, place);

@@ -13,6 +13,20 @@ typedef struct run_state {
   void *visit_state;
 } run_state;
 
+// A CPU reads a large constant where it lies. A small one is worth aligning.
+static cinn_status place_constant(cinn_executable *executable, int index, cinn_error *error) {
+  enum { LARGEST_COPIED = 1 << 16 };
+  const cinn_constant_data *constant = &executable->constants[index];
+  bool is_usable = (uintptr_t)constant->data % sizeof(float) == 0 ||
+                   (executable->only_in_kernels && executable->only_in_kernels[index]);
+  uint64_t *address = &executable->constant_addresses[index];
+  if (executable->storage->device->info.memory.kind != CINN_MEMORY_HOST || constant->bytes <= LARGEST_COPIED ||
+      !is_usable)
+    return cinn_storage_constant(executable->storage, constant->data, constant->bytes, address, error);
+  *address = (uintptr_t)constant->data;
+  return CINN_OK;
+}
+
 static cinn_status prepare_product(cinn_storage *storage, cinn_loaded_kernel *kernel, cinn_error *error) {
   cinn_matrix_library *library = NULL;
   CINN_TRY(cinn_matrix_library_of(storage->device, &library, error));
@@ -25,9 +39,7 @@ static cinn_status prepare_product(cinn_storage *storage, cinn_loaded_kernel *ke
 cinn_status cinn_executable_prepare(cinn_executable *executable, cinn_error *error) {
   if (executable->prepared) return CINN_OK;
   cinn_device *device = executable->storage->device;
-  for (int i = 0; i < executable->constant_count; i++)
-    CINN_TRY(cinn_storage_constant(executable->storage, executable->constants[i].data, executable->constants[i].bytes,
-                                   &executable->constant_addresses[i], error));
+  for (int i = 0; i < executable->constant_count; i++) CINN_TRY(place_constant(executable, i, error));
   for (int i = 0; i < executable->kernel_count; i++)
     if (executable->kernels[i].product) CINN_TRY(prepare_product(executable->storage, &executable->kernels[i], error));
   if (executable->checks_indices) {

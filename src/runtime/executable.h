@@ -32,6 +32,7 @@ typedef struct cinn_executable {
   cinn_loaded_kernel *kernels;
   cinn_constant_data *constants;
   uint64_t *constant_addresses;
+  const bool *only_in_kernels; // for each constant, or NULL: no library reads it, so on a CPU it need not be aligned
   bool checks_indices;
 
   atomic_bool prepared;

@@ -141,3 +141,11 @@ def test_batch_invariance_uses_no_library():
 def test_scores_with_rows_of_a_fixed_length_below_a_warp():
     text = "fn main(a: f32[n, 3], b: f32[3, 17]) {\n return sum(a @ b, axis=1), sum(a, axis=1)\n}"
     check(text, lambda a, b: [(a @ b).sum(1), a.sum(1)], [[normal(9, 3), normal(3, 17)]], DEVICE)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+def test_threads_share_stacks_and_packed_weights(threads):
+    w = normal(170, 130)
+    text = f"fn main(a: f32[p, m, 170], b: f32[p, 170, n]) {{\n return a @ b, a @ {constant(w)}\n}}"
+    calls = [[normal(p, m, 170), normal(p, 170, n)] for p, m, n in [(7, 20, 30), (3, 160, 165), (1, 90, 70)]]
+    check(text, lambda a, b: [a @ b, a @ w.astype(float)], calls, "cpu", "--threads", threads)

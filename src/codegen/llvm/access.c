@@ -14,6 +14,8 @@ LLVMValueRef cinn_llvm_lanes_below(const cinn_llvm_writer *writer, LLVMValueRef 
                cinn_llvm_spread(writer, BUILD(IntCast2, end, SCALAR(I32), true), lanes));
 }
 
+enum { LOAD_ALIGNMENT = 1 }; // weights are read where they lie in a model's file
+
 static LLVMValueRef both(const cinn_llvm_writer *writer, LLVMValueRef a, LLVMValueRef b, int lanes) {
   return a ? BUILD(And, cinn_llvm_spread(writer, a, lanes), b) : b;
 }
@@ -43,12 +45,13 @@ static LLVMValueRef access_lanes(const cinn_llvm_writer *writer, const cinn_inst
   if (value) arguments[count++] = value;
   arguments[count++] = address;
   bool takes_alignment = LLVMCountParamTypes(type) == 4; // from LLVM 22 on it is an attribute
-  if (takes_alignment) arguments[count++] = cinn_llvm_integer(SCALAR(I32), cinn_type_bytes(access->type));
+  int alignment = value ? cinn_type_bytes(access->type) : LOAD_ALIGNMENT;
+  if (takes_alignment) arguments[count++] = cinn_llvm_integer(SCALAR(I32), alignment);
   arguments[count++] = cinn_llvm_spread(writer, mask ? mask : cinn_llvm_integer(SCALAR(BOOL), 1), access->lanes);
   if (!value) arguments[count++] = LLVMConstNull(types[0]);
   LLVMValueRef call =
       BUILD(Call2, type, LLVMGetIntrinsicDeclaration(writer->unit->module, id, types, 2), arguments, count);
-  if (!takes_alignment) LLVMSetInstrParamAlignment(call, value ? 2 : 1, (unsigned)cinn_type_bytes(access->type));
+  if (!takes_alignment) LLVMSetInstrParamAlignment(call, value ? 2 : 1, (unsigned)alignment);
   return call;
 }
 
@@ -73,7 +76,7 @@ LLVMValueRef cinn_llvm_load(const cinn_llvm_writer *writer, const cinn_instructi
   if (goes_by_lane(address, mask)) return access_lanes(writer, load, address, mask, NULL);
   if (mask) address = BUILD(Select, mask, address, BUILD(PointerCast, zeros(writer), LLVMTypeOf(address)));
   LLVMValueRef value = BUILD(Load2, cinn_llvm_type(writer, load->type, load->lanes), address);
-  LLVMSetAlignment(value, (unsigned)cinn_type_bytes(load->type));
+  LLVMSetAlignment(value, LOAD_ALIGNMENT);
   return value;
 }
 
