@@ -2,6 +2,7 @@
 #include "ir/reference.h"
 #include "jit/function.h"
 #include "jit/prebuilt.h"
+#include "runtime/script.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -134,7 +135,7 @@ static inline __attribute__((always_inline)) bool with_entry(call *self, cinn_st
     self->frame.given = sizes;
     self->frame.output_sizes = sizes + entry->given_count;
     self->frame.processors = self->function->processors;
-    bool serves = gather_sizes(self, entry, sizes) && entry->executable.measure(&self->frame) == 0 &&
+    bool serves = gather_sizes(self, entry, sizes) && cinn_script_measure(&entry->executable, &self->frame) == 0 &&
                   (!entry->has_frozen_inputs || has_frozen_values(self, entry, &last));
     if (serves) *status = use(self, state);
     self->frame.given = self->frame.strides = self->frame.output_sizes = NULL;

@@ -174,6 +174,10 @@ cinn_variant_list cinn_variants_distinct(cinn_context *context, cinn_function *f
                                          cinn_variant_list variants);
 void cinn_variants_share(cinn_entry *entry, cinn_variant_list variants);
 
+// scripts.c. Needs the lock, and an entry that is not yet prepared.
+
+void cinn_entry_keep_scripts(cinn_context *context, cinn_entry *entry);
+
 // products.c
 
 // Whether the graph's products may be left to a library.

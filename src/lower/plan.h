@@ -1,6 +1,8 @@
 // A lowered graph: its buffers, and for each fused group a bounded family of ways to run it.
 //
 // Everything that the host computes for a call is a dim over the graph's symbols, `processors` and buffer addresses.
+// Calls are remembered by their alignment, so an address may only be a whole size slot of a CPU kernel, or a term in a
+// test for a power of two.
 // Kernels are only described here; cinn_kernel_build makes one when it is first needed.
 #pragma once
 

@@ -1,5 +1,7 @@
 #include "runtime/executable.h"
 
+#include "runtime/script.h"
+
 typedef enum run_pass { REHEARSING, CHECKING, LAUNCHING } run_pass;
 
 typedef struct run_state {
@@ -76,6 +78,7 @@ void cinn_executable_share(cinn_executable *executable, int variant, int origina
 void cinn_executable_release(cinn_executable *executable) {
   cinn_device *device = executable->storage ? executable->storage->device : NULL;
   if (!device) return;
+  cinn_scripts_free(executable->scripts);
   for (int i = 0; i < executable->kernel_count; i++)
     if (executable->kernels[i].entry && !executable->kernels[i].borrowed)
       device->backend->unload(device, executable->kernels[i].module);
@@ -138,17 +141,20 @@ cinn_status cinn_executable_run(cinn_executable *executable, const cinn_frame *f
   start(&state, executable, frame, CHECKING);
   state.stream = stream;
   state.error = error;
-  cinn_status status = (cinn_status)executable->run(&state.frame);
-  if (status != CINN_OK || state.held_back == 0) return status;
+  cinn_script *script = cinn_script_take(executable, frame);
+  cinn_status status = script ? CINN_OK : (cinn_status)executable->run(&state.frame);
+  if (!script && (status != CINN_OK || state.held_back == 0)) return status;
 
   cinn_workspace *workspace = NULL;
-  if (frame->workspace_bytes > 0) {
-    CINN_TRY(cinn_workspace_acquire(executable->storage, stream, (size_t)frame->workspace_bytes, &workspace, error));
-    state.frame.workspace = (uintptr_t)workspace->memory;
-  }
+  if (frame->workspace_bytes > 0 && (!script || script->launch_count))
+    status = cinn_workspace_acquire(executable->storage, stream, (size_t)frame->workspace_bytes, &workspace, error);
+  if (workspace) state.frame.workspace = (uintptr_t)workspace->memory;
   state.pass = LAUNCHING;
-  status = (cinn_status)executable->run(&state.frame);
+  if (status == CINN_OK)
+    status = script ? cinn_script_play(executable, script, frame->arguments, state.frame.workspace, stream, error)
+                    : (cinn_status)executable->run(&state.frame);
   if (workspace) cinn_workspace_return(workspace);
+  if (script) cinn_scripts_give_back(executable->scripts);
   return status;
 }
 

@@ -34,6 +34,7 @@ typedef struct cinn_executable {
   uint64_t *constant_addresses;
   const bool *only_in_kernels; // for each constant, or NULL: no library reads it, so on a CPU it need not be aligned
   bool checks_indices;
+  struct cinn_scripts *scripts; // or NULL; see script.h
 
   atomic_bool prepared;
   cinn_fault_record *fault;

@@ -69,6 +69,9 @@ CINNSIM_API void cinnsim_clear_fault(void);
 // is the base name, such as "cuMemAlloc". An nth of 0 cancels.
 CINNSIM_API int cinnsim_fail_call(const char *entry_point, unsigned nth, int result);
 
+// While `idle` is not 0, launches return at once and do nothing, so that a caller can time its own work.
+CINNSIM_API void cinnsim_set_idle(int idle);
+
 typedef int (*cinnsim_name_range_fn)(const char *name, uint64_t address, size_t size);
 typedef void (*cinnsim_reset_counts_fn)(void);
 typedef int (*cinnsim_get_traffic_fn)(const char *name, cinnsim_traffic *traffic);
@@ -78,6 +81,7 @@ typedef int (*cinnsim_get_last_launch_fn)(cinnsim_launch *launch);
 typedef int (*cinnsim_get_live_fn)(cinnsim_live *live);
 typedef size_t (*cinnsim_get_fault_fn)(char *message, size_t size);
 typedef void (*cinnsim_clear_fault_fn)(void);
+typedef void (*cinnsim_set_idle_fn)(int idle);
 typedef int (*cinnsim_fail_call_fn)(const char *entry_point, unsigned nth, int result);
 
 #ifdef __cplusplus

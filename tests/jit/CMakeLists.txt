@@ -3,7 +3,7 @@ find_library(CINN_JSON_LIBRARY json-c REQUIRED)
 
 # Linked with the layers rather than with libcinn, so that faults.c can come between them.
 add_executable(jit_test api_test.cpp cache_test.cpp call_test.cpp host_test.cpp ladder_test.cpp support.cpp faults.c
-  host_check.c)
+  host_check.c repeat_test.cpp)
 target_include_directories(jit_test SYSTEM PRIVATE ${CINN_JSON_INCLUDE_DIR})
 target_link_libraries(jit_test PRIVATE cinn_jit ${CINN_JSON_LIBRARY} GTest::gtest_main)
 foreach(name cinn_program_build cinn_lower cinn_emit_cuda cinn_nvrtc_warm_up cinn_arena_alloc malloc calloc
@@ -28,10 +28,7 @@ add_test(NAME jit.exports COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<
 add_test(NAME jit.docs COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/run_examples.sh $<TARGET_FILE_DIR:cinnc>
   ${PROJECT_SOURCE_DIR}/docs/dynamic-shapes.md)
 
-add_library(jit_idle_driver MODULE EXCLUDE_FROM_ALL idle_driver.c)
-target_compile_definitions(jit_idle_driver PRIVATE SIMULATOR="$<TARGET_FILE:cinnsim>")
-target_link_libraries(jit_idle_driver PRIVATE ${CMAKE_DL_LIBS})
 add_executable(jit_speed EXCLUDE_FROM_ALL speed.c)
-target_compile_definitions(jit_speed PRIVATE IDLE_DRIVER="$<TARGET_FILE:jit_idle_driver>")
-target_link_libraries(jit_speed PRIVATE cinn)
-add_dependencies(jit_speed jit_idle_driver cinnsim)
+target_link_libraries(jit_speed PRIVATE cinn ${CMAKE_DL_LIBS})
+add_dependencies(jit_speed cinnsim)
+add_test(NAME jit.repeat COMMAND jit_test --gtest_filter=Repeat*)

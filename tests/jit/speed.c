@@ -1,7 +1,10 @@
 // usage: jit_speed FILE
 //
 // Prints the time from opening the file to the first launch, the host time of a warm call, and the function's report.
+#include "sim/cinnsim.h"
+
 #include <cinn/cinn.h>
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -34,7 +37,8 @@ int main(int argc, char **argv) {
   cinn_tensor_type types[MOST_TENSORS];
   cinn_tensor inputs[MOST_TENSORS], outputs[MOST_TENSORS];
   if (argc != 2) return 2;
-  check(cinn_device_open("cuda", &(cinn_device_options){sizeof(cinn_device_options), 0, IDLE_DRIVER, 0}, &device));
+  check(cinn_device_open("sim", NULL, &device));
+  ((cinnsim_set_idle_fn)dlsym(cinn_device_describe(device)->driver_handle, "cinnsim_set_idle"))(1);
   cinn_memory memory = cinn_device_describe(device)->memory, host = {CINN_MEMORY_HOST, 0};
 
   double start = seconds();

@@ -46,6 +46,7 @@ def test_counts_on_the_simulator():
     assert case["instructions_per_element"] == pytest.approx(case["weighted_instructions"] / 65536, rel=1e-5)
     assert 0 < case["occupancy"] <= 1 and 0 < case["registers"] < 256
     assert (case["checked_against"], case["kernels_compiled"]) == ("ref", 1)
+    assert case["host_ns"] > 0
     assert not {"median_us", "gbps", "host_us"} & case.keys() and "copy_gbps" not in result
 
 

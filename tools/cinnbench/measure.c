@@ -139,6 +139,35 @@ static bool record_time(subject *open, json_object *entry, failure *error) {
   return true;
 }
 
+// cinn's own time for a warm call, since the simulator's launches return at once. The pointers change at each call.
+static bool record_host_time(subject *open, json_object *entry, failure *error) {
+  enum { ROUNDS = 15, CALLS = 500, COPIES = 2 };
+  arguments *placed = &open->placed;
+  if (!arguments_replicate(placed, COPIES, error)) return false;
+  size_t count = (size_t)placed->input_count + (size_t)placed->output_count;
+  cinn_tensor *copies = allocate(COPIES * count, sizeof *copies);
+  for (size_t i = 0; i < COPIES; i++) {
+    arguments_select_copy(placed, i);
+    memcpy(copies + i * count, placed->tensors, count * sizeof *copies);
+  }
+  double seconds[ROUNDS];
+  cinn_status status = CINN_OK;
+  open->station->simulator.set_idle(true);
+  for (int round = 0; round < ROUNDS; round++) {
+    double start = clock_seconds();
+    for (size_t i = 0; i < CALLS && status == CINN_OK; i++) {
+      const cinn_tensor *tensors = copies + i % COPIES * count;
+      status = cinn_call(open->function, tensors, placed->input_count, tensors + placed->input_count,
+                         placed->output_count, NULL);
+    }
+    seconds[round] = (clock_seconds() - start) / CALLS;
+  }
+  open->station->simulator.set_idle(false);
+  free(copies);
+  if (status == CINN_OK) json_set_number(entry, "host_ns", quantile(seconds, ROUNDS, 0.5) * 1e9);
+  return succeeded(status, error);
+}
+
 // Another rung's cost over ours: time, or on the simulator the count named. A rung that fails leaves only its reason.
 static void record_ratio(subject *open, cinn_rung rung, const char *name, const char *count, json_object *entry) {
   bench *station = open->station;
@@ -187,7 +216,7 @@ static bool measure_compiled(subject *open, json_object *entry, failure *error) 
     record_ratio(open, CINN_RUNG_STATIC, "static", "weighted_instructions", entry);
     record_ratio(open, CINN_RUNG_UNFUSED, "unfused", "traffic_bytes", entry);
   }
-  return ok;
+  return ok && (!station->simulated || record_host_time(open, entry, error));
 }
 
 bool measure_case(bench *station, const bench_case *job, json_object *entry, failure *error) {

@@ -39,6 +39,7 @@ static const column columns[] = {
   {COUNTS,        "instructions_per_element", "instr/el",    8, 1, 1,    ""},
   {COUNTS,        "registers",                "regs",        4, 0, 1,    ""},
   {COUNTS,        "occupancy",                "occupancy",   9, 0, 100,  "%"},
+  {COUNTS,        "host_ns",                  "host ns",     7, 0, 1,    ""},
   {TIME | COUNTS, "static_ratio",             "static",      6, 2, 1,    "x"},
   {TIME | COUNTS, "unfused_ratio",            "unfused",     7, 2, 1,    "x"},
   {COMPILE,       "lower_ms",                 "lower ms",    8, 2, 1,    ""},

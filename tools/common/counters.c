@@ -11,7 +11,7 @@ bool counters_open(counters *simulator, const cinn_device *device) {
   return FIND(name_range, cinnsim_name_range) && FIND(reset, cinnsim_reset_counts) &&
          FIND(traffic, cinnsim_get_traffic) && FIND(unnamed_traffic, cinnsim_get_unnamed_traffic) &&
          FIND(totals, cinnsim_get_totals) && FIND(clear_fault, cinnsim_clear_fault) &&
-         FIND(fail_call, cinnsim_fail_call);
+         FIND(fail_call, cinnsim_fail_call) && FIND(set_idle, cinnsim_set_idle);
 #undef FIND
 }
 

@@ -12,6 +12,7 @@ typedef struct counters {
   cinnsim_get_totals_fn totals;
   cinnsim_clear_fault_fn clear_fault;
   cinnsim_fail_call_fn fail_call;
+  cinnsim_set_idle_fn set_idle;
 } counters;
 
 // False where the device's driver is not the simulator.

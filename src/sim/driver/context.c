@@ -117,6 +117,7 @@ SIM_ENTRY cuDevicePrimaryCtxRelease(CUdevice device) {
 }
 
 SIM_ENTRY cuCtxGetCurrent(CUcontext *context) {
+  if (sim_state.idle) return SIM_GIVE(context, context_depth ? primary() : NULL);
   SIM_CALL(cuCtxGetCurrent, SIM_NEEDS_DEVICE, SIM_GIVE(context, context_depth ? primary() : NULL));
 }
 

@@ -94,6 +94,7 @@ typedef struct sim_handle {
 
 typedef struct sim_driver {
   pthread_mutex_t lock;
+  _Atomic(bool) idle;       // read without the lock
   const sim_device *device; // NULL before cuInit
   uint64_t loop_limit;
   CUresult sticky;

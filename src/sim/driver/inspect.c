@@ -66,6 +66,8 @@ size_t cinnsim_get_fault(char *message, size_t size) {
   return (size_t)length;
 }
 
+void cinnsim_set_idle(int idle) { sim_state.idle = idle != 0; }
+
 void cinnsim_clear_fault(void) {
   lock();
   sim_state.sticky = CUDA_SUCCESS;

@@ -89,6 +89,7 @@ static CUresult submit(sim_launch launch, CUfunction function, CUstream stream, 
 SIM_ENTRY cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                          unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters,
                          void **extra) {
+  if (sim_state.idle) return CUDA_SUCCESS;
   sim_launch launch = {
       .grid = {grid_x, grid_y, grid_z}, .block = {block_x, block_y, block_z}, .dynamic_shared_bytes = shared_bytes};
   SIM_CALL(cuLaunchKernel, SIM_NEEDS_NO_FAULT, submit(launch, function, stream, parameters, extra));
