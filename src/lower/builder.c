@@ -164,9 +164,16 @@ cinn_ref cinn_do_bitcast(cinn_builder *builder, cinn_ref x, cinn_type type) {
                          : operate(builder, (cinn_instruction){.op = CINN_OP_BITCAST, .type = type, .operands = {x}});
 }
 
-cinn_ref cinn_do_interleave(cinn_builder *builder, cinn_ref a, cinn_ref b, int half) {
-  return cinn_do(builder, (cinn_instruction){CINN_DO_INTERLEAVE, .type = a->type, .lanes = a->lanes, .number = half,
-                                             .operands = {a, b}});
+cinn_ref cinn_do_interleave(cinn_builder *builder, const cinn_ref *vectors, int count, int part) {
+  return cinn_do(builder, (cinn_instruction){CINN_DO_INTERLEAVE, .type = vectors[0]->type, .lanes = vectors[0]->lanes,
+                                             .number = part,
+                                             .operands = {vectors[0], vectors[1], count > 2 ? vectors[2] : NULL}});
+}
+
+cinn_ref cinn_do_part(cinn_builder *builder, cinn_ref x, int first, int lanes) {
+  if (x->lanes == lanes) return x;
+  return cinn_do(builder,
+                 (cinn_instruction){CINN_DO_PART, .type = x->type, .lanes = lanes, .number = first, .operands = {x}});
 }
 
 cinn_ref cinn_do_fold(cinn_builder *builder, cinn_op op, cinn_ref start, cinn_ref x) {

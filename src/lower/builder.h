@@ -35,7 +35,8 @@ cinn_ref cinn_do_cast(cinn_builder *builder, cinn_ref x, cinn_type type);
 // A cast whose result is packed, if the type is narrow and there are several lanes.
 cinn_ref cinn_do_pack(cinn_builder *builder, cinn_ref x, cinn_type type);
 cinn_ref cinn_do_bitcast(cinn_builder *builder, cinn_ref x, cinn_type type);
-cinn_ref cinn_do_interleave(cinn_builder *builder, cinn_ref a, cinn_ref b, int half);
+cinn_ref cinn_do_interleave(cinn_builder *builder, const cinn_ref *vectors, int count, int part);
+cinn_ref cinn_do_part(cinn_builder *builder, cinn_ref x, int first, int lanes);
 cinn_ref cinn_do_fold(cinn_builder *builder, cinn_op op, cinn_ref start, cinn_ref x);
 
 // Arithmetic on the kernel's index type.

@@ -17,7 +17,8 @@ typedef enum cinn_opcode {
   CINN_DO_SPREAD,     // (x) in every lane
   CINN_DO_OP,         // the elementwise `op` of ir/ops.h
   CINN_DO_QUOTIENT,   // (n, divisor) for a positive constant, or (n, multiplier, shift) as in runtime/abi.h; n >= 0
-  CINN_DO_INTERLEAVE, // (a, b): their lanes in turn, from the lower halves or, if `number` is 1, the upper; CPUs only
+  CINN_DO_INTERLEAVE, // (a, b, c or NULL): vector `number` of those that take their lanes in turn; CPUs only
+  CINN_DO_PART,       // (x): its lanes from lane `number` on; CPUs only
   CINN_DO_FOLD,       // (start, x): `op` applied to start and each lane of x, in any fixed order
   // Tied to their place.
   CINN_DO_VARIABLE, // `number` of them if that is not 0, indexed by unrolled loops only; no initial value
@@ -67,7 +68,7 @@ typedef struct cinn_instruction {
   bool packed;      // lanes narrower than 4 bytes lie side by side, as in memory; only CAST takes them apart
   bool aligned;     // of an access: to its whole width, or to 16 bytes if that is less
   bool contended;   // of a store: other threads may store there too; if it has an `op`, it applies that atomically
-  bool streams;     // of a store on a CPU: it goes past the cache, and is aligned to its whole width
+  bool streams;     // of a store on a CPU: it goes past the cache, and is aligned to 64 bytes
   bool is_index;    // integer arithmetic that does not overflow, and shifts by less than the width
   bool approximate; // a float op that may be off by the few ulp that docs/architecture.md lists
   cinn_scalar constant;

@@ -5,25 +5,16 @@
 #include <inttypes.h>
 
 static const char *const opcode_names[] = {
-    [CINN_DO_LANE] = "lane",
-    [CINN_DO_SPREAD] = "spread",
-    [CINN_DO_QUOTIENT] = "quotient",
-    [CINN_DO_INTERLEAVE] = "interleave",
-    [CINN_DO_FOLD] = "fold",
-    [CINN_DO_VARIABLE] = "variable",
-    [CINN_DO_GET] = "get",
-    [CINN_DO_SHARED] = "shared",
-    [CINN_DO_LOAD] = "load",
-    [CINN_DO_SHUFFLE] = "shuffle",
-    [CINN_DO_COUNTER] = "counter",
-    [CINN_DO_SET] = "set",
-    [CINN_DO_STORE] = "store",
-    [CINN_DO_FAULT] = "fault",
-    [CINN_DO_PREFETCH] = "prefetch",
-    [CINN_DO_BARRIER] = "barrier",
-    [CINN_DO_IF] = "if",
-    [CINN_DO_FOR] = "for",
-    [CINN_DO_OP] = "",
+    [CINN_DO_LANE] = "lane",         [CINN_DO_SPREAD] = "spread",
+    [CINN_DO_QUOTIENT] = "quotient", [CINN_DO_INTERLEAVE] = "interleave",
+    [CINN_DO_PART] = "part",         [CINN_DO_FOLD] = "fold",
+    [CINN_DO_VARIABLE] = "variable", [CINN_DO_GET] = "get",
+    [CINN_DO_SHARED] = "shared",     [CINN_DO_LOAD] = "load",
+    [CINN_DO_SHUFFLE] = "shuffle",   [CINN_DO_COUNTER] = "counter",
+    [CINN_DO_SET] = "set",           [CINN_DO_STORE] = "store",
+    [CINN_DO_FAULT] = "fault",       [CINN_DO_PREFETCH] = "prefetch",
+    [CINN_DO_BARRIER] = "barrier",   [CINN_DO_IF] = "if",
+    [CINN_DO_FOR] = "for",           [CINN_DO_OP] = "",
 };
 
 static void print_operand(cinn_context *context, cinn_text *text, const cinn_instruction *x) {

@@ -112,7 +112,7 @@ void cinn_llvm_store(const cinn_llvm_writer *writer, const cinn_instruction *sto
   }
   LLVMBasicBlockRef after = mask ? cinn_llvm_if(writer, mask) : NULL;
   LLVMValueRef done = LLVMBuildStore(writer->builder, value, address);
-  LLVMSetAlignment(done, (unsigned)(cinn_type_bytes(store->type) * (store->streams ? store->lanes : 1)));
+  LLVMSetAlignment(done, store->streams ? 64 : (unsigned)cinn_type_bytes(store->type));
   if (store->streams) {
     LLVMContextRef llvm = writer->unit->llvm;
     LLVMMetadataRef one = LLVMValueAsMetadata(cinn_llvm_integer(SCALAR(I32), 1));

@@ -34,22 +34,33 @@ static LLVMValueRef spread(const emitter *self, ref x, int lanes) {
   return cinn_llvm_spread(&self->writer, value_of(self, x), lanes);
 }
 
-// `count` lanes from lane `first` on: of `a`, or of `a` and `b` in turn.
-static LLVMValueRef pick(const cinn_llvm_writer *writer, LLVMValueRef a, LLVMValueRef b, int first, int count) {
-  if (count == 1) return BUILD(ExtractElement, a, cinn_llvm_integer(SCALAR(I32), first));
+static LLVMValueRef part(const cinn_llvm_writer *writer, LLVMValueRef x, int first, int count) {
+  if (count == 1) return BUILD(ExtractElement, x, cinn_llvm_integer(SCALAR(I32), first));
   LLVMValueRef places[CINN_MOST_CPU_LANES];
-  for (int i = 0; i < count; i++)
-    places[i] = cinn_llvm_integer(SCALAR(I32), first + (b ? i / 2 + i % 2 * cinn_llvm_lanes(a) : i));
-  return BUILD(ShuffleVector, a, b ? b : a, LLVMConstVector(places, (unsigned)count));
+  for (int i = 0; i < count; i++) places[i] = cinn_llvm_integer(SCALAR(I32), first + i);
+  return BUILD(ShuffleVector, x, x, LLVMConstVector(places, (unsigned)count));
+}
+
+// A shuffle takes two vectors, so a third is blended in afterwards.
+static LLVMValueRef interleave(const cinn_llvm_writer *writer, ref x, const LLVMValueRef *vectors) {
+  int count = vectors[2] ? 3 : 2;
+  LLVMValueRef first[CINN_MOST_CPU_LANES], second[CINN_MOST_CPU_LANES];
+  for (int i = 0; i < x->lanes; i++) {
+    int source = (x->number * x->lanes + i) % count, lane = (x->number * x->lanes + i) / count;
+    first[i] = cinn_llvm_integer(SCALAR(I32), source % 2 * x->lanes + lane);
+    second[i] = cinn_llvm_integer(SCALAR(I32), source == 2 ? x->lanes + lane : i);
+  }
+  LLVMValueRef two = BUILD(ShuffleVector, vectors[0], vectors[1], LLVMConstVector(first, (unsigned)x->lanes));
+  return count == 2 ? two : BUILD(ShuffleVector, two, vectors[2], LLVMConstVector(second, (unsigned)x->lanes));
 }
 
 static LLVMValueRef fold(const emitter *self, ref x) {
   const cinn_llvm_writer *writer = &self->writer;
   LLVMValueRef result = value_of(self, x->operands[0]), rest = value_of(self, x->operands[1]);
   for (int lanes = cinn_llvm_lanes(rest); lanes > 1; lanes /= 2) {
-    if (lanes % 2) result = cinn_llvm_operate(writer, x, x->type, result, pick(writer, rest, NULL, lanes - 1, 1));
-    LLVMValueRef low = pick(writer, rest, NULL, 0, lanes / 2);
-    rest = cinn_llvm_operate(writer, x, x->type, low, pick(writer, rest, NULL, lanes / 2, lanes / 2));
+    if (lanes % 2) result = cinn_llvm_operate(writer, x, x->type, result, part(writer, rest, lanes - 1, 1));
+    LLVMValueRef low = part(writer, rest, 0, lanes / 2);
+    rest = cinn_llvm_operate(writer, x, x->type, low, part(writer, rest, lanes / 2, lanes / 2));
   }
   return cinn_llvm_operate(writer, x, x->type, result, rest);
 }
@@ -152,7 +163,8 @@ static LLVMValueRef write_instruction(emitter *self, ref x, LLVMValueRef counter
   case CINN_DO_SPREAD: return cinn_llvm_spread(writer, operands[0], x->lanes);
   case CINN_DO_OP: return operate(self, x);
   case CINN_DO_QUOTIENT: return quotient(self, x);
-  case CINN_DO_INTERLEAVE: return pick(writer, operands[0], operands[1], x->number * x->lanes / 2, x->lanes);
+  case CINN_DO_INTERLEAVE: return interleave(writer, x, operands);
+  case CINN_DO_PART: return part(writer, operands[0], x->number, x->lanes);
   case CINN_DO_FOLD: return fold(self, x);
   case CINN_DO_VARIABLE:
   case CINN_DO_SHARED: return reserve(self, x);

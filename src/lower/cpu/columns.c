@@ -2,6 +2,7 @@
 // few rows of the block at a time, so that memory is walked in long runs. If there are few blocks, rows are split too.
 #include "base/arithmetic.h"
 #include "lower/cpu/cpu.h"
+#include "lower/cpu/fetch.h"
 #include "lower/cpu/states.h"
 
 enum {
@@ -12,6 +13,8 @@ enum {
   SMALLEST_PIECE = 1 << 16, // in elements
   INVARIANT_PIECE = 4096,
 };
+
+static const cinn_chunking singly = {1, 1, NULL};
 
 typedef struct block {
   const cinn_recipe *recipe;
@@ -61,8 +64,7 @@ static void store_state(const block *self, const cinn_site *chunk, int index, ci
 }
 
 // States start empty, or from the pieces that an earlier launch has left.
-static void start_states(void *state, cinn_site *chunk, int count) {
-  (void)count;
+static void start_states(void *state, cinn_site *chunk) {
   const block *self = state;
   cinn_builder *b = chunk->builder;
   for (int i = 0; i < self->passes->sweeps->reducers.count; i++) {
@@ -85,8 +87,7 @@ static void bring_results(const block *self, cinn_site *chunk) {
   }
 }
 
-static void take_rows(void *state, cinn_site *chunk, int count) {
-  (void)count;
+static void take_rows(void *state, cinn_site *chunk) {
   const block *self = state;
   cinn_builder *b = chunk->builder;
   const cinn_passes *passes = self->passes;
@@ -102,7 +103,7 @@ static void take_rows(void *state, cinn_site *chunk, int count) {
       if (self->rows[i].values[id]) sites[i].values[id] = self->rows[i].values[id];
     positions[i] = self->rows[i].indices[CINN_LOOP_INNER];
     sites[i].indices[CINN_LOOP_INNER] = cinn_index_add(b, positions[i], cinn_index_number(b, self->row_count));
-    if (!chunk->end) cinn_fetch_ahead(&sites[i], passes, self->sweep, 0, 2);
+    if (!chunk->end) cinn_fetch_inputs(&sites[i], passes, self->sweep, 1);
     sites[i].indices[CINN_LOOP_INNER] = positions[i];
   }
   for (int k = 0; k < passes->sweeps->reducers.count; k++) {
@@ -113,7 +114,7 @@ static void take_rows(void *state, cinn_site *chunk, int count) {
     store_state(self, chunk, k, NULL,
                 cinn_state_add_all(b, reducer, load_state(self, chunk, k, NULL), x, positions, self->row_count, NULL));
   }
-  for (int i = 0; i < self->row_count; i++) cinn_finish_chunk(&sites[i], passes, self->sweep);
+  for (int i = 0; i < self->row_count; i++) cinn_finish_chunk(&sites[i], passes, self->sweep, NULL);
 }
 
 // Takes `count` rows at a time while there are that many, and returns where it stopped.
@@ -132,14 +133,13 @@ static cinn_ref walk_rows(block *self, const cinn_site *run, cinn_ref width, cin
   }
   self->rows = rows;
   self->row_count = count;
-  cinn_walk_chunks(run, width, NULL, 1, take_rows, self);
+  cinn_walk_chunks(run, width, singly, take_rows, self);
   self->rows = NULL;
   cinn_end(b);
   return end;
 }
 
-static void finish_columns(void *state, cinn_site *chunk, int count) {
-  (void)count;
+static void finish_columns(void *state, cinn_site *chunk) {
   const block *self = state;
   const cinn_sweeps *sweeps = self->passes->sweeps;
   if (self->sweep == sweeps->count) {
@@ -165,7 +165,7 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_span piece = cinn_cpu_share(&site, CINN_PIECE_LENGTH_SETTING, CINN_LOOP_INNER);
   cinn_ref width;
   cinn_site run = cinn_runs_begin(&site, passes->runs, columns.begin, columns.end, &width);
-  cinn_walk_chunks(&run, width, NULL, 1, start_states, &self);
+  cinn_walk_chunks(&run, width, singly, start_states, &self);
   int last = recipe->partials ? recipe->phase : sweeps->count;
   for (self.sweep = recipe->phase; self.sweep <= cinn_min(last, passes->last); self.sweep++) {
     int unroll = cinn_passes_unroll(passes, self.sweep);
@@ -175,7 +175,7 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   self.sweep = last;
   cinn_ref is_first = cinn_index_op(b, CINN_OP_EQUAL, cinn_do_coordinate(b, CINN_BLOCK_Y), cinn_index_number(b, 0));
   cinn_begin_if(b, last == sweeps->count ? is_first : NULL);
-  cinn_walk_chunks(&run, width, NULL, 1, finish_columns, &self);
+  cinn_walk_chunks(&run, width, singly, finish_columns, &self);
   cinn_end(b);
   cinn_runs_end(&run, passes->runs);
 }

@@ -4,8 +4,8 @@
 #include "lower/stores.h"
 
 enum {
-  TASK_COST = 1 << 16, // a few microseconds, in the units of cinn_ops
-  BYTE_COST = 1,
+  TASK_COST = 1 << 16, // a few microseconds, in bytes moved
+  TASKS_FOR_A_THREAD = 2,
   SHORTEST_TASK = 256,
   LONGEST_TASK = 1 << 13,
   STREAMING_FACTOR = 16, // each streaming task ends by waiting for its stores
@@ -14,10 +14,10 @@ enum {
 int64_t cinn_cpu_task_steps(const cinn_body *body, bool streams) {
   int64_t cost = 0, steps = LONGEST_TASK;
   CINN_EACH (value, body->values) {
-    if ((*value)->streamed) cost += (int64_t)BYTE_COST * cinn_type_bytes((*value)->type);
+    if ((*value)->streamed) cost += cinn_type_bytes((*value)->type);
     if ((*value)->kind == CINN_VALUE_OP && ((*value)->loops & CINN_IN_INNER)) cost += cinn_ops[(*value)->op].cost / 4;
   }
-  CINN_EACH (result, body->results) cost += result->per_row ? 0 : BYTE_COST * cinn_type_bytes(result->node->type);
+  CINN_EACH (result, body->results) cost += result->per_row ? 0 : cinn_type_bytes(result->node->type);
   while (steps > SHORTEST_TASK && steps * cost > TASK_COST) steps /= 2;
   return streams ? STREAMING_FACTOR * steps : steps;
 }
@@ -25,7 +25,8 @@ int64_t cinn_cpu_task_steps(const cinn_body *body, bool streams) {
 cinn_launch cinn_cpu_launch(const cinn_scheduler *scheduler, cinn_dim tasks, cinn_dim pieces) {
   const cinn_body *body = scheduler->body;
   cinn_dim steps = cinn_shape_elements(scheduler->dims, &body->domain.shape);
-  cinn_dim threads = cinn_dim_div(scheduler->dims, steps, cinn_number(scheduler, cinn_cpu_task_steps(body, false)));
+  cinn_dim threads = cinn_dim_div(scheduler->dims, steps,
+                                  cinn_number(scheduler, TASKS_FOR_A_THREAD * cinn_cpu_task_steps(body, false)));
   // Updates that may meet are made in order, by one thread. That needs no atomics, and always gives the same bits.
   CINN_EACH (result, body->results)
     if (result->node->op == CINN_OP_SCATTER && !cinn_is_distinct(result)) threads = cinn_number(scheduler, 1);

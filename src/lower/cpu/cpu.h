@@ -3,7 +3,7 @@
 // Where tasks and pieces begin depends on sizes alone, so the number of threads changes no result.
 #pragma once
 
-#include "lower/cpu/passes.h"
+#include "lower/cpu/stream.h"
 
 enum { CINN_SCRATCH_BYTES = 64 << 10 }; // about the most that a kernel keeps on its stack
 enum { CINN_TASK_SIZE_SETTING, CINN_PIECE_LENGTH_SETTING };

@@ -1,17 +1,16 @@
 #include "lower/cpu/passes.h"
 
 #include "base/arithmetic.h"
+#include "lower/cpu/fetch.h"
 #include "lower/cpu/states.h"
+#include "lower/cpu/stream.h"
 
 #include <limits.h>
 
 enum {
   WORTH_HOLDING = 5, // instructions
   GATHER_COST = 16,
-  LARGE_SWEEP = 48,
-  STREAMING_BYTES = 16 << 20,
-  LINE_BYTES = 64,
-  FETCH_DISTANCE = 2048,
+  LARGE_SWEEP = 64,
 };
 
 static bool moves(const cinn_value *value) { return value->loops & CINN_IN_INNER; }
@@ -68,57 +67,11 @@ cinn_passes *cinn_passes_plan(const cinn_runs *runs, bool read_once) {
   return passes;
 }
 
-static const cinn_buffer *buffer_of(const cinn_body *body, const cinn_result *result) {
-  return body->lowering->info[result->node->id].buffer;
-}
-
-// Only a buffer that the kernel fills, rather than updates, has no lines worth keeping.
-static bool can_stream(const cinn_lanes *lanes, const cinn_result *result) {
-  return !result->per_row && buffer_of(lanes->body, result)->kind != CINN_BUFFER_PARAMETER &&
-         result->node->op != CINN_OP_SCATTER && cinn_lanes_walk(lanes, result->offset) == CINN_WALK_CONSECUTIVE;
-}
-
-static bool streams(const cinn_passes *passes, const cinn_result *result) {
-  const cinn_result *lead = passes->streaming;
-  return lead && can_stream(passes->runs->lanes, result) && result->offset == lead->offset &&
-         cinn_type_bytes(result->node->type) == cinn_type_bytes(lead->node->type);
-}
-
-static cinn_dim address_of(const cinn_body *body, const cinn_result *result) {
-  cinn_dim address = buffer_of(body, result)->address;
-  return address ? address : cinn_dim_constant(body->lowering->dims, 0); // as good as the workspace's
-}
-
-const cinn_passes *cinn_passes_streaming(cinn_scheduler *scheduler, const cinn_passes *passes) {
-  const cinn_lanes *lanes = passes->runs->lanes;
-  const cinn_body *body = lanes->body;
-  const cinn_result *lead = NULL;
-  CINN_EACH (result, body->results) {
-    bool is_wider = !lead || cinn_type_bytes(result->node->type) > cinn_type_bytes(lead->node->type);
-    if (is_wider && can_stream(lanes, result)) lead = result;
-  }
-  if (!lead || passes->last < passes->sweeps->count) return NULL;
-  cinn_passes *copy = cinn_copy(body->lowering->context, passes, 1, sizeof *passes);
-  copy->streaming = lead;
-  int64_t bytes = cinn_type_bytes(lead->node->type), total = 0;
-  cinn_test_multiple(scheduler, address_of(body, lead), bytes);
-  CINN_EACH (result, body->results) {
-    if (!streams(copy, result)) continue;
-    total += bytes;
-    cinn_test_multiple(scheduler, cinn_dim_sub(scheduler->dims, address_of(body, result), address_of(body, lead)),
-                       bytes * lanes->count);
-  }
-  cinn_test_at_most(scheduler, cinn_number(scheduler, STREAMING_BYTES / cinn_max(total, 1)),
-                    cinn_shape_elements(scheduler->dims, &body->domain.shape));
-  cinn_signature_add_dim(scheduler->dims, scheduler->signature, address_of(body, lead));
-  return copy;
-}
-
 int cinn_passes_unroll(const cinn_passes *passes, int sweep) {
   const cinn_lanes *lanes = passes->runs->lanes;
   int cost = 0;
   CINN_EACH (value, lanes->body->values) cost += passes->needed[sweep][(*value)->id] ? own_cost(lanes, *value) : 0;
-  return cost > 2 * LARGE_SWEEP ? 1 : cost > LARGE_SWEEP ? 2 : CINN_MOST_CHUNKS;
+  return cost > 4 * LARGE_SWEEP ? 1 : cost > LARGE_SWEEP ? 2 : CINN_MOST_CHUNKS;
 }
 
 void cinn_finish_row(const cinn_site *row) {
@@ -131,7 +84,7 @@ void cinn_finish_row(const cinn_site *row) {
   }
 }
 
-void cinn_finish_chunk(cinn_site *chunk, const cinn_passes *passes, int sweep) {
+void cinn_finish_chunk(cinn_site *chunk, const cinn_passes *passes, int sweep, const cinn_stretch *stretch) {
   const cinn_body *body = chunk->body;
   CINN_EACH (check, body->checks) {
     if (passes->needed[sweep][(*check)->id]) cinn_site_value(chunk, *check);
@@ -141,9 +94,10 @@ void cinn_finish_chunk(cinn_site *chunk, const cinn_passes *passes, int sweep) {
     if (!result->per_row) cinn_site_value(chunk, result->value);
   }
   CINN_EACH (result, body->results) {
-    if (result->per_row) continue;
-    chunk->streams = !chunk->end && streams(passes, result);
-    cinn_site_store(chunk, result);
+    if (cinn_streams(passes, result))
+      cinn_stream_store(chunk, stretch, result);
+    else if (!result->per_row)
+      cinn_site_store(chunk, result);
   }
 }
 
@@ -156,19 +110,7 @@ void cinn_finish_reducer(cinn_site *row, const cinn_reducer *reducer, cinn_state
       cinn_named(cinn_reducer_result(b, reducer, state, centre, is_empty), reducer->value->name);
 }
 
-void cinn_fetch_ahead(const cinn_site *site, const cinn_passes *passes, int sweep, int distance, int cache) {
-  cinn_builder *b = site->builder;
-  CINN_EACH (item, site->body->values) {
-    const cinn_value *value = *item;
-    bool is_read = passes->needed[sweep][value->id] && passes->held_by[value->id] >= sweep;
-    if (!is_read || !value->streamed || !is_wide(site->lanes, value) || (value->dim->loops & CINN_IN_DATA)) continue;
-    cinn_ref offset = cinn_site_first(site, value->dim);
-    cinn_do_prefetch(b, cinn_site_buffer(site, site->body->lowering->info[value->node->id].buffer),
-                     cinn_index_add(b, offset, cinn_index_number(b, distance / cinn_type_bytes(value->type))), cache);
-  }
-}
-
-// Scratch memory has room for a whole vector past its end, so it needs no masks.
+// Scratch memory has room for CINN_MOST_CPU_LANES elements beyond either end, so it needs no masks.
 static cinn_access scratch_access(const cinn_site *chunk, const cinn_pass *pass, int id) {
   return (cinn_access){.memory = pass->scratch[id],
                        .offset = cinn_index_add(chunk->builder, pass->scratch_offset, cinn_run_position(chunk)),
@@ -185,47 +127,54 @@ static void exchange_with_scratch(cinn_site *chunk, const cinn_pass *pass) {
   }
 }
 
-static void fetch(const cinn_site *chunk, const cinn_pass *pass) {
-  if (chunk->end) return;
-  if (!pass->next_row) {
-    cinn_fetch_ahead(chunk, pass->passes, pass->sweep, FETCH_DISTANCE, 1);
-    return;
+// A pass, within one run.
+typedef struct walker {
+  const cinn_pass *pass;
+  cinn_site later;
+} walker;
+
+// A comparison of positions is one of the lanes' numbers, which are narrower.
+static void compare_lanes(cinn_site *chunk, const bool *needed) {
+  cinn_builder *b = chunk->builder;
+  cinn_dims *dims = chunk->body->lowering->dims;
+  CINN_EACH (item, chunk->body->values) {
+    const cinn_value *value = *item;
+    if (value->kind != CINN_VALUE_HOLDS || !needed[value->id] || (value->loops & CINN_IN_DATA)) continue;
+    bool rises = cinn_lanes_walk(chunk->lanes, value->dim) == CINN_WALK_CONSECUTIVE;
+    if (!rises && cinn_lanes_walk(chunk->lanes, cinn_dim_scale(dims, value->dim, -1)) != CINN_WALK_CONSECUTIVE)
+      continue;
+    cinn_ref first = cinn_site_first(chunk, value->dim);
+    cinn_ref limit =
+        rises ? cinn_index_sub(b, cinn_index_number(b, 0), first) : cinn_index_add(b, first, cinn_index_number(b, 1));
+    cinn_ref below = cinn_index_less(b, cinn_do_lane(b, chunk->lanes->count), limit);
+    chunk->values[value->id] = rises ? cinn_do_op(b, CINN_OP_NOT, below, NULL) : below;
   }
-  if (pass->sweep != pass->passes->last) return;
-  cinn_site next = *chunk;
-  next.indices[CINN_LOOP_OUTER] = pass->next_row;
-  cinn_fetch_ahead(&next, pass->passes, 0, 0, 2);
 }
 
-static void visit_chunks(void *state, cinn_site *chunks, int count) {
-  const cinn_pass *pass = state;
-  cinn_builder *b = chunks->builder;
+static void visit_chunk(void *state, cinn_site *chunk) {
+  const walker *self = state;
+  const cinn_pass *pass = self->pass;
+  cinn_builder *b = chunk->builder;
   const cinn_sweeps *sweeps = pass->passes->sweeps;
-  int lanes = chunks->lanes->count;
-  cinn_ref x[CINN_MOST_CHUNKS], positions[CINN_MOST_CHUNKS];
-  for (int i = 0; i < count; i++) {
-    if (i * lanes * 4 % LINE_BYTES == 0) fetch(&chunks[i], pass);
-    exchange_with_scratch(&chunks[i], pass);
-    positions[i] = cinn_index_add(b, cinn_run_position(&chunks[i]), cinn_do_lane(b, lanes));
-  }
+  int lanes = pass->passes->runs->lanes->count, count = chunk->lanes->count / lanes;
+  cinn_fetch_for_chunk(chunk, &self->later, pass);
+  compare_lanes(chunk, pass->passes->needed[pass->sweep]);
+  exchange_with_scratch(chunk, pass);
   for (int k = 0; k < sweeps->reducers.count; k++) {
     const cinn_reducer *reducer = &sweeps->reducers.items[k];
     if (reducer->sweep != pass->sweep) continue;
-    for (int i = 0; i < count; i++) x[i] = cinn_do_spread(b, cinn_site_value(&chunks[i], reducer->input), lanes);
+    cinn_ref all = cinn_do_spread(b, cinn_site_value(chunk, reducer->input), chunk->lanes->count);
+    cinn_ref x[CINN_MOST_CHUNKS], positions[CINN_MOST_CHUNKS];
+    for (int i = 0; i < count; i++) {
+      x[i] = cinn_do_part(b, all, i * lanes, lanes);
+      cinn_ref first = cinn_index_add(b, cinn_run_position(chunk), cinn_index_number(b, (int64_t)i * lanes));
+      positions[i] = cinn_index_add(b, first, cinn_do_lane(b, lanes));
+    }
     cinn_state before = cinn_state_get(b, pass->states[k]);
     cinn_state_set(b, pass->states[k],
-                   cinn_state_add_all(b, reducer, before, x, positions, count, cinn_site_mask(chunks)));
+                   cinn_state_add_all(b, reducer, before, x, positions, count, cinn_site_mask(chunk)));
   }
-  for (int i = 0; i < count; i++) cinn_finish_chunk(&chunks[i], pass->passes, pass->sweep);
-}
-
-// The steps from the start of a run to where the streaming result is aligned.
-static cinn_ref steps_to_alignment(const cinn_site *run, const cinn_result *result) {
-  cinn_builder *b = run->builder;
-  cinn_ref address = cinn_site_first(run, address_of(run->body, result));
-  cinn_ref base = cinn_index_shrink(b, address, cinn_type_bytes(result->node->type));
-  cinn_ref place = cinn_index_add(b, base, cinn_site_first(run, result->offset));
-  return cinn_index_wrap(b, cinn_index_sub(b, cinn_index_number(b, 0), place), run->lanes->count);
+  cinn_finish_chunk(chunk, pass->passes, pass->sweep, pass->stretch);
 }
 
 void cinn_pass_generate(cinn_site *row, const cinn_pass *pass) {
@@ -240,8 +189,12 @@ void cinn_pass_generate(cinn_site *row, const cinn_pass *pass) {
     if (passes->runs->cuts.count && needed[(*value)->id] && run.lanes->uniform[(*value)->id])
       cinn_site_value(&run, *value);
   }
-  bool reduces = pass->sweep < passes->sweeps->count;
-  cinn_walk_chunks(&run, length, passes->streaming && !reduces ? steps_to_alignment(&run, passes->streaming) : NULL,
-                   reduces ? cinn_passes_unroll(passes, pass->sweep) : 1, visit_chunks, (void *)pass);
+  walker self = {pass, cinn_fetch_site(&run)};
+  cinn_chunking chunking = {.fewest = 1, .most = cinn_passes_unroll(passes, pass->sweep)};
+  if (passes->streaming && pass->sweep == passes->last) {
+    chunking.head = cinn_stream_head(&run, passes);
+    chunking.fewest = cinn_stream_vectors(passes);
+  }
+  cinn_walk_chunks(&run, length, chunking, visit_chunk, &self);
   cinn_runs_end(&run, passes->runs);
 }

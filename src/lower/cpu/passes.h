@@ -1,11 +1,12 @@
-// What each sweep of a CPU kernel computes, keeps, stores and fetches ahead.
+// What each sweep of a CPU kernel computes, keeps and stores.
 //
-// All elements are stored by one sweep, the last that has to run anyway. If that has no reduction it may stream: write
-// whole, aligned vectors past the cache, which saves reading their lines first.
+// All elements are stored by one sweep, the last that has to run anyway. If that has no reduction it may stream.
 #pragma once
 
 #include "lower/cpu/runs.h"
 #include "lower/schedule.h"
+
+struct cinn_stretch;
 
 typedef struct cinn_passes {
   const cinn_runs *runs;
@@ -19,18 +20,14 @@ typedef struct cinn_passes {
 
 // Costly values are held unless `read_once` asks for the compound reducers.
 cinn_passes *cinn_passes_plan(const cinn_runs *runs, bool read_once);
-// A copy that streams, with the tests for it gathered. NULL if it cannot.
-const cinn_passes *cinn_passes_streaming(cinn_scheduler *scheduler, const cinn_passes *passes);
-// How many vectors a sweep with reductions takes at once.
+// How many vectors a sweep takes at once.
 int cinn_passes_unroll(const cinn_passes *passes, int sweep);
 // Generates the checks and stores that there is one of for each row.
 void cinn_finish_row(const cinn_site *row);
 // Generates what a sweep checks and stores at a chunk.
-void cinn_finish_chunk(cinn_site *chunk, const cinn_passes *passes, int sweep);
+void cinn_finish_chunk(cinn_site *chunk, const cinn_passes *passes, int sweep, const struct cinn_stretch *stretch);
 // The value of a reduction, from its final state.
 void cinn_finish_reducer(cinn_site *row, const cinn_reducer *reducer, cinn_state state);
-// Asks for what the sweep streams in at a site, `distance` bytes further on.
-void cinn_fetch_ahead(const cinn_site *site, const cinn_passes *passes, int sweep, int distance, int cache);
 
 // One sweep over part of INNER, with the lanes along it.
 typedef struct cinn_pass {
@@ -41,6 +38,8 @@ typedef struct cinn_pass {
   cinn_ref *scratch;        // by value id: memory for what is held, or for what the caller has put there
   cinn_ref scratch_offset;  // of step 0
   cinn_ref next_row;        // the step of OUTER that is worth fetching meanwhile, or NULL
+  bool is_long;             // the inputs come from memory, rather than from a cache
+  const struct cinn_stretch *stretch;
 } cinn_pass;
 
 void cinn_pass_generate(cinn_site *row, const cinn_pass *pass);

@@ -4,7 +4,9 @@
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_site site = cinn_site_open(b, recipe->lanes);
   cinn_span share = cinn_cpu_share(&site, CINN_TASK_SIZE_SETTING, CINN_LOOP_INNER);
-  cinn_pass_generate(&site, &(cinn_pass){.passes = recipe->detail, .begin = share.begin, .end = share.end});
+  const cinn_passes *passes = recipe->detail;
+  cinn_pass_generate(&site, &(cinn_pass){passes, .begin = share.begin, .end = share.end, .is_long = passes->streaming,
+                                         .stretch = cinn_stretch_open(b, passes, share.begin, share.end)});
   cinn_finish_row(&site);
 }
 
@@ -21,6 +23,6 @@ static void add(cinn_scheduler *scheduler, const cinn_passes *passes) {
 void cinn_cpu_schedule_pointwise(cinn_scheduler *scheduler) {
   const cinn_passes *passes =
       cinn_passes_plan(cinn_runs_plan(scheduler->body, CINN_LOOP_INNER, scheduler->signature), false);
-  add(scheduler, cinn_passes_streaming(scheduler, passes));
+  add(scheduler, cinn_stream_plan(scheduler, passes));
   add(scheduler, passes);
 }

@@ -17,6 +17,8 @@ enum {
   MOST_PIECES = 256,
 };
 
+typedef enum row_class { SHORT, MEDIUM, LONG } row_class;
+
 static int64_t longest_held(const cinn_passes *passes) {
   return cinn_min(LONGEST_SHORT_ROW, CINN_SCRATCH_BYTES / cinn_max(passes->held_bytes, 1));
 }
@@ -26,7 +28,7 @@ static cinn_ref *reserve_scratch(cinn_builder *b, const cinn_passes *passes) {
   cinn_ref *scratch = CINN_ARRAY(b->context, cinn_ref, (size_t)lanes->body->values.count);
   CINN_EACH (value, lanes->body->values) {
     if (passes->held_by[(*value)->id] == INT_MAX) continue;
-    int bytes = ((int)longest_held(passes) + lanes->count) * cinn_type_bytes((*value)->type);
+    int bytes = ((int)longest_held(passes) + 2 * CINN_MOST_CPU_LANES) * cinn_type_bytes((*value)->type);
     scratch[(*value)->id] = cinn_do_shared(b, "held", bytes);
   }
   return scratch;
@@ -62,7 +64,7 @@ static cinn_dim rows_holding(const cinn_body *body, int64_t steps) {
   return cinn_dim_ceil_div(dims, cinn_dim_constant(dims, steps), length);
 }
 
-// recipe->unroll tells whether the next row is fetched.
+// recipe->unroll is the row_class.
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   const cinn_passes *passes = recipe->detail;
   cinn_site row = cinn_site_open(b, recipe->lanes);
@@ -72,10 +74,13 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
                     .begin = zero,
                     .end = cinn_site_first(&row, row.body->extents[CINN_LOOP_INNER]),
                     .scratch = reserve_scratch(b, passes),
-                    .scratch_offset = zero};
+                    .scratch_offset = cinn_index_number(b, CINN_MOST_CPU_LANES),
+                    .is_long = recipe->unroll != SHORT || passes->streaming};
+  pass.stretch =
+      cinn_stretch_open(b, passes, cinn_index_mul(b, rows.begin, pass.end), cinn_index_mul(b, rows.end, pass.end));
   cinn_ref index = row.indices[CINN_LOOP_OUTER] =
       cinn_begin_for(b, "row", rows.begin, rows.end, cinn_index_number(b, 1));
-  if (recipe->unroll && passes->last > 0)
+  if (recipe->unroll != LONG && passes->last > 0)
     pass.next_row = cinn_index_add(b, index, cinn_site_first(&row, rows_holding(row.body, FETCH_STEPS)));
   cinn_state *states = CINN_ARRAY(b->context, cinn_state, (size_t)passes->sweeps->reducers.count);
   for (int sweep = 0; sweep <= passes->last; sweep++) {
@@ -118,7 +123,8 @@ static void generate_split(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_span share = cinn_cpu_share(&row, CINN_PIECE_LENGTH_SETTING, CINN_LOOP_INNER);
   cinn_state *states = CINN_ARRAY(b->context, cinn_state, (size_t)sweeps->reducers.count);
   if (recipe->phase <= passes->last)
-    run_sweep(&row, &(cinn_pass){.passes = passes, .begin = share.begin, .end = share.end}, recipe->phase, states);
+    run_sweep(&row, &(cinn_pass){.passes = passes, .begin = share.begin, .end = share.end, .is_long = true},
+              recipe->phase, states);
   for (int i = 0; i < sweeps->reducers.count; i++)
     for (int field = 0; field < CINN_MOST_FIELDS && states[i].fields[field]; field++) {
       const cinn_buffer *buffer = recipe->partials->fields[i][field];
@@ -150,7 +156,7 @@ static void add_split(cinn_scheduler *scheduler, const cinn_passes *passes) {
            pieces = cinn_dim_ceil_div(dims, length, piece_length);
   cinn_dim states = cinn_dim_mul(dims, cinn_dim_mul(dims, rows, whether(scheduler, shortest, length)), pieces);
   const cinn_partials *partials = cinn_partials_new(passes->sweeps, scheduler->signature, states);
-  const cinn_passes *choices[] = {cinn_passes_streaming(scheduler, passes), passes};
+  const cinn_passes *choices[] = {cinn_stream_plan(scheduler, passes), passes};
   for (int i = !choices[0]; i < CINN_COUNT(choices); i++) {
     cinn_recipe recipe = {generate_split, "split_rows", .partials = partials};
     cinn_test_at_most(scheduler, shortest, length);
@@ -161,12 +167,14 @@ static void add_split(cinn_scheduler *scheduler, const cinn_passes *passes) {
   }
 }
 
-// `longest` is 0 for any length.
-static void add_rows(cinn_scheduler *scheduler, const cinn_passes *passes, const char *name, int64_t longest) {
+static void add_rows(cinn_scheduler *scheduler, const cinn_passes *passes, row_class class_) {
+  static const char *const names[] = {"short", "medium", "long"};
+  const char *name = names[class_];
+  int64_t longest = class_ == SHORT ? longest_held(passes) : class_ == MEDIUM ? LONGEST_FETCHED_ROW : 0;
   const cinn_body *body = scheduler->body;
-  const cinn_passes *choices[] = {cinn_passes_streaming(scheduler, passes), passes};
+  const cinn_passes *choices[] = {cinn_stream_plan(scheduler, passes), passes};
   for (int i = !choices[0]; i < CINN_COUNT(choices); i++) {
-    cinn_recipe recipe = {generate, cinn_format(scheduler->lowering->context, "%s_rows", name), .unroll = longest > 0};
+    cinn_recipe recipe = {generate, cinn_format(scheduler->lowering->context, "%s_rows", name), .unroll = (int)class_};
     if (longest) cinn_test_at_most(scheduler, body->extents[CINN_LOOP_INNER], cinn_number(scheduler, longest));
     if (!cinn_cpu_add_choice(scheduler, choices[i], cinn_format(scheduler->lowering->context, "%s rows", name),
                              &recipe))
@@ -183,8 +191,9 @@ void cinn_cpu_schedule_rows(cinn_scheduler *scheduler) {
   const cinn_runs *runs = cinn_runs_plan(scheduler->body, CINN_LOOP_INNER, scheduler->signature);
   const cinn_passes *holding = cinn_passes_plan(runs, false), *reading_once = cinn_passes_plan(runs, true);
   cinn_signature_add_dim(scheduler->dims, scheduler->signature, rows_holding(scheduler->body, FETCH_STEPS));
-  add_rows(scheduler, holding, "short", longest_held(holding));
+  add_rows(scheduler, holding, SHORT);
   if (!scheduler->step->choices.count || scheduler->step->choices.items[scheduler->step->choices.count - 1].tests.count)
     add_split(scheduler, reading_once);
-  add_rows(scheduler, reading_once, "long", 0);
+  if (reading_once->last > 0) add_rows(scheduler, reading_once, MEDIUM);
+  add_rows(scheduler, reading_once, LONG);
 }

@@ -92,6 +92,10 @@ const cinn_runs *cinn_runs_plan(const cinn_body *original, int loop, cinn_signat
   rewriter self = {dims, CINN_NEW(dims->context, cinn_runs), body->indices[loop],
                    cinn_dim_index(dims, "start", body->extents[loop], 1U << CINN_LOOP_RUN),
                    cinn_dim_index(dims, "step", body->extents[loop], 1U << loop)};
+  cinn_dim flat = body->indices[CINN_LOOP_INNER];
+  if (body->domain.loop_count > 1)
+    flat = cinn_dim_add(dims, flat, cinn_dim_mul(dims, body->indices[CINN_LOOP_OUTER], body->extents[CINN_LOOP_INNER]));
+  self.runs->flat = rewrite(&self, flat);
   body->indices[loop] = self.step;
   CINN_EACH (item, body->values) {
     cinn_value *value = *item;
@@ -148,44 +152,51 @@ cinn_ref cinn_run_position(const cinn_site *chunk) {
   return cinn_index_add(chunk->builder, chunk->indices[CINN_LOOP_RUN], chunk->indices[chunk->lanes->loop]);
 }
 
-static cinn_site chunk_at(const cinn_site *run, cinn_ref step) {
-  cinn_site chunk = cinn_site_enter(run);
-  chunk.indices[run->lanes->loop] = step;
-  return chunk;
-}
+typedef struct walk {
+  const cinn_site *run;
+  cinn_ref length;
+  cinn_chunk_visitor *visit;
+  void *state;
+} walk;
 
-// A loop that runs once at most keeps the chunk's arithmetic from being hoisted to where it is not needed.
-static void visit_part(const cinn_site *run, cinn_ref begin, cinn_ref end, cinn_chunk_visitor *visit, void *state) {
-  cinn_builder *b = run->builder;
-  cinn_ref step = cinn_begin_for(b, "edge", begin, end, cinn_index_number(b, run->lanes->count));
-  cinn_site chunk = chunk_at(run, step);
-  chunk.end = cinn_index_sub(b, end, step);
-  visit(state, &chunk, 1);
+typedef enum chunk_kind { HEAD, WHOLE, TAIL } chunk_kind;
+
+// An edge is a loop too, of one turn at most, which keeps its arithmetic from being hoisted to where it is not needed.
+static void visit_chunks(const walk *self, chunk_kind kind, cinn_ref begin, cinn_ref end, int vectors) {
+  cinn_builder *b = self->run->builder;
+  cinn_lanes *lanes = cinn_copy(b->context, self->run->lanes, 1, sizeof *lanes);
+  lanes->count *= vectors;
+  cinn_site chunk = cinn_site_enter(self->run);
+  chunk.lanes = lanes;
+  cinn_ref step = chunk.indices[lanes->loop] =
+      cinn_begin_for(b, "step", begin, end, cinn_index_number(b, lanes->count));
+  if (kind == HEAD) chunk.first = cinn_index_sub(b, cinn_index_number(b, 0), step);
+  if (kind != WHOLE) chunk.end = cinn_index_sub(b, self->length, step);
+  self->visit(self->state, &chunk);
   cinn_end(b);
 }
 
-static cinn_ref visit_whole(const cinn_site *run, cinn_ref begin, cinn_ref length, int count, cinn_chunk_visitor *visit,
-                            void *state) {
-  cinn_builder *b = run->builder;
-  int64_t lanes = run->lanes->count;
-  cinn_ref end = cinn_index_sub(b, length, cinn_index_wrap(b, cinn_index_sub(b, length, begin), count * lanes));
-  cinn_ref step = cinn_begin_for(b, "step", begin, end, cinn_index_number(b, count * lanes));
-  cinn_site chunks[CINN_MOST_CHUNKS];
-  for (int i = 0; i < count; i++) chunks[i] = chunk_at(run, cinn_index_add(b, step, cinn_index_number(b, i * lanes)));
-  visit(state, chunks, count);
-  cinn_end(b);
+// Returns where they end.
+static cinn_ref visit_whole(const walk *self, cinn_ref begin, int vectors) {
+  cinn_builder *b = self->run->builder;
+  cinn_ref rest =
+      cinn_index_wrap(b, cinn_index_sub(b, self->length, begin), (int64_t)vectors * self->run->lanes->count);
+  cinn_ref end = cinn_index_sub(b, self->length, rest);
+  visit_chunks(self, WHOLE, begin, end, vectors);
   return end;
 }
 
-void cinn_walk_chunks(const cinn_site *run, cinn_ref length, cinn_ref head, int unroll, cinn_chunk_visitor *visit,
+void cinn_walk_chunks(const cinn_site *run, cinn_ref length, cinn_chunking chunking, cinn_chunk_visitor *visit,
                       void *state) {
   cinn_builder *b = run->builder;
-  cinn_ref done = cinn_index_number(b, 0);
-  if (head) {
-    head = cinn_index_op(b, CINN_OP_MIN, head, length);
-    visit_part(run, done, head, visit, state);
-    done = head;
+  walk self = {run, length, visit, state};
+  cinn_ref zero = cinn_index_number(b, 0), done = zero;
+  if (chunking.head) {
+    cinn_ref before =
+        cinn_index_wrap(b, cinn_index_sub(b, zero, chunking.head), (int64_t)chunking.fewest * run->lanes->count);
+    visit_chunks(&self, HEAD, cinn_index_sub(b, zero, before), zero, chunking.fewest);
+    done = cinn_index_op(b, CINN_OP_MIN, chunking.head, length);
   }
-  if (unroll > 1) done = visit_whole(run, done, length, unroll, visit, state);
-  visit_part(run, visit_whole(run, done, length, 1, visit, state), length, visit, state);
+  if (chunking.most > chunking.fewest) done = visit_whole(&self, done, chunking.most);
+  visit_chunks(&self, TAIL, visit_whole(&self, done, chunking.fewest), length, chunking.fewest);
 }

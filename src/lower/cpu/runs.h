@@ -15,6 +15,7 @@ typedef struct cinn_runs {
   // Of a copy of the body, with the same ids, whose loop counts from the start of the run. That is CINN_LOOP_RUN's
   // index.
   const cinn_lanes *lanes;
+  cinn_dim flat; // the offset that walks INNER, then OUTER, without a gap
   CINN_VECTOR(cinn_cut) cuts;
 } cinn_runs;
 
@@ -32,9 +33,14 @@ cinn_ref cinn_run_position(const cinn_site *chunk);
 
 enum { CINN_MOST_CHUNKS = 4 };
 
-// Takes `count` neighbouring vectors. Only a single one can be masked.
-typedef void cinn_chunk_visitor(void *state, cinn_site *chunks, int count);
-// Visits a masked vector of `head` lanes unless that is NULL, then whole vectors, `unroll` at a time where there are
-// enough, then a masked tail.
-void cinn_walk_chunks(const cinn_site *run, cinn_ref length, cinn_ref head, int unroll, cinn_chunk_visitor *visit,
+// A chunk is some vectors that are taken as a single wider one. That interleaves their instructions, which hides the
+// latency of long chains.
+typedef struct cinn_chunking {
+  int fewest, most; // vectors; powers of two
+  cinn_ref head;    // the steps before the first whole chunk, or NULL for none
+} cinn_chunking;
+
+typedef void cinn_chunk_visitor(void *state, cinn_site *chunk);
+// Visits a masked head, the widest chunks, the narrowest ones, and a masked tail.
+void cinn_walk_chunks(const cinn_site *run, cinn_ref length, cinn_chunking chunking, cinn_chunk_visitor *visit,
                       void *state);

@@ -13,6 +13,13 @@ static cinn_ref sum_of_lanes(cinn_builder *b, cinn_ref x) {
   return cinn_do_fold(b, CINN_OP_ADD, cinn_do_number(b, x->type, 0), x);
 }
 
+// The same tree as a plain reducer's, so that a kernel with both computes it once.
+static cinn_ref pairwise(cinn_builder *b, cinn_op op, const cinn_ref *x, int count) {
+  if (count == 1) return x[0];
+  cinn_ref first = pairwise(b, op, x, count / 2);
+  return cinn_do_op(b, op, first, pairwise(b, op, x + count / 2, count - count / 2));
+}
+
 static cinn_state merge_pairwise(cinn_builder *b, const cinn_reducer *reducer, const cinn_ref *x, int count) {
   if (count == 1) return (cinn_state){{x[0]}};
   cinn_state first = merge_pairwise(b, reducer, x, count / 2);
@@ -20,8 +27,7 @@ static cinn_state merge_pairwise(cinn_builder *b, const cinn_reducer *reducer, c
 }
 
 static cinn_state add_exponentials(cinn_builder *b, cinn_state state, const cinn_ref *x, int count) {
-  cinn_ref peak = x[0], sum = NULL;
-  for (int i = 1; i < count; i++) peak = cinn_do_op(b, CINN_OP_MAX, peak, x[i]);
+  cinn_ref peak = pairwise(b, CINN_OP_MAX, x, count), sum = NULL;
   cinn_scalar largest = {.real = peak->type == CINN_TYPE_F32 ? FLT_MAX : DBL_MAX};
   peak = cinn_do_op(b, CINN_OP_MIN, peak, cinn_do_constant(b, peak->type, largest));
   peak = cinn_do_op(b, CINN_OP_MAX, peak, state.fields[0]);
@@ -30,8 +36,7 @@ static cinn_state add_exponentials(cinn_builder *b, cinn_state state, const cinn
 }
 
 static cinn_state summarise_squares(cinn_builder *b, const cinn_ref *x, int count) {
-  cinn_ref mean = x[0], squares = NULL;
-  for (int i = 1; i < count; i++) mean = add(b, mean, x[i]);
+  cinn_ref mean = pairwise(b, CINN_OP_ADD, x, count), squares = NULL;
   mean = cinn_do_op(b, CINN_OP_MUL, mean, cinn_do_constant(b, mean->type, (cinn_scalar){.real = 1.0 / count}));
   for (int i = 0; i < count; i++) {
     cinn_ref gap = subtract(b, x[i], mean), square = multiply(b, gap, gap);

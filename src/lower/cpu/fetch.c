@@ -1,0 +1,105 @@
+#include "lower/cpu/fetch.h"
+
+#include "base/arithmetic.h"
+#include "lower/cpu/stream.h"
+
+enum { PAGE_BYTES = 4096, PAGES = 4, FETCH_STEPS = 512 };
+
+static cinn_ref memory_of(const cinn_site *site, const cinn_node *node) {
+  return cinn_site_buffer(site, site->body->lowering->info[node->id].buffer);
+}
+
+static int lines_in(int lanes, cinn_type type) {
+  return (int)cinn_max(1, lanes * cinn_type_bytes(type) / CINN_LINE_BYTES);
+}
+
+static void fetch_lines(cinn_builder *b, cinn_ref memory, cinn_ref offset, int count, int apart, int level) {
+  for (int i = 0; i < count; i++)
+    cinn_do_prefetch(b, memory,
+                     cinn_index_add(b, offset, cinn_index_number(b, i * apart / cinn_type_bytes(memory->type))), level);
+}
+
+// The processor fetches ahead within each page that is being read, so a lone stream is asked for in an order that walks
+// several of the coming pages side by side.
+static void fetch_across_pages(cinn_builder *b, cinn_ref memory, cinn_ref offset, int count) {
+  int64_t page = PAGE_BYTES / cinn_type_bytes(memory->type), line = CINN_LINE_BYTES / cinn_type_bytes(memory->type);
+  cinn_ref within = cinn_index_wrap(b, offset, PAGES * page);
+  cinn_ref place = cinn_index_add(b, cinn_index_sub(b, offset, within), cinn_index_shrink(b, within, PAGES));
+  if (count < PAGES) {
+    cinn_ref turn = cinn_index_wrap(b, cinn_index_shrink(b, offset, count * line), PAGES / count);
+    place = cinn_index_add(b, place, cinn_index_scale(b, turn, count * page));
+  }
+  fetch_lines(b, memory, cinn_index_add(b, place, cinn_index_number(b, PAGES * page)), count, PAGE_BYTES, 1);
+}
+
+static bool is_stream(const cinn_passes *passes, int sweep, const cinn_value *value) {
+  return value->streamed && passes->needed[sweep][value->id] && passes->held_by[value->id] >= sweep &&
+         cinn_lanes_load_walk(passes->runs->lanes, value) == CINN_WALK_CONSECUTIVE &&
+         !(value->dim->loops & CINN_IN_DATA);
+}
+
+// The sweep's only stream, if that is read from end to end in order.
+static const cinn_value *lone_stream(const cinn_passes *passes, int sweep) {
+  const cinn_value *lone = NULL;
+  CINN_EACH (value, passes->runs->lanes->body->values) {
+    if (!is_stream(passes, sweep, *value)) continue;
+    if (lone) return NULL;
+    lone = *value;
+  }
+  return lone && lone->dim == passes->runs->flat && cinn_type_bytes(lone->type) <= 4 ? lone : NULL;
+}
+
+static void fetch_streams(const cinn_site *site, const cinn_passes *passes, int sweep, int lanes, int level) {
+  cinn_builder *b = site->builder;
+  CINN_EACH (item, site->body->values) {
+    const cinn_value *value = *item, *when = value->operands[0];
+    if (!is_stream(passes, sweep, value)) continue;
+    cinn_ref offset = cinn_site_first(site, value->dim);
+    if (when && site->values[when->id] && site->lanes->uniform[when->id])
+      offset = cinn_do_select(b, site->values[when->id], offset, cinn_index_number(b, 0));
+    fetch_lines(b, memory_of(site, value->node), offset, lines_in(lanes, value->type), CINN_LINE_BYTES, level);
+  }
+}
+
+void cinn_fetch_inputs(const cinn_site *site, const cinn_passes *passes, int sweep, int level) {
+  fetch_streams(site, passes, sweep, site->lanes->count, level);
+}
+
+cinn_site cinn_fetch_site(const cinn_site *run) {
+  cinn_site later = *run;
+  later.indices[CINN_LOOP_RUN] =
+      cinn_index_add(run->builder, run->indices[CINN_LOOP_RUN], cinn_index_number(run->builder, FETCH_STEPS));
+  return later;
+}
+
+// Each sweep fetches a share of the next row, so that memory is never idle: halves, or quarters with two for the
+// middle one of three. Returns how many steps of the row the chunk stands for, and moves the site there.
+static int move_to_next_row(cinn_site *site, const cinn_pass *pass) {
+  cinn_builder *b = site->builder;
+  int last = pass->passes->last, parts = last == 1 ? 2 : 4, first = pass->sweep + (last == 2 && pass->sweep == 2);
+  int slowdown = last == 2 && pass->sweep == 1 ? 2 : parts;
+  cinn_ref length = cinn_site_first(site, site->body->extents[CINN_LOOP_INNER]), position = cinn_run_position(site);
+  site->indices[CINN_LOOP_OUTER] = pass->next_row;
+  site->indices[CINN_LOOP_RUN] = cinn_index_shrink(b, cinn_index_scale(b, length, first), parts);
+  site->indices[CINN_LOOP_INNER] = cinn_index_shrink(b, position, slowdown);
+  return first < parts ? site->lanes->count / slowdown : 0;
+}
+
+void cinn_fetch_for_chunk(const cinn_site *chunk, const cinn_site *later, const cinn_pass *pass) {
+  cinn_builder *b = chunk->builder;
+  const cinn_passes *passes = pass->passes;
+  cinn_site ahead = *later, next = *chunk;
+  ahead.indices[CINN_LOOP_INNER] = chunk->indices[CINN_LOOP_INNER];
+  int lanes = pass->next_row ? move_to_next_row(&next, pass) : chunk->lanes->count,
+      sweep = pass->next_row ? 0 : pass->sweep;
+  const cinn_value *lone = pass->is_long ? lone_stream(passes, sweep) : NULL;
+  if (lanes && lone)
+    fetch_across_pages(b, memory_of(chunk, lone->node), cinn_site_first(&next, lone->dim), lines_in(lanes, lone->type));
+  else if (lanes)
+    fetch_streams(pass->next_row ? &next : &ahead, passes, sweep, lanes, 1);
+  CINN_EACH (result, chunk->body->results) {
+    if (pass->sweep == passes->last && cinn_can_stream(chunk->lanes, result) && !cinn_streams(passes, result))
+      fetch_lines(b, memory_of(chunk, result->node), cinn_site_first(&ahead, result->offset),
+                  lines_in(chunk->lanes->count, result->node->type), CINN_LINE_BYTES, 1);
+  }
+}
