@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import types
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,17 +23,20 @@ def eager(function: Function) -> Prepare:
     return lambda _inputs: function
 
 
+def fresh_copy(function: Function) -> Function:
+    """PyTorch keeps what it compiles with the code object, so peers that share one would run each other's kernels."""
+    return types.FunctionType(function.__code__.replace(), function.__globals__)
+
+
 def inductor_dynamic(function: Function) -> Prepare:
     """One compiled function for all shapes, which recompiles where PyTorch sees fit, as at size 1."""
-    torch.compiler.reset()
-    compiled = torch.compile(function, dynamic=True, fullgraph=True)
+    compiled = torch.compile(fresh_copy(function), dynamic=True, fullgraph=True)
     return lambda _inputs: compiled
 
 
 def inductor_static(function: Function) -> Prepare:
     def prepare(_inputs: Sequence[Tensor]) -> Function:
-        torch.compiler.reset()
-        compiled: Function = torch.compile(function, dynamic=False, fullgraph=True)
+        compiled: Function = torch.compile(fresh_copy(function), dynamic=False, fullgraph=True)
         return compiled
 
     return prepare

@@ -21,6 +21,7 @@ from torch import Tensor
 from workloads import WORKLOADS, Function
 
 CACHES_TO_ROTATE, MOST_COPIES = 3, 4096
+PEER_SAMPLE, PIECE = 1 << 18, 1 << 18  # elements: checked of a peer's output, and compared at a time
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 3e-3, torch.bfloat16: 2e-2}
 
 Case = dict[str, Any]
@@ -35,23 +36,29 @@ def as_tensors(result: Any) -> list[Tensor]:
     return [torch.as_tensor(each) for each in (result if isinstance(result, list | tuple) else [result])]
 
 
-def wrong_share(got: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
-    """The largest share of an output's elements that differ by more than rounding, by the rule of `cinnc --check`."""
+def count_wrong(ours: Tensor, theirs: Tensor) -> float:
+    """The elements that differ by more than rounding, by the rule of `cinnc --check`. Both tensors are flat."""
+    if not theirs.is_floating_point():
+        wrong = ours != theirs
+        if theirs.dtype == torch.int8 and wrong.count_nonzero() <= 0.02 * wrong.numel():  # rounding ties
+            wrong = (ours.short() - theirs.short()).abs() > 1
+        return wrong.count_nonzero().item()
+    bound, sample = TOLERANCE[ours.dtype], theirs[:: theirs.numel() // 4096 | 1].abs()
+    sizes = sample[(sample > 0) & sample.isfinite()]
+    close = partial(torch.isclose, rtol=bound, atol=bound * (sizes.median().item() if sizes.numel() else 0.0))
+    pieces = zip(ours.split(PIECE), theirs.split(PIECE), strict=True)
+    return ours.numel() - float(sum(close(a.float(), b, equal_nan=True).count_nonzero() for a, b in pieces))
+
+
+def wrong_share(got: Sequence[Tensor], expected: Sequence[Tensor], most: float) -> float:
+    """The largest share of an output's elements that are wrong, among about `most` of them."""
     worst = 0.0
     for ours, theirs in zip(got, expected, strict=True):
         if ours.shape != theirs.shape:
             return 1.0
-        if theirs.is_floating_point():
-            bound, sample = TOLERANCE[ours.dtype], theirs.flatten()[:: theirs.numel() // 4096 | 1].abs()
-            sizes = sample[(sample > 0) & sample.isfinite()]
-            typical = sizes.median().item() if sizes.numel() else 0.0
-            absolute = max(bound * typical, 2**-24 if ours.dtype == torch.float16 else 0)  # its subnormals' step
-            wrong = ~torch.isclose(ours.float(), theirs.float(), rtol=bound, atol=absolute, equal_nan=True)
-        else:
-            wrong = ours != theirs
-            if theirs.dtype == torch.int8 and wrong.sum() <= 0.02 * wrong.numel():  # rounding ties
-                wrong = (ours.short() - theirs.short()).abs() > 1
-        worst = max(worst, wrong.sum().item() / wrong.numel())
+        step = int(theirs.numel() / most) | 1
+        wanted = theirs.flatten()[::step]
+        worst = max(worst, count_wrong(ours.flatten()[::step], wanted) / wanted.numel())
     return worst
 
 
@@ -124,12 +131,14 @@ class Contest:
             return contenders.PEERS[peer](function)
         return lambda inputs: Call(kernel, inputs).through_copies if self.simulated else Call(kernel, inputs)
 
-    def run_case(self, case: Case, call: Function, inputs: list[Tensor], expected: list[Tensor], unread: int) -> None:
+    def run_case(self, case: Case, call: Function, sets: list[list[Tensor]], expected: list[Tensor], unread: int) -> None:
+        """`sets` are copies of the inputs, which the timed calls take in turn."""
+        inputs, turns = sets[0], itertools.cycle(sets)
         start = time.perf_counter()
         outputs = as_tensors(call(*inputs))
         first_ms = (time.perf_counter() - start) * 1e3
         # Peers that round after each op differ in more elements than cinn may, and are still worth timing.
-        wrong = wrong_share(outputs, expected)
+        wrong = wrong_share(outputs, expected, math.inf if case["peer"] == "cinn" else PEER_SAMPLE)
         if wrong > (0 if case["peer"] == "cinn" else 0.1):
             raise ValueError(f"{wrong:.2%} of an output's elements are wrong")
         largest = max(tensor.nbytes for tensor in outputs)
@@ -138,28 +147,40 @@ class Contest:
         if self.simulated and case["peer"] == "cinn":
             case["note"] = "right on the simulator, which gives no time"
             return
-        copies = CACHES_TO_ROTATE * self.machine["cache_bytes"] // sum(tensor.nbytes for tensor in inputs)
-        sets = itertools.cycle([inputs, *([t.clone() for t in inputs] for _ in range(min(copies, MOST_COPIES)))])
-        case |= timing.measure(lambda: call(*next(sets)), self.on_gpu)
+        case |= timing.measure(lambda: call(*next(turns)), self.on_gpu)
         case["gbps"] = case["bytes"] / case["median_us"] / 1e3
         case |= {"copy_share": case["gbps"] / self.copy_gbps, "first_call_ms": first_ms}
+
+    def shapes(self, kernel: Kernel, path: Path) -> Iterator[tuple[str, dict[str, int], list[Tensor]]]:
+        for shape in kernel_data(path, self.preset):
+            dims = {symbol: int(size) for symbol, size in (pair.split("=") for pair in shape.split(","))}
+            if (inputs := self.make_inputs(kernel, path, dims)) is not None:
+                yield shape, dims, inputs
+
+    def precompile(self, name: str) -> None:
+        """Fills Inductor's disk cache, and times nothing."""
+        path = self.kernels / f"{name}.cinn"
+        kernel = Kernel(self.device, path, TYPES[self.type])
+        peers = [self.prepare(peer, kernel, WORKLOADS[name]) for peer in self.peers if peer.startswith("inductor")]
+        for _, _, inputs in self.shapes(kernel, path):
+            for prepare in peers:
+                prepare(inputs)(*inputs)
 
     def run(self, name: str) -> Iterator[Case]:
         path, function = self.kernels / f"{name}.cinn", WORKLOADS[name]
         kernel = Kernel(self.device, path, TYPES[self.type])
-        for peer in self.peers:  # outermost, since a new Inductor peer discards the other's compiled code
-            prepare = None
-            for shape in kernel_data(path, self.preset):
-                dims = {symbol: int(size) for symbol, size in (pair.split("=") for pair in shape.split(","))}
-                inputs = self.make_inputs(kernel, path, dims)
-                if inputs is None:
-                    continue
-                expected = as_tensors(function(*(t.double() if t.is_floating_point() else t for t in inputs)))
-                tables = sum(inputs[kernel.input_names.index(each)].nbytes for each in kernel_data(path, "gathered"))
+        prepared: dict[str, contenders.Prepare] = {}
+        for shape, dims, inputs in self.shapes(kernel, path):
+            expected = as_tensors(function(*(t.double() if t.is_floating_point() else t for t in inputs)))
+            expected = [t.float() if t.is_floating_point() else t for t in expected]
+            tables = sum(inputs[kernel.input_names.index(each)].nbytes for each in kernel_data(path, "gathered"))
+            copies = CACHES_TO_ROTATE * self.machine["cache_bytes"] // sum(tensor.nbytes for tensor in inputs)
+            sets = [inputs, *([t.clone() for t in inputs] for _ in range(min(copies, MOST_COPIES)))]
+            for peer in self.peers:
                 case: Case = {"name": name, "type": self.type, "shape": shape, "peer": peer, "ok": True, "dims": dims}
                 try:
-                    prepare = prepare or self.prepare(peer, kernel, function)
-                    self.run_case(case, prepare(inputs), inputs, expected, tables)
+                    prepared[peer] = prepared.get(peer) or self.prepare(peer, kernel, function)
+                    self.run_case(case, prepared[peer](inputs), sets, expected, tables)
                 except contenders.UnsupportedError as error:
                     case["note"] = str(error)
                 except Exception as error:  # a peer may raise anything, and the others must still run

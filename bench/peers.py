@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import os
 import statistics
 import sys
@@ -40,6 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--library", type=Path, default=ROOT / "build/lib/libcinn.so", help="where libcinn.so is")
     parser.add_argument("-o", dest="output", type=Path, metavar="FILE", help="save the record, after each case")
     parser.add_argument("--resume", action="store_true", help="keep the workloads that FILE has finished")
+    parser.add_argument("--precompile", action="store_true", help="only fill Inductor's disk cache, for a later run")
     arguments = parser.parse_args()
     if arguments.resume and not arguments.output:
         parser.error("--resume needs -o FILE")
@@ -98,6 +100,16 @@ def print_summary(record: dict[str, Any]) -> None:
             if ratios and peer != "cinn":
                 line += f"  {label}{statistics.geometric_mean(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
         print(line)
+    best: dict[tuple[str, str], float] = {}
+    for case in cases:
+        key = (case["name"], case["shape"])
+        if case["peer"] != "cinn" and key in ours and case.get("timed") == ours[key]["timed"]:
+            best[key] = min(best.get(key, math.inf), case["median_us"] / ours[key]["median_us"])
+    if best:
+        mean = statistics.geometric_mean(best.values())
+        print(f"\nthe fastest peer at each of {len(best)} shapes takes {mean:.2f}x cinn's time; the closest:")
+        for key in sorted(best, key=best.__getitem__)[:5]:
+            print(f"  {key[0]:19}{key[1]:37}{best[key]:.2f}x")
 
 
 def main() -> int:
@@ -118,6 +130,11 @@ def main() -> int:
         contest = Contest(arguments, peers, ROOT / "kernels")
     except (CinnError, OSError, RuntimeError) as error:
         sys.exit(f"peers.py: {error}")
+    if arguments.precompile:
+        for name in arguments.workloads or WORKLOADS:
+            contest.precompile(name)
+            print(f"{name}: compiled", flush=True)
+        return 0
     record = contest.new_record()
     if arguments.resume and arguments.output.exists():
         resume(record, arguments.output)
