@@ -242,7 +242,7 @@ CINN_API cinn_status cinn_compile(cinn_module *module, cinn_device *device, cons
 CINN_API void cinn_function_release(cinn_function *function);
 
 // Sets *count to the number of outputs, and fills the first `capacity` of their types. The data of a tensor input is
-// read only where a shape depends on it.
+// read only where a shape depends on it, on the default stream; that may run much of the function.
 CINN_API cinn_status cinn_output_types(cinn_function *function, const cinn_tensor *inputs, int input_count,
                                        cinn_tensor_type *types, int capacity, int *count);
 
@@ -251,6 +251,10 @@ typedef struct cinn_call_options {
   void *stream;
   char **report;   // receives the call's report, if it succeeds
   bool no_compile; // return CINN_WOULD_COMPILE rather than make a plan or a kernel
+  // If set, the call takes no outputs, and asks here for row-major device memory for each, once its size is known. It
+  // may ask twice for one output, and then uses the last. It must not use the function. A failure ends the call.
+  cinn_status (*allocate)(void *state, int output, const cinn_tensor_type *type, size_t bytes, void **memory);
+  void *allocate_state;
 } cinn_call_options;
 
 // Queues the function's work on the stream. The outputs are the caller's, have the types that cinn_output_types gives,

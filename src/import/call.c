@@ -3,6 +3,7 @@
 #include "import/translate.h"
 #include "ir/composite.h"
 #include "ir/conditions.h"
+#include "ir/stages.h"
 
 #include <string.h>
 
@@ -77,6 +78,11 @@ cinn_sizes cinn_onnx_sizes(const cinn_onnx_call *call, cinn_node *x, const char 
   cinn_graph *graph = call->graph;
   if (!cinn_is_signed(x->type))
     cinn_onnx_invalid(call, "its %s must be of a signed integer type, not %s", what, cinn_type_name(x->type));
+  if (cinn_onnx_is_data(call, x)) {
+    int count = (int)cinn_shape_elements(graph->dims, &x->shape)->constant;
+    return (cinn_sizes){
+        count, cinn_copy(graph->context, cinn_sizes_from_data(graph, x, false, what), count, sizeof(cinn_dim))};
+  }
   const cinn_known *known = cinn_fold_forced(call->folder, x, need_of(call, what));
   cinn_sizes sizes = {known->count, CINN_ARRAY(graph->context, cinn_dim, known->count)};
   for (int i = 0; i < known->count; i++) {

@@ -45,6 +45,8 @@ int cinn_onnx_axis(const cinn_onnx_call *call, int64_t otherwise, int rank);
 cinn_type cinn_onnx_type_attribute(const cinn_onnx_call *call, const char *name, cinn_type otherwise);
 bool cinn_onnx_wants(const cinn_onnx_call *call, int output);
 
+// Whether a small tensor's values are better read between two stages than made constant (data_sizes.c).
+bool cinn_onnx_is_data(const cinn_onnx_call *call, cinn_node *x);
 // The values of an integer tensor, as dims. `what` is its name in the op's schema.
 cinn_sizes cinn_onnx_sizes(const cinn_onnx_call *call, cinn_node *x, const char *what);
 cinn_dim cinn_onnx_size(const cinn_onnx_call *call, cinn_node *x, const char *what);

@@ -26,7 +26,8 @@ static void note_stretch(cinn_graph *graph, cinn_dim from, cinn_dim to) {
 static bool guard_equal(cinn_graph *graph, cinn_dim a, cinn_dim b) {
   cinn_graph_builder *builder = graph->builder;
   if (builder->loose || builder->verbatim || known(graph, a, CINN_NOT_EQUAL, b)) return false;
-  if (builder->request.sample && cinn_sample_value(graph, a) != cinn_sample_value(graph, b)) {
+  if (cinn_sample_knows(graph, a) && cinn_sample_knows(graph, b) &&
+      cinn_sample_value(graph, a) != cinn_sample_value(graph, b)) {
     builder->loose = true;
     return false;
   }

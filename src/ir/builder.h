@@ -23,6 +23,12 @@ typedef struct cinn_stretch {
   cinn_dim from, to;
 } cinn_stretch;
 
+// A symbol of graph->data_sizes, or one that is bound to an expression in those.
+typedef struct cinn_data_symbol {
+  const cinn_atom *atom;
+  bool in_sample;
+} cinn_data_symbol;
+
 typedef struct cinn_graph_builder {
   cinn_request request;
   CINN_VECTOR(int64_t) values; // of symbols in the sample, by atom id
@@ -35,6 +41,8 @@ typedef struct cinn_graph_builder {
   CINN_VECTOR(cinn_pending_axis) pending_axes;
   CINN_VECTOR(cinn_pending_requirement) pending_requirements;
   CINN_VECTOR(cinn_stretch) stretches;
+  CINN_VECTOR(cinn_data_symbol) from_data;
+  bool guessed;       // a decision needed a size that depends on data, and the sample lacks it
   bool declaring;     // symbols have no values yet, so requirements wait
   bool implying;      // conditions and bindings made now are implied by the signature
   bool verbatim;      // nothing is folded, and requirements are implied and teach nothing
@@ -60,6 +68,10 @@ const char *cinn_unique_identifier(cinn_context *context, cinn_map *taken, const
 bool cinn_is_reserved_word(const char *name);
 
 void cinn_set_sample_value(cinn_graph *graph, cinn_dim symbol, int64_t value);
+// Whether there is a sample, and it has every symbol of `dim` (data_sizes.c).
+bool cinn_sample_knows(const cinn_graph *graph, cinn_dim dim);
+// Finishes a graph that could not be built past a guess. It computes its sizes, and then fails a guard.
+void cinn_graph_abandon(cinn_graph *graph);
 int64_t cinn_sample_value(cinn_graph *graph, cinn_dim dim);
 bool cinn_relation_holds(int64_t a, cinn_relation relation, int64_t b);
 const char *cinn_relation_text(cinn_relation relation);

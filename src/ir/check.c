@@ -109,10 +109,21 @@ static bool evaluate(cinn_context *context, cinn_dim dim, const int64_t *values,
               cinn_format(context, "the size %s overflows 64 bits", cinn_dim_text(context, dim)));
 }
 
-static bool check_conditions(cinn_context *context, const cinn_graph *graph, int64_t *values, cinn_verdict *verdict) {
+// Returns how many conditions come before the first size that the call lacks.
+static int take_data_sizes(const cinn_graph *graph, const cinn_sample *call, int64_t *values) {
+  int taken = 0;
+  CINN_EACH (sizes, graph->data_sizes) {
+    if (taken + sizes->count > call->data_size_count) return sizes->position;
+    for (int i = 0; i < sizes->count; i++) values[cinn_dim_as_atom(sizes->symbols[i])->id] = call->data_sizes[taken++];
+  }
+  return graph->conditions.count;
+}
+
+static bool check_conditions(cinn_context *context, const cinn_graph *graph, int count, int64_t *values,
+                             cinn_verdict *verdict) {
   int bound = 0;
   for (int i = 0;; i++) {
-    const cinn_condition *condition = i < graph->conditions.count ? &graph->conditions.items[i] : NULL;
+    const cinn_condition *condition = i < count ? &graph->conditions.items[i] : NULL;
     for (; bound < graph->bindings.count && graph->bindings.items[bound].position <= i; bound++) {
       const cinn_binding *binding = &graph->bindings.items[bound];
       int64_t *slot = &values[cinn_dim_as_atom(binding->symbol)->id];
@@ -135,6 +146,6 @@ cinn_verdict cinn_check_call(cinn_context *context, const cinn_graph *graph, con
   int64_t *values = CINN_ARRAY(context, int64_t, graph->value_count);
   cinn_verdict verdict = {.kind = CINN_CALL_SERVED, .cause = "", .values = values};
   if (check_parameters(context, graph, call, values, &verdict) && check_frozen_inputs(context, graph, call, &verdict))
-    check_conditions(context, graph, values, &verdict);
+    check_conditions(context, graph, take_data_sizes(graph, call, values), values, &verdict);
   return verdict;
 }

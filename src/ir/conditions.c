@@ -1,5 +1,6 @@
 // Recording requirements, guards and bindings.
 #include "ir/builder.h"
+#include "ir/stages.h"
 
 #include <inttypes.h>
 
@@ -24,6 +25,10 @@ static bool holds_in_sample(cinn_graph *graph, cinn_dim a, cinn_relation relatio
   return cinn_relation_holds(cinn_sample_value(graph, a), relation, cinn_sample_value(graph, b));
 }
 
+static bool sample_knows(const cinn_graph *graph, cinn_dim a, cinn_dim b) {
+  return cinn_sample_knows(graph, a) && cinn_sample_knows(graph, b);
+}
+
 static cinn_condition describe(cinn_graph *graph, cinn_cause cause, cinn_condition condition) {
   condition.at = graph->at;
   condition.message = cause.message;
@@ -36,7 +41,9 @@ static cinn_condition describe(cinn_graph *graph, cinn_cause cause, cinn_conditi
 static _Noreturn void refuse(cinn_graph *graph, cinn_cause cause) {
   cinn_condition condition = describe(graph, cause, (cinn_condition){0});
   const int64_t *values = NULL;
-  if (graph->builder->request.sample) {
+  bool known = graph->builder->request.sample;
+  for (int i = 0; i < condition.value_count; i++) known &= cinn_sample_knows(graph, condition.values[i]);
+  if (known) {
     for (int i = 0; i < condition.value_count; i++) cinn_sample_value(graph, condition.values[i]);
     values = graph->builder->values.items;
   }
@@ -50,7 +57,8 @@ void cinn_state(cinn_graph *graph, cinn_dim a, cinn_relation relation, cinn_dim 
   kind.right = cinn_resolved(graph, b);
   kind.relation = relation;
   kind.implied |= builder->implying;
-  if (builder->request.sample && !holds_in_sample(graph, kind.left, relation, kind.right)) refuse(graph, cause);
+  if (sample_knows(graph, kind.left, kind.right) && !holds_in_sample(graph, kind.left, relation, kind.right))
+    refuse(graph, cause);
   // What the facts cannot absorb would otherwise be recorded again by each op that needs it.
   int key[] = {kind.left->id, (int)relation, kind.right->id, kind.implied};
   if (cinn_map_get(&builder->stated, key, sizeof key)) return;
@@ -79,7 +87,8 @@ void cinn_require_size(cinn_graph *graph, cinn_dim size) {
 bool cinn_decide(cinn_graph *graph, cinn_dim a, cinn_relation relation, cinn_dim b, bool usual, const char *subject) {
   cinn_answer answer = cinn_dim_compare(graph->dims, a, relation, b);
   if (answer != CINN_UNKNOWN) return answer == CINN_YES;
-  bool holds = graph->builder->request.sample ? holds_in_sample(graph, a, relation, b) : usual;
+  bool known = sample_knows(graph, a, b), holds = known ? holds_in_sample(graph, a, relation, b) : usual;
+  graph->builder->guessed |= !known;
   static const cinn_relation opposite[] = {[CINN_EQUAL] = CINN_NOT_EQUAL,
                                            [CINN_NOT_EQUAL] = CINN_EQUAL,
                                            [CINN_AT_MOST] = CINN_LESS,
@@ -116,7 +125,10 @@ cinn_dim cinn_size_mod(cinn_graph *graph, cinn_dim a, cinn_dim b) {
 void cinn_add_binding(cinn_graph *graph, cinn_dim symbol, cinn_dim value) {
   CINN_PUSH(graph->context, graph->bindings,
             (cinn_binding){symbol, value, graph->conditions.count, graph->builder->implying});
-  if (graph->builder->request.sample) cinn_set_sample_value(graph, symbol, cinn_sample_value(graph, value));
+  bool known = cinn_sample_knows(graph, value);
+  if (known) cinn_set_sample_value(graph, symbol, cinn_sample_value(graph, value));
+  if (cinn_depends_on_data(graph, value))
+    CINN_PUSH(graph->context, graph->builder->from_data, (cinn_data_symbol){cinn_dim_as_atom(symbol), known});
 }
 
 cinn_dim cinn_bind_symbol(cinn_graph *graph, const char *name, cinn_dim value) {

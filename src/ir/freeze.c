@@ -16,6 +16,10 @@ static bool is_settled(cinn_graph *graph, cinn_dim dim) { return cinn_dim_is_con
 
 static int64_t pin(cinn_graph *graph, cinn_dim symbol, const char *name, const char *reason) {
   needed_sample(graph, name, reason);
+  if (!cinn_sample_knows(graph, symbol)) {
+    graph->builder->guessed = true;
+    cinn_raise(graph->context, CINN_UNSUPPORTED, graph->at, "%s, but that depends on data", reason);
+  }
   int64_t value = cinn_sample_value(graph, symbol);
   const char *message = cinn_format(graph->context, "%s is the constant %" PRId64 " because %s, but this call has {}",
                                     cinn_display_name(graph->context, name), value, reason);

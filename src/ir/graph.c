@@ -108,6 +108,7 @@ void cinn_graph_finish(cinn_graph *graph) {
   bool *needed = CINN_ARRAY(graph->context, bool, graph->nodes.count);
   CINN_EACH (output, graph->outputs) needed[output->node->id] = true;
   CINN_EACH (update, graph->updates) needed[update->node->id] = true;
+  CINN_EACH (sizes, graph->data_sizes) needed[sizes->node->id] = true;
   for (int i = graph->nodes.count - 1; i >= 0; i--) {
     const cinn_node *node = graph->nodes.items[i];
     needed[i] |= node->op == CINN_OP_PARAMETER;
@@ -118,7 +119,7 @@ void cinn_graph_finish(cinn_graph *graph) {
     cinn_node *node = graph->nodes.items[i];
     if (!needed[i]) continue;
     graph->at = node->at;
-    resolve_node(graph, node);
+    if (!graph->data_sizes.count) resolve_node(graph, node);
     node->id = kept;
     graph->nodes.items[kept++] = node;
   }

@@ -1,7 +1,8 @@
 // A function as a graph of primitives over symbolic dims, with all that a call must satisfy to use it.
 //
 // Nodes are in dependency order and have one result each. Once cinn_graph_finish has run, every dim in a node is
-// resolved, and every node is a parameter or is needed by an output or an update.
+// resolved, and every node is a parameter or is needed by an output or an update. A graph with data_sizes is the
+// exception: it only serves to be cut into stages (stages.h), so its dims stay as they were when each node was made.
 #pragma once
 
 #include "ir/dim.h"
@@ -114,6 +115,16 @@ typedef struct cinn_frozen {
   const char *reason;
 } cinn_frozen;
 
+// Symbols that stand for the elements of a node.
+typedef struct cinn_data_size {
+  cinn_node *node; // i64, of constant shape
+  const cinn_dim *symbols;
+  int count;
+  bool counts;  // they are never negative
+  int position; // how many conditions came before; only later ones mention them
+  cinn_location at;
+} cinn_data_size;
+
 typedef struct cinn_graph {
   cinn_context *context;
   cinn_dims *dims;
@@ -126,6 +137,7 @@ typedef struct cinn_graph {
   CINN_VECTOR(cinn_condition) conditions;
   CINN_VECTOR(cinn_symbol) symbols; // those of the signature, oldest first
   CINN_VECTOR(cinn_frozen) frozen;
+  CINN_VECTOR(cinn_data_size) data_sizes;
   int value_count;           // above the id of every symbol that the finished graph mentions
   bool has_fallback;         // the program asks for unfused ops...
   cinn_location fallback_at; // ...first here

@@ -46,6 +46,11 @@ static cinn_graph *build_once(cinn_context *context, const cinn_program *program
   graph->at.source = program->source;
   cinn_status status = cinn_protect(context, run_attempt, &(attempt){program, graph});
   if (status == CINN_OK) return graph;
+  if (graph->builder->guessed && graph->builder->request.sample &&
+      (status == CINN_BAD_INPUT || status == CINN_UNSUPPORTED)) {
+    cinn_graph_abandon(graph);
+    return graph;
+  }
   // Arithmetic on dims does not know where it is.
   const char *file = program->source ? program->source->name : "";
   if (status != CINN_OUT_OF_MEMORY && strncmp(context->error.message, file, strnlen(file, CINN_MESSAGE_BYTES / 4)) != 0)

@@ -32,6 +32,9 @@ typedef struct cinn_sample {
   // Copies an argument that has no `data` to the host, row-major. May be NULL; may raise in `context`.
   void (*fetch)(cinn_context *context, void *state, int parameter, void *out, size_t size);
   void *state;
+  // The values of the first symbols of graph->data_sizes, once stages have computed them.
+  const int64_t *data_sizes;
+  int data_size_count;
 } cinn_sample;
 
 typedef struct cinn_generic_choice {

@@ -376,6 +376,11 @@ static void run_node(machine *self, const cinn_node *node) {
 }
 
 static const int64_t *bind_symbols(cinn_context *context, const cinn_graph *graph, const cinn_sample *call) {
+  int needed = 0;
+  CINN_EACH (sizes, graph->data_sizes) {
+    if ((needed += sizes->count) > call->data_size_count)
+      cinn_raise(context, CINN_UNSUPPORTED, sizes->at, "this size depends on data, so the graph runs only in stages");
+  }
   cinn_verdict verdict = cinn_check_call(context, graph, call);
   if (verdict.kind != CINN_CALL_SERVED) cinn_raise(context, CINN_BAD_INPUT, verdict.at, "%s", verdict.cause);
   return verdict.values;

@@ -65,8 +65,12 @@ const cinn_sample *cinn_sample_of(cinn_context *context, cinn_function *function
   cinn_argument *arguments = CINN_ARRAY(context, cinn_argument, count);
   for (int i = 0; i < count; i++) arguments[i] = argument_of(context, &program->parameters[i], &inputs[i]);
   sample_state *state = CINN_NEW(context, sample_state);
-  *state = (sample_state){
-      {arguments, fetch, state}, function, inputs, stream, context, CINN_ARRAY(context, const void *, count)};
+  *state = (sample_state){{.arguments = arguments, .fetch = fetch, .state = state},
+                          function,
+                          inputs,
+                          stream,
+                          context,
+                          CINN_ARRAY(context, const void *, count)};
   return &state->sample;
 }
 
@@ -152,6 +156,23 @@ void cinn_bind_strides(const cinn_function *function, const cinn_entry *entry, c
     strides = cinn_put_strides(&inputs[i], entry->inputs[i].rank, strides);
   for (int i = 0; i < entry->output_count; i++)
     strides = cinn_put_strides(i < output_count ? &outputs[i] : NULL, entry->outputs[i].rank, strides);
+}
+
+cinn_status cinn_allocate_outputs(const cinn_function *function, const cinn_entry *entry,
+                                  const cinn_call_options *options, const int64_t *sizes, cinn_tensor *outputs,
+                                  cinn_error *error) {
+  for (int i = 0; i < entry->output_count; sizes += entry->outputs[i++].rank) {
+    cinn_tensor_type type = {.dtype = entry->outputs[i].dtype, .ndim = entry->outputs[i].rank};
+    size_t bytes = type.dtype.bits / 8;
+    for (int axis = 0; axis < type.ndim; axis++) bytes *= (size_t)(type.shape[axis] = sizes[axis]);
+    outputs[i] = (cinn_tensor){
+        .device = function->device->info.memory, .ndim = type.ndim, .dtype = type.dtype, .shape = (int64_t *)sizes};
+    cinn_status status = options->allocate(options->allocate_state, i, &type, bytes, &outputs[i].data);
+    if (status != CINN_OK)
+      return cinn_fail(error, status, CINN_NOWHERE, "the allocator gave no memory for the %zu bytes of output %d",
+                       bytes, i);
+  }
+  return CINN_OK;
 }
 
 cinn_frame *cinn_measure_sample(cinn_context *context, const cinn_function *function, const cinn_entry *entry,

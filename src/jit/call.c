@@ -1,7 +1,7 @@
 // Calling a function. A warm call allocates nothing and takes no lock but a workspace's; all else goes the slow way.
 #include "ir/reference.h"
-#include "jit/function.h"
 #include "jit/prebuilt.h"
+#include "jit/stages.h"
 #include "runtime/script.h"
 
 #include <inttypes.h>
@@ -15,7 +15,14 @@ typedef struct call {
   cinn_layout layout;
   cinn_entry *entry;
   cinn_frame frame;
+  cinn_tally *tally; // of the call that this is a stage of, if that wants a report
 } call;
+
+typedef struct type_list {
+  call *self;
+  cinn_tensor_type *types;
+  int capacity, *count;
+} type_list;
 
 static inline bool gather_sizes(const call *self, const cinn_entry *entry, int64_t *given) {
   for (int i = 0; i < self->input_count; i++) {
@@ -71,15 +78,13 @@ static void find_entry(cinn_context *context, void *argument) {
   const cinn_sample *sample =
       cinn_sample_of(context, self->function, self->inputs, self->input_count, self->options.stream);
   if (self->options.no_compile) {
-    for (const cinn_entry *entry = self->function->entries; entry; entry = entry->next) {
-      cinn_verdict verdict = cinn_check_call(context, entry->graph, sample);
-      if (verdict.kind == CINN_CALL_INVALID) cinn_raise(context, CINN_BAD_INPUT, verdict.at, "%s", verdict.cause);
-    }
-    cinn_raise(context, CINN_WOULD_COMPILE, CINN_NOWHERE, "the call needs a new plan");
+    self->entry = cinn_entry_known(context, self->function, sample);
+    return;
   }
   cinn_function_lock(context, self->function);
   self->entry = cinn_ladder_find(context, self->function, sample, self->layout);
-  if (!self->function->interprets) cinn_measure_sample(context, self->function, self->entry, sample);
+  if (!self->function->interprets && !self->entry->stages)
+    cinn_measure_sample(context, self->function, self->entry, sample);
 }
 
 static void load_kernels(cinn_context *context, void *argument) {
@@ -112,8 +117,17 @@ static void write_report(cinn_context *context, void *argument) {
   const cinn_sample *sample =
       cinn_sample_of(context, self->function, self->inputs, self->input_count, self->options.stream);
   cinn_function_lock(context, self->function);
-  *self->options.report =
-      cinn_call_report(context, self->entry, sample, self->function->interprets ? NULL : &self->frame);
+  cinn_tally own = {.context = context};
+  cinn_tally_add(context, self->tally ? self->tally : &own, self->entry, sample,
+                 self->function->interprets ? NULL : &self->frame);
+  if (!self->tally) *self->options.report = cinn_tally_report(&own, self->entry, sample);
+}
+
+// `list` is NULL for a call.
+static cinn_status run_stages(const call *self, const type_list *list) {
+  return cinn_run_stages(&(cinn_staged_call){
+      self->function, self->entry, self->inputs, self->outputs, self->input_count, self->output_count, self->options,
+      list ? list->types : NULL, list ? list->capacity : 0, list ? list->count : NULL});
 }
 
 // The quick way.
@@ -125,7 +139,7 @@ static inline __attribute__((always_inline)) bool with_entry(call *self, cinn_st
   read_back last;
   last.parameter = -1;
   for (cinn_entry *entry = self->function->entries; entry; entry = entry->next) {
-    if (entry->failed || entry->layout != self->layout) continue;
+    if (entry->failed || entry->stages || entry->layout != self->layout) continue;
     int size_count = entry->given_count + entry->output_size_count;
     int64_t sizes[2 * size_count + 1];
     self->frame.strides = sizes + size_count;
@@ -150,6 +164,7 @@ static inline __attribute__((always_inline)) cinn_status serve(call *self, cinn_
   const cinn_entry *offered = NULL;
   while (!with_entry(self, use, state, &status)) {
     CINN_TRY(cinn_api_run(find_entry, self));
+    if (self->entry->stages) return run_stages(self, state);
     if (self->entry == offered)
       return cinn_api_fail(CINN_INTERNAL_ERROR, "internal error: a host program refuses a call that its graph serves");
     offered = self->entry;
@@ -167,7 +182,7 @@ static inline cinn_status run(call *self, cinn_error *error) {
     status = cinn_executable_run(&entry->executable, &self->frame, self->options.stream, error);
   }
   if (status != CINN_OK) return cinn_api_result(status, error);
-  return self->options.report ? cinn_api_run(write_report, self) : CINN_OK;
+  return self->options.report || self->tally ? cinn_api_run(write_report, self) : CINN_OK;
 }
 
 static inline cinn_status launch(call *self, void *unused) {
@@ -183,6 +198,23 @@ static inline cinn_status launch(call *self, void *unused) {
   return status;
 }
 
+static cinn_status allocate_and_launch(call *self, void *unused) {
+  cinn_error error;
+  cinn_tensor outputs[self->entry->output_count + 1];
+  CINN_TRY(cinn_api_result(
+      cinn_allocate_outputs(self->function, self->entry, &self->options, self->frame.output_sizes, outputs, &error),
+      &error));
+  self->outputs = outputs;
+  self->output_count = self->entry->output_count;
+  if (self->layout != CINN_LAYOUT_DENSE)
+    cinn_bind_strides(self->function, self->entry, self->inputs, outputs, self->output_count,
+                      (int64_t *)self->frame.strides);
+  cinn_status status = launch(self, unused);
+  self->outputs = NULL;
+  self->output_count = 0;
+  return status;
+}
+
 // The reference device.
 
 static void find_interpreted(cinn_context *context, void *argument) {
@@ -190,11 +222,11 @@ static void find_interpreted(cinn_context *context, void *argument) {
   const cinn_sample *sample = cinn_sample_of(context, self->function, self->inputs, self->input_count, NULL);
   cinn_function_lock(context, self->function);
   self->entry = cinn_ladder_find(context, self->function, sample, CINN_LAYOUT_DENSE);
-  self->entry->original->has_served |= self->outputs != NULL;
+  self->entry->original->has_served |= !self->entry->stages && (self->outputs || self->options.allocate);
 }
 
 static void interpret(cinn_context *context, void *argument) {
-  const call *self = argument;
+  call *self = argument;
   const cinn_entry *entry = self->entry;
   const cinn_sample *sample = cinn_sample_of(context, self->function, self->inputs, self->input_count, NULL);
   const cinn_argument *results =
@@ -203,6 +235,13 @@ static void interpret(cinn_context *context, void *argument) {
   int64_t *sizes = CINN_ARRAY(context, int64_t, entry->output_size_count), *next = sizes;
   for (int i = 0; i < entry->output_count; i++)
     for (int axis = 0; axis < results[i].rank; axis++) *next++ = results[i].shape[axis];
+  if (self->options.allocate) {
+    cinn_tensor *outputs = CINN_ARRAY(context, cinn_tensor, entry->output_count);
+    cinn_raise_on(context,
+                  cinn_allocate_outputs(self->function, entry, &self->options, sizes, outputs, &context->error));
+    self->outputs = outputs;
+    self->output_count = entry->output_count;
+  }
   uint64_t *unused = CINN_ARRAY(context, uint64_t, self->input_count + entry->output_count);
   cinn_raise_on(context, cinn_bind_arguments(self->function, entry, self->inputs, self->outputs, self->output_count,
                                              sizes, unused, &context->error));
@@ -216,8 +255,9 @@ static void interpret(cinn_context *context, void *argument) {
 
 static cinn_status call_interpreted(call *self) {
   CINN_TRY(cinn_api_run(find_interpreted, self));
+  if (self->entry->stages) return run_stages(self, NULL);
   CINN_TRY(cinn_api_run(interpret, self));
-  return self->options.report ? cinn_api_run(write_report, self) : CINN_OK;
+  return self->options.report || self->tally ? cinn_api_run(write_report, self) : CINN_OK;
 }
 
 // The public functions.
@@ -234,6 +274,7 @@ cinn_status cinn_poll_error(cinn_function *function) {
   if (function->prebuilt) return cinn_prebuilt_poll(function);
   if (!function->checks_indices) return CINN_OK;
   for (cinn_entry *entry = function->entries; entry; entry = entry->next) {
+    for (int i = 0; i < entry->stage_count; i++) CINN_TRY(cinn_poll_error(entry->stages[i].function));
     cinn_fault_record fault;
     if (!cinn_executable_take_fault(&entry->executable, &fault)) continue;
     bool known = fault.site <= (uint32_t)entry->plan->fault_sites.count;
@@ -252,11 +293,12 @@ cinn_status cinn_synchronize(cinn_function *function, void *stream) {
   return cinn_poll_error(function);
 }
 
-cinn_status cinn_call(cinn_function *function, const cinn_tensor *inputs, int input_count, const cinn_tensor *outputs,
-                      int output_count, const cinn_call_options *options) {
-  CINN_API_NEEDS(function && function->device && (inputs || input_count == 0) && (outputs || output_count == 0));
+cinn_status cinn_call_stage(cinn_function *function, const cinn_tensor *inputs, int input_count,
+                            const cinn_tensor *outputs, int output_count, const cinn_call_options *options,
+                            cinn_tally *tally) {
   call self; // not cleared: that would be a good part of a warm call's time
   self.function = function;
+  self.tally = tally;
   self.inputs = inputs;
   self.outputs = outputs;
   self.input_count = input_count;
@@ -271,16 +313,18 @@ cinn_status cinn_call(cinn_function *function, const cinn_tensor *inputs, int in
   self.layout = CINN_LAYOUT_DENSE;
   if (cinn_any_has_strides(inputs, input_count) || cinn_any_has_strides(outputs, output_count))
     CINN_TRY(find_layout(&self));
+  if (self.options.allocate && output_count)
+    return cinn_api_fail(CINN_BAD_INPUT, "a call takes outputs or an allocator, but not both");
   if (function->interprets) return call_interpreted(&self);
   if (function->checks_indices) CINN_TRY(cinn_poll_error(function));
-  return serve(&self, launch, NULL);
+  return self.options.allocate ? serve(&self, allocate_and_launch, NULL) : serve(&self, launch, NULL);
 }
 
-typedef struct type_list {
-  call *self;
-  cinn_tensor_type *types;
-  int capacity, *count;
-} type_list;
+cinn_status cinn_call(cinn_function *function, const cinn_tensor *inputs, int input_count, const cinn_tensor *outputs,
+                      int output_count, const cinn_call_options *options) {
+  CINN_API_NEEDS(function && function->device && (inputs || input_count == 0) && (outputs || output_count == 0));
+  return cinn_call_stage(function, inputs, input_count, outputs, output_count, options, NULL);
+}
 
 static cinn_status list_types(call *self, void *state) {
   const type_list *list = state;
@@ -296,7 +340,6 @@ static cinn_status list_types(call *self, void *state) {
 
 static void list_interpreted_types(cinn_context *context, void *argument) {
   call *self = ((type_list *)argument)->self;
-  find_interpreted(context, self);
   const cinn_sample *sample = cinn_sample_of(context, self->function, self->inputs, self->input_count, NULL);
   const cinn_argument *results = cinn_reference_shapes(context, self->entry->graph, sample);
   int64_t *next = self->frame.output_sizes = CINN_ARRAY(context, int64_t, self->entry->output_size_count);
@@ -312,5 +355,7 @@ cinn_status cinn_output_types(cinn_function *function, const cinn_tensor *inputs
   call self = {.function = function, .inputs = inputs, .input_count = input_count};
   CINN_TRY(find_layout(&self));
   type_list list = {&self, types, capacity, count};
-  return function->interprets ? cinn_api_run(list_interpreted_types, &list) : serve(&self, list_types, &list);
+  if (!function->interprets) return serve(&self, list_types, &list);
+  CINN_TRY(cinn_api_run(find_interpreted, &self));
+  return self.entry->stages ? run_stages(&self, &list) : cinn_api_run(list_interpreted_types, &list);
 }

@@ -1,7 +1,7 @@
 // Making one entry of the table: its graph, then its plan, then its host program.
 #include "codegen/llvm/host.h"
 #include "codegen/llvm/loader.h"
-#include "jit/function.h"
+#include "jit/stages.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -45,7 +45,7 @@ cinn_entry *cinn_entry_new(cinn_context *context, cinn_function *function) {
 void cinn_entry_add(cinn_function *function, cinn_entry *entry) {
   _Atomic(cinn_entry *) *end = &function->entries;
   while (*end) end = &(*end)->next;
-  if (entry->executable.checks_indices) function->checks_indices = true;
+  if (entry->executable.checks_indices || entry->stages) function->checks_indices = true;
   *end = entry;
 }
 
@@ -86,6 +86,7 @@ static void build(cinn_context *context, void *argument) {
   CINN_EACH (frozen, graph->frozen) entry->has_frozen_inputs |= frozen->parameter >= 0;
   entry->output_count = graph->outputs.count;
   entry->graph = graph;
+  cinn_entry_cut(job->function, entry);
 }
 
 cinn_status cinn_entry_build(cinn_function *function, cinn_entry *entry, const cinn_request *request) {

@@ -117,7 +117,6 @@ static void explain(cinn_context *context, void *argument) {
       job->inputs ? cinn_sample_of(context, job->function, job->inputs, job->input_count, NULL) : NULL;
   cinn_function_lock(context, job->function);
   cinn_entry *entry = cinn_entry_to_inspect(context, job->function, sample, job->inputs);
-  cinn_entry_check(context, entry, cinn_entry_lower(job->function, entry));
   cinn_json json = {.context = context};
   cinn_json_open(&json, NULL, '{');
   cinn_json_string(&json, "function", entry->graph->name);
@@ -125,12 +124,21 @@ static void explain(cinn_context *context, void *argument) {
   report_conditions(&json, "guards", entry->graph, true);
   report_conditions(&json, "requirements", entry->graph, false);
   report_outputs(&json, entry->graph);
-  cinn_json_string(&json, "workspace", cinn_dim_text(context, entry->plan->workspace_bytes));
   cinn_json_open(&json, "groups", '[');
-  cinn_map writers = {0};
-  CINN_EACH (step, entry->plan->steps) report_group(&json, entry->plan, step, &writers);
+  cinn_text workspace = {0}, text = {0};
+  for (int stage = 0; stage == 0 || stage < entry->stage_count; stage++) {
+    cinn_function *function = job->function;
+    cinn_entry *part = cinn_part_to_inspect(context, &function, entry, stage);
+    cinn_entry_check(context, part, cinn_entry_lower(function, part));
+    cinn_map writers = {0};
+    CINN_EACH (step, part->plan->steps) report_group(&json, part->plan, step, &writers);
+    cinn_append(context, &workspace, stage ? " + %s" : "%s", cinn_dim_text(context, part->plan->workspace_bytes));
+    if (entry->stages) cinn_append(context, &text, "stage %d\n", stage);
+    cinn_append(context, &text, "%s", cinn_entry_text(context, part, -1));
+  }
   cinn_json_close(&json, ']');
-  cinn_json_string(&json, "text", cinn_entry_text(context, entry, -1));
+  cinn_json_string(&json, "workspace", cinn_text_chars(&workspace));
+  cinn_json_string(&json, "text", cinn_text_chars(&text));
   *job->report = cinn_json_finish(&json);
 }
 

@@ -39,6 +39,10 @@ typedef struct cinn_entry {
   cinn_port *inputs, *outputs;
   cinn_executable executable; // empty on the reference device
 
+  // Where sizes depend on data, the entry has these (stages.h) in place of a plan and an executable.
+  struct cinn_stage_function *stages;
+  int stage_count;
+
   cinn_graph *graph;
   cinn_plan *plan;
   const char **sources;  // for each variant, its CUDA C once it has been made
@@ -99,6 +103,10 @@ const cinn_sample *cinn_sample_of(cinn_context *context, cinn_function *function
 cinn_status cinn_bind_arguments(const cinn_function *function, const cinn_entry *entry, const cinn_tensor *inputs,
                                 const cinn_tensor *outputs, int output_count, const int64_t *sizes, uint64_t *arguments,
                                 cinn_error *error);
+// Asks the caller's allocator for each output. `sizes` has their shapes, at which the tensors point.
+cinn_status cinn_allocate_outputs(const cinn_function *function, const cinn_entry *entry,
+                                  const cinn_call_options *options, const int64_t *sizes, cinn_tensor *outputs,
+                                  cinn_error *error);
 // Fills a frame's `strides`, which are at most as many as its given and output sizes together.
 void cinn_bind_strides(const cinn_function *function, const cinn_entry *entry, const cinn_tensor *inputs,
                        const cinn_tensor *outputs, int output_count, int64_t *strides);
@@ -134,6 +142,9 @@ static inline bool cinn_is_compiler_failure(cinn_status status) {
 // The entry that serves a call, made if need be. Raises where the call is refused.
 cinn_entry *cinn_ladder_find(cinn_context *context, cinn_function *function, const cinn_sample *sample,
                              cinn_layout layout);
+
+// The same, without the lock: raises CINN_WOULD_COMPILE unless the table has an entry with stages that serves the call.
+cinn_entry *cinn_entry_known(cinn_context *context, const cinn_function *function, const cinn_sample *sample);
 
 // kernels.c. These need the lock.
 
@@ -194,9 +205,25 @@ cinn_cache_key cinn_cpu_unit_key(cinn_context *context, const cinn_function *fun
 
 // report.c. Needs the lock.
 
-// The report of a call, for cinn_free. `frame` is NULL on the reference device.
-char *cinn_call_report(cinn_context *context, const cinn_entry *entry, const cinn_sample *sample,
-                       const cinn_frame *frame);
+typedef struct cinn_launch_record {
+  const char *name;
+  cinn_geometry geometry;
+} cinn_launch_record;
+
+// What a call has done, in all its stages. Set `context`, and zero the rest.
+typedef struct cinn_tally {
+  cinn_context *context;
+  const cinn_entry *lowest; // by rung
+  int64_t workspace_bytes;
+  CINN_VECTOR(const char *) choices;
+  CINN_VECTOR(cinn_launch_record) launches;
+} cinn_tally;
+
+// `frame` is NULL on the reference device.
+void cinn_tally_add(cinn_context *context, cinn_tally *tally, const cinn_entry *entry, const cinn_sample *sample,
+                    const cinn_frame *frame);
+// The report of a call, for cinn_free.
+char *cinn_tally_report(const cinn_tally *tally, const cinn_entry *entry, const cinn_sample *sample);
 struct cinn_json;
 // The members `rung`, `reason` and `static`.
 void cinn_report_rung(struct cinn_json *json, const cinn_entry *entry);

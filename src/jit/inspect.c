@@ -5,6 +5,7 @@
 #include "ir/text.h"
 #include "jit/json.h"
 #include "jit/prebuilt.h"
+#include "jit/stages.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +26,13 @@ cinn_entry *cinn_entry_to_inspect(cinn_context *context, cinn_function *function
   entry->rung = entry->graph->has_fallback ? CINN_RUNG_UNFUSED : function->options.rung;
   entry->reason = entry->rung == CINN_RUNG_UNFUSED ? "unfused ops were asked for" : "";
   return entry;
+}
+
+cinn_entry *cinn_part_to_inspect(cinn_context *context, cinn_function **function, cinn_entry *entry, int stage) {
+  if (!entry->stages) return entry;
+  *function = entry->stages[stage].function;
+  cinn_function_lock(context, *function);
+  return cinn_entry_to_inspect(context, *function, NULL, NULL);
 }
 
 typedef struct text_job {
@@ -168,13 +176,34 @@ static cinn_bytes emit_stage(cinn_context *context, const emit_job *job, const c
   return emit_kernels(context, job, choose_variants(context, job, sample));
 }
 
+// Which kernels a later stage would use is not known without running the earlier ones, so each gives all of its own.
+static cinn_bytes emit_parts(cinn_context *context, const emit_job *job) {
+  cinn_text text = {0};
+  for (int number = 0; number < job->entry->stage_count; number++) {
+    emit_job part = *job;
+    part.entry = cinn_part_to_inspect(context, &part.function, job->entry, number);
+    if (job->kernel) {
+      cinn_entry_check(context, part.entry, cinn_entry_lower(part.function, part.entry));
+      CINN_EACH (variant, part.entry->plan->variants)
+        if (!strcmp(variant->name, job->kernel)) return emit_stage(context, &part, NULL);
+      continue;
+    }
+    if (job->stage == RESOURCES || job->stage == CUBIN)
+      cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "the function runs in stages, so name one kernel");
+    cinn_bytes bytes = emit_stage(context, &part, NULL);
+    cinn_append(context, &text, "%s%.*s", number ? "\n" : "", (int)bytes.size, bytes.data);
+  }
+  if (job->kernel) cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "the plan has no kernel called '%s'", job->kernel);
+  return text_bytes(cinn_text_chars(&text));
+}
+
 static void emit(cinn_context *context, void *argument) {
   emit_job *job = argument;
   const cinn_sample *sample =
       job->inputs ? cinn_sample_of(context, job->function, job->inputs, job->input_count, NULL) : NULL;
   cinn_function_lock(context, job->function);
   job->entry = cinn_entry_to_inspect(context, job->function, sample, job->inputs);
-  cinn_bytes bytes = emit_stage(context, job, sample);
+  cinn_bytes bytes = job->entry->stages ? emit_parts(context, job) : emit_stage(context, job, sample);
   *job->output = cinn_api_copy(context, bytes.data, bytes.size);
   job->size = bytes.size;
 }

@@ -37,7 +37,7 @@ static cinn_entry *search_table(descent *walk) {
   for (cinn_entry *entry = walk->function->entries; entry; entry = entry->next) {
     cinn_verdict verdict = cinn_check_call(walk->context, entry->graph, walk->sample);
     if (verdict.kind == CINN_CALL_INVALID) cinn_raise(walk->context, CINN_BAD_INPUT, verdict.at, "%s", verdict.cause);
-    if (entry->layout != walk->layout) {
+    if (entry->layout != walk->layout && !entry->stages) { // stages see to layouts themselves
       if (verdict.kind == CINN_CALL_SERVED && !entry->failed && !walk->original) walk->original = entry->original;
       continue;
     }
@@ -116,6 +116,7 @@ static cinn_entry *build(descent *walk, cinn_attempt attempt, const char *culpri
 static bool finish(descent *walk, cinn_entry *entry) {
   if (!entry->graph) return false;
   if (entry->graph->has_fallback) refuse_if_strict(walk, CINN_RUNG_UNFUSED, fallback_reason(walk, entry->graph));
+  if (entry->stages) return true; // each is compiled and checked when it first runs
   const cinn_error *error = &entry->context.error;
   cinn_status status = walk->function->interprets ? CINN_OK : cinn_entry_link(walk->function, entry);
   if (status == CINN_OK) {
@@ -274,4 +275,13 @@ cinn_entry *cinn_ladder_find(cinn_context *context, cinn_function *function, con
   if (entry) return admit(&walk, entry);
   context->error = walk.failure;
   cinn_reraise(context);
+}
+
+cinn_entry *cinn_entry_known(cinn_context *context, const cinn_function *function, const cinn_sample *sample) {
+  for (cinn_entry *entry = function->entries; entry; entry = entry->next) {
+    cinn_verdict verdict = cinn_check_call(context, entry->graph, sample);
+    if (verdict.kind == CINN_CALL_INVALID) cinn_raise(context, CINN_BAD_INPUT, verdict.at, "%s", verdict.cause);
+    if (verdict.kind == CINN_CALL_SERVED && entry->stages) return entry;
+  }
+  cinn_raise(context, CINN_WOULD_COMPILE, CINN_NOWHERE, "the call needs a new plan");
 }

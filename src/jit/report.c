@@ -1,8 +1,8 @@
 // The reports of a call and of a function.
 #include "base/arithmetic.h"
-#include "jit/function.h"
 #include "jit/json.h"
 #include "jit/prebuilt.h"
+#include "jit/stages.h"
 
 #include <string.h>
 
@@ -27,9 +27,9 @@ static bool passes(const cinn_choice *choice, const int64_t *values) {
   return true;
 }
 
-static void report_choices(cinn_json *json, const cinn_plan *plan, const int64_t *symbols, const cinn_frame *frame) {
+static void note_choices(cinn_tally *tally, const cinn_plan *plan, const int64_t *symbols, const cinn_frame *frame) {
   const cinn_graph *graph = plan->graph;
-  int64_t *values = CINN_ARRAY(json->context, int64_t, graph->dims->atoms.count);
+  int64_t *values = CINN_ARRAY(tally->context, int64_t, graph->dims->atoms.count);
   memcpy(values, symbols, (size_t)graph->value_count * sizeof *values);
   if (plan->processors) values[cinn_dim_as_atom(plan->processors)->id] = frame->processors;
   cinn_stride_symbols strides = cinn_plan_strides(json->context, plan);
@@ -46,32 +46,39 @@ static void report_choices(cinn_json *json, const cinn_plan *plan, const int64_t
     if (evaluate(step->work, values) == 0) continue;
     const cinn_choice *choice = step->choices.items;
     while (!passes(choice, values)) choice++;
-    cinn_json_string(json, NULL, choice->summary);
+    CINN_PUSH(tally->context, tally->choices, choice->summary);
   }
 }
 
-typedef struct launch_record {
-  int variant;
-  cinn_geometry geometry;
-} launch_record;
-
-typedef struct launch_list {
-  launch_record *records; // or NULL, to count them
-  int count;
-} launch_list;
+typedef struct tally_job {
+  cinn_tally *tally;
+  const cinn_entry *entry;
+  const cinn_sample *sample;
+  const cinn_frame *frame;
+} tally_job;
 
 static void note_launch(void *state, int variant, const cinn_geometry *geometry) {
-  launch_list *list = state;
-  if (list->records) list->records[list->count] = (launch_record){variant, *geometry};
-  list->count++;
+  const tally_job *job = state;
+  CINN_PUSH(job->tally->context, job->tally->launches,
+            (cinn_launch_record){job->entry->plan->variants.items[variant].name, *geometry});
 }
 
-static launch_list list_launches(cinn_context *context, const cinn_entry *entry, const cinn_frame *frame) {
-  launch_list list = {0};
-  cinn_executable_rehearse(&entry->executable, frame, note_launch, &list);
-  list = (launch_list){CINN_ARRAY(context, launch_record, list.count), 0};
-  cinn_executable_rehearse(&entry->executable, frame, note_launch, &list);
-  return list;
+static void add_to_tally(cinn_context *context, void *argument) {
+  tally_job *job = argument;
+  cinn_tally *tally = job->tally;
+  const cinn_entry *entry = job->entry;
+  if (!tally->lowest || entry->rung > tally->lowest->rung) tally->lowest = entry;
+  if (!job->frame) return;
+  tally->workspace_bytes += job->frame->workspace_bytes;
+  note_choices(tally, entry->plan, cinn_check_call(context, entry->graph, job->sample).values, job->frame);
+  cinn_executable_rehearse(&entry->executable, job->frame, note_launch, job);
+}
+
+void cinn_tally_add(cinn_context *context, cinn_tally *tally, const cinn_entry *entry, const cinn_sample *sample,
+                    const cinn_frame *frame) {
+  cinn_status status = cinn_protect(tally->context, add_to_tally, &(tally_job){tally, entry, sample, frame});
+  if (status != CINN_OK) context->error = tally->context->error;
+  cinn_raise_on(context, status);
 }
 
 static void report_pair(cinn_json *json, const char *key, const int64_t *pair) {
@@ -81,27 +88,25 @@ static void report_pair(cinn_json *json, const char *key, const int64_t *pair) {
   cinn_json_close(json, ']');
 }
 
-char *cinn_call_report(cinn_context *context, const cinn_entry *entry, const cinn_sample *sample,
-                       const cinn_frame *frame) {
+char *cinn_tally_report(const cinn_tally *tally, const cinn_entry *entry, const cinn_sample *sample) {
+  cinn_context *context = tally->context;
   const int64_t *values = cinn_check_call(context, entry->graph, sample).values;
-  launch_list launches = frame ? list_launches(context, entry, frame) : (launch_list){0};
   cinn_json json = {.context = context};
   cinn_json_open(&json, NULL, '{');
   cinn_json_open(&json, "dims", '{');
   CINN_EACH (symbol, entry->graph->symbols)
     if (symbol->named) cinn_json_integer(&json, symbol->label, evaluate(symbol->dim, values));
   cinn_json_close(&json, '}');
-  cinn_report_rung(&json, entry);
-  cinn_json_integer(&json, "launches", launches.count);
-  cinn_json_integer(&json, "workspace_bytes", frame ? frame->workspace_bytes : 0);
+  cinn_report_rung(&json, tally->lowest->rung > entry->rung ? tally->lowest : entry);
+  cinn_json_integer(&json, "launches", tally->launches.count);
+  cinn_json_integer(&json, "workspace_bytes", tally->workspace_bytes);
   cinn_json_open(&json, "choices", '[');
-  if (frame) report_choices(&json, entry->plan, values, frame);
+  CINN_EACH (summary, tally->choices) cinn_json_string(&json, NULL, *summary);
   cinn_json_close(&json, ']');
   cinn_json_open(&json, "kernels", '[');
-  for (int i = 0; i < launches.count; i++) {
-    const launch_record *record = &launches.records[i];
+  CINN_EACH (record, tally->launches) {
     cinn_json_open(&json, NULL, '{');
-    cinn_json_string(&json, "name", entry->plan->variants.items[record->variant].name);
+    cinn_json_string(&json, "name", record->name);
     report_pair(&json, "grid", record->geometry.grid);
     report_pair(&json, "block", record->geometry.block);
     cinn_json_close(&json, '}');
@@ -115,21 +120,39 @@ typedef struct report_job {
   char **report;
 } report_job;
 
+// Adds in what the function's stages have done, and returns the bytes of all their workspaces.
+static size_t add_statistics(cinn_context *context, cinn_function *function, cinn_statistics *sum) {
+  cinn_function_lock(context, function);
+  sum->kernels_compiled += function->statistics.kernels_compiled;
+  sum->cache_hits += function->statistics.cache_hits;
+  sum->lower_time += function->statistics.lower_time;
+  sum->llvm_time += function->statistics.llvm_time;
+  sum->nvrtc_time += function->statistics.nvrtc_time;
+  size_t bytes = function->storage.workspace_bytes;
+  for (const cinn_entry *entry = function->entries; entry; entry = entry->next)
+    for (int i = 0; i < entry->stage_count; i++) {
+      bytes += add_statistics(context, entry->stages[i].function, sum);
+      for (int k = 0; k < entry->stages[i].kept_count; k++) bytes += entry->stages[i].kept[k].workspace_bytes;
+    }
+  return bytes;
+}
+
 static void report_function(cinn_context *context, void *argument) {
   const report_job *job = argument;
   cinn_function *function = job->function;
-  cinn_function_lock(context, function);
+  cinn_statistics sum = {0};
+  size_t workspace_bytes = add_statistics(context, function, &sum);
   int plans = function->prebuilt ? cinn_prebuilt_plans(function) : 0;
   for (const cinn_entry *entry = function->entries; entry; entry = entry->next) plans += entry->has_served;
   cinn_json json = {.context = context};
   cinn_json_open(&json, NULL, '{');
   cinn_json_integer(&json, "plans", plans);
-  cinn_json_integer(&json, "kernels_compiled", function->statistics.kernels_compiled);
-  cinn_json_integer(&json, "cache_hits", function->statistics.cache_hits);
-  cinn_json_milliseconds(&json, "lower_ms", function->statistics.lower_time);
-  cinn_json_milliseconds(&json, "llvm_ms", function->statistics.llvm_time);
-  cinn_json_milliseconds(&json, "nvrtc_ms", function->statistics.nvrtc_time);
-  cinn_json_integer(&json, "workspace_bytes", (int64_t)function->storage.workspace_bytes);
+  cinn_json_integer(&json, "kernels_compiled", sum.kernels_compiled);
+  cinn_json_integer(&json, "cache_hits", sum.cache_hits);
+  cinn_json_milliseconds(&json, "lower_ms", sum.lower_time);
+  cinn_json_milliseconds(&json, "llvm_ms", sum.llvm_time);
+  cinn_json_milliseconds(&json, "nvrtc_ms", sum.nvrtc_time);
+  cinn_json_integer(&json, "workspace_bytes", (int64_t)workspace_bytes);
   *job->report = cinn_json_finish(&json);
 }
 

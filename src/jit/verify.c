@@ -71,9 +71,13 @@ static void check_sample(cinn_context *context, void *argument) {
   int count = job->module->outline->symbols.count;
   for (int i = 0; i < count; i++) job->values[i] = sizes[next_random(job) % CINN_COUNT(sizes)];
   bool usual = next_random(job) % 2;
+  enum { DATA_SIZES = 1024 };
+  int64_t *data_sizes = CINN_ARRAY(context, int64_t, DATA_SIZES); // small, so that most calls are valid
+  for (int i = 0; job->module->outline->data_sizes.count && i < DATA_SIZES; i++)
+    data_sizes[i] = (int64_t)(next_random(job) % 4);
   job->sample =
       (cinn_sample){cinn_example_arguments(context, job->module, job->values, CINN_ARRAY(context, bool, count), usual),
-                    fetch_zeros, NULL};
+                    fetch_zeros, .data_sizes = data_sizes, .data_size_count = DATA_SIZES};
   const cinn_graph *graph = graph_for_sample(context, job);
   compare_with_static(context, job, graph, cinn_reference_shapes(context, graph, &job->sample));
 }

@@ -62,6 +62,9 @@ static cinn_lowering *make_groups(cinn_graph *original, cinn_lower_options optio
 cinn_plan *cinn_lower(cinn_graph *graph, cinn_lower_options options) {
   enum { MOST_PROCESSORS = 4096 };
   cinn_context *context = graph->context;
+  if (graph->data_sizes.count)
+    cinn_raise(context, CINN_UNSUPPORTED, graph->data_sizes.items[0].at,
+               "this size depends on data, so the function has a plan for each stage rather than one");
   graph = cinn_rewrite(graph, &options);
   cinn_dim processors = cinn_dim_symbol_in(graph->dims, "processors", (cinn_range){1, MOST_PROCESSORS});
   cinn_lowering *lowering = NULL;

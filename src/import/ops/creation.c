@@ -57,6 +57,20 @@ static cinn_dim whole_number(const cinn_onnx_call *call, cinn_node *x) {
   return real == trunc(real) && fabs(real) < 0x1p53 ? size(call->graph, (int64_t)real) : NULL;
 }
 
+// A range of floats whose bounds depend on data. Only its length is read back.
+static cinn_node *computed_range(const cinn_onnx_call *call, cinn_node *const *bounds) {
+  cinn_graph *graph = call->graph;
+  cinn_node *start = cinn_cast(graph, bounds[0], CINN_TYPE_F64), *step = cinn_cast(graph, bounds[2], CINN_TYPE_F64);
+  cinn_node *span = subtract(graph, cinn_cast(graph, bounds[1], CINN_TYPE_F64), start);
+  cinn_node *count = maximum_number(graph, cinn_unary(graph, CINN_OP_CEIL, divide(graph, span, step)), 0);
+  cinn_node *is_endless = either(graph, equal_number(graph, step, 0), cinn_isnan(graph, count));
+  count = cinn_select(graph, is_endless, integer(graph, -1), as_index(graph, count));
+  cinn_dim length = cinn_onnx_size(call, count, "length");
+  cinn_require(graph, size(graph, 0), CINN_AT_MOST, length, CINN_PLAIN_CAUSE("its step is 0, or a bound is NaN"));
+  cinn_node *steps = cinn_cast(graph, cinn_iota(graph, length), CINN_TYPE_F64);
+  return cinn_cast(graph, add(graph, multiply(graph, steps, step), start), bounds[0]->type);
+}
+
 static cinn_node *range(cinn_onnx_call *call) {
   cinn_graph *graph = call->graph;
   cinn_type type = call->inputs[0]->type;
@@ -65,8 +79,11 @@ static cinn_node *range(cinn_onnx_call *call) {
   for (int k = 0; k < 3; k++) {
     bounds[k] = cinn_onnx_scalar(call, k);
     if (bounds[k]->type != type) cinn_onnx_invalid(call, "its inputs must have one type");
-    dims[k] = cinn_is_float(type) ? whole_number(call, bounds[k]) : cinn_onnx_size(call, bounds[k], "bounds");
   }
+  for (int k = 0; k < 3; k++)
+    if (cinn_is_float(type) && cinn_onnx_is_data(call, bounds[k])) return computed_range(call, bounds);
+  for (int k = 0; k < 3; k++)
+    dims[k] = cinn_is_float(type) ? whole_number(call, bounds[k]) : cinn_onnx_size(call, bounds[k], "bounds");
   if (dims[0] && dims[1] && dims[2]) return cinn_convert(graph, cinn_arange(graph, dims[0], dims[1], dims[2]), type);
   double reals[3];
   for (int k = 0; k < 3; k++) reals[k] = cinn_onnx_reals(call, bounds[k], 1, "bounds")[0];

@@ -24,10 +24,39 @@ CINN_BUILTIN(sort) {
   return cinn_tensor_value((self->variant ? cinn_sort : cinn_argsort)(graph, x, axis, descending));
 }
 
+CINN_BUILTIN(nonzero) {
+  cinn_node *x = cinn_as_tensor(graph, arguments[0], "x"), *coordinates[CINN_MAX_RANK];
+  if (!x->shape.rank) CINN_REFUSE(graph, "nonzero needs rank 1 or more");
+  cinn_nonzero(graph, cinn_convert(graph, x, CINN_TYPE_BOOL), coordinates);
+  cinn_value *items = CINN_ARRAY(graph->context, cinn_value, x->shape.rank);
+  for (int axis = 0; axis < x->shape.rank; axis++) items[axis] = cinn_tensor_value(coordinates[axis]);
+  return cinn_list_value(items, x->shape.rank);
+}
+
+enum { WITH_INDICES = 1, WITH_INVERSE = 2, WITH_COUNTS = 4 };
+
+CINN_BUILTIN(unique) {
+  cinn_node *x = cinn_as_tensor(graph, arguments[0], "x");
+  cinn_distinct distinct = cinn_unique(graph, cinn_flatten(graph, x), 0, true);
+  cinn_value *items = CINN_ARRAY(graph->context, cinn_value, 4);
+  int count = 0;
+  items[count++] = cinn_tensor_value(distinct.values);
+  if (self->variant & WITH_INDICES) items[count++] = cinn_tensor_value(distinct.first);
+  if (self->variant & WITH_INVERSE)
+    items[count++] = cinn_tensor_value(cinn_reshape(graph, distinct.inverse, &x->shape));
+  if (self->variant & WITH_COUNTS) items[count++] = cinn_tensor_value(distinct.counts);
+  return count == 1 ? items[0] : cinn_list_value(items, count);
+}
+
 const cinn_builtin cinn_order_builtins[] = {
     {"cumulative_sum", "x axis? dtype? include_initial?", cumulative, .op = CINN_OP_RUNNING_SUM},
     {"cumulative_prod", "x axis? dtype? include_initial?", cumulative, .op = CINN_OP_RUNNING_PRODUCT},
     {"argsort", "x axis? descending? stable?", sort, .variant = 0},
     {"sort", "x axis? descending? stable?", sort, .variant = 1},
+    {"nonzero", "x", nonzero, .variant = 0},
+    {"unique_values", "x", unique, .variant = 0},
+    {"unique_inverse", "x", unique, .variant = WITH_INVERSE},
+    {"unique_counts", "x", unique, .variant = WITH_COUNTS},
+    {"unique_all", "x", unique, .variant = WITH_INDICES | WITH_INVERSE | WITH_COUNTS},
     {0},
 };

@@ -90,7 +90,7 @@ cinn_node *cinn_as_tensor(cinn_graph *graph, cinn_value value, const char *what)
 cinn_scalar cinn_as_scalar(cinn_graph *graph, cinn_value value, cinn_type type, const char *what);
 // A constant from a number or from nested lists of them. `type` may be CINN_ANY_TYPE.
 cinn_node *cinn_as_array(cinn_graph *graph, cinn_value value, cinn_type type);
-// These freeze the symbols or the input that they cannot do without.
+// These freeze the symbols or the input that they cannot do without. A computed integer ends a stage.
 cinn_dim cinn_as_dim(cinn_graph *graph, cinn_value value, const char *what);
 int64_t cinn_as_integer(cinn_graph *graph, cinn_value value, const char *what);
 // A list as it is, a vector of integers as a list, and anything else as a list of one.

@@ -1,4 +1,5 @@
 // Expressions: names, calls of builtins, attributes and indexing.
+#include "ir/order.h"
 #include "ir/text/elaborate.h"
 
 #include <math.h>
@@ -49,8 +50,7 @@ static cinn_builtin find_builtin(cinn_graph *graph, const char *name) {
   for (int op = 0; op < CINN_OP_COUNT; op++)
     if (cinn_op_has((cinn_op)op, CINN_OP_IS_ELEMENTWISE) && !strcmp(cinn_ops[op].name, name))
       return (cinn_builtin){name, cinn_ops[op].arity == 1 ? "x" : "x1 x2", cinn_run_elementwise, .op = (cinn_op)op};
-  static const char *const unsupported[] = {"shard",         "nonzero",   "searchsorted",
-                                            "unique_values", "tensordot", "linspace"};
+  static const char *const unsupported[] = {"shard", "searchsorted", "tensordot", "linspace"};
   for (int i = 0; i < CINN_COUNT(unsupported); i++)
     if (!strcmp(unsupported[i], name))
       cinn_raise(graph->context, CINN_UNSUPPORTED, graph->at, "%s is not supported", name);
@@ -153,6 +153,7 @@ typedef struct subscript {
   cinn_dim start, stop; // a position is `start`
   int64_t step;
   cinn_node *positions;
+  cinn_dim mask_size; // where the positions come from a mask: its size on this axis
   cinn_location at;
 } subscript;
 
@@ -176,12 +177,37 @@ static subscript evaluate_subscript(cinn_frame *frame, const cinn_syntax *syntax
   }
   cinn_value value = cinn_evaluate(frame, syntax);
   if (value.kind == CINN_VALUE_LIST) value = cinn_tensor_value(cinn_as_array(graph, value, CINN_TYPE_I64));
-  if (value.kind == CINN_VALUE_TENSOR && value.node->type == CINN_TYPE_BOOL)
-    cinn_raise(graph->context, CINN_UNSUPPORTED, result.at, "indexing by a mask is not supported");
   result.kind = value.kind == CINN_VALUE_NONE ? NEW_AXIS : value.kind == CINN_VALUE_TENSOR ? POSITIONS : POSITION;
   if (result.kind == POSITIONS) result.positions = value.node;
   if (result.kind == POSITION) result.start = cinn_as_dim(graph, value, "an index");
   return result;
+}
+
+static bool is_mask(const subscript *item) {
+  return item->kind == POSITIONS && item->positions->type == CINN_TYPE_BOOL;
+}
+
+// A mask stands for the coordinates of its true elements, on as many axes as it has.
+static const subscript *expand_masks(cinn_graph *graph, const subscript *items, int *count) {
+  cinn_location at = graph->at;
+  CINN_VECTOR(subscript) expanded = {0};
+  for (const subscript *item = items; item < items + *count; item++) {
+    if (!is_mask(item)) {
+      CINN_PUSH(graph->context, expanded, *item);
+      continue;
+    }
+    const cinn_shape *shape = &item->positions->shape;
+    cinn_node *coordinates[CINN_MAX_RANK];
+    graph->at = item->at;
+    if (!shape->rank) CINN_REFUSE(graph, "a mask of rank 0 must be the only index");
+    cinn_nonzero(graph, item->positions, coordinates);
+    for (int axis = 0; axis < shape->rank; axis++)
+      CINN_PUSH(graph->context, expanded,
+                (subscript){POSITIONS, .positions = coordinates[axis], .mask_size = shape->dims[axis], .at = item->at});
+  }
+  graph->at = at;
+  *count = expanded.count;
+  return expanded.items;
 }
 
 // How many axes a `...` stands for.
@@ -200,11 +226,14 @@ static int skipped_axes(cinn_graph *graph, const cinn_node *x, const subscript *
 }
 
 static cinn_node *index_tensor(cinn_graph *graph, cinn_node *x, const subscript *items, int count) {
+  if (count == 1 && is_mask(items)) return cinn_compress(graph, x, items->positions, 0);
+  items = expand_masks(graph, items, &count);
   cinn_location at = graph->at;
   int runs = 0, skipped = skipped_axes(graph, x, items, count, &runs), axis = 0;
   cinn_node *positions[CINN_MAX_RANK] = {0};
   for (const subscript *item = items; item < items + count; item++) {
     graph->at = item->at;
+    if (item->mask_size) cinn_require_mask_size(graph, item->mask_size, x->shape.dims[axis]);
     switch (item->kind) {
     case NEW_AXIS: x = cinn_expand_dims(graph, x, 1u << axis++); break;
     case ELLIPSIS: axis += skipped; break;
@@ -233,6 +262,12 @@ static cinn_node *fitted(cinn_graph *graph, cinn_node *x, const cinn_shape *shap
 // Each subscript is applied to an iota of its axis, which gives the places that reading would have come from.
 static cinn_node *store_at(cinn_graph *graph, cinn_node *x, const subscript *items, int count, cinn_node *value,
                            cinn_node *mask) {
+  if (count == 1 && is_mask(items) && items->positions->shape.rank == x->shape.rank && !value->shape.rank && !mask) {
+    for (int k = 0; k < x->shape.rank; k++)
+      cinn_require_mask_size(graph, items->positions->shape.dims[k], x->shape.dims[k]);
+    return cinn_select(graph, items->positions, value, x); // which needs no count
+  }
+  items = expand_masks(graph, items, &count);
   cinn_location at = graph->at;
   int runs = 0, skipped = skipped_axes(graph, x, items, count, &runs), axis = 0, kept = 0, index_rank = 0;
   bool whole = !mask;
@@ -244,6 +279,7 @@ static cinn_node *store_at(cinn_graph *graph, cinn_node *x, const subscript *ite
   for (int i = 0; i < count || axis < x->shape.rank; i++) {
     subscript item = i < count ? items[i] : (subscript){.kind = RANGE, .step = 1, .at = at};
     graph->at = item.at;
+    if (item.mask_size) cinn_require_mask_size(graph, item.mask_size, x->shape.dims[axis]);
     for (int repeats = item.kind == ELLIPSIS ? skipped : 1; repeats > 0; repeats--) {
       cinn_node *place = item.positions;
       if (place)

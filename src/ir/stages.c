@@ -1,0 +1,241 @@
+// Cutting a graph into stages, and building each as a graph with dims and facts of its own.
+#include "ir/stages.h"
+
+#include "ir/builder.h"
+
+// Building one stage.
+
+typedef struct translation {
+  cinn_graph *graph;
+  cinn_dim *atoms;   // by the id of the whole graph's atom
+  cinn_node **nodes; // by the id of its node
+} translation;
+
+static cinn_dim translate(translation *self, cinn_dim dim);
+
+static cinn_dim translate_atom(translation *self, const cinn_atom *atom) {
+  static cinn_dim (*const makers[])(cinn_dims *, cinn_dim, cinn_dim) = {[CINN_ATOM_DIV] = cinn_dim_div,
+                                                                        [CINN_ATOM_MOD] = cinn_dim_mod,
+                                                                        [CINN_ATOM_MIN] = cinn_dim_min,
+                                                                        [CINN_ATOM_MAX] = cinn_dim_max};
+  if (self->atoms[atom->id]) return self->atoms[atom->id];
+  CINN_ENSURE(self->graph->context, atom->kind >= CINN_ATOM_DIV && atom->kind <= CINN_ATOM_MAX);
+  cinn_dim left = translate(self, atom->left), right = translate(self, atom->right);
+  return self->atoms[atom->id] = makers[atom->kind](self->graph->dims, left, right);
+}
+
+static cinn_dim translate(translation *self, cinn_dim dim) {
+  cinn_dim sum = cinn_size(self->graph, dim->constant);
+  for (const cinn_term *term = dim->terms; term < dim->terms + dim->term_count; term++) {
+    cinn_dim product = cinn_size(self->graph, term->coefficient);
+    for (int k = 0; k < term->monomial->degree; k++)
+      product = cinn_dim_mul(self->graph->dims, product, translate_atom(self, term->monomial->atoms[k]));
+    sum = cinn_dim_add(self->graph->dims, sum, product);
+  }
+  return sum;
+}
+
+static cinn_shape translate_shape(translation *self, const cinn_shape *shape) {
+  cinn_shape result = *shape;
+  for (int k = 0; k < shape->rank; k++) result.dims[k] = translate(self, shape->dims[k]);
+  return result;
+}
+
+static void declare_feed(translation *self, const cinn_feed *feed, const cinn_declaration *declared) {
+  cinn_graph *graph = self->graph;
+  graph->at = declared->at;
+  if (declared->kind == CINN_PARAMETER_DIM) {
+    cinn_declare_dim(graph, declared->name);
+    cinn_dim symbol = cinn_symbol_named(graph, declared->name), *own = &self->atoms[feed->index];
+    *own = feed->kind == CINN_FEED_ABOVE ? symbol : cinn_dim_sub(graph->dims, *own, symbol);
+  } else if (declared->kind == CINN_PARAMETER_SCALAR) {
+    cinn_declare_scalar(graph, declared->name, declared->type);
+  } else {
+    cinn_shape pattern = translate_shape(self, &feed->node->shape);
+    cinn_declare_tensor(graph, declared->name, declared->type, &pattern, false);
+  }
+}
+
+static void copy_node(translation *self, const cinn_node *node) {
+  cinn_graph *graph = self->graph;
+  cinn_node model = *node;
+  model.shape = translate_shape(self, &node->shape);
+  if (node->op == CINN_OP_DIM) model.dim = translate(self, node->dim);
+  if (node->op == CINN_OP_SLICE) model.slice.start = translate(self, node->slice.start);
+  model.operands = CINN_ARRAY(graph->context, cinn_node *, node->operand_count);
+  for (int k = 0; k < node->operand_count; k++) model.operands[k] = self->nodes[node->operands[k]->id];
+  graph->at = node->at;
+  graph->unfused = node->unfused;
+  self->nodes[node->id] = cinn_node_add(graph, &model);
+}
+
+static void build_stage(const cinn_program *program, cinn_graph *graph) {
+  const cinn_stage *stage = program->body;
+  const cinn_graph *whole = stage->graph;
+  translation self = {graph, CINN_ARRAY(graph->context, cinn_dim, whole->value_count),
+                      CINN_ARRAY(graph->context, cinn_node *, whole->nodes.count)};
+  for (int i = 0; i < stage->feeds.count; i++) declare_feed(&self, &stage->feeds.items[i], &program->parameters[i]);
+  cinn_signature_finish(graph);
+  for (int i = 0; i < stage->condition_count; i++) {
+    const cinn_condition *condition = &whole->conditions.items[i];
+    graph->at = condition->at;
+    cinn_require(graph, translate(&self, condition->left), condition->relation, translate(&self, condition->right),
+                 CINN_PLAIN_CAUSE("a stage was given sizes that its function does not take"));
+  }
+  for (int i = 0; i < stage->feeds.count; i++)
+    if (stage->feeds.items[i].node) self.nodes[stage->feeds.items[i].node->id] = cinn_parameter_value(graph, i);
+  CINN_EACH (node, stage->nodes) copy_node(&self, *node);
+  CINN_EACH (result, stage->results)
+    CINN_PUSH(graph->context, graph->outputs, (cinn_output){self.nodes[(*result)->id], (*result)->name});
+  if (!stage->is_last) return;
+  CINN_EACH (output, whole->outputs)
+    CINN_PUSH(graph->context, graph->outputs, (cinn_output){self.nodes[output->node->id], output->name});
+  CINN_EACH (update, whole->updates) {
+    int parameter = self.nodes[whole->parameters.items[update->parameter].node->id]->parameter;
+    CINN_PUSH(graph->context, graph->updates, (cinn_update){self.nodes[update->node->id], parameter});
+  }
+}
+
+// Cutting.
+
+typedef struct cutter {
+  cinn_context *context;
+  const cinn_graph *graph;
+  cinn_stage *stages;
+  int *owner;  // by node id: 1 + the stage that computes it
+  int *result; // by node id: 1 + its place in that stage's results
+} cutter;
+
+// Made anew by each stage that needs it: that costs nothing, and gives the same bits.
+static bool is_free(const cinn_node *node) {
+  return !node->operand_count || node->op == CINN_OP_RESHAPE || node->op == CINN_OP_BROADCAST ||
+         node->op == CINN_OP_TRANSPOSE || node->op == CINN_OP_SLICE ||
+         (node->op == CINN_OP_CAST && node->operands[0]->type == CINN_TYPE_BOOL);
+}
+
+static void note_symbols(cinn_dim dim, bool *mentioned) {
+  for (const cinn_term *term = dim->terms; term < dim->terms + dim->term_count; term++)
+    for (int k = 0; k < term->monomial->degree; k++) {
+      const cinn_atom *atom = term->monomial->atoms[k];
+      if (mentioned[atom->id]) continue;
+      mentioned[atom->id] = true;
+      if (atom->kind == CINN_ATOM_SYMBOL) continue;
+      note_symbols(atom->left, mentioned);
+      if (atom->right) note_symbols(atom->right, mentioned);
+    }
+}
+
+static bool may_be_negative(const cinn_graph *graph, const cinn_atom *atom) {
+  CINN_EACH (sizes, graph->data_sizes) {
+    for (int i = 0; i < sizes->count; i++)
+      if (sizes->symbols[i] == atom->self) return !sizes->counts;
+  }
+  return false;
+}
+
+// Symbols keep their order, since their ages decide which of two equal ones stands for both.
+static void feed_symbols(const cutter *self, cinn_stage *stage, const bool *needed) {
+  const cinn_graph *graph = self->graph;
+  bool *mentioned = CINN_ARRAY(self->context, bool, graph->value_count);
+  for (int i = 0; i < stage->condition_count; i++) {
+    note_symbols(graph->conditions.items[i].left, mentioned);
+    note_symbols(graph->conditions.items[i].right, mentioned);
+  }
+  CINN_EACH (item, graph->nodes) {
+    const cinn_node *node = *item;
+    if (!needed[node->id]) continue;
+    for (int k = 0; k < node->shape.rank; k++) note_symbols(node->shape.dims[k], mentioned);
+    if (node->op == CINN_OP_DIM) note_symbols(node->dim, mentioned);
+    if (node->op == CINN_OP_SLICE) note_symbols(node->slice.start, mentioned);
+  }
+  for (int id = 0; id < graph->value_count; id++) {
+    const cinn_atom *atom = graph->dims->atoms.items[id];
+    if (!mentioned[id] || atom->kind != CINN_ATOM_SYMBOL) continue;
+    CINN_PUSH(self->context, stage->feeds, (cinn_feed){CINN_FEED_ABOVE, .index = id});
+    if (may_be_negative(graph, atom)) CINN_PUSH(self->context, stage->feeds, (cinn_feed){CINN_FEED_BELOW, .index = id});
+  }
+}
+
+static int hand_on(const cutter *self, int stage, const cinn_node *node) {
+  if (!self->result[node->id]) {
+    CINN_PUSH(self->context, self->stages[stage].results, node);
+    self->result[node->id] = self->stages[stage].results.count;
+  }
+  return self->result[node->id] - 1;
+}
+
+static void choose_nodes(const cutter *self, int number, bool *needed) {
+  const cinn_graph *graph = self->graph;
+  cinn_stage *stage = &self->stages[number];
+  for (int id = graph->nodes.count - 1; id >= 0; id--) {
+    const cinn_node *node = graph->nodes.items[id];
+    if (!needed[id] || self->owner[id]) continue;
+    for (int k = 0; k < node->operand_count; k++) needed[node->operands[k]->id] = true;
+  }
+  feed_symbols(self, stage, needed);
+  CINN_EACH (item, graph->nodes) {
+    const cinn_node *node = *item;
+    int owner = self->owner[node->id] - 1;
+    if (!needed[node->id]) continue;
+    if (node->op == CINN_OP_PARAMETER) {
+      CINN_PUSH(self->context, stage->feeds, (cinn_feed){CINN_FEED_CALLER, node->parameter, .node = node});
+    } else if (owner >= 0) {
+      CINN_PUSH(self->context, stage->feeds, (cinn_feed){CINN_FEED_STAGE, hand_on(self, owner, node), owner, node});
+    } else {
+      CINN_PUSH(self->context, stage->nodes, node);
+      if (!is_free(node)) self->owner[node->id] = number + 1;
+    }
+  }
+}
+
+static cinn_declaration declaration_of(const cutter *self, const cinn_stage *stage, const cinn_feed *feed) {
+  const cinn_graph *graph = self->graph;
+  const cinn_node *node = feed->node;
+  if (!node) {
+    const char *name = graph->dims->atoms.items[feed->index]->name;
+    if (feed->kind == CINN_FEED_BELOW) name = cinn_format(self->context, "minus %s", name);
+    return (cinn_declaration){name, CINN_PARAMETER_DIM, CINN_TYPE_I64, .at.source = stage->program.source};
+  }
+  cinn_declaration declared = {node->name ? node->name : "carried", CINN_PARAMETER_TENSOR, node->type,
+                               .rank = node->shape.rank, .at = node->at};
+  if (feed->kind == CINN_FEED_STAGE) return declared;
+  declared.kind = graph->parameters.items[feed->index].kind;
+  CINN_EACH (update, graph->updates) declared.inout |= stage->is_last && update->parameter == feed->index;
+  return declared;
+}
+
+static void cut_stage(const cutter *self, int number) {
+  const cinn_graph *graph = self->graph;
+  cinn_stage *stage = &self->stages[number];
+  *stage = (cinn_stage){.graph = graph, .is_last = number == graph->data_sizes.count};
+  bool *needed = CINN_ARRAY(self->context, bool, graph->nodes.count);
+  if (stage->is_last) {
+    stage->condition_count = graph->conditions.count;
+    CINN_EACH (output, graph->outputs) needed[output->node->id] = true;
+    CINN_EACH (update, graph->updates)
+      needed[update->node->id] = needed[graph->parameters.items[update->parameter].node->id] = true;
+  } else {
+    const cinn_data_size *sizes = &graph->data_sizes.items[number];
+    stage->condition_count = sizes->position;
+    needed[sizes->node->id] = true;
+    CINN_PUSH(self->context, stage->results, sizes->node);
+    if (!self->owner[sizes->node->id]) self->result[sizes->node->id] = 1;
+  }
+  choose_nodes(self, number, needed);
+  cinn_declaration *parameters = CINN_ARRAY(self->context, cinn_declaration, stage->feeds.count);
+  stage->program = (cinn_program){.name = cinn_format(self->context, "%s_stage%d", graph->name, number),
+                                  .source = graph->data_sizes.items[0].at.source,
+                                  .parameter_count = stage->feeds.count,
+                                  .parameters = parameters,
+                                  .build = build_stage,
+                                  .body = stage};
+  CINN_EACH (feed, stage->feeds) *parameters++ = declaration_of(self, stage, feed);
+}
+
+const cinn_stage *cinn_cut_stages(const cinn_graph *graph) {
+  cinn_context *context = graph->context;
+  cutter self = {context, graph, CINN_ARRAY(context, cinn_stage, graph->data_sizes.count + 1),
+                 CINN_ARRAY(context, int, graph->nodes.count), CINN_ARRAY(context, int, graph->nodes.count)};
+  for (int number = 0; number <= graph->data_sizes.count; number++) cut_stage(&self, number);
+  return self.stages;
+}

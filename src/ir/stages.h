@@ -1,0 +1,41 @@
+// Sizes that depend on data, and running a graph that has them as a chain of ordinary programs.
+//
+// Each such size is a fresh symbol. A stage computes one entry of graph->data_sizes, and the last stage the outputs.
+// What a stage computes is never computed again, so later stages see exactly the values that gave the size. A stage
+// assumes only the conditions made before its size, which its caller checks first.
+#pragma once
+
+#include "ir/program.h"
+
+// Symbols for the elements of an integer tensor of constant shape, row-major. They lie within CINN_LARGEST_SIZE of 0,
+// and are never negative if `counts`. The same node gives the same symbols.
+const cinn_dim *cinn_sizes_from_data(cinn_graph *graph, cinn_node *values, bool counts, const char *name);
+// Whether a dim mentions one of those symbols.
+bool cinn_depends_on_data(const cinn_graph *graph, cinn_dim dim);
+
+typedef enum cinn_feed_kind {
+  CINN_FEED_ABOVE,  // max(symbol, 0), where `index` is the id of the symbol's atom
+  CINN_FEED_BELOW,  // max(-symbol, 0)
+  CINN_FEED_CALLER, // the graph's parameter `index`
+  CINN_FEED_STAGE,  // output `index` of an earlier stage
+} cinn_feed_kind;
+
+// Where one of a stage's arguments comes from.
+typedef struct cinn_feed {
+  cinn_feed_kind kind;
+  int index, stage;
+  const cinn_node *node; // what it stands for, unless it is a size
+} cinn_feed;
+
+typedef struct cinn_stage {
+  cinn_program program;
+  const cinn_graph *graph;
+  CINN_VECTOR(cinn_feed) feeds;           // one for each of the program's parameters
+  CINN_VECTOR(const cinn_node *) nodes;   // those that it computes, in order
+  CINN_VECTOR(const cinn_node *) results; // but for the last stage: its sizes, then what later stages read
+  int condition_count;
+  bool is_last;
+} cinn_stage;
+
+// One more than graph->data_sizes has. They live in the graph's context, and only read the graph from now on.
+const cinn_stage *cinn_cut_stages(const cinn_graph *graph);
