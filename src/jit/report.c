@@ -32,7 +32,7 @@ static void note_choices(cinn_tally *tally, const cinn_plan *plan, const int64_t
   int64_t *values = CINN_ARRAY(tally->context, int64_t, graph->dims->atoms.count);
   memcpy(values, symbols, (size_t)graph->value_count * sizeof *values);
   if (plan->processors) values[cinn_dim_as_atom(plan->processors)->id] = frame->processors;
-  cinn_stride_symbols strides = cinn_plan_strides(json->context, plan);
+  cinn_stride_symbols strides = cinn_plan_strides(tally->context, plan);
   for (int i = 0; i < strides.count; i++)
     if (strides.items[i]) values[cinn_dim_as_atom(strides.items[i])->id] = frame->strides[i];
   CINN_EACH (item, plan->buffers) {

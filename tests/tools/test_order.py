@@ -114,3 +114,10 @@ def test_printed_scans_and_sorts_build_again():
     printed = cinnc("emit", file, "--stage", "ir").stdout
     assert "argsort(" in printed
     assert cinnc("emit", source(printed, "again.cinn"), "--stage", "ir").stdout == printed
+
+
+@pytest.mark.parametrize("length", [1, 3, 16])
+def test_short_rows_of_a_constant_length_stay_apart(length):
+    """Several rows share a warp, in a scan as in a reduction."""
+    text = f"fn main(x: i64[m, {length}]) {{ return cumulative_sum(x, 1), sum(x, 1) }}"
+    check(text, [[integers((37, length), np.int64)]], lambda x: [x.cumsum(1), x.sum(1)], DEVICE)
