@@ -174,7 +174,7 @@ TEST(Samples, DataIsFetchedOnlyWhereItIsNeeded) {
     static_cast<std::vector<int> *>(state)->push_back(parameter);
     std::memset(out, 0, size);
   };
-  cinn_sample sample{arguments, fetch, &fetched};
+  cinn_sample sample{arguments, fetch, &fetched, nullptr, 0};
   cinn_request request{};
   request.sample = &sample;
   EXPECT_EQ(Built("fn f(x: f32[n], axis: i64[]) { return sum(x, axis) }", request).status(), CINN_OK);

@@ -148,8 +148,8 @@ TEST(Text, BadProgramsGetLocatedMessages) {
   }
 }
 
-TEST(Text, MasksAndMeshesParseButAreUnsupported) {
-  for (const char *source : {"fn f(x: f32[n]) { return x[x > 0] }",
+TEST(Text, MeshesAndSomeBuiltinsParseButAreUnsupported) {
+  for (const char *source : {"fn f(x: f32[n]) { return searchsorted(x, x) }",
                              "mesh dp=2, tp=4\nfn f(x: f32[b@dp, h@tp]) { return shard(x, [dp, _]) }"}) {
     Built built(source);
     EXPECT_EQ(built.status(), CINN_UNSUPPORTED) << built.error();

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import DEVICE, assert_close, cinnc, run, source
 
-DEVICES = list(dict.fromkeys([DEVICE, "ref"]))
+DEVICES = list(dict.fromkeys([DEVICE, "cpu", "ref"]))
 everywhere = pytest.mark.parametrize("device", DEVICES)
 
 

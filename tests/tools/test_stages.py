@@ -54,7 +54,9 @@ def test_a_wrong_guess_about_a_size_refuses_no_valid_call(device):
     text = "fn main(x: i32[n, 2, 3]) { return permute_dims(squeeze(x[x[:, 0, 0] > 0]), [1, 0]) }"
     x = np.arange(12, dtype=np.int32).reshape(2, 2, 3)
     check(text, [[x], [x[::-1].copy()]], lambda x: [x[x[:, 0, 0] > 0].squeeze().T], device)
-    assert "permute_dims" in cinnc("run", "model.cinn", "--device", device, *save_inputs("two", [x + 1]), status=1).stderr
+    assert (
+        "permute_dims" in cinnc("run", "model.cinn", "--device", device, *save_inputs("two", [x + 1]), status=1).stderr
+    )
 
 
 @everywhere

@@ -78,8 +78,7 @@ cinn_ref cinn_cpu_piece_count(const cinn_site *site) {
 void cinn_schedule_for_cpu(cinn_scheduler *scheduler) {
   const cinn_body *body = scheduler->body;
   if (cinn_is_ordered(body->group->leader)) {
-    cinn_raise(scheduler->dims->context, CINN_UNSUPPORTED, body->group->leader->at, "%s has no CPU schedule",
-               cinn_ops[body->group->leader->op].name);
+    (body->group->leader->op == CINN_OP_ARGSORT ? cinn_cpu_schedule_sort : cinn_cpu_schedule_scan)(scheduler);
   } else if (body->domain.loop_count == 1) {
     if (cinn_reads_across(body)) cinn_cpu_schedule_tiles(scheduler);
     cinn_cpu_schedule_pointwise(scheduler);

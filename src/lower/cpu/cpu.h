@@ -31,3 +31,7 @@ void cinn_cpu_schedule_pointwise(cinn_scheduler *scheduler);
 void cinn_cpu_schedule_tiles(cinn_scheduler *scheduler);
 void cinn_cpu_schedule_rows(cinn_scheduler *scheduler);
 void cinn_cpu_schedule_columns(cinn_scheduler *scheduler);
+void cinn_cpu_schedule_scan(cinn_scheduler *scheduler);
+void cinn_cpu_schedule_sort(cinn_scheduler *scheduler);
+// A launch whose tasks take whole lines of a scan or a sort, by CINN_TASK_SIZE_SETTING.
+cinn_launch cinn_cpu_launch_over_lines(const cinn_scheduler *scheduler);
