@@ -308,6 +308,8 @@ cinn_status cinn_call_stage(cinn_function *function, const cinn_tensor *inputs, 
   else
     self.options = options ? *options : (cinn_call_options){0};
   if (self.options.report) *self.options.report = NULL;
+  if (function->prebuilt && self.options.allocate)
+    return cinn_api_fail(CINN_UNSUPPORTED, "a built library takes no allocator; cinn_output_types gives its shapes");
   if (function->prebuilt)
     return cinn_prebuilt_call(function, inputs, input_count, outputs, output_count, &self.options);
   self.layout = CINN_LAYOUT_DENSE;

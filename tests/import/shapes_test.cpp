@@ -131,3 +131,17 @@ TEST(Shapes, AKnownIndexIsASliceAndAScalarIsALiteral) {
 }
 
 } // namespace
+
+TEST(SizesFromData, EndAStageWhereNoSmallInputCanBeFrozen) {
+  Bytes longest = Input("lengths", "batch", INT64) + Scalar("zero", 0) + Scalar("one", 1) +
+                  Node("most", "ReduceMax", "lengths", Int("keepdims", 0));
+  Loaded range(Model(longest + Node("y", "Range", "zero most one") + Output("y")));
+  const cinn_graph *graph = range.Usual();
+  ASSERT_TRUE(graph) << range.error();
+  EXPECT_EQ(graph->data_sizes.count, 1);
+  EXPECT_EQ(graph->frozen.count, 0);
+
+  Loaded setting(Model(Input("shape", "2", INT64) + Node("y", "ConstantOfShape", "shape") + Output("y")));
+  EXPECT_EQ(setting({{{2}, {3, 4}, CINN_TYPE_I64}}).shape, (Integers{3, 4}));
+  EXPECT_EQ(setting.graphs[0]->data_sizes.count, 0);
+}
