@@ -131,7 +131,9 @@ class Contest:
             return contenders.PEERS[peer](function)
         return lambda inputs: Call(kernel, inputs).through_copies if self.simulated else Call(kernel, inputs)
 
-    def run_case(self, case: Case, call: Function, sets: list[list[Tensor]], expected: list[Tensor], unread: int) -> None:
+    def run_case(
+        self, case: Case, call: Function, sets: list[list[Tensor]], expected: list[Tensor], unread: int
+    ) -> None:
         """`sets` are copies of the inputs, which the timed calls take in turn."""
         inputs, turns = sets[0], itertools.cycle(sets)
         start = time.perf_counter()
