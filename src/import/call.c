@@ -74,15 +74,27 @@ static const char *need_of(const cinn_onnx_call *call, const char *what) {
   return cinn_format(call->graph->context, "%s needs its %s", call->node->op, what);
 }
 
+// The parts of a list are taken one by one, so that those that are known stay so, and equal ones share their symbols.
+static cinn_sizes sizes_from_data(const cinn_onnx_call *call, cinn_node *x, const char *what) {
+  cinn_graph *graph = call->graph;
+  while (x->op == CINN_OP_RESHAPE) x = x->operands[0];
+  int count = (int)cinn_shape_elements(graph->dims, &x->shape)->constant;
+  cinn_sizes sizes = {0, CINN_ARRAY(graph->context, cinn_dim, count)};
+  bool is_list = x->op == CINN_OP_CONCAT && x->axis == 0;
+  for (int i = 0; is_list && i < x->operand_count; i++) {
+    cinn_sizes part = cinn_onnx_sizes(call, x->operands[i], what);
+    for (int k = 0; k < part.count; k++) sizes.items[sizes.count++] = part.items[k];
+  }
+  const cinn_dim *symbols = is_list ? NULL : cinn_sizes_from_data(graph, x, false, what);
+  for (; symbols && sizes.count < count; sizes.count++) sizes.items[sizes.count] = symbols[sizes.count];
+  return sizes;
+}
+
 cinn_sizes cinn_onnx_sizes(const cinn_onnx_call *call, cinn_node *x, const char *what) {
   cinn_graph *graph = call->graph;
   if (!cinn_is_signed(x->type))
     cinn_onnx_invalid(call, "its %s must be of a signed integer type, not %s", what, cinn_type_name(x->type));
-  if (cinn_onnx_is_data(call, x)) {
-    int count = (int)cinn_shape_elements(graph->dims, &x->shape)->constant;
-    return (cinn_sizes){
-        count, cinn_copy(graph->context, cinn_sizes_from_data(graph, x, false, what), count, sizeof(cinn_dim))};
-  }
+  if (cinn_onnx_is_data(call, x)) return sizes_from_data(call, x, what);
   const cinn_known *known = cinn_fold_forced(call->folder, x, need_of(call, what));
   cinn_sizes sizes = {known->count, CINN_ARRAY(graph->context, cinn_dim, known->count)};
   for (int i = 0; i < known->count; i++) {

@@ -135,11 +135,15 @@ TEST(Shapes, AKnownIndexIsASliceAndAScalarIsALiteral) {
 TEST(SizesFromData, EndAStageWhereNoSmallInputCanBeFrozen) {
   Bytes longest = Input("lengths", "batch", INT64) + Scalar("zero", 0) + Scalar("one", 1) +
                   Node("most", "ReduceMax", "lengths", Int("keepdims", 0));
-  Loaded range(Model(longest + Node("y", "Range", "zero most one") + Output("y")));
+  Loaded range(Model(longest + Node("steps", "Range", "zero most one") + List("front", {0}) +
+                     Node("listed", "Unsqueeze", "most front") + List("two", {2}) +
+                     Node("shape", "Concat", "two listed", Int("axis", 0)) + Node("y", "ConstantOfShape", "shape") +
+                     Output("steps") + Output("y")));
   const cinn_graph *graph = range.Usual();
   ASSERT_TRUE(graph) << range.error();
   EXPECT_EQ(graph->data_sizes.count, 1);
   EXPECT_EQ(graph->frozen.count, 0);
+  EXPECT_TRUE(cinn_dim_is(graph->outputs.items[1].node->shape.dims[0], 2));
 
   Loaded setting(Model(Input("shape", "2", INT64) + Node("y", "ConstantOfShape", "shape") + Output("y")));
   EXPECT_EQ(setting({{{2}, {3, 4}, CINN_TYPE_I64}}).shape, (Integers{3, 4}));

@@ -2,7 +2,8 @@ find_path(CINN_JSON_INCLUDE_DIR json-c/json.h REQUIRED)
 find_library(CINN_JSON_LIBRARY json-c REQUIRED)
 
 # Linked with the layers rather than with libcinn, so that faults.c can come between them.
-add_executable(jit_test api_test.cpp cache_test.cpp call_test.cpp host_test.cpp ladder_test.cpp stages_test.cpp support.cpp faults.c
+add_executable(jit_test api_test.cpp cache_test.cpp call_test.cpp host_test.cpp ladder_test.cpp stages_test.cpp
+  support.cpp faults.c
   host_check.c repeat_test.cpp)
 target_include_directories(jit_test SYSTEM PRIVATE ${CINN_JSON_INCLUDE_DIR})
 target_link_libraries(jit_test PRIVATE cinn_jit ${CINN_JSON_LIBRARY} GTest::gtest_main)
