@@ -82,7 +82,8 @@ static void find_entry(cinn_context *context, void *argument) {
     return;
   }
   cinn_function_lock(context, self->function);
-  self->entry = cinn_ladder_find(context, self->function, sample, self->layout);
+  self->entry = cinn_ladder_find_within_limits(context, self->function, sample, self->layout);
+  if (!self->entry) return;
   if (!self->function->interprets && !self->entry->stages)
     cinn_measure_sample(context, self->function, self->entry, sample);
 }
@@ -158,18 +159,33 @@ static inline __attribute__((always_inline)) bool with_entry(call *self, cinn_st
   return false;
 }
 
+static __attribute__((noinline, cold)) cinn_status serve_from_spare(call *self, cinn_status (*use)(call *, void *),
+                                                                    void *state);
+
 static inline __attribute__((always_inline)) cinn_status serve(call *self, cinn_status (*use)(call *, void *),
                                                                void *state) {
   cinn_status status = CINN_OK;
   const cinn_entry *offered = NULL;
   while (!with_entry(self, use, state, &status)) {
     CINN_TRY(cinn_api_run(find_entry, self));
+    if (!self->entry) return serve_from_spare(self, use, state);
     if (self->entry->stages) return run_stages(self, state);
     if (self->entry == offered)
       return cinn_api_fail(CINN_INTERNAL_ERROR, "internal error: a host program refuses a call that its graph serves");
     offered = self->entry;
   }
   return status;
+}
+
+// A use with a `state` only asks about the call. Any other waits for its work, which the spare may not outlive.
+static cinn_status serve_from_spare(call *self, cinn_status (*use)(call *, void *), void *state) {
+  cinn_function *function = self->function;
+  CINN_TRY(cinn_spare_take(function, &self->function));
+  cinn_status status = serve(self, use, state);
+  cinn_status finished = state ? CINN_OK : cinn_synchronize(self->function, self->options.stream);
+  self->function = function;
+  cinn_spare_give_back(function);
+  return status != CINN_OK ? status : finished;
 }
 
 // Returns CINN_WOULD_COMPILE if it finds that the entry has failed.

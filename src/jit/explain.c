@@ -85,9 +85,21 @@ static void report_buffers(cinn_json *json, const char *key, const cinn_plan *pl
   cinn_json_close(json, ']');
 }
 
+static const char *why_ended(const cinn_plan *plan, const cinn_group *group) {
+  CINN_EACH (step, plan->steps) {
+    if (!step->group || step->group == group) continue;
+    const cinn_body *body = step->group->body;
+    CINN_EACH (value, body->values)
+      if ((*value)->kind == CINN_VALUE_LOAD && body->lowering->info[(*value)->node->id].group == group)
+        return group->ended ? group->ended : "its reader takes its results from memory";
+  }
+  return "no other group reads its results";
+}
+
 static void report_group(cinn_json *json, const cinn_plan *plan, const cinn_step *step, cinn_map *writers) {
   cinn_json_open(json, NULL, '{');
   cinn_json_string(json, "origin", step->group ? cinn_group_origin(json->context, step->group) : "");
+  cinn_json_string(json, "ended", step->group ? why_ended(plan, step->group) : "");
   report_buffers(json, "reads", plan, step, writers, false);
   report_buffers(json, "writes", plan, step, writers, true);
   cinn_json_open(json, "choices", '[');

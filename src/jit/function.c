@@ -64,6 +64,7 @@ cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_co
                       .processor = processor,
                       .architecture = is_gpu ? cinn_parse_architecture(device->info.architecture) : USUAL_ARCHITECTURE,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
+                      .spare_lock = PTHREAD_MUTEX_INITIALIZER,
                       .nvrtc = {.lock = PTHREAD_MUTEX_INITIALIZER}};
   atomic_fetch_add(&module->references, 1);
   cinn_storage_init(&made->storage, device);
@@ -80,6 +81,8 @@ cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_co
 void cinn_function_release(cinn_function *function) {
   if (!function) return;
   if (function->prebuilt) cinn_prebuilt_close(function);
+  cinn_function_release(function->spare);
+  cinn_failures_release(function->failures);
   cinn_nvrtc_release(&function->nvrtc);
   for (cinn_entry *entry = function->entries, *next; entry; entry = next) {
     next = entry->next;

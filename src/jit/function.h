@@ -83,6 +83,11 @@ struct cinn_function {
   cinn_constant_pool folded;
   cinn_nvrtc nvrtc;
   cinn_cache cache;
+  struct cinn_failure *failures; // in inference, the last met first
+
+  pthread_mutex_t spare_lock;
+  cinn_function *spare; // see spare.c
+  bool is_spare;
 };
 
 // function.c
@@ -137,8 +142,25 @@ static inline bool cinn_is_compiler_failure(cinn_status status) {
   return status == CINN_INTERNAL_ERROR || status == CINN_UNSUPPORTED;
 }
 
+// failures.c. Needs the lock.
+
+// cinn_entry_build for a call, whose sample the request may leave out, with one culprit at most. A failure is
+// remembered, and given again at no cost.
+cinn_status cinn_entry_build_once(cinn_context *context, cinn_function *function, cinn_entry *entry,
+                                  const cinn_sample *sample, cinn_request request);
+void cinn_failures_release(struct cinn_failure *failures);
+
+// spare.c
+
+// The spare is the caller's alone until it is given back, and its work must have finished by then.
+cinn_status cinn_spare_take(cinn_function *function, cinn_function **spare);
+void cinn_spare_give_back(cinn_function *function);
+
 // ladder.c. Needs the lock.
 
+// As cinn_ladder_find, but NULL where the table has no room, and the call must go to the spare.
+cinn_entry *cinn_ladder_find_within_limits(cinn_context *context, cinn_function *function, const cinn_sample *sample,
+                                           cinn_layout layout);
 // The entry that serves a call, made if need be. Raises where the call is refused.
 cinn_entry *cinn_ladder_find(cinn_context *context, cinn_function *function, const cinn_sample *sample,
                              cinn_layout layout);

@@ -13,9 +13,11 @@ typedef struct descent {
   cinn_function *function;
   const cinn_sample *sample;
   cinn_layout layout;
-  cinn_entry *original;                            // of an entry that would serve the call in another layout
-  const char *miss;                                // why the first plan for these types does not serve the call
-  int counted;                                     // plans, towards max_plans
+  cinn_entry *original;   // of an entry that would serve the call in another layout
+  const char *miss;       // why the first plan for these types does not serve the call
+  int counted;            // plans, towards max_plans
+  int unfused_for_values; // unfused entries that serve only some values of a symbol or input
+  bool has_spare, needs_spare;
   cinn_entry *known_failure[CINN_TRY_UNFUSED + 1]; // for each attempt, a failed entry that would serve the call
   const char *why;                                 // why the call has come down this far
   cinn_error failure;                              // the last
@@ -45,6 +47,7 @@ static cinn_entry *search_table(descent *walk) {
     if (verdict.kind == CINN_CALL_SERVED) walk->known_failure[entry->attempt] = entry;
     if (verdict.kind == CINN_CALL_MISSED && !walk->miss && has_types_of(entry, walk->sample))
       walk->miss = located(walk->context, verdict.at, verdict.cause);
+    walk->unfused_for_values += entry->attempt == CINN_TRY_UNFUSED && entry->graph->frozen.count;
     walk->counted += !entry->failed && entry->attempt != CINN_TRY_UNFUSED;
   }
   return NULL;
@@ -105,7 +108,7 @@ static cinn_entry *build(descent *walk, cinn_attempt attempt, const char *culpri
                           .freeze = &culprit,
                           .freeze_count = culprit != NULL,
                           .freeze_symbols = attempt == CINN_TRY_STATIC};
-  cinn_status status = cinn_entry_build(walk->function, entry, &request);
+  cinn_status status = cinn_entry_build_once(walk->context, walk->function, entry, walk->sample, request);
   if (status == CINN_OK) return entry;
   if (!cinn_is_compiler_failure(status)) cinn_entry_check(walk->context, entry, status);
   note_failure(walk, status, entry->context.error.message);
@@ -193,7 +196,7 @@ static cinn_entry *build_usual(const descent *walk) {
   entry->attempt = CINN_TRY_UNFUSED;
   entry->layout = walk->layout;
   cinn_request request = {.types = types.items, .type_count = types.count};
-  if (cinn_entry_build(walk->function, entry, &request) != CINN_OK) return NULL;
+  if (cinn_entry_build_once(walk->context, walk->function, entry, walk->sample, request) != CINN_OK) return NULL;
   return cinn_check_call(walk->context, entry->graph, walk->sample).kind == CINN_CALL_SERVED ? entry : NULL;
 }
 
@@ -244,7 +247,11 @@ static cinn_entry *admit(const descent *walk, cinn_entry *entry) {
 static cinn_entry *descend(descent *walk) {
   const cinn_compile_options *options = &walk->function->options;
   cinn_rung start = options->rung;
-  if (start != CINN_RUNG_SYMBOLIC)
+  if (walk->function->is_spare)
+    walk->why =
+        cinn_format(walk->context, "the limit on unfused plans (%d) is reached, so this one is not kept for long",
+                    options->max_plans);
+  else if (start != CINN_RUNG_SYMBOLIC)
     walk->why = cinn_format(walk->context, "the %s rung was asked for", cinn_rung_name(start));
   if (start != CINN_RUNG_UNFUSED && walk->counted >= options->max_plans) {
     start = CINN_RUNG_UNFUSED;
@@ -263,18 +270,30 @@ static cinn_entry *descend(descent *walk) {
   }
   if (entry) return entry;
   refuse_if_strict(walk, CINN_RUNG_UNFUSED, walk->why);
-  return attempt_once(walk, CINN_TRY_UNFUSED, walk->known_failure[CINN_TRY_UNFUSED] ? NULL : build_usual(walk));
+  if (walk->known_failure[CINN_TRY_UNFUSED]) return attempt_once(walk, CINN_TRY_UNFUSED, NULL);
+  cinn_entry *usual = build_usual(walk);
+  walk->needs_spare = !usual && walk->has_spare && walk->unfused_for_values >= options->max_plans;
+  return walk->needs_spare ? NULL : attempt_once(walk, CINN_TRY_UNFUSED, usual);
 }
 
-cinn_entry *cinn_ladder_find(cinn_context *context, cinn_function *function, const cinn_sample *sample,
-                             cinn_layout layout) {
-  descent walk = {.context = context, .function = function, .sample = sample, .layout = layout};
+static cinn_entry *find(descent walk) {
   cinn_entry *entry = search_table(&walk);
   if (entry) return entry;
   entry = descend(&walk);
   if (entry) return admit(&walk, entry);
-  context->error = walk.failure;
-  cinn_reraise(context);
+  if (walk.needs_spare) return NULL;
+  walk.context->error = walk.failure;
+  cinn_reraise(walk.context);
+}
+
+cinn_entry *cinn_ladder_find(cinn_context *context, cinn_function *function, const cinn_sample *sample,
+                             cinn_layout layout) {
+  return find((descent){context, function, sample, .layout = layout});
+}
+
+cinn_entry *cinn_ladder_find_within_limits(cinn_context *context, cinn_function *function, const cinn_sample *sample,
+                                           cinn_layout layout) {
+  return find((descent){context, function, sample, layout, .has_spare = !function->is_spare});
 }
 
 cinn_entry *cinn_entry_known(cinn_context *context, const cinn_function *function, const cinn_sample *sample) {

@@ -59,29 +59,33 @@ static bool is_too_large(const cinn_body *body) {
   return reductions > MOST_REDUCTIONS || loads > MOST_LOADS || body->values.count > MOST_VALUES;
 }
 
-// On success `group` holds both, and `other` is left empty.
-static bool absorb(fusion *self, cinn_group *group, cinn_group *other) {
+static const char alone_reason[] = "it or its reader is a matrix product, or runs unfused";
+
+// Returns NULL where `group` now holds both and `other` is left empty, and otherwise the reason.
+static const char *absorb(fusion *self, cinn_group *group, cinn_group *other) {
   cinn_lowering *lowering = self->lowering;
-  if (other == group || stays_alone(self, other) || group->members.count + other->members.count > MOST_MEMBERS)
-    return false;
+  if (other == group || stays_alone(self, other)) return alone_reason;
+  if (group->members.count + other->members.count > MOST_MEMBERS) return "one kernel would be too large";
   bool other_leads = other->body->domain.loop_count > 1 || group->body->domain.loop_count == 1;
   const cinn_group *host = other_leads ? other : group;
-  if (!suits(host, other_leads ? group : other) || must_run_between(self, other, group) ||
-      must_run_between(self, group, other))
-    return false;
-  cinn_group merged = {.leader = host->leader};
+  if (!suits(host, other_leads ? group : other)) return "its reader needs other loops";
+  if (must_run_between(self, other, group) || must_run_between(self, group, other))
+    return "another group must run before its reader";
+  cinn_group merged = {.leader = host->leader, .ended = other->ended ? other->ended : group->ended};
   for (int i = 0, j = 0; i < group->members.count || j < other->members.count;) {
     bool own = j == other->members.count ||
                (i < group->members.count && group->members.items[i]->id < other->members.items[j]->id);
     CINN_PUSH(lowering->context, merged.members, own ? group->members.items[i++] : other->members.items[j++]);
   }
   merged.body = cinn_body_build(lowering, &merged, &host->body->domain);
-  if (!merged.body || is_too_large(merged.body) || !cinn_stores_are_safe(merged.body)) return false;
+  if (!merged.body) return "its reader takes its results from memory: past a break, or from other threads";
+  if (is_too_large(merged.body)) return "one kernel would be too large";
+  if (!cinn_stores_are_safe(merged.body)) return "an update in place would disturb a read";
   *group = merged;
   group->body->group = group;
   CINN_EACH (member, other->members) lowering->info[(*member)->id].group = group;
   other->members.count = 0;
-  return true;
+  return NULL;
 }
 
 static bool absorb_a_producer(fusion *self, cinn_group *group) {
@@ -93,7 +97,9 @@ static bool absorb_a_producer(fusion *self, cinn_group *group) {
     for (int i = 0; i < count; i++)
       if (tried[i] == producer) producer = NULL;
     if (!producer) continue;
-    if (absorb(self, group, producer)) return true;
+    const char *obstacle = absorb(self, group, producer);
+    if (!obstacle) return true;
+    if (producer != group) producer->ended = obstacle;
     tried[count++] = producer;
   }
   return false;
@@ -138,6 +144,9 @@ void cinn_fuse(cinn_lowering *lowering) {
     if (!stays_alone(&self, group)) {
       while (absorb_a_producer(&self, group)) continue;
       absorb_siblings(&self, group);
+    } else {
+      CINN_EACH (value, group->body->values)
+        if (producer_of(&self, *value)) producer_of(&self, *value)->ended = alone_reason;
     }
     CINN_PUSH(lowering->context, lowering->groups, group);
   }

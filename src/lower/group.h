@@ -24,7 +24,8 @@ typedef struct cinn_group {
   const cinn_node *leader; // a reduction if there is one; its loops are the group's
   cinn_node_list riders;   // another group's reductions over this one's OUTER, whose elements its body computes too
   struct cinn_body *body;
-  int mark; // scratch for graph walks
+  const char *ended; // why a group that reads this one's results could not take it in
+  int mark;          // scratch for graph walks
 } cinn_group;
 
 typedef struct cinn_lowering {

@@ -19,7 +19,7 @@ typedef struct faults {
 
 // For this thread.
 typedef struct tallies {
-  long lowerings, kernels, warm_ups, allocations, locks;
+  long builds, lowerings, kernels, warm_ups, allocations, locks;
 } tallies;
 
 faults *injected(void);

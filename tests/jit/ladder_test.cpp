@@ -130,6 +130,52 @@ TEST_F(Ladder, WhereAllFailsTheErrorIsRemembered) {
   }
 }
 
+TEST_F(Ladder, AFailureInInferenceIsRemembered) {
+  Function function(kRowSums);
+  injected()->inference = "n";
+  ExpectRowSums(function, {3, 5});
+  long before = tallied()->builds;
+  EXPECT_EQ(Rung(ExpectRowSums(function, {4, 6})), "specialized [\"n\"]");
+  EXPECT_EQ(tallied()->builds, before + 1);
+
+  Function hopeless("fn main(x: f32[n, k], axis: i64[]) {\n  return sum(x, axis=axis)\n}\n");
+  auto call = [&](int64_t axis) {
+    return hopeless.Call({hopeless.Input({2, 2}), Tensor(hopeless.device(), kI64, {}, &axis)});
+  };
+  injected()->inference = "all";
+  Result first = call(0);
+  EXPECT_TRUE(Mentions(first.error, "inference broke"));
+  before = tallied()->builds;
+  EXPECT_EQ(call(0).error, first.error);
+  EXPECT_EQ(tallied()->builds, before);
+  *injected() = {};
+  EXPECT_EQ(call(1).status, CINN_OK) << "another value is another call";
+}
+
+TEST_F(Ladder, UnfusedPlansForValuesAreLimited) {
+  cinn_compile_options options = {};
+  options.max_plans = 1;
+  Function function("fn main(x: f32[a, b, c], axis: i64[]) {\n  return sum(x, axis=axis)\n}\n", options);
+  const std::vector<float> sums[] = {{4, 6, 8, 10}, {2, 4, 10, 12}, {1, 5, 9, 13}};
+  Result result;
+  for (int64_t axis : {0, 1, 2, -1, -2, -3, 0, 2}) {
+    result = function.Call({function.Input({2, 2, 2}), Tensor(function.device(), kI64, {}, &axis)});
+    ASSERT_EQ(result.status, CINN_OK) << result.error;
+    EXPECT_EQ(result.outputs[0].Floats(), sums[(axis + 3) % 3]);
+  }
+  EXPECT_TRUE(Mentions(result.report["/reason"], "limit on unfused plans (1)"));
+  EXPECT_EQ(function.Totals()["/plans"], "2");
+}
+
+TEST_F(Ladder, ExplainSaysWhyEachGroupEnds) {
+  Function function("fn main(x: f32[n, k]) {\n  return sum(exp(sum(x, axis=1)), axis=0)\n}\n");
+  char *text = nullptr;
+  ASSERT_EQ(cinn_explain(function.get(), nullptr, 0, &text), CINN_OK) << cinn_last_error();
+  Report report(text);
+  EXPECT_EQ(report["/groups/0/ended"], "its reader needs other loops");
+  EXPECT_EQ(report["/groups/1/ended"], "no other group reads its results");
+}
+
 TEST_F(Ladder, StrictStopsAtSpecialized) {
   cinn_compile_options options = {};
   options.strict = true;

@@ -109,6 +109,7 @@ static void print_conditions(FILE *stream, const char *title, json_object *condi
 static void print_group(FILE *stream, int index, json_object *group) {
   char *reads = json_join(json_get(group, "reads"), ", "), *writes = json_join(json_get(group, "writes"), ", ");
   fprintf(stream, "\ngroup %d: %s -> %s\n", index, reads, writes);
+  fprintf(stream, "  ends because %s\n", json_get_text(group, "ended"));
   json_object *choices = json_get(group, "choices");
   for (int i = 0; i < json_count(choices); i++) {
     json_object *choice = json_at(choices, i);
