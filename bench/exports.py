@@ -72,7 +72,10 @@ def check_gpt2(folder: Path, compile_model: Compile) -> tuple[Model, list[float]
 def check_resnet(folder: Path, compile_model: Compile) -> tuple[Model, list[float]]:
     original, path = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True).eval(), folder / "resnet18.onnx"
     axes = [{0: "batch", 2: "height", 3: "width"}]
-    torch.onnx.export(original, (torch.zeros(2, 3, 224, 192),), path, dynamic_shapes=axes, verbose=False)
+    # Some releases of the exporter's optimizer fold the batch norms wrongly, for ONNX Runtime too.
+    torch.onnx.export(
+        original, (torch.zeros(2, 3, 224, 192),), path, dynamic_shapes=axes, verbose=False, optimize=False
+    )
     model = compile_model(path)
     images = [torch.randn(batch, 3, height, width) for batch, height, width in IMAGES]
     return model, [error_of(model({model.input_names[0]: image.numpy()})[0], original(image)) for image in images]

@@ -4,6 +4,7 @@
 // the compiler checks all that is declared here against it.
 #pragma once
 
+#include <assert.h>
 #include <cuda.h>
 #include <library_types.h>
 #include <stdint.h>
@@ -27,7 +28,7 @@
 
 #if __has_include(<cublas_v2.h>)
 #include <cublas_v2.h>
-#define X(name, value) _Static_assert(name == (value), #name);
+#define X(name, value) static_assert(name == (value), #name);
 CINN_CUBLAS_CONSTANTS(X)
 #undef X
 #else

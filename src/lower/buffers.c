@@ -1,5 +1,9 @@
 // Where values are kept: parameters, outputs, constants, and a workspace that is reused by lifetime.
+#include "base/arithmetic.h"
 #include "lower/body.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 static cinn_buffer *add_buffer(cinn_lowering *lowering, cinn_buffer model) {
   cinn_buffer *buffer = cinn_copy(lowering->context, &model, 1, sizeof model);
@@ -139,16 +143,17 @@ void cinn_place_reads(cinn_lowering *lowering, const cinn_body *body) {
 typedef struct lifetime {
   cinn_buffer *buffer;
   int first, last, region;
+  int64_t estimate; // of its bytes
 } lifetime;
 
 typedef struct region {
   cinn_dim bytes;
-  int busy_until;
+  bool *busy; // by step
 } region;
 
 typedef struct layout {
   cinn_context *context;
-  CINN_VECTOR(lifetime) lifetimes; // by first step
+  CINN_VECTOR(lifetime) lifetimes;
   CINN_VECTOR(region) regions;
 } layout;
 
@@ -157,26 +162,46 @@ static void note_uses(layout *self, const cinn_signature *signature, int step) {
     cinn_buffer *buffer = *item;
     if (buffer->kind != CINN_BUFFER_WORKSPACE) continue;
     if (!buffer->index) {
-      CINN_PUSH(self->context, self->lifetimes, (lifetime){buffer, step, step, 0});
+      CINN_PUSH(self->context, self->lifetimes, (lifetime){buffer, step, step, 0, 0});
       buffer->index = self->lifetimes.count;
     }
     self->lifetimes.items[buffer->index - 1].last = step;
   }
 }
 
+// Any layout is right at all sizes. This one is smallest where they are about TYPICAL_SIZE.
+static void estimate_sizes(layout *self, cinn_dims *dims) {
+  enum { TYPICAL_SIZE = 200 };
+  int64_t *values = CINN_ARRAY(self->context, int64_t, (size_t)dims->atoms.count);
+  for (int id = 0; id < dims->atoms.count; id++) values[id] = TYPICAL_SIZE;
+  CINN_EACH (life, self->lifetimes) {
+    bool fits = cinn_dim_evaluate(life->buffer->elements, values, &life->estimate) &&
+                cinn_checked_mul(life->estimate, cinn_type_bytes(life->buffer->type), &life->estimate);
+    if (!fits) life->estimate = INT64_MAX;
+  }
+}
+
+static int larger_first(const void *left, const void *right) {
+  const lifetime *a = left, *b = right;
+  if (a->estimate != b->estimate) return a->estimate > b->estimate ? -1 : 1;
+  return a->buffer->index - b->buffer->index;
+}
+
 // A free region that is known to be large enough, else any free one, which grows to fit.
-static int choose_region(layout *self, cinn_dims *dims, cinn_dim bytes, int step) {
+static int choose_region(layout *self, const cinn_plan *plan, cinn_dim bytes, const lifetime *life) {
   int best = -1, best_score = -1;
   for (int i = 0; i < self->regions.count; i++) {
     const region *own = &self->regions.items[i];
-    if (own->busy_until >= step) continue;
-    int score = own->bytes == bytes ? 2 : cinn_dim_holds(dims, bytes, CINN_AT_MOST, own->bytes);
+    if (memchr(own->busy + life->first, true, (size_t)(life->last - life->first) + 1)) continue;
+    int score = own->bytes == bytes ? 2 : cinn_dim_holds(plan->graph->dims, bytes, CINN_AT_MOST, own->bytes);
     if (score > best_score) {
       best = i;
       best_score = score;
     }
   }
-  if (best < 0) CINN_PUSH(self->context, self->regions, (region){bytes, 0});
+  if (best < 0)
+    CINN_PUSH(self->context, self->regions,
+              (region){bytes, CINN_ARRAY(self->context, bool, (size_t)plan->steps.count)});
   return best < 0 ? self->regions.count - 1 : best;
 }
 
@@ -187,11 +212,15 @@ void cinn_lay_out_workspace(cinn_plan *plan) {
     CINN_EACH (choice, plan->steps.items[step].choices) {
       CINN_EACH (launch, choice->launches) note_uses(&self, plan->variants.items[launch->variant].signature, step);
     }
+  // The largest go first, so that small buffers fill their gaps and do not each make a region grow.
+  estimate_sizes(&self, dims);
+  if (self.lifetimes.count) qsort(self.lifetimes.items, (size_t)self.lifetimes.count, sizeof(lifetime), larger_first);
   CINN_EACH (life, self.lifetimes) {
     cinn_dim bytes = cinn_dim_scale(dims, life->buffer->elements, cinn_type_bytes(life->buffer->type));
-    life->region = choose_region(&self, dims, bytes, life->first);
+    life->region = choose_region(&self, plan, bytes, life);
     region *own = &self.regions.items[life->region];
-    *own = (region){cinn_dim_max(dims, own->bytes, bytes), life->last};
+    own->bytes = cinn_dim_max(dims, own->bytes, bytes);
+    for (int step = life->first; step <= life->last; step++) own->busy[step] = true;
   }
   cinn_dim *offsets = CINN_ARRAY(self.context, cinn_dim, (size_t)self.regions.count + 1);
   cinn_dim unit = cinn_dim_constant(dims, CINN_BUFFER_ALIGNMENT);

@@ -1,5 +1,6 @@
 // Grouping roots. Each starts alone, and joins the groups that feed it or read what it reads wherever one body can be
 // built for both. Nothing here knows what the ops mean; the index expressions decide.
+#include "base/arithmetic.h"
 #include "lower/lanes.h"
 #include "lower/stores.h"
 
@@ -8,24 +9,41 @@ enum { MOST_MEMBERS = 32, MOST_REDUCTIONS = 8, MOST_VALUES = 600, MOST_LOADS = 3
 typedef struct fusion {
   cinn_lowering *lowering;
   int mark;
+  int horizon; // groups that end before this node cannot reach the one that is looked for
 } fusion;
 
 static cinn_group *producer_of(const fusion *self, const cinn_value *value) {
   return value->kind == CINN_VALUE_LOAD ? self->lowering->info[value->node->id].group : NULL;
 }
 
+static int last_id(const cinn_group *group) { return group->members.items[group->members.count - 1]->id; }
+
 static bool reaches(fusion *self, cinn_group *group, const cinn_group *target, bool directly_too) {
   CINN_EACH (value, group->body->values) {
     cinn_group *producer = producer_of(self, *value);
     if (producer == target && directly_too) return true;
-    if (!producer || producer == target || producer->mark == self->mark) continue;
+    if (!producer || producer == target || producer->mark == self->mark || last_id(producer) < self->horizon) continue;
     producer->mark = self->mark;
     if (reaches(self, producer, target, true)) return true;
   }
   return false;
 }
 
+// The latest place, up to both groups, that no group spans. Nothing before it reads anything after it, which keeps
+// searches short in a deep model. Groups are listed by their last members.
+static int horizon_of(const cinn_lowering *lowering, const cinn_group *a, const cinn_group *b) {
+  int horizon = (int)cinn_min(a->members.items[0]->id, b->members.items[0]->id);
+  for (int i = lowering->groups.count - 1; i >= 0; i--) {
+    const cinn_group *group = lowering->groups.items[i];
+    if (!group->members.count) continue;
+    if (last_id(group) < horizon) break;
+    horizon = (int)cinn_min(horizon, group->members.items[0]->id);
+  }
+  return horizon;
+}
+
 static bool must_run_between(fusion *self, cinn_group *first, cinn_group *last) {
+  self->horizon = horizon_of(self->lowering, first, last);
   self->mark++;
   return reaches(self, last, first, false);
 }
@@ -131,7 +149,7 @@ static void list_in_order(fusion *self, cinn_group *group) {
 }
 
 void cinn_fuse(cinn_lowering *lowering) {
-  fusion self = {lowering, 0};
+  fusion self = {.lowering = lowering};
   CINN_EACH (node, lowering->nodes) {
     if (!lowering->info[(*node)->id].is_root) continue;
     cinn_group *group = CINN_NEW(lowering->context, cinn_group);
