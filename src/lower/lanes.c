@@ -108,6 +108,32 @@ cinn_lanes *cinn_lanes_plan(const cinn_body *body, int loop, int count, cinn_lan
   return lanes;
 }
 
+// Whether a quotient or remainder in `index` keeps to one side of its divisor only because of where vectors start.
+static bool counts_on_origin(const cinn_lanes *lanes, cinn_dim index) {
+  for (int i = 0; index && i < index->term_count; i++)
+    for (int k = 0; k < index->terms[i].monomial->degree; k++) {
+      const cinn_atom *atom = index->terms[i].monomial->atoms[k];
+      if (atom->kind == CINN_ATOM_INDEX || !(atom->loops >> lanes->loop & 1)) continue;
+      if (cinn_lanes_walk(lanes, atom->self) != CINN_WALK_SCATTERED || counts_on_origin(lanes, atom->left) ||
+          counts_on_origin(lanes, atom->right))
+        return true;
+    }
+  return false;
+}
+
+void cinn_lanes_allow_skew(cinn_lanes *lanes, const cinn_buffer *lead) {
+  const cinn_body *body = lanes->body;
+  cinn_dims *dims = body->lowering->dims;
+  bool pinned = !lead->address;
+  CINN_EACH (value, body->values)
+    pinned |= (lanes->uniform[(*value)->id] && ((*value)->loops >> lanes->loop & 1)) ||
+              counts_on_origin(lanes, (*value)->dim);
+  CINN_EACH (result, body->results) pinned |= counts_on_origin(lanes, result->offset);
+  if (pinned) return;
+  cinn_dim element = cinn_dim_div(dims, lead->address, cinn_dim_constant(dims, cinn_type_bytes(lead->type)));
+  lanes->skew = cinn_dim_mod(dims, element, cinn_dim_constant(dims, lanes->count));
+}
+
 cinn_walk cinn_lanes_load_walk(const cinn_lanes *lanes, const cinn_value *load) {
   cinn_walk own = cinn_lanes_walk(lanes, load->dim);
   if (!load->operands[0] || lanes->uniform[load->operands[0]->id]) return own;

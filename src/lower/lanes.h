@@ -25,11 +25,16 @@ typedef struct cinn_lanes {
   cinn_dim origin;                 // in lane 0, origin + the loop's index is a multiple of `count`
   CINN_VECTOR(cinn_dim) multiples; // assumed of `count`
   bool *uniform;                   // by value id
+  // How many elements past an aligned address all the wide accesses' tensors start; it adds to `origin`. NULL for 0.
+  cinn_dim skew;
   bool may_assume;
 } cinn_lanes;
 
 // NULL if the loop cannot be whole. A NULL origin is 0.
 cinn_lanes *cinn_lanes_plan(const cinn_body *body, int loop, int count, cinn_lane_mode mode, cinn_dim origin);
+// Lets edged lanes serve tensors that are all as misaligned as `lead`, unless an index needs its vectors to start
+// where they do.
+void cinn_lanes_allow_skew(cinn_lanes *lanes, const cinn_buffer *lead);
 cinn_walk cinn_lanes_walk(const cinn_lanes *lanes, cinn_dim index);
 // How a load goes, its condition included.
 cinn_walk cinn_lanes_load_walk(const cinn_lanes *lanes, const cinn_value *load);

@@ -27,12 +27,15 @@ void cinn_test_multiple(cinn_scheduler *scheduler, cinn_dim value, int64_t multi
 
 static void test_address(cinn_scheduler *scheduler, const cinn_lanes *lanes, const cinn_node *node) {
   const cinn_buffer *buffer = scheduler->lowering->info[node->id].buffer;
-  if (buffer->address)
-    add_test(scheduler,
-             (cinn_test){buffer->address, cinn_min(16, (int64_t)lanes->count * cinn_type_bytes(buffer->type))});
+  int bytes = cinn_type_bytes(buffer->type);
+  cinn_dim address = buffer->address ? buffer->address : cinn_number(scheduler, 0); // the others are aligned
+  if (lanes->skew)
+    address = cinn_dim_sub(scheduler->dims, address, cinn_dim_scale(scheduler->dims, lanes->skew, bytes));
+  if (address->term_count) add_test(scheduler, (cinn_test){address, cinn_min(16, (int64_t)lanes->count * bytes)});
 }
 
 void cinn_test_lanes(cinn_scheduler *scheduler, const cinn_lanes *lanes) {
+  if (lanes->skew) cinn_signature_add_dim(scheduler->dims, scheduler->signature, lanes->skew);
   CINN_EACH (size, lanes->multiples) add_test(scheduler, (cinn_test){*size, lanes->count});
   CINN_EACH (item, lanes->body->values) {
     const cinn_value *value = *item;

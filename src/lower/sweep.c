@@ -132,6 +132,7 @@ cinn_partials *cinn_partials_new(const cinn_sweeps *sweeps, cinn_signature *sign
 // What one thread takes of a row: its chunks, or the one element that it has at the row's edges.
 typedef struct share {
   bool is_edge;
+  bool is_full; // all its chunks are known to exist
   int count;
   cinn_ref base;
   cinn_ref *kept, *ahead; // by value id: arrays with an entry for each chunk
@@ -168,12 +169,9 @@ static cinn_site begin_chunks(const walker *self, const share *part, cinn_ref *t
   } else {
     cinn_ref chunk = cinn_named(
         cinn_index_add(b, part->base, cinn_index_mul(b, *turn, team->stride ? team->stride : team->size)), "chunk");
-    cinn_begin_if(b, team->end ? cinn_index_less(b, chunk, team->end) : NULL);
+    cinn_begin_if(b, part->is_full ? NULL : cinn_index_less(b, chunk, team->end));
     cinn_ref i = cinn_index_scale(b, chunk, lanes->loop == CINN_LOOP_INNER ? lanes->count : 1);
-    site.indices[CINN_LOOP_INNER] = i = cinn_named(team->head ? cinn_index_add(b, i, team->head) : i, "i");
-    if (lanes->edged && lanes->loop == CINN_LOOP_INNER && !team->edge_lanes)
-      site.end =
-          cinn_named(cinn_index_sub(b, cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]), i), "end_lane");
+    site.indices[CINN_LOOP_INNER] = cinn_named(team->head ? cinn_index_add(b, i, team->head) : i, "i");
   }
   CINN_EACH (item, site.body->values) {
     int id = (*item)->id;
@@ -201,7 +199,7 @@ static cinn_ref new_array(const walker *self, const share *part, const cinn_valu
 
 static share new_share(const walker *self, bool is_edge) {
   const cinn_body *body = self->row->body;
-  share part = {is_edge, is_edge ? 1 : self->team->unroll,
+  share part = {is_edge, .count = is_edge ? 1 : self->team->unroll,
                 .kept = CINN_ARRAY(self->builder->context, cinn_ref, (size_t)body->values.count)};
   CINN_EACH (value, body->values)
     if (self->sweeps->carried[(*value)->id]) part.kept[(*value)->id] = new_array(self, &part, *value);
@@ -235,7 +233,7 @@ static void accumulate(const walker *self, const share *part, cinn_site *site) {
     cinn_state state = cinn_state_get(b, self->states[i]);
     cinn_state_set(b, self->states[i],
                    out_of_order ? cinn_reducer_merge(b, reducer, state, (cinn_state){{x, position}})
-                                : cinn_reducer_add(b, reducer, state, x, position, cinn_site_mask(site)));
+                                : cinn_reducer_add(b, reducer, state, x, position, NULL));
   }
 }
 
@@ -270,6 +268,23 @@ static void compute(const walker *self, const share *part) {
   end_chunks(self);
 }
 
+// One turn of a streaming loop. With single elements a test for each would cost as much as the work, so the turns
+// that lie wholly inside get a copy with none.
+static void stream_chunks(walker *self) {
+  cinn_builder *b = self->builder;
+  const cinn_team *team = self->team;
+  cinn_ref reach = cinn_index_scale(b, team->stride ? team->stride : team->size, team->unroll - 1);
+  cinn_ref full = cinn_index_less(b, cinn_index_add(b, self->chunks.base, reach), team->end);
+  int copies = self->row->lanes->count == 1 && team->unroll > 2 ? 2 : 1;
+  for (int copy = 0; copy < copies; copy++) {
+    cinn_begin_if(b, copies == 1 ? NULL : copy ? cinn_do_op(b, CINN_OP_NOT, full, NULL) : full);
+    self->chunks.is_full = copies == 2 && copy == 0;
+    load_ahead(self, &self->chunks);
+    compute(self, &self->chunks);
+    cinn_end(b);
+  }
+}
+
 static void generate_sweep(walker *self) {
   cinn_builder *b = self->builder;
   const cinn_team *team = self->team;
@@ -278,12 +293,15 @@ static void generate_sweep(walker *self) {
     if (self->needed[(*value)->id] && !moves(*value)) cinn_site_value(self->row, *value);
   if (team->edge_lanes) load_ahead(self, &self->edge);
   self->chunks.base = cinn_index_add(b, team->begin, team->stride ? team->start : team->member);
-  if (!self->sweeps->holds)
+  if (self->sweeps->holds) {
+    load_ahead(self, &self->chunks);
+    compute(self, &self->chunks);
+  } else {
     self->chunks.base =
         cinn_begin_for(b, "base", self->chunks.base, team->end, cinn_index_scale(b, team->size, team->unroll));
-  load_ahead(self, &self->chunks);
-  compute(self, &self->chunks);
-  if (!self->sweeps->holds) cinn_end(b);
+    stream_chunks(self);
+    cinn_end(b);
+  }
   if (team->edge_lanes) compute(self, &self->edge);
 }
 
@@ -294,8 +312,7 @@ static cinn_access partial_access(const walker *self, const cinn_buffer *buffer,
   cinn_access access = {.memory = cinn_site_buffer(row, buffer), .offset = offset, .lanes = 1};
   if (row->lanes->loop == CINN_LOOP_OUTER) {
     access.lanes = row->lanes->count;
-    access.aligned = !row->lanes->edged;
-    access.end = row->end;
+    access.aligned = true;
   }
   return access;
 }
@@ -383,7 +400,7 @@ void cinn_sweeps_generate(cinn_site *row, const cinn_sweeps *sweeps, const cinn_
   if (team->edge_lanes) self.edge = new_share(&self, true);
   for (; self.sweep < sweeps->count; self.sweep++) {
     bool is_done = team->partials && self.sweep < team->phase, is_last = team->partials && !is_done;
-    start_reducers(&self, is_done && row->lanes->loop == CINN_LOOP_INNER ? 1 : team->state_lanes);
+    start_reducers(&self, team->state_lanes);
     if (is_done)
       merge_partials(&self);
     else

@@ -42,9 +42,9 @@ typedef struct cinn_rider {
 typedef struct cinn_team {
   cinn_ref member, size;
   cinn_ref start, stride; // a member's first chunk and the gap to its next; if NULL, `member` and `size`
-  cinn_ref begin, end;    // its chunks; NULL `end` means that every chunk of a holding team exists
-  // Edged lanes mask their last vector, unless the team peels: then chunk 0 starts at step `head`, every chunk is
-  // whole, and a member for which `has_edge` holds also takes the one step `edge`.
+  cinn_ref begin, end;    // its chunks
+  // With edged lanes, chunk 0 starts at step `head`, and a member for which `has_edge` holds also takes the step
+  // `edge`.
   const cinn_lanes *edge_lanes;
   cinn_ref head, edge, has_edge;
   cinn_ref writes; // whether this thread stores what there is one of for each row

@@ -3,17 +3,25 @@
 
 #include "base/arithmetic.h"
 
-// Where a row starts in the first large tensor. Peeling to its alignment helps if the others start alike.
-static cinn_dim row_origin(const cinn_body *body) {
-  cinn_dim lead = NULL;
-  CINN_EACH (result, body->results) {
-    if (!lead && !result->per_row) lead = result->offset;
-  }
-  CINN_EACH (value, body->values) {
-    if (!lead && (*value)->streamed) lead = (*value)->dim;
-  }
-  cinn_dim origin = lead ? cinn_dim_sub(body->lowering->dims, lead, body->indices[CINN_LOOP_INNER]) : NULL;
-  return origin && !(origin->loops & (CINN_IN_INNER | CINN_IN_DATA)) ? origin : NULL;
+// Peeling to the alignment of the first large tensor helps if the others start alike.
+static const cinn_lanes *peeled_lanes(const cinn_body *body, int count) {
+  const cinn_node *lead = NULL;
+  cinn_dim offset = NULL;
+  for (int i = body->values.count - 1; i >= 0; i--)
+    if (body->values.items[i]->streamed) {
+      lead = body->values.items[i]->node;
+      offset = body->values.items[i]->dim;
+    }
+  for (int i = body->results.count - 1; i >= 0; i--)
+    if (!body->results.items[i].per_row) {
+      lead = body->results.items[i].node;
+      offset = body->results.items[i].offset;
+    }
+  cinn_dim origin = lead ? cinn_dim_sub(body->lowering->dims, offset, body->indices[CINN_LOOP_INNER]) : NULL;
+  bool is_row = origin && body->domain.loop_count > 1 && !(origin->loops & (CINN_IN_INNER | CINN_IN_DATA));
+  cinn_lanes *lanes = cinn_lanes_plan(body, CINN_LOOP_INNER, count, CINN_LANES_EDGED, is_row ? origin : NULL);
+  if (lead) cinn_lanes_allow_skew(lanes, body->lowering->info[lead->id].buffer);
+  return lanes;
 }
 
 int cinn_gpu_lane_plans(const cinn_body *body, int loop, int count, bool may_edge, const cinn_lanes **plans) {
@@ -21,8 +29,7 @@ int cinn_gpu_lane_plans(const cinn_body *body, int loop, int count, bool may_edg
   const cinn_lanes *whole = count > 1 ? cinn_lanes_plan(body, loop, count, CINN_LANES_WHOLE, NULL) : NULL;
   if (whole && cinn_lanes_are_wide(whole)) plans[found++] = whole;
   if (count > 1 && may_edge && (!found || whole->multiples.count)) {
-    const cinn_lanes *edged =
-        cinn_lanes_plan(body, loop, count, CINN_LANES_EDGED, body->domain.loop_count > 1 ? row_origin(body) : NULL);
+    const cinn_lanes *edged = peeled_lanes(body, count);
     if (cinn_lanes_are_wide(edged)) plans[found++] = edged;
   }
   plans[found++] = cinn_lanes_plan(body, loop, 1, CINN_LANES_WHOLE, NULL);
@@ -51,8 +58,9 @@ cinn_ref cinn_gpu_peel(const cinn_site *site, cinn_team *team, cinn_ref length, 
   cinn_builder *b = site->builder;
   const cinn_lanes *lanes = site->lanes;
   if (!lanes->edged) return cinn_named(cinn_index_shrink(b, length, lanes->count), "chunks");
-  cinn_ref head = cinn_index_wrap(b, cinn_index_sub(b, cinn_index_number(b, 0), cinn_site_first(site, lanes->origin)),
-                                  lanes->count);
+  cinn_ref origin = cinn_site_first(site, lanes->origin);
+  if (lanes->skew) origin = cinn_index_add(b, origin, cinn_named(cinn_site_first(site, lanes->skew), "skew"));
+  cinn_ref head = cinn_index_wrap(b, cinn_index_sub(b, cinn_index_number(b, 0), origin), lanes->count);
   team->head = head->opcode == CINN_DO_CONSTANT && !head->constant.integer
                    ? head
                    : cinn_named(cinn_index_op(b, CINN_OP_MIN, head, length), "head");
