@@ -17,7 +17,8 @@ typedef struct rewriter {
 // For start + step: start. Otherwise NULL.
 static cinn_dim start_of(const rewriter *self, cinn_dim dim) {
   cinn_dim start = cinn_dim_sub(self->dims, dim, self->step);
-  return start->loops & (self->step->loops | CINN_IN_DATA) ? NULL : start;
+  // A run along OUTER spans all of INNER, so its end cannot depend on that.
+  return start->loops & (self->step->loops | CINN_IN_INNER | CINN_IN_DATA) ? NULL : start;
 }
 
 static void add_cut(const rewriter *self, cinn_cut cut) {
