@@ -5,8 +5,7 @@ bool cinn_is_crossed(const cinn_body *tiled, const cinn_value *value) {
          !cinn_is_contiguous(tiled, CINN_LOOP_INNER, value->dim);
 }
 
-// The stride of an axis in a load, where the body has a loop for each axis.
-static cinn_dim stride_of(const cinn_body *probe, const cinn_value *load, int axis) {
+cinn_dim cinn_stride_of(const cinn_body *probe, const cinn_value *load, int axis) {
   const cinn_atom *index = cinn_dim_as_atom(probe->indices[probe->domain.loop_of[axis]]);
   cinn_dim rest, stride = cinn_dim_split(probe->lowering->dims, load->dim, index, &rest);
   return cinn_dim_mentions(rest, index) ? NULL : stride;
@@ -18,13 +17,13 @@ static bool divide_axes(const cinn_body *probe, const cinn_value *load, cinn_dom
   int last = shape->rank - 1, end = -1;
   while (last > 0 && cinn_dim_is(shape->dims[last], 1)) last--;
   for (int axis = 0; axis < last; axis++) {
-    cinn_dim stride = stride_of(probe, load, axis);
+    cinn_dim stride = cinn_stride_of(probe, load, axis);
     if (stride && cinn_dim_is(stride, 1)) end = axis + 1;
   }
   if (end < 0) return false;
   int begin = end;
   cinn_dim run = cinn_dim_constant(probe->lowering->dims, 1);
-  while (begin > 0 && (cinn_dim_is(shape->dims[begin - 1], 1) || stride_of(probe, load, begin - 1) == run))
+  while (begin > 0 && (cinn_dim_is(shape->dims[begin - 1], 1) || cinn_stride_of(probe, load, begin - 1) == run))
     run = cinn_dim_mul(probe->lowering->dims, run, shape->dims[--begin]);
   domain->loop_count = 3;
   for (int axis = 0; axis < shape->rank; axis++)

@@ -81,12 +81,12 @@ def test_concats_slices_and_gathers():
 ROWS = [((m, n), "short rows") for m, n in [(1, 1), (5, 9), (3, 16), (40, 83), (300, 197), (2, 16384)]]
 ROWS += [((3, 16385), "medium rows"), ((8, 65537), "long rows"), ((2, 70001), "rows in pieces")]
 ROWS += [((11_000, 197), "short rows", STREAMS), ((107, 20_001), "medium rows", STREAMS)]
-ROWS += [((1, 2_100_001), "rows in pieces", STREAMS)]
+ROWS += [((1, 2_100_001), "rows in pieces", STREAMS), ((64, 1), "tiny rows"), ((9001, 3), "tiny rows")]
 
 
 @at_every_level
 def test_softmax_along_rows(level):
-    cases = [([normal(*shape) * 3], *words) for shape, *words in (ROWS if level == "native" else ROWS[3:10:2])]
+    cases = [([normal(*shape) * 3], *words) for shape, *words in (ROWS if level == "native" else ROWS[3::2])]
     check(program("x: f32[m, n]", "return softmax(x, axis=1)"), lambda x: [softmax(x, 1)], cases, gaps=(3,))
 
 
@@ -137,6 +137,13 @@ def test_transposes(level):
     cases += [((2, 3, 350_000), "weaving", STREAMS)]
     cases = [([normal(*shape), normal(shape[1], 1)], *words) for shape, *words in cases]
     check(text, lambda x, s: [(x * s).transpose(0, 2, 1)], cases)
+
+
+def test_a_transpose_that_keeps_the_last_axis():
+    text = program("x: f32[b, s, h, d], c: f32[s, 1, d]", "return permute_dims(x * c, [0, 2, 1, 3])")
+    cases = [((2, 7, 3, 20), "pointwise"), ((3, 1801, 5, 80), "dealing", STREAMS)]
+    cases = [([normal(*shape), normal(shape[1], 1, shape[3])], *words) for shape, *words in cases]
+    check(text, lambda x, c: [(x * c).transpose(0, 2, 1, 3)], cases)
 
 
 @pytest.mark.parametrize("axis", [0, 1])

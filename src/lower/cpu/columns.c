@@ -1,5 +1,6 @@
 // Reductions across contiguous memory. A task takes a block of columns, keeps their states on the stack, and reads a
 // few rows of the block at a time, so that memory is walked in long runs. If there are few blocks, rows are split too.
+// Very short rows go this way as well: gathering them is quicker than merging the lanes of each.
 #include "base/arithmetic.h"
 #include "lower/cpu/cpu.h"
 #include "lower/cpu/fetch.h"
@@ -12,6 +13,8 @@ enum {
   SHORTEST_PIECE = 64,
   SMALLEST_PIECE = 1 << 16, // in elements
   INVARIANT_PIECE = 4096,
+  LONGEST_TINY_ROW = 3,
+  FEWEST_TINY_ROWS = 64,
 };
 
 static const cinn_chunking singly = {1, 1, NULL};
@@ -192,15 +195,38 @@ static cinn_dim count_pieces(const cinn_scheduler *scheduler, cinn_dim blocks) {
   return cinn_clamp(scheduler, pieces, 1, TASKS_WANTED);
 }
 
+static const cinn_passes *plan_passes(const cinn_scheduler *scheduler, bool read_once) {
+  return cinn_passes_plan(cinn_runs_plan(scheduler->body, CINN_LOOP_OUTER, scheduler->signature), false, read_once);
+}
+
+static cinn_launch launch_over_blocks(const cinn_scheduler *scheduler, const cinn_passes *passes) {
+  const cinn_dim *extents = scheduler->body->extents;
+  cinn_launch launch =
+      cinn_cpu_launch(scheduler, cinn_parts(scheduler, extents[CINN_LOOP_OUTER], widest_block(passes)), NULL);
+  launch.settings[CINN_TASK_SIZE_SETTING] = cinn_number(scheduler, widest_block(passes));
+  launch.settings[CINN_PIECE_LENGTH_SETTING] = extents[CINN_LOOP_INNER];
+  return launch;
+}
+
+void cinn_cpu_schedule_tiny_rows(cinn_scheduler *scheduler) {
+  const cinn_dim *extents = scheduler->body->extents;
+  cinn_dim longest = cinn_number(scheduler, LONGEST_TINY_ROW);
+  if (cinn_dim_holds(scheduler->dims, longest, CINN_LESS, extents[CINN_LOOP_INNER])) return;
+  const cinn_passes *passes = plan_passes(scheduler, false);
+  cinn_test_at_most(scheduler, extents[CINN_LOOP_INNER], longest);
+  if (!scheduler->lowering->plan->options.batch_invariant)
+    cinn_test_at_most(scheduler, cinn_number(scheduler, FEWEST_TINY_ROWS), extents[CINN_LOOP_OUTER]);
+  cinn_recipe recipe = {generate, .name = "tiny_rows"};
+  if (cinn_cpu_add_choice(scheduler, passes, "tiny rows, one in each lane", &recipe))
+    cinn_add_launch(scheduler, recipe, launch_over_blocks(scheduler, passes));
+}
+
 void cinn_cpu_schedule_columns(cinn_scheduler *scheduler) {
   cinn_dims *dims = scheduler->dims;
-  const cinn_passes *passes =
-      cinn_passes_plan(cinn_runs_plan(scheduler->body, CINN_LOOP_OUTER, scheduler->signature), true);
+  const cinn_passes *passes = plan_passes(scheduler, true);
   cinn_dim columns = scheduler->body->extents[CINN_LOOP_OUTER], length = scheduler->body->extents[CINN_LOOP_INNER];
-  cinn_dim blocks = cinn_parts(scheduler, columns, widest_block(passes)), one = cinn_number(scheduler, 1);
-  cinn_dim pieces = count_pieces(scheduler, cinn_dim_max(dims, blocks, one));
-  cinn_launch launch = cinn_cpu_launch(scheduler, blocks, NULL);
-  launch.settings[CINN_TASK_SIZE_SETTING] = cinn_number(scheduler, widest_block(passes));
+  cinn_launch launch = launch_over_blocks(scheduler, passes);
+  cinn_dim one = cinn_number(scheduler, 1), pieces = count_pieces(scheduler, cinn_dim_max(dims, launch.grid[0], one));
 
   cinn_recipe recipe = {generate, .name = "split_columns"};
   cinn_test_at_most(scheduler, cinn_number(scheduler, 2), pieces);
@@ -213,6 +239,5 @@ void cinn_cpu_schedule_columns(cinn_scheduler *scheduler) {
     cinn_cpu_add_split_launches(scheduler, recipe, split);
   }
   recipe = (cinn_recipe){generate, .name = "columns"};
-  launch.settings[CINN_PIECE_LENGTH_SETTING] = length;
   if (cinn_cpu_add_choice(scheduler, passes, "blocks of columns", &recipe)) cinn_add_launch(scheduler, recipe, launch);
 }

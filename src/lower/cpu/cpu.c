@@ -81,6 +81,7 @@ void cinn_schedule_for_cpu(cinn_scheduler *scheduler) {
     (body->group->leader->op == CINN_OP_ARGSORT ? cinn_cpu_schedule_sort : cinn_cpu_schedule_scan)(scheduler);
   } else if (body->domain.loop_count == 1) {
     if (cinn_reads_across(body)) cinn_cpu_schedule_tiles(scheduler);
+    cinn_cpu_schedule_deal(scheduler);
     cinn_cpu_schedule_pointwise(scheduler);
   } else if (cinn_contiguous_loop(body) == CINN_LOOP_OUTER) {
     cinn_cpu_schedule_columns(scheduler);

@@ -28,7 +28,9 @@ cinn_span cinn_cpu_share(const cinn_site *site, int setting, int loop);
 cinn_ref cinn_cpu_piece_count(const cinn_site *site);
 
 void cinn_cpu_schedule_pointwise(cinn_scheduler *scheduler);
+void cinn_cpu_schedule_deal(cinn_scheduler *scheduler);
 void cinn_cpu_schedule_tiles(cinn_scheduler *scheduler);
+void cinn_cpu_schedule_tiny_rows(cinn_scheduler *scheduler);
 void cinn_cpu_schedule_rows(cinn_scheduler *scheduler);
 void cinn_cpu_schedule_columns(cinn_scheduler *scheduler);
 void cinn_cpu_schedule_scan(cinn_scheduler *scheduler);

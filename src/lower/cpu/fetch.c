@@ -33,9 +33,17 @@ static void fetch_across_pages(cinn_builder *b, cinn_ref memory, cinn_ref offset
 }
 
 static bool is_stream(const cinn_passes *passes, int sweep, const cinn_value *value) {
-  return value->streamed && passes->needed[sweep][value->id] && passes->held_by[value->id] >= sweep &&
-         cinn_lanes_load_walk(passes->runs->lanes, value) == CINN_WALK_CONSECUTIVE &&
-         !(value->dim->loops & CINN_IN_DATA);
+  if (value->kind != CINN_VALUE_LOAD || !passes->needed[sweep][value->id] || passes->held_by[value->id] < sweep)
+    return false;
+  return (value->streamed || (value->dim->loops & CINN_IN_DATA)) &&
+         cinn_lanes_load_walk(passes->runs->lanes, value) == CINN_WALK_CONSECUTIVE;
+}
+
+// A gathered row has an offset only where the site has its indices.
+static bool is_placed(const cinn_site *site, const cinn_value *load) {
+  CINN_EACH (input, load->inputs)
+    if ((*input)->kind == CINN_VALUE_PLACE && !site->values[(*input)->id]) return false;
+  return true;
 }
 
 // The sweep's only stream, if that is read from end to end in order.
@@ -53,7 +61,7 @@ static void fetch_streams(const cinn_site *site, const cinn_passes *passes, int 
   cinn_builder *b = site->builder;
   CINN_EACH (item, site->body->values) {
     const cinn_value *value = *item, *when = value->operands[0];
-    if (!is_stream(passes, sweep, value)) continue;
+    if (!is_stream(passes, sweep, value) || !is_placed(site, value)) continue;
     cinn_ref offset = cinn_site_first(site, value->dim);
     if (when && site->values[when->id] && site->lanes->uniform[when->id])
       offset = cinn_do_select(b, site->values[when->id], offset, cinn_index_number(b, 0));
@@ -63,6 +71,30 @@ static void fetch_streams(const cinn_site *site, const cinn_passes *passes, int 
 
 void cinn_fetch_inputs(const cinn_site *site, const cinn_passes *passes, int sweep, int level) {
   fetch_streams(site, passes, sweep, site->lanes->count, level);
+}
+
+// Another task may then be writing what a later row's indices are read from.
+static bool is_updating(const cinn_body *body) {
+  CINN_EACH (result, body->results) {
+    const cinn_buffer *buffer = body->lowering->info[result->node->id].buffer;
+    if (buffer->updated || result->node->op == CINN_OP_SCATTER) return true;
+  }
+  return false;
+}
+
+cinn_site cinn_fetch_row(const cinn_site *row, const cinn_passes *passes, cinn_ref distance) {
+  cinn_builder *b = row->builder;
+  cinn_site next = cinn_site_enter(row);
+  cinn_ref last = cinn_index_sub(b, cinn_site_first(row, row->body->extents[CINN_LOOP_OUTER]), cinn_index_number(b, 1));
+  next.indices[CINN_LOOP_OUTER] =
+      cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, row->indices[CINN_LOOP_OUTER], distance), last);
+  CINN_EACH (value, row->body->values) {
+    if (!is_stream(passes, 0, *value)) continue;
+    CINN_EACH (input, (*value)->inputs)
+      if ((*input)->kind == CINN_VALUE_PLACE && !((*input)->loops & CINN_IN_INNER) && !is_updating(row->body))
+        cinn_site_value(&next, *input);
+  }
+  return next;
 }
 
 cinn_site cinn_fetch_site(const cinn_site *run) {
@@ -79,7 +111,8 @@ static int move_to_next_row(cinn_site *site, const cinn_pass *pass) {
   int last = pass->passes->last, parts = last == 1 ? 2 : 4, first = pass->sweep + (last == 2 && pass->sweep == 2);
   int slowdown = last == 2 && pass->sweep == 1 ? 2 : parts;
   cinn_ref length = cinn_site_first(site, site->body->extents[CINN_LOOP_INNER]), position = cinn_run_position(site);
-  site->indices[CINN_LOOP_OUTER] = pass->next_row;
+  site->indices[CINN_LOOP_OUTER] = pass->next_row->indices[CINN_LOOP_OUTER];
+  site->values = pass->next_row->values;
   site->indices[CINN_LOOP_RUN] = cinn_index_shrink(b, cinn_index_scale(b, length, first), parts);
   site->indices[CINN_LOOP_INNER] = cinn_index_shrink(b, position, slowdown);
   return first < parts ? site->lanes->count / slowdown : 0;

@@ -5,6 +5,8 @@
 
 // Asks for what a sweep streams in at a site, into the cache of that level.
 void cinn_fetch_inputs(const cinn_site *site, const cinn_passes *passes, int sweep, int level);
+// The row `distance` after one that has no values yet, or the last row, with the indices of the rows that it gathers.
+cinn_site cinn_fetch_row(const cinn_site *row, const cinn_passes *passes, cinn_ref distance);
 // The run that would start some way after this one. Its offsets are right even where runs jump about in memory.
 cinn_site cinn_fetch_site(const cinn_site *run);
 // All that a pass asks for at a chunk.

@@ -44,7 +44,7 @@ static void plan_sweep(cinn_passes *passes, int sweep, int *first_sweep, const i
   }
 }
 
-cinn_passes *cinn_passes_plan(const cinn_runs *runs, bool read_once) {
+cinn_passes *cinn_passes_plan(const cinn_runs *runs, bool holds, bool read_once) {
   const cinn_body *body = runs->lanes->body;
   cinn_context *context = body->lowering->context;
   size_t count = (size_t)body->values.count;
@@ -63,7 +63,7 @@ cinn_passes *cinn_passes_plan(const cinn_runs *runs, bool read_once) {
     cost[id] = own_cost(runs->lanes, *item);
     CINN_EACH (input, (*item)->inputs) cost[id] = (int)cinn_min(cost[id] + cost[(*input)->id], WORTH_HOLDING);
   }
-  for (int sweep = 0; sweep <= sweeps->count; sweep++) plan_sweep(passes, sweep, first_sweep, read_once ? NULL : cost);
+  for (int sweep = 0; sweep <= sweeps->count; sweep++) plan_sweep(passes, sweep, first_sweep, holds ? cost : NULL);
   return passes;
 }
 

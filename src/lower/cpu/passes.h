@@ -18,8 +18,8 @@ typedef struct cinn_passes {
   const cinn_result *streaming; // the result whose alignment the last sweep follows, or NULL
 } cinn_passes;
 
-// Costly values are held unless `read_once` asks for the compound reducers.
-cinn_passes *cinn_passes_plan(const cinn_runs *runs, bool read_once);
+// `holds` keeps costly values from one sweep to the next, and `read_once` asks for the compound reducers.
+cinn_passes *cinn_passes_plan(const cinn_runs *runs, bool holds, bool read_once);
 // How many vectors a sweep takes at once.
 int cinn_passes_unroll(const cinn_passes *passes, int sweep);
 // Generates the checks and stores that there is one of for each row.
@@ -34,11 +34,11 @@ typedef struct cinn_pass {
   const cinn_passes *passes;
   int sweep;
   cinn_ref begin, end;
-  const cinn_state *states; // by reducer: variables
-  cinn_ref *scratch;        // by value id: memory for what is held, or for what the caller has put there
-  cinn_ref scratch_offset;  // of step 0
-  cinn_ref next_row;        // the step of OUTER that is worth fetching meanwhile, or NULL
-  bool is_long;             // the inputs come from memory, rather than from a cache
+  const cinn_state *states;  // by reducer: variables
+  cinn_ref *scratch;         // by value id: memory for what is held, or for what the caller has put there
+  cinn_ref scratch_offset;   // of step 0
+  const cinn_site *next_row; // the row that is worth fetching meanwhile, or NULL
+  bool is_long;              // the inputs come from memory, rather than from a cache
   const struct cinn_stretch *stretch;
 } cinn_pass;
 

@@ -22,7 +22,7 @@ static void add(cinn_scheduler *scheduler, const cinn_passes *passes) {
 
 void cinn_cpu_schedule_pointwise(cinn_scheduler *scheduler) {
   const cinn_passes *passes =
-      cinn_passes_plan(cinn_runs_plan(scheduler->body, CINN_LOOP_INNER, scheduler->signature), false);
+      cinn_passes_plan(cinn_runs_plan(scheduler->body, CINN_LOOP_INNER, scheduler->signature), false, false);
   add(scheduler, cinn_stream_plan(scheduler, passes));
   add(scheduler, passes);
 }

@@ -2,6 +2,7 @@
 // keeps its costly values on the stack; a long one is read as few times as possible; a few long ones are split.
 #include "base/arithmetic.h"
 #include "lower/cpu/cpu.h"
+#include "lower/cpu/fetch.h"
 #include "lower/cpu/states.h"
 
 #include <limits.h>
@@ -78,10 +79,12 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
                     .is_long = recipe->unroll != SHORT || passes->streaming};
   pass.stretch =
       cinn_stretch_open(b, passes, cinn_index_mul(b, rows.begin, pass.end), cinn_index_mul(b, rows.end, pass.end));
-  cinn_ref index = row.indices[CINN_LOOP_OUTER] =
-      cinn_begin_for(b, "row", rows.begin, rows.end, cinn_index_number(b, 1));
-  if (recipe->unroll != LONG && passes->last > 0)
-    pass.next_row = cinn_index_add(b, index, cinn_site_first(&row, rows_holding(row.body, FETCH_STEPS)));
+  row.indices[CINN_LOOP_OUTER] = cinn_begin_for(b, "row", rows.begin, rows.end, cinn_index_number(b, 1));
+  cinn_site next_row;
+  if (recipe->unroll != LONG && passes->last > 0) {
+    next_row = cinn_fetch_row(&row, passes, cinn_site_first(&row, rows_holding(row.body, FETCH_STEPS)));
+    pass.next_row = &next_row;
+  }
   cinn_state *states = CINN_ARRAY(b->context, cinn_state, (size_t)passes->sweeps->reducers.count);
   for (int sweep = 0; sweep <= passes->last; sweep++) {
     run_sweep(&row, &pass, sweep, states);
@@ -188,8 +191,9 @@ static void add_rows(cinn_scheduler *scheduler, const cinn_passes *passes, row_c
 }
 
 void cinn_cpu_schedule_rows(cinn_scheduler *scheduler) {
+  cinn_cpu_schedule_tiny_rows(scheduler);
   const cinn_runs *runs = cinn_runs_plan(scheduler->body, CINN_LOOP_INNER, scheduler->signature);
-  const cinn_passes *holding = cinn_passes_plan(runs, false), *reading_once = cinn_passes_plan(runs, true);
+  const cinn_passes *holding = cinn_passes_plan(runs, true, false), *reading_once = cinn_passes_plan(runs, false, true);
   cinn_signature_add_dim(scheduler->dims, scheduler->signature, rows_holding(scheduler->body, FETCH_STEPS));
   add_rows(scheduler, holding, SHORT);
   if (!scheduler->step->choices.count || scheduler->step->choices.items[scheduler->step->choices.count - 1].tests.count)

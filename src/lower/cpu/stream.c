@@ -52,6 +52,15 @@ static int line_steps(const cinn_passes *passes) {
   return CINN_LINE_BYTES / cinn_type_bytes(passes->streaming->node->type);
 }
 
+const cinn_passes *cinn_stream_plan_whole_rows(cinn_scheduler *scheduler, const cinn_passes *passes) {
+  passes = cinn_stream_plan(scheduler, passes);
+  if (!passes) return NULL;
+  const cinn_body *body = passes->runs->lanes->body;
+  cinn_test_multiple(scheduler, address_of(body, passes->streaming), CINN_LINE_BYTES);
+  cinn_test_multiple(scheduler, body->extents[CINN_LOOP_INNER], line_steps(passes));
+  return passes;
+}
+
 int cinn_stream_vectors(const cinn_passes *passes) {
   return (int)cinn_max(1, line_steps(passes) / passes->runs->lanes->count);
 }

@@ -10,6 +10,8 @@ enum { CINN_LINE_BYTES = 64, CINN_STREAMING_BYTES = 8 << 20 };
 
 // A copy of the passes that streams, with the tests for it gathered. NULL if they cannot.
 const cinn_passes *cinn_stream_plan(cinn_scheduler *scheduler, const cinn_passes *passes);
+// The same, for a schedule that takes rows out of order: each must then be whole lines.
+const cinn_passes *cinn_stream_plan_whole_rows(cinn_scheduler *scheduler, const cinn_passes *passes);
 // Whether a result fills its buffer in order, and whether these passes stream it.
 bool cinn_can_stream(const cinn_lanes *lanes, const cinn_result *result);
 bool cinn_streams(const cinn_passes *passes, const cinn_result *result);

@@ -219,7 +219,7 @@ void cinn_cpu_schedule_tiles(cinn_scheduler *scheduler) {
   if (!body) return;
   cinn_scheduler own = *scheduler;
   own.signature = cinn_signature_of(body);
-  cinn_passes *passes = cinn_passes_plan(cinn_runs_plan(body, CINN_LOOP_INNER, own.signature), false);
+  cinn_passes *passes = cinn_passes_plan(cinn_runs_plan(body, CINN_LOOP_INNER, own.signature), false, false);
   int64_t bytes = 0, lanes = passes->runs->lanes->count;
   CINN_EACH (value, body->values) {
     if (!cinn_is_crossed(body, *value)) continue;
@@ -231,13 +231,7 @@ void cinn_cpu_schedule_tiles(cinn_scheduler *scheduler) {
     add_woven(&own, body, count, false);
   }
   if (bytes * CINN_MOST_CPU_LANES * lanes > CINN_SCRATCH_BYTES) return;
-  const cinn_passes *streaming = cinn_stream_plan(&own, passes);
-  if (streaming) { // a tile's rows must be whole lines
-    int line = CINN_LINE_BYTES / cinn_type_bytes(streaming->streaming->node->type);
-    cinn_dim address = buffer_of(body, streaming->streaming)->address;
-    if (address) cinn_test_multiple(&own, address, CINN_LINE_BYTES);
-    cinn_test_multiple(&own, body->extents[CINN_LOOP_INNER], line);
-    add_tiles(&own, body, streaming, (int)cinn_max(TILE_WIDTH, line));
-  }
+  const cinn_passes *streaming = cinn_stream_plan_whole_rows(&own, passes);
+  if (streaming) add_tiles(&own, body, streaming, (int)cinn_max(TILE_WIDTH, cinn_stream_vectors(streaming) * lanes));
   add_tiles(&own, body, passes, TILE_WIDTH);
 }
