@@ -3,6 +3,7 @@
 // Constant weights are packed once, and take a primitive for each count of rows. Other products take sgemm, which
 // compiles nothing for a new shape.
 #include "runtime/product.h"
+#include "runtime/slabs.h"
 
 #if __has_include(<oneapi/dnnl/dnnl.h>)
 #include <dlfcn.h>
@@ -61,7 +62,7 @@ enum { SOURCE, WEIGHTS, RESULT, SCRATCH, BIAS, ARGUMENT_COUNT };
 typedef struct packed_weights {
   dnnl_primitive_desc_t chooser; // owns the layout, which depends only on the weights' sizes
   dnnl_memory_t memory;
-  void *data;
+  cinn_slab_block block;
 } packed_weights;
 
 typedef struct primitive_key {
@@ -96,6 +97,7 @@ typedef struct dnnl {
   dnnl_primitive_attr_t attributes;
   pthread_mutex_t lock;
   session *idle;
+  cinn_slabs slabs;
 } dnnl;
 
 #define DNNL_TRY(call)                                                                                                 \
@@ -235,21 +237,20 @@ static dnnl_status_t reorder(dnnl *self, const cinn_weights *weights, const pack
 }
 
 static void free_packed(cinn_matrix_library *library, void *handle) {
-  const dnnl *self = (dnnl *)library;
+  dnnl *self = (dnnl *)library;
   packed_weights *packed = handle;
   if (packed->memory) self->memory_destroy(packed->memory);
   if (packed->chooser) self->primitive_desc_destroy(packed->chooser);
-  free(packed->data);
+  cinn_slabs_return(&self->slabs, packed->block);
   free(packed);
 }
 
 static dnnl_status_t fill_packed(dnnl *self, const cinn_weights *weights, packed_weights *packed) {
-  enum { CACHE_LINE = 64 };
   primitive_key key = {.rows = TYPICAL_ROWS, .depth = weights->depth, .columns = weights->columns};
   DNNL_TRY(choose_product(self, &key, NULL, &packed->chooser));
-  if (posix_memalign(&packed->data, CACHE_LINE, self->memory_desc_get_size(layout_of(self, packed))) != 0)
-    return dnnl_out_of_memory;
-  DNNL_TRY(self->memory_create(&packed->memory, layout_of(self, packed), self->engine, packed->data));
+  packed->block = cinn_slabs_take(&self->slabs, self->memory_desc_get_size(layout_of(self, packed)));
+  if (!packed->block.data) return dnnl_out_of_memory;
+  DNNL_TRY(self->memory_create(&packed->memory, layout_of(self, packed), self->engine, packed->block.data));
   return reorder(self, weights, packed);
 }
 
@@ -309,7 +310,7 @@ static dnnl_status_t run_primitive(const dnnl *self, session *own, primitive *ch
     own->scratch = larger;
     own->scratch_bytes = chosen->scratch_bytes;
   }
-  void *const addresses[] = {(float *)(uintptr_t)call->a + call->a_strides.offset, packed->data,
+  void *const addresses[] = {(float *)(uintptr_t)call->a + call->a_strides.offset, packed->block.data,
                              (void *)(uintptr_t)call->c, own->scratch, (void *)(uintptr_t)call->b};
   int count = BIAS + (int)chosen->key.has_bias;
   for (int i = 0; i < count; i++) DNNL_TRY(self->memory_set_data_handle(chosen->arguments[i].memory, addresses[i]));
@@ -414,7 +415,10 @@ cinn_status cinn_dnnl_open(cinn_device *device, cinn_matrix_library **library, c
   if (!file) return CINN_OK;
   dnnl *self = malloc(sizeof *self);
   if (!self) return cinn_out_of_memory(error);
-  *self = (dnnl){{close_library, multiply, pack, free_packed}, .device = device, .lock = PTHREAD_MUTEX_INITIALIZER};
+  *self = (dnnl){{close_library, multiply, pack, free_packed},
+                 .device = device,
+                 .lock = PTHREAD_MUTEX_INITIALIZER,
+                 .slabs.lock = PTHREAD_MUTEX_INITIALIZER};
   cinn_status status = start(self, file, error);
   if (status == CINN_OK)
     *library = &self->base;

@@ -145,7 +145,7 @@ def test_scores_with_rows_of_a_fixed_length_below_a_warp():
 
 @pytest.mark.parametrize("threads", [1, 2, 3])
 def test_threads_share_stacks_and_packed_weights(threads):
-    w = normal(170, 130)
+    w = normal(170, 200)
     text = f"fn main(a: f32[p, m, 170], b: f32[p, 170, n]) {{\n return a @ b, a @ {constant(w)}\n}}"
     calls = [[normal(p, m, 170), normal(p, 170, n)] for p, m, n in [(7, 20, 30), (3, 160, 165), (1, 90, 70)]]
     check(text, lambda a, b: [a @ b, a @ w.astype(float)], calls, "cpu", "--threads", threads)
