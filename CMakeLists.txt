@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.21)
-project(cinn VERSION 0.1.0 LANGUAGES C CXX)
+project(cinn VERSION 0.1.0 DESCRIPTION "A compiler of fused GPU and CPU kernels for symbolic shapes" LANGUAGES C CXX)
 
 option(CINN_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(CINN_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(CINN_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_C_STANDARD 17)
@@ -22,6 +23,15 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
 add_subdirectory(tools)
+
+# For projects that include this one, the names that find_package gives.
+add_library(cinn::cinn ALIAS cinn)
+add_executable(cinn::cinnc ALIAS cinnc)
+include(cmake/AddLibrary.cmake)
+if(CINN_INSTALL)
+  include(cmake/Install.cmake)
+endif()
+
 if(CINN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

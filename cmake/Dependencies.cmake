@@ -1,5 +1,7 @@
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS C)
+list(GET OpenMP_C_LIB_NAMES 0 CINN_OPENMP_LIBRARY) # which built libraries link too
+set_property(GLOBAL PROPERTY CINN_OPENMP_LIBRARY ${CINN_OPENMP_LIBRARY})
 
 # Only NVIDIA's headers are needed to build: NVRTC and the driver are opened at run time.
 find_path(CINN_CUDA_INCLUDE_DIR nvrtc.h

@@ -7,12 +7,13 @@ shift 3
 
 files=("$@")
 if ((${#files[@]} == 0)); then
-  mapfile -t files < <(find dev .ci bench include scripts src tests tools -type f -not -path '*/__pycache__/*' | sort)
+  mapfile -t files < <(find dev .ci bench examples include scripts src tests tools -type f -not -path '*/__pycache__/*' | sort)
 fi
 
 c_files=() units=() test_units=() python_files=() python_sources=() shell_files=()
 for file in "${files[@]}"; do
   case $file in
+  examples/*.c | examples/*.cpp) c_files+=("$file") ;; # a project of their own, so not in compile_commands.json
   *.c) c_files+=("$file") units+=("$file") ;;
   *.cc | *.cpp) c_files+=("$file") test_units+=("$file") ;;
   *.h) c_files+=("$file") ;;

@@ -30,8 +30,7 @@ add_dependencies(cinn_codegen cinn_deployed)
 set_source_files_properties(codegen/aot/embedded.c PROPERTIES
   OBJECT_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/libcinn_deployed.a
   COMPILE_DEFINITIONS "CINN_RUNTIME_FOLDER=\"${CMAKE_CURRENT_BINARY_DIR}\";CINN_PROJECT_FOLDER=\"${PROJECT_SOURCE_DIR}\"")
-list(GET OpenMP_C_LIB_NAMES 0 openmp_library)
-set_property(SOURCE codegen/aot/link.c PROPERTY COMPILE_DEFINITIONS CINN_OPENMP_LIBRARIES="-l${openmp_library}")
+set_property(SOURCE codegen/aot/link.c PROPERTY COMPILE_DEFINITIONS CINN_OPENMP_LIBRARIES="-l${CINN_OPENMP_LIBRARY}")
 
 # The public library. LLVM stays hidden in it, since PyTorch and Triton bring their own.
 add_library(cinn SHARED $<TARGET_OBJECTS:cinn_jit>)

@@ -204,6 +204,26 @@ typedef struct cinn_input_example {
 CINN_API cinn_status cinn_module_example(const cinn_module *module, const cinn_symbol_value *symbols, int symbol_count,
                                          cinn_input_example *examples);
 
+// Drafts: a module, built op by op. Types, dims, facts and ops are written as in the text form (docs/language.md).
+//
+// A draft is for one thread at a time. After a failure every call repeats it, so it is enough to check the last.
+
+typedef struct cinn_draft cinn_draft;
+
+CINN_API cinn_status cinn_draft_create(const char *name, cinn_draft **draft);
+CINN_API void cinn_draft_release(cinn_draft *draft);
+// `type` is such as "bf16[rows, 2 * h]", "f32", "dim" or "inout f32[n]". `value` may be NULL.
+CINN_API cinn_status cinn_draft_input(cinn_draft *draft, const char *name, const char *type, int *value);
+// Such as "h % 8 == 0".
+CINN_API cinn_status cinn_draft_require(cinn_draft *draft, const char *fact);
+// `op` is an expression in which $K stands for operands[K], such as "mean($0, axis=-1)" or "$0[:, :h] * $1". With a
+// NULL `value` it is a store into an `inout` input, such as "$0[...] = $1".
+CINN_API cinn_status cinn_draft_op(cinn_draft *draft, const char *op, const int *operands, int operand_count,
+                                   int *value);
+// Checks the types and shapes. In a message, line K + 1 is the Kth op, and _K its result. The draft stays usable.
+CINN_API cinn_status cinn_draft_finish(const cinn_draft *draft, const int *outputs, int output_count,
+                                       cinn_module **module);
+
 // Functions: a module on a device, with the plans and kernels that its calls have needed so far.
 
 typedef struct cinn_function cinn_function;

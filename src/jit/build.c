@@ -135,6 +135,12 @@ static request_list specialised_requests(const build_job *job, const cinn_module
   return requests;
 }
 
+static void refuse_stages(cinn_context *context, const cinn_graph *graph) {
+  if (graph->data_sizes.count)
+    cinn_raise(context, CINN_UNSUPPORTED, graph->data_sizes.items[0].at,
+               "a size here depends on data, which a library built ahead of time cannot serve: use the JIT");
+}
+
 // The example call must not decide what the caller has not.
 static void refuse_other_constants(cinn_context *context, const cinn_graph *graph) {
   CINN_EACH (frozen, graph->frozen)
@@ -184,6 +190,7 @@ static void add_plans(const build_job *job, cinn_function *function, const cinn_
       entry->attempt = unfused ? CINN_TRY_UNFUSED : CINN_TRY_SYMBOLS;
       entry->layout = (cinn_layout)layout;
       cinn_entry_check(context, entry, cinn_entry_build(function, entry, request));
+      refuse_stages(context, entry->graph);
       refuse_other_constants(context, entry->graph);
       if (!built->graph) built->graph = entry->graph;
       refuse_other_outputs(context, built, entry->graph);
@@ -216,6 +223,7 @@ static void add_function(build_job *job, cinn_module *module, cinn_aot_function 
   cinn_entry *symbolic = cinn_entry_new(context, function);
   cinn_status status = cinn_entry_build(function, symbolic, &usual);
   if (status != CINN_UNSUPPORTED || !requests.count) cinn_entry_check(context, symbolic, status);
+  if (symbolic->graph) refuse_stages(context, symbolic->graph);
   built->graph = symbolic->graph;
   CINN_EACH (request, requests) add_plans(job, function, request, built);
   if (symbolic->graph)

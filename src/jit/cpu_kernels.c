@@ -38,17 +38,13 @@ static void make_kernel(cinn_context *context, kernel_job *job) {
   job->function->statistics.lower_time += cinn_nanoseconds() - start;
 }
 
-cinn_llvm_unit *cinn_cpu_variant_unit(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant) {
+const char *cinn_cpu_variant_text(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant) {
   kernel_job job = {function, entry, .variant = variant};
   make_kernel(context, &job);
-  return cinn_emit_llvm(context, job.kernel, function->processor);
+  return cinn_llvm_text(cinn_emit_llvm(context, job.kernel, function->processor));
 }
 
-const char *cinn_cpu_variant_text(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant) {
-  return cinn_llvm_text(cinn_cpu_variant_unit(context, function, entry, variant));
-}
-
-cinn_cache_key cinn_cpu_unit_key(cinn_context *context, const cinn_function *function, const cinn_llvm_unit *unit) {
+static cinn_cache_key key_of(cinn_context *context, const cinn_function *function, const cinn_llvm_unit *unit) {
   const char *text = cinn_llvm_text(unit);
   const char *settings = cinn_format(context, "cpu kernel %s %s %s", cinn_llvm_version(), function->processor->name,
                                      function->processor->features);
@@ -58,7 +54,7 @@ cinn_cache_key cinn_cpu_unit_key(cinn_context *context, const cinn_function *fun
 // In the entry's context, where the code then lives.
 static void load_object(cinn_context *context, void *argument) {
   const kernel_job *job = argument;
-  cinn_kernel_image image = {.name = job->kernel->variant->name};
+  cinn_kernel_image image = {.name = job->entry->plan->variants.items[job->variant].name};
   image.function = (cinn_cpu_kernel *)cinn_object_symbol(context, cinn_object_load(context, job->object), image.name);
   cinn_raise_on(context, cinn_executable_load(&job->entry->executable, job->variant, &image, &context->error));
 }
@@ -73,7 +69,7 @@ static void find_object(cinn_context *context, void *argument) {
   kernel_job *job = argument;
   const cinn_function *function = job->function;
   const cinn_llvm_unit *unit = cinn_emit_llvm(context, job->kernel, function->processor);
-  job->key = cinn_cpu_unit_key(context, function, unit);
+  job->key = key_of(context, function, unit);
   cinn_cache_item item = {.kind = CINN_CACHED_KERNEL, .name = job->kernel->variant->name};
   job->was_cached = cinn_cache_read(context, &function->cache, job->key, &item);
   job->object = job->was_cached ? item.parts[0] : cinn_llvm_object(unit);
@@ -91,12 +87,12 @@ static cinn_status compile_one(void *state, int item, cinn_error *error) {
 
 static void release_results(void *results) { cinn_context_release(results); }
 
-void cinn_cpu_variants_load(cinn_context *context, cinn_function *function, cinn_entry *entry,
-                            cinn_variant_list variants) {
+cinn_bytes *cinn_cpu_variants_compile(cinn_context *context, cinn_function *function, cinn_entry *entry,
+                                      cinn_variant_list variants) {
   kernel_job *jobs = CINN_ARRAY(context, kernel_job, variants.count);
+  cinn_bytes *objects = CINN_ARRAY(context, cinn_bytes, entry->plan->variants.count);
   int count = 0;
   CINN_EACH (variant, variants) {
-    if (entry->executable.kernels[*variant].entry) continue;
     jobs[count] = (kernel_job){function, entry, .variant = *variant};
     cinn_defer(context, release_results, &jobs[count].results);
     make_kernel(context, &jobs[count++]);
@@ -109,7 +105,22 @@ void cinn_cpu_variants_load(cinn_context *context, cinn_function *function, cinn
     if (!job->was_cached)
       cinn_cache_write(context, &function->cache, job->key,
                        &(cinn_cache_item){CINN_CACHED_KERNEL, job->kernel->variant->name, {job->object}});
-    cinn_entry_check(context, entry, cinn_protect(&entry->context, load_object, job));
+    objects[job->variant] = job->object;
+  }
+  function->statistics.llvm_time += cinn_nanoseconds() - start;
+  return objects;
+}
+
+void cinn_cpu_variants_load(cinn_context *context, cinn_function *function, cinn_entry *entry,
+                            cinn_variant_list variants) {
+  cinn_variant_list missing = {0};
+  CINN_EACH (variant, variants)
+    if (!entry->executable.kernels[*variant].entry) CINN_PUSH(context, missing, *variant);
+  const cinn_bytes *objects = cinn_cpu_variants_compile(context, function, entry, missing);
+  int64_t start = cinn_nanoseconds();
+  CINN_EACH (variant, missing) {
+    kernel_job job = {function, entry, .variant = *variant, .object = objects[*variant]};
+    cinn_entry_check(context, entry, cinn_protect(&entry->context, load_object, &job));
   }
   function->statistics.llvm_time += cinn_nanoseconds() - start;
 }

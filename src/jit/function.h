@@ -219,11 +219,9 @@ bool cinn_finds_matrix_library(cinn_context *context, const cinn_function *funct
 const bool *cinn_constants_only_in_kernels(cinn_context *context, const cinn_plan *plan);
 const cinn_product_form *cinn_product_form_of(cinn_context *context, const cinn_function *function,
                                               const struct cinn_product *product);
-// A variant's LLVM IR, which dies with the context, and its place in the disk cache.
-struct cinn_llvm_unit *cinn_cpu_variant_unit(cinn_context *context, cinn_function *function, cinn_entry *entry,
-                                             int variant);
-cinn_cache_key cinn_cpu_unit_key(cinn_context *context, const cinn_function *function,
-                                 const struct cinn_llvm_unit *unit);
+// Object files by variant, from the cache or compiled in parallel, and freed with the context.
+cinn_bytes *cinn_cpu_variants_compile(cinn_context *context, cinn_function *function, cinn_entry *entry,
+                                      cinn_variant_list variants);
 
 // report.c. Needs the lock.
 

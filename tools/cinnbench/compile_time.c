@@ -36,7 +36,9 @@ static bool time_first_call(const bench *station, cinn_function *function, const
     station->simulator.fail_call("cuLaunchKernel", 1, CUDA_ERROR_NOT_READY);
     cinn_status status = timed_call(function, placed, seconds);
     station->simulator.fail_call("cuLaunchKernel", 0, CUDA_SUCCESS);
-    return (status == CINN_DEVICE_ERROR && strstr(cinn_last_error(), "NOT_READY")) || succeeded(status, error);
+    // cuBLAS has a status of its own for a refused launch.
+    bool refused = strstr(cinn_last_error(), "NOT_READY") || strstr(cinn_last_error(), "EXECUTION_FAILED");
+    return (status == CINN_DEVICE_ERROR && refused) || succeeded(status, error);
   }
   double warm = 0;
   bool ok =

@@ -17,7 +17,8 @@ static void print_help(void) {
   puts("usage: cinnbench [FLAG]... FILE...\n"
        "       cinnbench [FLAG]... --suite\n"
        "Checks a function's values, then times it at each shape. On sim it counts instead.\n"
-       "FILE is a .cinn or .onnx file, or the name of a built-in kernel, which has shapes of its own.\n");
+       "FILE is a .cinn or .onnx file, a .so from 'cinnc build', or the name of a built-in kernel, which has shapes of "
+       "its own.\n");
   flags_print_help(GROUPS);
   puts("\nExit status: 0 done; 1 bad input or a failed case; 2 bad usage; 3 a regression or a missing case.\n\n"
        "example: cinnbench add_rmsnorm --type T=bf16 --dim rows=4096 --dim h=128..8192 --html rmsnorm.html");

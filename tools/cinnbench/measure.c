@@ -50,7 +50,23 @@ static bool check_against_unfused(subject *open, const host_arrays *outputs, fai
   return ok;
 }
 
+// A built library may keep too little of its model for the interpreter.
+static bool has_reference(const subject *open) {
+  cinn_device *device = NULL;
+  cinn_function *function = NULL;
+  bool refused = cinn_device_open("ref", NULL, &device) == CINN_OK &&
+                 cinn_compile(open->loaded.module, device, NULL, &function) == CINN_UNSUPPORTED;
+  cinn_function_release(function);
+  cinn_device_release(device);
+  return !refused;
+}
+
 static bool check_values(subject *open, json_object *entry, failure *error) {
+  if (!open->loaded.given->check && !has_reference(open)) {
+    fprintf(stderr, "cinnbench: the values are not checked: %s\n", cinn_last_error());
+    json_set_text(entry, "checked_against", "nothing");
+    return true;
+  }
   size_t elements = 0;
   for (int i = 0; i < open->inputs.count; i++) elements += open->inputs.items[i].count;
   bool large = elements > MOST_REFERENCE_ELEMENTS && !open->loaded.given->check &&
