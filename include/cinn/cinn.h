@@ -251,7 +251,8 @@ typedef struct cinn_compile_options {
   // Told, on the calling thread, how many of the kernels that a call needs are compiled. It must not use the function.
   void (*progress)(void *state, int done, int total);
   void *progress_state;
-  bool tf32; // let cuBLAS round the f32 operands of matrix products to TF32
+  bool tf32;          // let cuBLAS round the f32 operands of matrix products to TF32
+  const char *tuning; // the path of a record that `cinnbench --tune` wrote for this device
 } cinn_compile_options;
 
 // Plans and kernels are compiled when a call first needs them. With a NULL device the function is for a CUDA device

@@ -172,6 +172,12 @@ static cinn_function *open_function(const build_job *job, cinn_module *module) {
   cinn_status status = cinn_compile(module, NULL, job->options.compile, &function);
   if (status != CINN_OK) cinn_raise(job->context, status, CINN_NOWHERE, "%s", cinn_last_error());
   cinn_defer(job->context, release_function, function);
+  bool is_served = !function->tuned_architecture;
+  CINN_EACH (architecture, job->architectures)
+    is_served |= job->library.target == CINN_TARGET_GPU && *architecture == function->tuned_architecture;
+  if (!is_served)
+    cinn_raise(job->context, CINN_BAD_INPUT, CINN_NOWHERE,
+               "the tuning record was made for sm_%d, which the build leaves out", function->tuned_architecture);
   if (function->options.rung == CINN_RUNG_STATIC)
     cinn_raise(job->context, CINN_BAD_INPUT, CINN_NOWHERE, "a build has no static rung: specialise it with --dim");
   return function;

@@ -124,6 +124,7 @@ static void lower(cinn_context *context, void *argument) {
                                                     .pool = &job->function->folded,
                                                     .unfused = entry->attempt == CINN_TRY_UNFUSED,
                                                     .layout = entry->layout,
+                                                    .knobs = job->function->knobs,
                                                     .batch_invariant = options->batch_invariant});
   cinn_executable *executable = &entry->executable;
   executable->storage = &job->function->storage;

@@ -43,6 +43,8 @@ cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_co
   if (chosen.rung != CINN_RUNG_SYMBOLIC && chosen.rung != CINN_RUNG_STATIC && chosen.rung != CINN_RUNG_UNFUSED)
     return cinn_api_fail(CINN_BAD_INPUT, "the ladder can start only at the symbolic, static or unfused rung");
   if (chosen.max_plans < 0) return cinn_api_fail(CINN_BAD_INPUT, "max_plans is negative");
+  if (chosen.tuning && module->descriptor)
+    return cinn_api_fail(CINN_BAD_INPUT, "a built library is tuned when it is built");
   if (chosen.max_plans == 0) chosen.max_plans = USUAL_MAX_PLANS;
   if (module->program->parameter_count > CINN_MOST_ARGUMENTS)
     return cinn_api_fail(CINN_UNSUPPORTED, "the function has %d inputs, and %d is the most",
@@ -70,7 +72,7 @@ cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_co
   cinn_storage_init(&made->storage, device);
   if (!chosen.no_cache) cinn_cache_open(&made->cache, chosen.cache_folder);
   made->options.cache_folder = NULL; // the caller's, and not needed again
-  cinn_status status = module->descriptor ? cinn_prebuilt_open(made) : CINN_OK;
+  cinn_status status = module->descriptor ? cinn_prebuilt_open(made) : cinn_tuning_read(made);
   if (status == CINN_OK)
     *function = made;
   else

@@ -74,6 +74,8 @@ struct cinn_function {
   struct cinn_prebuilt *prebuilt; // where a built library makes the calls (prebuilt.h)
   cinn_compile_options options;
   int architecture;
+  cinn_knobs knobs;
+  int tuned_architecture;          // of the tuning record, or 0
   const cinn_processor *processor; // that kernels are compiled for; NULL unless the device is the CPU
 
   pthread_mutex_t lock;
@@ -247,3 +249,10 @@ char *cinn_tally_report(const cinn_tally *tally, const cinn_entry *entry, const 
 struct cinn_json;
 // The members `rung`, `reason` and `static`.
 void cinn_report_rung(struct cinn_json *json, const cinn_entry *entry);
+
+// tuning.c
+
+// Sets the knobs from the record that the options name, if any.
+cinn_status cinn_tuning_read(cinn_function *function);
+// The member `tuning`, on a GPU.
+void cinn_report_tuning(struct cinn_json *json, const cinn_function *function);

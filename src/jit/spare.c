@@ -14,6 +14,7 @@ static cinn_status renew(cinn_function *function) {
   options.no_cache = !*function->cache.folder;
   CINN_TRY(cinn_compile(function->module, function->device, &options, &function->spare));
   function->spare->is_spare = true;
+  function->spare->knobs = function->knobs;
   return CINN_OK;
 }
 

@@ -39,6 +39,7 @@ void cinn_entry_cut(cinn_function *function, cinn_entry *entry) {
     while (own->kept_count < own->stage->results.count)
       cinn_storage_init(&own->kept[own->kept_count++], function->device);
     raise_last_error(context, cinn_compile(&own->module, function->device, &options, &own->function));
+    own->function->knobs = function->knobs;
   }
   entry->stages = made;
   entry->stage_count = count;

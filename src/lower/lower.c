@@ -47,6 +47,7 @@ static cinn_lowering *make_groups(cinn_graph *original, cinn_lower_options optio
   cinn_context *context = original->context;
   cinn_plan *plan = CINN_NEW(context, cinn_plan);
   *plan = (cinn_plan){.graph = original, .options = options, .processors = processors};
+  plan->options.knobs = cinn_knobs_filled(options.knobs);
   const cinn_graph *graph = cinn_separate_stores(original, options.layout, caution);
   cinn_lowering *lowering = CINN_NEW(context, cinn_lowering);
   *lowering = (cinn_lowering){.context = context, .dims = graph->dims, .plan = plan};

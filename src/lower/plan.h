@@ -7,6 +7,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "lower/knobs.h"
 
 typedef enum cinn_target_kind { CINN_TARGET_GPU, CINN_TARGET_CPU } cinn_target_kind;
 
@@ -30,7 +31,8 @@ typedef struct cinn_lower_options {
   bool unfused;         // one launch for each op
   bool batch_invariant; // the order of a reduction depends only on the reduced length
   cinn_layout layout;
-  bool has_matrix_library;  // cuBLAS on a GPU, oneDNN on a CPU
+  bool has_matrix_library; // cuBLAS on a GPU, oneDNN on a CPU
+  cinn_knobs knobs;
   cinn_constant_pool *pool; // may be NULL
 } cinn_lower_options;
 

@@ -24,6 +24,12 @@ typedef struct bench_case {
 bool bench_open(bench *station, const flags *given, failure *error);
 void bench_close(bench *station);
 bool measure_case(bench *station, const bench_case *job, json_object *entry, failure *error);
+// What tuning lowers: a call's time, or a figure from the simulator's counts. The values are not checked.
+bool measure_cost(bench *station, const flags *given, const bench_case *job, const char *cache, double *cost,
+                  failure *error);
+
+// tune.c: writes the record that --tuning names. A function's cases are next to each other.
+bool tune(bench *station, const bench_case *cases, int count, failure *error);
 
 // counts.c: from the simulator's counts since counters_start, and from the call's report.
 bool counts_record(const bench *station, const arguments *placed, cinn_function *function, json_object *report,

@@ -28,6 +28,8 @@ static void check_usage(const flags *given) {
   int sources = (given->operands.count > 0) + given->suite + (given->from != NULL);
   if (sources != 1) usage_error("give one of FILE, --suite and --from");
   if (given->json && given->csv) usage_error("give --json or --csv, not both");
+  if (given->tune && (given->from || given->compile_time))
+    usage_error("--tune cannot be combined with --from or --compile-time");
   if (given->compile_time && (given->compare || given->graph))
     usage_error("--compile-time cannot be combined with --compare or --graph");
 }
@@ -80,11 +82,11 @@ static void show_progress(int done, int total, json_object *entry) {
   free(name);
 }
 
-// `station` is NULL for --compile-time. Returns false only where the record cannot be saved.
+// `station` is NULL for --compile-time. Returns false only where tuning fails or the record cannot be saved.
 static bool measure_all(const flags *given, bench *station, json_object *record, failure *error) {
   case_list cases = plan_cases(given, !station || station->simulated ? "count" : "bench");
-  if (is_table(given)) table_print_heading(record);
-  bool saved = true;
+  bool saved = !station || !given->tune || tune(station, cases.items, cases.count, error);
+  if (saved && is_table(given)) table_print_heading(record);
   for (int i = 0; saved && i < cases.count; i++) {
     json_object *entry = begin_case(given, &cases.items[i]);
     json_object_array_add(json_get(record, "cases"), entry);
@@ -158,7 +160,6 @@ static int deliver(const flags *given, json_object *record, json_object *old) {
 }
 
 static int run(const flags *given) {
-  check_usage(given);
   failure error;
   json_object *old = given->compare ? record_read(given->compare, &error) : NULL;
   if (given->compare && !old) return failure_print(&error);
@@ -173,10 +174,13 @@ int main(int count, char **words) {
   process_start();
   flags given = flags_parse(count - 1, words + 1, GROUPS);
   int status = STATUS_DONE;
-  if (given.help)
+  if (given.help) {
     print_help();
-  else
+  } else {
+    check_usage(&given);
+    if (given.tune && !given.tuning) given.tuning = "cinn.tuning";
     status = run(&given);
+  }
   flags_release(&given);
   return process_finish(status);
 }

@@ -3,6 +3,7 @@
 #include "common/files.h"
 #include "common/inputs.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -255,5 +256,42 @@ bool measure_case(bench *station, const bench_case *job, json_object *entry, fai
   program_release(&open.loaded);
   if (cache) folder_remove(cache);
   free(cache);
+  return ok;
+}
+
+// Instructions for each multiprocessor that the largest launch keeps busy. It follows no real time.
+static double counted_cost(const bench *station, json_object *report) {
+  json_object *launches = json_get(report, "kernels");
+  double blocks = 1;
+  for (int i = 0; i < json_count(launches); i++) {
+    json_object *grid = json_get(json_at(launches, i), "grid");
+    blocks = fmax(blocks, json_object_get_double(json_at(grid, 0)) * json_object_get_double(json_at(grid, 1)));
+  }
+  cinnsim_totals totals = {0};
+  station->simulator.totals(&totals);
+  return (double)totals.weighted_instructions / fmin(blocks, cinn_device_describe(station->device)->processors);
+}
+
+bool measure_cost(bench *station, const flags *given, const bench_case *job, const char *cache, double *cost,
+                  failure *error) {
+  subject open = {.station = station};
+  json_object *report = NULL, *entry = json_object_new_object();
+  bool ok = program_load(&open.loaded, job->file, given, error) &&
+            inputs_make(&open.loaded, &job->request, false, &open.inputs, error);
+  cinn_compile_options options = program_options(&open.loaded);
+  options.cache_folder = cache;
+  options.no_cache = false;
+  ok = ok && succeeded(cinn_compile(open.loaded.module, station->device, &options, &open.function), error) &&
+       arguments_place(&open.placed, &open.loaded, station->device, open.function, &open.inputs, error);
+  if (ok && station->simulated) station->simulator.reset();
+  ok = ok && arguments_call(&open.placed, open.function, &report, error) &&
+       (station->simulated || record_time(&open, entry, error));
+  if (ok) *cost = station->simulated ? counted_cost(station, report) : json_get_number(entry, "median_us");
+  json_object_put(report);
+  json_object_put(entry);
+  arguments_release(&open.placed);
+  arrays_release(&open.inputs);
+  cinn_function_release(open.function);
+  program_release(&open.loaded);
   return ok;
 }

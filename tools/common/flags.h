@@ -25,7 +25,7 @@ typedef struct flags {
   word_list operands;
   bool help;
 
-  const char *entry, *rung;
+  const char *entry, *rung, *tuning;
   word_list types;
   int64_t max_plans;
   bool strict, exact, batch_invariant, tf32, no_cache;
@@ -44,7 +44,7 @@ typedef struct flags {
   const char *name, *views;
   word_list entries;
 
-  bool suite, graph, csv, compile_time, no_ratios;
+  bool suite, graph, csv, compile_time, no_ratios, tune;
   const char *html, *compare, *from;
   double threshold;
 } flags;

@@ -10,7 +10,6 @@ enum {
   STATE_BYTES = 192, // of a thread's registers
   FIELD_BYTES = 32,  // of one field's vector
   STREAMED_BYTES = 128,
-  BLOCKS_WANTED = 4, // for each multiprocessor
   SHORTEST_PIECE = 64,
   FEWEST_PIECES = 3,       // that pay for a second launch
   MOST_SHARED_PIECES = 32, // where every piece's block must merge them all
@@ -120,7 +119,8 @@ static cinn_launch shape_blocks(const cinn_scheduler *scheduler, int lanes) {
 static cinn_dim count_pieces(const cinn_scheduler *scheduler, const cinn_sweeps *sweeps, const cinn_launch *launch,
                              int64_t shortest) {
   cinn_dims *dims = scheduler->dims;
-  cinn_dim wanted = cinn_dim_scale(dims, scheduler->lowering->plan->processors, BLOCKS_WANTED);
+  cinn_dim wanted =
+      cinn_dim_scale(dims, scheduler->lowering->plan->processors, cinn_gpu_knobs(scheduler)->column_blocks);
   cinn_dim filling = cinn_dim_div(dims, wanted, cinn_dim_max(dims, launch->grid[0], cinn_number(scheduler, 1)));
   cinn_dim length = cinn_dim_max(dims, cinn_dim_scale(dims, launch->block[1], 2 * (int64_t)STEPS_WANTED),
                                  cinn_number(scheduler, shortest));

@@ -6,6 +6,10 @@
 enum { CINN_PIECE_COUNT_SETTING, CINN_PIECE_CHUNKS_SETTING };
 enum { CINN_WARP = 32, CINN_WIDE_BYTES = 16, CINN_MOST_LANE_PLANS = 3 };
 
+static inline const cinn_knobs *cinn_gpu_knobs(const cinn_scheduler *scheduler) {
+  return &scheduler->lowering->plan->options.knobs;
+}
+
 // The ways to run `loop` in which all large accesses are wide, best first, and then one lane. Returns how many.
 // `may_edge` allows peeling the ends of the loop.
 int cinn_gpu_lane_plans(const cinn_body *body, int loop, int count, bool may_edge, const cinn_lanes **plans);

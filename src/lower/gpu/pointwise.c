@@ -1,7 +1,7 @@
 // No reductions: all axes collapse into one loop, and each thread takes a few vectors of it.
 #include "lower/gpu/gpu.h"
 
-enum { THREADS = 256, BYTES_IN_FLIGHT = 32, MOST_UNROLL = 8, LARGE_BODY = 120 };
+enum { MOST_UNROLL = 8, LARGE_BODY = 120 };
 
 void cinn_gpu_generate_pointwise(cinn_builder *b, const cinn_recipe *recipe, cinn_ref block) {
   cinn_site site = cinn_site_open(b, recipe->lanes);
@@ -26,21 +26,22 @@ void cinn_gpu_schedule_pointwise(cinn_scheduler *scheduler) {
   const cinn_lanes *plans[CINN_MOST_LANE_PLANS];
   int count =
       cinn_gpu_lane_plans(body, CINN_LOOP_INNER, cinn_lanes_for(body, CINN_LOOP_INNER, CINN_WIDE_BYTES), true, plans);
-  int loaded = cinn_sweeps_loaded_bytes(sweeps);
+  int threads = cinn_gpu_knobs(scheduler)->pointwise_threads, loaded = cinn_sweeps_loaded_bytes(sweeps);
   bool takes_turns = false; // of a concat's loads, about half are made
   CINN_EACH (value, body->values) takes_turns |= (*value)->boundary;
   if (takes_turns) loaded /= 2;
   for (int i = 0; i < count; i++) {
     int lanes = plans[i]->count, unroll = 1;
     int most = body->values.count > LARGE_BODY ? 2 : MOST_UNROLL;
-    while (unroll < most && unroll * lanes < 16 && unroll * lanes * loaded < BYTES_IN_FLIGHT) unroll *= 2;
+    while (unroll < most && unroll * lanes < 16 && unroll * lanes * loaded < cinn_gpu_knobs(scheduler)->pointwise_bytes)
+      unroll *= 2;
     cinn_test_lanes(scheduler, plans[i]);
     if (!cinn_add_choice(scheduler,
                          cinn_format(scheduler->lowering->context, "pointwise, %s", cinn_lanes_summary(plans[i]))))
       continue;
     cinn_recipe recipe = {generate,         "pointwise",      .lanes = plans[i],
-                          .sweeps = sweeps, .unroll = unroll, .most_threads = THREADS};
-    cinn_dim blocks = cinn_parts(scheduler, body->extents[CINN_LOOP_INNER], (int64_t)THREADS * unroll * lanes);
-    cinn_add_launch(scheduler, recipe, (cinn_launch){.grid = {blocks}, .block = {cinn_number(scheduler, THREADS)}});
+                          .sweeps = sweeps, .unroll = unroll, .most_threads = threads};
+    cinn_dim blocks = cinn_parts(scheduler, body->extents[CINN_LOOP_INNER], (int64_t)threads * unroll * lanes);
+    cinn_add_launch(scheduler, recipe, (cinn_launch){.grid = {blocks}, .block = {cinn_number(scheduler, threads)}});
   }
 }

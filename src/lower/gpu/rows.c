@@ -9,13 +9,10 @@ enum {
   WARP_BLOCK = 128, // threads in a block of several rows
   ROW_BLOCK = 512,  // at most, in a block of one row; each may then have 128 registers
   STREAM_BLOCK = 256,
-  HELD_BYTES = 256,        // of a thread's registers, for its share of a row
-  STREAMED_BYTES = 128,    // loaded ahead
-  LONGEST_UNSPLIT = 16384, // below this a second launch costs more than idle multiprocessors do
-  SHORTEST_PIECE = 8192,
+  HELD_BYTES = 256,     // of a thread's registers, for its share of a row
+  STREAMED_BYTES = 128, // loaded ahead
   SHORTEST_PEELED = 33,
-  SPLIT_BELOW = 3,   // rows for each multiprocessor
-  PIECES_WANTED = 8, // blocks for each multiprocessor
+  SPLIT_BELOW = 3, // rows for each multiprocessor
 };
 
 typedef struct merging {
@@ -243,7 +240,7 @@ static cinn_dim most_split_rows(const rows *self) {
 static void add_split_class(const rows *self) {
   cinn_scheduler *scheduler = self->scheduler;
   if (!self->pieces) return;
-  cinn_test_at_most(scheduler, cinn_number(scheduler, LONGEST_UNSPLIT + 1), self->length);
+  cinn_test_at_most(scheduler, cinn_number(scheduler, cinn_gpu_knobs(scheduler)->longest_unsplit + 1), self->length);
   cinn_test_at_most(scheduler, self->count, most_split_rows(self));
   if (!begin_class(self, "few long rows, each split over blocks", 0)) return;
   cinn_recipe recipe = {generate,
@@ -263,15 +260,17 @@ static void add_split_class(const rows *self) {
 static void plan_pieces(rows *self) {
   cinn_scheduler *scheduler = self->scheduler;
   cinn_dims *dims = scheduler->dims;
-  cinn_dim is_long = cinn_clamp(scheduler, cinn_dim_offset(dims, self->length, -LONGEST_UNSPLIT), 0, 1);
+  cinn_dim is_long =
+      cinn_clamp(scheduler, cinn_dim_offset(dims, self->length, -cinn_gpu_knobs(scheduler)->longest_unsplit), 0, 1);
   if (cinn_dim_is(is_long, 0) || scheduler->lowering->plan->options.batch_invariant) return;
   cinn_dim are_few =
       cinn_clamp(scheduler, cinn_dim_offset(dims, cinn_dim_sub(dims, most_split_rows(self), self->count), 1), 0, 1);
   cinn_dim one = cinn_number(scheduler, 1),
-           wanted = cinn_dim_scale(dims, scheduler->lowering->plan->processors, PIECES_WANTED);
+           wanted = cinn_dim_scale(dims, scheduler->lowering->plan->processors, cinn_gpu_knobs(scheduler)->row_blocks);
   cinn_dim filling = cinn_dim_div(dims, wanted, cinn_dim_max(dims, self->count, one));
-  self->pieces =
-      cinn_dim_max(dims, cinn_dim_min(dims, filling, cinn_parts(scheduler, self->length, SHORTEST_PIECE)), one);
+  self->pieces = cinn_dim_max(
+      dims, cinn_dim_min(dims, filling, cinn_parts(scheduler, self->length, cinn_gpu_knobs(scheduler)->shortest_piece)),
+      one);
   // Calls that are not split need no workspace.
   cinn_dim states =
       cinn_dim_mul(dims, cinn_dim_mul(dims, is_long, are_few), cinn_dim_mul(dims, self->count, self->pieces));
@@ -280,15 +279,17 @@ static void plan_pieces(rows *self) {
 
 // Where peeling serves every length, one lane is left only the shortest rows and misaligned pointers.
 static void add_classes(rows *self, bool is_last_resort) {
-  int usual = self->lanes->count == 1 ? 8 : 4, most = fitting_unroll(self, self->held_bytes, HELD_BYTES, 2 * usual);
+  const cinn_knobs *knobs = cinn_gpu_knobs(self->scheduler);
+  int scale = self->lanes->count == 1 ? 2 : 1;
+  int usual = scale * knobs->block_chunks, most = fitting_unroll(self, self->held_bytes, HELD_BYTES, 2 * usual);
   // With one sweep nothing is held, and a loop serves long rows as well as registers do.
   bool reads_once = self->streamed->count == 1 && !cinn_sweeps_end_with_elements(self->streamed);
   self->chunks = cinn_parts(self->scheduler, self->length, self->lanes->count);
   self->in_warp = streaming_recipe(self, true);
   self->in_block = streaming_recipe(self, false);
-  add_warp_class(self, "subwarp", 2, false);
+  add_warp_class(self, "subwarp", knobs->subwarp_chunks, false);
   if (!is_last_resort) {
-    add_warp_class(self, "warp", usual, true);
+    add_warp_class(self, "warp", scale * knobs->warp_chunks, true);
     if (most && !reads_once) add_block_class(self, "block", (int)cinn_min(most, usual), true);
     if (most > usual && !reads_once) add_block_class(self, "long", most, true);
   }
