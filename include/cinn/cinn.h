@@ -253,6 +253,8 @@ typedef struct cinn_compile_options {
   void *progress_state;
   bool tf32;          // let cuBLAS round the f32 operands of matrix products to TF32
   const char *tuning; // the path of a record that `cinnbench --tune` wrote for this device
+  // On a GPU, a shape that is called this many times gets static kernels, compiled in the background. 0 means never.
+  int static_after;
 } cinn_compile_options;
 
 // Plans and kernels are compiled when a call first needs them. With a NULL device the function is for a CUDA device

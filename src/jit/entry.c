@@ -168,7 +168,7 @@ static void find_object(cinn_context *context, void *argument) {
 
 static void load_object(cinn_context *context, void *argument) {
   const entry_job *job = argument;
-  if (job->function->device) cinn_entry_keep_scripts(context, job->entry);
+  if (job->function->device) cinn_entry_keep_scripts(context, job->function, job->entry);
   cinn_loaded_object *object = cinn_object_load(context, job->object);
   job->entry->executable.measure = (cinn_host_function *)cinn_object_symbol(context, object, CINN_MEASURE_SYMBOL);
   job->entry->executable.run = (cinn_host_function *)cinn_object_symbol(context, object, CINN_RUN_SYMBOL);

@@ -45,6 +45,7 @@ cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_co
   if (chosen.max_plans < 0) return cinn_api_fail(CINN_BAD_INPUT, "max_plans is negative");
   if (chosen.tuning && module->descriptor)
     return cinn_api_fail(CINN_BAD_INPUT, "a built library is tuned when it is built");
+  if (chosen.static_after < 0) return cinn_api_fail(CINN_BAD_INPUT, "static_after is negative");
   if (chosen.max_plans == 0) chosen.max_plans = USUAL_MAX_PLANS;
   if (module->program->parameter_count > CINN_MOST_ARGUMENTS)
     return cinn_api_fail(CINN_UNSUPPORTED, "the function has %d inputs, and %d is the most",
@@ -83,6 +84,7 @@ cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_co
 void cinn_function_release(cinn_function *function) {
   if (!function) return;
   if (function->prebuilt) cinn_prebuilt_close(function);
+  cinn_static_kernels_release(function->static_kernels);
   cinn_function_release(function->spare);
   cinn_failures_release(function->failures);
   cinn_nvrtc_release(&function->nvrtc);

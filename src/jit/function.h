@@ -85,6 +85,7 @@ struct cinn_function {
   cinn_constant_pool folded;
   cinn_nvrtc nvrtc;
   cinn_cache cache;
+  struct cinn_static_kernels *static_kernels;
   struct cinn_failure *failures; // in inference, the last met first
 
   pthread_mutex_t spare_lock;
@@ -176,6 +177,7 @@ typedef CINN_VECTOR(int) cinn_variant_list;
 
 // Each kernel that a measured frame would launch, once.
 cinn_variant_list cinn_variants_used(cinn_context *context, const cinn_entry *entry, const cinn_frame *frame);
+cinn_cache_key cinn_source_key(cinn_context *context, const cinn_function *function, const char *source);
 const char *cinn_variant_source(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant);
 // One output for each variant, compiled in parallel, and freed with the context.
 cinn_nvrtc_output *cinn_variants_compile(cinn_context *context, cinn_function *function, cinn_entry *entry,
@@ -211,7 +213,16 @@ void cinn_variants_share(cinn_entry *entry, cinn_variant_list variants);
 
 // scripts.c. Needs the lock, and an entry that is not yet prepared.
 
-void cinn_entry_keep_scripts(cinn_context *context, cinn_entry *entry);
+void cinn_entry_keep_scripts(cinn_context *context, cinn_function *function, cinn_entry *entry);
+
+// static_kernels.c. Only the first needs the lock, and the last must not have it.
+
+struct cinn_script;
+struct cinn_static_kernels *cinn_static_kernels_of(cinn_context *context, cinn_function *function);
+// A script's `on_repeat`.
+void cinn_static_kernels_ask(void *kernels, void *entry, struct cinn_script *script);
+int cinn_static_kernels_ready(const struct cinn_static_kernels *kernels);
+void cinn_static_kernels_release(struct cinn_static_kernels *kernels);
 
 // products.c
 

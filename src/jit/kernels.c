@@ -84,11 +84,15 @@ cinn_nvrtc_output *cinn_variants_compile(cinn_context *context, cinn_function *f
 }
 
 // NVRTC's version is left out, since asking for it would load NVRTC. A choice of NVRTC is not.
-cinn_cache_key cinn_variant_key(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant) {
-  const char *source = cinn_variant_source(context, function, entry, variant), *nvrtc = secure_getenv("CINN_NVRTC");
+cinn_cache_key cinn_source_key(cinn_context *context, const cinn_function *function, const char *source) {
+  const char *nvrtc = secure_getenv("CINN_NVRTC");
   const char *settings = cinn_format(context, "kernel sm_%d exact=%d %s", function->architecture,
                                      function->options.exact, nvrtc ? nvrtc : "");
   return cinn_cache_key_of(settings, (cinn_bytes){(const unsigned char *)source, strlen(source)});
+}
+
+cinn_cache_key cinn_variant_key(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant) {
+  return cinn_source_key(context, function, cinn_variant_source(context, function, entry, variant));
 }
 
 static cinn_status load(cinn_entry *entry, int variant, const cinn_cache_item *item, cinn_error *error) {

@@ -153,6 +153,7 @@ static void report_function(cinn_context *context, void *argument) {
   cinn_json_milliseconds(&json, "llvm_ms", sum.llvm_time);
   cinn_json_milliseconds(&json, "nvrtc_ms", sum.nvrtc_time);
   cinn_json_integer(&json, "workspace_bytes", (int64_t)workspace_bytes);
+  cinn_json_integer(&json, "static_kernels", cinn_static_kernels_ready(job->function->static_kernels));
   cinn_report_tuning(&json, job->function);
   *job->report = cinn_json_finish(&json);
 }

@@ -13,16 +13,9 @@ static int source_of(const cinn_plan *plan, const cinn_buffer *buffer) {
   }
 }
 
-static int source_of_size(const cinn_plan *plan, cinn_dim size) {
-  if (plan->options.target == CINN_TARGET_CPU)
-    CINN_EACH (buffer, plan->buffers)
-      if ((*buffer)->address == size) return source_of(plan, *buffer);
-  return CINN_SLOT_IS_FIXED;
-}
-
-// The low bits of an address that some test may look at.
+// The low bits of an address that a plan may look at.
 static uint64_t tested_bits(const cinn_plan *plan) {
-  uint64_t bits = 0;
+  uint64_t bits = CINN_BUFFER_ALIGNMENT - 1;
   CINN_EACH (step, plan->steps)
     CINN_EACH (choice, step->choices)
       CINN_EACH (test, choice->tests)
@@ -45,7 +38,7 @@ static void count_step(const cinn_plan *plan, const cinn_step *step, cinn_script
   form->most_slots += (int)most_slots;
 }
 
-void cinn_entry_keep_scripts(cinn_context *context, cinn_entry *entry) {
+void cinn_entry_keep_scripts(cinn_context *context, cinn_function *function, cinn_entry *entry) {
   if (entry->executable.scripts) return;
   const cinn_plan *plan = entry->plan;
   cinn_script_form form = {.given_count = entry->given_count,
@@ -58,18 +51,31 @@ void cinn_entry_keep_scripts(cinn_context *context, cinn_entry *entry) {
   CINN_EACH (step, plan->steps) count_step(plan, step, &form);
   uint64_t *masks = CINN_ARRAY(context, uint64_t, form.argument_count);
   uint64_t tested = tested_bits(plan);
-  CINN_EACH (buffer, plan->buffers)
-    if ((*buffer)->address) masks[source_of(plan, *buffer)] = tested;
+  cinn_map by_address = {0};
+  CINN_EACH (buffer, plan->buffers) {
+    if (!(*buffer)->address) continue;
+    masks[source_of(plan, *buffer)] = tested;
+    cinn_map_put(context, &by_address, (const void *)&(*buffer)->address, sizeof(cinn_dim), *buffer);
+  }
   const int **sources = CINN_ARRAY(context, const int *, plan->variants.count);
   for (int i = 0; i < plan->variants.count; i++) {
     const cinn_signature *signature = plan->variants.items[i].signature;
     int *own = CINN_ARRAY(context, int, cinn_first_divisor_slot(signature));
     sources[i] = own;
     CINN_EACH (buffer, signature->buffers) *own++ = source_of(plan, *buffer);
-    CINN_EACH (size, signature->sizes) *own++ = source_of_size(plan, size->value);
+    CINN_EACH (size, signature->sizes) {
+      const cinn_buffer *addressed = cinn_map_get(&by_address, (const void *)&size->value, sizeof(cinn_dim));
+      *own++ = addressed ? source_of(plan, addressed) : CINN_SLOT_IS_FIXED;
+    }
   }
   form.alignment_masks = masks;
   form.sources = sources;
+  if (function->options.static_after && plan->options.target == CINN_TARGET_GPU && !function->is_spare) {
+    form.on_repeat = cinn_static_kernels_ask;
+    form.state = cinn_static_kernels_of(context, function);
+    form.owner = entry;
+    form.wanted_uses = function->options.static_after;
+  }
   entry->executable.scripts = cinn_scripts_new(&form);
   if (!entry->executable.scripts) cinn_raise(context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory");
 }

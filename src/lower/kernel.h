@@ -113,3 +113,7 @@ static inline bool cinn_has_effect(const cinn_instruction *instruction) { return
 
 // Equal for kernels that differ only in their names, so that one can run in place of another.
 cinn_bytes cinn_kernel_key(cinn_context *context, const cinn_kernel *kernel);
+// The variant with its sizes, divisors and settings fixed at those in `slots`, for blocks of these threads. Like
+// cinn_kernel_build, it is not thread-safe for one graph.
+const cinn_kernel *cinn_kernel_build_static(const cinn_plan *plan, int variant, const uint64_t *slots,
+                                            const int64_t *threads);

@@ -1,9 +1,9 @@
 // A lowered graph: its buffers, and for each fused group a bounded family of ways to run it.
 //
 // Everything that the host computes for a call is a dim over the graph's symbols, `processors` and buffer addresses.
-// Calls are remembered by their alignment, so an address may only be a whole size slot of a CPU kernel, or a term in a
-// test for a power of two.
-// Kernels are only described here; cinn_kernel_build makes one when it is first needed.
+// Calls are remembered by their alignment, so only an address's remainder by CINN_BUFFER_ALIGNMENT, or by a tested
+// power of two, may matter, unless the address is a whole size slot of a CPU kernel. Kernels are only described here;
+// cinn_kernel_build makes one when it is first needed.
 #pragma once
 
 #include "ir/graph.h"

@@ -105,6 +105,7 @@ static bool record(const cinn_executable *executable, const cinn_frame *frame, c
   self.frame.launch = record_launch;
   self.executable = executable;
   self.script = script;
+  script->uses = 0;
   self.slot_count = script->launch_count = script->patch_count = 0;
   return executable->run(&self.frame) == CINN_OK;
 }
@@ -200,13 +201,22 @@ cinn_script *cinn_script_take(const cinn_executable *executable, const cinn_fram
   return NULL;
 }
 
+static inline void take_successor(cinn_scripted_launch *launch) {
+  void *entry = launch->successor ? atomic_load_explicit(launch->successor, memory_order_acquire) : NULL;
+  if (!entry) return;
+  launch->entry = entry;
+  launch->successor = NULL;
+}
+
 cinn_status cinn_script_play(const cinn_executable *executable, cinn_script *script, const uint64_t *arguments,
                              uint64_t workspace, void *stream, cinn_error *error) {
   for (const cinn_patch *patch = script->patches, *end = patch + script->patch_count; patch < end; patch++)
     *patch->slot = patch->source == CINN_SLOT_IN_WORKSPACE ? workspace + patch->offset : arguments[patch->source];
+  const cinn_script_form *form = &executable->scripts->form;
+  if (++script->uses == form->wanted_uses) form->on_repeat(form->state, form->owner, script);
   cinn_device *device = executable->storage->device;
-  for (const cinn_scripted_launch *launch = script->launches, *end = launch + script->launch_count; launch < end;
-       launch++) {
+  for (cinn_scripted_launch *launch = script->launches, *end = launch + script->launch_count; launch < end; launch++) {
+    take_successor(launch);
     const cinn_loaded_kernel *kernel = &executable->kernels[launch->variant];
     CINN_TRY(launch->entry
                  ? device->backend->launch(device, launch->entry, &launch->geometry, launch->parameters, stream, error)

@@ -11,17 +11,24 @@ enum { CINN_SCRIPT_COUNT = 16 };
 // Where a kernel's slot comes from, other than a place in a frame's `arguments`.
 enum { CINN_SLOT_IS_FIXED = -1, CINN_SLOT_IN_WORKSPACE = -2 };
 
+struct cinn_script;
+
 // What the scripts must know of a plan.
 typedef struct cinn_script_form {
   int given_count, stride_count, argument_count, output_size_count;
   int most_launches, most_slots;   // in one call
   const uint64_t *alignment_masks; // for each argument, the bits that can change what is launched
   const int *const *sources;       // for each variant, where each slot ahead of the divisors comes from
+  // Told, with the scripts taken, of each that is used for the `wanted_uses`th time, unless that is 0.
+  void (*on_repeat)(void *state, void *owner, struct cinn_script *script);
+  void *state, *owner;
+  int wanted_uses;
 } cinn_script_form;
 
 typedef struct cinn_scripted_launch {
   int variant, slot_count;
-  void *entry; // NULL for a call of the matrix library
+  void *entry;                // NULL for a call of the matrix library
+  _Atomic(void *) *successor; // if set, where a kernel will appear that takes the place of `entry`
   cinn_geometry geometry;
   uint64_t *slots; // as the kernel takes them
   void **parameters;
@@ -31,6 +38,7 @@ typedef struct cinn_script {
   int64_t *key; // the sizes, the strides, and the arguments' alignment
   int64_t *output_sizes, workspace_bytes;
   int launch_count, patch_count;
+  int64_t uses;
   int worth; // rises with each use and falls with time; the least is replaced
   cinn_scripted_launch *launches;
   struct cinn_patch *patches;

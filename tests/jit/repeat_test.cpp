@@ -1,5 +1,11 @@
 // Shapes that come back: remembered launches, static kernels and graphs.
+#include "sim/cinnsim.h"
 #include "support.h"
+
+#include <cmath>
+#include <cstring>
+#include <dlfcn.h>
+#include <thread>
 
 namespace {
 
@@ -34,6 +40,28 @@ TEST_F(Repeat, PointersScalarsAlignmentAndTheWorkspaceMayChange) {
   }
 }
 
+TEST_F(Repeat, EachMisalignmentHasItsOwnPeeling) {
+  Function function("fn main(x: u8[n]) {\n  return cast(x, f32)\n}\n");
+  constexpr cinn_dtype kU8 = {CINN_DTYPE_UINT, 8, 1};
+  int64_t n = 101;
+  std::vector<uint8_t> bytes(128);
+  for (size_t i = 0; i < bytes.size(); i++) bytes[i] = static_cast<uint8_t>(i);
+  Tensor x(function.device(), kU8, {128}, bytes.data());
+  for (int from : {1, 5, 17})
+    for (int to : {1, 5, 9, 13, 17}) {
+      Tensor y = function.Input({128});
+      cinn_tensor in = x.view(), out = y.view();
+      in.shape = out.shape = &n;
+      in.byte_offset = from;
+      out.byte_offset = to * sizeof(float);
+      ASSERT_EQ(cinn_call(function.get(), &in, 1, &out, 1, nullptr), CINN_OK) << cinn_last_error();
+      ASSERT_EQ(cinn_synchronize(function.get(), nullptr), CINN_OK) << cinn_last_error();
+      std::vector<float> expected = Ramp({128});
+      for (int i = 0; i < n; i++) expected[to + i] = static_cast<float>(from + i);
+      EXPECT_EQ(y.Floats(), expected) << from << " to " << to;
+    }
+}
+
 TEST_F(Repeat, MoreShapesThanAreRemembered) {
   Function function(kTwoSteps);
   for (int64_t n = 0; n < 80; n++) {
@@ -64,6 +92,66 @@ TEST_F(Repeat, AMissingKernelLaunchesNothing) {
   options.no_compile = true;
   for (int i = 0; i < 2; i++) EXPECT_EQ(cinn_call(function.get(), in, 2, out, 2, &options), CINN_WOULD_COMPILE);
   EXPECT_EQ(first.Floats(), Ramp({4}, 7));
+}
+
+#define SIMULATOR(function, name)                                                                                      \
+  reinterpret_cast<name##_fn>(dlsym(cinn_device_describe((function).device().get())->driver_handle, #name))
+
+// The order of a sum shows in these.
+Tensor Noise(const Function &function, const Shape &shape) {
+  std::vector<float> values(shape[0] * shape[1]);
+  for (size_t i = 0; i < values.size(); i++) values[i] = 3 * std::sin(static_cast<float>(i * i % 1009));
+  return {function.device(), kF32, shape, values.data()};
+}
+
+struct Observed {
+  std::vector<float> values;
+  std::string last_kernel;
+};
+
+Observed Observe(const Function &function, const Tensor &input) {
+  Result result = function.Call({input});
+  EXPECT_EQ(result.status, CINN_OK) << result.error;
+  cinnsim_launch last = {};
+  SIMULATOR(function, cinnsim_get_last_launch)(&last);
+  return {result.outputs.at(0).Floats(), last.kernel};
+}
+
+TEST_F(Repeat, AStaticKernelKeepsTheBits) {
+  const std::pair<const char *, Shape> cases[] = {
+      {"(x - mean(x, axis=1, keepdims=true)) * rsqrt(mean(x * x, axis=1, keepdims=true))", {5, 1001}},
+      {"softmax(x, axis=1)", {2, 40001}},
+      {"sum(x * x, axis=0)", {700, 12}},
+      {"x - break_graph(sum(x, axis=1, keepdims=true))", {9, 7}}};
+  for (const auto &[expression, shape] : cases) {
+    cinn_compile_options options = {};
+    options.static_after = 2;
+    Function function(std::string("fn main(x: f32[n, k]) {\n  return ") + expression + "\n}\n", options,
+                      OpenDevice("sim"));
+    Tensor x = Noise(function, shape);
+    Observed before = Observe(function, x);
+    EXPECT_EQ(function.Totals()["/static_kernels"], "0");
+    int64_t launches = function.Call({x}).report.Number("/launches");
+    for (int wait = 0; wait < 6000 && function.Totals().Number("/static_kernels") < launches; wait++)
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    Observed after = Observe(function, Noise(function, shape));
+    EXPECT_EQ(after.last_kernel, before.last_kernel + "_static");
+    EXPECT_EQ(memcmp(after.values.data(), before.values.data(), before.values.size() * sizeof(float)), 0) << expression;
+    EXPECT_FALSE(Mentions(Observe(function, Noise(function, {shape[0] + 1, shape[1]})).last_kernel, "_static"));
+  }
+}
+
+TEST_F(Repeat, AFunctionMayBeReleasedWhileItsStaticKernelsCompile) {
+  cinn_compile_options options = {};
+  options.static_after = 1;
+  Function witness(kRowSums, {}, OpenDevice("sim"));
+  {
+    Function function(kRowSums, options, witness.device());
+    for (int64_t n = 1; n < 9; n++) ExpectRowSums(function, {n, 8});
+  }
+  cinnsim_live live = {};
+  SIMULATOR(witness, cinnsim_get_live)(&live);
+  EXPECT_EQ(live.modules, 0u);
 }
 
 } // namespace

@@ -27,7 +27,7 @@ typedef struct flags {
 
   const char *entry, *rung, *tuning;
   word_list types;
-  int64_t max_plans;
+  int64_t max_plans, static_after;
   bool strict, exact, batch_invariant, tf32, no_cache;
 
   const char *device;

@@ -89,6 +89,7 @@ cinn_compile_options program_options(const program *loaded) {
                                 .exact = given->exact,
                                 .batch_invariant = given->batch_invariant,
                                 .tf32 = given->tf32,
+                                .static_after = (int)given->static_after,
                                 .tuning = given->tuning,
                                 .progress = isatty(STDERR_FILENO) ? show_progress : NULL,
                                 .no_cache = given->no_cache,
