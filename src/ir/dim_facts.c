@@ -70,15 +70,16 @@ static cinn_atom *lone_atom(cinn_dim a) {
 
 static void assume_nonnegative(cinn_dims *dims, cinn_dim a) {
   if (cinn_dim_is_constant(a) || cinn_dim_range(a).low >= 0) return;
-  cinn_atom *atom = lone_atom(a);
+  const cinn_monomial *product = a->terms[0].monomial;
+  cinn_atom *atom = product->atoms[0];
+  bool is_lone = a->term_count == 1 && product->degree == 1;
   int64_t coefficient = a->terms[0].coefficient;
-  if (atom && coefficient > 0 && a->constant != INT64_MIN) {
+  if (is_lone && coefficient > 0 && a->constant != INT64_MIN) {
     atom->range.low = cinn_max(atom->range.low, -cinn_floor_div(a->constant, coefficient));
-  } else if (atom && coefficient < 0 && coefficient != INT64_MIN) {
+  } else if (is_lone && coefficient < 0 && coefficient != INT64_MIN) {
     atom->range.high = cinn_min(atom->range.high, cinn_floor_div(a->constant, -coefficient));
   } else {
     CINN_PUSH(dims->context, dims->nonnegative, a);
-    const cinn_monomial *product = a->terms[0].monomial;
     for (int k = 0; a->term_count == 1 && a->constant < 0 && k < product->degree; k++)
       if (product->atoms[k]->range.low == 0) product->atoms[k]->range.low = 1; // no factor of it is 0
   }

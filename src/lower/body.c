@@ -258,6 +258,7 @@ static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_positi
   int key[CINN_MAX_RANK + 3] = {node->id, when ? when->id : -1, at.repeated};
   for (int axis = 0; axis < node->shape.rank; axis++) {
     if (cinn_dim_is(node->shape.dims[axis], 1)) at.axes[axis] = cinn_dim_constant(self->dims, 0);
+    CINN_ENSURE(self->context, at.axes[axis]);
     key[3 + axis] = at.axes[axis]->id;
   }
   size_t key_size = (size_t)(3 + node->shape.rank) * sizeof *key;

@@ -165,6 +165,7 @@ static void note_uses(layout *self, const cinn_signature *signature, int step) {
       CINN_PUSH(self->context, self->lifetimes, (lifetime){buffer, step, step, 0, 0});
       buffer->index = self->lifetimes.count;
     }
+    CINN_ENSURE(self->context, self->lifetimes.items);
     self->lifetimes.items[buffer->index - 1].last = step;
   }
 }
