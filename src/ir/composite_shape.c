@@ -138,10 +138,12 @@ cinn_node *cinn_slice_clamped(cinn_graph *graph, cinn_node *x, int axis, cinn_di
   cinn_dim size = cinn_resolved(graph, x->shape.dims[axis]);
   int64_t low = step < 0 ? -1 : 0;
   cinn_dim first = cinn_size(graph, low), last = cinn_dim_offset(dims, size, low);
-  start = start ? slice_end(graph, start, size, low) : step > 0 ? first : last;
+  // A start within the first step needs no clamping, as rounding up then gives a length of at least 0.
+  bool is_plain = start && step > 1 && cinn_dim_is_constant(start) && start->constant >= 0 && start->constant < step;
+  if (!is_plain) start = start ? slice_end(graph, start, size, low) : step > 0 ? first : last;
   stop = stop ? slice_end(graph, stop, size, low) : step > 0 ? last : first;
   cinn_dim span = step > 0 ? cinn_dim_sub(dims, stop, start) : cinn_dim_sub(dims, start, stop);
-  span = cinn_dim_max(dims, span, cinn_size(graph, 0));
+  if (!is_plain) span = cinn_dim_max(dims, span, cinn_size(graph, 0));
   cinn_dim length = cinn_dim_ceil_div(dims, span, cinn_size(graph, step < 0 ? -step : step));
   return cinn_slice(graph, x, axis, start, length, step);
 }

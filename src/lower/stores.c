@@ -162,6 +162,13 @@ static cinn_dim at_other_step(void *state, const cinn_atom *atom) {
   return NULL;
 }
 
+// By their ranges, or by their remainders, as 2 * i and 2 * j + 1 do.
+static bool always_differ(cinn_dims *dims, cinn_dim a, cinn_dim b) {
+  cinn_dim gap = cinn_dim_sub(dims, a, b);
+  int64_t period = cinn_dim_known_multiple(cinn_dim_offset(dims, gap, -gap->constant));
+  return (period && gap->constant % period) || cinn_dim_holds(dims, a, CINN_NOT_EQUAL, b);
+}
+
 // Whether a scatter never meets an access to a tensor of its shape, at any two steps of the loops.
 static bool never_meet(const cinn_body *body, const cinn_result *store, const cinn_value *access) {
   cinn_dims *dims = body->lowering->dims;
@@ -175,7 +182,7 @@ static bool never_meet(const cinn_body *body, const cinn_result *store, const ci
     if (access->node->shape.dims[axis] != shape->dims[axis]) return false;
     cinn_dim own = store->value->axes[axis], other = access->axes[axis];
     if (!((own->loops | other->loops) & CINN_IN_DATA))
-      apart |= cinn_dim_holds(dims, own, CINN_NOT_EQUAL, cinn_dim_substitute(dims, other, at_other_step, &step));
+      apart |= always_differ(dims, own, cinn_dim_substitute(dims, other, at_other_step, &step));
   }
   return apart;
 }

@@ -44,6 +44,7 @@ typedef struct cinnsim_launch {
 typedef struct cinnsim_live {
   uint64_t allocations, host_allocations, modules, streams, events;
   uint64_t context_retains;
+  uint64_t graphs; // executable ones too
 } cinnsim_live;
 
 // Names `size` bytes of one live allocation, replacing the names of any ranges that they overlap. Ranges may share a

@@ -62,6 +62,14 @@
   X(cuStreamSynchronize, 2000, 0)                                                                                      \
   X(cuStreamQuery, 2000, 0)                                                                                            \
   X(cuStreamWaitEvent, 3020, 0)                                                                                        \
+  X(cuStreamBeginCapture, 10010, 0) \
+  X(cuStreamEndCapture, 10000, 0) \
+  X(cuStreamIsCapturing, 10000, 0) \
+  X(cuThreadExchangeStreamCaptureMode, 10010, 0) \
+  X(cuGraphInstantiateWithFlags, 11040, 0) \
+  X(cuGraphLaunch, 10000, 0) \
+  X(cuGraphDestroy, 10000, 0) \
+  X(cuGraphExecDestroy, 10000, 0) \
   X(cuEventCreate, 2000, 0)                                                                                            \
   X(cuEventDestroy, 4000, 0)                                                                                           \
   X(cuEventRecord, 2000, 0)                                                                                            \
@@ -87,10 +95,24 @@ typedef struct sim_device {
 enum { SIM_DEFAULT_SHARED_BYTES = 48 << 10, SIM_MOST_PARAMETER_BYTES = 32764, SIM_MOST_BLOCK_Z = 64 };
 enum { SIM_MOST_GRID_X = INT32_MAX, SIM_MOST_GRID_Y_AND_Z = 65535 };
 
+enum { SIM_MOST_CAPTURED_STREAMS = 16 };
+
+// A point in a capture: how much of each of its streams' work comes before it.
+typedef struct sim_progress {
+  uint32_t done[SIM_MOST_CAPTURED_STREAMS];
+} sim_progress;
+
 // A stream or an event.
 typedef struct sim_handle {
   struct sim_handle *next;
+  unsigned flags;
+  bool recorded;    // of an event
+  uint64_t capture; // the one in which the event was last recorded, or 0
+  sim_progress progress;
 } sim_handle;
+
+// Something that a stream does. `arguments` hold no pointer to the caller's stack, so that it can be done again.
+typedef CUresult sim_work(void *arguments);
 
 typedef struct sim_driver {
   pthread_mutex_t lock;
@@ -142,9 +164,23 @@ CUresult sim_explain(CUresult result, const char *format, ...) CINN_PRINTF(2);
 sim_entry sim_entry_named(const char *name);
 // NULL for an unknown name. NULL or an empty name gives the default.
 const sim_device *sim_device_named(const char *architecture);
-// All work on a stream goes through this check, which is where capture would divert it.
 CUresult sim_check_stream(CUstream stream);
 sim_kernel *sim_kernel_of(CUfunction function);
 int sim_dynamic_shared_limit(const sim_kernel *kernel);
 void sim_unload_all(void);
 void sim_destroy_handles(void);
+
+// Capture (capture.c). What breaks a rule of a capture invalidates it.
+
+// Does the work, or records it with a copy of its arguments where the stream is being captured.
+CUresult sim_submit(CUstream stream, sim_work *work, void *arguments, size_t size);
+// For a use of a stream that cannot be captured. `action` completes "cannot ...".
+CUresult sim_check_uncaptured(CUstream stream, const char *action);
+// For what the capture modes call potentially unsafe.
+CUresult sim_check_unsafe(const char *action);
+CUresult sim_check_nothing_captured(const char *action);
+CUresult sim_record_event(sim_handle *event, CUstream stream);
+CUresult sim_wait_for_event(const sim_handle *event, CUstream stream);
+CUresult sim_check_event_uncaptured(const sim_handle *event);
+void sim_abandon_capture(CUstream stream);
+void sim_destroy_graphs(void);

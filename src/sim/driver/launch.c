@@ -61,8 +61,18 @@ static CUresult gather_parameters(const sim_launch *launch, void **parameters, v
   return CUDA_SUCCESS;
 }
 
+typedef struct launch_work {
+  sim_launch launch;
+  max_align_t parameters[];
+} launch_work;
+
 // As on hardware the launch itself succeeds, and the next call reports its fault.
-static void run(const sim_launch *launch) {
+static CUresult run(void *arguments) {
+  launch_work *work = arguments;
+  sim_launch *launch = &work->launch;
+  if (!sim_kernel_of((CUfunction)launch->kernel))
+    return sim_explain(CUDA_ERROR_INVALID_HANDLE, "a graph launches a kernel whose module has been unloaded");
+  launch->parameters = (unsigned char *)work->parameters;
   cinnsim_launch *record = &sim_state.last_launch;
   snprintf(record->kernel, sizeof record->kernel, "%s", launch->kernel->name);
   memcpy(record->grid, launch->grid, sizeof record->grid);
@@ -70,6 +80,7 @@ static void run(const sim_launch *launch) {
   record->shared_bytes = launch->kernel->shared.bytes + launch->dynamic_shared_bytes;
   sim_state.totals.launches++;
   sim_state.sticky = sim_run(launch, &sim_state.memory, &sim_state.totals, &sim_state.fault);
+  return CUDA_SUCCESS;
 }
 
 static CUresult submit(sim_launch launch, CUfunction function, CUstream stream, void **parameters, void **extra) {
@@ -78,11 +89,14 @@ static CUresult submit(sim_launch launch, CUfunction function, CUstream stream, 
   if (!launch.kernel || sim_check_stream(stream)) return CUDA_ERROR_INVALID_HANDLE;
   CUresult result = check_shape(&launch);
   if (result) return result;
-  launch.parameters = calloc(launch.kernel->parameters.bytes + 1, 1);
-  if (!launch.parameters) return CUDA_ERROR_OUT_OF_MEMORY;
+  size_t size = sizeof(launch_work) + launch.kernel->parameters.bytes + 1;
+  launch_work *work = calloc(size, 1);
+  if (!work) return CUDA_ERROR_OUT_OF_MEMORY;
+  launch.parameters = (unsigned char *)work->parameters;
+  work->launch = launch;
   result = gather_parameters(&launch, parameters, extra);
-  if (!result) run(&launch);
-  free(launch.parameters);
+  if (!result) result = sim_submit(stream, run, work, size);
+  free(work);
   return result;
 }
 

@@ -39,6 +39,16 @@ static const struct {
     ERROR(MISALIGNED_ADDRESS, "misaligned address"),
     ERROR(LAUNCH_FAILED, "unspecified launch failure"),
     ERROR(NOT_SUPPORTED, "operation not supported"),
+    ERROR(ILLEGAL_STATE, "the operation cannot be performed in the present state"),
+    ERROR(STREAM_CAPTURE_UNSUPPORTED, "operation not permitted when stream is capturing"),
+    ERROR(STREAM_CAPTURE_INVALIDATED, "operation failed due to a previous error during capture"),
+    ERROR(STREAM_CAPTURE_MERGE, "operation would result in a merge of separate capture sequences"),
+    ERROR(STREAM_CAPTURE_UNMATCHED, "capture was not ended in the same stream as it began"),
+    ERROR(STREAM_CAPTURE_UNJOINED, "capturing stream has unjoined work"),
+    ERROR(STREAM_CAPTURE_ISOLATION, "dependency created on uncaptured work in another stream"),
+    ERROR(STREAM_CAPTURE_IMPLICIT, "operation would make the legacy stream depend on a capturing blocking stream"),
+    ERROR(CAPTURED_EVENT, "operation not permitted on an event last recorded in a capturing stream"),
+    ERROR(STREAM_CAPTURE_WRONG_THREAD, "attempt to terminate a thread-local capture sequence from another thread"),
     ERROR(UNKNOWN, "unknown error"),
 };
 

@@ -8,11 +8,11 @@ static sim_handle **find(sim_handle **list, const void *handle) {
   return *list ? list : NULL;
 }
 
-static CUresult create(sim_handle **list, void **out, uint64_t *live) {
+static CUresult create(sim_handle **list, unsigned flags, void **out, uint64_t *live) {
   if (!out) return CUDA_ERROR_INVALID_VALUE;
   sim_handle *handle = malloc(sizeof *handle);
   if (!handle) return CUDA_ERROR_OUT_OF_MEMORY;
-  handle->next = *list;
+  *handle = (sim_handle){.next = *list, .flags = flags};
   *out = *list = handle;
   ++*live;
   return CUDA_SUCCESS;
@@ -42,35 +42,39 @@ CUresult sim_check_stream(CUstream stream) {
   return built_in || find(&sim_state.streams, stream) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
-static CUresult check_event(CUevent event, CUstream stream) {
-  return find(&sim_state.events, event) ? sim_check_stream(stream) : CUDA_ERROR_INVALID_HANDLE;
+static CUresult destroy_stream(CUstream stream) {
+  if (find(&sim_state.streams, stream)) sim_abandon_capture(stream);
+  return destroy(&sim_state.streams, stream, &sim_state.live.streams);
 }
+
+// The value of `work`, if the event exists.
+#define WITH_EVENT(event, work) (find(&sim_state.events, event) ? (work) : CUDA_ERROR_INVALID_HANDLE)
 
 SIM_ENTRY cuStreamCreate(CUstream *stream, unsigned flags) {
   SIM_CALL(cuStreamCreate, SIM_NEEDS_NO_FAULT,
            flags > CU_STREAM_NON_BLOCKING ? CUDA_ERROR_INVALID_VALUE
-                                          : create(&sim_state.streams, (void **)stream, &sim_state.live.streams));
+                                          : create(&sim_state.streams, flags, (void **)stream, &sim_state.live.streams));
 }
 
 SIM_ENTRY cuStreamDestroy(CUstream stream) {
-  SIM_CALL(cuStreamDestroy, SIM_NEEDS_CONTEXT, destroy(&sim_state.streams, stream, &sim_state.live.streams));
+  SIM_CALL(cuStreamDestroy, SIM_NEEDS_CONTEXT, destroy_stream(stream));
 }
 
 SIM_ENTRY cuStreamSynchronize(CUstream stream) {
-  SIM_CALL(cuStreamSynchronize, SIM_NEEDS_NO_FAULT, sim_check_stream(stream));
+  SIM_CALL(cuStreamSynchronize, SIM_NEEDS_NO_FAULT, sim_check_uncaptured(stream, "wait for a stream"));
 }
 
-SIM_ENTRY cuStreamQuery(CUstream stream) { SIM_CALL(cuStreamQuery, SIM_NEEDS_NO_FAULT, sim_check_stream(stream)); }
+SIM_ENTRY cuStreamQuery(CUstream stream) { SIM_CALL(cuStreamQuery, SIM_NEEDS_NO_FAULT, sim_check_uncaptured(stream, "query a stream")); }
 
 SIM_ENTRY cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
-  SIM_CALL(cuStreamWaitEvent, SIM_NEEDS_NO_FAULT, flags ? CUDA_ERROR_INVALID_VALUE : check_event(event, stream));
+  SIM_CALL(cuStreamWaitEvent, SIM_NEEDS_NO_FAULT, flags ? CUDA_ERROR_INVALID_VALUE : WITH_EVENT(event, sim_wait_for_event((sim_handle *)event, stream)));
 }
 
 SIM_ENTRY cuEventCreate(CUevent *event, unsigned flags) {
   SIM_CALL(cuEventCreate, SIM_NEEDS_NO_FAULT,
            flags > (CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)
                ? CUDA_ERROR_INVALID_VALUE
-               : create(&sim_state.events, (void **)event, &sim_state.live.events));
+               : create(&sim_state.events, flags, (void **)event, &sim_state.live.events));
 }
 
 SIM_ENTRY cuEventDestroy(CUevent event) {
@@ -78,14 +82,14 @@ SIM_ENTRY cuEventDestroy(CUevent event) {
 }
 
 SIM_ENTRY cuEventRecord(CUevent event, CUstream stream) {
-  SIM_CALL(cuEventRecord, SIM_NEEDS_NO_FAULT, check_event(event, stream));
+  SIM_CALL(cuEventRecord, SIM_NEEDS_NO_FAULT, WITH_EVENT(event, sim_record_event((sim_handle *)event, stream)));
 }
 
 SIM_ENTRY cuEventSynchronize(CUevent event) {
-  SIM_CALL(cuEventSynchronize, SIM_NEEDS_NO_FAULT, check_event(event, NULL));
+  SIM_CALL(cuEventSynchronize, SIM_NEEDS_NO_FAULT, WITH_EVENT(event, sim_check_event_uncaptured((sim_handle *)event)));
 }
 
-SIM_ENTRY cuEventQuery(CUevent event) { SIM_CALL(cuEventQuery, SIM_NEEDS_NO_FAULT, check_event(event, NULL)); }
+SIM_ENTRY cuEventQuery(CUevent event) { SIM_CALL(cuEventQuery, SIM_NEEDS_NO_FAULT, WITH_EVENT(event, sim_check_event_uncaptured((sim_handle *)event))); }
 
 SIM_ENTRY cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
   (void)milliseconds, (void)start, (void)end;

@@ -11,8 +11,8 @@ static uint64_t free_bytes(void) {
   return sim_state.memory.device_bytes < total_bytes() ? total_bytes() - sim_state.memory.device_bytes : 0;
 }
 
-static CUresult allocate_device(CUdeviceptr *address, size_t size, CUstream stream) {
-  if (sim_check_stream(stream)) return CUDA_ERROR_INVALID_HANDLE;
+static CUresult allocate_device(CUdeviceptr *address, size_t size, CUresult refusal) {
+  if (refusal) return refusal;
   if (!address || !size) return CUDA_ERROR_INVALID_VALUE;
   if (size > free_bytes()) return CUDA_ERROR_OUT_OF_MEMORY;
   const sim_allocation *allocation = sim_allocate(&sim_state.memory, SIM_DEVICE_MEMORY, size, DEVICE_ALIGNMENT);
@@ -23,6 +23,8 @@ static CUresult allocate_device(CUdeviceptr *address, size_t size, CUstream stre
 }
 
 static CUresult allocate_host(void **pointer, size_t size, unsigned flags) {
+  CUresult refusal = sim_check_unsafe("allocate host memory");
+  if (refusal) return refusal;
   unsigned known = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;
   if (!pointer || !size || (flags & ~known)) return CUDA_ERROR_INVALID_VALUE;
   const sim_allocation *allocation = sim_allocate(&sim_state.memory, SIM_HOST_MEMORY, size, 0);
@@ -32,8 +34,8 @@ static CUresult allocate_host(void **pointer, size_t size, unsigned flags) {
   return CUDA_SUCCESS;
 }
 
-static CUresult release(uint64_t address, sim_memory_kind kind, CUstream stream) {
-  if (sim_check_stream(stream)) return CUDA_ERROR_INVALID_HANDLE;
+static CUresult release(uint64_t address, sim_memory_kind kind, CUresult refusal) {
+  if (refusal) return refusal;
   if (!address) return sim_state.sticky;
   sim_allocation *allocation = sim_find(&sim_state.memory, address, 1);
   if (!allocation || allocation->address != address || allocation->kind != kind)
@@ -65,8 +67,7 @@ static sim_allocation *find_or_explain(uint64_t address, uint64_t size) {
   return NULL;
 }
 
-static CUresult upload(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
-  if (sim_check_stream(stream)) return CUDA_ERROR_INVALID_HANDLE;
+static CUresult upload_now(CUdeviceptr to, const void *from, size_t size) {
   if (!size) return CUDA_SUCCESS;
   sim_allocation *allocation = find_or_explain(to, size);
   if (!allocation || !from) return CUDA_ERROR_INVALID_VALUE;
@@ -75,8 +76,7 @@ static CUresult upload(CUdeviceptr to, const void *from, size_t size, CUstream s
   return CUDA_SUCCESS;
 }
 
-static CUresult download(void *to, CUdeviceptr from, size_t size, CUstream stream) {
-  if (sim_check_stream(stream)) return CUDA_ERROR_INVALID_HANDLE;
+static CUresult download_now(void *to, CUdeviceptr from, size_t size) {
   if (!size) return CUDA_SUCCESS;
   const sim_allocation *allocation = find_or_explain(from, size);
   if (!allocation || !to) return CUDA_ERROR_INVALID_VALUE;
@@ -92,8 +92,7 @@ static CUresult download(void *to, CUdeviceptr from, size_t size, CUstream strea
   return CUDA_SUCCESS;
 }
 
-static CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
-  if (sim_check_stream(stream)) return CUDA_ERROR_INVALID_HANDLE;
+static CUresult copy_now(CUdeviceptr to, CUdeviceptr from, size_t size) {
   if (!size) return CUDA_SUCCESS;
   sim_allocation *target = find_or_explain(to, size), *source = find_or_explain(from, size);
   if (!target || !source) return CUDA_ERROR_INVALID_VALUE;
@@ -106,8 +105,7 @@ static CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream str
   return CUDA_SUCCESS;
 }
 
-static CUresult fill(CUdeviceptr to, uint32_t value, size_t value_size, size_t count, CUstream stream) {
-  if (sim_check_stream(stream)) return CUDA_ERROR_INVALID_HANDLE;
+static CUresult fill_now(CUdeviceptr to, uint32_t value, size_t value_size, size_t count) {
   if (!count) return CUDA_SUCCESS;
   size_t size;
   if (to % value_size || __builtin_mul_overflow(count, value_size, &size)) return CUDA_ERROR_INVALID_VALUE;
@@ -124,20 +122,54 @@ static CUresult fill(CUdeviceptr to, uint32_t value, size_t value_size, size_t c
   return CUDA_SUCCESS;
 }
 
+typedef struct transfer {
+  enum { UPLOAD, DOWNLOAD, COPY, FILL } kind;
+  uint64_t to, from; // a fill takes its value from `from`
+  size_t count, width;
+} transfer;
+
+static CUresult run(void *arguments) {
+  const transfer *job = arguments;
+  switch (job->kind) {
+  case UPLOAD: return upload_now(job->to, (const void *)(uintptr_t)job->from, job->count);
+  case DOWNLOAD: return download_now((void *)(uintptr_t)job->to, job->from, job->count);
+  case COPY: return copy_now(job->to, job->from, job->count);
+  default: return fill_now(job->to, (uint32_t)job->from, job->width, job->count);
+  }
+}
+
+static CUresult submit(transfer job, CUstream stream) { return sim_submit(stream, run, &job, sizeof job); }
+
+static CUresult upload(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
+  return submit((transfer){UPLOAD, to, (uintptr_t)from, size, 1}, stream);
+}
+
+static CUresult download(void *to, CUdeviceptr from, size_t size, CUstream stream) {
+  return submit((transfer){DOWNLOAD, (uintptr_t)to, from, size, 1}, stream);
+}
+
+static CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+  return submit((transfer){COPY, to, from, size, 1}, stream);
+}
+
+static CUresult fill(CUdeviceptr to, uint32_t value, size_t value_size, size_t count, CUstream stream) {
+  return submit((transfer){FILL, to, value, count, value_size}, stream);
+}
+
 SIM_ENTRY cuMemAlloc(CUdeviceptr *address, size_t size) {
-  SIM_CALL(cuMemAlloc, SIM_NEEDS_NO_FAULT, allocate_device(address, size, NULL));
+  SIM_CALL(cuMemAlloc, SIM_NEEDS_NO_FAULT, allocate_device(address, size, sim_check_unsafe("allocate memory")));
 }
 
 SIM_ENTRY cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
-  SIM_CALL(cuMemAllocAsync, SIM_NEEDS_NO_FAULT, size ? allocate_device(address, size, stream) : SIM_GIVE(address, 0));
+  SIM_CALL(cuMemAllocAsync, SIM_NEEDS_NO_FAULT, size ? allocate_device(address, size, sim_check_uncaptured(stream, "simulate an allocation node")) : SIM_GIVE(address, 0));
 }
 
 SIM_ENTRY cuMemFree(CUdeviceptr address) {
-  SIM_CALL(cuMemFree, SIM_NEEDS_CONTEXT, release(address, SIM_DEVICE_MEMORY, NULL));
+  SIM_CALL(cuMemFree, SIM_NEEDS_CONTEXT, release(address, SIM_DEVICE_MEMORY, sim_check_unsafe("free memory")));
 }
 
 SIM_ENTRY cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
-  SIM_CALL(cuMemFreeAsync, SIM_NEEDS_CONTEXT, release(address, SIM_DEVICE_MEMORY, stream));
+  SIM_CALL(cuMemFreeAsync, SIM_NEEDS_CONTEXT, release(address, SIM_DEVICE_MEMORY, sim_check_uncaptured(stream, "simulate a free node")));
 }
 
 SIM_ENTRY cuMemGetInfo(size_t *available, size_t *total) {
@@ -153,7 +185,7 @@ SIM_ENTRY cuMemHostGetDevicePointer(CUdeviceptr *address, void *pointer, unsigne
 }
 
 SIM_ENTRY cuMemFreeHost(void *pointer) {
-  SIM_CALL(cuMemFreeHost, SIM_NEEDS_CONTEXT, release((uintptr_t)pointer, SIM_HOST_MEMORY, NULL));
+  SIM_CALL(cuMemFreeHost, SIM_NEEDS_CONTEXT, release((uintptr_t)pointer, SIM_HOST_MEMORY, sim_check_unsafe("free memory")));
 }
 
 SIM_ENTRY cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {
