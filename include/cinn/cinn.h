@@ -272,12 +272,16 @@ CINN_API cinn_status cinn_output_types(cinn_function *function, const cinn_tenso
 typedef struct cinn_call_options {
   size_t size;
   void *stream;
-  char **report;   // receives the call's report, if it succeeds
-  bool no_compile; // return CINN_WOULD_COMPILE rather than make a plan or a kernel
+  char **report; // receives the call's report, if it succeeds
+  // Return CINN_WOULD_COMPILE rather than compile, allocate or wait. A stream that is being captured implies it.
+  bool no_compile;
   // If set, the call takes no outputs, and asks here for row-major device memory for each, once its size is known. It
   // may ask twice for one output, and then uses the last. It must not use the function. A failure ends the call.
   cinn_status (*allocate)(void *state, int output, const cinn_tensor_type *type, size_t bytes, void **memory);
   void *allocate_state;
+  // Device memory, aligned to 256 bytes, to use in place of the function's own workspace for the stream.
+  void *workspace;
+  size_t workspace_bytes;
 } cinn_call_options;
 
 // Queues the function's work on the stream. The outputs are the caller's, have the types that cinn_output_types gives,
@@ -288,6 +292,32 @@ CINN_API cinn_status cinn_call(cinn_function *function, const cinn_tensor *input
 CINN_API cinn_status cinn_synchronize(cinn_function *function, void *stream);
 // Returns, once, an error that one of the function's kernels has met: an index out of range. So does the next call.
 CINN_API cinn_status cinn_poll_error(cinn_function *function);
+
+typedef struct cinn_symbol_range {
+  const char *name;
+  int64_t low, high; // inclusive
+} cinn_symbol_range;
+
+typedef enum cinn_views {
+  CINN_VIEWS_NONE = 0, // every tensor is row-major
+  CINN_VIEWS_ROWS = 1, // any strides, but 1 on each last axis
+  CINN_VIEWS_ANY = 2
+} cinn_views;
+
+typedef struct cinn_prepare_options {
+  size_t size;
+  cinn_views views;  // the most general that calls will pass
+  void *stream;      // whose workspace is allocated
+  bool no_workspace; // calls will bring their own
+} cinn_prepare_options;
+
+// Compiles and allocates all that calls need while each symbol is in its range. Every symbol needs a range, and every
+// type parameter must have been chosen.
+CINN_API cinn_status cinn_prepare(cinn_function *function, const cinn_symbol_range *ranges, int range_count,
+                                  const cinn_prepare_options *options);
+// A size that is enough for every such call, and exact where each range is one value. It compiles no kernel.
+CINN_API cinn_status cinn_workspace_size(cinn_function *function, const cinn_symbol_range *ranges, int range_count,
+                                         cinn_views views, size_t *bytes);
 
 // Inspection. `inputs` is as for cinn_output_types, and may be NULL to mean any shapes, on each guard's usual side.
 
@@ -310,9 +340,6 @@ CINN_API cinn_status cinn_explain(cinn_function *function, const cinn_tensor *in
 CINN_API cinn_status cinn_verify(cinn_function *function, int samples, uint64_t seed, char **report);
 
 // Ahead-of-time builds: see docs/ahead-of-time.md.
-
-// The strides that a library takes besides row-major ones: none, any with 1 on the last axis, or any.
-typedef enum cinn_views { CINN_VIEWS_NONE = 0, CINN_VIEWS_ROWS = 1, CINN_VIEWS_ANY = 2 } cinn_views;
 
 typedef struct cinn_build_options {
   size_t size;

@@ -8,6 +8,7 @@ typedef struct sample_state {
   cinn_function *function;
   const cinn_tensor *inputs;
   void *stream;
+  bool cannot_wait;
   cinn_context *home;
   const void **fetched; // small inputs, which every plan in the table may ask for
 } sample_state;
@@ -28,6 +29,9 @@ static void fetch(cinn_context *context, void *argument, int parameter, void *ou
   const cinn_declaration *declared = &state->function->module->program->parameters[parameter];
   if (!input->data || (input->device.kind != CINN_MEMORY_HOST && (!device || !is_in(input, device->info.memory))))
     cinn_raise(context, CINN_BAD_INPUT, declared->at, "the values of %s are needed, and were not given on this device",
+               cinn_display_name(context, declared->name));
+  if (input->device.kind != CINN_MEMORY_HOST && (state->cannot_wait || cinn_is_capturing(device, state->stream)))
+    cinn_raise(context, CINN_WOULD_COMPILE, declared->at, "the call would wait to read %s; pass it in host memory",
                cinn_display_name(context, declared->name));
   cinn_raise_on(context, cinn_copy_view(device, CINN_TO_HOST, input, out, state->stream, &context->error));
   void *copy = size <= CINN_LARGEST_FROZEN_INPUT ? cinn_arena_alloc(&state->home->arena, size) : NULL;
@@ -69,10 +73,13 @@ const cinn_sample *cinn_sample_of(cinn_context *context, cinn_function *function
                           function,
                           inputs,
                           stream,
+                          false,
                           context,
                           CINN_ARRAY(context, const void *, count)};
   return &state->sample;
 }
+
+void cinn_sample_forbid_waiting(const cinn_sample *sample) { ((sample_state *)sample->state)->cannot_wait = true; }
 
 static bool is_empty(const cinn_tensor *tensor) {
   for (int axis = 0; axis < tensor->ndim; axis++)
@@ -148,6 +155,15 @@ cinn_status cinn_bind_arguments(const cinn_function *function, const cinn_entry 
     *arguments++ = (uintptr_t)cinn_tensor_data(output);
   }
   return CINN_OK;
+}
+
+cinn_status cinn_bind_workspace(cinn_function *function, const cinn_call_options *options, cinn_frame *frame,
+                                cinn_error *error) {
+  size_t bytes = (size_t)frame->workspace_bytes;
+  if (options->workspace) return cinn_frame_use_workspace(frame, options->workspace, options->workspace_bytes, error);
+  if (cinn_workspace_holds(&function->storage, options->stream, bytes) || !cinn_is_restrained(function, options))
+    return CINN_OK;
+  return cinn_fail(error, CINN_WOULD_COMPILE, CINN_NOWHERE, "the call would allocate a workspace of %zu bytes", bytes);
 }
 
 void cinn_bind_strides(const cinn_function *function, const cinn_entry *entry, const cinn_tensor *inputs,

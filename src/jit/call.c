@@ -60,6 +60,7 @@ static bool has_frozen_values(const call *self, const cinn_entry *entry, read_ba
         return false;
       cinn_error ignored;
       if (last->parameter != frozen->parameter) {
+        if (!on_host && cinn_is_restrained(self->function, &self->options)) return false;
         last->parameter = -1;
         if (cinn_copy_view(device, CINN_TO_HOST, input, last->bytes, self->options.stream, &ignored)) return false;
         last->parameter = frozen->parameter;
@@ -77,8 +78,11 @@ static void find_entry(cinn_context *context, void *argument) {
   call *self = argument;
   const cinn_sample *sample =
       cinn_sample_of(context, self->function, self->inputs, self->input_count, self->options.stream);
-  if (self->options.no_compile) {
+  if (cinn_is_restrained(self->function, &self->options)) {
+    cinn_sample_forbid_waiting(sample);
     self->entry = cinn_entry_known(context, self->function, sample);
+    if (!self->function->processor)
+      cinn_raise(context, CINN_WOULD_COMPILE, CINN_NOWHERE, "the call would wait for a size that depends on data");
     return;
   }
   cinn_function_lock(context, self->function);
@@ -99,7 +103,8 @@ static void load_kernels(cinn_context *context, void *argument) {
 static void make_ready(cinn_context *context, void *argument) {
   call *self = argument;
   cinn_entry *entry = self->entry;
-  if (self->options.no_compile) cinn_raise(context, CINN_WOULD_COMPILE, CINN_NOWHERE, "the call needs a new kernel");
+  if (cinn_is_restrained(self->function, &self->options))
+    cinn_raise(context, CINN_WOULD_COMPILE, CINN_NOWHERE, "the call needs a new kernel");
   cinn_function_lock(context, self->function);
   if (entry->failed) return;
   cinn_status status = cinn_protect(context, load_kernels, self);
@@ -207,6 +212,9 @@ static inline cinn_status launch(call *self, void *unused) {
   uint64_t arguments[self->input_count + self->entry->output_count + 1];
   cinn_status status = cinn_bind_arguments(self->function, self->entry, self->inputs, self->outputs, self->output_count,
                                            self->frame.output_sizes, arguments, &error);
+  self->frame.workspace = 0;
+  if (status == CINN_OK && self->frame.workspace_bytes)
+    status = cinn_bind_workspace(self->function, &self->options, &self->frame, &error);
   if (status != CINN_OK) return cinn_api_result(status, &error);
   self->frame.arguments = arguments;
   status = run(self, &error);

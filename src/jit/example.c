@@ -168,7 +168,7 @@ typedef struct example_job {
   cinn_input_example *examples;
 } example_job;
 
-static int find_symbol(cinn_context *context, const cinn_module *module, const char *name) {
+int cinn_find_symbol(cinn_context *context, const cinn_module *module, const char *name) {
   const cinn_graph *graph = module->outline;
   for (int i = 0; i < graph->symbols.count; i++)
     if (!strcmp(graph->symbols.items[i].label, name)) return i;
@@ -190,7 +190,7 @@ static void make_example(cinn_context *context, void *argument) {
   state.values = CINN_ARRAY(context, int64_t, count);
   for (int i = 0; i < count; i++) state.values[i] = USUAL_VALUE;
   for (const cinn_symbol_value *given = job->symbols; given < job->symbols + job->symbol_count; given++) {
-    int symbol = find_symbol(context, job->module, given->name ? given->name : "");
+    int symbol = cinn_find_symbol(context, job->module, given->name ? given->name : "");
     if (given->value < 0 || given->value > CINN_LARGEST_SIZE)
       cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s cannot be %" PRId64, given->name, given->value);
     state.values[symbol] = given->value;

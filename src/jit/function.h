@@ -107,6 +107,15 @@ int64_t cinn_nanoseconds(void);
 // Checks the inputs, and describes them for the IR. Device data is fetched in the order of `stream`, at most once.
 const cinn_sample *cinn_sample_of(cinn_context *context, cinn_function *function, const cinn_tensor *inputs, int count,
                                   void *stream);
+// Makes fetching the sample's device data raise CINN_WOULD_COMPILE, as it always does during a capture.
+void cinn_sample_forbid_waiting(const cinn_sample *sample);
+// Whether a call may not compile, allocate or wait.
+static inline bool cinn_is_restrained(const cinn_function *function, const cinn_call_options *options) {
+  return options->no_compile || cinn_is_capturing(function->device, options->stream);
+}
+// For a measured frame that needs a workspace: gives it the caller's, or checks that the stream's own may be used.
+cinn_status cinn_bind_workspace(cinn_function *function, const cinn_call_options *options, cinn_frame *frame,
+                                cinn_error *error);
 // Checks what a plan's conditions do not, and fills a frame's `arguments`. `sizes` has the outputs' shapes.
 cinn_status cinn_bind_arguments(const cinn_function *function, const cinn_entry *entry, const cinn_tensor *inputs,
                                 const cinn_tensor *outputs, int output_count, const int64_t *sizes, uint64_t *arguments,

@@ -25,3 +25,5 @@ struct cinn_module {
 // too, if a way is found. Raises where the signature leaves a rank open.
 cinn_argument *cinn_example_arguments(cinn_context *context, const cinn_module *module, int64_t *values,
                                       const bool *pinned, bool usual);
+// The place in outline->symbols of the one that users call `name`. Raises where there is none.
+int cinn_find_symbol(cinn_context *context, const cinn_module *module, const char *name);

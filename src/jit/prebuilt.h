@@ -19,6 +19,7 @@ cinn_status cinn_prebuilt_output_types(cinn_function *function, const cinn_tenso
                                        cinn_tensor_type *types, int capacity, int *count);
 cinn_status cinn_prebuilt_call(cinn_function *function, const cinn_tensor *inputs, int input_count,
                                const cinn_tensor *outputs, int output_count, const cinn_call_options *options);
+cinn_status cinn_prebuilt_prepare(cinn_function *function, const cinn_prepare_options *options);
 cinn_status cinn_prebuilt_poll(cinn_function *function);
 // The plans that have served a call with a report.
 int cinn_prebuilt_plans(const cinn_function *function);

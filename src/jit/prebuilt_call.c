@@ -223,9 +223,18 @@ cinn_status cinn_prebuilt_call(cinn_function *function, const cinn_tensor *input
                           .given = sizes,
                           .strides = strides,
                           .arguments = arguments,
-                          .stream = options->stream};
+                          .stream = options->stream,
+                          .workspace = options->workspace,
+                          .workspace_bytes = options->workspace_bytes};
   if (!options->report) return result(self, self->library->call(self->instance, &call));
   return cinn_api_run(call_and_report, &(reported_call){.function = function, .call = &call, .text = options->report});
+}
+
+cinn_status cinn_prebuilt_prepare(cinn_function *function, const cinn_prepare_options *options) {
+  const cinn_prebuilt *self = function->prebuilt;
+  if (!options->no_workspace)
+    return cinn_api_fail(CINN_UNSUPPORTED, "a built library cannot bound its workspace over ranges: set no_workspace");
+  return result(self, self->library->prepare(self->instance));
 }
 
 cinn_status cinn_prebuilt_poll(cinn_function *function) {

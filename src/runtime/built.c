@@ -155,8 +155,13 @@ cinn_status cinn_built_run(cinn_instance *instance, const cinn_built_call *call)
   CINN_TRY(check_tensors(function, call, output_sizes, strides, &layout));
   if (layout != DENSE) plan = find_plan(instance, call->function, layout, &frame);
   if (!plan) return refuse_views(instance, call, layout);
+  if (call->workspace && frame.workspace_bytes)
+    CINN_TRY(cinn_frame_use_workspace(&frame, call->workspace, call->workspace_bytes, &last_error));
   cinn_status status = cinn_executable_run(&plan->executable, &frame, call->stream, &last_error);
   if (status == CINN_WOULD_COMPILE) {
+    if (cinn_is_capturing(instance->device, call->stream))
+      return CINN_BUILT_FAIL(status, "%s: during a capture, the library must have been prepared%s", function->name,
+                             frame.workspace_bytes ? ", and the call be given a workspace" : "");
     CINN_TRY(cinn_instance_load(instance, plan, &frame));
     status = cinn_executable_run(&plan->executable, &frame, call->stream, &last_error);
   }

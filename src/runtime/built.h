@@ -60,6 +60,8 @@ typedef struct cinn_built_options {
   void *stream;
   int device;
   const int64_t *const *strides;
+  void *workspace;
+  size_t workspace_bytes;
 } cinn_built_options;
 
 // built.c: the descriptor's functions. A NULL `given` means that computing it overflowed.

@@ -37,6 +37,8 @@ cinn_status cinn_typed_call(const cinn_built_library *library, cinn_built_call *
   CINN_TRY(cinn_typed_enter(library, options, &chosen, &instance));
   call->stream = chosen.stream;
   call->strides = chosen.strides;
+  call->workspace = chosen.workspace;
+  call->workspace_bytes = chosen.workspace_bytes;
   return cinn_built_run(instance, call);
 }
 

@@ -89,6 +89,15 @@ static cinn_status synchronize(cinn_device *device, void *stream, cinn_error *er
                            "finish the device's work", error);
 }
 
+static bool is_capturing(cinn_device *device, void *stream) {
+  cuda_device *cuda = (cuda_device *)device;
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  CUresult result = IN_CONTEXT(cuda, cuda->driver.stream_is_capturing(stream, &status));
+  // The legacy stream says this while another is captured.
+  return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+         (result == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
 static void free_mapped(cinn_device *device, void *memory) {
   cuda_device *cuda = (cuda_device *)device;
   (void)IN_CONTEXT(cuda, cuda->driver.host_free(memory));
@@ -184,6 +193,7 @@ static const cinn_backend backend = {.destroy = destroy,
                                      .free = free_memory,
                                      .copy = copy,
                                      .synchronize = synchronize,
+                                     .is_capturing = is_capturing,
                                      .allocate_mapped = allocate_mapped,
                                      .free_mapped = free_mapped,
                                      .load = load,

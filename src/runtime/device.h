@@ -42,6 +42,8 @@ typedef struct cinn_backend {
   void (*unload)(cinn_device *device, void *module);
   cinn_status (*launch)(cinn_device *device, void *entry, const cinn_geometry *geometry, void **parameters,
                         void *stream, cinn_error *error);
+  // Whether work on the stream is being recorded, so that nothing may be allocated or waited for. May be NULL.
+  bool (*is_capturing)(cinn_device *device, void *stream);
   // See runtime/product.h. The first leaves *library alone if the machine has none.
   cinn_status (*open_matrix_library)(cinn_device *device, struct cinn_matrix_library **library, cinn_error *error);
   cinn_status (*multiply)(cinn_device *device, const struct cinn_product_form *form, const void *packed,
@@ -72,6 +74,10 @@ static inline cinn_device *cinn_device_retain(cinn_device *device) {
 
 static inline void cinn_device_drop(cinn_device *device) {
   if (device && atomic_fetch_sub(&device->references, 1) == 1) device->backend->destroy(device);
+}
+
+static inline bool cinn_is_capturing(cinn_device *device, void *stream) {
+  return device && device->backend->is_capturing && device->backend->is_capturing(device, stream);
 }
 
 static inline cinn_status cinn_out_of_memory(cinn_error *error) {

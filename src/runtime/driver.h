@@ -32,6 +32,7 @@
   X(copy_on_device, cuMemcpyDtoDAsync, 3020)                                                                           \
   X(fill, cuMemsetD8Async, 3020)                                                                                       \
   X(stream_synchronize, cuStreamSynchronize, 2000)                                                                     \
+  X(stream_is_capturing, cuStreamIsCapturing, 10000)                                                                   \
   X(module_load, cuModuleLoadData, 2000)                                                                               \
   X(module_unload, cuModuleUnload, 2000)                                                                               \
   X(module_get_function, cuModuleGetFunction, 2000)                                                                    \

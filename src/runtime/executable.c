@@ -127,12 +127,23 @@ static void start(run_state *state, const cinn_executable *executable, const cin
   state->frame.arguments = frame->arguments;
   state->frame.processors = frame->processors;
   state->frame.constants = executable->constant_addresses;
-  state->frame.workspace = 0;
+  state->frame.workspace = frame->workspace;
   state->frame.fault = executable->fault_address;
   state->frame.launch = on_launch;
   state->executable = executable;
   state->pass = pass;
   state->held_back = 0;
+}
+
+cinn_status cinn_frame_use_workspace(cinn_frame *frame, void *workspace, size_t bytes, cinn_error *error) {
+  enum { ALIGNMENT = 256 };
+  if (bytes < (size_t)frame->workspace_bytes)
+    return cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "the call needs a workspace of %zu bytes, but was given %zu",
+                     (size_t)frame->workspace_bytes, bytes);
+  if ((uintptr_t)workspace % ALIGNMENT)
+    return cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "the workspace is not aligned to %d bytes", ALIGNMENT);
+  frame->workspace = (uintptr_t)workspace;
+  return CINN_OK;
 }
 
 cinn_status cinn_executable_run(cinn_executable *executable, const cinn_frame *frame, void *stream, cinn_error *error) {
@@ -146,7 +157,7 @@ cinn_status cinn_executable_run(cinn_executable *executable, const cinn_frame *f
   if (!script && (status != CINN_OK || state.held_back == 0)) return status;
 
   cinn_workspace *workspace = NULL;
-  if (frame->workspace_bytes > 0 && (!script || script->launch_count))
+  if (!frame->workspace && frame->workspace_bytes > 0 && (!script || script->launch_count))
     status = cinn_workspace_acquire(executable->storage, stream, (size_t)frame->workspace_bytes, &workspace, error);
   if (workspace) state.frame.workspace = (uintptr_t)workspace->memory;
   state.pass = LAUNCHING;

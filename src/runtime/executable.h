@@ -49,7 +49,10 @@ cinn_status cinn_executable_load(cinn_executable *executable, int variant, const
 void cinn_executable_share(cinn_executable *executable, int variant, int original);
 void cinn_executable_release(cinn_executable *executable);
 
-// `frame` has passed `measure`, and has its arguments. Returns CINN_WOULD_COMPILE, with no message, if the executable
+// Gives a measured frame the caller's workspace, if that will do.
+cinn_status cinn_frame_use_workspace(cinn_frame *frame, void *workspace, size_t bytes, cinn_error *error);
+// `frame` has passed `measure`, and has its arguments. Its workspace is the caller's, or 0 for the stream's.
+// Returns CINN_WOULD_COMPILE, with no message, if the executable
 // is not prepared or lacks a kernel.
 cinn_status cinn_executable_run(cinn_executable *executable, const cinn_frame *frame, void *stream, cinn_error *error);
 // Tells `visit` of each launch that a run would make.

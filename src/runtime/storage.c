@@ -118,6 +118,9 @@ static cinn_workspace *add_workspace(cinn_storage *storage, void *stream) {
 
 // Doubling keeps the outgrown blocks smaller, together, than the one in use.
 static cinn_status grow(cinn_storage *storage, cinn_workspace *workspace, size_t bytes, cinn_error *error) {
+  if (cinn_is_capturing(storage->device, workspace->stream))
+    return cinn_fail(error, CINN_WOULD_COMPILE, CINN_NOWHERE,
+                     "a workspace of %zu bytes cannot be allocated during a capture", bytes);
   size_t size = bytes > 2 * workspace->bytes ? bytes : 2 * workspace->bytes;
   pthread_mutex_lock(&storage->lock);
   cinn_status status = add_allocation(storage, NULL, size, error);
@@ -132,6 +135,11 @@ static cinn_status grow(cinn_storage *storage, cinn_workspace *workspace, size_t
   }
   pthread_mutex_unlock(&storage->lock);
   return status;
+}
+
+bool cinn_workspace_holds(cinn_storage *storage, void *stream, size_t bytes) {
+  const cinn_workspace *found = find_workspace(storage, stream);
+  return found && found->bytes >= bytes;
 }
 
 cinn_status cinn_workspace_acquire(cinn_storage *storage, void *stream, size_t bytes, cinn_workspace **workspace,

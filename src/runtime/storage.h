@@ -13,7 +13,7 @@ typedef struct cinn_workspace {
   pthread_t thread;     // tells apart the streams behind CUDA's per-thread handle
   pthread_mutex_t lock; // keeps together the launches of a call, where threads share the stream
   void *memory;
-  size_t bytes;
+  atomic_size_t bytes;
 } cinn_workspace;
 
 typedef struct cinn_storage {
@@ -33,7 +33,9 @@ cinn_status cinn_storage_constant(cinn_storage *storage, const void *data, size_
                                   cinn_error *error);
 // The same for weights that the device's matrix library, which is open, keeps in a form of its own.
 cinn_status cinn_storage_pack(cinn_storage *storage, const cinn_weights *weights, void **packed, cinn_error *error);
-// The stream's workspace, locked, with at least `bytes`.
+// Whether acquiring this much would allocate nothing.
+bool cinn_workspace_holds(cinn_storage *storage, void *stream, size_t bytes);
+// The stream's workspace, locked, with at least `bytes`. During a capture it cannot grow: CINN_WOULD_COMPILE.
 cinn_status cinn_workspace_acquire(cinn_storage *storage, void *stream, size_t bytes, cinn_workspace **workspace,
                                    cinn_error *error);
 static inline void cinn_workspace_return(cinn_workspace *workspace) { pthread_mutex_unlock(&workspace->lock); }

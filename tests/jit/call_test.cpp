@@ -27,7 +27,9 @@ TEST_F(Call, AWarmOneTakesNoLockAndAllocatesNothing) {
   Function function(kRowSums);
   Tensor x = function.Input({3, 8}), y = function.Input({3});
   cinn_tensor in = x.view(), out = y.view();
-  cinn_call_options options = {sizeof options, nullptr, nullptr, true, nullptr, nullptr};
+  cinn_call_options options = {};
+  options.size = sizeof options;
+  options.no_compile = true;
   EXPECT_EQ(cinn_call(function.get(), &in, 1, &out, 1, &options), CINN_WOULD_COMPILE);
   int count = 0;
   ASSERT_EQ(cinn_output_types(function.get(), &in, 1, nullptr, 0, &count), CINN_OK);

@@ -79,6 +79,8 @@ void cinn_finish_row(const cinn_site *row) {
   CINN_EACH (check, site.body->checks) {
     if (!moves(*check)) cinn_site_value(&site, *check);
   }
+  CINN_EACH (result, site.body->results) // all reads come before any store
+    if (result->per_row) cinn_site_value(&site, result->value);
   CINN_EACH (result, site.body->results) {
     if (result->per_row) cinn_site_store(&site, result);
   }
