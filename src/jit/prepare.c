@@ -45,17 +45,28 @@ typedef struct question {
   int bytes_culprit;  // a symbol that they vary with, or -1
 } question;
 
-static cinn_answer passes(cinn_region *region, const cinn_choice *choice) {
+typedef CINN_VECTOR(cinn_dim) open_tests;
+
+// Lists the tests that may go either way, each as a dim that is at least 0 where it passes. False if one must fail.
+static bool may_pass(cinn_region *region, const cinn_choice *choice, open_tests *open) {
   cinn_dims *dims = &region->dims;
-  cinn_answer all = CINN_YES;
   CINN_EACH (test, choice->tests) {
-    cinn_dim value = cinn_region_dim(region, test->value), zero = cinn_dim_constant(dims, 0);
-    if (test->multiple) value = cinn_dim_mod(dims, value, cinn_dim_constant(dims, test->multiple));
-    cinn_answer own = cinn_dim_compare(dims, zero, test->multiple ? CINN_EQUAL : CINN_AT_MOST, value);
-    if (own == CINN_NO) return own;
-    if (own == CINN_UNKNOWN) all = own;
+    cinn_dim value = cinn_region_dim(region, test->value);
+    if (test->multiple) value = cinn_dim_scale(dims, cinn_dim_mod(dims, value, cinn_dim_constant(dims, test->multiple)), -1);
+    cinn_answer passes = cinn_dim_compare(dims, cinn_dim_constant(dims, 0), CINN_AT_MOST, value);
+    if (passes == CINN_NO) return false;
+    if (passes == CINN_UNKNOWN) CINN_PUSH(dims->context, *open, value);
   }
-  return all;
+  return true;
+}
+
+static bool includes(const open_tests *all, const open_tests *some) {
+  CINN_EACH (wanted, *some) {
+    bool found = false;
+    CINN_EACH (test, *all) found |= *test == *wanted;
+    if (!found) return false;
+  }
+  return true;
 }
 
 static void reach(cinn_region *region, const cinn_plan *plan, bool *reached) {
@@ -64,14 +75,17 @@ static void reach(cinn_region *region, const cinn_plan *plan, bool *reached) {
     cinn_answer narrow = plan->options.target == CINN_TARGET_GPU
                              ? cinn_region_ask(region, step->largest_index, CINN_AT_MOST, CINN_LARGEST_NARROW_INDEX)
                              : CINN_YES;
+    CINN_VECTOR(open_tests) taken = {0};
     CINN_EACH (choice, step->choices) {
-      cinn_answer taken = passes(region, choice);
-      if (taken == CINN_NO) continue;
+      open_tests own = {0};
+      bool possible = may_pass(region, choice, &own);
+      CINN_EACH (earlier, taken) possible = possible && !includes(&own, earlier);
+      if (!possible) continue;
+      CINN_PUSH(region->dims.context, taken, own);
       CINN_EACH (launch, choice->launches) {
         reached[launch->variant] |= narrow != CINN_NO;
         reached[launch->wide_variant] |= narrow != CINN_YES;
       }
-      if (taken == CINN_YES) break;
     }
   }
 }

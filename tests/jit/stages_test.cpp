@@ -82,8 +82,17 @@ TEST_F(Stages, AnOutputOfTheWrongSizeIsRefused) {
   EXPECT_TRUE(Mentions(cinn_last_error(), "output 0 is f32[9]"));
 }
 
+TEST_F(Stages, NoCompileRefusesToWaitForAGpu) {
+  Function function(kPositives, {}, OpenDevice("sim"));
+  Allocator allocator(function);
+  Tensor x = function.Input({2, 4});
+  ASSERT_EQ(allocator.Call(x.view()), CINN_OK);
+  EXPECT_EQ(allocator.Call(x.view(), true), CINN_WOULD_COMPILE);
+  EXPECT_TRUE(Mentions(cinn_last_error(), "would wait"));
+}
+
 TEST_F(Stages, NoCompileHoldsInEveryStage) {
-  Function function(kPositives);
+  Function function(kPositives, {}, OpenDevice("cpu"));
   Allocator allocator(function);
   Tensor x = function.Input({2, 4});
   EXPECT_EQ(allocator.Call(x.view(), true), CINN_WOULD_COMPILE);
@@ -91,7 +100,7 @@ TEST_F(Stages, NoCompileHoldsInEveryStage) {
   int64_t compiled = function.Totals().Number("/kernels_compiled");
   EXPECT_GT(compiled, 0);
   EXPECT_EQ(allocator.Call(x.view(), true), CINN_OK);
-  EXPECT_EQ(allocator.Call(function.Input({100, 41}).view(), true), CINN_WOULD_COMPILE);
+  EXPECT_EQ(allocator.Call(function.Input({1000, 410}).view(), true), CINN_WOULD_COMPILE);
   EXPECT_EQ(function.Totals().Number("/kernels_compiled"), compiled);
 }
 

@@ -107,7 +107,9 @@ Result Function::Call(const std::vector<Tensor> &inputs) const {
     out.push_back(result.outputs.back().view());
   }
   char *report = nullptr;
-  cinn_call_options options = {sizeof options, nullptr, &report, false, nullptr, nullptr};
+  cinn_call_options options = {};
+  options.size = sizeof options;
+  options.report = &report;
   if (result.status == CINN_OK)
     result.status = cinn_call(get(), in.data(), static_cast<int>(in.size()), out.data(), count, &options);
   if (result.status == CINN_OK) result.status = cinn_synchronize(get(), nullptr);

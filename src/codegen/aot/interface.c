@@ -224,6 +224,7 @@ static const char header_start[] =
     "  $_UNSUPPORTED = 2, // such as sizes that break an assumption\n"
     "  $_OUT_OF_MEMORY = 3,\n"
     "  $_DEVICE_ERROR = 4,\n"
+    "  $_WOULD_COMPILE = 5, // under stream capture, the call would have had to load or allocate\n"
     "  $_INTERNAL_ERROR = 6\n"
     "};\n\n"
     "// A zero field means the default.\n"
