@@ -123,11 +123,13 @@ static bool absorb_a_producer(fusion *self, cinn_group *group) {
   return false;
 }
 
+// Between scatters any load counts, as it is likely to be their indices.
 static bool share_a_read(const cinn_group *a, const cinn_group *b) {
+  bool scatters = a->leader->op == CINN_OP_SCATTER && b->leader->op == CINN_OP_SCATTER;
   CINN_EACH (x, a->body->values) {
-    if (!(*x)->streamed) continue;
+    if (scatters ? (*x)->kind != CINN_VALUE_LOAD : !(*x)->streamed) continue;
     CINN_EACH (y, b->body->values) {
-      if ((*y)->streamed && (*y)->node == (*x)->node) return true;
+      if ((scatters ? (*y)->kind == CINN_VALUE_LOAD : (*y)->streamed) && (*y)->node == (*x)->node) return true;
     }
   }
   return false;

@@ -10,7 +10,8 @@ from support import TYPES, assert_close, library, narrow, parse_shape, run, wide
 
 @dataclass(frozen=True)
 class Reference:
-    """An input is "KIND DIM...", where KIND is x (normal), f32 (the same), pos, mask or <DIM (an index)."""
+    """An input is "KIND DIM...", where KIND is x (normal), f32 (the same), pos, mask, slot, =DIM (its value) or
+    <DIM (an index). A DIM may be a product."""
 
     function: Callable
     inputs: tuple[str, ...]
@@ -20,9 +21,14 @@ class Reference:
         random = np.random.default_rng(seed)
         tensors = []
         for kind, *axes in map(str.split, self.inputs):
-            shape = [int(axis) if axis.isdigit() else dims[axis] for axis in axes]
+            shape = [math.prod(int(k) if k.isdigit() else dims[k] for k in axis.split("*")) for axis in axes]
             if kind.startswith("<"):
                 tensors.append(random.integers(dims[kind[1:]], size=shape))
+            elif kind.startswith("="):
+                tensors.append(np.int64(dims[kind[1:]]))
+            elif kind == "slot":
+                slots = random.permutation(dims["pages"] * dims["size"])[: shape[0]]
+                tensors.append(np.where(np.arange(shape[0]) % 4 == 1, -1, slots))
             elif kind == "mask":
                 tensors.append((random.random(shape) < 0.8).astype(np.int64))
             elif kind == "epsilon":
@@ -211,3 +217,67 @@ def adamw(param, grad, m, v):
 @reference("x n", launches=2)
 def grad_norm(grad):
     return np.linalg.norm(grad)
+
+
+@reference(ROWS, ROWS, "x h", "epsilon")
+def add_rmsnorm_in_place(x, residual, weight, eps):
+    total = x + residual
+    return total / np.sqrt(row_mean(total**2) + eps) * weight, total
+
+
+@reference("x rows 2*h")
+def silu_and_mul(x):
+    gate, up = np.split(x, 2, -1)
+    return gate / (1 + np.exp(-gate)) * up
+
+
+def rotated(a, b, angle):
+    cosine, sine = np.split(angle[:, None], 2, -1)
+    return a * cosine - b * sine, b * cosine + a * sine
+
+
+ROTARY = ("<span rows", "x rows heads 2*half", "x span 2*half")
+
+
+@reference(*ROTARY)
+def rope_in_place(position, x, table):
+    return np.concatenate(rotated(*np.split(x, 2, -1), table[position]), -1)
+
+
+@reference(*ROTARY)
+def rope_interleaved_in_place(position, x, table):
+    return np.stack(rotated(x[..., ::2], x[..., 1::2], table[position]), -1).reshape(x.shape)
+
+
+@reference("x rows heads d", "x rows heads d", "slot rows", "x pages size heads d", "x pages size heads d")
+def paged_cache_write(key, value, slot, keys, values):
+    places = np.divmod(slot[slot >= 0], keys.shape[1])
+    keys[places], values[places] = key[slot >= 0], value[slot >= 0]
+    return keys, values
+
+
+@reference(ROWS)
+def fp8_per_token(x):
+    scale = np.abs(x).max(-1, keepdims=True, initial=1e-10) / 448
+    return x / scale, scale
+
+
+@reference("x rows groups*size", "=size")
+def fp8_per_group(x, size):
+    values, scale = fp8_per_token(x.reshape(len(x), x.shape[1] // size, size))
+    return values.reshape(x.shape), scale[..., 0]
+
+
+@reference(ROWS, "x h", "epsilon")
+def rmsnorm_fp8(x, weight, eps):
+    return fp8_per_token(x / np.sqrt(row_mean(x**2) + eps) * weight)
+
+
+@reference("x rows 2*h")
+def silu_and_mul_fp8(x):
+    return fp8_per_token(silu_and_mul(x))
+
+
+@reference("x rows 2*groups*size", "=size")
+def silu_and_mul_fp8_per_group(x, size):
+    return fp8_per_group(silu_and_mul(x), size)

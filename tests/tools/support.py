@@ -12,8 +12,9 @@ DEVICE = os.environ.get("CINN_TEST_DEVICE", "sim")
 MODELS = Path(__file__).resolve().parents[1] / "models"
 
 BF16 = np.dtype("V2")
+F8 = np.dtype("V1")  # e4m3
 TYPES = {"f32": np.dtype(np.float32), "f16": np.dtype(np.float16), "bf16": BF16}
-TOLERANCE = {TYPES["f32"]: 1e-4, TYPES["f16"]: 3e-3, BF16: 2e-2}
+TOLERANCE = {TYPES["f32"]: 1e-4, TYPES["f16"]: 3e-3, BF16: 2e-2, F8: 7e-2}
 
 
 def clocked_driver(**settings):
@@ -61,6 +62,11 @@ def widen(values):
     """Floats become f64."""
     if values.dtype == BF16:
         values = np.asarray(values.view(np.uint16).astype(np.uint32) << np.uint32(16)).view(np.float32)
+    if values.dtype == F8:
+        bits = values.view(np.uint8).astype(int)
+        exponent, fraction = bits >> 3 & 15, bits & 7
+        size = np.ldexp(np.where(exponent, 8 + fraction, 2 * fraction), exponent - 10)
+        return np.where(bits & 127 == 127, np.nan, np.where(bits >> 7, -size, size))
     return values.astype(np.float64) if values.dtype.kind == "f" else values
 
 

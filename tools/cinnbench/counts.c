@@ -68,6 +68,7 @@ static double most_passes(const arguments *placed, json_object *traffic) {
   for (int i = 0; largest && i < placed->input_count + placed->output_count; i++) {
     char *name = counters_name(placed, i);
     double bytes = (double)placed->items[i].bytes, moved = json_get_number(json_get(traffic, name), "bytes");
+    if (placed->items[i].written && i < placed->input_count) moved /= 2; // read, and written back
     if (bytes * LARGE_SHARE >= (double)largest) most = fmax(most, moved / bytes);
     free(name);
   }

@@ -82,23 +82,30 @@ static bool check_values(subject *open, json_object *entry, failure *error) {
   return ok;
 }
 
-// Each tensor once. A table that a library kernel marks @gathered counts for no more than the largest output.
+static bool is_gathered(const subject *open, int index) {
+  if (index >= open->placed.input_count) return false;
+  text_list names = library_words(open->loaded.kernel, "gathered");
+  bool found = false;
+  for (int k = 0; k < names.count; k++)
+    found |= strcmp(names.items[k], cinn_module_input(open->loaded.module, index)->name) == 0;
+  text_list_release(&names);
+  return found;
+}
+
+// Each tensor once, or twice if it is updated in place. A table that a library kernel marks @gathered counts once, and
+// for no more than the largest other tensor.
 static size_t least_bytes(const subject *open) {
   const arguments *placed = &open->placed;
-  size_t total = 0, largest_output = 0;
-  for (int i = placed->input_count; i < placed->input_count + placed->output_count; i++) {
-    total += placed->items[i].bytes;
-    if (placed->items[i].bytes > largest_output) largest_output = placed->items[i].bytes;
+  int count = placed->input_count + placed->output_count;
+  size_t total = 0, largest = 0;
+  for (int i = 0; i < count; i++) {
+    const argument *item = &placed->items[i];
+    if (!item->memory || is_gathered(open, i)) continue;
+    total += item->written && i < placed->input_count ? 2 * item->bytes : item->bytes;
+    if (item->bytes > largest) largest = item->bytes;
   }
-  text_list gathered = library_words(open->loaded.kernel, "gathered");
-  for (int i = 0; i < placed->input_count; i++) {
-    size_t bytes = placed->items[i].memory ? placed->items[i].bytes : 0;
-    for (int k = 0; k < gathered.count; k++)
-      if (strcmp(gathered.items[k], cinn_module_input(open->loaded.module, i)->name) == 0 && bytes > largest_output)
-        bytes = largest_output;
-    total += bytes;
-  }
-  text_list_release(&gathered);
+  for (int i = 0; i < count; i++)
+    if (is_gathered(open, i)) total += placed->items[i].bytes < largest ? placed->items[i].bytes : largest;
   return total;
 }
 
