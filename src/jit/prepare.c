@@ -52,7 +52,8 @@ static bool may_pass(cinn_region *region, const cinn_choice *choice, open_tests 
   cinn_dims *dims = &region->dims;
   CINN_EACH (test, choice->tests) {
     cinn_dim value = cinn_region_dim(region, test->value);
-    if (test->multiple) value = cinn_dim_scale(dims, cinn_dim_mod(dims, value, cinn_dim_constant(dims, test->multiple)), -1);
+    if (test->multiple)
+      value = cinn_dim_scale(dims, cinn_dim_mod(dims, value, cinn_dim_constant(dims, test->multiple)), -1);
     cinn_answer passes = cinn_dim_compare(dims, cinn_dim_constant(dims, 0), CINN_AT_MOST, value);
     if (passes == CINN_NO) return false;
     if (passes == CINN_UNKNOWN) CINN_PUSH(dims->context, *open, value);

@@ -166,8 +166,9 @@ CUresult sim_check_uncaptured(CUstream stream, const char *action) {
 CUresult sim_check_unsafe(const char *action) {
   CUresult result = CUDA_SUCCESS;
   for (capture *open = captures; open && thread_mode != CU_STREAM_CAPTURE_MODE_RELAXED; open = open->next) {
-    bool forbids = is_own(open) ? open->mode != CU_STREAM_CAPTURE_MODE_RELAXED
-                                : open->mode == CU_STREAM_CAPTURE_MODE_GLOBAL && thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+    bool forbids = is_own(open)
+                       ? open->mode != CU_STREAM_CAPTURE_MODE_RELAXED
+                       : open->mode == CU_STREAM_CAPTURE_MODE_GLOBAL && thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
     if (forbids) result = violate(open, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, action);
   }
   return result;
@@ -244,7 +245,8 @@ static CUresult begin(CUstream stream, CUstreamCaptureMode mode) {
     free(open);
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
-  *open = (capture){captures, ++capture_count, mode, false, recorded, 1, {{.stream = stream, .thread = pthread_self()}}};
+  *open =
+      (capture){captures, ++capture_count, mode, false, recorded, 1, {{.stream = stream, .thread = pthread_self()}}};
   captures = open;
   return CUDA_SUCCESS;
 }
@@ -284,7 +286,7 @@ static CUresult get_status(CUstream stream, CUstreamCaptureStatus *status) {
   for (const capture *open = captures; open && is_legacy(stream); open = open->next)
     if (holds_up_legacy(open)) return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
   const capture *open = capture_of(stream, NULL);
-  return SIM_GIVE(status, !open              ? CU_STREAM_CAPTURE_STATUS_NONE
+  return SIM_GIVE(status, !open               ? CU_STREAM_CAPTURE_STATUS_NONE
                           : open->invalidated ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
                                               : CU_STREAM_CAPTURE_STATUS_ACTIVE);
 }

@@ -126,4 +126,6 @@ SIM_ENTRY cuCtxSetCurrent(CUcontext context) { SIM_CALL(cuCtxSetCurrent, SIM_NEE
 SIM_ENTRY cuCtxPushCurrent(CUcontext context) { SIM_CALL(cuCtxPushCurrent, SIM_NEEDS_DEVICE, push(context)); }
 SIM_ENTRY cuCtxPopCurrent(CUcontext *context) { SIM_CALL(cuCtxPopCurrent, SIM_NEEDS_DEVICE, pop(context)); }
 SIM_ENTRY cuCtxGetDevice(CUdevice *device) { SIM_CALL(cuCtxGetDevice, SIM_NEEDS_CONTEXT, SIM_GIVE(device, 0)); }
-SIM_ENTRY cuCtxSynchronize(void) { SIM_CALL(cuCtxSynchronize, SIM_NEEDS_NO_FAULT, sim_check_nothing_captured("wait for the context")); }
+SIM_ENTRY cuCtxSynchronize(void) {
+  SIM_CALL(cuCtxSynchronize, SIM_NEEDS_NO_FAULT, sim_check_nothing_captured("wait for the context"));
+}

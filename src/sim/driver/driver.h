@@ -62,14 +62,14 @@
   X(cuStreamSynchronize, 2000, 0)                                                                                      \
   X(cuStreamQuery, 2000, 0)                                                                                            \
   X(cuStreamWaitEvent, 3020, 0)                                                                                        \
-  X(cuStreamBeginCapture, 10010, 0) \
-  X(cuStreamEndCapture, 10000, 0) \
-  X(cuStreamIsCapturing, 10000, 0) \
-  X(cuThreadExchangeStreamCaptureMode, 10010, 0) \
-  X(cuGraphInstantiateWithFlags, 11040, 0) \
-  X(cuGraphLaunch, 10000, 0) \
-  X(cuGraphDestroy, 10000, 0) \
-  X(cuGraphExecDestroy, 10000, 0) \
+  X(cuStreamBeginCapture, 10010, 0)                                                                                    \
+  X(cuStreamEndCapture, 10000, 0)                                                                                      \
+  X(cuStreamIsCapturing, 10000, 0)                                                                                     \
+  X(cuThreadExchangeStreamCaptureMode, 10010, 0)                                                                       \
+  X(cuGraphInstantiateWithFlags, 11040, 0)                                                                             \
+  X(cuGraphLaunch, 10000, 0)                                                                                           \
+  X(cuGraphDestroy, 10000, 0)                                                                                          \
+  X(cuGraphExecDestroy, 10000, 0)                                                                                      \
   X(cuEventCreate, 2000, 0)                                                                                            \
   X(cuEventDestroy, 4000, 0)                                                                                           \
   X(cuEventRecord, 2000, 0)                                                                                            \

@@ -52,22 +52,24 @@ static CUresult destroy_stream(CUstream stream) {
 
 SIM_ENTRY cuStreamCreate(CUstream *stream, unsigned flags) {
   SIM_CALL(cuStreamCreate, SIM_NEEDS_NO_FAULT,
-           flags > CU_STREAM_NON_BLOCKING ? CUDA_ERROR_INVALID_VALUE
-                                          : create(&sim_state.streams, flags, (void **)stream, &sim_state.live.streams));
+           flags > CU_STREAM_NON_BLOCKING
+               ? CUDA_ERROR_INVALID_VALUE
+               : create(&sim_state.streams, flags, (void **)stream, &sim_state.live.streams));
 }
 
-SIM_ENTRY cuStreamDestroy(CUstream stream) {
-  SIM_CALL(cuStreamDestroy, SIM_NEEDS_CONTEXT, destroy_stream(stream));
-}
+SIM_ENTRY cuStreamDestroy(CUstream stream) { SIM_CALL(cuStreamDestroy, SIM_NEEDS_CONTEXT, destroy_stream(stream)); }
 
 SIM_ENTRY cuStreamSynchronize(CUstream stream) {
   SIM_CALL(cuStreamSynchronize, SIM_NEEDS_NO_FAULT, sim_check_uncaptured(stream, "wait for a stream"));
 }
 
-SIM_ENTRY cuStreamQuery(CUstream stream) { SIM_CALL(cuStreamQuery, SIM_NEEDS_NO_FAULT, sim_check_uncaptured(stream, "query a stream")); }
+SIM_ENTRY cuStreamQuery(CUstream stream) {
+  SIM_CALL(cuStreamQuery, SIM_NEEDS_NO_FAULT, sim_check_uncaptured(stream, "query a stream"));
+}
 
 SIM_ENTRY cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
-  SIM_CALL(cuStreamWaitEvent, SIM_NEEDS_NO_FAULT, flags ? CUDA_ERROR_INVALID_VALUE : WITH_EVENT(event, sim_wait_for_event((sim_handle *)event, stream)));
+  SIM_CALL(cuStreamWaitEvent, SIM_NEEDS_NO_FAULT,
+           flags ? CUDA_ERROR_INVALID_VALUE : WITH_EVENT(event, sim_wait_for_event((sim_handle *)event, stream)));
 }
 
 SIM_ENTRY cuEventCreate(CUevent *event, unsigned flags) {
@@ -89,7 +91,9 @@ SIM_ENTRY cuEventSynchronize(CUevent event) {
   SIM_CALL(cuEventSynchronize, SIM_NEEDS_NO_FAULT, WITH_EVENT(event, sim_check_event_uncaptured((sim_handle *)event)));
 }
 
-SIM_ENTRY cuEventQuery(CUevent event) { SIM_CALL(cuEventQuery, SIM_NEEDS_NO_FAULT, WITH_EVENT(event, sim_check_event_uncaptured((sim_handle *)event))); }
+SIM_ENTRY cuEventQuery(CUevent event) {
+  SIM_CALL(cuEventQuery, SIM_NEEDS_NO_FAULT, WITH_EVENT(event, sim_check_event_uncaptured((sim_handle *)event)));
+}
 
 SIM_ENTRY cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
   (void)milliseconds, (void)start, (void)end;

@@ -161,7 +161,9 @@ SIM_ENTRY cuMemAlloc(CUdeviceptr *address, size_t size) {
 }
 
 SIM_ENTRY cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
-  SIM_CALL(cuMemAllocAsync, SIM_NEEDS_NO_FAULT, size ? allocate_device(address, size, sim_check_uncaptured(stream, "simulate an allocation node")) : SIM_GIVE(address, 0));
+  SIM_CALL(cuMemAllocAsync, SIM_NEEDS_NO_FAULT,
+           size ? allocate_device(address, size, sim_check_uncaptured(stream, "simulate an allocation node"))
+                : SIM_GIVE(address, 0));
 }
 
 SIM_ENTRY cuMemFree(CUdeviceptr address) {
@@ -169,7 +171,8 @@ SIM_ENTRY cuMemFree(CUdeviceptr address) {
 }
 
 SIM_ENTRY cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
-  SIM_CALL(cuMemFreeAsync, SIM_NEEDS_CONTEXT, release(address, SIM_DEVICE_MEMORY, sim_check_uncaptured(stream, "simulate a free node")));
+  SIM_CALL(cuMemFreeAsync, SIM_NEEDS_CONTEXT,
+           release(address, SIM_DEVICE_MEMORY, sim_check_uncaptured(stream, "simulate a free node")));
 }
 
 SIM_ENTRY cuMemGetInfo(size_t *available, size_t *total) {
@@ -185,7 +188,8 @@ SIM_ENTRY cuMemHostGetDevicePointer(CUdeviceptr *address, void *pointer, unsigne
 }
 
 SIM_ENTRY cuMemFreeHost(void *pointer) {
-  SIM_CALL(cuMemFreeHost, SIM_NEEDS_CONTEXT, release((uintptr_t)pointer, SIM_HOST_MEMORY, sim_check_unsafe("free memory")));
+  SIM_CALL(cuMemFreeHost, SIM_NEEDS_CONTEXT,
+           release((uintptr_t)pointer, SIM_HOST_MEMORY, sim_check_unsafe("free memory")));
 }
 
 SIM_ENTRY cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {
