@@ -1,7 +1,7 @@
 # Built libraries, the graph builder, and the installed package.
 find_program(CINN_TEST_PYTHON python3 REQUIRED DOC "A Python with scripts/requirements/test.txt installed")
 
-# Two static libraries in one program. The `threads` preset runs this under ThreadSanitizer.
+# Two static libraries in one program. For ThreadSanitizer: CINN_PRESET=threads ./dev test -R aot.threads
 cinn_add_library(on_gpu typed.cinn FUNCTIONS scale pick)
 cinn_add_library(on_cpu typed.cinn DEVICE cpu FUNCTIONS scale pick fill OPTIONS --views=any)
 add_executable(aot_test builder_test.cpp threads_test.cpp typed_test.cpp)

@@ -113,6 +113,14 @@ def test_functions_and_types():
     output_of("cc", "-std=c99", "-pedantic-errors", "-Wall", "-Werror", "-fsyntax-only", "lib/work.h")
 
 
+def test_names_do_not_clash_with_those_of_c():
+    names = ["INT32_MAX", "__LINE__", "work_options", "cinn_self", "given", "NULL", "output_0", "this"]
+    parameters = ", ".join(f"{name}: f32[SIZE_MAX]" for name in names)
+    library, _ = build(source(f"fn main({parameters}) {{\n  return {' + '.join(names)}\n}}\n", 'a "??\\.cinn'), *CPU)
+    output_of("c++", "-Wall", "-Werror", "-fsyntax-only", "-x", "c++", "lib/work.h")
+    assert report("run", library, *CPU, "--dim", "SIZE_MAX=3", "--check")["calls"][0]["dims"] == {"SIZE_MAX": 3}
+
+
 @pytest.mark.parametrize(("target", "device"), [("cuda", "sim"), ("cpu", "cpu")])
 def test_weights_and_matrix_products(target, device):
     random = np.random.default_rng(0)

@@ -14,7 +14,7 @@ static const char reserved_words[] =
     "reinterpret_cast requires restrict short signed sizeof static static_assert static_cast struct switch template "
     "this thread_local throw try typedef typeid typename typeof union unsigned using virtual void volatile wchar_t "
     "while xor xor_eq size_t int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t errno linux unix stdin "
-    "stdout stderr EOF I NULL NAN INFINITY options workspace_bytes";
+    "stdout stderr I options workspace_bytes";
 
 static const char *const own_names[] = {"options", "prepare", "synchronize", "poll_error", "release", "last_error"};
 static const char *const suffixes[] = {"", "_sizes"};
@@ -33,17 +33,26 @@ static bool signature_mentions(const cinn_graph *graph, cinn_dim symbol) {
   return false;
 }
 
+// C and C++ keep a leading or doubled _ for themselves, and a word in capitals may be a macro.
 static const char *identifier(cinn_context *context, cinn_map *taken, const char *name) {
-  while (*name && !isalnum((unsigned char)*name)) name++; // C keeps a leading _ for itself
-  return cinn_unique_identifier(context, taken, name);
+  char *plain = cinn_format(context, "%s", name), *end = plain;
+  bool shouts = strlen(name) > 1 && !strpbrk(name, "abcdefghijklmnopqrstuvwxyz");
+  for (const char *c = name; *c; c++)
+    if (*c > 0 && isalnum((unsigned char)*c))
+      *end++ = (char)(shouts && isalpha((unsigned char)*c) ? *c - 'A' + 'a' : *c);
+    else if (end > plain && end[-1] != '_')
+      *end++ = '_';
+  end[end > plain && end[-1] == '_' ? -1 : 0] = 0;
+  return cinn_unique_identifier(context, taken, plain);
 }
 
-static parameter_names choose_names(cinn_context *context, const cinn_graph *graph) {
+static parameter_names choose_names(cinn_context *context, const cinn_aot_library *library, const cinn_graph *graph) {
   parameter_names names = {
       CINN_ARRAY(context, const char *, graph->parameters.count),
       CINN_ARRAY(context, const char *, graph->outputs.count), CINN_ARRAY(context, const char *, graph->outputs.count),
       CINN_ARRAY(context, const char *, graph->symbols.count), CINN_ARRAY(context, bool, graph->symbols.count)};
   cinn_map taken = {0};
+  cinn_unique_identifier(context, &taken, cinn_format(context, "%s_options", library->name));
   for (const char *word = reserved_words; *word; word += strspn(word, " ")) {
     int length = (int)strcspn(word, " ");
     cinn_unique_identifier(context, &taken, cinn_format(context, "%.*s", length, word));
@@ -72,8 +81,8 @@ static parameter_names choose_names(cinn_context *context, const cinn_graph *gra
 }
 
 // A definition names its parameters by their places, so that none hides anything that it uses.
-static parameter_names number_names(cinn_context *context, const cinn_graph *graph) {
-  parameter_names names = choose_names(context, graph);
+static parameter_names number_names(cinn_context *context, const cinn_aot_library *library, const cinn_graph *graph) {
+  parameter_names names = choose_names(context, library, graph);
   for (int i = 0; i < graph->parameters.count; i++) names.inputs[i] = cinn_format(context, "input_%d", i);
   for (int i = 0; i < graph->outputs.count; i++) names.outputs[i] = names.shapes[i] = cinn_format(context, "out_%d", i);
   for (int k = 0; k < graph->symbols.count; k++) {
@@ -175,7 +184,7 @@ static void document_conditions(cinn_c_text *out, const cinn_aot_function *funct
 static void declare_function(cinn_c_text *out, const cinn_aot_library *library, const cinn_aot_function *function) {
   cinn_context *context = out->context;
   const cinn_graph *graph = function->graph;
-  parameter_names names = choose_names(context, graph);
+  parameter_names names = choose_names(context, library, graph);
   cinn_text types = {0};
   CINN_EACH (choice, function->types)
     cinn_append(context, &types, ", %s = %s", choice->name, cinn_type_name(choice->type));
@@ -282,7 +291,7 @@ static void put_given(cinn_c_text *out, const cinn_graph *graph, const parameter
 static void define_function(cinn_c_text *out, const cinn_aot_library *library, int index) {
   const cinn_aot_function *function = &library->functions.items[index];
   const cinn_graph *graph = function->graph;
-  parameter_names names = number_names(out->context, graph);
+  parameter_names names = number_names(out->context, library, graph);
   PUT(out, "\nCINN_API ");
   put_prototype(out, library, function, &names, false);
   put_given(out, graph, &names);
