@@ -28,7 +28,7 @@
 
 #if __has_include(<cublas_v2.h>)
 #include <cublas_v2.h>
-#define X(name, value) static_assert(name == (value), #name);
+#define X(name, value) static_assert((name) == (value), #name);
 CINN_CUBLAS_CONSTANTS(X)
 #undef X
 #else

@@ -210,17 +210,19 @@ static cinn_node *lay_out(cinn_rewriter *rewriter, const cinn_node *node, cinn_n
                            .batch = node->shape,
                            .by_library = library_takes(rewriter->options, operands[0]->type)};
   unmerged.batch.rank -= 2;
-  view result = dense_view(dims, NULL, &node->shape), ways[2][WAY_COUNT];
+  view result = dense_view(dims, NULL, &node->shape), ways[2][WAY_COUNT] = {0};
   unmerged.layouts[CINN_PRODUCT_RESULT] = layout_of(&result, rank - 2);
-  for (int side = 0; side < 2; side++) {
-    ways[side][AS_VIEW] = view_of(dims, operands[side], true);
-    ways[side][AS_COPY] = copy_of(rewriter, operands[side], &ways[side][AS_VIEW], NULL);
-    ways[side][AS_FULL_COPY] = copy_of(rewriter, operands[side], &ways[side][AS_VIEW], &unmerged.batch);
-  }
+  for (int side = 0; side < 2; side++) ways[side][AS_VIEW] = view_of(dims, operands[side], true);
   static const int pairs[][2] = {{0, 0}, {1, 0}, {0, 1}, {1, 1}, {2, 0}, {0, 2}, {2, 1}, {1, 2}, {2, 2}};
   for (int i = 0;; i++) {
     CINN_ENSURE(rewriter->context, i < CINN_COUNT(pairs)); // two full copies have one level
-    for (int side = 0; side < 2; side++) unmerged.layouts[side] = layout_of(&ways[side][pairs[i][side]], rank - 2);
+    for (int side = 0; side < 2; side++) {
+      int way = pairs[i][side];
+      if (!ways[side][way].base) // not sooner, since a copy may fold a large constant
+        ways[side][way] =
+            copy_of(rewriter, operands[side], &ways[side][AS_VIEW], way == AS_COPY ? NULL : &unmerged.batch);
+      unmerged.layouts[side] = layout_of(&ways[side][way], rank - 2);
+    }
     cinn_product product = merge_axes(rewriter, &unmerged);
     if (!has_few_levels(rewriter, &product)) continue;
     cinn_node model = *node, *bases[2];

@@ -22,6 +22,7 @@ typedef struct cinn_rewriter {
 } cinn_rewriter;
 
 static inline cinn_node_facts *cinn_facts_of(const cinn_rewriter *rewriter, const cinn_node *node) {
+  CINN_ENSURE(rewriter->context, rewriter->facts.items && node->id < rewriter->facts.count);
   return rewriter->facts.items[node->id];
 }
 

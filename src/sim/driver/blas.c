@@ -134,6 +134,7 @@ static uint64_t find_marked(const stack *x, int64_t count, unsigned char *marks,
 }
 
 static CUresult check_overlap(const product *call) {
+  if (!call->c.allocation) return CUDA_ERROR_ILLEGAL_ADDRESS;
   unsigned char *marks = calloc(call->c.allocation->size / 2 + 1, 1);
   if (!marks) return CUDA_ERROR_OUT_OF_MEMORY;
   const stack *const stacks[] = {&call->c, &call->a, &call->b};
