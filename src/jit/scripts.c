@@ -76,6 +76,6 @@ void cinn_entry_keep_scripts(cinn_context *context, cinn_function *function, cin
     form.owner = entry;
     form.wanted_uses = function->options.static_after;
   }
-  entry->executable.scripts = cinn_scripts_new(&form);
+  entry->executable.scripts = cinn_scripts_new(function->device, &form);
   if (!entry->executable.scripts) cinn_raise(context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory");
 }

@@ -1,4 +1,5 @@
 // A GPU, through its primary context.
+#include "runtime/cuda_graph.h"
 #include "runtime/device.h"
 #include "runtime/driver.h"
 #include "runtime/product.h"
@@ -167,6 +168,25 @@ static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry 
   return cinn_driver_check(&cuda->driver, result, "launch a kernel", error);
 }
 
+static void *make_graph(cinn_device *device, const cinn_scripted_launch *launches, int count) {
+  cuda_device *cuda = (cuda_device *)device;
+  cinn_cuda_graph *graph = NULL;
+  (void)IN_CONTEXT(cuda, cinn_cuda_graph_make(&cuda->driver, launches, count, &graph));
+  return graph;
+}
+
+static bool replay_graph(cinn_device *device, void *graph, cinn_scripted_launch *launches, void *stream) {
+  cuda_device *cuda = (cuda_device *)device;
+  CUresult result = CUDA_ERROR_UNKNOWN;
+  (void)IN_CONTEXT(cuda, result = cinn_cuda_graph_replay(&cuda->driver, graph, launches, stream));
+  return result == CUDA_SUCCESS;
+}
+
+static void free_graph(cinn_device *device, void *graph) {
+  cuda_device *cuda = (cuda_device *)device;
+  (void)IN_CONTEXT(cuda, (cinn_cuda_graph_free(&cuda->driver, graph), CUDA_SUCCESS));
+}
+
 static cinn_status open_matrix_library(cinn_device *device, cinn_matrix_library **library, cinn_error *error) {
   cuda_device *cuda = (cuda_device *)device;
   cinn_status status = CINN_OK;
@@ -199,6 +219,9 @@ static const cinn_backend backend = {.destroy = destroy,
                                      .load = load,
                                      .unload = unload,
                                      .launch = launch,
+                                     .make_graph = make_graph,
+                                     .replay_graph = replay_graph,
+                                     .free_graph = free_graph,
                                      .open_matrix_library = open_matrix_library,
                                      .multiply = multiply};
 

@@ -21,6 +21,7 @@ typedef struct cinn_geometry {
   int64_t grid[2], block[2];
 } cinn_geometry;
 
+struct cinn_scripted_launch;
 struct cinn_matrix_library;
 struct cinn_product_form;
 struct cinn_product_call;
@@ -44,6 +45,11 @@ typedef struct cinn_backend {
                         void *stream, cinn_error *error);
   // Whether work on the stream is being recorded, so that nothing may be allocated or waited for. May be NULL.
   bool (*is_capturing)(cinn_device *device, void *stream);
+  // Kernel launches as one graph; NULL where the device has none. The first gives NULL if it cannot be made. Replaying
+  // first takes in the launches that are marked as changed, and returns false if it has queued nothing.
+  void *(*make_graph)(cinn_device *device, const struct cinn_scripted_launch *launches, int count);
+  bool (*replay_graph)(cinn_device *device, void *graph, struct cinn_scripted_launch *launches, void *stream);
+  void (*free_graph)(cinn_device *device, void *graph);
   // See runtime/product.h. The first leaves *library alone if the machine has none.
   cinn_status (*open_matrix_library)(cinn_device *device, struct cinn_matrix_library **library, cinn_error *error);
   cinn_status (*multiply)(cinn_device *device, const struct cinn_product_form *form, const void *packed,

@@ -36,6 +36,14 @@
   X(module_load, cuModuleLoadData, 2000)                                                                               \
   X(module_unload, cuModuleUnload, 2000)                                                                               \
   X(module_get_function, cuModuleGetFunction, 2000)                                                                    \
+  X(graph_create, cuGraphCreate, 10000)                                                                                \
+  X(graph_add_kernel, cuGraphAddKernelNode, 12000)                                                                     \
+  X(graph_instantiate, cuGraphInstantiateWithFlags, 11040)                                                             \
+  X(graph_destroy, cuGraphDestroy, 10000)                                                                              \
+  X(replay_set_kernel, cuGraphExecKernelNodeSetParams, 12000)                                                          \
+  X(replay_launch, cuGraphLaunch, 10000)                                                                               \
+  X(replay_destroy, cuGraphExecDestroy, 10000)                                                                         \
+  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, 10010)                                                   \
   X(launch, cuLaunchKernel, 4000)
 
 typedef struct cinn_driver {

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 enum { MOST_WORTH = 32 };
+// Making a graph costs many launches, and replaying one about as much as two.
+enum { USES_BEFORE_GRAPHS = 8, SHORTEST_GRAPH = 6 };
 
 // A slot that holds an argument, or an address in the workspace.
 typedef struct cinn_patch {
@@ -12,15 +14,17 @@ typedef struct cinn_patch {
 
 typedef struct cinn_scripts {
   atomic_bool taken;
+  cinn_device *device;
   cinn_script_form form;
   int key_count, last, hand;
   uint64_t hashes[CINN_SCRIPT_COUNT]; // odd, or 0 for a script that holds nothing
   cinn_script items[CINN_SCRIPT_COUNT];
 } cinn_scripts;
 
-cinn_scripts *cinn_scripts_new(const cinn_script_form *form) {
+cinn_scripts *cinn_scripts_new(cinn_device *device, const cinn_script_form *form) {
   cinn_scripts *scripts = calloc(1, sizeof *scripts);
   if (!scripts) return NULL;
+  scripts->device = device;
   scripts->form = *form;
   scripts->key_count = form->given_count + form->stride_count + form->argument_count;
   size_t keys = (size_t)scripts->key_count, slots = (size_t)form->most_slots;
@@ -42,9 +46,20 @@ cinn_scripts *cinn_scripts_new(const cinn_script_form *form) {
   return scripts;
 }
 
+static void drop_graphs(cinn_device *device, cinn_script *script) {
+  for (int i = 0; script->has_graphs && i < script->launch_count; i++) {
+    if (script->launches[i].graph) device->backend->free_graph(device, script->launches[i].graph);
+    script->launches[i].graph = NULL;
+  }
+  script->has_graphs = false;
+}
+
 void cinn_scripts_free(cinn_scripts *scripts) {
   if (!scripts) return;
-  for (int i = 0; i < CINN_SCRIPT_COUNT; i++) free(scripts->items[i].key);
+  for (int i = 0; i < CINN_SCRIPT_COUNT; i++) {
+    drop_graphs(scripts->device, &scripts->items[i]);
+    free(scripts->items[i].key);
+  }
   free(scripts);
 }
 
@@ -106,6 +121,7 @@ static bool record(const cinn_executable *executable, const cinn_frame *frame, c
   self.executable = executable;
   self.script = script;
   script->uses = 0;
+  script->graphs_at = USES_BEFORE_GRAPHS;
   self.slot_count = script->launch_count = script->patch_count = 0;
   return executable->run(&self.frame) == CINN_OK;
 }
@@ -189,6 +205,7 @@ cinn_script *cinn_script_take(const cinn_executable *executable, const cinn_fram
   }
   int place = scripts->last = least_worth(scripts);
   script = &scripts->items[place];
+  drop_graphs(scripts->device, script);
   if (record(executable, frame, script)) {
     scripts->hashes[place] = hash;
     put_key(scripts, script->key, frame);
@@ -206,22 +223,56 @@ static inline void take_successor(cinn_scripted_launch *launch) {
   if (!entry) return;
   launch->entry = entry;
   launch->successor = NULL;
+  launch->changed = true;
+}
+
+// One for each long run of kernels between calls of the matrix library.
+static void make_graphs(cinn_device *device, cinn_script *script, void *stream) {
+  if (!device->backend->make_graph || script->launch_count < SHORTEST_GRAPH) return;
+  if (cinn_is_capturing(device, stream)) {
+    script->graphs_at++;
+    return;
+  }
+  script->graph_stream = stream;
+  for (int first = 0, end; first < script->launch_count; first = end + 1) {
+    cinn_scripted_launch *launch = &script->launches[first];
+    for (end = first; end < script->launch_count && script->launches[end].entry; end++)
+      script->launches[end].changed = false;
+    launch->graph_length = end - first;
+    if (end - first >= SHORTEST_GRAPH) launch->graph = device->backend->make_graph(device, launch, end - first);
+    script->has_graphs |= launch->graph != NULL;
+  }
 }
 
 cinn_status cinn_script_play(const cinn_executable *executable, cinn_script *script, const uint64_t *arguments,
                              uint64_t workspace, void *stream, cinn_error *error) {
-  for (const cinn_patch *patch = script->patches, *end = patch + script->patch_count; patch < end; patch++)
-    *patch->slot = patch->source == CINN_SLOT_IN_WORKSPACE ? workspace + patch->offset : arguments[patch->source];
+  cinn_device *device = executable->storage->device;
+  cinn_scripted_launch *launch = script->launches, *end = launch + script->launch_count;
+  for (const cinn_patch *patch = script->patches, *last = patch + script->patch_count; patch < last; patch++) {
+    uint64_t value = patch->source == CINN_SLOT_IN_WORKSPACE ? workspace + patch->offset : arguments[patch->source];
+    if (*patch->slot == value) continue;
+    *patch->slot = value;
+    launch[patch->launch].changed = true;
+  }
   const cinn_script_form *form = &executable->scripts->form;
   if (++script->uses == form->wanted_uses) form->on_repeat(form->state, form->owner, script);
-  cinn_device *device = executable->storage->device;
-  for (cinn_scripted_launch *launch = script->launches, *end = launch + script->launch_count; launch < end; launch++) {
-    take_successor(launch);
+  for (int i = 0; form->wanted_uses && i < script->launch_count; i++) take_successor(&launch[i]);
+  if (script->uses == script->graphs_at) make_graphs(device, script, stream);
+  bool replays = script->has_graphs && stream == script->graph_stream && !cinn_is_capturing(device, stream);
+  while (launch < end) {
+    if (replays && launch->graph) {
+      if (device->backend->replay_graph(device, launch->graph, launch, stream)) {
+        launch += launch->graph_length;
+        continue;
+      }
+      drop_graphs(device, script); // plain launches either work, or say what is wrong
+    }
     const cinn_loaded_kernel *kernel = &executable->kernels[launch->variant];
     CINN_TRY(launch->entry
                  ? device->backend->launch(device, launch->entry, &launch->geometry, launch->parameters, stream, error)
                  : device->backend->multiply(device, kernel->product, kernel->module,
                                              (const cinn_product_call *)launch->slots, stream, error));
+    launch++;
   }
   return CINN_OK;
 }

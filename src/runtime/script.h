@@ -1,7 +1,8 @@
 // The launches of recent calls, kept so that a call with the same sizes and alignment needs no host program.
 //
 // One thread at a time has an executable's scripts; another that finds them taken goes without. All their memory is
-// allocated ahead. A script is recorded only when all its kernels are loaded, so it launches all or none.
+// allocated ahead, but for graphs. A script is recorded only when all its kernels are loaded, so it launches all or
+// none.
 #pragma once
 
 #include "runtime/executable.h"
@@ -32,14 +33,19 @@ typedef struct cinn_scripted_launch {
   cinn_geometry geometry;
   uint64_t *slots; // as the kernel takes them
   void **parameters;
+  bool changed; // since a graph last took it in
+  int graph_length;
+  void *graph; // of that many launches, from this one on
 } cinn_scripted_launch;
 
 typedef struct cinn_script {
   int64_t *key; // the sizes, the strides, and the arguments' alignment
   int64_t *output_sizes, workspace_bytes;
   int launch_count, patch_count;
-  int64_t uses;
-  int worth; // rises with each use and falls with time; the least is replaced
+  int64_t uses, graphs_at;
+  bool has_graphs;
+  void *graph_stream; // the only one that they run on, since CUDA orders the replays of a graph
+  int worth;          // rises with each use and falls with time; the least is replaced
   cinn_scripted_launch *launches;
   struct cinn_patch *patches;
   uint64_t *slots;
@@ -47,7 +53,7 @@ typedef struct cinn_script {
 } cinn_script;
 
 // NULL without the memory. The form's arrays must outlive the result.
-struct cinn_scripts *cinn_scripts_new(const cinn_script_form *form);
+struct cinn_scripts *cinn_scripts_new(cinn_device *device, const cinn_script_form *form);
 void cinn_scripts_free(struct cinn_scripts *scripts);
 
 // Does what the host program's `measure` does.

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <cuda.h>
 #include <dlfcn.h>
 #include <thread>
 
@@ -152,6 +153,119 @@ TEST_F(Repeat, AFunctionMayBeReleasedWhileItsStaticKernelsCompile) {
   cinnsim_live live = {};
   SIMULATOR(witness, cinnsim_get_live)(&live);
   EXPECT_EQ(live.modules, 0u);
+}
+
+// Seven launches, with the workspace between them.
+class RepeatAsGraph : public JitTest {
+protected:
+  static Function Make(int static_after = 0) {
+    cinn_compile_options options = {};
+    options.static_after = static_after;
+    std::string chain = "x * scale";
+    for (int i = 0; i < 6; i++) chain = "break_graph(" + chain + ") + 1";
+    return Function("fn main(x: f32[n], scale: f32) {\n  return " + chain + "\n}\n", options, OpenDevice("sim"));
+  }
+
+  static cinn_status Queue(const Function &function, const Tensor &x, const Tensor &y, float scale,
+                           void *stream = nullptr) {
+    Tensor factor = Tensor::Scalar(kF32, scale);
+    cinn_tensor in[] = {x.view(), factor.view()}, out = y.view();
+    cinn_call_options options = {};
+    options.size = sizeof options;
+    options.stream = stream;
+    return cinn_call(function.get(), in, 2, &out, 1, &options);
+  }
+
+  static std::vector<float> Expected(int64_t n, int start, float scale) {
+    std::vector<float> values = Ramp({n}, start);
+    for (float &value : values) value = value * scale + 6;
+    return values;
+  }
+
+  // Each call has tensors of its own, which stay so that the next ones are elsewhere.
+  void ExpectCalls(const Function &function, int calls, int64_t n = 8, void *stream = nullptr) {
+    for (int i = 0; i < calls; i++) {
+      Tensor x = kept_.emplace_back(function.Input({n}, i)), y = kept_.emplace_back(function.Input({n}));
+      ASSERT_EQ(Queue(function, x, y, static_cast<float>(i), stream), CINN_OK) << cinn_last_error();
+      ASSERT_EQ(cinn_synchronize(function.get(), stream), CINN_OK) << cinn_last_error();
+      EXPECT_EQ(y.Floats(), Expected(n, i, static_cast<float>(i)));
+    }
+  }
+
+  static uint64_t Graphs(const Function &function) {
+    cinnsim_live live = {};
+    SIMULATOR(function, cinnsim_get_live)(&live);
+    return live.graphs;
+  }
+
+private:
+  std::vector<Tensor> kept_;
+};
+
+TEST_F(RepeatAsGraph, ReplaysWithNewPointersScalarsAndWorkspace) {
+  Function witness = Make();
+  {
+    Function function = Make();
+    ExpectCalls(function, 3);
+    EXPECT_EQ(Graphs(function), 0u);
+    ExpectCalls(function, 8);
+    ExpectCalls(function, 1, 4096); // moves the workspace
+    SIMULATOR(function, cinnsim_fail_call)("cuLaunchKernel", 1, CUDA_ERROR_UNKNOWN);
+    ExpectCalls(function, 3);
+    SIMULATOR(function, cinnsim_fail_call)("cuLaunchKernel", 0, 0);
+    for (int64_t n = 4; n < 100; n += 4) ExpectCalls(function, 9, n);
+    EXPECT_LE(Graphs(function), 2u * 16);
+  }
+  EXPECT_EQ(Graphs(witness), 0u);
+}
+
+TEST_F(RepeatAsGraph, TakesUpStaticKernels) {
+  Function function = Make(10);
+  ExpectCalls(function, 10);
+  SIMULATOR(function, cinnsim_fail_call)("cuLaunchKernel", 1, CUDA_ERROR_UNKNOWN);
+  cinnsim_launch last = {};
+  for (int wait = 0; wait < 3000 && !HasFailure() && !strstr(last.kernel, "_static"); wait++) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    ExpectCalls(function, 2);
+    SIMULATOR(function, cinnsim_get_last_launch)(&last);
+  }
+  SIMULATOR(function, cinnsim_fail_call)("cuLaunchKernel", 0, 0);
+  EXPECT_TRUE(Mentions(last.kernel, "_static"));
+}
+
+TEST_F(RepeatAsGraph, LaunchesPlainlyWhereTheDriverRefuses) {
+  Function function = Make();
+  int64_t n = 0;
+  for (const char *name : {"cuGraphCreate", "cuGraphAddKernelNode", "cuGraphInstantiateWithFlags",
+                           "cuGraphExecKernelNodeSetParams", "cuGraphLaunch"}) {
+    ASSERT_EQ(SIMULATOR(function, cinnsim_fail_call)(name, 1, CUDA_ERROR_OUT_OF_MEMORY), 0);
+    ExpectCalls(function, 11, n += 4);
+    EXPECT_EQ(Graphs(function), 0u) << name;
+  }
+}
+
+TEST_F(RepeatAsGraph, StaysOutOfTheCallersCapture) {
+  Function function = Make();
+  void *driver = cinn_device_describe(function.device().get())->driver_handle;
+#define DRIVER(name) reinterpret_cast<decltype(&name)>(dlsym(driver, #name))
+  CUstream stream = nullptr;
+  ASSERT_EQ(DRIVER(cuStreamCreate)(&stream, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
+  for (int calls : {7, 3}) { // first where a graph is due, and then where there is one
+    ExpectCalls(function, calls, 8, stream);
+    Tensor x = function.Input({8}), y = function.Input({8});
+    CUgraph graph = nullptr;
+    CUgraphExec replay = nullptr;
+    ASSERT_EQ(DRIVER(cuStreamBeginCapture_v2)(stream, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+    EXPECT_EQ(Queue(function, x, y, 5, stream), CINN_OK) << cinn_last_error();
+    ASSERT_EQ(DRIVER(cuStreamEndCapture)(stream, &graph), CUDA_SUCCESS);
+    EXPECT_EQ(Graphs(function), calls == 7 ? 1u : 3u);
+    ASSERT_EQ(DRIVER(cuGraphInstantiateWithFlags)(&replay, graph, 0), CUDA_SUCCESS);
+    ASSERT_EQ(DRIVER(cuGraphLaunch)(replay, stream), CUDA_SUCCESS);
+    EXPECT_EQ(y.Floats(), Expected(8, 0, 5));
+    DRIVER(cuGraphExecDestroy)(replay);
+    DRIVER(cuGraphDestroy)(graph);
+  }
+  DRIVER(cuStreamDestroy_v2)(stream);
 }
 
 } // namespace

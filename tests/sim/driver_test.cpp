@@ -33,7 +33,7 @@ TEST(Driver, EntryPointsComeOnlyInTheVersionAskedFor) {
   EXPECT_EQ(status, CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT);
   EXPECT_EQ(cuGetProcAddress("cuCtxSynchronize", &code, 12000, 0, nullptr), CUDA_SUCCESS);
   EXPECT_NE(cuGetProcAddress("cuCtxSynchronize", &code, 13000, 0, nullptr), CUDA_SUCCESS);
-  EXPECT_EQ(cuGetProcAddress("cuGraphCreate", &code, 12000, 0, &status), CUDA_ERROR_NOT_FOUND);
+  EXPECT_EQ(cuGetProcAddress("cuGraphAddMemAllocNode", &code, 12000, 0, &status), CUDA_ERROR_NOT_FOUND);
   EXPECT_EQ(code, nullptr);
 }
 

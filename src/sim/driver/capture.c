@@ -15,6 +15,7 @@ typedef struct node {
 typedef struct graph {
   struct graph *next;
   bool executable;
+  const struct graph *source; // of an executable one
   node *first, **end;
 } graph;
 
@@ -98,8 +99,53 @@ static CUresult instantiate(CUgraphExec *out, CUgraph handle, unsigned long long
       free_graph(made);
       return CUDA_ERROR_OUT_OF_MEMORY;
     }
+  made->source = *place;
   *out = (CUgraphExec)publish(made);
   return CUDA_SUCCESS;
+}
+
+static CUresult create(CUgraph *out, unsigned flags) {
+  if (!out || flags) return CUDA_ERROR_INVALID_VALUE;
+  graph *made = new_graph(false);
+  if (made) *out = (CUgraph)publish(made);
+  return made ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+// Only a chain: each node depends on the last, so that the order of the list is the only one.
+static CUresult add_kernel(CUgraphNode *out, CUgraph handle, const CUgraphNode *after, size_t count,
+                           const CUDA_KERNEL_NODE_PARAMS *kernel) {
+  graph **place = find_graph(handle, false);
+  if (!out || !place || !kernel || (count && !after)) return CUDA_ERROR_INVALID_VALUE;
+  node **end = (*place)->end;
+  if (count != ((*place)->first != NULL) || (count && (void *)*after != (char *)end - offsetof(node, next)))
+    return sim_explain(CUDA_ERROR_NOT_SUPPORTED, "a kernel node must depend on the last node, and on no other");
+  sim_work *work = NULL;
+  void *arguments = NULL;
+  size_t size = 0;
+  CUresult result = sim_launch_work(kernel, &work, &arguments, &size);
+  if (!result) result = append(*place, work, arguments, size);
+  if (!result) *out = (CUgraphNode)*end;
+  free(arguments);
+  return result;
+}
+
+// As in CUDA, the graph that the node belongs to must still exist.
+static CUresult set_kernel(CUgraphExec handle, CUgraphNode original, const CUDA_KERNEL_NODE_PARAMS *kernel) {
+  graph **place = find_graph(handle, true);
+  if (!place || !kernel || !find_graph((*place)->source, false)) return CUDA_ERROR_INVALID_VALUE;
+  node *twin = (*place)->source->first, *own = (*place)->first;
+  for (; twin && own && twin != (node *)original; twin = twin->next) own = own->next;
+  if (!twin || !own) return CUDA_ERROR_INVALID_VALUE;
+  sim_work *work = NULL;
+  void *arguments = NULL;
+  size_t size = 0;
+  CUresult result = sim_launch_work(kernel, &work, &arguments, &size);
+  if (!result && (work != own->work || size != own->size))
+    result =
+        sim_explain(CUDA_ERROR_NOT_SUPPORTED, "a node can only change to a kernel with parameters of the same size");
+  if (!result) memcpy(own->arguments, arguments, size);
+  free(arguments);
+  return result;
 }
 
 // As with a kernel, the launch succeeds and the next call reports what went wrong.
@@ -328,11 +374,27 @@ SIM_ENTRY cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
   SIM_CALL(cuThreadExchangeStreamCaptureMode, SIM_NEEDS_DEVICE, exchange_mode(mode));
 }
 
+SIM_ENTRY cuGraphCreate(CUgraph *out, unsigned flags) {
+  SIM_CALL(cuGraphCreate, SIM_NEEDS_CONTEXT, create(out, flags));
+}
+
+SIM_ENTRY cuGraphAddKernelNode(CUgraphNode *out, CUgraph handle, const CUgraphNode *after, size_t count,
+                               const CUDA_KERNEL_NODE_PARAMS *kernel) {
+  SIM_CALL(cuGraphAddKernelNode, SIM_NEEDS_CONTEXT, add_kernel(out, handle, after, count, kernel));
+}
+
+SIM_ENTRY cuGraphExecKernelNodeSetParams(CUgraphExec handle, CUgraphNode original,
+                                         const CUDA_KERNEL_NODE_PARAMS *kernel) {
+  if (sim_state.idle) return CUDA_SUCCESS;
+  SIM_CALL(cuGraphExecKernelNodeSetParams, SIM_NEEDS_CONTEXT, set_kernel(handle, original, kernel));
+}
+
 SIM_ENTRY cuGraphInstantiateWithFlags(CUgraphExec *out, CUgraph handle, unsigned long long flags) {
   SIM_CALL(cuGraphInstantiateWithFlags, SIM_NEEDS_NO_FAULT, instantiate(out, handle, flags));
 }
 
 SIM_ENTRY cuGraphLaunch(CUgraphExec handle, CUstream stream) {
+  if (sim_state.idle) return CUDA_SUCCESS;
   SIM_CALL(cuGraphLaunch, SIM_NEEDS_NO_FAULT, replay(handle, stream));
 }
 

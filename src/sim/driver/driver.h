@@ -66,6 +66,9 @@
   X(cuStreamEndCapture, 10000, 0)                                                                                      \
   X(cuStreamIsCapturing, 10000, 0)                                                                                     \
   X(cuThreadExchangeStreamCaptureMode, 10010, 0)                                                                       \
+  X(cuGraphCreate, 10000, 0)                                                                                           \
+  X(cuGraphAddKernelNode, 12000, 0)                                                                                    \
+  X(cuGraphExecKernelNodeSetParams, 12000, 0)                                                                          \
   X(cuGraphInstantiateWithFlags, 11040, 0)                                                                             \
   X(cuGraphLaunch, 10000, 0)                                                                                           \
   X(cuGraphDestroy, 10000, 0)                                                                                          \
@@ -167,6 +170,8 @@ const sim_device *sim_device_named(const char *architecture);
 CUresult sim_check_stream(CUstream stream);
 sim_kernel *sim_kernel_of(CUfunction function);
 int sim_dynamic_shared_limit(const sim_kernel *kernel);
+// A launch as work for a graph. `*arguments` is for free().
+CUresult sim_launch_work(const CUDA_KERNEL_NODE_PARAMS *kernel, sim_work **work, void **arguments, size_t *size);
 void sim_unload_all(void);
 void sim_destroy_handles(void);
 

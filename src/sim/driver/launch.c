@@ -83,21 +83,38 @@ static CUresult run(void *arguments) {
   return CUDA_SUCCESS;
 }
 
-static CUresult submit(sim_launch launch, CUfunction function, CUstream stream, void **parameters, void **extra) {
+// `*made` is for free(), whatever the result.
+static CUresult describe(sim_launch launch, CUfunction function, void **parameters, void **extra, void **made,
+                         size_t *size) {
   launch.kernel = sim_kernel_of(function);
   launch.loop_limit = sim_state.loop_limit;
-  if (!launch.kernel || sim_check_stream(stream)) return CUDA_ERROR_INVALID_HANDLE;
+  if (!launch.kernel) return CUDA_ERROR_INVALID_HANDLE;
   CUresult result = check_shape(&launch);
   if (result) return result;
-  size_t size = sizeof(launch_work) + launch.kernel->parameters.bytes + 1;
-  launch_work *work = calloc(size, 1);
+  *size = sizeof(launch_work) + launch.kernel->parameters.bytes + 1;
+  launch_work *work = *made = calloc(*size, 1);
   if (!work) return CUDA_ERROR_OUT_OF_MEMORY;
   launch.parameters = (unsigned char *)work->parameters;
   work->launch = launch;
-  result = gather_parameters(&launch, parameters, extra);
+  return gather_parameters(&launch, parameters, extra);
+}
+
+static CUresult submit(sim_launch launch, CUfunction function, CUstream stream, void **parameters, void **extra) {
+  if (sim_check_stream(stream)) return CUDA_ERROR_INVALID_HANDLE;
+  void *work = NULL;
+  size_t size = 0;
+  CUresult result = describe(launch, function, parameters, extra, &work, &size);
   if (!result) result = sim_submit(stream, run, work, size);
   free(work);
   return result;
+}
+
+CUresult sim_launch_work(const CUDA_KERNEL_NODE_PARAMS *kernel, sim_work **work, void **arguments, size_t *size) {
+  sim_launch launch = {.grid = {kernel->gridDimX, kernel->gridDimY, kernel->gridDimZ},
+                       .block = {kernel->blockDimX, kernel->blockDimY, kernel->blockDimZ},
+                       .dynamic_shared_bytes = kernel->sharedMemBytes};
+  *work = run;
+  return describe(launch, kernel->func, kernel->kernelParams, kernel->extra, arguments, size);
 }
 
 SIM_ENTRY cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
