@@ -36,18 +36,18 @@ def as_tensors(result: Any) -> list[Tensor]:
     return [torch.as_tensor(each) for each in (result if isinstance(result, list | tuple) else [result])]
 
 
-def count_wrong(ours: Tensor, theirs: Tensor) -> float:
+def count_wrong(ours: Tensor, theirs: Tensor) -> int:
     """The elements that differ by more than rounding, by the rule of `cinnc --check`. Both tensors are flat."""
     if not theirs.is_floating_point():
         wrong = ours != theirs
         if theirs.dtype == torch.int8 and wrong.count_nonzero() <= 0.02 * wrong.numel():  # rounding ties
             wrong = (ours.short() - theirs.short()).abs() > 1
-        return wrong.count_nonzero().item()
+        return int(wrong.count_nonzero())
     bound, sample = TOLERANCE[ours.dtype], theirs[:: theirs.numel() // 4096 | 1].abs()
     sizes = sample[(sample > 0) & sample.isfinite()]
     close = partial(torch.isclose, rtol=bound, atol=bound * (sizes.median().item() if sizes.numel() else 0.0))
     pieces = zip(ours.split(PIECE), theirs.split(PIECE), strict=True)
-    return ours.numel() - float(sum(close(a.float(), b, equal_nan=True).count_nonzero() for a, b in pieces))
+    return sum(int((~close(a.float(), b, equal_nan=True)).count_nonzero()) for a, b in pieces)
 
 
 def wrong_share(got: Sequence[Tensor], expected: Sequence[Tensor], most: float) -> float:

@@ -11,7 +11,11 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-enum { MOST_THREADS = 1024, TURNS = 8 }; // a thread's tasks come in about this many batches
+enum {
+  MOST_THREADS = 1024,
+  CACHED_SHARES = 32, // of the work that is worth a thread: about what a core's cache holds
+  BATCHES = 16,       // for each thread
+};
 
 typedef struct cpu_device {
   cinn_device device; // first, so that the host device's functions serve
@@ -37,10 +41,16 @@ static cinn_status load(cinn_device *device, const cinn_kernel_image *image, voi
 
 static void unload(cinn_device *device, void *module) { (void)device, (void)module; }
 
-// Threads take neighbouring tasks, in batches, so that one that is held up delays little.
-static void share_tasks(cinn_cpu_kernel *kernel, void **parameters, int64_t tasks, int64_t height, int threads) {
-  int64_t batch = (tasks - 1) / ((int64_t)threads * TURNS) + 1;
-#pragma omp parallel for num_threads(threads) schedule(dynamic, batch)
+// Threads take neighbouring tasks. A small launch gives each one share, the same from call to call, which finds its
+// data in that core's cache. A large one goes in batches, so that a thread that is held up delays little.
+static void share_tasks(cinn_cpu_kernel *kernel, void **parameters, const cinn_geometry *geometry, int threads) {
+  int64_t height = geometry->grid[1], tasks = geometry->grid[0] * height;
+  if (geometry->block[0] <= (int64_t)threads * CACHED_SHARES) {
+#pragma omp parallel for num_threads(threads) schedule(static)
+    for (int64_t task = 0; task < tasks; task++) kernel(parameters, task / height, task % height);
+    return;
+  }
+#pragma omp parallel for num_threads(threads) schedule(dynamic, (tasks - 1) / ((int64_t)threads * BATCHES) + 1)
   for (int64_t task = 0; task < tasks; task++) kernel(parameters, task / height, task % height);
 }
 
@@ -60,7 +70,7 @@ static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry 
     if (threads > allowed) threads = allowed;
   }
   if (threads > 1)
-    share_tasks(kernel, parameters, tasks, geometry->grid[1], (int)threads);
+    share_tasks(kernel, parameters, geometry, (int)threads);
   else
     for (int64_t x = 0; x < geometry->grid[0]; x++)
       for (int64_t y = 0; y < geometry->grid[1]; y++) kernel(parameters, x, y);

@@ -7,7 +7,7 @@
 
 // A search of the process would miss a libm that only this library has loaded. LLVM turns some calls into others.
 // clang-format off
-#define BOTH(name) {#name, (void (*)(void))name}, {#name "f", (void (*)(void))name##f}
+#define BOTH(name) {#name, (void (*)(void))(name)}, {#name "f", (void (*)(void))name##f}
 static const struct { const char *name; void (*address)(void); } libm[] = {
     BOTH(exp), BOTH(exp2), BOTH(exp10), BOTH(expm1), BOTH(log), BOTH(log1p), BOTH(erf), BOTH(pow), BOTH(sqrt),
     BOTH(cbrt), BOTH(sin), BOTH(cos), BOTH(sincos), BOTH(tan), BOTH(asin), BOTH(acos), BOTH(atan), BOTH(atan2),

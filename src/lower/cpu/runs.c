@@ -59,7 +59,8 @@ static cinn_dim rewrite(const rewriter *self, cinn_dim dim) {
 static cinn_body *copy_body(const cinn_body *body) {
   cinn_context *context = body->lowering->context;
   cinn_body *copy = cinn_copy(context, body, 1, sizeof *body);
-  copy->values = (__typeof__(copy->values)){0};
+  copy->values.items = CINN_ARRAY(context, cinn_value *, (size_t)body->values.count);
+  copy->values.capacity = body->values.count;
   copy->results = (__typeof__(copy->results)){0};
   copy->checks = (__typeof__(copy->checks)){0};
   CINN_EACH (item, body->values) {
@@ -68,7 +69,7 @@ static cinn_body *copy_body(const cinn_body *body) {
     CINN_EACH (input, (*item)->inputs) CINN_PUSH(context, value->inputs, copy->values.items[(*input)->id]);
     for (int i = 0; i < CINN_COUNT(value->operands); i++)
       if (value->operands[i]) value->operands[i] = copy->values.items[value->operands[i]->id];
-    CINN_PUSH(context, copy->values, value);
+    copy->values.items[value->id] = value;
   }
   CINN_EACH (result, body->results) CINN_PUSH(context, copy->results, *result);
   CINN_EACH (result, copy->results) result->value = copy->values.items[result->value->id];

@@ -167,7 +167,8 @@ static void generate_woven(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_site site = cinn_site_open(b, recipe->lanes);
   cinn_span rows = take_rows(&site);
   site.indices[CINN_LOOP_RUN] = rows.begin;
-  int vectors = recipe->phase ? recipe->team_size : 1;
+  int bytes = recipe->lanes->count * cinn_type_bytes(site.body->results.items->node->type);
+  int vectors = recipe->phase ? (int)cinn_max(1, CINN_LINE_BYTES / bytes) : 1;
   cinn_walk_chunks(&site, cinn_index_sub(b, rows.end, rows.begin), (cinn_chunking){vectors, vectors, NULL}, weave,
                    (void *)recipe);
 }
@@ -197,7 +198,6 @@ static void add_woven(cinn_scheduler *scheduler, const cinn_body *body, int coun
                         .unroll = count,
                         .phase = streams,
                         .most_threads = 1};
-  recipe.team_size = (int)cinn_max(1, line / recipe.lanes->count);
   if (streams) { // every chunk must then start a line
     if (body->results.count > 1 || buffer->kind != CINN_BUFFER_OUTPUT || buffer->strides) return;
     cinn_test_multiple(scheduler, buffer->address, CINN_LINE_BYTES);
