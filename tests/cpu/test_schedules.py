@@ -153,6 +153,12 @@ def test_batch_invariance(axis):
     assert function(x)[0][:2].tobytes() == function(x[:2] if axis else x[:, :2])[0].tobytes()
 
 
+@pytest.mark.parametrize("batch_invariant", [False, True])
+def test_one_tiny_row(batch_invariant):
+    function = Function(program("x: f32[1, n]", "return argmax(x, axis=1)"), batch_invariant=batch_invariant)
+    assert function(np.float32([[1, 3, 2]]))[0].tolist() == [1]
+
+
 def test_a_bad_index_is_reported_and_never_followed():
     function = Function(program("x: f32[m], at: i64[n]", "return take(x, at, axis=0)"), threads=2)
     at = RANDOM.integers(0, 5, 100_003)

@@ -211,11 +211,11 @@ static cinn_launch launch_over_blocks(const cinn_scheduler *scheduler, const cin
 void cinn_cpu_schedule_tiny_rows(cinn_scheduler *scheduler) {
   const cinn_dim *extents = scheduler->body->extents;
   cinn_dim longest = cinn_number(scheduler, LONGEST_TINY_ROW);
+  if (scheduler->lowering->plan->options.batch_invariant) return; // the choice depends on the number of rows
   if (cinn_dim_holds(scheduler->dims, longest, CINN_LESS, extents[CINN_LOOP_INNER])) return;
   const cinn_passes *passes = plan_passes(scheduler, false);
   cinn_test_at_most(scheduler, extents[CINN_LOOP_INNER], longest);
-  if (!scheduler->lowering->plan->options.batch_invariant)
-    cinn_test_at_most(scheduler, cinn_number(scheduler, FEWEST_TINY_ROWS), extents[CINN_LOOP_OUTER]);
+  cinn_test_at_most(scheduler, cinn_number(scheduler, FEWEST_TINY_ROWS), extents[CINN_LOOP_OUTER]);
   cinn_recipe recipe = {generate, .name = "tiny_rows"};
   if (cinn_cpu_add_choice(scheduler, passes, "tiny rows, one in each lane", &recipe))
     cinn_add_launch(scheduler, recipe, launch_over_blocks(scheduler, passes));
