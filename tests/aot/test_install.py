@@ -1,10 +1,12 @@
 """Installing to an empty prefix, and building the examples against it, away from the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import BIN
 
@@ -32,6 +34,26 @@ def find(prefix, name):
     return path
 
 
+def made_up(seed, *shape):
+    return ((np.arange(np.prod(shape)) + seed) % 17 - 8).reshape(shape) * (1 + seed % 3) / 8
+
+
+def check_decode_step(lines):
+    """Each replay against NumPy: it must see that step's data, and the residual and cache that earlier ones left."""
+    residual, cache = 0, {}
+    for seed, slots in enumerate([[5, 16, 39, -1], [6, -1, 40, -1], [7, -1, -1, -1]], 1):
+        residual += made_up(seed, 4096)
+        normed = residual / np.sqrt(np.mean(residual**2) + 1e-5) * made_up(2, 4096)
+        gate, up = made_up(seed + 2, 2, 14336)
+        for slot, heads in zip(slots, made_up(seed + 1, 4, 48, 128), strict=True):
+            if slot >= 0:
+                cache[slot] = heads[32, 0] * np.cos(slot % 16) - heads[32, 64] * np.sin(slot % 16), heads[40, 0]
+        expected = [residual[0], np.abs(normed).max() / 448, np.abs(gate / (1 + np.exp(-gate)) * up).max() / 448]
+        expected += [number for slot in sorted(cache) for number in (slot, *cache[slot])]
+        np.testing.assert_allclose(list(map(float, re.findall(r"-?\d[\d.]*", lines[seed - 1]))), expected, 1e-2)
+    assert re.fullmatch(r"refused: decode.cinn:\d+:\d+: index 3 is out of range for an axis of size 3", lines[3])
+
+
 def test_examples(prefix):
     shutil.copytree(prefix / "share/doc/cinn/examples", "examples")
     simulator = find(prefix, "libcinnsim.so")
@@ -46,6 +68,8 @@ def test_examples(prefix):
     assert lines[:2] == ["8 values, the last 3.523", "25344 values, the last 3.523"]
     assert lines[2].startswith("refused: layers.cinn:2:")
     assert "libcinn.so" not in output_of("ldd", "out/ahead_of_time")
+
+    check_decode_step(output_of("out/decode_step", CINN_CUDA_DRIVER=str(simulator)).splitlines())
 
     assert "with cinnc" not in output_of(CMAKE, "--build", "out")
     model = Path("examples/layers.cinn")
