@@ -1,5 +1,7 @@
 """Matrix products against NumPy, by each device's library and by the generated kernel."""
 
+import os
+
 import numpy as np
 import pytest
 from support import BF16, DEVICE, assert_close, narrow, report, run, source, widen
@@ -81,6 +83,9 @@ def test_attention(device):
     done = check(ATTENTION, expect, [[normal(2, 5, 36)], [normal(1, 1, 36)]], device)
     if device == "cpu":
         assert done["calls"][0]["launches"] == 3
+    if device != "ref":
+        by = "in tiles" if os.environ["CINN_MATRIX_LIBRARY"] else "by oneDNN" if device == "cpu" else "by cuBLAS"
+        assert sum(by in choice for choice in done["calls"][0]["choices"]) == 2
 
 
 @pytest.mark.parametrize("name", ["f16", "bf16", "f64", "i8", "i32", "u64"])
@@ -148,4 +153,5 @@ def test_threads_share_stacks_and_packed_weights(threads):
     w = normal(170, 200)
     text = f"fn main(a: f32[p, m, 170], b: f32[p, 170, n]) {{\n return a @ b, a @ {constant(w)}\n}}"
     calls = [[normal(p, m, 170), normal(p, 170, n)] for p, m, n in [(7, 20, 30), (3, 160, 165), (1, 90, 70)]]
-    check(text, lambda a, b: [a @ b, a @ w.astype(float)], calls, "cpu", "--threads", threads)
+    done = check(text, lambda a, b: [a @ b, a @ w.astype(float)], calls, "cpu", "--threads", threads)
+    assert "packed weights" in done["calls"][0]["choices"][1]
