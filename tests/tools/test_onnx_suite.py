@@ -17,8 +17,8 @@ RANDOM = ("test_bernoulli", "test_training_dropout")
 TOLERANCES = {"bfloat16": (2**-6, 1e-2), "float16": (4e-3, 1e-3)}
 
 # Raise these when more pass.
-FEWEST_PASSES = 0
-FEWEST_SAMPLED_PASSES = 0
+FEWEST_PASSES = 1436
+FEWEST_SAMPLED_PASSES = 59
 # Compiling for a GPU takes several times as long, so it gets one test in so many.
 SAMPLE_STEP = 24
 
