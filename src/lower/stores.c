@@ -103,6 +103,13 @@ const cinn_graph *cinn_separate_stores(const cinn_graph *graph, cinn_layout layo
       self.users[(*node)->operands[i]->id]++;
       self.addressed[(*node)->operands[i]->id] |= (*node)->op == CINN_OP_MATMUL;
     }
+  // A product may see through views to the memory behind them.
+  bool *multiplied = cinn_copy(context, self.addressed, count, sizeof(bool));
+  for (int id = graph->nodes.count - 1; id >= 0; id--) {
+    const cinn_node *node = graph->nodes.items[id];
+    if (multiplied[id] && node->operand_count == 1 && cinn_op_has(node->op, CINN_OP_IS_MOVEMENT))
+      multiplied[node->operands[0]->id] = true;
+  }
   CINN_EACH (output, graph->outputs) self.users[output->node->id]++;
   CINN_EACH (update, graph->updates) {
     self.users[update->node->id]++;
@@ -115,7 +122,8 @@ const cinn_graph *cinn_separate_stores(const cinn_graph *graph, cinn_layout layo
     model.operands = CINN_ARRAY(context, cinn_node *, (size_t)old->operand_count);
     for (int i = 0; i < old->operand_count; i++) model.operands[i] = operand_for(&self, old, i, caution);
     cinn_node *clone = self.clones[old->id] = add_node(&self, model);
-    bool is_shielded = shields && old->shape.rank && (old->op == CINN_OP_PARAMETER || self.in_place[old->id]);
+    bool is_shielded =
+        shields && multiplied[old->id] && old->shape.rank && (old->op == CINN_OP_PARAMETER || self.in_place[old->id]);
     if (is_shielded || (self.in_place[old->id] && caution == CINN_READ_COPIES))
       self.copies[old->id] = copy_of(&self, clone);
   }

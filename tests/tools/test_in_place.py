@@ -3,6 +3,7 @@
 import pytest
 from support import DEVICE, report, source
 
+DEVICES = sorted({DEVICE, "cpu"})
 PAIR = "inout x: f32[m, n], inout y: f32[m, n]"
 SHAPES = ["m=5,n=64", "m=3,n=37", "m=2,n=2"]
 INDEXED = "inout x: f32[m, n], i: i64[k], v: f32[k, n]"
@@ -40,6 +41,7 @@ PROGRAMS = {
     ),
     "scan": (PAIR, "x[...] = cumulative_sum(x, axis=1); y[...] = sort(y, axis=1)", [*SHAPES, "m=1,n=20001"], None),
     "product": ("inout x: f32[n, n], w: f32[n, n]", "x[...] = x @ w; return w @ x", ["n=20", "n=1"], None),
+    "product_of_views": (PAIR, "return x.T @ y[::-1], x[1:] @ rms_norm(y).T", SHAPES, None),
     "scalar": ("inout count: i64[], inout x: i8[n]", "x[...] = x + cast(count, i8); count[...] += 1", ["n=999"], None),
     "put_rows": (INDEXED, "x[i] = v", INDEXED_SHAPES, 1),
     "put_and_read": (INDEXED, "before = x[i]; x[i] += v; return before, x[i]", INDEXED_SHAPES, None),
@@ -53,25 +55,29 @@ PROGRAMS = {
 }
 
 
-def check(name, *flags):
+def check(name, device, *flags):
     parameters, body, shapes, launches = PROGRAMS[name]
+    if device == "sim":  # each shape costs a run of NVRTC
+        shapes = shapes[:1] + shapes[3:]
     file = source(f"fn main({parameters}) {{\n  {body}\n}}\n")
-    result = report("run", file, "--device", DEVICE, "--check", *(f"--shape={shape}" for shape in shapes), *flags)
+    result = report("run", file, "--device", device, "--check", *(f"--shape={shape}" for shape in shapes), *flags)
     assert result["plans"] == 1
     return result["calls"], launches
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_in_place(name):
-    calls, launches = check(name, "--strict")
+def test_in_place(name, device):
+    calls, launches = check(name, device, "--strict")
     assert launches in (None, calls[0]["launches"])
 
 
 @pytest.mark.parametrize("name", ["swap", "shift", "old_and_new", "put_and_read"])
 def test_in_place_unfused(name):
-    check(name, "--rung", "unfused")
+    check(name, "cpu", "--rung", "unfused")
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("name", "strides"),
     [
@@ -83,11 +89,12 @@ def test_in_place_unfused(name):
         ("columns", "x=72,1"),
         ("scan", "x=20008,1 y=1,5"),
         ("product", "x=1,20 w=24,1 output_0=-20,1"),
+        ("product_of_views", "x=72,1 y=1,5"),
         ("put_rows", "x=72,1 v=0,1"),
         ("add_repeated", "x=1,9 i=-2 v=1,0"),
         ("max_repeated", "x=72,1 output_0=80,1"),
     ],
 )
-def test_views(name, strides):
-    calls, launches = check(name, "--strict", *(f"--strides={setting}" for setting in strides.split()))
+def test_views(name, strides, device):
+    calls, launches = check(name, device, "--strict", *(f"--strides={setting}" for setting in strides.split()))
     assert launches in (None, calls[0]["launches"])
