@@ -135,7 +135,7 @@ static void add_op(cinn_context *context, void *argument) {
     if (!*c) break;
     char *end = NULL;
     long operand = is_digit(c[1]) ? strtol(c + 1, &end, 10) : -1;
-    if (operand < 0 || operand >= job->operand_count || (*end && strchr(word_characters, *end)) ||
+    if (!job->operands || operand < 0 || operand >= job->operand_count || (*end && strchr(word_characters, *end)) ||
         (c > job->text && strchr(word_characters, c[-1])))
       refuse(context, job->text,
              cinn_format(context, "has a $ that is not one of its %d operands", job->operand_count));

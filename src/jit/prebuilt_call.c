@@ -224,6 +224,7 @@ cinn_status cinn_prebuilt_call(cinn_function *function, const cinn_tensor *input
                           .strides = strides,
                           .arguments = arguments,
                           .stream = options->stream,
+                          .only_if_ready = options->no_compile,
                           .workspace = options->workspace,
                           .workspace_bytes = options->workspace_bytes};
   if (!options->report) return result(self, self->library->call(self->instance, &call));

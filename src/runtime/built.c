@@ -157,11 +157,14 @@ cinn_status cinn_built_run(cinn_instance *instance, const cinn_built_call *call)
   if (!plan) return refuse_views(instance, call, layout);
   if (call->workspace && frame.workspace_bytes)
     CINN_TRY(cinn_frame_use_workspace(&frame, call->workspace, call->workspace_bytes, &last_error));
-  cinn_status status = cinn_executable_run(&plan->executable, &frame, call->stream, &last_error);
+  bool allocates = call->only_if_ready && !call->workspace && frame.workspace_bytes &&
+                   !cinn_workspace_holds(&instance->storage, call->stream, (size_t)frame.workspace_bytes);
+  cinn_status status =
+      allocates ? CINN_WOULD_COMPILE : cinn_executable_run(&plan->executable, &frame, call->stream, &last_error);
   if (status == CINN_WOULD_COMPILE) {
-    if (cinn_is_capturing(instance->device, call->stream))
-      return CINN_BUILT_FAIL(status, "%s: during a capture, the library must have been prepared%s", function->name,
-                             frame.workspace_bytes ? ", and the call be given a workspace" : "");
+    if (call->only_if_ready || cinn_is_capturing(instance->device, call->stream))
+      return CINN_BUILT_FAIL(status, "%s: to be captured or not to wait, the library must have been prepared%s",
+                             function->name, frame.workspace_bytes ? ", and the call be given a workspace" : "");
     CINN_TRY(cinn_instance_load(instance, plan, &frame));
     status = cinn_executable_run(&plan->executable, &frame, call->stream, &last_error);
   }

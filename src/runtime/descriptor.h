@@ -53,6 +53,7 @@ typedef struct cinn_built_call {
   const uint64_t *arguments;
   void *stream, *workspace;
   size_t workspace_bytes;
+  bool only_if_ready;        // return CINN_WOULD_COMPILE rather than load or allocate
   cinn_built_report *report; // or NULL
 } cinn_built_call;
 

@@ -5,7 +5,8 @@ find_program(CINN_TEST_PYTHON python3 REQUIRED DOC "A Python with scripts/requir
 cinn_add_library(on_gpu typed.cinn FUNCTIONS scale pick)
 cinn_add_library(on_cpu typed.cinn DEVICE cpu FUNCTIONS scale pick fill OPTIONS --views=any)
 add_executable(aot_test builder_test.cpp threads_test.cpp typed_test.cpp)
-target_compile_definitions(aot_test PRIVATE MODEL="${CMAKE_CURRENT_SOURCE_DIR}/typed.cinn")
+target_compile_definitions(aot_test PRIVATE MODEL="${CMAKE_CURRENT_SOURCE_DIR}/typed.cinn"
+  LIBRARY="${CMAKE_CURRENT_BINARY_DIR}/on_cpu.cinn/libon_cpu.so")
 target_link_libraries(aot_test PRIVATE cinn on_gpu on_cpu GTest::gtest_main)
 add_dependencies(aot_test cinnsim)
 foreach(suite Builder Threads Typed)

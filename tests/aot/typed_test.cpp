@@ -96,3 +96,46 @@ TEST(Typed, StridesNeedTheirLayouts) {
   EXPECT_EQ(on_cpu_scale(x.data(), 1, y.data(), 2, 3, &cpu), ON_CPU_BAD_INPUT);
   EXPECT_SAYS(on_cpu_last_error(), "stride of 0");
 }
+
+TEST(Typed, TheCallerMayOwnTheWorkspace) {
+  Device gpu = Open("cuda");
+  on_gpu_options options = {};
+  options.size = sizeof options;
+  ASSERT_EQ(on_gpu_scale_sizes(1, 3, nullptr, &options.workspace_bytes, nullptr), ON_GPU_OK);
+  Buffer<float> x(gpu, {1, 2, 3}), y(gpu, Floats(3)), workspace(gpu, Floats(options.workspace_bytes / sizeof(float)));
+  options.workspace = workspace.data();
+  ASSERT_EQ(on_gpu_scale(x.data(), 2, y.data(), 1, 3, &options), ON_GPU_OK) << on_gpu_last_error();
+  EXPECT_EQ(y.Read(), (Floats{3, 5, 7}));
+  EXPECT_EQ(workspace.Read()[2], 6);
+  options.workspace_bytes--;
+  EXPECT_EQ(on_gpu_scale(x.data(), 2, y.data(), 1, 3, &options), ON_GPU_BAD_INPUT);
+}
+
+TEST(Typed, ALoadedLibraryWaitsOnlyIfAllowed) {
+  Device cpu = Open("cpu");
+  cinn_load_options load = {};
+  load.size = sizeof load;
+  load.entry = "scale";
+  cinn_module *module = nullptr;
+  EXPECT_EQ(cinn_module_load(LIBRARY, &load, &module), CINN_BAD_INPUT); // its code runs only when that is asked for
+  load.is_library = true;
+  ASSERT_EQ(cinn_module_load(LIBRARY, &load, &module), CINN_OK) << cinn_last_error();
+  cinn_function *function = nullptr;
+  ASSERT_EQ(cinn_compile(module, cpu.get(), nullptr, &function), CINN_OK);
+  const cinn_dtype f32 = {CINN_DTYPE_FLOAT, 32, 1};
+  const cinn_memory host = {CINN_MEMORY_HOST, 0};
+  float x = 3, y = 0;
+  int64_t shape[] = {1, 1};
+  cinn_tensor inputs[] = {{&x, host, 2, f32, shape, nullptr, 0}, {&x, host, 0, f32, nullptr, nullptr, 0}};
+  cinn_tensor output = {&y, host, 2, f32, shape, nullptr, 0};
+  cinn_call_options options = {};
+  options.size = sizeof options;
+  options.no_compile = true;
+  EXPECT_EQ(cinn_call(function, inputs, 2, &output, 1, &options), CINN_WOULD_COMPILE);
+  EXPECT_EQ(y, 0);
+  EXPECT_EQ(cinn_call(function, inputs, 2, &output, 1, nullptr), CINN_OK);
+  EXPECT_EQ(cinn_call(function, inputs, 2, &output, 1, &options), CINN_OK);
+  EXPECT_EQ(y, 10);
+  cinn_function_release(function);
+  cinn_module_release(module);
+}
