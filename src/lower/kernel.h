@@ -73,7 +73,7 @@ typedef struct cinn_instruction {
   bool approximate; // a float op that may be off by the few ulp that docs/architecture.md lists
   cinn_scalar constant;
   struct cinn_instruction *operands[CINN_MOST_OPERANDS]; // NULL where absent
-  // The fields above identify a pure instruction.
+  // The fields above identify a pure instruction. kernel_key.c must read each of them.
   int id, uses;
   const char *name; // a hint; any bytes
   struct cinn_block *block, *body;

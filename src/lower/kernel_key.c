@@ -4,7 +4,8 @@
 typedef CINN_VECTOR(int64_t) word_list;
 
 static void put_instruction(cinn_context *context, word_list *words, const cinn_instruction *x) {
-  int64_t flags = x->packed | x->aligned << 1 | x->is_index << 2 | x->approximate << 3;
+  int64_t flags =
+      x->packed | x->aligned << 1 | x->is_index << 2 | x->approximate << 3 | x->contended << 4 | x->streams << 5;
   CINN_PUSH(context, *words, x->opcode | x->op << 8 | x->type << 16 | flags << 24 | (int64_t)x->lanes << 32);
   CINN_PUSH(context, *words, (int64_t)x->id << 32 | (uint32_t)x->number);
   if (x->opcode == CINN_DO_CONSTANT) CINN_PUSH(context, *words, x->constant.integer);

@@ -172,3 +172,12 @@ def test_misused_libraries_and_missing_tools():
     failed = cinnc("build", "model.cinn", "-o", "new", *CPU, env=os.environ | {"CC": "no-such-cc"}, status=1)
     assert "cannot run no-such-cc" in failed.stderr
     assert os.listdir("new") == []
+
+
+def test_kernels_that_differ_only_in_how_they_store_are_not_shared():
+    """The first shape stores past the cache, which needs an alignment that the second lacks."""
+    model = MODELS / "to_channels_last.f32.onnx"
+    shapes = ["--shape", "n=1,c=3,h=1024,w=768", "--shape", "n=2,c=3,h=17,w=19"]
+    large, _ = report("run", model, *CPU, *shapes)["calls"]
+    assert "past the cache" in large["choices"][0]
+    report("run", build(model, *CPU)[0], *CPU, *shapes[2:], "--check")
