@@ -117,8 +117,8 @@ def main() -> int:
     prepare_process(arguments)
     start = time.monotonic()
     # PyTorch loads only once the process is prepared.
-    from binding import CinnError
     from contest import Contest
+    from structures import CinnError
     from workloads import WORKLOADS
 
     if unknown := [name for name in arguments.workloads if name not in WORKLOADS]:

@@ -57,6 +57,7 @@ static bool writes_to(const cinn_step *step, const cinn_buffer *buffer) {
 }
 
 static bool reads_from(const cinn_step *step, const cinn_buffer *buffer) {
+  if (!step->group) return false;
   const cinn_body *body = step->group->body;
   CINN_EACH (value, body->values)
     if ((*value)->kind == CINN_VALUE_LOAD && body->lowering->info[(*value)->node->id].buffer == buffer) return true;

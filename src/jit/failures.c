@@ -30,11 +30,12 @@ static bool repeats(cinn_context *context, const cinn_failure *failure, const ci
   for (int i = 0; i < count; i++) {
     const cinn_argument *old = &failure->arguments[i], *now = &sample->arguments[i];
     if (old->type != now->type || old->rank != now->rank) return false;
-    if (!failure->at_any_size && memcmp(old->shape, now->shape, (size_t)old->rank * sizeof *old->shape)) return false;
+    if (!failure->at_any_size && memcmp(old->shape, now->shape, (size_t)old->rank * sizeof *old->shape) != 0)
+      return false;
   }
   for (int i = 0; i < count && !failure->at_any_size; i++) {
     const cinn_argument *old = &failure->arguments[i];
-    if (old->data && memcmp(old->data, cinn_sample_data(context, sample, i), cinn_argument_bytes(context, old)))
+    if (old->data && memcmp(old->data, cinn_sample_data(context, sample, i), cinn_argument_bytes(context, old)) != 0)
       return false;
   }
   return true;

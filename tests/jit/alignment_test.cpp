@@ -5,7 +5,8 @@ namespace {
 
 class Alignment : public JitTest {};
 
-// Runs on views that start `input_skip` and `output_skip` elements into their allocations, and returns the kernel's name.
+// Runs on views that start `input_skip` and `output_skip` elements into their allocations, and returns the kernel's
+// name.
 std::string ExpectCentred(const Function &function, Shape shape, int input_skip, int output_skip) {
   int64_t rows = shape[0], length = shape[1], padded = rows * length + 4;
   std::vector<float> x = Ramp({padded}), marks(padded, -77);

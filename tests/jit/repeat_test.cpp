@@ -247,7 +247,7 @@ TEST_F(RepeatAsGraph, LaunchesPlainlyWhereTheDriverRefuses) {
 TEST_F(RepeatAsGraph, StaysOutOfTheCallersCapture) {
   Function function = Make();
   void *driver = cinn_device_describe(function.device().get())->driver_handle;
-#define DRIVER(name) reinterpret_cast<decltype(&name)>(dlsym(driver, #name))
+#define DRIVER(name) reinterpret_cast<decltype(&(name))>(dlsym(driver, #name))
   CUstream stream = nullptr;
   ASSERT_EQ(DRIVER(cuStreamCreate)(&stream, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
   for (int calls : {7, 3}) { // first where a graph is due, and then where there is one

@@ -267,5 +267,5 @@ def test_the_demo_has_one_plan():
     demo = Path(__file__).resolve().parents[2] / "scripts/demo.sh"
     shown = subprocess.run([demo, BIN / "cinnc"], capture_output=True, text=True, check=True).stdout
     assert "__global__" in shown
-    assert shown.count("matches ref") == 9
+    assert shown.count("matches ref") == 18  # on sim, then on this machine
     assert "9 calls on sim: 1 plan," in shown
