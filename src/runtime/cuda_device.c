@@ -90,13 +90,14 @@ static cinn_status synchronize(cinn_device *device, void *stream, cinn_error *er
                            "finish the device's work", error);
 }
 
-static bool is_capturing(cinn_device *device, void *stream) {
+static cinn_status ask_capturing(cinn_device *device, void *stream, bool *capturing, cinn_error *error) {
   cuda_device *cuda = (cuda_device *)device;
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   CUresult result = IN_CONTEXT(cuda, cuda->driver.stream_is_capturing(stream, &status));
   // The legacy stream says this while another is captured.
-  return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
-         (result == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_NONE);
+  bool implicit = result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+  *capturing = implicit || status != CU_STREAM_CAPTURE_STATUS_NONE;
+  return cinn_driver_check(&cuda->driver, implicit ? CUDA_SUCCESS : result, "ask whether a stream is captured", error);
 }
 
 static void free_mapped(cinn_device *device, void *memory) {
@@ -213,7 +214,7 @@ static const cinn_backend backend = {.destroy = destroy,
                                      .free = free_memory,
                                      .copy = copy,
                                      .synchronize = synchronize,
-                                     .is_capturing = is_capturing,
+                                     .ask_capturing = ask_capturing,
                                      .allocate_mapped = allocate_mapped,
                                      .free_mapped = free_mapped,
                                      .load = load,

@@ -44,7 +44,7 @@ typedef struct cinn_backend {
   cinn_status (*launch)(cinn_device *device, void *entry, const cinn_geometry *geometry, void **parameters,
                         void *stream, cinn_error *error);
   // Whether work on the stream is being recorded, so that nothing may be allocated or waited for. May be NULL.
-  bool (*is_capturing)(cinn_device *device, void *stream);
+  cinn_status (*ask_capturing)(cinn_device *device, void *stream, bool *capturing, cinn_error *error);
   // Kernel launches as one graph; NULL where the device has none. The first gives NULL if it cannot be made. Replaying
   // first takes in the launches that are marked as changed, and returns false if it has queued nothing.
   void *(*make_graph)(cinn_device *device, const struct cinn_scripted_launch *launches, int count);
@@ -82,8 +82,17 @@ static inline void cinn_device_drop(cinn_device *device) {
   if (device && atomic_fetch_sub(&device->references, 1) == 1) device->backend->destroy(device);
 }
 
+static inline cinn_status cinn_ask_capturing(cinn_device *device, void *stream, bool *capturing, cinn_error *error) {
+  *capturing = false;
+  return device && device->backend->ask_capturing ? device->backend->ask_capturing(device, stream, capturing, error)
+                                                  : CINN_OK;
+}
+
+// False where the driver cannot say; the stream's next use then reports why.
 static inline bool cinn_is_capturing(cinn_device *device, void *stream) {
-  return device && device->backend->is_capturing && device->backend->is_capturing(device, stream);
+  bool capturing;
+  cinn_error ignored;
+  return cinn_ask_capturing(device, stream, &capturing, &ignored) == CINN_OK && capturing;
 }
 
 static inline cinn_status cinn_out_of_memory(cinn_error *error) {

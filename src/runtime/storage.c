@@ -118,7 +118,9 @@ static cinn_workspace *add_workspace(cinn_storage *storage, void *stream) {
 
 // Doubling keeps the outgrown blocks smaller, together, than the one in use.
 static cinn_status grow(cinn_storage *storage, cinn_workspace *workspace, size_t bytes, cinn_error *error) {
-  if (cinn_is_capturing(storage->device, workspace->stream))
+  bool capturing;
+  CINN_TRY(cinn_ask_capturing(storage->device, workspace->stream, &capturing, error));
+  if (capturing)
     return cinn_fail(error, CINN_WOULD_COMPILE, CINN_NOWHERE,
                      "a workspace of %zu bytes cannot be allocated during a capture", bytes);
   size_t size = bytes > 2 * workspace->bytes ? bytes : 2 * workspace->bytes;

@@ -158,6 +158,7 @@ TEST(Driver, EachCallMayFailInTurn) {
                                                      {"cuMemcpyHtoDAsync", 1},
                                                      {"cuMemcpyDtoHAsync", 1},
                                                      {"cuStreamSynchronize", 2},
+                                                     {"cuStreamIsCapturing", 1},
                                                      {"cuModuleLoadData", 4},
                                                      {"cuModuleGetFunction", 2},
                                                      {"cuLaunchKernel", 2}};
