@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import BIN, MODELS, cinnc, clocked_driver, load_outputs, report, run, save_inputs, source
+from support import BIN, MODELS, cinnc, clocked_driver, library, load_outputs, report, run, save_inputs, source
 
 SCALE = "fn main(x: f32[n, h], w: f32[h], k: f32) {\n  return x * w + k\n}\n"
 COPY = "fn main(x: f32[n], i: i32[n], k: f32) {\n  return x + 0, i + 0, k + 0\n}\n"
@@ -269,3 +269,7 @@ def test_the_demo_has_one_plan():
     assert "__global__" in shown
     assert shown.count("matches ref") == 18  # on sim, then on this machine
     assert "9 calls on sim: 1 plan," in shown
+
+
+def test_each_listed_kernel_starts_its_line():
+    assert [line.split()[0] for line in cinnc("kernels").stdout.splitlines()] == list(library())

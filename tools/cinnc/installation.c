@@ -42,7 +42,7 @@ static json_object *describe_kernel(const library_kernel *kernel) {
 static void print_kernels(json_object *report) {
   json_object *kernels = json_get(report, "kernels");
   for (int i = 0; i < json_count(kernels); i++)
-    printf("%-24s%s\n", json_get_text(json_at(kernels, i), "name"), json_get_text(json_at(kernels, i), "summary"));
+    printf("%-27s %s\n", json_get_text(json_at(kernels, i), "name"), json_get_text(json_at(kernels, i), "summary"));
 }
 
 static void print_source(json_object *report) {
