@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(cinn VERSION 0.1.0 DESCRIPTION "A compiler of fused GPU and CPU kernels for symbolic shapes" LANGUAGES C CXX)
 
 option(CINN_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(CINN_BUILD_PYTHON "Build the Python package" ${CINN_BUILD_TESTS})
 option(CINN_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(CINN_WERROR "Treat warnings as errors" OFF)
 
@@ -23,6 +24,9 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
 add_subdirectory(tools)
+if(CINN_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 # For projects that include this one, the names that find_package gives.
 add_library(cinn::cinn ALIAS cinn)

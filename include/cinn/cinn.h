@@ -177,10 +177,11 @@ typedef enum cinn_input_kind { CINN_INPUT_TENSOR = 0, CINN_INPUT_SCALAR = 1, CIN
 typedef struct cinn_input_info {
   const char *name;
   cinn_input_kind kind;
-  cinn_dtype dtype;        // zero for a type parameter that has not been chosen
-  int ndim;                // -1 if unknown
-  const char *const *dims; // such as "8", "n", "2 * h" or "?"
-  bool inout;              // a call writes to it
+  cinn_dtype dtype;           // zero for a type parameter that has not been chosen
+  int ndim;                   // -1 if unknown
+  const char *const *dims;    // such as "8", "n", "2 * h" or "?"
+  bool inout;                 // a call writes to it
+  const char *type_parameter; // such as "T", or NULL
 } cinn_input_info;
 
 CINN_API int cinn_module_input_count(const cinn_module *module);

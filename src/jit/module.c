@@ -77,6 +77,7 @@ static cinn_input_info describe_input(cinn_context *context, const cinn_module *
   const cinn_declaration *declared = &module->program->parameters[index];
   const char **dims = CINN_ARRAY(context, const char *, declared->rank > 0 ? declared->rank : 0);
   cinn_input_info info = {.name = declared->name,
+                          .type_parameter = declared->type_name,
                           .kind = kinds[declared->kind],
                           .ndim = declared->rank,
                           .dims = dims,

@@ -1,0 +1,100 @@
+"""What `cinn.compile` returns: all but the call itself, which is in C."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from . import _core
+from ._arrays import type_name
+from ._errors import InputError
+
+LIBRARY = os.path.join(os.path.dirname(__file__), "kernels")
+TOTALS = ("plans", "kernels_compiled", "cache_hits", "lower_ms", "llvm_ms", "nvrtc_ms", "workspace_bytes")
+
+open_device = functools.cache(_core.open_device)
+
+
+class Function(_core.Function):
+    """A function that `cinn.compile` made, to call with arrays and numbers, by position or by name.
+
+    A call returns None, one array or a tuple, of the kind that it was given, or of the kind of `like=`. With `out=`, an
+    array or a tuple of them, it writes the results there.
+    """
+
+    __module__ = "cinn"
+    _kind: str | None
+    _ordinal: int | None
+
+    def explain(self, /, *arguments: Any, **named: Any) -> dict[str, Any]:
+        """The plan for these arguments, or with none for any shapes: its rung, guards and fused groups."""
+        return dict(json.loads(self._explain(*arguments, **named)))
+
+    def report(self) -> dict[str, Any]:
+        """What has been compiled so far, and how long that took, summed over devices."""
+        reports = [json.loads(text) for text in self._reports()]
+        return {key: sum(report[key] for report in reports) for key in TOTALS}
+
+    def poll_error(self) -> None:
+        """Raises, once, an error that a finished GPU kernel has met: an index out of range. So does the next call."""
+        self._poll_error()
+
+    def __repr__(self) -> str:
+        return f"<cinn.Function {self._name()}>"
+
+    def _device_for(self, on_gpu: bool, ordinal: int) -> object:
+        kind = self._kind or ("cuda" if on_gpu else "cpu")
+        if self._ordinal is None:
+            return open_device(kind, ordinal if kind in ("cuda", "sim") else 0)
+        if on_gpu and ordinal != self._ordinal:
+            raise InputError(f"{self._name()} was compiled for {kind}:{self._ordinal}, but its arrays are on {ordinal}")
+        return open_device(kind, self._ordinal)
+
+
+def parse_device(device: object) -> tuple[str | None, int | None]:
+    if device is None or device == "auto":
+        return None, None
+    match = re.fullmatch(r"(cpu|ref|cuda|sim)(?::(\d{1,4}))?", str(device))
+    if not match:
+        raise InputError(f"no device is called {str(device)!r}: use cpu, cuda, cuda:N, sim or ref")
+    return match[1], int(match[2]) if match[2] and match[1] in ("cuda", "sim") else None
+
+
+def find_source(source: str | bytes | os.PathLike[str]) -> tuple[str, bytes | None]:
+    """The name for messages, and the contents, unless they are in the file of that name."""
+    if isinstance(source, bytes):
+        return "<bytes>", source
+    if not isinstance(source, str):
+        return os.fsdecode(source), None
+    if re.search(r"[{\n]|^\s*fn\s", source) and not os.path.isfile(source):
+        return "<text>", source.encode()
+    if source.isidentifier() and not os.path.isfile(source):
+        names = sorted(name.removesuffix(".cinn") for name in os.listdir(LIBRARY))
+        if source not in names:
+            raise InputError(f"{source} is neither a file nor one of the built-in functions: {', '.join(names)}")
+        return os.path.join(LIBRARY, f"{source}.cinn"), None
+    return source, None
+
+
+def load(
+    source: str | bytes | os.PathLike[str],
+    device: object,
+    entry: str | None,
+    types: Mapping[str, object],
+    flags: tuple[bool, bool, bool, bool],
+    max_plans: int,
+    tuning: str | os.PathLike[str] | None,
+) -> Function:
+    place = parse_device(device)
+    if max_plans < 1:
+        raise InputError(f"max_plans is {max_plans}, but must be at least 1")
+    name, data = find_source(source)
+    choices = tuple((parameter, type_name(chosen)) for parameter, chosen in types.items())
+    record = None if tuning is None else os.fsencode(os.path.abspath(tuning))
+    function = Function(os.fsencode(name), data, entry, choices, *flags, max_plans, record)
+    function._kind, function._ordinal = place
+    return function

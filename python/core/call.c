@@ -1,0 +1,268 @@
+// A call: borrows the arguments, picks the device and the stream from them, and runs without the GIL.
+#include "core.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { FEW_ARRAYS = 8 };
+
+typedef struct call {
+  function_object *function;
+  PyObject *out, *like; // borrowed, or NULL
+  int count;            // of the inputs, then the arrays of `out`
+  array *arrays;        // a number has no `object`, and keeps its value in `shape`
+  cinn_tensor *tensors;
+  array model;         // for `like`
+  const array *leader; // whose library gives the stream and the results; NULL if there is no array
+  placement *place;
+  void *stream;
+  PyObject **results;
+  int result_count, result_capacity;
+  PyThreadState *thread;
+  array few_arrays[FEW_ARRAYS];
+  cinn_tensor few_tensors[FEW_ARRAYS];
+  PyObject *few_results[FEW_ARRAYS];
+} call;
+
+static const char *name_of(const call *self) { return cinn_module_name(self->function->module); }
+
+static int index_of(const function_object *function, const char *name) {
+  for (int i = 0; i < function->input_count; i++)
+    if (strcmp(function->inputs[i]->name, name) == 0) return i;
+  return -1;
+}
+
+// Finds `out` and `like`, unless parameters have those names, and checks that each parameter is given once.
+static bool read_keywords(call *self, Py_ssize_t positional, PyObject *keywords) {
+  Py_ssize_t given = positional, position = 0;
+  PyObject *key = NULL, *value = NULL;
+  while (keywords && PyDict_Next(keywords, &position, &key, &value)) {
+    const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
+    if (!name) return false;
+    int index = index_of(self->function, name);
+    if (index >= positional) {
+      given++;
+    } else if (index < 0 && (strcmp(name, "out") == 0 || strcmp(name, "like") == 0)) {
+      *(name[0] == 'o' ? &self->out : &self->like) = value == Py_None ? NULL : value;
+    } else {
+      PyErr_Format(PyExc_TypeError, index < 0 ? "%s has no parameter %R" : "%s was given %R twice", name_of(self), key);
+      return false;
+    }
+  }
+  if (given == self->function->input_count) return true;
+  PyErr_Format(PyExc_TypeError, "%s takes %d arguments, but was given %zd", name_of(self), self->function->input_count,
+               given);
+  return false;
+}
+
+static bool make_room(call *self, Py_ssize_t count) {
+  if (count > FEW_ARRAYS) {
+    array *block = count < INT_MAX ? malloc((size_t)count * (sizeof(array) + sizeof(cinn_tensor))) : NULL;
+    if (!block) return PyErr_NoMemory() != NULL;
+    self->arrays = block;
+    self->tensors = (cinn_tensor *)(block + count);
+  }
+  for (self->count = 0; self->count < count; self->count++)
+    self->arrays[self->count].object = self->arrays[self->count].keeper = NULL;
+  return true;
+}
+
+static PyObject *argument_at(const call *self, PyObject *arguments, PyObject *keywords, int index) {
+  if (!keywords || index < PyTuple_Size(arguments)) return PyTuple_GetItem(arguments, index);
+  return PyDict_GetItemString(keywords, self->function->inputs[index]->name);
+}
+
+// The leader is `like`, else the first array on a GPU, else the first array.
+static bool open_arrays(call *self, PyObject *arguments, PyObject *keywords, cinn_memory *memory) {
+  int input_count = self->function->input_count;
+  for (int i = 0; i < self->count; i++) {
+    const cinn_input_info *input = i < input_count ? self->function->inputs[i] : NULL;
+    if (input && input->kind != CINN_INPUT_TENSOR) continue;
+    PyObject *object = input                      ? argument_at(self, arguments, keywords, i)
+                       : PyTuple_Check(self->out) ? PyTuple_GetItem(self->out, i - input_count)
+                                                  : self->out;
+    array *opened = &self->arrays[i];
+    opened->name = input ? input->name : "out";
+    opened->is_written = !input || input->inout;
+    if (!array_open(opened, object, &self->tensors[i])) return false;
+    if (!self->leader || (memory->kind == CINN_MEMORY_HOST && self->tensors[i].device.kind != CINN_MEMORY_HOST)) {
+      self->leader = opened;
+      *memory = self->tensors[i].device;
+    }
+  }
+  if (!self->like) return true;
+  cinn_tensor tensor;
+  self->model.name = "like";
+  self->model.is_written = false;
+  if (!array_open(&self->model, self->like, &tensor)) return false;
+  self->leader = &self->model;
+  *memory = tensor.device;
+  return true;
+}
+
+// A number of a generic type takes that type from the first tensor that has it.
+static bool read_number(call *self, PyObject *object, int index) {
+  const cinn_input_info *input = self->function->inputs[index];
+  cinn_dtype dtype = input->kind == CINN_INPUT_DIM ? (cinn_dtype){CINN_DTYPE_INT, 64, 1} : input->dtype;
+  for (int i = 0; !dtype.bits && i < self->function->input_count; i++) {
+    const cinn_input_info *other = self->function->inputs[i];
+    if (other->kind == CINN_INPUT_TENSOR && other->type_parameter &&
+        !strcmp(other->type_parameter, input->type_parameter))
+      dtype = self->tensors[i].dtype;
+  }
+  if (!dtype.bits)
+    return refuse("no array gives %s, the type of %s: choose it with types=", input->type_parameter, input->name);
+  if (!cinn_dtype_name(dtype)) return refuse("%s has a type that cinn lacks", input->name);
+  int64_t *value = self->arrays[index].shape;
+  self->tensors[index] = (cinn_tensor){.data = value, .device = {CINN_MEMORY_HOST, 0}, .dtype = dtype};
+  return scalar_read(object, input->name, dtype, value);
+}
+
+static bool begin(call *self, PyObject *function, PyObject *arguments, PyObject *keywords) {
+  self->function = (function_object *)function; // the struct is too large to clear
+  self->out = self->like = self->model.object = self->model.keeper = NULL;
+  self->count = self->result_count = 0;
+  self->arrays = self->few_arrays;
+  self->tensors = self->few_tensors;
+  self->results = self->few_results;
+  self->result_capacity = FEW_ARRAYS;
+  self->leader = NULL;
+  self->stream = NULL;
+  if (!read_keywords(self, PyTuple_Size(arguments), keywords)) return false;
+  Py_ssize_t outputs = !self->out ? 0 : PyTuple_Check(self->out) ? PyTuple_Size(self->out) : 1;
+  cinn_memory memory = {CINN_MEMORY_HOST, 0};
+  if (!make_room(self, self->function->input_count + outputs) || !open_arrays(self, arguments, keywords, &memory))
+    return false;
+  if (memory.kind == CINN_MEMORY_CUDA && !array_current_stream(self->leader, memory, &self->stream)) return false;
+  for (int i = 0; i < self->count; i++)
+    if (self->arrays[i].object && !array_lend(&self->arrays[i], self->leader, self->stream, &self->tensors[i]))
+      return false;
+  for (int i = 0; i < self->function->input_count; i++)
+    if (!self->arrays[i].object && !read_number(self, argument_at(self, arguments, keywords, i), i)) return false;
+  self->place = function_place(self->function, memory);
+  return self->place != NULL;
+}
+
+static void end(call *self) {
+  // Ending a loan may run Python code, which must not meet an exception.
+  PyObject *type = NULL, *value = NULL, *trace = NULL;
+  if (PyErr_Occurred()) PyErr_Fetch(&type, &value, &trace);
+  for (int i = 0; i < self->count; i++) array_close(&self->arrays[i]);
+  array_close(&self->model);
+  for (int i = 0; i < self->result_count; i++) Py_XDECREF(self->results[i]);
+  if (self->arrays != self->few_arrays) free(self->arrays);
+  if (self->results != self->few_results) free((void *)self->results);
+  if (type) PyErr_Restore(type, value, trace);
+}
+
+// Views may interleave, so this refuses only what is certain: dense arrays that meet, or one first element.
+static bool check_overlap(const call *self, int written) {
+  const array *one = &self->arrays[written];
+  const cinn_tensor *tensor = &self->tensors[written];
+  for (int i = 0; i < self->count; i++) {
+    const array *other = &self->arrays[i];
+    if (i == written || !other->object || other->end <= one->first || one->end <= other->first) continue;
+    if (tensor->device.kind == self->tensors[i].device.kind &&
+        (one->first == other->first || one->end == other->end || (!tensor->strides && !self->tensors[i].strides)))
+      return refuse("%s is written, so it cannot share memory with %s", one->name, other->name);
+  }
+  return true;
+}
+
+static bool check_arrays(const call *self) {
+  if (self->place->memory.kind != self->place->wanted.kind)
+    return refuse("%s was compiled for the device '%s', but its arrays are in %s memory", name_of(self),
+                  cinn_device_describe(self->place->device)->kind,
+                  self->place->wanted.kind == CINN_MEMORY_HOST ? "host" : "CUDA");
+  for (int i = 0; i < self->count; i++)
+    if (self->arrays[i].object && self->arrays[i].is_written && !check_overlap(self, i)) return false;
+  return true;
+}
+
+static bool reserve_result(call *self, int index) {
+  if (index >= self->result_capacity) {
+    int capacity = 2 * index;
+    PyObject **grown = (PyObject **)malloc((size_t)capacity * sizeof(PyObject *));
+    if (!grown) return PyErr_NoMemory() != NULL;
+    memcpy((void *)grown, (void *)self->results, (size_t)self->result_count * sizeof(PyObject *));
+    if (self->results != self->few_results) free((void *)self->results);
+    self->results = grown;
+    self->result_capacity = capacity;
+  }
+  while (self->result_count <= index) self->results[self->result_count++] = NULL;
+  Py_CLEAR(self->results[index]);
+  return true;
+}
+
+// cinn_call's allocator.
+static cinn_status make_result(void *state, int index, const cinn_tensor_type *type, size_t bytes, void **memory) {
+  (void)bytes;
+  call *self = state;
+  PyEval_RestoreThread(self->thread);
+  array made;
+  made.object = made.keeper = NULL;
+  made.name = "a result";
+  made.is_written = true;
+  bool ok = !PyErr_Occurred() && reserve_result(self, index) &&
+            array_make(&made, self->leader, type, self->place->memory, self->stream, memory);
+  if (ok) self->results[index] = Py_NewRef(made.object);
+  array_close(&made);
+  self->thread = PyEval_SaveThread();
+  return ok ? CINN_OK : CINN_OUT_OF_MEMORY;
+}
+
+static bool run(call *self) {
+  int input_count = self->function->input_count;
+  cinn_call_options options = {.size = sizeof options,
+                               .stream = self->stream,
+                               .allocate = self->out ? NULL : make_result,
+                               .allocate_state = self};
+  self->thread = PyEval_SaveThread();
+  cinn_status status = cinn_call(self->place->function, self->tensors, input_count, self->tensors + input_count,
+                                 self->count - input_count, &options);
+  if (status == CINN_OK && self->place->memory.kind == CINN_MEMORY_HOST)
+    status = cinn_poll_error(self->place->function);
+  PyEval_RestoreThread(self->thread);
+  if (status != CINN_OK) return !PyErr_Occurred() && succeeded(status);
+  for (int i = 0; i < self->count; i++)
+    if (self->arrays[i].object && self->arrays[i].is_written && !array_note_written(&self->arrays[i])) return false;
+  return true;
+}
+
+static PyObject *results_of(const call *self) {
+  if (self->out) return Py_NewRef(self->out);
+  if (self->result_count < 2) return Py_NewRef(self->result_count ? self->results[0] : Py_None);
+  PyObject *tuple = PyTuple_New(self->result_count);
+  for (int i = 0; tuple && i < self->result_count; i++) PyTuple_SetItem(tuple, i, Py_NewRef(self->results[i]));
+  return tuple;
+}
+
+PyObject *function_call(PyObject *self, PyObject *arguments, PyObject *keywords) {
+  call made;
+  bool ok = begin(&made, self, arguments, keywords) && check_arrays(&made) && run(&made);
+  PyObject *result = ok ? results_of(&made) : NULL;
+  end(&made);
+  return result;
+}
+
+static PyObject *explain(const placement *place, const cinn_tensor *inputs, int count) {
+  char *text = NULL;
+  PyThreadState *thread = PyEval_SaveThread();
+  cinn_status status = cinn_explain(place->function, inputs, count, &text);
+  PyEval_RestoreThread(thread);
+  return succeeded(status) ? take_text(text) : NULL;
+}
+
+PyObject *function_explain(PyObject *self, PyObject *arguments, PyObject *keywords) {
+  function_object *function = (function_object *)self;
+  if (PyTuple_Size(arguments) == 0 && (!keywords || PyDict_Size(keywords) == 0)) {
+    const placement *place =
+        function->placements ? function->placements : function_place(function, (cinn_memory){CINN_MEMORY_HOST, 0});
+    return place ? explain(place, NULL, 0) : NULL;
+  }
+  call made;
+  PyObject *result =
+      begin(&made, self, arguments, keywords) ? explain(made.place, made.tensors, function->input_count) : NULL;
+  end(&made);
+  return result;
+}

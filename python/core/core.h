@@ -1,0 +1,84 @@
+// The extension module cinn._core: the path of a warm call, and thin wrappers over the C API. All else is Python.
+//
+// Everything here needs the GIL. A function that returns false or NULL has set a Python exception.
+#ifndef CINN_PYTHON_CORE_H
+#define CINN_PYTHON_CORE_H
+
+#include <Python.h>
+
+#include "cinn/cinn.h"
+#include "dlpack.h"
+
+// module.c
+
+// Raises the calling thread's last error as the class for `status`, unless that is CINN_OK.
+bool succeeded(cinn_status status);
+// Raises cinn.InputError, with a message as for PyErr_Format. Always false.
+bool refuse(const char *format, ...);
+// Takes text that the C API has returned.
+PyObject *take_text(char *text);
+
+// arrays.c
+
+bool arrays_start(void);
+
+// What is known of one Python type of arrays. It lives for ever.
+typedef struct array_kind array_kind;
+
+// An array that is borrowed for one call. Zero `object` and `keeper` before anything else.
+typedef struct array {
+  PyObject *object, *keeper; // both owned; the keeper holds the loan
+  array_kind *kind;
+  const char *name; // for messages
+  bool is_lent, is_read_only, is_written;
+  uintptr_t first, end; // the bytes that it spans
+  int64_t shape[CINN_RANK_LIMIT], strides[CINN_RANK_LIMIT];
+} array;
+
+// The first step: fills tensor->device at least. It takes a new reference to `object`.
+bool array_open(array *self, PyObject *object, cinn_tensor *tensor);
+// The stream on which the array's library is queueing work for that memory.
+bool array_current_stream(const array *self, cinn_memory memory, void **stream);
+// The second step: fills the rest, for use on `stream`, which is the current one of `leader`'s library.
+bool array_lend(array *self, const array *leader, void *stream, cinn_tensor *tensor);
+// Tells its library that a call has changed the array.
+bool array_note_written(const array *self);
+void array_close(array *self);
+// A row-major array of the same library as `like`, or of NumPy if that is NULL.
+bool array_make(array *self, const array *like, const cinn_tensor_type *type, cinn_memory memory, void *stream,
+                void **data);
+
+// scalars.c
+
+// Converts a Python number, and refuses one that the type cannot hold.
+bool scalar_read(PyObject *object, const char *name, cinn_dtype dtype, void *value);
+
+// function.c
+
+// The function, compiled for the device that serves one memory. It lives as long as its function object.
+typedef struct placement {
+  struct placement *next;
+  cinn_memory wanted, memory; // of the arguments, and of the device
+  cinn_function *function;
+  cinn_device *device;
+} placement;
+
+typedef struct function_object {
+  PyObject base;
+  cinn_module *module;
+  int input_count;
+  const cinn_input_info **inputs;
+  cinn_compile_options options;
+  PyObject *tuning; // bytes that the options point into, or NULL
+  placement *placements;
+} function_object;
+
+extern PyType_Spec function_spec;
+placement *function_place(function_object *self, cinn_memory wanted);
+
+// call.c
+
+PyObject *function_call(PyObject *self, PyObject *arguments, PyObject *keywords);
+PyObject *function_explain(PyObject *self, PyObject *arguments, PyObject *keywords);
+
+#endif
