@@ -1,0 +1,129 @@
+"""Generates the Python function that runs a schedule: straight-line code that drops each tensor after its last use."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+
+import cinn
+
+from .functions import Shared
+from .lowering import aten, overloads
+from .region import RegionCode
+from .report import Graph, Origin, RegionReport
+from .schedule import Assignment, Call, Region, Schedule, variable
+
+VARIABLES = re.compile(r"\b[vns]_\w+")
+
+# These entry points skip the boxing of torch.ops, which takes longer than a view does.
+FASTER: dict[Any, Any] = {
+    **{op: getattr(torch.Tensor, op._opname) for op in overloads("view permute expand t transpose.int unsqueeze")},
+    **{op: getattr(torch, op._opname) for op in overloads("mm bmm addmm select.int split_with_sizes")},
+    aten.split.Tensor: torch._VF.split,
+}
+
+
+class Wrapper:
+    def __init__(self, module: GraphModule, schedule: Schedule, report: Graph) -> None:
+        self._module, self._schedule, self._report = module, schedule, report
+        self._globals: dict[str, Any] = {"torch": torch, "Error": cinn.Error}
+        self._constants: dict[int, str] = {}
+        self._live: set[str] = set()
+        self._lines: list[tuple[str, tuple[Shared, list[Origin]] | None]] = []  # from the last to the first
+
+        self._statement([], f"return {self._value(schedule.output.args[0])}", frees=False)
+        for step in reversed(schedule.steps):
+            if isinstance(step, Region):
+                self._region(step)
+            elif isinstance(step, Assignment):
+                self._assign(step.variable, step.text)
+            else:
+                self._call(step)
+        report.regions.reverse()
+
+    def _constant(self, value: object) -> str:
+        name = self._constants.setdefault(id(value), f"C{len(self._constants)}")
+        self._globals[name] = value
+        return name
+
+    def _value(self, value: Any) -> str:
+        if isinstance(value, Node):
+            return variable(value)
+        if isinstance(value, list | tuple):
+            items = "".join(f"{self._value(item)}, " for item in value).rstrip()
+            return f"[{items}]" if isinstance(value, list) else f"({items})"
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{self._constant(key)}: {self._value(item)}" for key, item in value.items()) + "}"
+        if isinstance(value, torch.SymInt):
+            return self._schedule.lowering.variables.text(value)
+        return repr(value) if value is None or type(value) in (bool, int) else self._constant(value)
+
+    def _statement(
+        self, targets: list[str], text: str, frees: bool = True, region: tuple[Shared, list[Origin]] | None = None
+    ) -> None:
+        uses = VARIABLES.findall(text)
+        dying = [name for name in dict.fromkeys(uses + targets) if name not in self._live and name.startswith("v_")]
+        if frees and dying:
+            self._lines.append((f"del {', '.join(dying)}", None))
+        self._lines.append((f"{', '.join(targets)} = {text}" if targets else text, region))
+        self._live.difference_update(targets)
+        self._live.update(uses)
+
+    def _assign(self, name: str, text: str) -> None:
+        if name in self._live:
+            self._statement([name], text)
+
+    def _call(self, step: Call) -> None:
+        node, name = step.node, variable(step.node)
+        if step.pure and name not in self._live:
+            return
+        arguments = [self._value(argument) for argument in node.args]
+        if node.op == "get_attr":
+            text = self._constant(operator.attrgetter(str(node.target))(self._module))
+        elif node.target is operator.getitem:
+            text = f"{arguments[0]}[{arguments[1]}]"
+        else:
+            arguments += [f"**{self._value(dict(node.kwargs))}"] if node.kwargs else []
+            text = f"{self._constant(FASTER.get(node.target, node.target))}({', '.join(arguments)})"
+        self._statement([name] if name in self._live else [], text)
+
+    def _region(self, region: Region) -> None:
+        code = RegionCode(self._schedule, region, self._live)
+        if not code.ops:
+            return
+        shared = code.finish(self._constant(region.device))
+        self._report.regions.append(RegionReport([Origin.of(node) for node in code.ops], shared.text))
+        for name, text in reversed(code.after):
+            self._assign(name, text)
+        call = f"{self._constant(shared.function)}({', '.join(code.arguments)})"
+        self._statement(code.results, call, region=(shared, [Origin.of(node) for node in code.origins]))
+        for name, text in reversed(code.before):
+            self._assign(name, text)
+
+    def build(self) -> Callable[[list[Any]], Any]:
+        """The function empties its list of arguments, so that backward frees activations as it goes."""
+        inputs = "".join(f"{name if name in self._live else '_'}, " for name in map(variable, self._schedule.inputs))
+        head = ["def run(arguments):", f"    [{inputs.rstrip()}] = arguments", "    arguments.clear()", "    try:"]
+        body = self._lines[::-1]
+        tail = ["    except Error as error:", "        raise located(error) from None"]
+        regions = {number: region for number, (_, region) in enumerate(body, len(head) + 1) if region}
+        self._globals["located"] = lambda error: _located(error, regions)
+        self._report.python = "\n".join([*head, *(f"        {line}" for line, _ in body), *tail, ""])
+        exec(compile(self._report.python, f"<cinn {self._report.kind} graph>", "exec"), self._globals)
+        run = self._globals["run"]
+        run._boxed_call = True
+        return run  # type: ignore[no-any-return]
+
+
+def _located(error: cinn.Error, regions: dict[int, tuple[Shared, list[Origin]]]) -> cinn.Error:
+    """Names the user's line, in place of one of a text that they have never seen."""
+    assert error.__traceback__
+    region, place = regions.get(error.__traceback__.tb_lineno), re.match(r"\S*?:(\d+):\d+: (.*)", str(error))
+    if region is None or place is None or not 0 <= int(place[1]) - 2 < len(region[1]):
+        return error
+    return type(error)(f"{place[2]}, in {region[1][int(place[1]) - 2]}")

@@ -1,0 +1,15 @@
+"""Inspects what `torch.compile(backend="cinn")` has done. Compiling itself needs no import."""
+
+from __future__ import annotations
+
+from ._torch.report import Explanation, recent
+
+__all__ = ["explain"]
+
+
+def explain() -> Explanation:
+    """The graphs compiled since `torch.compiler.reset()`, up to the last 1,000.
+
+    Printed, it lists the ops that were left to PyTorch, each with the reason and the line of Python that it came from.
+    """
+    return Explanation(recent)
