@@ -4,6 +4,7 @@ project(cinn VERSION 0.1.0 DESCRIPTION "A compiler of fused GPU and CPU kernels 
 option(CINN_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(CINN_BUILD_PYTHON "Build the Python package" ${CINN_BUILD_TESTS})
 option(CINN_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(CINN_WHEEL "Install as the Python wheel does; pyproject.toml sets it" OFF)
 option(CINN_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_C_STANDARD 17)
@@ -34,6 +35,8 @@ add_executable(cinn::cinnc ALIAS cinnc)
 include(cmake/AddLibrary.cmake)
 if(CINN_INSTALL)
   include(cmake/Install.cmake)
+elseif(CINN_WHEEL)
+  include(cmake/Wheel.cmake)
 endif()
 
 if(CINN_BUILD_TESTS)

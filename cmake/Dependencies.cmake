@@ -3,18 +3,13 @@ find_package(OpenMP REQUIRED COMPONENTS C)
 list(GET OpenMP_C_LIB_NAMES 0 CINN_OPENMP_LIBRARY) # which built libraries link too
 set_property(GLOBAL PROPERTY CINN_OPENMP_LIBRARY ${CINN_OPENMP_LIBRARY})
 
-# Only NVIDIA's headers are needed to build: NVRTC and the driver are opened at run time.
-find_path(CINN_CUDA_INCLUDE_DIR nvrtc.h
-  HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include REQUIRED)
-include_directories(SYSTEM ${CINN_CUDA_INCLUDE_DIR})
+include(${CMAKE_CURRENT_LIST_DIR}/Prerequisites.cmake)
+include_directories(SYSTEM ${CINN_CUDA_INCLUDE_DIR} ${CINN_XXHASH_INCLUDE_DIR})
+# NVRTC is looked for beside these headers first. Those of a wheel's build are in a temporary folder.
+set(CINN_NVRTC_NEIGHBOUR $<IF:$<BOOL:${CINN_WHEEL}>,/usr/local/cuda/include,${CINN_CUDA_INCLUDE_DIR}>)
 
 # LLVM, through llvm-config: its CMake package demands the development files of libraries that cinn never uses.
 option(CINN_SHARED_LLVM "Link LLVM's shared library: quicker to build, but unsafe beside another LLVM in a process" OFF)
-set(llvm_config_names llvm-config)
-foreach(version RANGE 30 14 -1)
-  list(APPEND llvm_config_names llvm-config-${version})
-endforeach()
-find_program(CINN_LLVM_CONFIG NAMES ${llvm_config_names} REQUIRED)
 
 function(cinn_ask_llvm result)
   execute_process(COMMAND ${CINN_LLVM_CONFIG} ${ARGN}
@@ -36,6 +31,9 @@ else()
   cinn_ask_llvm(llvm_system_libraries --link-static --system-libs ${llvm_components})
   list(FILTER llvm_system_libraries EXCLUDE REGEX "z3|xml2") # only components that are left out use these
   list(APPEND llvm_libraries ${llvm_system_libraries} ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+  if(CINN_WHEEL) # loading the system's libstdc++ would keep out a newer one that PyTorch needs
+    list(TRANSFORM llvm_libraries REPLACE "^stdc\\+\\+$" "-l:libstdc++.a")
+  endif()
 endif()
 add_library(cinn_llvm INTERFACE IMPORTED)
 target_include_directories(cinn_llvm INTERFACE ${llvm_headers})

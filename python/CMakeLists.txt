@@ -1,7 +1,11 @@
 # The Python package. The build folder's python/ can go on PYTHONPATH as it is.
 find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
 if(NOT Python_FOUND)
-  message(WARNING "The Python package is left out: it needs the headers of Python 3.10 or later (Debian: python3-dev)")
+  set(level WARNING)
+  if(CINN_WHEEL)
+    set(level FATAL_ERROR)
+  endif()
+  message(${level} "The Python package needs the headers of Python 3.10 or later (Debian: python3-dev)")
   return()
 endif()
 
@@ -9,7 +13,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/cinn)
 file(GLOB sources CONFIGURE_DEPENDS core/*.c)
 add_library(cinn_python MODULE ${sources})
 target_compile_definitions(cinn_python PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
-target_link_libraries(cinn_python PRIVATE cinn Python::Module)
+target_link_libraries(cinn_python PRIVATE cinn Python::Module ${CMAKE_DL_LIBS})
 set_target_properties(cinn_python PROPERTIES PREFIX "" OUTPUT_NAME _core SUFFIX .abi3.so
   LIBRARY_OUTPUT_DIRECTORY $<1:${package}>)
 

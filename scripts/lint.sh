@@ -7,7 +7,7 @@ shift 3
 
 files=("$@")
 if ((${#files[@]} == 0)); then
-  mapfile -t files < <(find dev .ci bench examples include scripts src tests tools -type f -not -path '*/__pycache__/*' | sort)
+  mapfile -t files < <(find dev .ci bench examples include python scripts src tests tools -type f -not -path '*/__pycache__/*' | sort)
 fi
 
 c_files=() units=() test_units=() python_files=() python_sources=() shell_files=()
@@ -18,7 +18,7 @@ for file in "${files[@]}"; do
   *.cc | *.cpp) c_files+=("$file") test_units+=("$file") ;;
   *.h) c_files+=("$file") ;;
   tests/*.py) python_files+=("$file") ;;
-  *.py) python_files+=("$file") python_sources+=("$file") ;;
+  *.py | *.pyi) python_files+=("$file") python_sources+=("$file") ;;
   *.sh | dev | .ci/run) shell_files+=("$file") ;;
   esac
 done

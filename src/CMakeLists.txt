@@ -14,7 +14,7 @@ cinn_layer(lower cinn_ir)
 cinn_layer(runtime cinn_base OpenMP::OpenMP_C Threads::Threads ${CMAKE_DL_LIBS})
 cinn_layer(codegen cinn_lower cinn_llvm Threads::Threads ${CMAKE_DL_LIBS})
 cinn_layer(jit cinn_codegen cinn_import cinn_runtime)
-set_property(SOURCE codegen/cuda/nvrtc.c PROPERTY COMPILE_DEFINITIONS CINN_CUDA_INCLUDE_DIR="${CINN_CUDA_INCLUDE_DIR}")
+set_property(SOURCE codegen/cuda/nvrtc.c PROPERTY COMPILE_DEFINITIONS CINN_CUDA_INCLUDE_DIR="${CINN_NVRTC_NEIGHBOUR}")
 target_compile_definitions(cinn_jit PRIVATE CINN_VERSION="${PROJECT_VERSION}")
 # The disk cache tells builds apart by their build ID.
 target_link_options(cinn_jit INTERFACE LINKER:--build-id)

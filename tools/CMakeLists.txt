@@ -1,6 +1,3 @@
-find_path(CINN_JSON_INCLUDE_DIR json-c/json.h REQUIRED)
-find_library(CINN_JSON_LIBRARY json-c REQUIRED)
-
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.cinn)
 add_custom_command(OUTPUT library_kernels.c
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=library_kernels.c -DFOLDER=${PROJECT_SOURCE_DIR}/kernels

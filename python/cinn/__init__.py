@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from . import _threads  # noqa: F401 (it watches for forks from now on)
 from ._errors import (
     DeviceError,
     Error,

@@ -4,7 +4,7 @@ from typing_extensions import Self
 
 version: str
 
-def open_device(kind: str, ordinal: int, /) -> object: ...
+def open_device(kind: str, ordinal: int, threads: int, /) -> object: ...
 
 class Function:
     def __new__(

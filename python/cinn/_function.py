@@ -9,14 +9,17 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from . import _core
+from . import _core, _threads
 from ._arrays import type_name
 from ._errors import InputError
 
 LIBRARY = os.path.join(os.path.dirname(__file__), "kernels")
 TOTALS = ("plans", "kernels_compiled", "cache_hits", "lower_ms", "llvm_ms", "nvrtc_ms", "workspace_bytes")
 
-open_device = functools.cache(_core.open_device)
+
+@functools.cache
+def open_device(kind: str, ordinal: int) -> object:
+    return _core.open_device(kind, ordinal, _threads.limit)
 
 
 class Function(_core.Function):

@@ -217,6 +217,7 @@ static bool run(call *self) {
                                .stream = self->stream,
                                .allocate = self->out ? NULL : make_result,
                                .allocate_state = self};
+  self->place->has_queued_work = self->place->memory.kind == CINN_MEMORY_CUDA;
   self->thread = PyEval_SaveThread();
   cinn_status status = cinn_call(self->place->function, self->tensors, input_count, self->tensors + input_count,
                                  self->count - input_count, &options);

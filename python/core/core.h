@@ -61,6 +61,7 @@ typedef struct placement {
   cinn_memory wanted, memory; // of the arguments, and of the device
   cinn_function *function;
   cinn_device *device;
+  bool has_queued_work; // on a GPU
 } placement;
 
 typedef struct function_object {

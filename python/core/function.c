@@ -1,6 +1,7 @@
 // The type _core.Function: a module, and what it has been compiled into for each device.
 #include "core.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,10 +63,34 @@ static PyObject *function_new(PyTypeObject *type, PyObject *arguments, PyObject 
   return NULL;
 }
 
+// Python frees a function at any time, so its kernels may be queued still, on streams that may be gone.
+static void wait_for_gpu(const cinn_device_info *info) {
+  void *driver = info->driver_handle, *context = NULL;
+  int (*find)(int *, int) = (int (*)(int *, int))dlsym(driver, "cuDeviceGet");
+  int (*retain)(void **, int) = (int (*)(void **, int))dlsym(driver, "cuDevicePrimaryCtxRetain");
+  int (*release)(int) = (int (*)(int))dlsym(driver, "cuDevicePrimaryCtxRelease_v2");
+  int (*push)(void *) = (int (*)(void *))dlsym(driver, "cuCtxPushCurrent_v2");
+  int (*pop)(void **) = (int (*)(void **))dlsym(driver, "cuCtxPopCurrent_v2");
+  int (*synchronize)(void) = (int (*)(void))dlsym(driver, "cuCtxSynchronize");
+  int device = 0;
+  if (!find || !retain || !release || !push || !pop || !synchronize) return;
+  if (find(&device, info->memory.ordinal) != 0 || retain(&context, device) != 0) return;
+  if (push(context) == 0) {
+    synchronize();
+    pop(&context);
+  }
+  release(device);
+}
+
 static void function_free(PyObject *object) {
   function_object *self = (function_object *)object;
   for (placement *place = self->placements, *next = NULL; place; place = next) {
     next = place->next;
+    if (place->has_queued_work) {
+      PyThreadState *thread = PyEval_SaveThread();
+      wait_for_gpu(cinn_device_describe(place->device));
+      PyEval_RestoreThread(thread);
+    }
     cinn_function_release(place->function);
     free(place);
   }
@@ -95,7 +120,7 @@ placement *function_place(function_object *self, cinn_memory wanted) {
   if (device && !place && succeeded(cinn_compile(self->module, device, &self->options, &function))) {
     place = malloc(sizeof *place);
     if (place) {
-      *place = (placement){self->placements, wanted, cinn_device_describe(device)->memory, function, device};
+      *place = (placement){self->placements, wanted, cinn_device_describe(device)->memory, function, device, false};
       self->placements = place;
     } else {
       cinn_function_release(function);

@@ -38,7 +38,9 @@ static PyObject *open_device(PyObject *module, PyObject *arguments) {
   (void)module;
   const char *kind = NULL;
   cinn_device_options options = {.size = sizeof options};
-  if (!PyArg_ParseTuple(arguments, "si", &kind, &options.ordinal)) return NULL;
+  int threads = 0;
+  if (!PyArg_ParseTuple(arguments, "sii", &kind, &options.ordinal, &threads)) return NULL;
+  options.threads = threads;
   cinn_device *device = NULL;
   PyThreadState *thread = PyEval_SaveThread();
   cinn_status status = cinn_device_open(kind, &options, &device);

@@ -1,0 +1,30 @@
+# Finds what a build takes from the system, and names all that is missing at once.
+set(llvm_config_names llvm-config)
+foreach(version RANGE 30 14 -1)
+  list(APPEND llvm_config_names llvm-config-${version})
+endforeach()
+find_program(CINN_LLVM_CONFIG NAMES ${llvm_config_names})
+find_path(CINN_XXHASH_INCLUDE_DIR xxhash.h)
+find_path(CINN_JSON_INCLUDE_DIR json-c/json.h)
+find_library(CINN_JSON_LIBRARY json-c)
+# Only NVIDIA's headers are needed to build: NVRTC and the driver are opened at run time.
+find_path(CINN_CUDA_INCLUDE_DIR nvrtc.h
+  HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include nvidia/cu13/include)
+
+set(missing "")
+if(NOT CINN_LLVM_CONFIG)
+  string(APPEND missing "  LLVM 14 or later (Debian: llvm-dev zlib1g-dev libzstd-dev libncurses-dev), or set CINN_LLVM_CONFIG\n")
+endif()
+if(NOT CINN_XXHASH_INCLUDE_DIR)
+  string(APPEND missing "  xxHash's header (Debian: libxxhash-dev)\n")
+endif()
+if(NOT CINN_JSON_INCLUDE_DIR OR NOT CINN_JSON_LIBRARY)
+  string(APPEND missing "  json-c (Debian: libjson-c-dev)\n")
+endif()
+if(NOT CINN_CUDA_INCLUDE_DIR)
+  string(APPEND missing "  the CUDA headers (a toolkit, or pip's nvidia-cuda-nvrtc, nvidia-cuda-runtime and nvidia-cuda-crt), "
+    "or set CINN_CUDA_INCLUDE_DIR\n")
+endif()
+if(missing)
+  message(FATAL_ERROR "To build cinn, first install:\n${missing}")
+endif()

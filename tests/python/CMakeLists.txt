@@ -1,0 +1,16 @@
+# The Python package, from the build folder. An interpreter that was built without a sanitizer cannot load a library
+# that was built with one.
+string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+if(NOT TARGET cinn_python OR "${CMAKE_C_FLAGS} ${CMAKE_C_FLAGS_${build_type}}" MATCHES "-fsanitize=")
+  return()
+endif()
+find_program(CINN_TEST_PYTHON python3 REQUIRED DOC "A Python with scripts/requirements/test.txt installed")
+
+file(GLOB files CONFIGURE_DEPENDS test_*.py)
+foreach(file ${files})
+  get_filename_component(name ${file} NAME_WE)
+  string(REGEX REPLACE "^test_" python. name ${name})
+  add_test(NAME ${name} COMMAND ${CINN_TEST_PYTHON} -m pytest -q -p no:cacheprovider --tb=short ${file})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CINN_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+endforeach()
