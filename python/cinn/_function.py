@@ -54,7 +54,8 @@ class Function(_core.Function):
         if self._ordinal is None:
             return open_device(kind, ordinal if kind in ("cuda", "sim") else 0)
         if on_gpu and ordinal != self._ordinal:
-            raise InputError(f"{self._name()} was compiled for {kind}:{self._ordinal}, but its arrays are on {ordinal}")
+            places = f"{kind}:{self._ordinal}, but its arrays are on {kind}:{ordinal}"
+            raise InputError(f"{self._name()} was compiled for {places}")
         return open_device(kind, self._ordinal)
 
 

@@ -246,7 +246,13 @@ bool array_note_written(const array *self) {
 }
 
 void array_close(array *self) {
-  Py_CLEAR(self->keeper);
+  if (self->keeper) {
+    // Ending a loan may run Python code, which must not meet an exception.
+    PyObject *type = NULL, *value = NULL, *trace = NULL;
+    if (PyErr_Occurred()) PyErr_Fetch(&type, &value, &trace);
+    Py_CLEAR(self->keeper);
+    if (type) PyErr_Restore(type, value, trace);
+  }
   Py_CLEAR(self->object);
 }
 

@@ -144,15 +144,11 @@ static bool begin(call *self, PyObject *function, PyObject *arguments, PyObject 
 }
 
 static void end(call *self) {
-  // Ending a loan may run Python code, which must not meet an exception.
-  PyObject *type = NULL, *value = NULL, *trace = NULL;
-  if (PyErr_Occurred()) PyErr_Fetch(&type, &value, &trace);
   for (int i = 0; i < self->count; i++) array_close(&self->arrays[i]);
   array_close(&self->model);
   for (int i = 0; i < self->result_count; i++) Py_XDECREF(self->results[i]);
   if (self->arrays != self->few_arrays) free(self->arrays);
   if (self->results != self->few_results) free((void *)self->results);
-  if (type) PyErr_Restore(type, value, trace);
 }
 
 // Views may interleave, so this refuses only what is certain: dense arrays that meet, or one first element.
@@ -217,13 +213,13 @@ static bool run(call *self) {
                                .stream = self->stream,
                                .allocate = self->out ? NULL : make_result,
                                .allocate_state = self};
-  self->place->has_queued_work = self->place->memory.kind == CINN_MEMORY_CUDA;
   self->thread = PyEval_SaveThread();
   cinn_status status = cinn_call(self->place->function, self->tensors, input_count, self->tensors + input_count,
                                  self->count - input_count, &options);
   if (status == CINN_OK && self->place->memory.kind == CINN_MEMORY_HOST)
     status = cinn_poll_error(self->place->function);
   PyEval_RestoreThread(self->thread);
+  self->place->has_queued_work |= self->place->memory.kind == CINN_MEMORY_CUDA && status != CINN_WOULD_COMPILE;
   if (status != CINN_OK) return !PyErr_Occurred() && succeeded(status);
   for (int i = 0; i < self->count; i++)
     if (self->arrays[i].object && self->arrays[i].is_written && !array_note_written(&self->arrays[i])) return false;

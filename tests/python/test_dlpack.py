@@ -1,0 +1,127 @@
+"""Other libraries' arrays, and GPU memory and streams through the simulator."""
+
+import ctypes
+import types
+
+import cinn
+import numpy as np
+import producers
+import pytest
+from numpy.testing import assert_array_equal
+from producers import ExchangedArray, GpuArray, OldHostArray, StandardArray, cuda, cuda_new
+
+ADD = "fn add(x: f32[n], y: f32[n]) { return x + y }"
+X = np.arange(5, dtype=np.float32)
+NON_BLOCKING, RELAXED = 1, 2
+
+
+@pytest.fixture(autouse=True)
+def simulated_gpu(monkeypatch):
+    monkeypatch.setenv("CINN_CUDA_DRIVER", producers.driver._name)
+    yield
+    assert not producers.loans
+
+
+@pytest.fixture
+def stream(monkeypatch):
+    monkeypatch.setattr(ExchangedArray, "stream", cuda_new("cuStreamCreate", NON_BLOCKING))
+    return ExchangedArray.stream
+
+
+@pytest.fixture(scope="module")
+def add():
+    return cinn.compile(ADD)
+
+
+@pytest.mark.parametrize("kind", [StandardArray, ExchangedArray])
+def test_results_are_of_the_kind_given(add, kind):
+    result = add(kind.of(X), kind.of(X * 2, read_only=True))
+    assert type(result) is kind
+    assert_array_equal(result.get(), X * 3)
+    assert_array_equal(add(X, X), X * 2)
+
+
+def test_a_library_that_cannot_make_arrays(add):
+    x, out = GpuArray.of(X), GpuArray.of(X)
+    with pytest.raises(cinn.UnsupportedError, match="pass out= or like="):
+        add(x, x)
+    assert add(x, x, out=out) is out
+    assert_array_equal(out.get(), X * 2)
+    assert out.streams == [1]  # the legacy default stream
+    assert_array_equal(add(x, out, like=StandardArray.of(X)).get(), X * 3)
+
+
+def test_old_dlpack(add):
+    assert_array_equal(add(X, OldHostArray(X[::-1])), X + X[::-1])
+
+
+def test_a_wrong_result_is_not_written(add):
+    class Careless(GpuArray):
+        def __array_namespace__(self):
+            return types.SimpleNamespace(float32="f2", empty=lambda shape, dtype, device: Careless(shape, dtype))
+
+    with pytest.raises(cinn.InputError, match="made no row-major f32 array"):
+        add(Careless.of(X), Careless.of(X))
+
+
+def test_calls_go_on_the_current_stream(add, stream):
+    x, foreign, out = ExchangedArray.of(X), GpuArray.of(X), ExchangedArray.of(X * 0)
+    add(x, foreign)
+    assert (x.streams, foreign.streams) == ([], [stream])
+    graph = ctypes.c_uint64()
+    cuda("cuStreamBeginCapture_v2", stream, RELAXED)
+    add(x, foreign, out=out)
+    with pytest.raises(cinn.WouldCompileError):
+        cinn.compile(ADD)(x, x, out=out)
+    cuda("cuStreamEndCapture", stream, ctypes.byref(graph))
+    assert_array_equal(out.get(), X * 0)
+    cuda("cuGraphLaunch", cuda_new("cuGraphInstantiateWithFlags", graph, 0), stream)
+    assert_array_equal(out.get(), X * 2)
+
+
+@pytest.mark.parametrize("kind", [GpuArray, ExchangedArray])
+def test_inout(kind):
+    f, x = cinn.compile("fn f(inout x: f32[n], a: f32) { x[...] = x * a }", "sim"), kind.of(X)
+    f(x, 3)
+    assert_array_equal(x.get(), X * 3)
+    with pytest.raises(cinn.InputError, match="read-only"):
+        f(kind.of(X, read_only=True), 3)
+
+
+def test_arrays_in_the_wrong_place(add):
+    x = StandardArray.of(X)
+    with pytest.raises(cinn.InputError, match="x is not in the memory of the function's device"):
+        add(X, x)
+    with pytest.raises(cinn.InputError, match="'cpu', but its arrays are in CUDA memory"):
+        cinn.compile(ADD, "cpu")(x, x)
+    with pytest.raises(cinn.InputError, match="'sim', but its arrays are in host memory"):
+        cinn.compile(ADD, "sim")(X, X)
+    with pytest.raises(cinn.InputError, match="cuda:1, but its arrays are on cuda:0"):
+        cinn.compile(ADD, "cuda:1")(x, x)
+    with pytest.raises(cinn.InputError, match="y is on a device of DLPack type 10"):
+        add(x, GpuArray.of(X, device=(10, 0)))
+    with pytest.raises(cinn.DeviceError):
+        add(*[StandardArray.of(X, device=(2, 7))] * 2)
+
+
+def test_an_index_out_of_range_comes_later():
+    f = cinn.compile("fn f(x: f32[n], i: i64[m]) { return x[i] }")
+    f(ExchangedArray.of(X), ExchangedArray.of([7]))
+    with pytest.raises(cinn.InputError, match="index 7 is out of range"):
+        f.poll_error()
+    f.poll_error()
+
+
+def test_a_dropped_function_waits_and_frees():
+    def modules():
+        counts = (ctypes.c_uint64 * 7)()
+        cuda("cinnsim_get_live", counts)
+        return counts[2]
+
+    f, x, before = cinn.compile(ADD), ExchangedArray.of(X), modules()
+    f(x, x)
+    assert modules() > before
+    cuda("cinnsim_fail_call", b"cuCtxSynchronize", 1, 999)
+    del f
+    cuda("cuCtxSynchronize")  # the failure has been used up
+    assert modules() == before
