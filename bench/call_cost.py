@@ -11,8 +11,13 @@ from typing import Any
 import cinn
 import numpy
 
-CALLS, ROUNDS = 2000, 101
-CASES = {"add": "add(x, y)", "add, out=": "add(x, y, out=z)", "rmsnorm": "rmsnorm(x, w, 1e-6)", "its own x + y": "x + y"}
+CALLS, ROUNDS = 200, 1001  # a round is much shorter than a time slice
+CASES = {
+    "add": "add(x, y)",
+    "add, out=": "add(x, y, out=z)",
+    "rmsnorm": "rmsnorm(x, w, 1e-6)",
+    "its own x + y": "x + y",
+}
 
 
 def report(library: str, arrays: list[Any]) -> None:

@@ -32,6 +32,7 @@ class Function(_core.Function):
     __module__ = "cinn"
     _kind: str | None
     _ordinal: int | None
+    _recipe: tuple[object, ...]
 
     def explain(self, /, *arguments: Any, **named: Any) -> dict[str, Any]:
         """The plan for these arguments, or with none for any shapes: its rung, guards and fused groups."""
@@ -45,6 +46,9 @@ class Function(_core.Function):
     def poll_error(self) -> None:
         """Raises, once, an error that a finished GPU kernel has met: an index out of range. So does the next call."""
         self._poll_error()
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return load, self._recipe
 
     def __repr__(self) -> str:
         return f"<cinn.Function {self._name()}>"
@@ -101,4 +105,6 @@ def load(
     record = None if tuning is None else os.fsencode(os.path.abspath(tuning))
     function = Function(os.fsencode(name), data, entry, choices, *flags, max_plans, record)
     function._kind, function._ordinal = place
+    again = os.path.abspath(name) if data is None and name == os.fspath(source) else source
+    function._recipe = (again, device, entry, dict(choices), flags, max_plans, record and os.fsdecode(record))
     return function

@@ -9,8 +9,9 @@ enum { FEW_ARRAYS = 8 };
 typedef struct call {
   function_object *function;
   PyObject *out, *like; // borrowed, or NULL
-  int count;            // of the inputs, then the arrays of `out`
-  array *arrays;        // a number has no `object`, and keeps its value in `shape`
+  bool out_is_tuple;
+  int count;     // of the inputs, then the arrays of `out`
+  array *arrays; // a number has no `object`, and keeps its value in `shape`
   cinn_tensor *tensors;
   array model;         // for `like`
   const array *leader; // whose library gives the stream and the results; NULL if there is no array
@@ -58,7 +59,7 @@ static bool read_keywords(call *self, Py_ssize_t positional, PyObject *keywords)
 static bool make_room(call *self, Py_ssize_t count) {
   if (count > FEW_ARRAYS) {
     array *block = count < INT_MAX ? malloc((size_t)count * (sizeof(array) + sizeof(cinn_tensor))) : NULL;
-    if (!block) return PyErr_NoMemory() != NULL;
+    if (!block) return out_of_memory();
     self->arrays = block;
     self->tensors = (cinn_tensor *)(block + count);
   }
@@ -78,9 +79,9 @@ static bool open_arrays(call *self, PyObject *arguments, PyObject *keywords, cin
   for (int i = 0; i < self->count; i++) {
     const cinn_input_info *input = i < input_count ? self->function->inputs[i] : NULL;
     if (input && input->kind != CINN_INPUT_TENSOR) continue;
-    PyObject *object = input                      ? argument_at(self, arguments, keywords, i)
-                       : PyTuple_Check(self->out) ? PyTuple_GetItem(self->out, i - input_count)
-                                                  : self->out;
+    PyObject *object = input                ? argument_at(self, arguments, keywords, i)
+                       : self->out_is_tuple ? PyTuple_GetItem(self->out, i - input_count)
+                                            : self->out;
     array *opened = &self->arrays[i];
     opened->name = input ? input->name : "out";
     opened->is_written = !input || input->inout;
@@ -104,14 +105,13 @@ static bool open_arrays(call *self, PyObject *arguments, PyObject *keywords, cin
 static bool read_number(call *self, PyObject *object, int index) {
   const cinn_input_info *input = self->function->inputs[index];
   cinn_dtype dtype = input->kind == CINN_INPUT_DIM ? (cinn_dtype){CINN_DTYPE_INT, 64, 1} : input->dtype;
+  const char *generic = input->type_parameter ? input->type_parameter : "?";
   for (int i = 0; !dtype.bits && i < self->function->input_count; i++) {
     const cinn_input_info *other = self->function->inputs[i];
-    if (other->kind == CINN_INPUT_TENSOR && other->type_parameter &&
-        !strcmp(other->type_parameter, input->type_parameter))
+    if (other->kind == CINN_INPUT_TENSOR && other->type_parameter && !strcmp(other->type_parameter, generic))
       dtype = self->tensors[i].dtype;
   }
-  if (!dtype.bits)
-    return refuse("no array gives %s, the type of %s: choose it with types=", input->type_parameter, input->name);
+  if (!dtype.bits) return refuse("no array gives %s, the type of %s: choose it with types=", generic, input->name);
   if (!cinn_dtype_name(dtype)) return refuse("%s has a type that cinn lacks", input->name);
   int64_t *value = self->arrays[index].shape;
   self->tensors[index] = (cinn_tensor){.data = value, .device = {CINN_MEMORY_HOST, 0}, .dtype = dtype};
@@ -129,7 +129,8 @@ static bool begin(call *self, PyObject *function, PyObject *arguments, PyObject 
   self->leader = NULL;
   self->stream = NULL;
   if (!read_keywords(self, PyTuple_Size(arguments), keywords)) return false;
-  Py_ssize_t outputs = !self->out ? 0 : PyTuple_Check(self->out) ? PyTuple_Size(self->out) : 1;
+  self->out_is_tuple = self->out && PyTuple_Check(self->out);
+  Py_ssize_t outputs = self->out_is_tuple ? PyTuple_Size(self->out) : self->out != NULL;
   cinn_memory memory = {CINN_MEMORY_HOST, 0};
   if (!make_room(self, self->function->input_count + outputs) || !open_arrays(self, arguments, keywords, &memory))
     return false;
@@ -179,7 +180,7 @@ static bool reserve_result(call *self, int index) {
   if (index >= self->result_capacity) {
     int capacity = 2 * index;
     PyObject **grown = (PyObject **)malloc((size_t)capacity * sizeof(PyObject *));
-    if (!grown) return PyErr_NoMemory() != NULL;
+    if (!grown) return out_of_memory();
     memcpy((void *)grown, (void *)self->results, (size_t)self->result_count * sizeof(PyObject *));
     if (self->results != self->few_results) free((void *)self->results);
     self->results = grown;

@@ -18,6 +18,11 @@ bool refuse(const char *format, ...);
 // Takes text that the C API has returned.
 PyObject *take_text(char *text);
 
+static inline bool out_of_memory(void) {
+  PyErr_NoMemory();
+  return false;
+}
+
 // arrays.c
 
 bool arrays_start(void);

@@ -21,7 +21,7 @@ static bool load(function_object *self, const char *name, PyObject *data, const 
   Py_ssize_t size = 0, count = PyTuple_Size(pairs);
   if (data != Py_None && PyBytes_AsStringAndSize(data, &bytes, &size) < 0) return false;
   cinn_type_choice *types = calloc((size_t)count + 1, sizeof *types);
-  bool ok = types ? read_types(pairs, types) : PyErr_NoMemory() != NULL;
+  bool ok = types ? read_types(pairs, types) : out_of_memory();
   if (ok) {
     cinn_load_options options = {.size = sizeof options, .entry = entry, .types = types, .type_count = (int)count};
     PyThreadState *thread = PyEval_SaveThread();
@@ -34,7 +34,7 @@ static bool load(function_object *self, const char *name, PyObject *data, const 
   if (!ok) return false;
   self->input_count = cinn_module_input_count(self->module);
   self->inputs = (const cinn_input_info **)calloc((size_t)self->input_count + 1, sizeof(const cinn_input_info *));
-  if (!self->inputs) return PyErr_NoMemory() != NULL;
+  if (!self->inputs) return out_of_memory();
   for (int i = 0; i < self->input_count; i++) self->inputs[i] = cinn_module_input(self->module, i);
   return true;
 }

@@ -1,6 +1,8 @@
 """cinn.compile over NumPy arrays."""
 
+import copy
 import gc
+import pickle
 import sys
 import tracemalloc
 
@@ -95,7 +97,10 @@ def test_names(axpy):
 def test_numbers():
     text = "fn f(d: dim, a: i8, b: u64, c: bool, e: f16) { return arange(d), a, b, c, e }"
     f = cinn.compile(text, "ref")
-    for numbers in [(2, -128, 2**64 - 1, True, 0.5), (np.int32(2), -128, np.uint64(2**64 - 1), np.True_, np.array(0.5))]:
+    for numbers in [
+        (2, -128, 2**64 - 1, True, 0.5),
+        (np.int32(2), -128, np.uint64(2**64 - 1), np.True_, np.array(0.5)),
+    ]:
         assert [result.tolist() for result in f(*numbers)] == [[0, 1], -128, 2**64 - 1, True, 0.5]
     for numbers, name in [((2, 128, 0, 0, 0), "a"), ((2, 0, -1, 0, 0), "b"), ((2, 0, 0, 2, 0), "c")]:
         with pytest.raises(cinn.InputError, match=f"^{name} is -?\\d+, which does not fit"):
@@ -133,6 +138,15 @@ def test_built_in_function():
     f = cinn.compile("rmsnorm")
     assert repr(f) == "<cinn.Function rmsnorm>"
     assert_allclose(f(X, Y, eps=1e-6), X / np.sqrt((X * X).mean(-1, keepdims=True) + 1e-6) * Y, rtol=1e-5)
+
+
+def test_copies(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "axpy.cinn").write_text(AXPY)
+    functions = [cinn.compile(source, "ref", types={"T": np.float32}) for source in (AXPY, "axpy.cinn")]
+    monkeypatch.chdir("/")
+    for f in [*copy.deepcopy(functions), *pickle.loads(pickle.dumps(functions))]:
+        same(f(X, Y, 2), X * 2 + Y)
 
 
 def test_explain():

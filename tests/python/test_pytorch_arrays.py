@@ -27,7 +27,16 @@ def test_types(name):
 
 
 def test_results_are_ordinary_tensors(double):
-    for x in [X, X.T, X[1:, ::2], X[:1].expand(5, 4), X[:0], X[:, :0], torch.nn.Parameter(X), X.clone().requires_grad_()]:
+    for x in [
+        X,
+        X.T,
+        X[1:, ::2],
+        X[:1].expand(5, 4),
+        X[:0],
+        X[:, :0],
+        torch.nn.Parameter(X),
+        X.clone().requires_grad_(),
+    ]:
         result = double(x)
         assert type(result) is torch.Tensor
         assert torch.equal(result, x + x)

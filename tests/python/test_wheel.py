@@ -1,4 +1,4 @@
-"""Builds a wheel, and uses it in a new environment. It takes minutes and a package index, so it needs CINN_TEST_ALL=1."""
+"""Builds a wheel, and uses it in a new environment. It takes minutes, and needs a package index."""
 
 import json
 import os
