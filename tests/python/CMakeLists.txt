@@ -11,6 +11,6 @@ foreach(file ${files})
   get_filename_component(name ${file} NAME_WE)
   string(REGEX REPLACE "^test_" python. name ${name})
   add_test(NAME ${name} COMMAND ${CINN_TEST_PYTHON} -m pytest -q -p no:cacheprovider --tb=short ${file})
-  set_tests_properties(${name} PROPERTIES
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 5 # the whole file is skipped
     ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CINN_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 endforeach()

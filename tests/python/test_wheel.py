@@ -12,7 +12,8 @@ import pytest
 PROJECT = Path(__file__).resolve().parents[2]
 EVERYWHERE = ("linux-vdso", "ld-linux", "libc.", "libm.", "libdl.", "librt.", "libpthread.", "libgcc_s.", "libz.")
 
-pytestmark = pytest.mark.skipif(os.environ.get("CINN_TEST_ALL") != "1", reason="needs CINN_TEST_ALL=1")
+if os.environ.get("CINN_TEST_ALL") != "1":
+    pytest.skip("needs CINN_TEST_ALL=1", allow_module_level=True)
 
 
 def test_wheel(tmp_path):
