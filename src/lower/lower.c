@@ -15,9 +15,13 @@ static void add_joint_choices(cinn_scheduler *scheduler, cover *joint, bool is_c
   for (int i = 0; is_covered && i < joint->choice_count; i++)
     CINN_PUSH(lowering->context, step->choices,
               (cinn_choice){"done by an earlier group", .tests = joint->choices[i].tests});
-  if (is_covered || lowering->plan->options.target != CINN_TARGET_GPU) return;
-  int covered =
-      cinn_schedule_jointly_for_gpu(scheduler, lowering->groups.items + index + 1, lowering->groups.count - index - 1);
+  int following = lowering->groups.count - index - 1;
+  // Groups that update in place have an order beyond what they read.
+  if (is_covered || !following || lowering->plan->graph->updates.count) return;
+  cinn_group *const *next = lowering->groups.items + index + 1;
+  int covered = lowering->plan->options.target == CINN_TARGET_GPU
+                    ? cinn_schedule_jointly_for_gpu(scheduler, next, following)
+                    : cinn_schedule_jointly_for_cpu(scheduler, *next);
   *joint = (cover){step->choices.items, step->choices.count, covered};
 }
 

@@ -119,6 +119,7 @@ bool cinn_sweeps_end_with_elements(const cinn_sweeps *sweeps) { return has_work(
 cinn_partials *cinn_partials_new(const cinn_sweeps *sweeps, cinn_signature *signature, cinn_dim count) {
   cinn_lowering *lowering = sweeps->body->lowering;
   cinn_partials *partials = CINN_NEW(lowering->context, cinn_partials);
+  partials->reducers = sweeps->reducers.items;
   partials->fields = cinn_alloc(lowering->context, (size_t)sweeps->reducers.count, sizeof *partials->fields);
   for (int i = 0; i < sweeps->reducers.count; i++)
     for (int field = 0; field < sweeps->reducers.items[i].field_count; field++) {

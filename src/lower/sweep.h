@@ -27,16 +27,17 @@ bool cinn_sweeps_end_with_elements(const cinn_sweeps *sweeps);
 
 // Where the states of a row's pieces wait between the kernels of a split reduction.
 typedef struct cinn_partials {
+  const cinn_reducer *reducers;
   cinn_buffer *(*fields)[CINN_MOST_FIELDS]; // by reducer
 } cinn_partials;
 
 // Workspace for `count` states of each reducer, added to the signature.
 cinn_partials *cinn_partials_new(const cinn_sweeps *sweeps, cinn_signature *signature, cinn_dim count);
 
-// A reduction down the rows, which a holding team adds each of its rows to.
+// A reduction down the rows, which a team adds each of its rows to.
 typedef struct cinn_rider {
   const cinn_reducer *reducer;
-  cinn_ref totals; // one for each chunk
+  cinn_ref totals; // on a GPU, a variable for each chunk
 } cinn_rider;
 
 typedef struct cinn_team {

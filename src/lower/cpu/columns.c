@@ -241,3 +241,19 @@ void cinn_cpu_schedule_columns(cinn_scheduler *scheduler) {
   recipe = (cinn_recipe){generate, .name = "columns"};
   if (cinn_cpu_add_choice(scheduler, passes, "blocks of columns", &recipe)) cinn_add_launch(scheduler, recipe, launch);
 }
+
+void cinn_cpu_finish_columns(cinn_scheduler *scheduler, const cinn_partials *partials, cinn_dim piece_length) {
+  const cinn_passes *passes = plan_passes(scheduler, false);
+  cinn_launch launch = launch_over_blocks(scheduler, passes);
+  launch.settings[CINN_PIECE_LENGTH_SETTING] = piece_length;
+  cinn_recipe recipe = {generate,
+                        "finish_columns",
+                        .summary = "the columns' partial results merged",
+                        .lanes = passes->runs->lanes,
+                        .sweeps = passes->sweeps,
+                        .partials = partials,
+                        .phase = passes->sweeps->count,
+                        .most_threads = 1,
+                        .detail = passes};
+  cinn_add_launch(scheduler, recipe, launch);
+}

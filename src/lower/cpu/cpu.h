@@ -33,6 +33,8 @@ void cinn_cpu_schedule_tiles(cinn_scheduler *scheduler);
 void cinn_cpu_schedule_tiny_rows(cinn_scheduler *scheduler);
 void cinn_cpu_schedule_rows(cinn_scheduler *scheduler);
 void cinn_cpu_schedule_columns(cinn_scheduler *scheduler);
+// Adds the launch that merges partial results, one for each column and each `piece_length` rows.
+void cinn_cpu_finish_columns(cinn_scheduler *scheduler, const cinn_partials *partials, cinn_dim piece_length);
 void cinn_cpu_schedule_scan(cinn_scheduler *scheduler);
 void cinn_cpu_schedule_sort(cinn_scheduler *scheduler);
 // A launch whose tasks take whole lines of a scan or a sort, by CINN_TASK_SIZE_SETTING.

@@ -29,6 +29,7 @@ static void plan_sweep(cinn_passes *passes, int sweep, int *first_sweep, const i
   const cinn_body *body = sweeps->body;
   bool *needed = passes->needed[sweep] = CINN_ARRAY(body->lowering->context, bool, (size_t)body->values.count);
   CINN_EACH (reducer, sweeps->reducers) needed[reducer->input->id] |= reducer->sweep == sweep;
+  CINN_EACH (rider, body->riders) needed[(*rider)->id] |= sweep == 0;
   CINN_EACH (result, body->results) needed[result->value->id] |= !result->per_row && sweep == passes->last;
   CINN_EACH (check, body->checks) needed[(*check)->id] |= moves(*check) && sweeps->level[(*check)->id] == sweep;
   for (int id = body->values.count - 1; id >= 0; id--) {
@@ -153,6 +154,18 @@ static void compare_lanes(cinn_site *chunk, const bool *needed) {
   }
 }
 
+static void add_to_riders(cinn_site *chunk, const cinn_pass *pass) {
+  cinn_builder *b = chunk->builder;
+  for (int i = 0; i < chunk->body->riders.count; i++) {
+    const cinn_rider *rider = &pass->riders[i];
+    cinn_ref x = cinn_site_value(chunk, chunk->body->riders.items[i]);
+    cinn_access access = {rider->totals, cinn_index_add(b, pass->rider_offset, cinn_run_position(chunk)),
+                          .first = chunk->first, .end = chunk->end, .lanes = chunk->lanes->count};
+    cinn_state total = {{cinn_do_load(b, access, x->type)}};
+    cinn_do_store(b, access, x->type, cinn_reducer_merge(b, rider->reducer, total, (cinn_state){{x}}).fields[0]);
+  }
+}
+
 static void visit_chunk(void *state, cinn_site *chunk) {
   const walker *self = state;
   const cinn_pass *pass = self->pass;
@@ -176,6 +189,7 @@ static void visit_chunk(void *state, cinn_site *chunk) {
     cinn_state_set(b, pass->states[k],
                    cinn_state_add_all(b, reducer, before, x, positions, count, cinn_site_mask(chunk)));
   }
+  if (pass->sweep == 0) add_to_riders(chunk, pass);
   cinn_finish_chunk(chunk, pass->passes, pass->sweep, pass->stretch);
 }
 

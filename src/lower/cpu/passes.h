@@ -40,6 +40,8 @@ typedef struct cinn_pass {
   const cinn_site *next_row; // the row that is worth fetching meanwhile, or NULL
   bool is_long;              // the inputs come from memory, rather than from a cache
   const struct cinn_stretch *stretch;
+  const cinn_rider *riders; // one for each of the body's, with its totals in memory
+  cinn_ref rider_offset;    // of step 0
 } cinn_pass;
 
 void cinn_pass_generate(cinn_site *row, const cinn_pass *pass);

@@ -4,6 +4,7 @@
 #include "lower/cpu/cpu.h"
 #include "lower/cpu/fetch.h"
 #include "lower/cpu/states.h"
+#include "lower/riders.h"
 
 #include <limits.h>
 
@@ -16,6 +17,9 @@ enum {
   LONGEST_WHOLE_ROW = 1 << 22, // a longer one would gather too much rounding error
   PIECE_STEPS = 1 << 13,
   MOST_PIECES = 256,
+  FEWEST_RIDDEN_ROWS = 32, // in a task; its columns' totals then cost a few percent of what it moves
+  FEWEST_RIDDEN_TASKS = 4,
+  SHORTEST_RIDDEN_ROW = 16,
 };
 
 typedef enum row_class { SHORT, MEDIUM, LONG } row_class;
@@ -65,6 +69,24 @@ static cinn_dim rows_holding(const cinn_body *body, int64_t steps) {
   return cinn_dim_ceil_div(dims, cinn_dim_constant(dims, steps), length);
 }
 
+// A task has a row of the workspace for each rider's totals, which start empty.
+static void start_riders(const cinn_site *site, const cinn_recipe *recipe, cinn_pass *pass) {
+  cinn_builder *b = site->builder;
+  int count = site->body->riders.count, lanes = site->lanes->count;
+  cinn_rider *riders = CINN_ARRAY(b->context, cinn_rider, (size_t)count);
+  pass->riders = riders;
+  pass->rider_offset = cinn_index_mul(b, cinn_do_coordinate(b, CINN_BLOCK_X), pass->end);
+  cinn_ref step = cinn_begin_for(b, "column", pass->begin, pass->end, cinn_index_number(b, lanes));
+  for (int i = 0; i < count; i++) {
+    const cinn_buffer *buffer = recipe->partials->fields[i][0];
+    riders[i] = (cinn_rider){&recipe->partials->reducers[i], cinn_site_buffer(site, buffer)};
+    cinn_access access = {riders[i].totals, cinn_index_add(b, pass->rider_offset, step),
+                          .end = cinn_index_sub(b, pass->end, step), .lanes = lanes};
+    cinn_do_store(b, access, buffer->type, cinn_reducer_empty(b, riders[i].reducer).fields[0]);
+  }
+  cinn_end(b);
+}
+
 // recipe->unroll is the row_class.
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   const cinn_passes *passes = recipe->detail;
@@ -79,6 +101,7 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
                     .is_long = recipe->unroll != SHORT || passes->streaming};
   pass.stretch =
       cinn_stretch_open(b, passes, cinn_index_mul(b, rows.begin, pass.end), cinn_index_mul(b, rows.end, pass.end));
+  if (row.body->riders.count) start_riders(&row, recipe, &pass);
   row.indices[CINN_LOOP_OUTER] = cinn_begin_for(b, "row", rows.begin, rows.end, cinn_index_number(b, 1));
   cinn_site next_row;
   if (recipe->unroll != LONG && passes->last > 0) {
@@ -200,4 +223,42 @@ void cinn_cpu_schedule_rows(cinn_scheduler *scheduler) {
     add_split(scheduler, reading_once);
   if (reading_once->last > 0) add_rows(scheduler, reading_once, MEDIUM);
   add_rows(scheduler, reading_once, LONG);
+}
+
+int cinn_schedule_jointly_for_cpu(cinn_scheduler *scheduler, const cinn_group *following) {
+  cinn_riding riding = cinn_find_riders(scheduler->body->group, following);
+  if (!riding.body) return 0;
+  cinn_dims *dims = scheduler->dims;
+  cinn_scheduler rows = *scheduler, columns = *scheduler;
+  rows.signature = cinn_signature_of(rows.body = riding.body);
+  columns.signature = cinn_signature_of(columns.body = riding.columns->body);
+  const cinn_passes *passes = cinn_passes_plan(cinn_runs_plan(rows.body, CINN_LOOP_INNER, rows.signature), false, true);
+  cinn_dim count = rows.body->extents[CINN_LOOP_OUTER], length = rows.body->extents[CINN_LOOP_INNER];
+  cinn_signature_add_dim(dims, rows.signature, rows_holding(rows.body, FETCH_STEPS));
+  cinn_dim each =
+      cinn_dim_max(dims, cinn_clamp(&rows, cinn_parts(&rows, count, MOST_PIECES), FEWEST_RIDDEN_ROWS, INT64_MAX),
+                   rows_holding(rows.body, cinn_cpu_task_steps(rows.body, true)));
+  cinn_dim tasks = cinn_dim_ceil_div(dims, count, each), fewest = cinn_number(&rows, FEWEST_RIDDEN_TASKS);
+  cinn_dim kept = cinn_dim_mul(dims, tasks, whether(&rows, fewest, tasks));
+  const cinn_partials *partials = NULL;
+  const cinn_passes *choices[] = {cinn_stream_plan(&rows, passes), passes};
+  for (int i = !choices[0]; i < CINN_COUNT(choices); i++) {
+    cinn_recipe recipe = {generate, "rows_and_columns", .unroll = MEDIUM};
+    cinn_test_at_most(&rows, fewest, tasks);
+    cinn_test_at_most(&rows, cinn_number(&rows, SHORTEST_RIDDEN_ROW), length);
+    cinn_test_at_most(&rows, length, cinn_number(&rows, LONGEST_FETCHED_ROW));
+    if (!cinn_cpu_add_choice(&rows, choices[i], "rows, with the columns' totals in the same reading", &recipe))
+      continue;
+    if (!partials)
+      partials = cinn_partials_new(riding.columns, columns.signature,
+                                   cinn_dim_mul(dims, kept, cinn_clamp(&rows, length, 0, LONGEST_FETCHED_ROW)));
+    for (int k = 0; k < rows.body->riders.count; k++)
+      cinn_signature_add_buffer(dims->context, rows.signature, partials->fields[k][0]);
+    recipe.partials = partials;
+    cinn_launch launch = cinn_cpu_launch(&rows, tasks, NULL);
+    launch.settings[CINN_TASK_SIZE_SETTING] = each;
+    cinn_add_launch(&rows, recipe, launch);
+    cinn_cpu_finish_columns(&columns, partials, each);
+  }
+  return partials != NULL;
 }

@@ -63,6 +63,7 @@ static cinn_body *copy_body(const cinn_body *body) {
   copy->values.capacity = body->values.count;
   copy->results = (__typeof__(copy->results)){0};
   copy->checks = (__typeof__(copy->checks)){0};
+  copy->riders = (__typeof__(copy->riders)){0};
   CINN_EACH (item, body->values) {
     cinn_value *value = cinn_copy(context, *item, 1, sizeof **item);
     value->inputs = (__typeof__(value->inputs)){0};
@@ -74,6 +75,7 @@ static cinn_body *copy_body(const cinn_body *body) {
   CINN_EACH (result, body->results) CINN_PUSH(context, copy->results, *result);
   CINN_EACH (result, copy->results) result->value = copy->values.items[result->value->id];
   CINN_EACH (check, body->checks) CINN_PUSH(context, copy->checks, copy->values.items[(*check)->id]);
+  CINN_EACH (rider, body->riders) CINN_PUSH(context, copy->riders, copy->values.items[(*rider)->id]);
   return copy;
 }
 
@@ -83,6 +85,7 @@ static void loosen_products(const cinn_body *body) {
   CINN_EACH (value, body->values)
     CINN_EACH (input, (*value)->inputs) uses[(*input)->id]++;
   CINN_EACH (result, body->results) uses[result->value->id]++;
+  CINN_EACH (rider, body->riders) uses[(*rider)->id]++;
   CINN_EACH (value, body->values) {
     if (cinn_value_is(*value, CINN_VALUE_OP, CINN_OP_MUL)) (*value)->approximate = uses[(*value)->id] == 1;
   }
@@ -95,7 +98,7 @@ const cinn_runs *cinn_runs_plan(const cinn_body *original, int loop, cinn_signat
                    cinn_dim_index(dims, "start", body->extents[loop], 1U << CINN_LOOP_RUN),
                    cinn_dim_index(dims, "step", body->extents[loop], 1U << loop)};
   cinn_dim flat = body->indices[CINN_LOOP_INNER];
-  if (body->domain.loop_count > 1)
+  if (body->domain.loop_count > 1 && !cinn_dim_is(body->extents[CINN_LOOP_OUTER], 1))
     flat = cinn_dim_add(dims, flat, cinn_dim_mul(dims, body->indices[CINN_LOOP_OUTER], body->extents[CINN_LOOP_INNER]));
   self.runs->flat = rewrite(&self, flat);
   body->indices[loop] = self.step;

@@ -2,6 +2,7 @@
 // reductions along the rows and down the columns of the same tensors, and small pointwise groups.
 #include "base/arithmetic.h"
 #include "lower/gpu/gpu.h"
+#include "lower/riders.h"
 
 enum {
   ROW_BLOCK = 512,
@@ -20,19 +21,6 @@ enum {
   MOST_SLOTS = 256
 };
 
-static bool is_made_of(const cinn_group *group, int flags) {
-  bool plain = !group->body->lowering->info[group->leader->id].alone && group->body->results.count;
-  CINN_EACH (member, group->members) plain &= cinn_op_has((*member)->op, flags);
-  return plain;
-}
-
-static bool reads_from(const cinn_group *reader, const cinn_group *writer) {
-  CINN_EACH (value, reader->body->values)
-    if ((*value)->kind == CINN_VALUE_LOAD && reader->body->lowering->info[(*value)->node->id].group == writer)
-      return true;
-  return false;
-}
-
 static void cover_indices(cinn_scheduler *scheduler, const cinn_body *body) {
   scheduler->step->largest_index =
       cinn_dim_max(scheduler->dims, scheduler->step->largest_index, cinn_largest_index(body));
@@ -42,9 +30,8 @@ static void cover_indices(cinn_scheduler *scheduler, const cinn_body *body) {
 
 // A block takes every `pieces`th row, and keeps its share of each column's total in registers.
 static void generate_rows(cinn_builder *b, const cinn_recipe *recipe) {
-  const cinn_sweeps *columns = recipe->detail;
   cinn_site site = cinn_site_open(b, recipe->lanes);
-  int lanes = recipe->lanes->count, count = columns->reducers.count;
+  int lanes = recipe->lanes->count, count = site.body->riders.count;
   cinn_team team = cinn_gpu_block_team(b, recipe->unroll);
   cinn_ref length = cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]),
            piece = cinn_do_coordinate(b, CINN_BLOCK_X);
@@ -54,7 +41,7 @@ static void generate_rows(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_rider *riders = CINN_ARRAY(b->context, cinn_rider, (size_t)count);
   team.riders = riders;
   for (int i = 0; i < count; i++) {
-    riders[i] = (cinn_rider){&columns->reducers.items[i], cinn_do_variable(b, "column_totals", team.unroll)};
+    riders[i] = (cinn_rider){&recipe->partials->reducers[i], cinn_do_variable(b, "column_totals", team.unroll)};
     cinn_ref turn = cinn_begin_unrolled(b, "u", team.unroll);
     cinn_do_set(b, riders[i].totals, turn,
                 cinn_do_spread(b, cinn_reducer_empty(b, riders[i].reducer).fields[0], lanes));
@@ -85,47 +72,13 @@ static void generate_rows(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_end(b);
 }
 
-static bool is_reduction_along(const cinn_group *group, int loop) {
-  return cinn_is_reduction(group->leader) && cinn_contiguous_loop(group->body) == loop &&
-         is_made_of(group, CINN_OP_IS_ELEMENTWISE | CINN_OP_IS_MOVEMENT | CINN_OP_IS_REDUCTION);
-}
-
-static int count_streams(const cinn_body *body) {
-  int count = 0;
-  CINN_EACH (value, body->values) count += (*value)->streamed;
-  return count;
-}
-
-// The rows' body with the columns' reductions riding in it, if that saves a reading.
-static const cinn_body *body_with_riders(const cinn_group *rows, const cinn_sweeps *columns) {
-  cinn_lowering *lowering = rows->body->lowering;
-  cinn_group *both = cinn_copy(lowering->context, rows, 1, sizeof *rows);
-  if (columns->count != 1 || cinn_sweeps_end_with_elements(columns) || columns->body->checks.count) return NULL;
-  CINN_EACH (result, columns->body->results)
-    if (!result->per_row) return NULL;
-  CINN_EACH (reducer, columns->reducers) {
-    if (reducer->kind != CINN_REDUCER_PLAIN) return NULL;
-    CINN_PUSH(lowering->context, both->riders, reducer->value->source);
-  }
-  both->body = cinn_body_build(lowering, both, &rows->body->domain);
-  if (!both->body) return NULL;
-  cinn_body_trim(both->body);
-  return count_streams(both->body) < count_streams(rows->body) + count_streams(columns->body) ? both->body : NULL;
-}
-
-static bool join_rows_and_columns(cinn_scheduler *scheduler, const cinn_group *rows, const cinn_group *columns) {
+static bool join_rows_and_columns(cinn_scheduler *scheduler, cinn_riding riding) {
   cinn_dims *dims = scheduler->dims;
   const cinn_plan *plan = scheduler->lowering->plan;
-  if (plan->options.batch_invariant || !is_reduction_along(rows, CINN_LOOP_INNER) ||
-      !is_reduction_along(columns, CINN_LOOP_OUTER))
-    return false;
-  cinn_dim count = rows->body->extents[CINN_LOOP_OUTER], length = rows->body->extents[CINN_LOOP_INNER];
-  if (count != columns->body->extents[CINN_LOOP_INNER] || length != columns->body->extents[CINN_LOOP_OUTER] ||
-      reads_from(rows, columns) || reads_from(columns, rows))
-    return false;
-  const cinn_sweeps *column_sweeps = cinn_sweeps_plan(columns->body, false, false);
-  const cinn_body *body = body_with_riders(rows, column_sweeps);
+  const cinn_body *body = riding.body;
+  const cinn_sweeps *column_sweeps = riding.columns;
   if (!body) return false;
+  cinn_dim count = body->extents[CINN_LOOP_OUTER], length = body->extents[CINN_LOOP_INNER];
   const cinn_lanes *lanes =
       cinn_lanes_plan(body, CINN_LOOP_INNER, (int)cinn_min(8, cinn_lanes_for(body, CINN_LOOP_INNER, CINN_WIDE_BYTES)),
                       CINN_LANES_WHOLE, NULL);
@@ -154,20 +107,19 @@ static bool join_rows_and_columns(cinn_scheduler *scheduler, const cinn_group *r
   cinn_dim rounds =
       cinn_dim_min(dims, resident, cinn_dim_div(dims, count, cinn_dim_scale(dims, plan->processors, ROWS_EACH)));
   cinn_dim pieces = cinn_dim_mul(dims, rounds, plan->processors);
-  cinn_signature *signature = cinn_signature_of(body), *column_signature = cinn_signature_of(columns->body);
+  cinn_signature *signature = cinn_signature_of(body), *column_signature = cinn_signature_of(column_sweeps->body);
   const cinn_partials *partials = cinn_partials_new(
       column_sweeps, column_signature, cinn_dim_mul(dims, pieces, cinn_clamp(scheduler, length, 0, ROW_BLOCK * each)));
   for (int i = 0; i < body->riders.count; i++)
     cinn_signature_add_buffer(dims->context, signature, partials->fields[i][0]);
-  cinn_recipe recipe = {generate_rows,    "rows_and_columns",        .signature = signature,
-                        .lanes = lanes,   .sweeps = sweeps,          .partials = partials,
-                        .unroll = unroll, .most_threads = ROW_BLOCK, .detail = column_sweeps};
+  cinn_recipe recipe = {generate_rows,    "rows_and_columns",   .signature = signature, .lanes = lanes,
+                        .sweeps = sweeps, .partials = partials, .unroll = unroll,       .most_threads = ROW_BLOCK};
   cinn_add_launch(
       scheduler, recipe,
       (cinn_launch){.grid = {pieces}, .block = {threads}, .settings = {[CINN_PIECE_COUNT_SETTING] = pieces}});
   cinn_gpu_finish_columns(scheduler, column_sweeps, column_signature, partials, pieces);
-  cover_indices(scheduler, rows->body);
-  cover_indices(scheduler, columns->body);
+  cover_indices(scheduler, body);
+  cover_indices(scheduler, column_sweeps->body);
   return true;
 }
 
@@ -199,9 +151,9 @@ static int count_independent(const cinn_group *const *groups, int most) {
   for (int count = 0; count < most; count++) {
     const cinn_body *body = groups[count]->body;
     bool fits = body->domain.loop_count == 1 &&
-                is_made_of(groups[count], CINN_OP_IS_ELEMENTWISE | CINN_OP_IS_MOVEMENT) &&
+                cinn_group_is_made_of(groups[count], CINN_OP_IS_ELEMENTWISE | CINN_OP_IS_MOVEMENT) &&
                 cinn_dim_range(body->extents[CINN_LOOP_INNER]).low <= MOST_SMALL_ELEMENTS / 2;
-    for (int i = 0; i < count && fits; i++) fits = !reads_from(groups[count], groups[i]);
+    for (int i = 0; i < count && fits; i++) fits = !cinn_group_reads_from(groups[count], groups[i]);
     if (!fits) return count;
     values += body->values.count;
     slots += cinn_first_setting_slot(cinn_signature_of(body)) + 1;
@@ -244,12 +196,8 @@ static bool join_small_groups(cinn_scheduler *scheduler, const cinn_group *const
 }
 
 int cinn_schedule_jointly_for_gpu(cinn_scheduler *scheduler, cinn_group *const *following, int count) {
-  // Groups that update in place have an order beyond what they read.
-  if (!count || scheduler->lowering->plan->graph->updates.count) return 0;
   const cinn_group *groups[MOST_PARTS] = {scheduler->body->group};
-  if (join_rows_and_columns(scheduler, groups[0], following[0]) ||
-      join_rows_and_columns(scheduler, following[0], groups[0]))
-    return 1;
+  if (join_rows_and_columns(scheduler, cinn_find_riders(groups[0], following[0]))) return 1;
   int listed = (int)cinn_min(count + 1, MOST_PARTS);
   for (int i = 1; i < listed; i++) groups[i] = following[i - 1];
   int independent = count_independent(groups, listed);
