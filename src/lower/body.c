@@ -271,7 +271,7 @@ static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_positi
   return value;
 }
 
-static void add_member(evaluation *self, const cinn_node *node, const cinn_position *step) {
+static void add_member(evaluation *self, const cinn_node *node, const cinn_position *step, const cinn_shape *whole) {
   cinn_body *body = self->body;
   const cinn_shape *shape = cinn_walked_shape(node);
   cinn_dim elements = cinn_shape_elements(self->dims, shape);
@@ -279,8 +279,8 @@ static void add_member(evaluation *self, const cinn_node *node, const cinn_posit
   bool per_row = cinn_is_reduction(body->group->leader) && elements == body->extents[CINN_LOOP_OUTER];
   if (per_row) {
     cinn_position_unflatten(self->dims, &at, shape, ~0U, body->indices[CINN_LOOP_OUTER]);
-  } else if (!cinn_is_reduction(node) && elements == cinn_shape_elements(self->dims, &body->domain.shape)) {
-    at = cinn_position_reshape(self->dims, step, &body->domain.shape, shape);
+  } else if (!cinn_is_reduction(node) && elements == cinn_shape_elements(self->dims, whole)) {
+    at = cinn_position_reshape(self->dims, step, whole, shape);
   } else {
     self->failed = true;
     return;
@@ -310,7 +310,15 @@ cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, con
   }
   evaluation self = {body, lowering->context, lowering->dims, lowering->info, {0}, {0}, false};
   cinn_position step = position_in(&self, domain);
-  for (int i = 0; i < group->members.count && !self.failed; i++) add_member(&self, group->members.items[i], &step);
+  cinn_shape whole = domain->shape;
+  int axis = domain->part_axis;
+  if (domain->parts) whole.dims[axis] = cinn_dim_scale(self.dims, whole.dims[axis], domain->parts);
+  for (int part = 0; part == 0 || part < domain->parts; part++) {
+    if (part) step.axes[axis] = cinn_dim_add(self.dims, step.axes[axis], domain->shape.dims[axis]);
+    if (domain->parts) step.flat = NULL;
+    for (int i = 0; i < group->members.count && !self.failed; i++)
+      add_member(&self, group->members.items[i], &step, &whole);
+  }
   CINN_EACH (rider, group->riders) add_rider(&self, *rider);
   return self.failed ? NULL : body;
 }

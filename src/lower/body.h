@@ -16,6 +16,8 @@ typedef struct cinn_domain {
   cinn_shape shape;
   int loop_count;
   int loop_of[CINN_MAX_RANK];
+  // Unless it is 0, the members span this many copies of the shape along `part_axis`, and a step is taken in each.
+  int parts, part_axis;
 } cinn_domain;
 
 typedef enum cinn_value_kind {
@@ -64,7 +66,7 @@ typedef struct cinn_body {
   cinn_domain domain;
   cinn_dim extents[CINN_MAX_RANK], indices[CINN_MAX_RANK]; // by loop
   CINN_VECTOR(cinn_value *) values;
-  CINN_VECTOR(cinn_result) results; // one for each member, until cinn_body_trim
+  CINN_VECTOR(cinn_result) results; // one for each member and part, until cinn_body_trim
   CINN_VECTOR(cinn_value *) checks; // the PLACE values, which run even if no offset needs them
   CINN_VECTOR(cinn_value *) riders; // what each of the group's riders reduces
   cinn_node_list visited;           // every node that it computes or reads

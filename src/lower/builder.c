@@ -144,6 +144,16 @@ cinn_ref cinn_do_approximate(cinn_builder *builder, cinn_op op, cinn_ref a, cinn
   return operate(builder, model);
 }
 
+cinn_ref cinn_do_multiply_add(cinn_builder *builder, cinn_ref a, cinn_ref b, cinn_ref c) {
+  int lanes = (int)cinn_max(a->lanes, cinn_max(b->lanes, c->lanes));
+  return cinn_do(builder,
+                 (cinn_instruction){CINN_DO_MULTIPLY_ADD, .type = a->type, .lanes = lanes, .operands = {a, b, c}});
+}
+
+cinn_ref cinn_do_reciprocal(cinn_builder *builder, cinn_ref x) {
+  return cinn_do(builder, (cinn_instruction){CINN_DO_RECIPROCAL, .type = x->type, .lanes = x->lanes, .operands = {x}});
+}
+
 cinn_ref cinn_do_select(cinn_builder *builder, cinn_ref condition, cinn_ref yes, cinn_ref no) {
   if (!condition || yes == no || is_integer(condition, 1)) return yes;
   if (is_integer(condition, 0)) return no;
@@ -168,6 +178,16 @@ cinn_ref cinn_do_interleave(cinn_builder *builder, const cinn_ref *vectors, int 
   return cinn_do(builder, (cinn_instruction){CINN_DO_INTERLEAVE, .type = vectors[0]->type, .lanes = vectors[0]->lanes,
                                              .number = part,
                                              .operands = {vectors[0], vectors[1], count > 2 ? vectors[2] : NULL}});
+}
+
+cinn_ref cinn_do_alternate(cinn_builder *builder, cinn_ref x, int first) {
+  return cinn_do(builder, (cinn_instruction){CINN_DO_ALTERNATE, .type = x->type, .lanes = x->lanes / 2, .number = first,
+                                             .operands = {x}});
+}
+
+cinn_ref cinn_do_weave(cinn_builder *builder, cinn_ref even, cinn_ref odd, int lanes) {
+  return cinn_do(builder,
+                 (cinn_instruction){CINN_DO_WEAVE, .type = even->type, .lanes = 2 * lanes, .operands = {even, odd}});
 }
 
 cinn_ref cinn_do_part(cinn_builder *builder, cinn_ref x, int first, int lanes) {
@@ -301,6 +321,11 @@ void cinn_begin_if(cinn_builder *builder, cinn_ref condition) {
   open_block(
       builder,
       (cinn_instruction){CINN_DO_IF, .operands = {condition ? condition : cinn_do_number(builder, CINN_TYPE_BOOL, 1)}});
+}
+
+void cinn_begin_while(cinn_builder *builder, cinn_ref condition) {
+  cinn_begin_if(builder, condition);
+  builder->block->owner->number = 1;
 }
 
 cinn_ref cinn_begin_for(cinn_builder *builder, const char *name, cinn_ref begin, cinn_ref end, cinn_ref step) {

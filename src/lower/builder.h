@@ -28,6 +28,8 @@ cinn_ref cinn_do_spread(cinn_builder *builder, cinn_ref x, int lanes);
 // `b` is NULL for unary ops.
 cinn_ref cinn_do_op(cinn_builder *builder, cinn_op op, cinn_ref a, cinn_ref b);
 cinn_ref cinn_do_approximate(cinn_builder *builder, cinn_op op, cinn_ref a, cinn_ref b);
+cinn_ref cinn_do_multiply_add(cinn_builder *builder, cinn_ref a, cinn_ref b, cinn_ref c);
+cinn_ref cinn_do_reciprocal(cinn_builder *builder, cinn_ref x);
 // A NULL condition holds.
 cinn_ref cinn_do_select(cinn_builder *builder, cinn_ref condition, cinn_ref yes, cinn_ref no);
 cinn_ref cinn_do_both(cinn_builder *builder, cinn_ref a, cinn_ref b);
@@ -36,6 +38,9 @@ cinn_ref cinn_do_cast(cinn_builder *builder, cinn_ref x, cinn_type type);
 cinn_ref cinn_do_pack(cinn_builder *builder, cinn_ref x, cinn_type type);
 cinn_ref cinn_do_bitcast(cinn_builder *builder, cinn_ref x, cinn_type type);
 cinn_ref cinn_do_interleave(cinn_builder *builder, const cinn_ref *vectors, int count, int part);
+cinn_ref cinn_do_alternate(cinn_builder *builder, cinn_ref x, int first);
+// Each operand stands for `lanes`.
+cinn_ref cinn_do_weave(cinn_builder *builder, cinn_ref even, cinn_ref odd, int lanes);
 cinn_ref cinn_do_part(cinn_builder *builder, cinn_ref x, int first, int lanes);
 cinn_ref cinn_do_fold(cinn_builder *builder, cinn_op op, cinn_ref start, cinn_ref x);
 
@@ -76,6 +81,9 @@ void cinn_do_barrier(cinn_builder *builder);
 
 // Each opens a block, which cinn_end closes. Loops return their counter. A NULL condition holds.
 void cinn_begin_if(cinn_builder *builder, cinn_ref condition);
+// For the end of an unrolled loop's body, where a condition that fails would fail in all later turns. Each turn then
+// comes after the one before, and can step on from its addresses.
+void cinn_begin_while(cinn_builder *builder, cinn_ref condition);
 cinn_ref cinn_begin_for(cinn_builder *builder, const char *name, cinn_ref begin, cinn_ref end, cinn_ref step);
 cinn_ref cinn_begin_unrolled(cinn_builder *builder, const char *name, int count);
 void cinn_end(cinn_builder *builder);

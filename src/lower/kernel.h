@@ -10,16 +10,20 @@
 
 typedef enum cinn_opcode {
   // Pure.
-  CINN_DO_CONSTANT,   // `constant`; in no block
-  CINN_DO_ARGUMENT,   // slot `number`; in no block. A buffer's argument is memory of `type`.
-  CINN_DO_COORDINATE, // cinn_coordinate `number`; in no block
-  CINN_DO_LANE,       // 0, 1, 2...
-  CINN_DO_SPREAD,     // (x) in every lane
-  CINN_DO_OP,         // the elementwise `op` of ir/ops.h
-  CINN_DO_QUOTIENT,   // (n, divisor) for a positive constant, or (n, multiplier, shift) as in runtime/abi.h; n >= 0
-  CINN_DO_INTERLEAVE, // (a, b, c or NULL): vector `number` of those that take their lanes in turn; CPUs only
-  CINN_DO_PART,       // (x): its lanes from lane `number` on; CPUs only
-  CINN_DO_FOLD,       // (start, x): `op` applied to start and each lane of x, in any fixed order
+  CINN_DO_CONSTANT,     // `constant`; in no block
+  CINN_DO_ARGUMENT,     // slot `number`; in no block. A buffer's argument is memory of `type`.
+  CINN_DO_COORDINATE,   // cinn_coordinate `number`; in no block
+  CINN_DO_LANE,         // 0, 1, 2...
+  CINN_DO_SPREAD,       // (x) in every lane
+  CINN_DO_OP,           // the elementwise `op` of ir/ops.h
+  CINN_DO_QUOTIENT,     // (n, divisor) for a positive constant, or (n, multiplier, shift) as in runtime/abi.h; n >= 0
+  CINN_DO_MULTIPLY_ADD, // (a, b, c): a * b + c in f32, rounded once
+  CINN_DO_RECIPROCAL,   // (x): 1 / x within 1 ulp for an f32 x >= 1, and 0 below 2^-126; GPUs only
+  CINN_DO_INTERLEAVE,   // (a, b, c or NULL): vector `number` of those that take their lanes in turn; CPUs only
+  CINN_DO_ALTERNATE,    // (x): every other lane, from lane `number`; GPUs only
+  CINN_DO_WEAVE,        // (even, odd): their lanes in turn; GPUs only
+  CINN_DO_PART,         // (x): its lanes from lane `number` on; CPUs only
+  CINN_DO_FOLD,         // (start, x): `op` applied to start and each lane of x, in any fixed order
   // Tied to their place.
   CINN_DO_VARIABLE, // `number` of them if that is not 0, indexed by unrolled loops only; no initial value
   CINN_DO_GET,      // (variable, index or NULL)
@@ -33,7 +37,7 @@ typedef enum cinn_opcode {
   CINN_DO_FAULT,    // (record, condition, index, size): report fault site `number` for a lane where condition holds
   CINN_DO_PREFETCH, // (memory, offset) into the cache of level `number`; any offset will do; CPUs only
   CINN_DO_BARRIER,
-  CINN_DO_IF,  // (condition) body
+  CINN_DO_IF,  // (condition) body; if `number` is 1 it ends an unrolled loop, and fails in all later turns too
   CINN_DO_FOR, // (begin, end, step) body; unrolled if `number` is 1, and then its bounds are constants.
   // On a CPU `step` may be a variable, which is read at the end of each turn.
 } cinn_opcode;

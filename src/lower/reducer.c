@@ -82,11 +82,27 @@ static cinn_state choose(cinn_builder *b, cinn_ref condition, cinn_state yes, ci
                        cinn_do_select(b, condition, yes.fields[1], no.fields[1])}};
 }
 
+// The first lane that holds `best`. Only a NaN equals none, and that is rare enough to be looked for apart.
+static cinn_ref find_lane(cinn_builder *b, cinn_ref x, cinn_ref best) {
+  cinn_ref lane = cinn_do_lane(b, x->lanes);
+  cinn_ref first = take(b, CINN_OP_MIN, NULL, lane, cinn_do_op(b, CINN_OP_EQUAL, x, best), true);
+  if (!cinn_is_float(x->type)) return first;
+  cinn_ref found = cinn_do_variable(b, "best_lane", 0), candidates = cinn_do_variable(b, "candidates", 0);
+  cinn_do_set(b, found, NULL, first);
+  cinn_do_set(b, candidates, NULL, x); // read back inside the branch, which keeps the search there
+  cinn_begin_if(b, is_nan(b, best));
+  cinn_do_set(b, found, NULL, take(b, CINN_OP_MIN, NULL, lane, is_nan(b, cinn_do_get(b, candidates, NULL)), true));
+  cinn_end(b);
+  return cinn_do_get(b, found, NULL);
+}
+
 static cinn_state add_position(cinn_builder *b, cinn_op op, cinn_state state, cinn_ref x, cinn_ref position,
                                cinn_ref mask, bool folds) {
   x = cinn_do_select(b, mask, x, identity(b, op, x->type));
   cinn_ref best = take(b, op, NULL, x, NULL, folds);
-  if (folds) {
+  if (folds && position->lanes == 1) {
+    position = cinn_index_add(b, position, find_lane(b, x, best));
+  } else if (folds) {
     cinn_ref found = cinn_do_op(b, CINN_OP_EQUAL, x, best);
     if (cinn_is_float(x->type)) found = cinn_do_op(b, CINN_OP_OR, found, is_nan(b, x));
     position = take(b, CINN_OP_MIN, NULL, position, found, true);

@@ -36,7 +36,7 @@ static inline bool cinn_reducer_commutes(const cinn_reducer *reducer) { return !
 
 cinn_state cinn_reducer_empty(cinn_builder *builder, const cinn_reducer *reducer);
 // Adds the lanes of `x` that `mask` allows, at positions later than all before. A scalar state takes them all; a vector
-// state takes one in each of its lanes.
+// state takes one in each of its lanes. For a scalar state, a scalar position is that of lane 0.
 cinn_state cinn_reducer_add(cinn_builder *builder, const cinn_reducer *reducer, cinn_state state, cinn_ref x,
                             cinn_ref position, cinn_ref mask);
 cinn_state cinn_reducer_merge(cinn_builder *builder, const cinn_reducer *reducer, cinn_state a, cinn_state b);

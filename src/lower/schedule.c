@@ -25,7 +25,11 @@ void cinn_test_multiple(cinn_scheduler *scheduler, cinn_dim value, int64_t multi
   if (cinn_dim_known_multiple(value) % multiple) add_test(scheduler, (cinn_test){value, multiple});
 }
 
-static void test_address(cinn_scheduler *scheduler, const cinn_lanes *lanes, const cinn_node *node) {
+static void test_address(cinn_scheduler *scheduler, const cinn_lanes *lanes, cinn_walk walk, const cinn_node *node) {
+  if (walk == CINN_WALK_PAIRED)
+    lanes = lanes->doubled;
+  else if (walk != CINN_WALK_ALIGNED)
+    return;
   const cinn_buffer *buffer = scheduler->lowering->info[node->id].buffer;
   int bytes = cinn_type_bytes(buffer->type);
   cinn_dim address = buffer->address ? buffer->address : cinn_number(scheduler, 0); // the others are aligned
@@ -37,14 +41,18 @@ static void test_address(cinn_scheduler *scheduler, const cinn_lanes *lanes, con
 void cinn_test_lanes(cinn_scheduler *scheduler, const cinn_lanes *lanes) {
   if (lanes->skew) cinn_signature_add_dim(scheduler->dims, scheduler->signature, lanes->skew);
   CINN_EACH (size, lanes->multiples) add_test(scheduler, (cinn_test){*size, lanes->count});
+  if (lanes->doubled)
+    CINN_EACH (size, lanes->doubled->multiples) add_test(scheduler, (cinn_test){*size, lanes->doubled->count});
   CINN_EACH (item, lanes->body->values) {
     const cinn_value *value = *item;
-    if (value->kind == CINN_VALUE_LOAD && cinn_lanes_load_walk(lanes, value) == CINN_WALK_ALIGNED)
-      test_address(scheduler, lanes, value->node);
+    if (value->kind == CINN_VALUE_LOAD) test_address(scheduler, lanes, cinn_lanes_load_walk(lanes, value), value->node);
+    const cinn_atom *step = lanes->steps ? lanes->steps[value->id] : NULL;
+    if (!step) continue;
+    cinn_test_at_most(scheduler, cinn_number(scheduler, lanes->count), step->right);
+    cinn_signature_add_dim(scheduler->dims, scheduler->signature, step->right);
   }
-  CINN_EACH (result, lanes->body->results) {
-    if (cinn_lanes_store_walk(lanes, result) == CINN_WALK_ALIGNED) test_address(scheduler, lanes, result->node);
-  }
+  CINN_EACH (result, lanes->body->results)
+    test_address(scheduler, lanes, cinn_lanes_store_walk(lanes, result), result->node);
 }
 
 bool cinn_add_choice(cinn_scheduler *scheduler, const char *summary) {
@@ -104,13 +112,16 @@ void cinn_repeat_launch(cinn_scheduler *scheduler, cinn_launch launch) {
 const char *cinn_lanes_word(const cinn_lanes *lanes) {
   cinn_lowering *lowering = lanes->body->lowering;
   if (lowering->plan->options.target == CINN_TARGET_CPU) return cinn_format(lowering->context, "x%d", lanes->count);
-  return lanes->count == 1 ? "narrow" : lanes->edged ? "edged" : "whole";
+  return lanes->count == 1 ? "narrow" : lanes->pitch > 1 ? "apart" : lanes->edged ? "edged" : "whole";
 }
 
 const char *cinn_lanes_summary(const cinn_lanes *lanes) {
   if (lanes->count == 1) return "one element at a time";
   return cinn_format(lanes->body->lowering->context, "%d elements at a time%s", lanes->count,
-                     lanes->edged ? ", and the edges apart" : "");
+                     lanes->pitch > 1 ? ", a warp apart"
+                     : lanes->edged   ? ", and the edges apart"
+                     : lanes->doubled ? ", even and odd together"
+                                      : "");
 }
 
 static cinn_ref add_argument(cinn_builder *builder, cinn_type type, const char *name) {

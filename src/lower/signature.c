@@ -1,5 +1,5 @@
 // What the host passes to a kernel, and how large the kernel's indices get.
-#include "lower/site.h"
+#include "lower/shortcuts.h"
 
 void cinn_signature_add_buffer(cinn_context *context, cinn_signature *signature, cinn_buffer *buffer) {
   CINN_EACH (known, signature->buffers) {
@@ -84,6 +84,8 @@ void cinn_signature_add_body(cinn_signature *signature, const cinn_body *body) {
       add_size(lowering->context, signature, (cinn_size_slot){value->dim, true});
     else if (value->dim)
       cinn_signature_add_dim(lowering->dims, signature, value->dim);
+    cinn_dim divisor = cinn_size_dividing(body, value);
+    if (divisor) add_divider(lowering->dims, signature, divisor);
     if (value->kind != CINN_VALUE_LOAD) continue;
     cinn_buffer *buffer = lowering->info[value->node->id].buffer;
     cinn_signature_add_buffer(lowering->context, signature, buffer);

@@ -1,5 +1,6 @@
 #include "lower/site.h"
 
+#include "lower/shortcuts.h"
 #include "lower/stores.h"
 
 cinn_site cinn_site_open(cinn_builder *builder, const cinn_lanes *lanes) {
@@ -66,6 +67,10 @@ cinn_ref cinn_site_divide(const cinn_site *site, cinn_ref n, cinn_dim divisor) {
   missing_slot(site);
 }
 
+cinn_ref cinn_site_lane_steps(const cinn_site *site) {
+  return cinn_index_scale(site->builder, cinn_do_lane(site->builder, site->lanes->count), site->lanes->pitch);
+}
+
 static cinn_ref generate_dim(const cinn_site *site, cinn_dim dim, bool all_lanes);
 
 static cinn_ref generate_quotient(const cinn_site *site, const cinn_atom *div, bool all_lanes) {
@@ -85,7 +90,7 @@ static cinn_ref generate_atom(const cinn_site *site, const cinn_atom *atom, bool
   cinn_builder *b = site->builder;
   cinn_walk walk = all_lanes ? cinn_lanes_walk(site->lanes, atom->self) : CINN_WALK_UNIFORM;
   if (walk == CINN_WALK_ALIGNED || walk == CINN_WALK_CONSECUTIVE)
-    return cinn_index_add(b, generate_atom(site, atom, false), cinn_do_lane(b, site->lanes->count));
+    return cinn_index_add(b, generate_atom(site, atom, false), cinn_site_lane_steps(site));
   all_lanes = walk == CINN_WALK_SCATTERED;
   switch (atom->kind) {
   case CINN_ATOM_INDEX:
@@ -154,6 +159,10 @@ cinn_ref cinn_site_mask(const cinn_site *site) {
 }
 
 static cinn_access access_at(const cinn_site *site, const cinn_buffer *buffer, cinn_dim offset, cinn_walk walk) {
+  if (walk == CINN_WALK_PAIRED) {
+    cinn_ref even = cinn_site_first(site, cinn_dim_offset(site->body->lowering->dims, offset, -(offset->constant & 1)));
+    return (cinn_access){cinn_site_buffer(site, buffer), even, .lanes = 2 * site->lanes->count, .aligned = true};
+  }
   cinn_access access = {.memory = cinn_site_buffer(site, buffer),
                         .offset = generate_dim(site, offset, walk == CINN_WALK_SCATTERED),
                         .lanes = 1};
@@ -162,7 +171,10 @@ static cinn_access access_at(const cinn_site *site, const cinn_buffer *buffer, c
   access.aligned = walk == CINN_WALK_ALIGNED;
   access.first = site->first;
   access.end = site->end;
-  if (walk == CINN_WALK_SCATTERED) access.offset = cinn_do_spread(site->builder, access.offset, access.lanes);
+  if (walk == CINN_WALK_SCATTERED)
+    access.offset = cinn_do_spread(site->builder, access.offset, access.lanes);
+  else if (site->lanes->pitch > 1)
+    access.offset = cinn_index_add(site->builder, access.offset, cinn_site_lane_steps(site));
   return access;
 }
 
@@ -170,9 +182,11 @@ static cinn_ref generate_load(cinn_site *site, const cinn_value *value) {
   cinn_builder *b = site->builder;
   const cinn_buffer *buffer = site->body->lowering->info[value->node->id].buffer;
   if (buffer->kind == CINN_BUFFER_SCALAR) return cinn_do_cast(b, cinn_site_buffer(site, buffer), value->type);
-  cinn_access access = access_at(site, buffer, value->dim, cinn_lanes_load_walk(site->lanes, value));
+  cinn_walk walk = cinn_lanes_load_walk(site->lanes, value);
+  cinn_access access = access_at(site, buffer, value->dim, walk);
   if (value->operands[0]) access.mask = site->values[value->operands[0]->id];
-  return cinn_named(cinn_do_load(b, access, value->type), cinn_format(b->context, "%s_in", buffer->name));
+  cinn_ref loaded = cinn_named(cinn_do_load(b, access, value->type), cinn_format(b->context, "%s_in", buffer->name));
+  return walk == CINN_WALK_PAIRED ? cinn_do_alternate(b, loaded, (int)(value->dim->constant & 1)) : loaded;
 }
 
 static cinn_ref generate_place(cinn_site *site, const cinn_value *value) {
@@ -195,6 +209,8 @@ static cinn_ref generate_op(cinn_site *site, const cinn_value *value) {
   cinn_builder *b = site->builder;
   cinn_ref x[3] = {site->values[value->operands[0]->id]};
   for (int i = 1; i < 3 && value->operands[i]; i++) x[i] = site->values[value->operands[i]->id];
+  cinn_ref cheaper = cinn_shortcut(site, value, x);
+  if (cheaper) return cheaper;
   switch (value->op) {
   case CINN_OP_SELECT: return cinn_do_select(b, x[0], x[1], x[2]);
   case CINN_OP_BITCAST: return cinn_do_bitcast(b, x[0], value->type);
@@ -220,10 +236,34 @@ static cinn_ref generate_value(cinn_site *site, const cinn_value *value) {
   }
 }
 
+static cinn_ref generate_in_lane(const cinn_site *site, const cinn_value *value, int lane) {
+  cinn_site one = cinn_site_enter(site);
+  int loop = site->lanes->loop;
+  one.lanes = cinn_lanes_plan(site->body, loop, 1, CINN_LANES_WHOLE, NULL);
+  one.indices[loop] = cinn_index_add(site->builder, site->indices[loop], cinn_index_number(site->builder, lane));
+  for (int id = 0; id < site->body->values.count; id++)
+    if (!site->lanes->uniform[id]) one.values[id] = NULL;
+  return cinn_site_value(&one, value);
+}
+
+// The lanes before a quotient changes have the first lane's value, and the others the last one's.
+static cinn_ref generate_stepped(const cinn_site *site, const cinn_value *value, const cinn_atom *step) {
+  cinn_builder *b = site->builder;
+  cinn_ref one = cinn_index_number(b, 1);
+  cinn_ref first = generate_in_lane(site, value, 0);
+  cinn_ref last = generate_in_lane(site, value, site->lanes->count - 1);
+  cinn_ref next =
+      cinn_index_mul(b, cinn_index_add(b, generate_atom(site, step, false), one), cinn_site_first(site, step->right));
+  cinn_ref left = cinn_index_sub(b, next, cinn_site_first(site, step->left));
+  return cinn_do_select(b, cinn_index_less(b, cinn_site_lane_steps(site), left), first, last);
+}
+
 cinn_ref cinn_site_value(cinn_site *site, const cinn_value *value) {
   if (site->values[value->id]) return site->values[value->id];
   CINN_ENSURE(site->builder->context,
               value->kind != CINN_VALUE_REDUCE && value->kind != CINN_VALUE_ORDERED); // the schedule sets them
+  const cinn_atom *step = site->lanes->steps ? site->lanes->steps[value->id] : NULL;
+  if (step) return site->values[value->id] = cinn_named(generate_stepped(site, value, step), value->name);
   CINN_EACH (input, value->inputs) cinn_site_value(site, *input);
   return site->values[value->id] = cinn_named(generate_value(site, value), value->name);
 }
@@ -231,6 +271,12 @@ cinn_ref cinn_site_value(cinn_site *site, const cinn_value *value) {
 void cinn_site_store(cinn_site *site, const cinn_result *result) {
   const cinn_buffer *buffer = site->body->lowering->info[result->node->id].buffer;
   cinn_ref value = cinn_site_value(site, result->value);
+  const cinn_result *partner = cinn_lanes_partner(site->lanes, result);
+  if (partner && result->offset->constant & 1) return; // the even one stores both
+  if (partner) {
+    cinn_ref odd = cinn_do_cast(site->builder, cinn_site_value(site, partner->value), buffer->type);
+    value = cinn_do_weave(site->builder, cinn_do_cast(site->builder, value, buffer->type), odd, site->lanes->count);
+  }
   cinn_access access = access_at(site, buffer, result->offset, cinn_lanes_store_walk(site->lanes, result));
   if (result->node->op == CINN_OP_SCATTER) {
     const cinn_value *when = result->value->operands[1];

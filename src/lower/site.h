@@ -18,6 +18,8 @@ typedef struct cinn_site {
 cinn_site cinn_site_open(cinn_builder *builder, const cinn_lanes *lanes);
 cinn_site cinn_site_enter(const cinn_site *outer);
 
+// How many steps of the loop each lane is past lane 0.
+cinn_ref cinn_site_lane_steps(const cinn_site *site);
 // A dim in lane 0.
 cinn_ref cinn_site_first(const cinn_site *site, cinn_dim dim);
 // n // divisor for n >= 0, where the divisor is a constant or one of the signature's.

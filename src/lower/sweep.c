@@ -170,7 +170,8 @@ static cinn_site begin_chunks(const walker *self, const share *part, cinn_ref *t
   } else {
     cinn_ref chunk = cinn_named(
         cinn_index_add(b, part->base, cinn_index_mul(b, *turn, team->stride ? team->stride : team->size)), "chunk");
-    cinn_begin_if(b, part->is_full ? NULL : cinn_index_less(b, chunk, team->end));
+    (lanes->count == 1 || lanes->pitch > 1 ? cinn_begin_while : cinn_begin_if)(
+        b, part->is_full ? NULL : cinn_index_less(b, chunk, team->end));
     cinn_ref i = cinn_index_scale(b, chunk, lanes->loop == CINN_LOOP_INNER ? lanes->count : 1);
     site.indices[CINN_LOOP_INNER] = cinn_named(team->head ? cinn_index_add(b, i, team->head) : i, "i");
   }
@@ -226,7 +227,6 @@ static void load_ahead(const walker *self, share *part) {
 static void accumulate(const walker *self, const share *part, cinn_site *site) {
   cinn_builder *b = self->builder;
   cinn_ref position = site->indices[CINN_LOOP_INNER];
-  if (site->lanes->loop == CINN_LOOP_INNER) position = cinn_index_add(b, position, cinn_do_lane(b, site->lanes->count));
   for (int i = 0; i < self->reducer_count; i++) {
     const cinn_reducer *reducer = &self->reducers[i];
     cinn_ref x = cinn_do_spread(b, cinn_site_value(site, reducer->input), site->lanes->count);
@@ -313,7 +313,9 @@ static cinn_access partial_access(const walker *self, const cinn_buffer *buffer,
   cinn_access access = {.memory = cinn_site_buffer(row, buffer), .offset = offset, .lanes = 1};
   if (row->lanes->loop == CINN_LOOP_OUTER) {
     access.lanes = row->lanes->count;
-    access.aligned = true;
+    access.aligned = row->lanes->pitch == 1;
+    if (!access.aligned) access.offset = cinn_index_add(b, offset, cinn_site_lane_steps(row));
+    access.end = row->end;
   }
   return access;
 }

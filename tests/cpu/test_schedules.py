@@ -189,3 +189,19 @@ def test_bad_settings_are_refused(monkeypatch):
     monkeypatch.setenv("CINN_CPU", "z80")
     with pytest.raises(RuntimeError, match="CINN_CPU is 'z80': use native"):
         Function(text)
+
+
+@at_every_level
+def test_rows_and_columns_are_reduced_in_one_reading(level):
+    check(
+        program(
+            "x: f32[m, n], w: f32[n]",
+            "return (x - max(x, axis=1, keepdims=true)) * w, sum(x * x, axis=0), min(x, axis=0)",
+        ),
+        lambda x, w: [(x - x.max(1, keepdims=True)) * w, (x * x).sum(0), x.min(0)],
+        [
+            ([normal(4099, 131), normal(131)], "same reading"),
+            ([normal(129, 17001), normal(17001)], "same reading", STREAMS),
+            ([normal(50, 131), normal(131)], "short rows"),
+        ],
+    )

@@ -101,17 +101,20 @@ static const char *whole(const emitter *self, ref x) {
   return self->notes[x->id].text;
 }
 
-static const char *lane(emitter *self, ref x) {
+// `which` is "l", or any expression if x is not computed in the open lane loop.
+static const char *lane_at(emitter *self, ref x, const char *which) {
   if (x->lanes == 1) return whole(self, x);
-  if (x->opcode == CINN_DO_LANE) return x->type == CINN_TYPE_I32 ? "l" : "(i64)l";
+  if (x->opcode == CINN_DO_LANE) return x->type == CINN_TYPE_I32 ? which : cinn_format(self->context, "(i64)%s", which);
   if (x->opcode == CINN_DO_SPREAD) return whole(self, x->operands[0]);
   const note *own = &self->notes[x->id];
   if (x->packed)
-    return cinn_format(self->context, "(%s)%s(%s, l)", cinn_type_name(x->type),
+    return cinn_format(self->context, "(%s)%s(%s, %s)", cinn_type_name(x->type),
                        cinn_cuda_helper(&self->writer, cinn_type_bytes(x->type) == 1 ? "byte_at" : "half_at"),
-                       own->text);
-  return own->run && !own->escapes ? own->text : cinn_format(self->context, "%s[l]", own->text);
+                       own->text, which);
+  return own->run && !own->escapes ? own->text : cinn_format(self->context, "%s[%s]", own->text, which);
 }
+
+static const char *lane(emitter *self, ref x) { return lane_at(self, x, "l"); }
 
 static void line(emitter *self, const char *format, ...) CINN_PRINTF(2);
 static void line(emitter *self, const char *format, ...) {
@@ -176,7 +179,8 @@ static const char *load_expression(emitter *self, ref x) {
   ref mask = x->operands[CINN_ACCESS_MASK];
   if (!x->aligned) {
     const char *condition = lane_condition(self, x);
-    return condition ? cinn_format(context, "(%s ? %s : 0)", condition, element(self, x)) : element(self, x);
+    return condition ? cinn_format(context, "(%s ? %s : (%s)0)", condition, element(self, x), cinn_type_name(x->type))
+                     : element(self, x);
   }
   const char *type = type_text(self, x), *load = cinn_format(context, "*(const %s *)(%s)", type, address(self, x));
   return mask ? cinn_format(context, "(%s ? %s : %s{})", whole(self, mask), load, type) : load;
@@ -216,6 +220,16 @@ static const char *expression(emitter *self, ref x) {
   switch (x->opcode) {
   case CINN_DO_OP: return op_expression(self, x);
   case CINN_DO_QUOTIENT: return quotient_expression(self, x);
+  case CINN_DO_MULTIPLY_ADD:
+    return cinn_format(self->context, "::fmaf(%s, %s, %s)", lane(self, x->operands[0]), lane(self, x->operands[1]),
+                       lane(self, x->operands[2]));
+  case CINN_DO_RECIPROCAL:
+    return cinn_format(self->context, "%s(%s)", cinn_cuda_helper(&self->writer, "fast_reciprocal"),
+                       bare(self, lane(self, x->operands[0])));
+  case CINN_DO_ALTERNATE: return lane_at(self, x->operands[0], x->number ? "(2 * l + 1)" : "(2 * l)");
+  case CINN_DO_WEAVE:
+    return cinn_format(self->context, "(l %% 2 ? %s : %s)", lane_at(self, x->operands[1], "(l / 2)"),
+                       lane_at(self, x->operands[0], "(l / 2)"));
   case CINN_DO_LOAD: return load_expression(self, x);
   case CINN_DO_GET: return variable(self, x);
   case CINN_DO_SHUFFLE:
@@ -331,7 +345,8 @@ static void write_instruction(emitter *self, ref x) {
     break;
   case CINN_DO_BARRIER: line(self, "__syncthreads();"); break;
   case CINN_DO_IF:
-    line(self, "%s{", guard(self, whole(self, operands[0])));
+    if (x->number) line(self, "if (!(%s)) break;", bare(self, whole(self, operands[0])));
+    line(self, "%s{", guard(self, x->number ? NULL : whole(self, operands[0])));
     write_block(self, x->body);
     break;
   case CINN_DO_FOR: write_loop(self, x); break;

@@ -41,7 +41,12 @@ static const helper helpers[] = {
      "  LANES(N) v[l * bits / 32] |= ((u32)x[l] & ((1u << bits) - 1)) << l * bits % 32;\n"
      "  return v;\n"
      "}\n"},
-    {"from_bf16", NULL, "INLINE f32 from_bf16(bf16 x) { return __uint_as_float((u32)x << 16); }\n"},
+    {"from_bf16", NULL,
+     "INLINE f32 from_bf16(bf16 x) {\n"
+     "  f32 y;\n"
+     "  asm(\"mov.b32 %0, {0, %1};\" : \"=f\"(y) : \"h\"(x));\n"
+     "  return y;\n"
+     "}\n"},
     {"to_bf16", NULL,
      "INLINE bf16 to_bf16(f32 x) {\n"
      "#if __CUDA_ARCH__ >= 800\n"
@@ -153,6 +158,11 @@ static const helper helpers[] = {
      "INLINE f32 fast_divide(f32 a, f32 b) {\n"
      "  asm(\"div.full.f32 %0, %0, %1;\" : \"+f\"(a) : \"f\"(b));\n"
      "  return a;\n"
+     "}\n"},
+    {"fast_reciprocal", NULL,
+     "INLINE f32 fast_reciprocal(f32 x) {\n"
+     "  asm(\"rcp.approx.ftz.f32 %0, %0;\" : \"+f\"(x));\n"
+     "  return x;\n"
      "}\n"},
     {"fast_sqrt", NULL,
      "INLINE f32 fast_sqrt(f32 x) {\n"

@@ -163,6 +163,9 @@ static LLVMValueRef write_instruction(emitter *self, ref x, LLVMValueRef counter
   case CINN_DO_SPREAD: return cinn_llvm_spread(writer, operands[0], x->lanes);
   case CINN_DO_OP: return operate(self, x);
   case CINN_DO_QUOTIENT: return quotient(self, x);
+  case CINN_DO_MULTIPLY_ADD:
+    for (int i = 0; i < 3; i++) operands[i] = cinn_llvm_spread(writer, operands[i], x->lanes);
+    return INTRINSIC("fma", operands[0], operands[1], operands[2]);
   case CINN_DO_INTERLEAVE: return interleave(writer, x, operands);
   case CINN_DO_PART: return part(writer, operands[0], x->number, x->lanes);
   case CINN_DO_FOLD: return fold(self, x);

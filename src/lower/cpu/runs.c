@@ -3,9 +3,7 @@
 enum { SHORTEST_PERIOD = 4 }; // below it, gathering whole vectors is quicker
 
 const cinn_lanes *cinn_free_lanes(const cinn_body *body, int loop) {
-  const cinn_lowering *lowering = body->lowering;
-  cinn_dim anywhere = cinn_dim_index(lowering->dims, "origin", body->extents[loop], 1U << CINN_LOOP_RUN);
-  return cinn_lanes_plan(body, loop, lowering->plan->options.vector_bytes / 4, CINN_LANES_EDGED, anywhere);
+  return cinn_lanes_apart(body, loop, body->lowering->plan->options.vector_bytes / 4, 1, NULL);
 }
 
 typedef struct rewriter {

@@ -6,6 +6,9 @@
 enum {
   THREADS = 256,
   USUAL_TEAM = 8,
+  BRANCHES = 16,
+  MOST_LANES_APART = 4,
+  FEWEST_COLUMNS_APART = 256,
   STEPS_WANTED = 4,  // for each member of a team
   STATE_BYTES = 192, // of a thread's registers
   FIELD_BYTES = 32,  // of one field's vector
@@ -41,31 +44,64 @@ static cinn_state published_by(cinn_builder *b, const cinn_team *team, cinn_stat
   return variables;
 }
 
-// A tree. Each member writes its slot once, so a level needs one barrier.
+// Members below `gatherers` each take in every `gatherers`th of those below `end`.
+static void gather(cinn_builder *b, const cinn_team *team, const cinn_reducer *reducer, cinn_state variables,
+                   int gatherers, cinn_ref end) {
+  cinn_ref step = cinn_index_number(b, gatherers), stays = cinn_index_less(b, team->member, step);
+  cinn_begin_if(b, cinn_index_less(b, step, end));
+  publish(b, team, variables,
+          cinn_do_both(b, cinn_do_op(b, CINN_OP_NOT, stays, NULL), cinn_index_less(b, team->member, end)));
+  cinn_begin_if(b, stays);
+  cinn_ref other = cinn_begin_for(b, "other", cinn_index_add(b, team->member, step), end, step);
+  cinn_state_merge_into(b, reducer, variables, published_by(b, team, variables, other));
+  cinn_end(b);
+  cinn_end(b);
+  cinn_end(b);
+}
+
+// A tree of two levels. Each member writes its slot once, so a level needs one barrier.
 static void combine(const cinn_team *team, cinn_builder *b, const cinn_reducer *reducers, cinn_state *states, int count,
                     bool only_writer) {
   cinn_ref zero = cinn_index_number(b, 0);
   for (int i = 0; i < count; i++) {
     if (((cinn_ref *)team->scratch)[0]) cinn_do_barrier(b); // the slots are in use
-    cinn_ref level =
-        cinn_begin_for(b, "level", zero, cinn_index_number(b, __builtin_ctz(THREADS)), cinn_index_number(b, 1));
-    cinn_ref half =
-        cinn_named(cinn_index_op(b, CINN_OP_SHIFT_RIGHT, cinn_index_shrink(b, team->size, 2), level), "half");
-    cinn_begin_if(b, cinn_index_less(b, zero, half));
-    cinn_ref stays = cinn_index_less(b, team->member, half);
-    publish(b, team, states[i],
-            cinn_do_both(b, cinn_do_op(b, CINN_OP_NOT, stays, NULL),
-                         cinn_index_less(b, team->member, cinn_index_scale(b, half, 2))));
-    cinn_begin_if(b, stays);
-    cinn_state_merge_into(b, &reducers[i], states[i],
-                          published_by(b, team, states[i], cinn_index_add(b, team->member, half)));
-    cinn_end(b);
-    cinn_end(b);
-    cinn_end(b);
+    gather(b, team, &reducers[i], states[i], BRANCHES, team->size);
+    gather(b, team, &reducers[i], states[i], 1,
+           cinn_index_op(b, CINN_OP_MIN, team->size, cinn_index_number(b, BRANCHES)));
     if (only_writer) continue;
     publish(b, team, states[i], cinn_index_op(b, CINN_OP_EQUAL, team->member, zero));
     cinn_state_set(b, states[i], published_by(b, team, states[i], zero));
   }
+}
+
+// The columns that lie side by side in memory: those of the axes after the last reduced one. NULL if there are none.
+static cinn_dim adjacent_columns(const cinn_body *body) {
+  cinn_shape axes = {0};
+  for (int axis = body->domain.shape.rank - 1; axis >= 0 && body->domain.loop_of[axis] == CINN_LOOP_OUTER; axis--)
+    axes.dims[axes.rank++] = body->domain.shape.dims[axis];
+  return axes.rank ? cinn_shape_elements(body->lowering->dims, &axes) : NULL;
+}
+
+// With lanes apart, each period of columns has whole warps.
+static cinn_dim threads_in_period(const cinn_lanes *lanes) {
+  cinn_dims *dims = lanes->body->lowering->dims;
+  cinn_dim warps = cinn_dim_ceil_div(dims, lanes->period, cinn_dim_constant(dims, (int64_t)lanes->count * CINN_WARP));
+  return cinn_dim_scale(dims, warps, CINN_WARP);
+}
+
+// A thread's first column. Sets how many it has, and whether that is any.
+static cinn_ref column_apart(cinn_site *site, cinn_ref thread, cinn_ref *exists) {
+  cinn_builder *b = site->builder;
+  const cinn_lanes *lanes = site->lanes;
+  cinn_ref batch = cinn_site_divide(site, thread, threads_in_period(lanes)),
+           period = cinn_site_first(site, lanes->period);
+  thread = cinn_index_sub(b, thread, cinn_index_mul(b, batch, cinn_site_first(site, threads_in_period(lanes))));
+  cinn_ref within = cinn_index_wrap(b, thread, CINN_WARP);
+  cinn_ref first = cinn_index_add(b, cinn_index_scale(b, cinn_index_sub(b, thread, within), lanes->count), within);
+  cinn_ref left = cinn_index_add(b, cinn_index_sub(b, period, first), cinn_index_number(b, CINN_WARP - 1));
+  site->end = cinn_named(cinn_index_shrink(b, left, CINN_WARP), "own_columns");
+  *exists = cinn_index_less(b, first, period);
+  return cinn_index_add(b, cinn_index_mul(b, batch, period), first);
 }
 
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {
@@ -80,10 +116,13 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
       .scratch = memories,
   };
   cinn_ref column = cinn_index_mul(b, cinn_do_coordinate(b, CINN_BLOCK_X), cinn_do_coordinate(b, CINN_THREADS_X));
-  column = cinn_index_scale(b, cinn_index_add(b, column, cinn_do_coordinate(b, CINN_THREAD_X)), recipe->lanes->count);
-  // Threads beyond the last column stay for the barriers, with nothing to do.
+  column = cinn_index_add(b, column, cinn_do_coordinate(b, CINN_THREAD_X));
   team.partial_stride = cinn_site_first(&site, site.body->extents[CINN_LOOP_OUTER]);
-  cinn_ref exists = cinn_named(cinn_index_less(b, column, team.partial_stride), "column_exists");
+  // Threads beyond the last column stay for the barriers, with nothing to do.
+  cinn_ref exists = NULL;
+  column =
+      recipe->lanes->period ? column_apart(&site, column, &exists) : cinn_index_scale(b, column, recipe->lanes->count);
+  exists = cinn_named(cinn_do_both(b, exists, cinn_index_less(b, column, team.partial_stride)), "column_exists");
   team.partial_offset = site.indices[CINN_LOOP_OUTER] = cinn_named(cinn_do_select(b, exists, column, zero), "column");
   cinn_gpu_take_piece(&site, recipe, &team,
                       cinn_do_select(b, exists, cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]), zero));
@@ -103,10 +142,13 @@ static int state_bytes(const cinn_sweeps *sweeps, int *widest) {
   return bytes;
 }
 
-static cinn_launch shape_blocks(const cinn_scheduler *scheduler, int lanes) {
+static cinn_launch shape_blocks(const cinn_scheduler *scheduler, const cinn_lanes *lanes) {
   cinn_dims *dims = scheduler->dims;
   const cinn_dim *extents = scheduler->body->extents;
-  cinn_dim vectors = cinn_parts(scheduler, extents[CINN_LOOP_OUTER], lanes), threads = cinn_number(scheduler, THREADS);
+  cinn_dim vectors = lanes->period ? cinn_dim_mul(dims, cinn_dim_div(dims, extents[CINN_LOOP_OUTER], lanes->period),
+                                                  threads_in_period(lanes))
+                                   : cinn_parts(scheduler, extents[CINN_LOOP_OUTER], lanes->count);
+  cinn_dim threads = cinn_number(scheduler, THREADS);
   cinn_dim useful = cinn_dim_bit_ceil(dims, cinn_parts(scheduler, extents[CINN_LOOP_INNER], STEPS_WANTED));
   cinn_dim across = cinn_dim_div(dims, threads, cinn_clamp(scheduler, useful, 1, USUAL_TEAM));
   if (!scheduler->lowering->plan->options.batch_invariant)
@@ -129,6 +171,11 @@ static cinn_dim count_pieces(const cinn_scheduler *scheduler, const cinn_sweeps 
   return cinn_clamp(scheduler, pieces, 1, all_merge ? MOST_SHARED_PIECES : UINT16_MAX);
 }
 
+static void test_lanes(cinn_scheduler *scheduler, const cinn_lanes *lanes) {
+  if (lanes->period) cinn_test_at_most(scheduler, cinn_number(scheduler, FEWEST_COLUMNS_APART), lanes->period);
+  cinn_test_lanes(scheduler, lanes);
+}
+
 void cinn_gpu_schedule_columns(cinn_scheduler *scheduler) {
   cinn_context *context = scheduler->lowering->context;
   cinn_dims *dims = scheduler->dims;
@@ -139,10 +186,20 @@ void cinn_gpu_schedule_columns(cinn_scheduler *scheduler) {
   while (lanes > 1 && (lanes * bytes > STATE_BYTES || lanes * widest > FIELD_BYTES)) lanes /= 2;
   const cinn_lanes *plans[CINN_MOST_LANE_PLANS];
   int count = cinn_gpu_lane_plans(body, CINN_LOOP_OUTER, lanes, false, plans);
+  cinn_dim period = adjacent_columns(body);
+  // Where rows are odd, a thread's columns are a warp apart. They still share its addresses and each row's values.
+  if (lanes > 1 && period && (count == 1 || plans[0]->multiples.count)) {
+    cinn_lanes *apart =
+        cinn_lanes_apart(body, CINN_LOOP_OUTER, (int)cinn_min(lanes, MOST_LANES_APART), CINN_WARP, period);
+    cinn_signature_add_dim(dims, scheduler->signature, period);
+    cinn_signature_add_divisor(dims, scheduler->signature, threads_in_period(apart));
+    plans[count] = plans[count - 1];
+    plans[count++ - 1] = apart;
+  }
   cinn_launch launches[CINN_MOST_LANE_PLANS];
   cinn_dim pieces[CINN_MOST_LANE_PLANS], most = cinn_number(scheduler, 1);
   for (int i = 0; i < count; i++) {
-    launches[i] = shape_blocks(scheduler, plans[i]->count);
+    launches[i] = shape_blocks(scheduler, plans[i]);
     pieces[i] = count_pieces(scheduler, sweeps, &launches[i], cinn_max(SHORTEST_PIECE, 4 * bytes / loaded));
     most = cinn_dim_max(dims, most, pieces[i]);
   }
@@ -162,7 +219,7 @@ void cinn_gpu_schedule_columns(cinn_scheduler *scheduler) {
       recipe.unroll /= 2;
     if (partials) {
       cinn_test_at_most(scheduler, cinn_number(scheduler, FEWEST_PIECES), pieces[i]);
-      cinn_test_lanes(scheduler, plans[i]);
+      test_lanes(scheduler, plans[i]);
     }
     if (partials && cinn_add_choice(scheduler, cinn_format(context, "columns split over blocks, %s",
                                                            cinn_lanes_summary(plans[i])))) {
@@ -173,18 +230,18 @@ void cinn_gpu_schedule_columns(cinn_scheduler *scheduler) {
       launch.grid[1] = pieces[i];
       cinn_gpu_add_split_launches(scheduler, split, launch, body->extents[CINN_LOOP_INNER]);
     }
-    cinn_test_lanes(scheduler, plans[i]);
+    test_lanes(scheduler, plans[i]);
     if (cinn_add_choice(scheduler, cinn_format(context, "columns, %s", cinn_lanes_summary(plans[i]))))
       cinn_add_launch(scheduler, recipe, launches[i]);
   }
 }
 
-void cinn_gpu_finish_columns(cinn_scheduler *scheduler, const cinn_sweeps *sweeps, const cinn_signature *signature,
-                             const cinn_partials *partials, cinn_dim pieces) {
+void cinn_gpu_finish_columns(cinn_scheduler *scheduler, const cinn_lanes *rows, const cinn_sweeps *sweeps,
+                             const cinn_signature *signature, const cinn_partials *partials, cinn_dim pieces) {
   enum { ACROSS = 8 }; // a sector of each piece; there are many pieces, so most threads share them
   const cinn_body *body = sweeps->body;
   cinn_recipe recipe = {generate,
-                        "finish_columns",
+                        cinn_format(scheduler->lowering->context, "finish_%s_columns", cinn_lanes_word(rows)),
                         .summary = "the columns' partial results merged",
                         .signature = signature,
                         .lanes = cinn_lanes_plan(body, CINN_LOOP_OUTER, 1, CINN_LANES_WHOLE, NULL),

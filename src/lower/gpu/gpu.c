@@ -21,6 +21,7 @@ static const cinn_lanes *peeled_lanes(const cinn_body *body, int count) {
   bool is_row = origin && body->domain.loop_count > 1 && !(origin->loops & (CINN_IN_INNER | CINN_IN_DATA));
   cinn_lanes *lanes = cinn_lanes_plan(body, CINN_LOOP_INNER, count, CINN_LANES_EDGED, is_row ? origin : NULL);
   if (lead) cinn_lanes_allow_skew(lanes, body->lowering->info[lead->id].buffer);
+  cinn_lanes_allow_steps(lanes);
   return lanes;
 }
 
@@ -28,6 +29,10 @@ int cinn_gpu_lane_plans(const cinn_body *body, int loop, int count, bool may_edg
   int found = 0;
   const cinn_lanes *whole = count > 1 ? cinn_lanes_plan(body, loop, count, CINN_LANES_WHOLE, NULL) : NULL;
   if (whole && cinn_lanes_are_wide(whole)) plans[found++] = whole;
+  if (!found && count > 2 && body->domain.loop_count == 1) {
+    whole = cinn_lanes_plan(body, loop, count / 2, CINN_LANES_PAIRED, NULL);
+    if (whole && cinn_lanes_are_wide(whole)) plans[found++] = whole;
+  }
   if (count > 1 && may_edge && (!found || whole->multiples.count)) {
     const cinn_lanes *edged = peeled_lanes(body, count);
     if (cinn_lanes_are_wide(edged)) plans[found++] = edged;
@@ -37,7 +42,8 @@ int cinn_gpu_lane_plans(const cinn_body *body, int loop, int count, bool may_edg
 }
 
 int cinn_gpu_chunk_bytes(const cinn_lanes *lanes, int element_bytes) {
-  return lanes->count > 1 ? lanes->count * element_bytes : 2 * element_bytes; // a lone narrow value fills a register
+  return lanes->count * element_bytes *
+         (lanes->count > 1 && lanes->pitch == 1 ? 1 : 2); // a lone narrow value fills a register
 }
 
 void cinn_gpu_add_split_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch, cinn_dim chunks) {
@@ -93,6 +99,8 @@ void cinn_schedule_for_gpu(cinn_scheduler *scheduler) {
     (body->group->leader->op == CINN_OP_ARGSORT ? cinn_gpu_schedule_sort : cinn_gpu_schedule_scan)(scheduler);
   } else if (body->domain.loop_count == 1) {
     if (cinn_reads_across(body)) cinn_gpu_schedule_tiles(scheduler);
+    scheduler->body = cinn_gpu_walk_parts(body);
+    if (scheduler->body != body) scheduler->signature = cinn_signature_of(scheduler->body);
     cinn_gpu_schedule_pointwise(scheduler);
   } else if (cinn_contiguous_loop(body) == CINN_LOOP_OUTER) {
     cinn_gpu_schedule_columns(scheduler);

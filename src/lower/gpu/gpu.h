@@ -16,6 +16,9 @@ int cinn_gpu_lane_plans(const cinn_body *body, int loop, int count, bool may_edg
 // Register bytes for each chunk, given those for each element.
 int cinn_gpu_chunk_bytes(const cinn_lanes *lanes, int element_bytes);
 
+// A pointwise body that takes the parts of a concat together, if that pays; else the same body.
+const cinn_body *cinn_gpu_walk_parts(const cinn_body *body);
+
 void cinn_gpu_schedule_pointwise(cinn_scheduler *scheduler);
 void cinn_gpu_schedule_rows(cinn_scheduler *scheduler);
 void cinn_gpu_schedule_columns(cinn_scheduler *scheduler);
@@ -27,9 +30,9 @@ void cinn_gpu_schedule_tiles(cinn_scheduler *scheduler);
 // For joint.c. A block as the team of one row, and the pointwise kernel's work for one block.
 cinn_team cinn_gpu_block_team(cinn_builder *builder, int unroll);
 void cinn_gpu_generate_pointwise(cinn_builder *builder, const cinn_recipe *recipe, cinn_ref block);
-// Adds the launch that merges `pieces` partial results for each column of a group.
-void cinn_gpu_finish_columns(cinn_scheduler *scheduler, const cinn_sweeps *sweeps, const cinn_signature *signature,
-                             const cinn_partials *partials, cinn_dim pieces);
+// Adds the launch that merges `pieces` partial results for each column of a group, which `rows` have left.
+void cinn_gpu_finish_columns(cinn_scheduler *scheduler, const cinn_lanes *rows, const cinn_sweeps *sweeps,
+                             const cinn_signature *signature, const cinn_partials *partials, cinn_dim pieces);
 
 // The launches of a split reduction: `launch` with grid[1] pieces, once for each sweep.
 void cinn_gpu_add_split_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch, cinn_dim chunks);

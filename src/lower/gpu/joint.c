@@ -8,6 +8,7 @@ enum {
   ROW_BLOCK = 512,
   HELD_BYTES = 256,
   MOST_UNROLL = 4,
+  MOST_NARROW_UNROLL = 16,
   ROWS_EACH = 8,   // at least, for a block; its partial results then cost a fraction of what they save
   MOST_BLOCKS = 4, // for each multiprocessor
 };
@@ -72,19 +73,16 @@ static void generate_rows(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_end(b);
 }
 
-static bool join_rows_and_columns(cinn_scheduler *scheduler, cinn_riding riding) {
+static bool add_rows_and_columns(cinn_scheduler *scheduler, cinn_riding riding, const cinn_lanes *lanes) {
   cinn_dims *dims = scheduler->dims;
   const cinn_plan *plan = scheduler->lowering->plan;
   const cinn_body *body = riding.body;
   const cinn_sweeps *column_sweeps = riding.columns;
-  if (!body) return false;
   cinn_dim count = body->extents[CINN_LOOP_OUTER], length = body->extents[CINN_LOOP_INNER];
-  const cinn_lanes *lanes =
-      cinn_lanes_plan(body, CINN_LOOP_INNER, (int)cinn_min(8, cinn_lanes_for(body, CINN_LOOP_INNER, CINN_WIDE_BYTES)),
-                      CINN_LANES_WHOLE, NULL);
-  if (!lanes || lanes->count == 1 || !cinn_lanes_are_wide(lanes)) return false;
   const cinn_sweeps *sweeps = cinn_sweeps_plan(body, true, false);
-  int bytes = (int)cinn_max(cinn_sweeps_carried_bytes(sweeps), cinn_sweeps_loaded_bytes(sweeps)), unroll = MOST_UNROLL;
+  int bytes = (int)cinn_max(cinn_sweeps_carried_bytes(sweeps), cinn_sweeps_loaded_bytes(sweeps)),
+      unroll = lanes->count == 1 ? MOST_NARROW_UNROLL : MOST_UNROLL;
+  if (lanes->count == 1) bytes = cinn_gpu_chunk_bytes(lanes, bytes);
   CINN_EACH (rider, body->riders) bytes += (int)cinn_max(4, cinn_type_bytes((*rider)->type));
   while (unroll && unroll * lanes->count * bytes > HELD_BYTES) unroll /= 2;
   if (!unroll) return false;
@@ -117,10 +115,21 @@ static bool join_rows_and_columns(cinn_scheduler *scheduler, cinn_riding riding)
   cinn_add_launch(
       scheduler, recipe,
       (cinn_launch){.grid = {pieces}, .block = {threads}, .settings = {[CINN_PIECE_COUNT_SETTING] = pieces}});
-  cinn_gpu_finish_columns(scheduler, column_sweeps, column_signature, partials, pieces);
+  cinn_gpu_finish_columns(scheduler, lanes, column_sweeps, column_signature, partials, pieces);
   cover_indices(scheduler, body);
   cover_indices(scheduler, column_sweeps->body);
   return true;
+}
+
+// Peeling would give a thread other columns in each row, so odd rows go one element at a time.
+static bool join_rows_and_columns(cinn_scheduler *scheduler, cinn_riding riding) {
+  if (!riding.body) return false;
+  const cinn_lanes *plans[CINN_MOST_LANE_PLANS];
+  int widest = (int)cinn_min(8, cinn_lanes_for(riding.body, CINN_LOOP_INNER, CINN_WIDE_BYTES));
+  int count = cinn_gpu_lane_plans(riding.body, CINN_LOOP_INNER, widest, false, plans);
+  bool joined = false;
+  for (int i = 0; i < count; i++) joined |= add_rows_and_columns(scheduler, riding, plans[i]);
+  return joined;
 }
 
 // Small pointwise groups.

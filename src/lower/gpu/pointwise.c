@@ -1,7 +1,9 @@
-// No reductions: all axes collapse into one loop, and each thread takes a few vectors of it.
+// No reductions: all axes collapse into one loop, and each thread takes a few vectors of it. Where that loop
+// would divide for each element, warps take pieces of rows instead.
+#include "base/arithmetic.h"
 #include "lower/gpu/gpu.h"
 
-enum { MOST_UNROLL = 8, LARGE_BODY = 120 };
+enum { MOST_UNROLL = 8, LARGE_BODY = 120, SHORTEST_ROW = 256, MOST_ROW_CHOICES = 2 };
 
 void cinn_gpu_generate_pointwise(cinn_builder *b, const cinn_recipe *recipe, cinn_ref block) {
   cinn_site site = cinn_site_open(b, recipe->lanes);
@@ -20,28 +22,135 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_gpu_generate_pointwise(b, recipe, cinn_do_coordinate(b, CINN_BLOCK_X));
 }
 
-void cinn_gpu_schedule_pointwise(cinn_scheduler *scheduler) {
-  const cinn_body *body = scheduler->body;
-  const cinn_sweeps *sweeps = cinn_sweeps_plan(body, true, false);
-  const cinn_lanes *plans[CINN_MOST_LANE_PLANS];
-  int count =
-      cinn_gpu_lane_plans(body, CINN_LOOP_INNER, cinn_lanes_for(body, CINN_LOOP_INNER, CINN_WIDE_BYTES), true, plans);
-  int threads = cinn_gpu_knobs(scheduler)->pointwise_threads, loaded = cinn_sweeps_loaded_bytes(sweeps);
+static int choose_unroll(const cinn_scheduler *scheduler, const cinn_sweeps *sweeps, const cinn_lanes *lanes,
+                         int most) {
+  int loaded = cinn_sweeps_loaded_bytes(sweeps), unroll = 1;
   bool takes_turns = false; // of a concat's loads, about half are made
-  CINN_EACH (value, body->values) takes_turns |= (*value)->boundary;
+  CINN_EACH (value, lanes->body->values) takes_turns |= (*value)->boundary;
   if (takes_turns) loaded /= 2;
-  for (int i = 0; i < count; i++) {
-    int lanes = plans[i]->count, unroll = 1;
-    int most = body->values.count > LARGE_BODY ? 2 : MOST_UNROLL;
-    while (unroll < most && unroll * lanes < 16 && unroll * lanes * loaded < cinn_gpu_knobs(scheduler)->pointwise_bytes)
-      unroll *= 2;
-    cinn_test_lanes(scheduler, plans[i]);
-    if (!cinn_add_choice(scheduler,
-                         cinn_format(scheduler->lowering->context, "pointwise, %s", cinn_lanes_summary(plans[i]))))
-      continue;
-    cinn_recipe recipe = {generate,         "pointwise",      .lanes = plans[i],
-                          .sweeps = sweeps, .unroll = unroll, .most_threads = threads};
-    cinn_dim blocks = cinn_parts(scheduler, body->extents[CINN_LOOP_INNER], (int64_t)threads * unroll * lanes);
-    cinn_add_launch(scheduler, recipe, (cinn_launch){.grid = {blocks}, .block = {cinn_number(scheduler, threads)}});
+  if (lanes->body->values.count > LARGE_BODY) most = 2;
+  while (unroll < most && unroll * lanes->count < 16 &&
+         unroll * lanes->count * loaded < cinn_gpu_knobs(scheduler)->pointwise_bytes)
+    unroll *= 2;
+  return unroll;
+}
+
+static int plan_lanes(const cinn_body *body, const cinn_lanes **plans) {
+  return cinn_gpu_lane_plans(body, CINN_LOOP_INNER, cinn_lanes_for(body, CINN_LOOP_INNER, CINN_WIDE_BYTES), true,
+                             plans);
+}
+
+static void add_flat(cinn_scheduler *scheduler, const cinn_sweeps *sweeps, const cinn_lanes *lanes) {
+  int threads = cinn_gpu_knobs(scheduler)->pointwise_threads,
+      unroll = choose_unroll(scheduler, sweeps, lanes, MOST_UNROLL);
+  cinn_test_lanes(scheduler, lanes);
+  if (!cinn_add_choice(scheduler,
+                       cinn_format(scheduler->lowering->context, "pointwise, %s", cinn_lanes_summary(lanes))))
+    return;
+  cinn_recipe recipe = {generate,         "pointwise",      .lanes = lanes,
+                        .sweeps = sweeps, .unroll = unroll, .most_threads = threads};
+  cinn_dim blocks =
+      cinn_parts(scheduler, lanes->body->extents[CINN_LOOP_INNER], (int64_t)threads * unroll * lanes->count);
+  cinn_add_launch(scheduler, recipe, (cinn_launch){.grid = {blocks}, .block = {cinn_number(scheduler, threads)}});
+}
+
+static cinn_dim pieces_in_row(const cinn_recipe *recipe) {
+  const cinn_body *body = recipe->lanes->body;
+  cinn_dim length = cinn_dim_constant(body->lowering->dims, (int64_t)CINN_WARP * recipe->unroll * recipe->lanes->count);
+  return cinn_dim_ceil_div(body->lowering->dims, body->extents[CINN_LOOP_INNER], length);
+}
+
+static void generate_by_rows(cinn_builder *b, const cinn_recipe *recipe) {
+  cinn_site site = cinn_site_open(b, recipe->lanes);
+  cinn_ref warp = cinn_index_scale(b, cinn_do_coordinate(b, CINN_BLOCK_X), recipe->most_threads / CINN_WARP);
+  warp = cinn_named(cinn_index_add(b, warp, cinn_do_coordinate(b, CINN_THREAD_Y)), "warp");
+  cinn_ref row = site.indices[CINN_LOOP_OUTER] =
+      cinn_named(cinn_site_divide(&site, warp, pieces_in_row(recipe)), "row");
+  cinn_ref piece = cinn_index_sub(b, warp, cinn_index_mul(b, row, cinn_site_first(&site, pieces_in_row(recipe))));
+  cinn_team team = {
+      .member = cinn_do_coordinate(b, CINN_THREAD_X),
+      .size = cinn_index_number(b, CINN_WARP),
+      .begin = cinn_index_scale(b, cinn_named(piece, "piece"), (int64_t)CINN_WARP * recipe->unroll),
+      .unroll = recipe->unroll,
+  };
+  cinn_begin_if(b, cinn_index_less(b, row, cinn_site_first(&site, site.body->extents[CINN_LOOP_OUTER])));
+  team.end = cinn_gpu_peel(&site, &team, cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]),
+                           cinn_index_op(b, CINN_OP_EQUAL, piece, cinn_index_number(b, 0)));
+  cinn_sweeps_generate(&site, recipe->sweeps, &team);
+  cinn_end(b);
+}
+
+static void add_by_rows(const cinn_scheduler *flat, const cinn_body *body, int serial) {
+  cinn_scheduler scheduler = *flat;
+  scheduler.signature = cinn_signature_of(body);
+  const cinn_lanes *plans[CINN_MOST_LANE_PLANS], *lanes = NULL;
+  for (int i = plan_lanes(body, plans) - 1; i >= 0; i--)
+    if (!lanes || plans[i]->edged) lanes = plans[i];
+  cinn_test_at_most(&scheduler, cinn_number(&scheduler, SHORTEST_ROW), body->extents[CINN_LOOP_INNER]);
+  cinn_test_lanes(&scheduler, lanes);
+  cinn_context *context = flat->lowering->context;
+  if (!cinn_add_choice(&scheduler,
+                       cinn_format(context, "pointwise by rows of %s, %s",
+                                   cinn_dim_text(context, body->extents[CINN_LOOP_INNER]), cinn_lanes_summary(lanes))))
+    return;
+  cinn_recipe recipe = {generate_by_rows, cinn_format(context, "by_rows%d", serial), .lanes = lanes,
+                        .sweeps = cinn_sweeps_plan(body, true, false),
+                        .most_threads = cinn_gpu_knobs(flat)->pointwise_threads};
+  recipe.unroll = choose_unroll(flat, recipe.sweeps, lanes, 2 * MOST_UNROLL);
+  cinn_signature_add_divisor(flat->dims, scheduler.signature, pieces_in_row(&recipe));
+  int warps = recipe.most_threads / CINN_WARP;
+  cinn_dim pieces = cinn_dim_mul(flat->dims, body->extents[CINN_LOOP_OUTER], pieces_in_row(&recipe));
+  cinn_add_launch(&scheduler, recipe,
+                  (cinn_launch){.grid = {cinn_parts(flat, pieces, warps)},
+                                .block = {cinn_number(flat, CINN_WARP), cinn_number(flat, warps)}});
+}
+
+typedef CINN_VECTOR(cinn_dim) dim_list;
+
+static void note_divisors(const cinn_body *body, cinn_dim dim, dim_list *found) {
+  for (int i = 0; dim && i < dim->term_count; i++)
+    for (int k = 0; k < dim->terms[i].monomial->degree; k++) {
+      const cinn_atom *atom = dim->terms[i].monomial->atoms[k];
+      if (!(atom->loops & CINN_IN_INNER) || atom->kind == CINN_ATOM_INDEX) continue;
+      bool is_new = atom->kind == CINN_ATOM_DIV || atom->kind == CINN_ATOM_MOD;
+      CINN_EACH (known, *found) is_new &= *known != atom->right;
+      if (is_new) CINN_PUSH(body->lowering->context, *found, atom->right);
+      note_divisors(body, atom->left, found);
+    }
+}
+
+// How many sizes the steps of INNER are divided by.
+static int count_divisors(const cinn_body *body) {
+  dim_list found = {0};
+  CINN_EACH (value, body->values) note_divisors(body, (*value)->dim, &found);
+  CINN_EACH (result, body->results) note_divisors(body, result->offset, &found);
+  return found.count;
+}
+
+// Each axis that moves from INNER to OUTER may save a division. The shortest rows that gain are tried first.
+static void add_row_choices(const cinn_scheduler *scheduler) {
+  const cinn_body *bodies[CINN_MAX_RANK];
+  cinn_domain domain = scheduler->body->domain;
+  int count = 0, fewest = count_divisors(scheduler->body);
+  domain.loop_count = 2;
+  for (int axis = 0; fewest && axis + 1 < domain.shape.rank; axis++) {
+    domain.loop_of[axis] = CINN_LOOP_OUTER;
+    cinn_body *body = cinn_body_build(scheduler->lowering, scheduler->body->group, &domain);
+    if (!body || cinn_dim_range(body->extents[CINN_LOOP_INNER]).high < SHORTEST_ROW) break;
+    cinn_body_trim(body);
+    int divisors = count_divisors(body);
+    if (divisors < fewest) bodies[count++] = body;
+    fewest = (int)cinn_min(fewest, divisors);
   }
+  for (int i = 0; i < count && i < MOST_ROW_CHOICES; i++) add_by_rows(scheduler, bodies[count - 1 - i], i);
+}
+
+void cinn_gpu_schedule_pointwise(cinn_scheduler *scheduler) {
+  const cinn_sweeps *sweeps = cinn_sweeps_plan(scheduler->body, true, false);
+  const cinn_lanes *plans[CINN_MOST_LANE_PLANS];
+  int count = plan_lanes(scheduler->body, plans), first = plans[0]->count > 1 && !plans[0]->edged;
+  if (first) add_flat(scheduler, sweeps, plans[0]);
+  // Where only an address can keep vectors from being whole, rows are not worth their variants.
+  if (!first || plans[0]->multiples.count) add_row_choices(scheduler);
+  for (int i = first; i < count; i++) add_flat(scheduler, sweeps, plans[i]);
 }

@@ -11,7 +11,7 @@ enum {
   STREAM_BLOCK = 256,
   HELD_BYTES = 256,     // of a thread's registers, for its share of a row
   STREAMED_BYTES = 128, // loaded ahead
-  SHORTEST_PEELED = 33,
+  SHORTEST_PEELED = 65,
   SPLIT_BELOW = 3, // rows for each multiprocessor
 };
 
@@ -207,16 +207,17 @@ static void add_launch(const rows *self, const char *name, int unroll, bool hold
   cinn_add_launch(self->scheduler, recipe, launch);
 }
 
-static void add_warp_class(const rows *self, const char *name, int unroll, bool whole_warp) {
+// Teams have from `fewest` to `most` threads, as the length needs.
+static void add_warp_class(const rows *self, const char *name, int unroll, int fewest, int most) {
   cinn_scheduler *scheduler = self->scheduler;
   cinn_dims *dims = scheduler->dims;
   bool holds = fitting_unroll(self, self->held_bytes, HELD_BYTES, unroll) == unroll;
-  const char *what = cinn_format(scheduler->lowering->context, "%s for each row, %s",
-                                 whole_warp ? "a warp" : "part of a warp", holds ? "row in registers" : "streaming");
-  if (!begin_class(self, what, (int64_t)CINN_WARP * unroll)) return;
-  int fewest = whole_warp ? CINN_WARP : self->lanes->edged ? 2 * self->lanes->count : 2; // one for each edge element
+  const char *what =
+      cinn_format(scheduler->lowering->context, "%s for each row, %s",
+                  fewest == CINN_WARP ? "a warp" : "part of a warp", holds ? "row in registers" : "streaming");
+  if (!begin_class(self, what, (int64_t)most * unroll)) return;
   cinn_dim team =
-      cinn_clamp(scheduler, cinn_dim_bit_ceil(dims, cinn_parts(scheduler, self->chunks, unroll)), fewest, CINN_WARP);
+      cinn_clamp(scheduler, cinn_dim_bit_ceil(dims, cinn_parts(scheduler, self->chunks, unroll)), fewest, most);
   cinn_dim per_block = cinn_dim_div(dims, cinn_number(scheduler, WARP_BLOCK), team);
   add_launch(self, name, unroll, holds, self->in_warp,
              (cinn_launch){.grid = {cinn_dim_ceil_div(dims, self->count, per_block)}, .block = {team, per_block}});
@@ -280,16 +281,21 @@ static void plan_pieces(rows *self) {
 // Where peeling serves every length, one lane is left only the shortest rows and misaligned pointers.
 static void add_classes(rows *self, bool is_last_resort) {
   const cinn_knobs *knobs = cinn_gpu_knobs(self->scheduler);
-  int scale = self->lanes->count == 1 ? 2 : 1;
+  int scale = self->lanes->count == 1 ? 4 : 1;
   int usual = scale * knobs->block_chunks, most = fitting_unroll(self, self->held_bytes, HELD_BYTES, 2 * usual);
   // With one sweep nothing is held, and a loop serves long rows as well as registers do.
   bool reads_once = self->streamed->count == 1 && !cinn_sweeps_end_with_elements(self->streamed);
   self->chunks = cinn_parts(self->scheduler, self->length, self->lanes->count);
   self->in_warp = streaming_recipe(self, true);
   self->in_block = streaming_recipe(self, false);
-  add_warp_class(self, "subwarp", knobs->subwarp_chunks, false);
+  if (self->lanes->count == 1) { // few threads for a row keep its fixed costs down, and few turns its sectors full
+    add_warp_class(self, "tiny", 2 * knobs->subwarp_chunks, 1, CINN_WARP / 8);
+    add_warp_class(self, "subwarp", 4 * knobs->subwarp_chunks, 2, CINN_WARP);
+  } else { // edged lanes need a thread for each edge element
+    add_warp_class(self, "subwarp", knobs->subwarp_chunks, self->lanes->edged ? 2 * self->lanes->count : 1, CINN_WARP);
+  }
   if (!is_last_resort) {
-    add_warp_class(self, "warp", scale * knobs->warp_chunks, true);
+    add_warp_class(self, "warp", scale * knobs->warp_chunks, CINN_WARP, CINN_WARP);
     if (most && !reads_once) add_block_class(self, "block", (int)cinn_min(most, usual), true);
     if (most > usual && !reads_once) add_block_class(self, "long", most, true);
   }

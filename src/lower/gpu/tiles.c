@@ -7,6 +7,7 @@ enum {
   SIDE = 64,
   THREADS = 256,
   MOST_LANES = 8,
+  BANK_BYTES = 4,
   SHARED_BYTES = 48 * 1024,
   NARROWEST = 16, // a thinner tile idles most threads, and the cache serves plain loads as well
 };
@@ -21,9 +22,17 @@ static cinn_dim tiles_along(const cinn_body *body, int loop) {
   return cinn_dim_ceil_div(dims, body->extents[loop], cinn_dim_constant(dims, SIDE));
 }
 
-// Element (inner, outer) of a tile. Rows run along OUTER, and their vectors are swizzled so that reading down a column
-// meets different banks.
-static cinn_ref place_in_tile(cinn_builder *b, int lanes, cinn_ref inner, cinn_ref outer) {
+// Rows of single elements are padded by a bank, which keeps a thread's places a constant apart.
+static int row_length(int lanes, cinn_type type) {
+  return SIDE + (lanes == 1 ? (int)cinn_max(1, BANK_BYTES / cinn_type_bytes(type)) : 0);
+}
+
+static int tile_bytes(int lanes, cinn_type type) { return SIDE * row_length(lanes, type) * cinn_type_bytes(type); }
+
+// Rows run along OUTER. Their vectors are swizzled, so that reading down a column meets different banks.
+static cinn_ref place_in_tile(cinn_builder *b, int lanes, cinn_type type, const cinn_ref *within) {
+  cinn_ref inner = within[CINN_LOOP_INNER], outer = within[CINN_LOOP_OUTER];
+  if (lanes == 1) return cinn_index_add(b, cinn_index_scale(b, inner, row_length(lanes, type)), outer);
   cinn_ref key = cinn_index_scale(b, cinn_index_shrink(b, inner, lanes), lanes);
   return cinn_index_add(b, cinn_index_scale(b, inner, SIDE), cinn_index_op(b, CINN_OP_XOR, outer, key));
 }
@@ -34,23 +43,31 @@ static cinn_site begin_vectors(const cinn_site *block, const tile *self, const c
                                cinn_ref *within) {
   cinn_builder *b = block->builder;
   int per_row = SIDE / lanes->count;
-  cinn_ref thread = cinn_do_coordinate(b, CINN_THREAD_X), inside = NULL;
-  *turn = cinn_begin_unrolled(b, "u", SIDE * per_row / THREADS);
+  cinn_ref thread = cinn_do_coordinate(b, CINN_THREAD_X), left[2];
+  for (int loop = 0; loop < 2; loop++)
+    left[loop] = cinn_index_sub(b, cinn_site_first(block, block->body->extents[loop]), self->corner[loop]);
   within[lanes->loop] = cinn_index_scale(b, cinn_index_wrap(b, thread, per_row), lanes->count);
-  within[!lanes->loop] =
-      cinn_index_add(b, cinn_index_shrink(b, thread, per_row), cinn_index_scale(b, *turn, THREADS / per_row));
+  cinn_begin_if(b, cinn_index_less(b, within[lanes->loop], left[lanes->loop]));
   cinn_site site = cinn_site_enter(block);
   site.lanes = lanes;
-  for (int loop = 0; loop < 2; loop++) {
+  site.indices[lanes->loop] = cinn_index_add(b, self->corner[lanes->loop], within[lanes->loop]);
+  CINN_EACH (value, site.body->values) // what all of a thread's results share, such as a scale for each column
+    if (lanes == block->lanes && (*value)->kind == CINN_VALUE_LOAD &&
+        !((*value)->loops & (CINN_IN_OUTER | CINN_IN_DATA)))
+      cinn_site_value(&site, *value);
+  *turn = cinn_begin_unrolled(b, "u", SIDE * per_row / THREADS);
+  within[!lanes->loop] =
+      cinn_index_add(b, cinn_index_shrink(b, thread, per_row), cinn_index_scale(b, *turn, THREADS / per_row));
+  for (int loop = 0; loop < 2; loop++)
     site.indices[loop] = cinn_named(cinn_index_add(b, self->corner[loop], within[loop]), loop ? "outer" : "inner");
-    inside = cinn_do_both(b, inside,
-                          cinn_index_less(b, site.indices[loop], cinn_site_first(&site, site.body->extents[loop])));
-  }
-  cinn_begin_if(b, inside);
+  cinn_ref room = cinn_index_sub(b, left[!lanes->loop], cinn_index_shrink(b, thread, per_row));
+  (lanes->count == 1 ? cinn_begin_while
+                     : cinn_begin_if)(b, cinn_index_less(b, cinn_index_scale(b, *turn, THREADS / per_row), room));
   return site;
 }
 
 static void end_vectors(cinn_builder *b) {
+  cinn_end(b);
   cinn_end(b);
   cinn_end(b);
 }
@@ -66,10 +83,12 @@ static void fill_tiles(const cinn_site *block, const tile *self, const cinn_lane
     if (held[id]) cinn_do_set(b, held[id], turn, cinn_site_value(&site, body->values.items[id]));
   end_vectors(b);
   begin_vectors(block, self, lanes, &turn, within);
-  cinn_ref offset = place_in_tile(b, lanes->count, within[CINN_LOOP_INNER], within[CINN_LOOP_OUTER]);
   for (int id = 0; id < body->values.count; id++) {
-    cinn_access access = {.memory = self->memories[id], .offset = offset, .lanes = lanes->count, .aligned = true};
-    if (held[id]) cinn_do_store(b, access, body->values.items[id]->type, cinn_do_get(b, held[id], turn));
+    if (!held[id]) continue;
+    cinn_type type = body->values.items[id]->type;
+    cinn_access access = {self->memories[id], place_in_tile(b, lanes->count, type, within), .lanes = lanes->count,
+                          .aligned = true};
+    cinn_do_store(b, access, type, cinn_do_get(b, held[id], turn));
   }
   end_vectors(b);
 }
@@ -80,13 +99,13 @@ static void drain_tiles(const cinn_site *block, const tile *self) {
   int lanes = block->lanes->count;
   cinn_ref turn, within[2];
   cinn_site site = begin_vectors(block, self, block->lanes, &turn, within);
-  cinn_ref first =
-      place_in_tile(b, lanes, within[CINN_LOOP_INNER], within[CINN_LOOP_OUTER]); // the lanes share their key
-  cinn_ref offset = cinn_index_add(b, first, cinn_index_scale(b, cinn_do_lane(b, lanes), SIDE));
-  for (int id = 0; id < body->values.count; id++)
-    if (self->memories[id])
-      site.values[id] =
-          cinn_do_load(b, (cinn_access){.memory = self->memories[id], .offset = offset}, body->values.items[id]->type);
+  for (int id = 0; id < body->values.count; id++) {
+    if (!self->memories[id]) continue;
+    cinn_type type = body->values.items[id]->type;
+    cinn_ref first = place_in_tile(b, lanes, type, within); // the lanes share their key
+    cinn_ref offset = cinn_index_add(b, first, cinn_index_scale(b, cinn_do_lane(b, lanes), SIDE));
+    site.values[id] = cinn_do_load(b, (cinn_access){.memory = self->memories[id], .offset = offset}, type);
+  }
   CINN_EACH (check, body->checks) cinn_site_value(&site, *check);
   CINN_EACH (result, body->results) cinn_site_value(&site, result->value);
   CINN_EACH (result, body->results) cinn_site_store(&site, result);
@@ -108,7 +127,7 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   block.indices[CINN_LOOP_BATCH] = cinn_named(rest, "batch");
   CINN_EACH (value, body->values) {
     if (cinn_is_crossed(body, *value))
-      self.memories[(*value)->id] = cinn_do_shared(b, "tile", SIDE * SIDE * cinn_type_bytes((*value)->type));
+      self.memories[(*value)->id] = cinn_do_shared(b, "tile", tile_bytes(recipe->lanes->count, (*value)->type));
   }
   fill_tiles(&block, &self, recipe->detail);
   cinn_do_barrier(b);
@@ -132,7 +151,9 @@ static void add_tiles(cinn_scheduler *scheduler, const cinn_body *body, const ci
   cinn_dims *dims = scheduler->dims;
   const cinn_lanes *inner = cinn_lanes_plan(body, CINN_LOOP_INNER, lanes, CINN_LANES_WHOLE, NULL);
   const cinn_lanes *outer = cinn_lanes_plan(body, CINN_LOOP_OUTER, lanes, CINN_LANES_WHOLE, NULL);
-  if (lanes > 1 && !are_wide(inner, outer)) return;
+  int bytes = 0;
+  CINN_EACH (value, body->values) bytes += cinn_is_crossed(body, *value) ? tile_bytes(lanes, (*value)->type) : 0;
+  if (bytes > SHARED_BYTES || (lanes > 1 && !are_wide(inner, outer))) return;
   for (int loop = 0; loop < 2; loop++)
     cinn_test_at_most(scheduler, cinn_number(scheduler, NARROWEST), body->extents[loop]);
   cinn_test_lanes(scheduler, inner);
@@ -151,10 +172,6 @@ static void add_tiles(cinn_scheduler *scheduler, const cinn_body *body, const ci
 void cinn_gpu_schedule_tiles(cinn_scheduler *scheduler) {
   const cinn_body *body = cinn_tiled_body(scheduler->body);
   if (!body) return;
-  int bytes = 0;
-  CINN_EACH (value, body->values)
-    bytes += cinn_is_crossed(body, *value) ? SIDE * SIDE * cinn_type_bytes((*value)->type) : 0;
-  if (bytes > SHARED_BYTES) return;
   cinn_signature *signature = cinn_signature_of(body);
   for (int loop = 0; loop < 2; loop++) cinn_signature_add_divisor(scheduler->dims, signature, tiles_along(body, loop));
   int lanes = (int)cinn_min(MOST_LANES, cinn_lanes_for(body, CINN_LOOP_INNER, CINN_WIDE_BYTES));
