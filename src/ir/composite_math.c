@@ -143,9 +143,10 @@ cinn_node *cinn_silu(cinn_graph *graph, cinn_node *x) {
   return BINARY(MUL, x, cinn_sigmoid(graph, x));
 }
 
-cinn_node *cinn_gelu(cinn_graph *graph, cinn_node *x, bool tanh_form) {
-  need_floats(graph, x, "gelu");
-  cinn_node *curve;
+// Where x is negative, 1 + curve cancels, so the curve must never be rounded to a narrow type.
+cinn_node *cinn_gelu(cinn_graph *graph, cinn_node *operand, bool tanh_form) {
+  need_floats(graph, operand, "gelu");
+  cinn_node *x = widened(graph, operand), *curve;
   if (tanh_form) {
     cinn_node *cubic = BINARY(ADD, x, WITH(MUL, BINARY(MUL, cinn_square(graph, x), x), 0.044715));
     curve = UNARY(TANH, WITH(MUL, cubic, M_2_SQRTPI * M_SQRT1_2));
@@ -153,7 +154,7 @@ cinn_node *cinn_gelu(cinn_graph *graph, cinn_node *x, bool tanh_form) {
     curve = UNARY(ERF, WITH(MUL, x, M_SQRT1_2));
   }
   cinn_node *half = WITH(MUL, x, 0.5);
-  return BINARY(MUL, half, WITH(ADD, curve, 1));
+  return cinn_convert(graph, BINARY(MUL, half, WITH(ADD, curve, 1)), operand->type);
 }
 
 cinn_node *cinn_softplus(cinn_graph *graph, cinn_node *x) {

@@ -195,6 +195,7 @@ static cinn_ref generate_place(cinn_site *site, const cinn_value *value) {
   cinn_ref index = site->values[value->operands[0]->id], in_range = site->values[value->operands[1]->id];
   cinn_ref size = cinn_site_first(site, value->dim), bad = cinn_do_op(b, CINN_OP_NOT, in_range, NULL);
   if (value->operands[2]) bad = cinn_do_both(b, bad, site->values[value->operands[2]->id]);
+  if (index->lanes > bad->lanes) bad = cinn_do_spread(b, bad, index->lanes); // a test may hold for all lanes at once
   if (bad->lanes > 1) bad = cinn_do_both(b, bad, cinn_site_mask(site));
   cinn_do(b,
           (cinn_instruction){CINN_DO_FAULT, .lanes = bad->lanes, .number = lowering->info[value->node->id].fault_site,

@@ -113,10 +113,23 @@ static cinn_value *round_to_odd(cinn_body *body, cinn_value *x) {
   return bitcast(body, cinn_value_select(body, plain(body, CINN_OP_LESS, wanted, got), above, bits), CINN_TYPE_F32);
 }
 
+// A float that rounds to bf16 as the integer itself would. In a large one, the low bits count only as one odd bit.
+static cinn_value *keep_tie_breaker(cinn_body *body, cinn_value *x) {
+  cinn_value *low = real(body, x->type, 0x7ff);
+  cinn_value *odd = plain(body, CINN_OP_OR, x, plain(body, CINN_OP_ADD, plain(body, CINN_OP_AND, x, low), low));
+  odd = plain(body, CINN_OP_AND, odd, plain(body, CINN_OP_NOT, low, NULL));
+  cinn_value *size = plain(body, CINN_OP_ABS, cinn_value_cast(body, x, CINN_TYPE_F32), NULL);
+  x = cinn_value_select(body, plain(body, CINN_OP_LESS, size, real(body, CINN_TYPE_F32, 0x1p24)), x, odd);
+  return cinn_value_cast(body, x, cinn_type_bytes(x->type) == 8 ? CINN_TYPE_F64 : CINN_TYPE_F32);
+}
+
 cinn_value *cinn_value_cast(cinn_body *body, cinn_value *x, cinn_type type) {
   if (x->type == type) return x;
   if (x->kind == CINN_VALUE_LITERAL && !cinn_is_narrow_float(type))
     return cinn_value_literal(body, type, cinn_scalar_cast(x->type, type, x->literal));
+  // The other narrow types end far below the first integer that f32 would round.
+  if (type == CINN_TYPE_BF16 && cinn_is_integer(x->type) && cinn_type_bytes(x->type) >= 4)
+    x = keep_tie_breaker(body, x);
   if (x->type == CINN_TYPE_F64 && cinn_is_narrow_float(type)) x = round_to_odd(body, x);
   if (type != CINN_TYPE_F32 && (cinn_is_narrow_float(x->type) || cinn_is_narrow_float(type)))
     x = cinn_value_cast(body, x, CINN_TYPE_F32);
