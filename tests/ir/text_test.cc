@@ -34,6 +34,11 @@ TEST(Text, LayoutIsFree) {
       "i8[2] 2 4 | i8[] 2");
 }
 
+TEST(Text, AFileMayNameItsVersion) {
+  EXPECT_EQ(Evaluate("# A comment.\nversion 1\nfn f(version: i8[2]) { return version }", {"i8[2]"}), "i8[2] 0 1");
+  EXPECT_HAS(Evaluate("version 2\nfn f() { return 1 }", {}), "model.cinn:1:9: the file is in another version");
+}
+
 const char *const CALLS = R"(
 fn halves<T>(x: T[2 * h], scale: T) -> T[h], T[h] { return x[:h] * scale, x[h:] }
 fn count<U>(x: f32[rows * d], d: dim) { return cast(rows, U) }

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Runs the examples of a Markdown page: usage: run_examples.sh FOLDER-OF-CINNC PAGE
 #
-# A `cinn` block whose first line is "# NAME" is saved as NAME. In a `console` block, a line that starts with "$ " is run,
-# and the lines after it must be its whole output.
+# A `cinn` or `c` block is saved under the name in its first line's comment. In a `console` block, a line that starts
+# with "$ " is run, and the lines after it must be its whole output.
 set -euo pipefail
 PATH=$(realpath "$1"):$PATH
 page=$(realpath "$2")
@@ -15,8 +15,8 @@ block='' file='' commands=0
 while IFS= read -r line; do
   if [[ $line == '```'* ]]; then
     block=${line#'```'} file=''
-  elif [[ $block == cinn ]]; then
-    file=${file:-${line#'# '}}
+  elif [[ $block == cinn || $block == c ]]; then
+    file=${file:-${line##* }}
     printf '%s\n' "$line" >>"$file"
   elif [[ $block == console ]]; then
     printf '%s\n' "$line" >>expected

@@ -14,3 +14,5 @@ foreach(file ${files})
 endforeach()
 # The longest start first.
 set_tests_properties(tools.spills tools.kernels tools.models PROPERTIES COST 100)
+add_test(NAME tools.tutorial COMMAND bash ${PROJECT_SOURCE_DIR}/tests/jit/run_examples.sh $<TARGET_FILE_DIR:cinnc>
+  ${PROJECT_SOURCE_DIR}/docs/tutorial.md)

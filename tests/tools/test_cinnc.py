@@ -217,7 +217,9 @@ def test_a_later_run_leaves_none_of_the_earlier_outputs():
 def test_a_closed_pipe_is_a_status_and_not_a_signal():
     reader, writer = os.pipe()
     os.close(reader)
-    assert "standard output" in cinnc("kernels", stdout=writer, status=1).stderr
+    assert cinnc("kernels", stdout=writer, status=1).stderr == ""
+    with open("/dev/full", "w") as full:
+        assert "standard output" in cinnc("kernels", stdout=full, status=1).stderr
 
 
 @pytest.mark.parametrize(

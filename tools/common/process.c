@@ -1,11 +1,13 @@
 #include "common/process.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 void process_start(void) {
   signal(SIGPIPE, SIG_IGN);
@@ -14,6 +16,9 @@ void process_start(void) {
 
 int process_finish(int status) {
   if (fflush(stdout) == 0 && !ferror(stdout)) return status;
+  // A reader that has gone, as `head` does, needs no message.
+  struct pollfd output = {.fd = STDOUT_FILENO};
+  if (poll(&output, 1, 0) == 1 && (output.revents & POLLERR)) return STATUS_FAILED;
   fprintf(stderr, "%s: cannot write to standard output\n", program_invocation_short_name);
   return STATUS_FAILED;
 }

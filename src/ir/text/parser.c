@@ -379,11 +379,23 @@ static void mesh(parser *self, cinn_file_syntax *file) {
   } while (takes(self, ","));
 }
 
+// A file with no version is of the first.
+static void version(parser *self) {
+  enum { LANGUAGE_VERSION = 1 };
+  if (self->next.kind != CINN_TOKEN_INTEGER) expected(self, "a version number");
+  if (self->next.integer != LANGUAGE_VERSION)
+    REFUSE(self, self->next.at, "the file is in another version of the language; this release reads version %d",
+           LANGUAGE_VERSION);
+  advance(self);
+  skip_newlines(self);
+}
+
 static cinn_file_syntax *parse_file(parser *self, const char *entry) {
   cinn_file_syntax *file = CINN_NEW(self->context, cinn_file_syntax);
   const cinn_function_syntax *last = NULL;
   advance(self);
   skip_newlines(self);
+  if (takes(self, "version")) version(self);
   if (takes(self, "mesh")) mesh(self, file);
   for (skip_newlines(self); !last || self->next.kind != CINN_TOKEN_END; skip_newlines(self)) {
     last = function(self, file);
