@@ -73,6 +73,25 @@ def make_in_namespace(shape: tuple[int, ...], dtype: str, like: Any) -> Any:
     return namespace.empty(shape, dtype=getattr(namespace, LONG_NAMES[dtype]), device=like.device)
 
 
+class Block:
+    """A finished result in cinn's own memory."""
+
+    def __init__(self, block: object, device: tuple[int, int]) -> None:
+        self.block, self.device = block, device
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.device
+
+    def __dlpack__(self, *, max_version: tuple[int, int] | None = None, **ignored: object) -> object:
+        from ._core import export
+
+        return export(self.block, max_version is not None and max_version[0] >= 1)
+
+
+def adopt(like: Any, block: object, device: tuple[int, int]) -> Any:
+    return like.__array_namespace__().from_dlpack(Block(block, device))
+
+
 def numpy_dtype(dtype: str) -> object:
     numpy = importlib.import_module("numpy")
     if hasattr(numpy, LONG_NAMES[dtype]) or dtype == "bool":

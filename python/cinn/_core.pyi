@@ -4,6 +4,7 @@ from typing_extensions import Self
 
 version: str
 
+def export(block: object, is_versioned: bool, /) -> object: ...
 def open_device(kind: str, ordinal: int, threads: int, /) -> object: ...
 
 class Function:

@@ -13,7 +13,7 @@ from . import _core, _threads
 from ._arrays import type_name
 from ._errors import InputError
 
-LIBRARY = os.path.join(os.path.dirname(__file__), "kernels")
+LIBRARY = os.path.join(os.path.dirname(_core.__file__), "kernels")
 TOTALS = ("plans", "kernels_compiled", "cache_hits", "lower_ms", "llvm_ms", "nvrtc_ms", "workspace_bytes")
 
 

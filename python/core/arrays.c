@@ -188,7 +188,7 @@ static bool lend_capsule(array *self, void *stream, cinn_tensor *tensor) {
   if (PyCapsule_IsValid(self->keeper, "dltensor_versioned"))
     return lend_managed(self, PyCapsule_GetPointer(self->keeper, "dltensor_versioned"), tensor);
   if (!PyCapsule_IsValid(self->keeper, "dltensor")) return refuse("the __dlpack__ of %s gave no tensor", self->name);
-  *tensor = *(const cinn_tensor *)PyCapsule_GetPointer(self->keeper, "dltensor");
+  *tensor = ((const dlpack_unversioned *)PyCapsule_GetPointer(self->keeper, "dltensor"))->tensor;
   return settle(self, tensor);
 }
 
@@ -297,15 +297,19 @@ static PyObject *make_exchanged(const dlpack_exchange *exchange, cinn_tensor pro
   return exchange->wrap(managed, &object) == 0 ? object : NULL;
 }
 
+void row_major_strides(const cinn_tensor_type *type, int64_t *strides) {
+  uint64_t step = 1;
+  for (int axis = type->ndim; axis-- > 0;) {
+    strides[axis] = (int64_t)step;
+    step *= type->shape[axis] ? (uint64_t)type->shape[axis] : 1;
+  }
+}
+
 static PyObject *make_in_python(const maker *way, const array *like, const cinn_tensor_type *type) {
   PyObject *shape = tuple_of(type->shape, type->ndim), *strides = NULL, *made = NULL;
   if (shape && way->takes_strides) {
     int64_t steps[CINN_RANK_LIMIT];
-    uint64_t step = 1;
-    for (int axis = type->ndim; axis-- > 0;) {
-      steps[axis] = (int64_t)step;
-      step *= type->shape[axis] ? (uint64_t)type->shape[axis] : 1;
-    }
+    row_major_strides(type, steps);
     strides = tuple_of(steps, type->ndim);
     made = strides ? PyObject_CallFunctionObjArgs(way->make, shape, strides, way->element_type, NULL) : NULL;
   } else if (shape) {
@@ -343,4 +347,13 @@ bool array_make(array *self, const array *like, const cinn_tensor_type *type, ci
                   cinn_dtype_name(type->dtype));
   *data = tensor.data ? (char *)tensor.data + tensor.byte_offset : NULL;
   return true;
+}
+
+bool array_wants_blocks(const array *self) {
+  return self->is_read_only && !self->kind->is_numpy && !self->kind->exchange &&
+         PyObject_HasAttrString(self->object, "__array_namespace__");
+}
+
+PyObject *array_adopt(const array *like, PyObject *block, cinn_memory memory) {
+  return PyObject_CallMethod(arrays_module, "adopt", "OO(ii)", like->object, block, memory.kind, memory.ordinal);
 }

@@ -13,12 +13,14 @@ typedef struct call {
   int count;     // of the inputs, then the arrays of `out`
   array *arrays; // a number has no `object`, and keeps its value in `shape`
   cinn_tensor *tensors;
-  array model;         // for `like`
+  array model; // for `like`
+  cinn_tensor model_tensor;
   const array *leader; // whose library gives the stream and the results; NULL if there is no array
   placement *place;
   void *stream;
   PyObject **results;
   int result_count, result_capacity;
+  bool makes_blocks;
   PyThreadState *thread;
   array few_arrays[FEW_ARRAYS];
   cinn_tensor few_tensors[FEW_ARRAYS];
@@ -92,12 +94,11 @@ static bool open_arrays(call *self, PyObject *arguments, PyObject *keywords, cin
     }
   }
   if (!self->like) return true;
-  cinn_tensor tensor;
   self->model.name = "like";
   self->model.is_written = false;
-  if (!array_open(&self->model, self->like, &tensor)) return false;
+  if (!array_open(&self->model, self->like, &self->model_tensor)) return false;
   self->leader = &self->model;
-  *memory = tensor.device;
+  *memory = self->model_tensor.device;
   return true;
 }
 
@@ -135,6 +136,7 @@ static bool begin(call *self, PyObject *function, PyObject *arguments, PyObject 
   if (!make_room(self, self->function->input_count + outputs) || !open_arrays(self, arguments, keywords, &memory))
     return false;
   if (memory.kind == CINN_MEMORY_CUDA && !array_current_stream(self->leader, memory, &self->stream)) return false;
+  if (self->like && !array_lend(&self->model, self->leader, self->stream, &self->model_tensor)) return false;
   for (int i = 0; i < self->count; i++)
     if (self->arrays[i].object && !array_lend(&self->arrays[i], self->leader, self->stream, &self->tensors[i]))
       return false;
@@ -191,25 +193,42 @@ static bool reserve_result(call *self, int index) {
   return true;
 }
 
-// cinn_call's allocator.
-static cinn_status make_result(void *state, int index, const cinn_tensor_type *type, size_t bytes, void **memory) {
-  (void)bytes;
-  call *self = state;
-  PyEval_RestoreThread(self->thread);
+static PyObject *make_array(const call *self, const cinn_tensor_type *type, void **memory) {
   array made;
   made.object = made.keeper = NULL;
   made.name = "a result";
   made.is_written = true;
-  bool ok = !PyErr_Occurred() && reserve_result(self, index) &&
-            array_make(&made, self->leader, type, self->place->memory, self->stream, memory);
-  if (ok) self->results[index] = Py_NewRef(made.object);
+  bool ok = array_make(&made, self->leader, type, self->place->memory, self->stream, memory);
+  PyObject *result = ok ? Py_NewRef(made.object) : NULL;
   array_close(&made);
+  return result;
+}
+
+// cinn_call's allocator.
+static cinn_status make_result(void *state, int index, const cinn_tensor_type *type, size_t bytes, void **memory) {
+  call *self = state;
+  PyEval_RestoreThread(self->thread);
+  PyObject *made = NULL;
+  if (!PyErr_Occurred() && reserve_result(self, index))
+    made = self->results[index] =
+        self->makes_blocks ? block_new(self->place->device, type, bytes, memory) : make_array(self, type, memory);
   self->thread = PyEval_SaveThread();
-  return ok ? CINN_OK : CINN_OUT_OF_MEMORY;
+  return made ? CINN_OK : CINN_OUT_OF_MEMORY;
+}
+
+static bool adopt_blocks(call *self) {
+  for (int i = 0; i < self->result_count; i++) {
+    PyObject *block = self->results[i];
+    self->results[i] = array_adopt(self->leader, block, self->place->memory);
+    Py_DECREF(block);
+    if (!self->results[i]) return false;
+  }
+  return true;
 }
 
 static bool run(call *self) {
   int input_count = self->function->input_count;
+  self->makes_blocks = !self->out && self->leader && array_wants_blocks(self->leader);
   cinn_call_options options = {.size = sizeof options,
                                .stream = self->stream,
                                .allocate = self->out ? NULL : make_result,
@@ -219,12 +238,14 @@ static bool run(call *self) {
                                  self->count - input_count, &options);
   if (status == CINN_OK && self->place->memory.kind == CINN_MEMORY_HOST)
     status = cinn_poll_error(self->place->function);
+  // Whoever adopts a block may use it on any stream.
+  if (status == CINN_OK && self->makes_blocks) status = cinn_synchronize(self->place->function, self->stream);
   PyEval_RestoreThread(self->thread);
   self->place->has_queued_work |= self->place->memory.kind == CINN_MEMORY_CUDA && status != CINN_WOULD_COMPILE;
   if (status != CINN_OK) return !PyErr_Occurred() && succeeded(status);
   for (int i = 0; i < self->count; i++)
     if (self->arrays[i].object && self->arrays[i].is_written && !array_note_written(&self->arrays[i])) return false;
-  return true;
+  return !self->makes_blocks || adopt_blocks(self);
 }
 
 static PyObject *results_of(const call *self) {

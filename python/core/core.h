@@ -53,6 +53,19 @@ void array_close(array *self);
 bool array_make(array *self, const array *like, const cinn_tensor_type *type, cinn_memory memory, void *stream,
                 void **data);
 
+// Whether its library may be unable to make an array that can be written. Results are then blocks, for it to adopt.
+bool array_wants_blocks(const array *self);
+PyObject *array_adopt(const array *like, PyObject *block, cinn_memory memory);
+// As PyTorch has them, for which an empty axis counts as 1.
+void row_major_strides(const cinn_tensor_type *type, int64_t *strides);
+
+// blocks.c
+
+// A capsule that owns memory for a result. The device must outlive it.
+PyObject *block_new(cinn_device *device, const cinn_tensor_type *type, size_t bytes, void **data);
+// _core.export(block, is_versioned): a DLPack capsule.
+PyObject *block_export(PyObject *module, PyObject *arguments);
+
 // scalars.c
 
 // Converts a Python number, and refuses one that the type cannot hold.

@@ -7,7 +7,7 @@
 
 enum { DLPACK_MAJOR = 1, DLPACK_READ_ONLY = 1, DLPACK_COPIED = 2, DLPACK_PINNED = 3, DLPACK_MANAGED = 13 };
 
-// In a capsule called "dltensor_versioned". One called "dltensor" starts with a cinn_tensor.
+// In a capsule called "dltensor_versioned".
 typedef struct dlpack_managed {
   uint32_t major, minor;
   void *manager;
@@ -15,6 +15,13 @@ typedef struct dlpack_managed {
   uint64_t flags;
   cinn_tensor tensor;
 } dlpack_managed;
+
+// In a capsule called "dltensor".
+typedef struct dlpack_unversioned {
+  cinn_tensor tensor;
+  void *manager;
+  void (*release)(struct dlpack_unversioned *self);
+} dlpack_unversioned;
 
 // A type's `__dlpack_c_exchange_api__`. Its functions return 0, or else set a Python exception; `allocate` calls
 // `fail`.

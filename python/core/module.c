@@ -32,8 +32,7 @@ PyObject *take_text(char *text) {
   return result;
 }
 
-static void release_device(PyObject *capsule) { cinn_device_release(PyCapsule_GetPointer(capsule, "cinn_device")); }
-
+// A device is never released: results in its memory may outlive the interpreter.
 static PyObject *open_device(PyObject *module, PyObject *arguments) {
   (void)module;
   const char *kind = NULL;
@@ -45,13 +44,11 @@ static PyObject *open_device(PyObject *module, PyObject *arguments) {
   PyThreadState *thread = PyEval_SaveThread();
   cinn_status status = cinn_device_open(kind, &options, &device);
   PyEval_RestoreThread(thread);
-  if (!succeeded(status)) return NULL;
-  PyObject *capsule = PyCapsule_New(device, "cinn_device", release_device);
-  if (!capsule) cinn_device_release(device);
-  return capsule;
+  return succeeded(status) ? PyCapsule_New(device, "cinn_device", NULL) : NULL;
 }
 
-static PyMethodDef functions[] = {{"open_device", open_device, METH_VARARGS, NULL}, {0}};
+static PyMethodDef functions[] = {
+    {"open_device", open_device, METH_VARARGS, NULL}, {"export", block_export, METH_VARARGS, NULL}, {0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "cinn._core", .m_size = -1, .m_methods = functions};
 

@@ -15,6 +15,12 @@ X = np.arange(5, dtype=np.float32)
 NON_BLOCKING, RELAXED = 1, 2
 
 
+def live():
+    counts = (ctypes.c_uint64 * 7)()
+    cuda("cinnsim_get_live", counts)
+    return {"allocations": counts[0], "modules": counts[2]}
+
+
 @pytest.fixture(autouse=True)
 def simulated_gpu(monkeypatch):
     monkeypatch.setenv("CINN_CUDA_DRIVER", producers.driver._name)
@@ -49,6 +55,42 @@ def test_a_library_that_cannot_make_arrays(add):
     assert_array_equal(out.get(), X * 2)
     assert out.streams == [1]  # the legacy default stream
     assert_array_equal(add(x, out, like=StandardArray.of(X)).get(), X * 3)
+
+
+@pytest.mark.parametrize("version", [None, (1, 0)])
+def test_a_library_with_read_only_arrays(add, version):
+    class Frozen(OldHostArray):
+        def __dlpack__(self, **options):
+            return self.values.__dlpack__(**options)
+
+        def __array_namespace__(self):
+            def from_dlpack(block):
+                block.__dlpack__(max_version=version)  # a capsule that nobody takes
+                old = types.SimpleNamespace(__dlpack__=lambda **options: block.__dlpack__(max_version=version))
+                return Frozen(np.from_dlpack(old))
+
+            return types.SimpleNamespace(from_dlpack=from_dlpack)
+
+    x = Frozen(np.broadcast_to(X, X.shape))
+    for result in [add(x, X), add(X, X, like=x)]:
+        assert type(result) is Frozen
+        assert_array_equal(result.values, X * 2)
+
+
+def test_a_result_in_cinns_gpu_memory_lives_as_long_as_its_capsule(add):
+    class Frozen(GpuArray):
+        def __array_namespace__(self):
+            return types.SimpleNamespace(from_dlpack=lambda block: block.__dlpack__(max_version=(1, 0)))
+
+    x, values = Frozen.of(X, read_only=True), np.zeros_like(X)
+    before = live()["allocations"]
+    capsule = add(x, x)
+    tensor = producers.Managed.from_address(producers.open_capsule(id(capsule), producers.TENSOR_NAME)).tensor
+    assert (tensor.kind, tensor.shape[: tensor.ndim]) == (producers.CUDA, [5])
+    cuda("cuMemcpyDtoH_v2", values.ctypes.data, tensor.data, values.nbytes)
+    assert_array_equal(values, X * 2)
+    del capsule
+    assert live()["allocations"] == before
 
 
 def test_old_dlpack(add):
@@ -113,15 +155,10 @@ def test_an_index_out_of_range_comes_later():
 
 
 def test_a_dropped_function_waits_and_frees():
-    def modules():
-        counts = (ctypes.c_uint64 * 7)()
-        cuda("cinnsim_get_live", counts)
-        return counts[2]
-
-    f, x, before = cinn.compile(ADD), ExchangedArray.of(X), modules()
+    f, x, before = cinn.compile(ADD), ExchangedArray.of(X), live()["modules"]
     f(x, x)
-    assert modules() > before
+    assert live()["modules"] > before
     cuda("cinnsim_fail_call", b"cuCtxSynchronize", 1, 999)
     del f
     cuda("cuCtxSynchronize")  # the failure has been used up
-    assert modules() == before
+    assert live()["modules"] == before
