@@ -1,0 +1,357 @@
+"""torch.compile(backend="cinn") keeps PyTorch's meaning, and compiles no more than it must."""
+
+import copy
+import inspect
+import os
+
+import cinn
+import pytest
+import torch
+import torch.nn.functional as F
+from cinn._torch import compile_graph
+from cinn._torch.schedule import Schedule
+from cinn.torch import explain
+from torch import nn
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.testing import assert_close
+from torch.utils._pytree import tree_leaves
+
+DEVICE = os.environ.get("CINN_TEST_DEVICE", "cpu")
+
+
+@pytest.fixture(autouse=True)
+def fresh():
+    torch.compiler.reset()
+    torch.manual_seed(0)
+
+
+def compiled(function, strict=True, **options):
+    return torch.compile(function, backend="cinn", fullgraph=True, options={"strict": strict}, **options)
+
+
+def randn(*shape, **options):
+    return torch.randn(shape, device=DEVICE, **options)
+
+
+def check(function, *inputs, **options):
+    """Compares results, their strides, and the inputs afterwards."""
+    ours, theirs = copy.deepcopy(inputs), copy.deepcopy(inputs)
+    got, want = compiled(function, **options)(*ours), function(*theirs)
+    assert_close([got, ours], [want, theirs], check_stride=True, equal_nan=True)
+    return got, ours
+
+
+def regions():
+    return [region for graph in explain() for region in graph.regions]
+
+
+@pytest.fixture
+def functions(monkeypatch):
+    """The cinn functions that are made during a test."""
+    made, compile_text = [], cinn.compile
+    monkeypatch.setattr(cinn, "compile", lambda text: made.append(compile_text(text)) or made[-1])
+    return made
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_results_keep_eager_strides(dynamic):
+    def function(image, matrix, column):
+        gaps = matrix[:, ::2]
+        return image.relu() + 1, image.sum(2, keepdim=True), matrix.T * 2, (matrix.T * 2).contiguous(), -gaps, -column
+
+    image = randn(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+    check(function, image, randn(6, 8), randn(1, 7).T, dynamic=dynamic)
+
+
+def test_as_strided_sees_eager_memory():
+    def function(x):
+        y = x.T.cos()
+        y.as_strided((2, 2), (1, 3), 1).mul_(2)
+        return y.as_strided((5,), (2,)) + 1, y
+
+    check(function, randn(3, 4), strict=False)
+
+
+def test_a_result_with_gaps():
+    function = lambda x, y: torch.ops.aten.copy(x[:, ::2], y)  # noqa: E731
+    x, y = randn(3, 8), randn(4)
+    got = compile_graph(make_fx(function, tracing_mode="symbolic")(x, y))([x, y])
+    assert_close(got, function(x, y), check_stride=True)
+
+
+def test_views_alias_and_launch_nothing():
+    x = randn(4, 6)
+    first, second, third = compiled(lambda x: (x.view(2, 12).T, x[1:, None], x.diagonal()), dynamic=True)(x)
+    assert (first.data_ptr(), second.data_ptr(), third.data_ptr()) == (x.data_ptr(), x[1].data_ptr(), x.data_ptr())
+    assert explain() and not regions()
+
+
+def test_results_alias_only_where_eager_ones_do():
+    def function(x):
+        y = x + 1
+        return y, y[1], x + 1, x.clone(), torch.zeros_like(x), torch.zeros_like(x)
+
+    (y, row, *others), (x,) = check(function, randn(3, 4))
+    assert row.data_ptr() == y[1].data_ptr()
+    assert len({tensor.data_ptr() for tensor in (x, y, *others)}) == 6
+
+
+def test_a_permuted_result_can_be_updated_under_autograd():
+    x = randn(3, 4, requires_grad=True)
+    compiled(lambda x: x.T * 2)(x).mul_(3).sum().backward()
+    assert_close(x.grad, torch.full_like(x, 6))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_inputs_are_updated_in_place(dynamic):
+    def function(a, b, c, d):
+        old = a.clone()
+        a.copy_(b)
+        b.copy_(old)
+        c.copy_(c.T * 2)
+        d[1:, 2] += c[0, :-1]
+        return old.sum(0) + a[0], a
+
+    (_, returned), (a, *_) = check(function, randn(3, 5), randn(5, 3).T, randn(4, 4), randn(4, 9), dynamic=dynamic)
+    assert returned is a
+
+
+def test_an_update_waits_for_readers_in_pytorch():
+    def function(x, w):
+        new = x.sin()
+        product = (new @ w) @ x.T
+        x.copy_(new)
+        return product + x.sum()
+
+    check(function, randn(4, 4), randn(4, 4), strict=False)
+
+
+def test_overlapping_inputs():
+    def function(a, b):
+        a.add_(1)
+        return a * b
+
+    ours, theirs = torch.arange(8.0, device=DEVICE), torch.arange(8.0, device=DEVICE)
+    assert_close(compiled(function, strict=False)(ours[:6], ours[2:]), function(theirs[:6], theirs[2:]))
+    assert_close(ours, theirs)
+
+
+def test_a_cache_is_written_in_place_and_not_copied():
+    def function(keys, values, new, place, query):
+        keys[:, place] = new
+        values[:, 2:4] = new * 2
+        return (query @ keys.mT) @ values
+
+    place = torch.tensor([5, 1], device=DEVICE)
+    check(function, randn(3, 9, 4), randn(3, 9, 4), randn(3, 2, 4), place, randn(3, 1, 4), strict=False)
+    assert regions() and not any("return" in region.text or "concat" in region.text for region in regions())
+
+
+def test_type_promotion_and_precision():
+    def function(half, count, single, small):
+        return (
+            half * single,  # the scalar is not rounded first
+            half * 1e5 if half.dtype == torch.bfloat16 else (half / 1024) * 1e5,
+            count / 3,
+            count + single,
+            half + count,
+            half == 0.1,
+            small + 300,
+            small > 2.5,
+            half.sum(dtype=torch.float32),
+            (half.float() * 100).to(torch.uint8),
+        )
+
+    for dtype in torch.float16, torch.bfloat16:
+        half = torch.tensor([0.1, 3.0, -1.5], dtype=dtype, device=DEVICE)
+        count = torch.tensor([1, -7, 90], device=DEVICE)
+        check(function, half, count, torch.tensor(1.00390625, dtype=torch.float64), count.to(torch.uint8))
+
+
+def test_autocast():
+    model, x = nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.LayerNorm(16), nn.Linear(16, 4)).to(DEVICE), randn(5, 8)
+    outcomes = []
+    for run in model, compiled(model, strict=False):
+        with torch.autocast(DEVICE, torch.bfloat16):
+            y = run(x)
+        outcomes.append((y, torch.autograd.grad(y.float().square().sum(), list(model.parameters()))))
+    assert_close(*outcomes, rtol=3e-2, atol=3e-2)
+
+
+def test_random_numbers_follow_the_seed():
+    def function(x):
+        torch.rand(3, device=x.device)
+        return F.dropout(F.dropout(x.sin(), 0.3) * 2, 0.5) + torch.randn_like(x) * torch.bernoulli(x.sigmoid())
+
+    x, outcomes = randn(7, 33, requires_grad=True), []
+    for run in function, compiled(function, strict=False, dynamic=True):
+        torch.manual_seed(5)
+        first, second = run(x), run(x)
+        outcomes.append((first, second, torch.autograd.grad(second.sum(), x), torch.rand(1, device=DEVICE)))
+    assert_close(*outcomes)
+
+
+def test_numbers_stay_arguments():
+    function = lambda x, count, rate: (x * count + rate * x.shape[0], x > count)  # noqa: E731
+    run = compiled(function, dynamic=True)
+    for rows, count, rate in (3, 5, 0.5), (9, -4, 2.25), (4, 2**40, -1.0):
+        x = randn(rows, 6)
+        assert_close(run(x, count, rate), function(x, count, rate))
+    assert len(explain()) == 1
+
+
+def test_no_guard_is_added():
+    def function(x, y, start):
+        z = torch.cat([x.flatten(), y[start:, -1]]).cumsum(0)
+        return z[1::2] / x.shape[1], (x.T + y[:1, :1]).softmax(0), F.pad(y, (1, x.shape[0] // 2))
+
+    module = make_fx(function, tracing_mode="symbolic")(randn(4, 6), randn(7, 3), 2)
+    environment = next(iter(module.graph.nodes)).meta["val"].fake_mode.shape_env
+    guards = len(environment.guards)
+    run = compile_graph(module, strict=True)
+    assert len(environment.guards) == guards
+    inputs = randn(5, 9), randn(11, 4), 3
+    assert_close(run(list(inputs)), function(*inputs))
+
+
+def test_sizes_that_depend_on_data():
+    def function(x):
+        kept = x[x.sum(1) > 0]
+        return kept.T.exp() * kept.shape[0], kept.sum(0) * x.argmax().item()
+
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True, capture_scalar_outputs=True):
+        run = compiled(function, strict=False)
+        for x in randn(6, 3), -randn(6, 3).abs():
+            assert_close(run(x), function(x))
+    assert any(origin.op == "aten.exp.default" for region in regions() for origin in region.ops)
+
+
+def test_retraces_at_0_and_1_compile_nothing(functions):
+    function = lambda x, w: F.layer_norm(x.tanh() * x.shape[0], [16], w)  # noqa: E731
+    run, w = compiled(function), randn(16)
+    for shape in (3, 5), (1, 5), (3, 1), (0, 5), (1, 1):
+        x = randn(*shape, 16)
+        torch._dynamo.maybe_mark_dynamic(x, [0, 1])
+        assert_close(run(x, w), function(x, w))
+    assert len(explain()) > 3
+    assert len(functions) == 1
+    assert functions[0].report()["plans"] == 1
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.up, self.down = nn.LayerNorm(8), nn.Linear(8, 32), nn.Linear(16, 8)
+
+    def forward(self, x):
+        gate, value = self.up(self.norm(x)).chunk(2, -1)
+        return x + self.down(F.silu(gate) * value)
+
+
+def test_layers_share_functions(functions):
+    with torch.no_grad():
+        check(nn.Sequential(*(Block() for _ in range(5))).to(DEVICE), randn(2, 3, 8), strict=False)
+    assert len(regions()) == 11  # one between each two products
+    assert len(functions) <= 4
+
+
+def test_training_follows_eager():
+    def losses(wrap):
+        torch.manual_seed(0)
+        layers = nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), Block()
+        model = nn.Sequential(*layers).to(DEVICE)
+        optimizer, step = torch.optim.SGD(model.parameters(), 0.1), wrap(lambda x, y: F.cross_entropy(model(x), y))
+        for _ in range(3):
+            optimizer.zero_grad()
+            loss = step(randn(5, 2, 4, 6), torch.randint(8, (5,), device=DEVICE))
+            loss.backward()
+            optimizer.step()
+            yield loss.item()
+        yield model.state_dict()
+
+    assert_close(list(losses(lambda step: compiled(step, strict=False))), list(losses(lambda step: step)))
+    assert [graph.kind for graph in explain()] == ["forward", "backward"]
+
+
+def test_a_compiled_optimizer():
+    outcomes = []
+    for wrap in lambda step: step, lambda step: torch.compile(step, backend="cinn"):
+        torch.manual_seed(0)
+        parameters = [randn(5, 3).requires_grad_(), randn(4).requires_grad_()]
+        step = wrap(torch.optim.AdamW(parameters, 0.1, foreach=False).step)
+        for _ in range(3):
+            for parameter in parameters:
+                parameter.grad = torch.randn_like(parameter)
+            step()
+        outcomes.append(parameters)
+    assert_close(*outcomes)
+    assert regions()
+
+
+def test_control_flow_and_complex_numbers_stay_with_pytorch():
+    def function(x):
+        y = torch.cond(x.sum() > 0, torch.sin, torch.cos, (x * 2,))
+        return torch.fft.fft(y + 1).abs() * torch.tensor([1.0, 2.0, 3.0], device=x.device)
+
+    check(function, randn(2, 3), strict=False)
+
+
+def with_a_product(x):
+    return (x.exp() @ x).relu()
+
+
+def test_explain_and_strict_name_the_line():
+    place = f"{__file__}:{inspect.getsourcelines(with_a_product)[1] + 1}: return (x.exp() @ x).relu()"
+    check(with_a_product, randn(3, 3), strict=False)
+    (graph,) = explain()
+    assert [(left.origin.op, left.origin.line) for left in graph.left] == [("aten.mm.default", place)]
+    assert len(graph.regions) == 2
+    assert place in str(explain()) and graph.left[0].reason in str(explain())
+    with pytest.raises(Exception, match="strict mode refuses") as raised:
+        compiled(with_a_product)(randn(3, 3))
+    assert place in str(raised.value)
+
+
+@pytest.mark.parametrize("choice", [{"options": {"strct": True}}, {"mode": "max-autotune"}])
+def test_unknown_choices_are_refused(choice):
+    with pytest.raises(Exception, match=r"strct|max-autotune"):
+        torch.compile(torch.sin, backend="cinn", **choice)(randn(2))
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="a GPU reports it at a later call")
+@pytest.mark.parametrize("index", [5, -1])
+def test_an_index_out_of_range_names_the_line(index):
+    run = compiled(lambda table, ids: F.embedding(ids, table) + 1)
+    with pytest.raises(cinn.InputError, match=r"index .* aten.embedding.default at .*test_torch.py:\d+: run = "):
+        run(randn(5, 3), torch.tensor([0, index]))
+
+
+def test_cpu_scalars_beside_gpu_tensors():
+    """With fake tensors, so that it needs no GPU. The function then runs on the CPU."""
+
+    def function(x, step):
+        rate = 0.5 ** (step + 1)
+        return x * rate + torch.arange(4, device=x.device), rate
+
+    with FakeTensorMode() as mode:
+        inputs = torch.empty(3, 4, device="cuda"), torch.empty(())
+    with mode:
+        module = make_fx(function)(*inputs)
+    schedule = Schedule(module)
+    assert not schedule.left
+    assert [step.device.type for step in schedule.steps if hasattr(step, "members")] == ["cpu", "cuda"]
+    x, step = torch.randn(3, 4), torch.tensor(2.0)
+    assert_close(compile_graph(module)([x, step]), function(x, step))
+    assert ".item()" in explain()[-1].python
+
+
+def test_long_graphs_are_split_and_run():
+    def function(x):
+        for _ in range(450):
+            x = x.T.T + 1
+        return tree_leaves(x)
+
+    x = torch.zeros(2, 3, device=DEVICE)
+    assert_close(compile_graph(make_fx(function)(x))([x]), function(x))
+    assert len(regions()) == 2
