@@ -104,6 +104,7 @@ def compare_steady_states(runs: dict[str, Run], device: str, budget: float) -> N
 def train(backend: str, device: str, dynamic: bool | None) -> list[float]:
     """With dropout on, so the losses agree only if the random numbers do."""
     model = load(device).train()
+    model.loss_type = "ForCausalLM"  # the default, which it would otherwise warn of
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5)
     loss_of = compiled(lambda ids: model(ids, labels=ids, use_cache=False).loss, backend, dynamic)
     torch.manual_seed(0)

@@ -87,11 +87,12 @@ static bool is_empty(const cinn_tensor *tensor) {
   return false;
 }
 
-// Why a kernel cannot use the tensor's address, or NULL.
-static inline const char *unfit_for_kernels(const cinn_function *function, const cinn_tensor *tensor) {
+// Why a kernel cannot use the tensor's address, or NULL. A CPU reads anywhere, as weights in a mapped file need.
+static inline const char *unfit_for_kernels(const cinn_function *function, const cinn_tensor *tensor, bool written) {
+  bool aligned = !((uintptr_t)cinn_tensor_data(tensor) & (tensor->dtype.bits / 8 - 1u));
   const char *problem = !is_in(tensor, function->device->info.memory) ? "is not in the memory of the function's device"
                         : !tensor->data                               ? "has no data"
-                        : (uintptr_t)cinn_tensor_data(tensor) & (tensor->dtype.bits / 8 - 1u)
+                        : !aligned && (written || tensor->device.kind != CINN_MEMORY_HOST)
                             ? "is not aligned to the size of its elements"
                             : NULL;
   return problem && !is_empty(tensor) ? problem : NULL;
@@ -99,7 +100,7 @@ static inline const char *unfit_for_kernels(const cinn_function *function, const
 
 static inline const char *unfit_for_writing(const cinn_function *function, const cinn_tensor *tensor) {
   return tensor->strides && cinn_repeats_elements(tensor) ? "is written, so no axis of it can have stride 0"
-                                                          : unfit_for_kernels(function, tensor);
+                                                          : unfit_for_kernels(function, tensor, true);
 }
 
 static uint64_t scalar_bits(const cinn_tensor *tensor) {
@@ -135,7 +136,7 @@ cinn_status cinn_bind_arguments(const cinn_function *function, const cinn_entry 
                                 cinn_error *error) {
   for (int i = 0; i < function->input_count; i++) {
     const cinn_port *port = &entry->inputs[i];
-    const char *problem = port->in_kernels ? unfit_for_kernels(function, &inputs[i]) : NULL;
+    const char *problem = port->in_kernels ? unfit_for_kernels(function, &inputs[i], false) : NULL;
     if (port->inout && !problem) problem = unfit_for_writing(function, &inputs[i]);
     if (problem) {
       const cinn_declaration *declared = &function->module->program->parameters[i];

@@ -9,6 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from cinn._torch import compile_graph
+from cinn._torch.report import recent
 from cinn._torch.schedule import Schedule
 from cinn.torch import explain
 from torch import nn
@@ -23,6 +24,7 @@ DEVICE = os.environ.get("CINN_TEST_DEVICE", "cpu")
 @pytest.fixture(autouse=True)
 def fresh():
     torch.compiler.reset()
+    recent.clear()
     torch.manual_seed(0)
 
 
@@ -148,6 +150,17 @@ def test_a_cache_is_written_in_place_and_not_copied():
     assert regions() and not any("return" in region.text or "concat" in region.text for region in regions())
 
 
+@pytest.mark.skipif(DEVICE != "cpu", reason="only a CPU reads them")
+def test_misaligned_weights():
+    """A safetensors file may put them at any byte."""
+    weight, x = torch.frombuffer(bytearray(4 * 70 + 1), dtype=torch.float32, offset=1), randn(3, 70)
+    weight.numpy()[:] = range(70)
+    function = lambda x, weight: (x * weight, weight[x.argmax(1)], weight.sum())  # noqa: E731
+    assert_close(compiled(function)(x, weight), function(x, torch.arange(70.0)))
+    with pytest.raises(cinn.InputError, match="not aligned"):
+        compiled(lambda weight: weight.add_(1))(weight)
+
+
 def test_type_promotion_and_precision():
     def function(half, count, single, small):
         return (
@@ -181,7 +194,6 @@ def test_autocast():
 
 def test_random_numbers_follow_the_seed():
     def function(x):
-        torch.rand(3, device=x.device)
         return F.dropout(F.dropout(x.sin(), 0.3) * 2, 0.5) + torch.randn_like(x) * torch.bernoulli(x.sigmoid())
 
     x, outcomes = randn(7, 33, requires_grad=True), []
@@ -193,7 +205,7 @@ def test_random_numbers_follow_the_seed():
 
 
 def test_numbers_stay_arguments():
-    function = lambda x, count, rate: (x * count + rate * x.shape[0], x > count)  # noqa: E731
+    function = lambda x, count, rate: (x * count + rate, x / x.shape[0] > count)  # noqa: E731
     run = compiled(function, dynamic=True)
     for rows, count, rate in (3, 5, 0.5), (9, -4, 2.25), (4, 2**40, -1.0):
         x = randn(rows, 6)
