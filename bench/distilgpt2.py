@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import torch
+from peers import prepare_process
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
@@ -133,7 +134,9 @@ def main() -> int:
     parser.add_argument("--dynamic", action="store_true", help="pass dynamic=True; by default PyTorch finds out")
     parser.add_argument("--no-inductor", action="store_true")
     parser.add_argument("--seconds", type=float, default=10, help="of timing, for each shape")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     arguments = parser.parse_args()
+    prepare_process(arguments.threads)
     parts, device, dynamic = arguments.only or PARTS, arguments.device, arguments.dynamic or None
     backends = ["cinn"] if arguments.no_inductor else ["cinn", "inductor"]
     torch._dynamo.config.recompile_limit = 32  # the backends share one function's count
@@ -142,7 +145,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         if "first" in parts:
             # Inductor keeps precompiled headers under the temporary folder, whatever its cache folder is.
-            os.environ.update(CINN_CACHE_DIR=f"{folder}/cinn", TORCHINDUCTOR_CACHE_DIR=f"{folder}/inductor", TMPDIR=folder)
+            os.environ.update(
+                CINN_CACHE_DIR=f"{folder}/cinn", TORCHINDUCTOR_CACHE_DIR=f"{folder}/inductor", TMPDIR=folder
+            )
             compare_first_calls(backends, device, dynamic)
         if {"logits", "steady"} & set(parts):
             model = load(device)
@@ -150,8 +155,12 @@ def main() -> int:
             if "logits" in parts:
                 passed &= compare_logits(runs, device)
             if "steady" in parts:
+                from torch._inductor.cpu_vec_isa import pick_vec_isa  # not among the first call's imports
+
                 for run in runs.values():
                     seconds(run, tokens(*FIRST, device))
+                if "inductor" in runs and device == "cpu" and not pick_vec_isa():
+                    sys.exit("distilgpt2.py: Inductor would write scalar code here, which is no fair contest")
                 compare_steady_states(runs, device, arguments.seconds)
         if "training" in parts:
             passed &= compare_training(device, dynamic)

@@ -48,13 +48,13 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def prepare_process(arguments: argparse.Namespace) -> None:
+def prepare_process(threads: int) -> None:
     """Starts the process again with the settings that are read only at start."""
     if PREPARED in os.environ:
         return
     # With glibc's defaults every large output is a new mapping, and the time is mostly page faults.
     settings = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40), PREPARED: "1"}
-    settings["OMP_NUM_THREADS"] = str(arguments.threads)
+    settings["OMP_NUM_THREADS"] = str(threads)
     sleef = Path(sys.prefix, "lib/libsleef.so")  # without it, conda-forge's Inductor writes scalar code
     if sleef.exists():
         settings["LD_PRELOAD"] = f"{sleef} {os.environ.get('LD_PRELOAD', '')}".strip()
@@ -114,7 +114,7 @@ def print_summary(record: dict[str, Any]) -> None:
 
 def main() -> int:
     arguments = parse_arguments()
-    prepare_process(arguments)
+    prepare_process(arguments.threads)
     start = time.monotonic()
     # PyTorch loads only once the process is prepared.
     from contest import Contest

@@ -3,6 +3,7 @@
 # Sourced by ./dev, which sets deps_dir.
 
 venv=${deps_dir:?}/venv
+torch_env=$deps_dir/torch
 # shellcheck disable=SC2034 # read by ./dev
 build_packages=(build-essential file cmake ninja-build pkg-config llvm-dev zlib1g-dev libzstd-dev libxml2-dev libffi-dev
   libncurses-dev libgtest-dev libxxhash-dev libjson-c-dev libdnnl-dev python3-dev)
@@ -49,6 +50,23 @@ need_python() {
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --only-binary=:all: -r "$wanted"
     cp "$wanted" "$venv/$name.txt"
   done
+}
+
+# PyTorch gets an environment of its own, so that its CUDA wheels and its types reach neither the build nor mypy.
+# conda-forge has a build for the CPU alone, which is a third of the size of PyPI's.
+need_torch() {
+  local wanted=scripts/requirements/torch.txt version
+  cmp -s "$wanted" "$torch_env/torch.txt" && "$torch_env/bin/python" -c '' 2>/dev/null && return
+  say "installing into $torch_env: $(grep -v '^#' "$wanted" | xargs)"
+  rm -rf "$torch_env"
+  version=$(sed -n 's/^torch==//p' "$wanted")
+  if ! command -v micromamba >/dev/null ||
+    ! micromamba create --quiet --yes --prefix "$torch_env" --override-channels --channel conda-forge python=3.12 pip \
+      "pytorch=$version=cpu*" >/dev/null; then
+    "$venv/bin/python" -m venv --clear "$torch_env"
+  fi
+  "$torch_env/bin/python" -m pip install --quiet --disable-pip-version-check --only-binary=:all: -r "$wanted"
+  cp "$wanted" "$torch_env/torch.txt"
 }
 
 # Sets cuda_options to the CMake options that locate NVIDIA's headers.

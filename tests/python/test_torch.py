@@ -8,6 +8,7 @@ import cinn
 import pytest
 import torch
 import torch.nn.functional as F
+import torch.utils.checkpoint
 from cinn._torch import compile_graph
 from cinn._torch.report import recent
 from cinn._torch.schedule import Schedule
@@ -16,7 +17,6 @@ from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
-from torch.utils._pytree import tree_leaves
 
 DEVICE = os.environ.get("CINN_TEST_DEVICE", "cpu")
 
@@ -286,6 +286,17 @@ def test_training_follows_eager():
     assert [graph.kind for graph in explain()] == ["forward", "backward"]
 
 
+def test_activation_checkpointing_redraws_the_same_dropout():
+    def function(x):
+        return torch.utils.checkpoint.checkpoint(lambda x: F.dropout(x.sin()).exp(), x, use_reentrant=False)
+
+    x, outcomes = randn(4, 9, requires_grad=True), []
+    for run in function, compiled(function, strict=False):
+        torch.manual_seed(1)
+        outcomes.append(torch.autograd.grad(run(x).sum(), x))
+    assert_close(*outcomes)
+
+
 def test_a_compiled_optimizer():
     outcomes = []
     for wrap in lambda step: step, lambda step: torch.compile(step, backend="cinn"):
@@ -299,6 +310,21 @@ def test_a_compiled_optimizer():
         outcomes.append(parameters)
     assert_close(*outcomes)
     assert regions()
+
+
+@torch.library.custom_op("cinn_test::double_", mutates_args=["x"])
+def double_(x: torch.Tensor) -> None:
+    x.mul_(2)
+
+
+def test_a_custom_op_that_writes():
+    def function(x):
+        before, y = x.sum(), x.sin()
+        double_(x[0])
+        double_(y)
+        return before + x + y
+
+    check(function, randn(3, 4), strict=False)
 
 
 def test_control_flow_and_complex_numbers_stay_with_pytorch():
@@ -335,7 +361,9 @@ def test_unknown_choices_are_refused(choice):
 @pytest.mark.parametrize("index", [5, -1])
 def test_an_index_out_of_range_names_the_line(index):
     run = compiled(lambda table, ids: F.embedding(ids, table) + 1)
-    with pytest.raises(cinn.InputError, match=r"index .* aten.embedding.default at .*test_torch.py:\d+: run = "):
+    with pytest.raises(
+        cinn.InputError, match=rf"index {index} is out .* aten.embedding.default at .*test_torch.py:\d+: run = "
+    ):
         run(randn(5, 3), torch.tensor([0, index]))
 
 
@@ -362,7 +390,7 @@ def test_long_graphs_are_split_and_run():
     def function(x):
         for _ in range(450):
             x = x.T.T + 1
-        return tree_leaves(x)
+        return x
 
     x = torch.zeros(2, 3, device=DEVICE)
     assert_close(compile_graph(make_fx(function)(x))([x]), function(x))

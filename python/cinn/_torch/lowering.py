@@ -34,6 +34,7 @@ TYPES = {
 NARROW = (torch.float16, torch.bfloat16)
 HIGHEST_RANK = 12
 VARIABLE, HOLE = re.compile(r"\$(\w+)(\.\d+)?"), re.compile(r"#(\d+)#")
+LIBRARY_OPS = re.compile(r"^aten\.(\w*mm|(add)?mv|v?dot|\w*convolution\w*|\w*attention\w*)\.")
 
 Operand = Any  # a Node or a Python number
 Rule = Callable[..., str | Sequence[str]]
@@ -107,6 +108,14 @@ def listed(items: Iterable[object]) -> str:
     return "[" + ", ".join(map(str, items)) + "]"
 
 
+def _why_no_rule(node: Node) -> str:
+    if LIBRARY_OPS.search(str(node.target)):
+        return "products, convolutions and attention use PyTorch's libraries"
+    if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+        return "random numbers come from PyTorch's generator"
+    return "cinn lacks this op"
+
+
 @dataclass
 class Piece:
     """One node's share of a region."""
@@ -139,7 +148,7 @@ class Lowering:
         """Raises Unsupported if the node stays with PyTorch."""
         rule = RULES.get(node.target)
         if rule is None:
-            raise Unsupported("cinn lacks this op")
+            raise Unsupported(_why_no_rule(node))
         op = Op(self, node)
         for tensor in op.outs:
             op.check(tensor)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import torch
@@ -23,6 +24,13 @@ def _unsigned(op: Op, index: str, size: Size) -> str:
     """These ops refuse a negative index, which cinn counts from the end. So it is moved out of range."""
     index = op.let(index)
     return f"where({index} < 0, {index} - {op.size(size)}, {index})"
+
+
+def with_given_index(op: str, message: str) -> str:
+    """Undoes that move in the message of an op's error."""
+    found = re.match(r"index (-\d+)( is out of range for an axis of size (\d+))", message)
+    moves = op.startswith(("aten.embedding.", "aten.index_select.", "aten.gather.", "aten.scatter"))
+    return f"index {int(found[1]) + int(found[3])}{found[2]}" if found and moves else message
 
 
 def _positions(op: Op, x: Node, dim: int, index: Node) -> str:

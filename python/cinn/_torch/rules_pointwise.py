@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from .lowering import NARROW, TYPES, Op, Operand, constant, convert, dtype_of, lowers, prims, shape_of, value_of
+from .lowering import NARROW, TYPES, Op, Operand, convert, dtype_of, lowers, prims, shape_of, value_of
 from .sizes import Unsupported
 
 SAME_NAME = """abs acos acosh asin asinh atan atan2 atanh cos cosh erf exp exp2 expm1 hypot log log10 log1p log2
@@ -199,6 +199,6 @@ def elu(op: Op, x: Node, alpha: Operand = 1, scale: Operand = 1, input_scale: Op
 
 @lowers("_to_copy", prims.convert_element_type.default)
 def to(op: Op, x: Node, dtype: torch.dtype | None = None, pin_memory: bool = False, **_: Any) -> str:
-    if constant(pin_memory, "pinning"):
+    if pin_memory:
         raise Unsupported("its result is pinned")
     return op.read(x, op.dtype)

@@ -16,6 +16,7 @@ from .functions import Shared
 from .lowering import aten, overloads
 from .region import RegionCode
 from .report import Graph, Origin, RegionReport
+from .rules_index import with_given_index
 from .schedule import Assignment, Call, Region, Schedule, variable
 
 VARIABLES = re.compile(r"\b[vns]_\w+")
@@ -126,4 +127,5 @@ def _located(error: cinn.Error, regions: dict[int, tuple[Shared, list[Origin]]])
     region, place = regions.get(error.__traceback__.tb_lineno), re.match(r"\S*?:(\d+):\d+: (.*)", str(error))
     if region is None or place is None or not 0 <= int(place[1]) - 2 < len(region[1]):
         return error
-    return type(error)(f"{place[2]}, in {region[1][int(place[1]) - 2]}")
+    origin = region[1][int(place[1]) - 2]  # the signature is line 1
+    return type(error)(f"{with_given_index(origin.op, place[2])}, in {origin}")
