@@ -5,15 +5,23 @@
 static bool moves(const cinn_value *value) { return value->loops & CINN_IN_INNER; }
 
 // Loaded at the start of a sweep, so that all of a thread's requests to DRAM are in flight together.
-static bool is_loaded_ahead(const cinn_value *value) {
+static bool is_large(const cinn_value *value) {
   return value->kind == CINN_VALUE_LOAD && moves(value) && (value->streamed || (value->dim->loops & CINN_IN_DATA));
 }
 
-static bool is_cheaper_to_redo(const cinn_value *value) {
+static bool is_prompt(const cinn_sweeps *sweeps, const cinn_value *value) {
+  return sweeps->prompt && sweeps->prompt[value->id];
+}
+
+static bool is_loaded_ahead(const cinn_sweeps *sweeps, const cinn_value *value, int sweep) {
+  return is_large(value) || (is_prompt(sweeps, value) && (!sweeps->holds || sweeps->prompt[value->id] == sweep + 1));
+}
+
+static bool is_cheaper_to_redo(const cinn_sweeps *sweeps, const cinn_value *value) {
   if (cinn_value_is(value, CINN_VALUE_OP, CINN_OP_CAST))
     return cinn_type_bytes(value->type) > cinn_type_bytes(value->operands[0]->type);
   return value->kind == CINN_VALUE_INDEX || value->kind == CINN_VALUE_HOLDS ||
-         (value->kind == CINN_VALUE_LOAD && !is_loaded_ahead(value));
+         (value->kind == CINN_VALUE_LOAD && !is_large(value) && !is_prompt(sweeps, value));
 }
 
 static bool is_stored_in(const cinn_sweeps *sweeps, const cinn_result *result, int sweep) {
@@ -27,7 +35,7 @@ static bool is_checked_in(const cinn_sweeps *sweeps, const cinn_value *check, in
 }
 
 static bool comes_from_earlier(const cinn_sweeps *sweeps, const cinn_value *value, int sweep) {
-  return sweeps->holds && sweeps->first_sweep[value->id] < sweep && !is_cheaper_to_redo(value);
+  return sweeps->holds && sweeps->first_sweep[value->id] < sweep && !is_cheaper_to_redo(sweeps, value);
 }
 
 // The values that a sweep uses, by id. What does not move with INNER, or is carried in, counts without its inputs.
@@ -40,6 +48,7 @@ static bool *needed_in(const cinn_sweeps *sweeps, int sweep) {
   CINN_EACH (check, body->checks) needed[(*check)->id] |= is_checked_in(sweeps, *check, sweep);
   for (int id = body->values.count - 1; id >= 0; id--) {
     const cinn_value *value = body->values.items[id];
+    needed[id] |= sweeps->holds && is_prompt(sweeps, value) && sweeps->prompt[id] == sweep + 2;
     if (!needed[id] || !moves(value) || comes_from_earlier(sweeps, value, sweep)) continue;
     CINN_EACH (input, value->inputs) needed[(*input)->id] = true;
   }
@@ -89,7 +98,7 @@ int cinn_sweeps_loaded_bytes(const cinn_sweeps *sweeps) {
     const bool *needed = needed_in(sweeps, sweep);
     int bytes = 0;
     CINN_EACH (value, sweeps->body->values) {
-      if (needed[(*value)->id] && is_loaded_ahead(*value) && !comes_from_earlier(sweeps, *value, sweep))
+      if (needed[(*value)->id] && is_large(*value) && !comes_from_earlier(sweeps, *value, sweep))
         bytes += cinn_type_bytes((*value)->type);
     }
     most = (int)cinn_max(most, bytes);
@@ -98,13 +107,22 @@ int cinn_sweeps_loaded_bytes(const cinn_sweeps *sweeps) {
 }
 
 int cinn_sweeps_carried_bytes(const cinn_sweeps *sweeps) {
-  int bytes = 0;
-  CINN_EACH (item, sweeps->body->values) {
-    const cinn_value *value = *item;
-    bool packed = value->kind == CINN_VALUE_LOAD || cinn_is_narrow_float(value->type);
-    if (sweeps->carried[value->id]) bytes += (int)cinn_max(cinn_type_bytes(value->type), packed ? 1 : 4);
+  const cinn_body *body = sweeps->body;
+  bool *wanted_later = CINN_ARRAY(body->lowering->context, bool, (size_t)body->values.count);
+  int most = 0;
+  for (int sweep = sweeps->count; sweep > 0; sweep--) {
+    const bool *needed = needed_in(sweeps, sweep);
+    int bytes = 0;
+    CINN_EACH (item, body->values) {
+      const cinn_value *value = *item;
+      wanted_later[value->id] |= needed[value->id];
+      bool packed = value->kind == CINN_VALUE_LOAD || cinn_is_narrow_float(value->type);
+      if (sweeps->carried[value->id] && wanted_later[value->id] && sweeps->first_sweep[value->id] < sweep)
+        bytes += (int)cinn_max(cinn_type_bytes(value->type), packed ? 1 : 4);
+    }
+    most = (int)cinn_max(most, bytes);
   }
-  return bytes;
+  return most;
 }
 
 static bool has_work(const cinn_sweeps *sweeps, int sweep) {
@@ -115,6 +133,42 @@ static bool has_work(const cinn_sweeps *sweeps, int sweep) {
 }
 
 bool cinn_sweeps_end_with_elements(const cinn_sweeps *sweeps) { return has_work(sweeps, sweeps->count); }
+
+static int register_bytes(const cinn_lanes *lanes, const cinn_value *value) {
+  int own = cinn_type_bytes(value->type);
+  if (lanes->uniform[value->id]) return (int)cinn_max(own, 4);
+  bool packed = value->kind == CINN_VALUE_LOAD && cinn_lanes_load_walk(lanes, value) == CINN_WALK_ALIGNED;
+  return lanes->count * (packed ? own : (int)cinn_max(own, 4));
+}
+
+// A small operand, such as a weight, that is loaded where it is used makes a thread wait once for each chunk. If they
+// all fit in registers they are loaded ahead too, and by a holding team while it merges the sweep before.
+static const cinn_sweeps *with_prompt_loads(const cinn_sweeps *plain, const cinn_lanes *lanes, int unroll) {
+  enum { HELD_BYTES = 256, STREAMED_BYTES = 192 };
+  if (lanes->edged && lanes->pitch == 1) return plain; // each element would fill a register
+  const cinn_body *body = plain->body;
+  cinn_context *context = body->lowering->context;
+  cinn_sweeps *sweeps = cinn_copy(context, plain, 1, sizeof *plain);
+  sweeps->prompt = CINN_ARRAY(context, int, (size_t)body->values.count);
+  int bytes = (int)cinn_max(cinn_sweeps_carried_bytes(plain), cinn_sweeps_loaded_bytes(plain));
+  bytes *= (int)cinn_max(2, lanes->count * (lanes->pitch > 1 ? 2 : 1));
+  CINN_EACH (rider, body->riders) bytes += register_bytes(lanes, *rider);
+  for (int sweep = 0; sweep <= plain->count; sweep++) {
+    const bool *needed = needed_in(plain, sweep);
+    CINN_EACH (item, body->values) {
+      int id = (*item)->id;
+      bool is_small = (*item)->kind == CINN_VALUE_LOAD && moves(*item) && !is_large(*item) && !plain->level[id];
+      if (!is_small || !needed[id] || sweeps->prompt[id] || (lanes->steps && lanes->steps[id])) continue;
+      sweeps->prompt[id] = sweep + 1;
+      bytes += register_bytes(lanes, *item);
+    }
+  }
+  if (bytes * unroll > (plain->holds ? HELD_BYTES : STREAMED_BYTES)) return plain;
+  sweeps->first_sweep = CINN_ARRAY(context, int, (size_t)body->values.count);
+  sweeps->carried = CINN_ARRAY(context, bool, (size_t)body->values.count);
+  if (sweeps->holds) plan_carries(sweeps);
+  return sweeps;
+}
 
 cinn_partials *cinn_partials_new(const cinn_sweeps *sweeps, cinn_signature *signature, cinn_dim count) {
   cinn_lowering *lowering = sweeps->body->lowering;
@@ -214,7 +268,7 @@ static void load_ahead(const walker *self, share *part) {
   cinn_ref turn, *ahead = part->ahead = CINN_ARRAY(b->context, cinn_ref, (size_t)body->values.count);
   CINN_EACH (item, body->values) {
     int id = (*item)->id;
-    if (is_fresh(self, *item) && is_loaded_ahead(*item))
+    if (is_fresh(self, *item) && is_loaded_ahead(self->sweeps, *item, self->sweep))
       ahead[id] = self->sweeps->carried[id] ? part->kept[id] : new_array(self, part, *item);
   }
   cinn_site site = begin_chunks(self, part, &turn);
@@ -390,6 +444,7 @@ static void finish_row(const walker *self) {
 
 void cinn_sweeps_generate(cinn_site *row, const cinn_sweeps *sweeps, const cinn_team *team) {
   cinn_context *context = row->builder->context;
+  sweeps = with_prompt_loads(sweeps, row->lanes, team->unroll);
   size_t most = (size_t)sweeps->reducers.count;
   walker self = {.row = row,
                  .builder = row->builder,

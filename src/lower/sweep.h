@@ -15,11 +15,12 @@ typedef struct cinn_sweeps {
   bool holds;       // values stay in registers from one sweep to the next, so a member has at most `unroll` chunks
   int *first_sweep; // by value id, where they do
   bool *carried;
+  int *prompt; // by value id, or NULL: for a small operand that is loaded early, 1 + the first sweep that uses it
 } cinn_sweeps;
 
 // `read_once` asks for the compound reducers, and excludes `holds`.
 cinn_sweeps *cinn_sweeps_plan(const cinn_body *body, bool holds, bool read_once);
-// Register bytes for each element of a chunk: the most that is loaded ahead in one sweep, and all that is carried.
+// Register bytes for each element of a chunk: the most that is loaded ahead in one sweep, and carried into one.
 int cinn_sweeps_loaded_bytes(const cinn_sweeps *sweeps);
 int cinn_sweeps_carried_bytes(const cinn_sweeps *sweeps);
 // Whether the last sweep has anything to do.
