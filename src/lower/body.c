@@ -12,6 +12,8 @@ typedef struct evaluation {
   const cinn_node_info *info;
   cinn_map known, visited;
   bool failed;
+  bool per_step;  // the value is wanted at each step of a row, and so not at all if rows are empty
+  bool lost_step; // some load has needed `only_with_steps`
 } evaluation;
 
 static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when);
@@ -75,6 +77,12 @@ static cinn_value *evaluate_concat(evaluation *self, const cinn_node *node, cons
   return result ? result : cinn_value_literal(body, node->type, (cinn_scalar){0}); // no element to ask for
 }
 
+static cinn_value *only_with_steps(evaluation *self, cinn_value *when) {
+  cinn_body *body = self->body;
+  cinn_dim last_step = cinn_dim_offset(self->dims, body->extents[CINN_LOOP_INNER], -1);
+  return cinn_value_both(body, when, cinn_value_holds(body, last_step));
+}
+
 // Turns an index that is data into a coordinate, and narrows `when` to where it is in range.
 static cinn_dim checked_place(evaluation *self, const cinn_node *gather, cinn_value *index, cinn_dim size,
                               cinn_value **when) {
@@ -85,6 +93,9 @@ static cinn_dim checked_place(evaluation *self, const cinn_node *gather, cinn_va
   if (known && cinn_dim_holds(self->dims, zero, CINN_AT_MOST, known) &&
       cinn_dim_holds(self->dims, known, CINN_LESS, size))
     return known;
+  // As for a load: see needs_a_step. An index that is read once for each row is valid even where rows are empty.
+  if (self->per_step && !(index->loops & CINN_IN_INNER) && (known || !index->loops || self->lost_step))
+    *when = only_with_steps(self, *when);
   cinn_value *lowest = cinn_value_index(body, is_signed ? cinn_dim_scale(self->dims, size, -1) : zero);
   cinn_value *in_range =
       cinn_value_op(body, CINN_OP_AND, cinn_value_op(body, CINN_OP_LESS_EQUAL, lowest, index, true),
@@ -162,6 +173,7 @@ static cinn_value *evaluate_reduction(evaluation *self, const cinn_node *node) {
     self->failed = true;
     return cinn_value_literal(body, node->type, (cinn_scalar){0});
   }
+  self->per_step = true;
   cinn_value *x = evaluate(self, node->operands[0], position_in(self, &domain), NULL);
   x = cinn_value_cast(body, x, cinn_compute_type(x->type));
   cinn_value_kind kind = cinn_is_ordered(node) ? CINN_VALUE_ORDERED : CINN_VALUE_REDUCE;
@@ -231,10 +243,25 @@ static cinn_value *compute(evaluation *self, const cinn_node *node, cinn_positio
   return value;
 }
 
+// A position is in range only if its row has a step, yet it may have been simplified until it names none. Its load is
+// then made ahead of the row's loop, even of an empty one.
+static bool needs_a_step(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_dim offset) {
+  if (!self->per_step || (offset->loops & CINN_IN_INNER)) return false;
+  for (int axis = 0; axis < node->shape.rank; axis++)
+    if (!cinn_dim_holds(self->dims, cinn_dim_constant(self->dims, 0), CINN_AT_MOST, at->axes[axis]) ||
+        !cinn_dim_holds(self->dims, at->axes[axis], CINN_LESS, node->shape.dims[axis]))
+      return true;
+  return false;
+}
+
 static cinn_value *load(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
   cinn_body *body = self->body;
   cinn_dim offset = offset_in(self, node, at), elements = cinn_shape_elements(self->dims, &node->shape);
   if (cinn_dim_is(elements, 0)) return cinn_value_literal(body, node->type, (cinn_scalar){0}); // never reached
+  if (needs_a_step(self, node, at, offset)) {
+    when = only_with_steps(self, when);
+    self->lost_step = true;
+  }
   if (cinn_dim_is(offset, 0) && cinn_dim_range(elements).low > 0) when = NULL;
   cinn_value *value = cinn_value_make(
       body, (cinn_value){CINN_VALUE_LOAD, .type = node->type, .operands = {when}, .dim = offset, .node = node});
@@ -255,7 +282,7 @@ static cinn_value *read_root(evaluation *self, const cinn_node *node, const cinn
 }
 
 static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
-  int key[CINN_MAX_RANK + 3] = {node->id, when ? when->id : -1, at.repeated};
+  int key[CINN_MAX_RANK + 3] = {node->id, when ? when->id : -1, at.repeated | self->per_step << 1};
   for (int axis = 0; axis < node->shape.rank; axis++) {
     if (cinn_dim_is(node->shape.dims[axis], 1)) at.axes[axis] = cinn_dim_constant(self->dims, 0);
     CINN_ENSURE(self->context, at.axes[axis]);
@@ -286,6 +313,7 @@ static void add_member(evaluation *self, const cinn_node *node, const cinn_posit
     return;
   }
   at.flat = cinn_position_flat(self->dims, &at, shape);
+  self->per_step = body->domain.loop_count == 2 && !per_row;
   cinn_value *value = compute(self, node, at, NULL);
   CINN_PUSH(self->context, body->results,
             (cinn_result){node, value, node->op == CINN_OP_SCATTER ? value->dim : offset_in(self, node, &at), per_row});
@@ -295,6 +323,7 @@ static void add_rider(evaluation *self, const cinn_node *node) {
   cinn_domain domain = cinn_domain_of(node);
   for (int axis = 0; axis < domain.shape.rank; axis++)
     domain.loop_of[axis] = domain.loop_of[axis] == CINN_LOOP_INNER ? CINN_LOOP_OUTER : CINN_LOOP_INNER;
+  self->per_step = true;
   cinn_value *x = evaluate(self, node->operands[0], position_in(self, &domain), NULL);
   CINN_PUSH(self->context, self->body->riders, cinn_value_cast(self->body, x, cinn_compute_type(x->type)));
 }
@@ -308,7 +337,7 @@ cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, con
     body->indices[loop] =
         cinn_dim_index(lowering->dims, names[loop % CINN_COUNT(names)], body->extents[loop], 1U << loop);
   }
-  evaluation self = {body, lowering->context, lowering->dims, lowering->info, {0}, {0}, false};
+  evaluation self = {.body = body, .context = lowering->context, .dims = lowering->dims, .info = lowering->info};
   cinn_position step = position_in(&self, domain);
   cinn_shape whole = domain->shape;
   int axis = domain->part_axis;

@@ -21,7 +21,7 @@ def fuzz(judge, device, seeds, folder):
             path = folder / f"{device}_{seed}.cinn"
             path.write_text("".join(f"# {line}\n" for line in finding.splitlines()) + str(case))
             print(f"{path}: {finding}", flush=True)
-        if done % 500 == 0 or done == len(seeds):
+        if done % 100 == 0 or done == len(seeds):
             print(f"{device}: {done} graphs, {failed} failed, {judge.counts['seconds']:.0f} s", flush=True)
     return failed
 

@@ -409,25 +409,24 @@ class Program:
             text = text.replace(size, f"({bound})")
         return compile(text, "sizes", "eval")
 
-    def call(self, most_elements, facts):
+    def call(self, symbols, most_elements, facts):
         """Sizes lie at and around powers of two, where vectors end and the schedules' classes meet."""
-        limit = min(
-            self.pick([3_000] * 30 + [30_000] * 16 + [300_000] * 3 + [most_elements] * self.chance(0.1)), most_elements
-        )
-        sizes = dict.fromkeys("abcde", 1)
-        for turn, symbol in enumerate(self.random.sample("abcd", 4) * 2):
-            power = 2 ** self.random.randint(5, limit.bit_length() - 1)
-            size = power * self.pick([2, 2, 2, 3]) // 2 + self.pick(
-                [0, 0, 0, 1, -1, 8, -8, self.random.randrange(power)]
-            )
-            if turn < 4:
-                size = self.pick(TINY)
-            elif self.chance(0.5 if limit <= 3_000 else 0.1):
+        limits = [3_000] * 30 + [30_000] * 14 + [300_000] * 5 + [most_elements] * self.chance(0.12)
+        limit, sizes = min(self.pick(limits), most_elements), dict.fromkeys("abcde", 1)
+        symbols = self.random.sample(symbols, len(symbols))
+        is_long = limit > 3_000 and self.chance(0.5)  # the first symbol takes all the room that tiny others leave
+        for turn, symbol in enumerate(symbols * 2):
+            power = 2 ** self.random.randint(limit.bit_length() - 1 if is_long else 5, limit.bit_length() - 1)
+            beside = self.pick([0, 0, 0, 1, -1, 8, -8, self.random.randrange(power)])
+            size = self.pick(TINY) if turn < len(symbols) else power * self.pick([2, 2, 2, 3]) // 2 + beside
+            if turn >= len(symbols) and self.chance(0.5 if limit <= 3_000 else 0.1):
                 continue
-            size = -(-size // 8) * 8 if f"{symbol} % 8 == 0" in facts or self.chance(0.1) else size
+            multiple = 8 if f"{symbol} % 8 == 0" in facts or self.chance(0.1) else 1
             while size > 1 and eval(self.largest, sizes | {symbol: size}) > limit:
-                size //= 2
-            sizes[symbol] = size
+                size = (size - beside) // 2 + beside if size > 64 and abs(beside) <= 8 else size // 2
+            sizes[symbol] = -(-size // multiple) * multiple
+        if symbols and self.chance(0.1):
+            sizes[self.pick(symbols)] = self.pick([0, 0, 1])
         sizes["e"] = self.pick([1, sizes.get(self.stretches, 1)])
         views = self.pick([{}] * 6 + [{"views": "offset"}] * 2 + [{"views": "rows"}, {"views": "any"}])
         return sizes | {"data": self.random.randrange(10**6)} | views
@@ -458,9 +457,12 @@ def generate(seed, device, suits, calls=2):
             continue  # a library has one plan
         if options.get("built"):
             options.pop("rung", None)
+        symbols = sorted(set(re.findall(SYMBOL, case.function())))
         for _ in range(calls + 4):
-            call = program.call(4_500_000 if device == "cpu" else 300_000, facts)
-            call = {key: value for key, value in call.items() if len(key) > 1 or re.search(rf"\b{key}\b", str(case))}
+            call = program.call(
+                [name for name in symbols if name != "e"], 4_500_000 if device == "cpu" else 300_000, facts
+            )
+            call = {key: value for key, value in call.items() if len(key) > 1 or key in symbols}
             if len(case.calls) < calls and suits(case, call):
                 case.calls.append(call)
         if len(case.calls) == calls:

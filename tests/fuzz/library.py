@@ -16,7 +16,7 @@ from bounds import STORAGE
 BIN = Path(os.environ.get("CINN_TEST_BIN", Path(__file__).parents[2] / "build/bin")).resolve()
 RUNGS = {None: 0, "static": 3, "unfused": 4}
 VIEWS = {None: 0, "offset": 0, "rows": 1, "any": 2}
-HOST, TO_DEVICE, TO_HOST = 1, 0, 1
+HOST, CUDA, TO_DEVICE, TO_HOST = 1, 2, 0, 1
 MARK = 0xA5
 ROOM = 1 << 28
 
@@ -60,7 +60,10 @@ def api():
 def check(status):
     if status:
         kind = {1: "refusal", 2: "unsupported", 4: "fault"}.get(status, "error")
-        raise Finding(f"{kind} {api().cinn_last_error().decode(errors='replace')}")
+        detail = ctypes.create_string_buffer(500)
+        if kind == "fault":
+            ctypes.CDLL(str(BIN.parent / "lib/libcinnsim.so")).cinnsim_get_fault(detail, c_size_t(len(detail)))
+        raise Finding(f"{kind} {(api().cinn_last_error() + b' ' + detail.value).decode(errors='replace')}")
 
 
 def taken(text):
@@ -113,7 +116,7 @@ class Argument:
         if data is not None:
             self.array[...] = data
         self.before = self.block.copy()
-        self.tensor = Tensor(self.block.ctypes.data + self.start, (HOST, 0), len(shape))
+        self.tensor = Tensor((self.block.ctypes.data + self.start) * all(shape), (HOST, 0), len(shape))
         self.tensor.shape = (c_int64 * len(shape))(*shape)
         self.tensor.strides = (c_int64 * len(shape))(*strides) if views else None
         check(api().cinn_dtype_parse(dtype.encode(), byref(self.tensor, Tensor.dtype.offset)))
@@ -122,7 +125,7 @@ class Argument:
         size = c_size_t(self.block.size)
         check(api().cinn_device_allocate(device, size, byref(self.memory)))
         check(api().cinn_device_copy(device, TO_DEVICE, self.memory, c_void_p(self.block.ctypes.data), size, None))
-        self.tensor.data, self.tensor.device[0] = (self.memory.value or 0) + self.start, 2
+        self.tensor.data, self.tensor.device[0] = self.tensor.data and self.memory.value + self.start, CUDA
 
     def download(self, device):
         size = c_size_t(self.block.size)
