@@ -268,6 +268,16 @@ def test_layers_share_functions(functions):
     assert len(functions) <= 4
 
 
+def test_a_bias_moves_only_into_a_region_that_is_there():
+    def function(x, w, b):
+        return F.linear(F.linear(F.linear(x, w, b).relu(), w, b), w, b)
+
+    check(function, randn(2, 3, 4), randn(4, 4), randn(4), strict=False, dynamic=True)
+    first = "aten.mm.default" if DEVICE == "cpu" else "aten.addmm.default"
+    assert [left.origin.op for left in explain()[0].left] == [first, "aten.addmm.default", "aten.addmm.default"]
+    assert len(regions()) == 1
+
+
 def test_training_follows_eager():
     def losses(wrap):
         torch.manual_seed(0)

@@ -18,6 +18,7 @@ import cinn
 
 from .decompositions import decompositions
 from .report import Graph, Left, Origin, recent
+from .rewrites import move_biases_into_regions
 from .schedule import Schedule
 from .wrapper import Wrapper
 
@@ -26,6 +27,7 @@ def compile_graph(
     module: GraphModule, example_inputs: Sequence[object] = (), kind: str = "inference", strict: bool = False
 ) -> Callable[[list[Any]], Any]:
     """Compiles a graph of ATen ops. The result takes the inputs as one list."""
+    move_biases_into_regions(module)
     schedule = Schedule(module)
     report = Graph(kind, [Left(Origin.of(node), reason) for node, reason in schedule.left])
     if strict and report.left:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 import operator
 import re
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from .report import Graph, Origin, RegionReport
 from .rules_index import with_given_index
 from .schedule import Assignment, Call, Region, Schedule, variable
 
-VARIABLES = re.compile(r"\b[vns]_\w+")
+VARIABLES = re.compile(r"\b[vns]_\w+\b(?!=)")  # and not the names of keyword arguments
 
 # These entry points skip the boxing of torch.ops, which takes longer than a view does.
 FASTER: dict[Any, Any] = {
@@ -47,8 +48,9 @@ class Wrapper:
                 self._call(step)
         report.regions.reverse()
 
-    def _constant(self, value: object) -> str:
-        name = self._constants.setdefault(id(value), f"C{len(self._constants)}")
+    def _constant(self, value: object, label: str = "") -> str:
+        label = re.sub(r"\W", "_", label or str(getattr(value, "__name__", type(value).__name__)))
+        name = self._constants.setdefault(id(value), f"C{len(self._constants)}_{label}")
         self._globals[name] = value
         return name
 
@@ -89,7 +91,9 @@ class Wrapper:
         elif node.target is operator.getitem:
             text = f"{arguments[0]}[{arguments[1]}]"
         else:
-            arguments += [f"**{self._value(dict(node.kwargs))}"] if node.kwargs else []
+            for key, value in node.kwargs.items():
+                plain = key.isidentifier() and not keyword.iskeyword(key)
+                arguments.append(f"{key}={self._value(value)}" if plain else f"**{self._value({key: value})}")
             text = f"{self._constant(FASTER.get(node.target, node.target))}({', '.join(arguments)})"
         self._statement([name] if name in self._live else [], text)
 
@@ -101,7 +105,7 @@ class Wrapper:
         self._report.regions.append(RegionReport([Origin.of(node) for node in code.ops], shared.text))
         for name, text in reversed(code.after):
             self._assign(name, text)
-        call = f"{self._constant(shared.function)}({', '.join(code.arguments)})"
+        call = f"{self._constant(shared.function, 'region')}({', '.join(code.arguments)})"
         self._statement(code.results, call, region=(shared, [Origin.of(node) for node in code.origins]))
         for name, text in reversed(code.before):
             self._assign(name, text)
