@@ -8,9 +8,9 @@
 static void release_nvrtc(void *nvrtc) { cinn_nvrtc_release(nvrtc); }
 static void release_device(void *device) { cinn_device_release(device); }
 
-static void report_nvrtc(cinn_json *json) {
+static void report_nvrtc(cinn_json *json, int driver_version) {
   cinn_nvrtc *nvrtc = CINN_NEW(json->context, cinn_nvrtc);
-  *nvrtc = (cinn_nvrtc){.lock = PTHREAD_MUTEX_INITIALIZER};
+  *nvrtc = (cinn_nvrtc){.lock = PTHREAD_MUTEX_INITIALIZER, .driver_version = driver_version};
   cinn_defer(json->context, release_nvrtc, nvrtc);
   const char *path = NULL;
   int version = 0;
@@ -52,7 +52,10 @@ static void examine(cinn_context *context, void *report) {
   cinn_json_open(&json, NULL, '{');
   cinn_json_string(&json, "version", cinn_version());
   cinn_json_string(&json, "llvm", cinn_llvm_version());
-  report_nvrtc(&json);
+  cinn_device *gpu = NULL; // which decides the NVRTC, and stays open for its own report
+  (void)cinn_device_open("cuda", NULL, &gpu);
+  cinn_defer(context, release_device, gpu);
+  report_nvrtc(&json, gpu ? cinn_device_describe(gpu)->driver_version : 0);
   cinn_cache cache;
   cinn_cache_open(&cache, NULL);
   cinn_json_open(&json, "cache", '{');

@@ -57,18 +57,18 @@ cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_co
   cinn_function *made = malloc(sizeof *made);
   if (!made) return cinn_api_fail(CINN_OUT_OF_MEMORY, "out of memory");
   bool is_gpu = device && device->info.memory.kind == CINN_MEMORY_CUDA;
-  *made =
-      (cinn_function){.interprets = device && !device->backend->launch,
-                      .input_count = module->program->parameter_count,
-                      .processors = is_gpu ? device->info.processors : USUAL_PROCESSORS,
-                      .device = cinn_device_retain(device),
-                      .module = module,
-                      .options = chosen,
-                      .processor = processor,
-                      .architecture = is_gpu ? cinn_parse_architecture(device->info.architecture) : USUAL_ARCHITECTURE,
-                      .lock = PTHREAD_MUTEX_INITIALIZER,
-                      .spare_lock = PTHREAD_MUTEX_INITIALIZER,
-                      .nvrtc = {.lock = PTHREAD_MUTEX_INITIALIZER}};
+  *made = (cinn_function){
+      .interprets = device && !device->backend->launch,
+      .input_count = module->program->parameter_count,
+      .processors = is_gpu ? device->info.processors : USUAL_PROCESSORS,
+      .device = cinn_device_retain(device),
+      .module = module,
+      .options = chosen,
+      .processor = processor,
+      .architecture = is_gpu ? cinn_parse_architecture(device->info.architecture) : USUAL_ARCHITECTURE,
+      .lock = PTHREAD_MUTEX_INITIALIZER,
+      .spare_lock = PTHREAD_MUTEX_INITIALIZER,
+      .nvrtc = {.lock = PTHREAD_MUTEX_INITIALIZER, .driver_version = is_gpu ? device->info.driver_version : 0}};
   atomic_fetch_add(&module->references, 1);
   cinn_storage_init(&made->storage, device);
   if (!chosen.no_cache) cinn_cache_open(&made->cache, chosen.cache_folder);

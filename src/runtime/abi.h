@@ -4,8 +4,10 @@
 #include <stdint.h>
 
 // Written by a kernel, only when an index is out of range. It is zero until then.
+//
+// A GPU's atomics on host memory are not atomic to the host, so the host leaves `claimed` alone and only clears `site`.
 typedef struct cinn_fault_record {
-  uint32_t claimed; // the first thread to swap this from 0 to 1 writes the rest, and `site` last
+  uint32_t claimed; // a lock among threads; if `site` is 0, its holder writes the rest, and `site` last
   uint32_t site;    // 1 + the place in plan->fault_sites
   int64_t index, size;
 } cinn_fault_record;

@@ -81,20 +81,22 @@ static cinn_status start(cublas *self, void *file, cinn_error *error) {
 
 // CUDA's major versions do not run on older drivers.
 static cinn_status find_file(const cinn_device *device, void **file, cinn_error *error) {
-  static const char *const roots[][2] = {{NULL, ""},
-                                         {"CUDA_HOME", "/{lib,lib64}/"},
+  static const char *const roots[][2] = {{"CUDA_HOME", "/{lib,lib64}/"},
                                          {"CUDA_PATH", "/{lib,lib64}/"},
                                          {"VIRTUAL_ENV", "/lib/python3*/site-packages/nvidia/{cu[0-9]*,cublas}/lib/"},
                                          {"CONDA_PREFIX", "/lib{,/python3*/site-packages/nvidia/*/lib}/"},
                                          {NULL, "{/opt,/usr/local}/cuda/lib64/"}};
   enum { ROOT_COUNT = sizeof roots / sizeof *roots, LONGEST = 1024 };
   char texts[ROOT_COUNT][LONGEST];
-  const char *patterns[ROOT_COUNT + 1] = {0};
-  for (int i = 0, count = 0; i < ROOT_COUNT; i++) {
+  bool runs_13 = device->info.driver_version >= 13000;
+  const char *patterns[ROOT_COUNT + 3] = {0};
+  int count = 0;
+  if (runs_13) patterns[count++] = "libcublas.so.13";
+  patterns[count++] = "libcublas.so.12";
+  for (int i = 0; i < ROOT_COUNT; i++) {
     const char *root = roots[i][0] ? secure_getenv(roots[i][0]) : "";
     if (!root || (roots[i][0] && !*root)) continue;
-    snprintf(texts[i], LONGEST, "%s%slibcublas.so.%s", root, roots[i][1],
-             device->info.driver_version >= 13000 ? "{12,13}" : "12");
+    snprintf(texts[i], LONGEST, "%s%slibcublas.so.%s", root, roots[i][1], runs_13 ? "{12,13}" : "12");
     patterns[count++] = texts[i];
   }
   return cinn_matrix_library_file(patterns, file, error);

@@ -43,10 +43,21 @@ static CUresult leave(const cuda_device *cuda, CUcontext other, CUresult result)
     leave(cuda, other_, result_);                                                                                      \
   })
 
+// The same, for a call that allocates, frees, loads or waits. By default such a call fails while any thread captures a
+// stream, and spoils that capture. Nothing that cinn leaves in a capture depends on one being replayed.
+#define BESIDE_CAPTURES(cuda, call)                                                                                    \
+  __extension__({                                                                                                      \
+    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;                                                        \
+    bool relaxed_ = (cuda)->driver.exchange_capture_mode(&mode_) == CUDA_SUCCESS;                                      \
+    CUresult outcome_ = IN_CONTEXT(cuda, call);                                                                        \
+    if (relaxed_) (cuda)->driver.exchange_capture_mode(&mode_);                                                        \
+    outcome_;                                                                                                          \
+  })
+
 static void destroy(cinn_device *device) {
   cuda_device *cuda = (cuda_device *)device;
   cinn_matrix_library *library = device->matrix_library;
-  if (library) (void)IN_CONTEXT(cuda, (library->close(library), CUDA_SUCCESS));
+  if (library) (void)BESIDE_CAPTURES(cuda, (library->close(library), CUDA_SUCCESS));
   if (cuda->context) cuda->driver.context_release(cuda->handle);
   free(cuda);
 }
@@ -54,7 +65,7 @@ static void destroy(cinn_device *device) {
 static cinn_status allocate(cinn_device *device, size_t bytes, void **memory, cinn_error *error) {
   cuda_device *cuda = (cuda_device *)device;
   CUdeviceptr address = 0;
-  CUresult result = IN_CONTEXT(cuda, cuda->driver.allocate(&address, bytes));
+  CUresult result = BESIDE_CAPTURES(cuda, cuda->driver.allocate(&address, bytes));
   *memory = (void *)(uintptr_t)address;
   if (result == CUDA_SUCCESS) return CINN_OK;
   char action[64];
@@ -64,8 +75,8 @@ static cinn_status allocate(cinn_device *device, size_t bytes, void **memory, ci
 
 static cinn_status free_memory(cinn_device *device, void *memory, cinn_error *error) {
   cuda_device *cuda = (cuda_device *)device;
-  return cinn_driver_check(&cuda->driver, IN_CONTEXT(cuda, cuda->driver.free((uintptr_t)memory)), "free device memory",
-                           error);
+  return cinn_driver_check(&cuda->driver, BESIDE_CAPTURES(cuda, cuda->driver.free((uintptr_t)memory)),
+                           "free device memory", error);
 }
 
 static CUresult copy_here(const cinn_driver *driver, cinn_direction direction, void *to, const void *from, size_t bytes,
@@ -80,13 +91,29 @@ static cinn_status copy(cinn_device *device, cinn_direction direction, void *to,
                         void *stream, cinn_error *error) {
   cuda_device *cuda = (cuda_device *)device;
   return cinn_driver_check(&cuda->driver,
-                           IN_CONTEXT(cuda, copy_here(&cuda->driver, direction, to, from, bytes, stream)),
+                           BESIDE_CAPTURES(cuda, copy_here(&cuda->driver, direction, to, from, bytes, stream)),
                            "copy memory", error);
+}
+
+// On a stream of its own, since the legacy stream waits for all the blocking ones, and spoils their captures.
+static CUresult upload_here(const cinn_driver *driver, void *to, const void *from, size_t bytes) {
+  CUstream stream = NULL;
+  CUresult result = driver->stream_create(&stream, CU_STREAM_NON_BLOCKING);
+  if (result != CUDA_SUCCESS) return result;
+  result = copy_here(driver, CINN_TO_DEVICE, to, from, bytes, stream);
+  driver->stream_destroy(stream);
+  return result;
+}
+
+static cinn_status upload(cinn_device *device, void *to, const void *from, size_t bytes, cinn_error *error) {
+  cuda_device *cuda = (cuda_device *)device;
+  return cinn_driver_check(&cuda->driver, BESIDE_CAPTURES(cuda, upload_here(&cuda->driver, to, from, bytes)),
+                           "copy a constant to the device", error);
 }
 
 static cinn_status synchronize(cinn_device *device, void *stream, cinn_error *error) {
   cuda_device *cuda = (cuda_device *)device;
-  return cinn_driver_check(&cuda->driver, IN_CONTEXT(cuda, cuda->driver.stream_synchronize(stream)),
+  return cinn_driver_check(&cuda->driver, BESIDE_CAPTURES(cuda, cuda->driver.stream_synchronize(stream)),
                            "finish the device's work", error);
 }
 
@@ -102,7 +129,7 @@ static cinn_status ask_capturing(cinn_device *device, void *stream, bool *captur
 
 static void free_mapped(cinn_device *device, void *memory) {
   cuda_device *cuda = (cuda_device *)device;
-  (void)IN_CONTEXT(cuda, cuda->driver.host_free(memory));
+  (void)BESIDE_CAPTURES(cuda, cuda->driver.host_free(memory));
 }
 
 static cinn_status allocate_mapped(cinn_device *device, size_t bytes, void **memory, uint64_t *address,
@@ -110,7 +137,7 @@ static cinn_status allocate_mapped(cinn_device *device, size_t bytes, void **mem
   cuda_device *cuda = (cuda_device *)device;
   void *host = NULL;
   CUdeviceptr mapped = 0;
-  CUresult result = IN_CONTEXT(cuda, cuda->driver.host_allocate(&host, bytes, CU_MEMHOSTALLOC_DEVICEMAP));
+  CUresult result = BESIDE_CAPTURES(cuda, cuda->driver.host_allocate(&host, bytes, CU_MEMHOSTALLOC_DEVICEMAP));
   if (result == CUDA_SUCCESS) result = IN_CONTEXT(cuda, cuda->driver.host_get_address(&mapped, host, 0));
   if (result != CUDA_SUCCESS || !host) {
     if (host) free_mapped(device, host);
@@ -136,10 +163,17 @@ static cinn_status load(cinn_device *device, const cinn_kernel_image *image, voi
   cuda_device *cuda = (cuda_device *)device;
   CUmodule loaded = NULL;
   CUfunction function = NULL;
-  CUresult result = IN_CONTEXT(cuda, load_here(&cuda->driver, image, &loaded, &function));
+  CUresult result = BESIDE_CAPTURES(cuda, load_here(&cuda->driver, image, &loaded, &function));
   if (result != CUDA_SUCCESS) {
-    char action[256];
-    snprintf(action, sizeof action, "load the kernel %s", image->name);
+    char action[384];
+    int version = device->info.driver_version;
+    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+      snprintf(action, sizeof action,
+               "load the kernel %.200s, whose NVRTC is newer than this driver for CUDA %d.%d (update the driver, or "
+               "set CINN_NVRTC to an older NVRTC)",
+               image->name, version / 1000, version % 1000 / 10);
+    else
+      snprintf(action, sizeof action, "load the kernel %s", image->name);
     return cinn_driver_fail(&cuda->driver, result, action, error);
   }
   *module = loaded;
@@ -149,7 +183,7 @@ static cinn_status load(cinn_device *device, const cinn_kernel_image *image, voi
 
 static void unload(cinn_device *device, void *module) {
   cuda_device *cuda = (cuda_device *)device;
-  (void)IN_CONTEXT(cuda, cuda->driver.module_unload(module));
+  (void)BESIDE_CAPTURES(cuda, cuda->driver.module_unload(module));
 }
 
 static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry *geometry, void **parameters,
@@ -172,7 +206,7 @@ static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry 
 static void *make_graph(cinn_device *device, const cinn_scripted_launch *launches, int count) {
   cuda_device *cuda = (cuda_device *)device;
   cinn_cuda_graph *graph = NULL;
-  (void)IN_CONTEXT(cuda, cinn_cuda_graph_make(&cuda->driver, launches, count, &graph));
+  (void)BESIDE_CAPTURES(cuda, cinn_cuda_graph_make(&cuda->driver, launches, count, &graph));
   return graph;
 }
 
@@ -185,13 +219,13 @@ static bool replay_graph(cinn_device *device, void *graph, cinn_scripted_launch 
 
 static void free_graph(cinn_device *device, void *graph) {
   cuda_device *cuda = (cuda_device *)device;
-  (void)IN_CONTEXT(cuda, (cinn_cuda_graph_free(&cuda->driver, graph), CUDA_SUCCESS));
+  (void)BESIDE_CAPTURES(cuda, (cinn_cuda_graph_free(&cuda->driver, graph), CUDA_SUCCESS));
 }
 
 static cinn_status open_matrix_library(cinn_device *device, cinn_matrix_library **library, cinn_error *error) {
   cuda_device *cuda = (cuda_device *)device;
   cinn_status status = CINN_OK;
-  CUresult result = IN_CONTEXT(cuda, (status = cinn_cublas_open(device, library, error), CUDA_SUCCESS));
+  CUresult result = BESIDE_CAPTURES(cuda, (status = cinn_cublas_open(device, library, error), CUDA_SUCCESS));
   return status != CINN_OK ? status : cinn_driver_check(&cuda->driver, result, "start cuBLAS", error);
 }
 
@@ -202,10 +236,10 @@ static cinn_status multiply(cinn_device *device, const cinn_product_form *form, 
   cinn_status status = CINN_OK;
   // cuBLAS does not promise to write an empty sum.
   size_t bytes = (size_t)(call->counts[0] * call->rows * call->columns) * (form->dtype.bits / 8);
-  CUresult result =
-      call->depth == 0
-          ? IN_CONTEXT(cuda, cuda->driver.fill(call->c, 0, bytes, stream))
-          : IN_CONTEXT(cuda, (status = library->multiply(library, form, packed, call, stream, error), CUDA_SUCCESS));
+  CUresult result = call->depth == 0
+                        ? IN_CONTEXT(cuda, cuda->driver.fill(call->c, 0, bytes, stream))
+                        : BESIDE_CAPTURES(cuda, (status = library->multiply(library, form, packed, call, stream, error),
+                                                 CUDA_SUCCESS));
   return status != CINN_OK ? status : cinn_driver_check(&cuda->driver, result, "multiply matrices", error);
 }
 
@@ -213,6 +247,7 @@ static const cinn_backend backend = {.destroy = destroy,
                                      .allocate = allocate,
                                      .free = free_memory,
                                      .copy = copy,
+                                     .upload = upload,
                                      .synchronize = synchronize,
                                      .ask_capturing = ask_capturing,
                                      .allocate_mapped = allocate_mapped,

@@ -21,17 +21,9 @@ static CUDA_KERNEL_NODE_PARAMS describe(const cinn_scripted_launch *launch) {
                                    .kernelParams = launch->parameters};
 }
 
-// The driver may allocate or free here, which must not spoil a capture of some other stream.
-static CUstreamCaptureMode set_capture_mode(const cinn_driver *driver, CUstreamCaptureMode mode) {
-  driver->exchange_capture_mode(&mode);
-  return mode;
-}
-
 void cinn_cuda_graph_free(const cinn_driver *driver, cinn_cuda_graph *graph) {
-  CUstreamCaptureMode before = set_capture_mode(driver, CU_STREAM_CAPTURE_MODE_RELAXED);
   if (graph->replay) driver->replay_destroy(graph->replay);
   if (graph->graph) driver->graph_destroy(graph->graph);
-  set_capture_mode(driver, before);
   free(graph);
 }
 
@@ -45,14 +37,12 @@ CUresult cinn_cuda_graph_make(const cinn_driver *driver, const cinn_scripted_lau
   cinn_cuda_graph *made = calloc(1, sizeof *made + (size_t)count * sizeof(CUgraphNode));
   if (!made) return CUDA_ERROR_OUT_OF_MEMORY;
   made->count = count;
-  CUstreamCaptureMode before = set_capture_mode(driver, CU_STREAM_CAPTURE_MODE_RELAXED);
   CUresult result = driver->graph_create(&made->graph, 0);
   for (int i = 0; i < count && result == CUDA_SUCCESS; i++) {
     CUDA_KERNEL_NODE_PARAMS kernel = describe(&launches[i]);
     result = driver->graph_add_kernel(&made->nodes[i], made->graph, i ? &made->nodes[i - 1] : NULL, i > 0, &kernel);
   }
   if (result == CUDA_SUCCESS) result = driver->graph_instantiate(&made->replay, made->graph, 0);
-  set_capture_mode(driver, before);
   if (result == CUDA_SUCCESS)
     *graph = made;
   else

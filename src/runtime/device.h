@@ -33,6 +33,8 @@ typedef struct cinn_backend {
   cinn_status (*copy)(cinn_device *device, cinn_direction direction, void *to, const void *from, size_t bytes,
                       void *stream, cinn_error *error);
   cinn_status (*synchronize)(cinn_device *device, void *stream, cinn_error *error);
+  // Copies into memory that no stream uses yet, without waiting for any. May be NULL where `copy` does that.
+  cinn_status (*upload)(cinn_device *device, void *to, const void *from, size_t bytes, cinn_error *error);
   // Zeroed host memory that kernels can write at `address`.
   cinn_status (*allocate_mapped)(cinn_device *device, size_t bytes, void **memory, uint64_t *address,
                                  cinn_error *error);

@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define X(field, name, version) _Static_assert((version) <= 12000, "a driver for CUDA 12.0 would refuse " #name);
+CINN_DRIVER_ENTRY_POINTS(X)
+#undef X
+
 static const struct {
   const char *name;
   int version;

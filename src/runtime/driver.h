@@ -31,6 +31,8 @@
   X(copy_to_host, cuMemcpyDtoHAsync, 3020)                                                                             \
   X(copy_on_device, cuMemcpyDtoDAsync, 3020)                                                                           \
   X(fill, cuMemsetD8Async, 3020)                                                                                       \
+  X(stream_create, cuStreamCreate, 2000)                                                                               \
+  X(stream_destroy, cuStreamDestroy, 4000)                                                                             \
   X(stream_synchronize, cuStreamSynchronize, 2000)                                                                     \
   X(stream_is_capturing, cuStreamIsCapturing, 10000)                                                                   \
   X(module_load, cuModuleLoadData, 2000)                                                                               \

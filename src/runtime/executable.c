@@ -180,9 +180,13 @@ bool cinn_executable_take_fault(cinn_executable *executable, cinn_fault_record *
   if (!atomic_load_explicit(&executable->prepared, memory_order_acquire)) return false;
   cinn_fault_record *record = executable->fault;
   if (!record || !__atomic_load_n(&record->site, __ATOMIC_ACQUIRE)) return false;
-  uint32_t site = __atomic_exchange_n(&record->site, 0, __ATOMIC_ACQ_REL);
-  if (!site) return false; // another thread took it
-  *fault = (cinn_fault_record){1, site, record->index, record->size};
-  __atomic_store_n(&record->claimed, 0, __ATOMIC_RELEASE);
-  return true;
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // so that one thread takes it
+  pthread_mutex_lock(&lock);
+  uint32_t site = __atomic_load_n(&record->site, __ATOMIC_ACQUIRE);
+  if (site) {
+    *fault = (cinn_fault_record){0, site, record->index, record->size};
+    __atomic_store_n(&record->site, 0, __ATOMIC_RELEASE);
+  }
+  pthread_mutex_unlock(&lock);
+  return site != 0;
 }

@@ -35,7 +35,9 @@ cinn_status cinn_matrix_library_file(const char *const *patterns, void **file, c
     return cinn_fail(error, CINN_DEVICE_ERROR, CINN_NOWHERE, "cannot open CINN_MATRIX_LIBRARY: %s", dlerror());
   for (; *patterns && !*file; patterns++) {
     glob_t found = {0};
-    if (glob(*patterns, GLOB_BRACE | GLOB_NOCHECK, NULL, &found) == 0)
+    if (!strchr(*patterns, '/'))
+      *file = open_file(*patterns);
+    else if (glob(*patterns, GLOB_BRACE, NULL, &found) == 0)
       for (size_t i = found.gl_pathc; i-- > 0 && !*file;) *file = open_file(found.gl_pathv[i]);
     globfree(&found);
   }

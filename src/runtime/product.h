@@ -35,7 +35,8 @@ cinn_status cinn_matrix_library_of(cinn_device *device, cinn_matrix_library **li
 
 // For the libraries' own files.
 
-// The first of the NULL-ended patterns that opens, unless the environment chooses. It is never unloaded.
+// The first of the NULL-ended patterns that opens, unless the environment chooses. It is never unloaded. A pattern
+// with no slash is a plain name, for the loader to find.
 cinn_status cinn_matrix_library_file(const char *const *patterns, void **file, cinn_error *error);
 cinn_status cinn_cublas_open(cinn_device *device, cinn_matrix_library **library, cinn_error *error);
 cinn_status cinn_dnnl_open(cinn_device *device, cinn_matrix_library **library, cinn_error *error);

@@ -45,8 +45,10 @@ static cinn_status add_allocation(cinn_storage *storage, const void *source, siz
   cinn_device *device = storage->device;
   void *memory = NULL;
   CINN_TRY(device->backend->allocate(device, bytes, &memory, error));
-  cinn_status status =
-      source ? device->backend->copy(device, CINN_TO_DEVICE, memory, source, bytes, NULL, error) : CINN_OK;
+  cinn_status status = !source ? CINN_OK
+                       : device->backend->upload
+                           ? device->backend->upload(device, memory, source, bytes, error)
+                           : device->backend->copy(device, CINN_TO_DEVICE, memory, source, bytes, NULL, error);
   cinn_allocation *allocation = status == CINN_OK ? malloc(sizeof *allocation) : NULL;
   if (!allocation) {
     cinn_error ignored;

@@ -108,7 +108,7 @@ TEST_F(Runtime, AFaultIsTakenOnceAndOnlyWhenWhole) {
   ASSERT_TRUE(toy_take_fault(get(), &taken));
   EXPECT_EQ(std::make_tuple(taken.site, taken.index, taken.size), std::make_tuple(3u, 7, 5));
   EXPECT_FALSE(toy_take_fault(get(), &taken));
-  EXPECT_EQ(record->claimed, 0u);
+  EXPECT_EQ(record->claimed, 1u) << "only kernels touch their lock";
 }
 
 TEST(Driver, SaysWhyItDoesNotOpen) {
@@ -155,6 +155,7 @@ TEST(Driver, EachCallMayFailInTurn) {
                                                      {"cuMemAlloc", 3},
                                                      {"cuMemHostAlloc", 1},
                                                      {"cuMemHostGetDevicePointer", 1},
+                                                     {"cuStreamCreate", 1},
                                                      {"cuMemcpyHtoDAsync", 1},
                                                      {"cuMemcpyDtoHAsync", 1},
                                                      {"cuStreamSynchronize", 2},

@@ -1,10 +1,11 @@
 """Matrix products against NumPy, by each device's library and by the generated kernel."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support import BF16, DEVICE, assert_close, narrow, report, run, source, widen
+from support import BF16, BIN, DEVICE, assert_close, clocked_driver, narrow, report, run, source, widen
 
 RANDOM = np.random.default_rng(6)
 
@@ -155,3 +156,12 @@ def test_threads_share_stacks_and_packed_weights(threads):
     calls = [[normal(p, m, 170), normal(p, 170, n)] for p, m, n in [(7, 20, 30), (3, 160, 165), (1, 90, 70)]]
     done = check(text, lambda a, b: [a @ b, a @ w.astype(float)], calls, "cpu", "--threads", threads)
     assert "packed weights" in done["calls"][0]["choices"][1]
+
+
+def test_cublas_is_found_on_the_loaders_path():
+    Path("libraries").mkdir()
+    Path("libraries/libcublas.so.13").symlink_to(BIN.parent / "lib/libcinnsim.so")
+    model = source("fn main(a: f32[m, k], b: f32[k, n]) {\n  return a @ b\n}\n")
+    environment = clocked_driver(LD_LIBRARY_PATH=str(Path("libraries").resolve()))
+    result = report("run", model, "--device", "cuda", "--shape", "m=64,k=64,n=64", "--check", env=environment)
+    assert result["kernels_compiled"] == 0

@@ -21,13 +21,17 @@ static const double batch_seconds = 2e-3, warm_up_seconds = 0.03, budget_seconds
   X(event_destroy, cuEventDestroy, 4000)                                                                               \
   X(event_record, cuEventRecord, 2000)                                                                                 \
   X(event_synchronize, cuEventSynchronize, 2000)                                                                       \
-  X(event_elapsed, cuEventElapsedTime, 12080)                                                                          \
+  X(event_elapsed, cuEventElapsedTime, 2000)                                                                           \
   X(capture_begin, cuStreamBeginCapture, 10010)                                                                        \
   X(capture_end, cuStreamEndCapture, 10000)                                                                            \
   X(graph_instantiate, cuGraphInstantiateWithFlags, 11040)                                                             \
   X(graph_launch, cuGraphLaunch, 10000)                                                                                \
   X(graph_destroy, cuGraphDestroy, 10000)                                                                              \
   X(replay_destroy, cuGraphExecDestroy, 10000)
+
+#define X(field, name, version) _Static_assert((version) <= 12000, "a driver for CUDA 12.0 would refuse " #name);
+EVENT_ENTRY_POINTS(X)
+#undef X
 
 struct timer {
   cinn_device *device;

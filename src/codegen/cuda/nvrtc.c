@@ -1,5 +1,7 @@
 #include "codegen/cuda/nvrtc.h"
 
+#include "codegen/cuda/exit_gate.h"
+
 #include <dlfcn.h>
 #include <glob.h>
 #include <limits.h>
@@ -23,7 +25,7 @@
   X(nvrtcGetProgramLogSize)                                                                                            \
   X(nvrtcGetProgramLog)
 
-enum { MOST_ARCHITECTURES = 64, FIRST_VERSION_WITH_CACHE = 129 };
+enum { MOST_ARCHITECTURES = 64, FIRST_VERSION_WITH_CACHE = 129, OLDEST_MAJOR = 12, NEWEST_MAJOR = 19 };
 
 typedef struct cinn_nvrtc_library {
 #define X(name) __typeof__(name) *name; // NOLINT(bugprone-macro-parentheses)
@@ -63,16 +65,16 @@ static void *open_newest(const char *pattern) {
   return handle;
 }
 
-static void *search(void) {
+static void *search(int newest) {
   void *handle = NULL;
   for (size_t i = 0; i < sizeof places / sizeof *places && !handle; i++) {
     const char *root = places[i].variable ? secure_getenv(places[i].variable) : "";
     if (!places[i].folders) {
-      handle = open_library("libnvrtc.so.13");
+      if (newest >= 13) handle = open_library("libnvrtc.so.13");
       if (!handle) handle = open_library("libnvrtc.so.12");
     } else if (root && (*root || !places[i].variable)) {
       char pattern[PATH_MAX];
-      snprintf(pattern, sizeof pattern, "%s%s/libnvrtc.so.1[2-9]", root, places[i].folders);
+      snprintf(pattern, sizeof pattern, "%s%s/libnvrtc.so.1[2-%d]", root, places[i].folders, newest % 10);
       handle = open_newest(pattern);
     }
   }
@@ -89,10 +91,14 @@ static void open_builtins(const cinn_nvrtc_library *library, int major, int mino
   open_library(path);
 }
 
-static cinn_status load(cinn_nvrtc_library *library, cinn_error *error) {
+static cinn_status load(cinn_nvrtc_library *library, int driver_version, cinn_error *error) {
   const char *chosen = secure_getenv("CINN_NVRTC");
   if (chosen && !*chosen) chosen = NULL;
-  void *handle = chosen ? open_library(chosen) : search();
+  // A driver loads nothing from a later major version. Failing all else such an NVRTC still serves for inspection.
+  int loadable = driver_version / 1000;
+  void *handle = chosen ? open_library(chosen) : NULL;
+  if (!chosen && loadable >= OLDEST_MAJOR && loadable < NEWEST_MAJOR) handle = search(loadable);
+  if (!chosen && !handle) handle = search(NEWEST_MAJOR);
   if (!handle && chosen)
     return cinn_fail(error, CINN_DEVICE_ERROR, CINN_NOWHERE, "cannot open the NVRTC of CINN_NVRTC: %s", dlerror());
   if (!handle)
@@ -116,13 +122,19 @@ static cinn_status load(cinn_nvrtc_library *library, cinn_error *error) {
   return CINN_OK;
 }
 
+static cinn_status refuse_at_exit(cinn_error *error) {
+  return cinn_fail(error, CINN_DEVICE_ERROR, CINN_NOWHERE, "cannot use NVRTC: the process is ending");
+}
+
 cinn_status cinn_nvrtc_open(cinn_nvrtc *nvrtc, const char **path, int *version, cinn_error *error) {
+  if (!cinn_exit_gate_enter()) return refuse_at_exit(error);
   cinn_status status = CINN_OK;
   pthread_mutex_lock(&nvrtc->lock);
   cinn_nvrtc_library *library = nvrtc->library;
   if (!library) {
     library = calloc(1, sizeof *library);
-    status = library ? load(library, error) : cinn_fail(error, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory");
+    status = library ? load(library, nvrtc->driver_version, error)
+                     : cinn_fail(error, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory");
     if (status == CINN_OK) {
       nvrtc->library = library;
     } else {
@@ -131,6 +143,7 @@ cinn_status cinn_nvrtc_open(cinn_nvrtc *nvrtc, const char **path, int *version, 
     }
   }
   pthread_mutex_unlock(&nvrtc->lock);
+  cinn_exit_gate_leave();
   if (library && path) *path = library->path;
   if (library && version) *version = library->version;
   return status;
@@ -162,6 +175,23 @@ static nvrtcResult take(nvrtcProgram program, nvrtcResult (*get_size)(nvrtcProgr
   return !*bytes ? NVRTC_ERROR_OUT_OF_MEMORY : *size ? get(program, *bytes) : NVRTC_SUCCESS;
 }
 
+// The PTX has the multiply-adds that are wanted, and is what the simulator runs. A driver's own ptxas would fuse more
+// wherever a product names no rounding, such as x * s - max(x * s), which then overflows a softmax.
+static bool keep_products_rounded(char **ptx) {
+  static const char loose[] = "\tmul.f", rounded[] = "\tmul.rn.f";
+  size_t size = strlen(*ptx) + 1;
+  for (const char *found = *ptx; (found = strstr(found, loose)); found++) size += sizeof rounded - sizeof loose;
+  char *copy = malloc(size), *end = copy;
+  if (!copy) return false;
+  const char *rest = *ptx;
+  for (const char *found; (found = strstr(rest, loose)); rest = found + strlen(loose))
+    end = stpcpy(mempcpy(end, rest, (size_t)(found - rest)), rounded);
+  memcpy(end, rest, strlen(rest) + 1);
+  free(*ptx);
+  *ptx = copy;
+  return true;
+}
+
 cinn_status cinn_nvrtc_compile(cinn_nvrtc *nvrtc, const char *name, const char *source, cinn_nvrtc_options options,
                                cinn_nvrtc_output *output, cinn_error *error) {
   *output = (cinn_nvrtc_output){0};
@@ -178,12 +208,15 @@ cinn_status cinn_nvrtc_compile(cinn_nvrtc *nvrtc, const char *name, const char *
 
   char target[48];
   snprintf(target, sizeof target, "--gpu-architecture=%s_%d", native ? "sm" : "compute", nearest);
-  const char *flags[8] = {target, "--std=c++17", options.exact ? "--fmad=false" : "--fmad=true"};
-  int count = 3;
+  // By default NVRTC raises the whole process's stack limit, and threads that overlap leave it raised.
+  const char *flags[8] = {target, "--std=c++17", options.exact ? "--fmad=false" : "--fmad=true",
+                          "--ptxas-options=--fmad=false", "--modify-stack-limit=false"};
+  int count = 5;
   if (options.verbose) flags[count++] = "--ptxas-options=-v";
   // Its cache would start the real driver, and hide ptxas's report.
   if (library->version >= FIRST_VERSION_WITH_CACHE) flags[count++] = "--no-cache";
 
+  if (!cinn_exit_gate_enter()) return refuse_at_exit(error);
   nvrtcProgram program = NULL;
   size_t size = 0;
   nvrtcResult result = library->nvrtcCreateProgram(&program, source, name, 0, NULL, NULL);
@@ -198,10 +231,15 @@ cinn_status cinn_nvrtc_compile(cinn_nvrtc *nvrtc, const char *name, const char *
       result = take(program, library->nvrtcGetCUBINSize, library->nvrtcGetCUBIN, &output->cubin, &output->cubin_size);
     library->nvrtcDestroyProgram(&program);
   }
+  cinn_exit_gate_leave();
+  if (result == NVRTC_SUCCESS && !keep_products_rounded(&output->ptx)) result = NVRTC_ERROR_OUT_OF_MEMORY;
   if (result == NVRTC_SUCCESS) return CINN_OK;
-  cinn_status status = result == NVRTC_ERROR_OUT_OF_MEMORY ? CINN_OUT_OF_MEMORY : CINN_INTERNAL_ERROR;
-  return cinn_fail(error, status, CINN_NOWHERE, "NVRTC cannot compile %s (%s): %s", name,
-                   library->nvrtcGetErrorString(result), output->log ? output->log : "");
+  // Its front end and ptxas tell of a lack of memory only in the log, and that is no reason to try a lower rung.
+  const char *log = output->log ? output->log : "";
+  bool lacks_memory = result == NVRTC_ERROR_OUT_OF_MEMORY || strstr(log, "error: out of memory") ||
+                      strstr(log, "Memory allocation failure");
+  return cinn_fail(error, lacks_memory ? CINN_OUT_OF_MEMORY : CINN_INTERNAL_ERROR, CINN_NOWHERE,
+                   "NVRTC cannot compile %s (%s): %s", name, library->nvrtcGetErrorString(result), log);
 }
 
 void cinn_nvrtc_output_free(cinn_nvrtc_output *output) {

@@ -9,9 +9,10 @@
 
 #include <pthread.h>
 
-// Set `lock` to PTHREAD_MUTEX_INITIALIZER, and zero the rest.
+// Set `lock` to PTHREAD_MUTEX_INITIALIZER, and zero the rest but for `driver_version`.
 typedef struct cinn_nvrtc {
   pthread_mutex_t lock;
+  int driver_version; // of the driver that will load the code, or 0; an NVRTC that suits it is preferred
   struct cinn_nvrtc_library *library;
   bool warming;
   pthread_t warmer;

@@ -229,11 +229,17 @@ static const helper helpers[] = {
      "}\n"},
     {"report_fault", NULL,
      "INLINE void report_fault(i64 *record, u32 site, i64 index, i64 size) {\n"
-     "  if (atomicCAS((u32 *)record, 0, 1)) return;\n"
-     "  record[1] = index;\n"
-     "  record[2] = size;\n"
+     "  volatile u32 *reported = (u32 *)record + 1;\n"
+     "  if (*reported || atomicCAS((u32 *)record, 0, 1)) return;\n"
      "  __threadfence_system();\n"
-     "  ((volatile u32 *)record)[1] = site;\n"
+     "  if (!*reported) {\n"
+     "    record[1] = index;\n"
+     "    record[2] = size;\n"
+     "    __threadfence_system();\n"
+     "    *reported = site;\n"
+     "    __threadfence_system();\n"
+     "  }\n"
+     "  atomicExch((u32 *)record, 0);\n"
      "}\n"},
 };
 // clang-format on

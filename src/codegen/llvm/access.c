@@ -144,11 +144,16 @@ void cinn_llvm_fault(const cinn_llvm_writer *writer, const cinn_instruction *fau
   LLVMValueRef claimed = field(writer, x[0], offsetof(cinn_fault_record, claimed), SCALAR(I32));
   LLVMValueRef before = LLVMBuildAtomicRMW(writer->builder, LLVMAtomicRMWBinOpXchg, claimed,
                                            cinn_llvm_integer(SCALAR(I32), 1), LLVMAtomicOrderingAcquire, false);
-  LLVMBasicBlockRef reported = cinn_llvm_if(writer, BUILD(IsNull, before));
+  LLVMBasicBlockRef released = cinn_llvm_if(writer, BUILD(IsNull, before));
+  LLVMValueRef site = field(writer, x[0], offsetof(cinn_fault_record, site), SCALAR(I32));
+  LLVMValueRef earlier = BUILD(Load2, SCALAR(I32), site);
+  LLVMSetOrdering(earlier, LLVMAtomicOrderingAcquire);
+  LLVMBasicBlockRef reported = cinn_llvm_if(writer, BUILD(IsNull, earlier));
   LLVMBuildStore(writer->builder, index, field(writer, x[0], offsetof(cinn_fault_record, index), SCALAR(I64)));
   LLVMBuildStore(writer->builder, size, field(writer, x[0], offsetof(cinn_fault_record, size), SCALAR(I64)));
-  LLVMValueRef site = field(writer, x[0], offsetof(cinn_fault_record, site), SCALAR(I32));
   LLVMSetOrdering(LLVMBuildStore(writer->builder, INTEGER(before, fault->number), site), LLVMAtomicOrderingRelease);
   cinn_llvm_join(writer, reported);
+  LLVMSetOrdering(LLVMBuildStore(writer->builder, INTEGER(before, 0), claimed), LLVMAtomicOrderingRelease);
+  cinn_llvm_join(writer, released);
   cinn_llvm_join(writer, after);
 }
