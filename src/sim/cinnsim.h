@@ -69,6 +69,8 @@ CINNSIM_API void cinnsim_clear_fault(void);
 // Makes the nth call from now (1 is the next) of an entry point return `result`, once, and do nothing else. The name
 // is the base name, such as "cuMemAlloc". An nth of 0 cancels.
 CINNSIM_API int cinnsim_fail_call(const char *entry_point, unsigned nth, int result);
+// How many more calls of the entry point it takes to meet that failure; 0 once it is met or cancelled.
+CINNSIM_API unsigned cinnsim_calls_to_failure(const char *entry_point);
 
 // While `idle` is not 0, launches return at once and do nothing, so that a caller can time its own work.
 CINNSIM_API void cinnsim_set_idle(int idle);
@@ -84,6 +86,7 @@ typedef size_t (*cinnsim_get_fault_fn)(char *message, size_t size);
 typedef void (*cinnsim_clear_fault_fn)(void);
 typedef void (*cinnsim_set_idle_fn)(int idle);
 typedef int (*cinnsim_fail_call_fn)(const char *entry_point, unsigned nth, int result);
+typedef unsigned (*cinnsim_calls_to_failure_fn)(const char *entry_point);
 
 #ifdef __cplusplus
 }

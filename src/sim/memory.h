@@ -15,7 +15,9 @@ typedef enum sim_memory_kind { SIM_DEVICE_MEMORY, SIM_HOST_MEMORY, SIM_MODULE_ME
 // What is known of 16 bytes, one bit for each. An aligned access never spans two granules.
 typedef struct sim_granule {
   uint32_t block; // the serial number of the last block that came here
+  uint32_t visit; // that block's last coherent access: see sim_visit
   uint16_t written;
+  uint16_t block_cached;                // read by that block through the non-coherent cache
   uint16_t block_read, block_wrote;     // by that block
   uint16_t earlier_read, earlier_wrote; // by the blocks before it in its launch
 } sim_granule;

@@ -29,11 +29,14 @@ TEST(Driver, EntryPointsComeOnlyInTheVersionAskedFor) {
   CUdriverProcAddressQueryResult status;
   EXPECT_EQ(cuGetProcAddress("cuMemAlloc", &code, 11030, 0, &status), CUDA_SUCCESS);
   EXPECT_EQ(code, reinterpret_cast<void *>(cuMemAlloc_v2));
-  EXPECT_EQ(cuGetProcAddress("cuMemAlloc", &code, 3000, 0, &status), CUDA_ERROR_NOT_FOUND);
+  EXPECT_EQ(cuGetProcAddress("cuMemAlloc", &code, 3000, 0, &status), CUDA_SUCCESS);
+  EXPECT_EQ(code, nullptr);
   EXPECT_EQ(status, CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT);
   EXPECT_EQ(cuGetProcAddress("cuCtxSynchronize", &code, 12000, 0, nullptr), CUDA_SUCCESS);
-  EXPECT_NE(cuGetProcAddress("cuCtxSynchronize", &code, 13000, 0, nullptr), CUDA_SUCCESS);
-  EXPECT_EQ(cuGetProcAddress("cuGraphAddMemAllocNode", &code, 12000, 0, &status), CUDA_ERROR_NOT_FOUND);
+  EXPECT_NE(code, nullptr);
+  EXPECT_EQ(cuGetProcAddress("cuCtxSynchronize", &code, 13000, 0, nullptr), CUDA_SUCCESS);
+  EXPECT_EQ(code, nullptr);
+  EXPECT_EQ(cuGetProcAddress("cuGraphAddMemAllocNode", &code, 12000, 0, &status), CUDA_SUCCESS);
   EXPECT_EQ(code, nullptr);
 }
 

@@ -24,9 +24,9 @@ typedef struct product {
   stack a, b, c;
   cublasOperation_t a_form, b_form;
   int64_t m, n, k, count;
-  const void *alpha, *beta;
   cublasComputeType_t compute;
   cublasGemmAlgo_t algorithm;
+  double alpha, beta; // by value, as a capture keeps them
 } product;
 
 typedef struct blas_handle {
@@ -82,7 +82,6 @@ static CUresult check_types(const product *call) {
 static CUresult check_arguments(const product *call) {
   if ((unsigned)call->a_form > CUBLAS_OP_C || (unsigned)call->b_form > CUBLAS_OP_C) return REFUSE("a bad operation");
   if (call->m < 0 || call->n < 0 || call->k < 0 || call->count < 0) return REFUSE("a size is negative");
-  if (!call->alpha || !call->beta) return REFUSE("alpha or beta is NULL");
   const stack *const stacks[] = {&call->a, &call->b, &call->c};
   for (int i = 0; i < 3; i++)
     if (stacks[i]->leading < 1 || stacks[i]->leading < stacks[i]->rows)
@@ -180,7 +179,7 @@ static double scalar(const product *call, const void *value) {
 
 static void multiply_one(const product *call, int64_t matrix, double *restrict left, double *restrict sums) {
   int64_t m = call->m;
-  double alpha = scalar(call, call->alpha), beta = scalar(call, call->beta);
+  double alpha = call->alpha, beta = call->beta;
   for (int64_t k = 0; k < call->k; k++)
     for (int64_t i = 0; i < m; i++) left[k * m + i] = load_operand(call, &call->a, call->a_form, matrix, i, k);
   for (int64_t column = 0; column < call->n; column++) {
@@ -201,7 +200,7 @@ static void multiply_one(const product *call, int64_t matrix, double *restrict l
 static CUresult run(product *call) {
   CUresult result = touch(&call->a, call->count, true);
   if (!result) result = touch(&call->b, call->count, true);
-  if (!result && scalar(call, call->beta) != 0) result = touch(&call->c, call->count, true);
+  if (!result && call->beta != 0) result = touch(&call->c, call->count, true);
   if (!result) result = touch(&call->c, call->count, false);
   if (!result) result = check_overlap(call);
   if (result) return result;
@@ -212,16 +211,23 @@ static CUresult run(product *call) {
   return CUDA_SUCCESS;
 }
 
-static CUresult submit(cublasHandle_t handle, product *call) {
+static CUresult launch(void *call) {
+  sim_state.last_launch = (cinnsim_launch){"cublasGemmStridedBatchedEx", {1, 1, 1}, {1, 1, 1}, 0};
+  sim_state.totals.launches++;
+  CUresult result = run(call);
+  return sim_state.sticky ? CUDA_SUCCESS : result; // as on hardware, the next call reports a fault
+}
+
+static CUresult submit(cublasHandle_t handle, product *call, const void *alpha, const void *beta) {
   blas_handle **own = find_handle(handle);
   if (!own) return CUDA_ERROR_NOT_INITIALIZED;
   if (sim_check_stream((*own)->stream)) return CUDA_ERROR_INVALID_HANDLE;
+  if (!alpha || !beta) return REFUSE("alpha or beta is NULL");
   CUresult result = check_arguments(call);
   if (result || !call->m || !call->n || !call->count) return result;
-  sim_state.last_launch = (cinnsim_launch){"cublasGemmStridedBatchedEx", {1, 1, 1}, {1, 1, 1}, 0};
-  sim_state.totals.launches++;
-  result = run(call);
-  return sim_state.sticky ? CUDA_SUCCESS : result; // as on hardware, the next call reports a fault
+  call->alpha = scalar(call, alpha);
+  call->beta = scalar(call, beta);
+  return sim_submit((*own)->stream, launch, call, sizeof *call);
 }
 
 cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperation_t a_form, cublasOperation_t b_form,
@@ -239,14 +245,14 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperat
                   n,
                   k,
                   count,
-                  alpha,
-                  beta,
                   compute,
-                  algorithm};
-  BLAS_CALL(cuLaunchKernel, SIM_NEEDS_NO_FAULT, submit(handle, &call));
+                  .algorithm = algorithm};
+  BLAS_CALL(cuLaunchKernel, SIM_NEEDS_NO_FAULT, submit(handle, &call, alpha, beta));
 }
 
 static CUresult create(cublasHandle_t *handle) {
+  CUresult refusal = sim_check_unsafe("start cuBLAS");
+  if (refusal) return refusal;
   blas_handle *made = handle ? calloc(1, sizeof *made) : NULL;
   if (!made) return handle ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_INVALID_VALUE;
   made->next = handles;
@@ -257,6 +263,8 @@ static CUresult create(cublasHandle_t *handle) {
 static CUresult destroy(cublasHandle_t handle) {
   blas_handle **place = find_handle(handle), *found = place ? *place : NULL;
   if (!found) return CUDA_ERROR_NOT_INITIALIZED;
+  CUresult refusal = sim_check_unsafe("stop cuBLAS");
+  if (refusal) return refusal;
   *place = found->next;
   free(found);
   return CUDA_SUCCESS;

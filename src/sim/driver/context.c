@@ -36,6 +36,11 @@ CUresult sim_explain(CUresult result, const char *format, ...) {
   return result;
 }
 
+int sim_driver_version(void) {
+  const char *chosen = getenv("CINN_SIM_DRIVER_VERSION");
+  return chosen && *chosen ? (int)strtol(chosen, NULL, 10) : CUDA_VERSION;
+}
+
 // The environment is read whenever no context exists, so one process can try several devices in turn.
 static CUresult initialise(unsigned flags) {
   if (flags) return CUDA_ERROR_INVALID_VALUE;
@@ -106,7 +111,7 @@ static CUresult set_current(CUcontext context) {
 SIM_ENTRY cuInit(unsigned flags) { SIM_CALL(cuInit, SIM_NEEDS_NOTHING, initialise(flags)); }
 
 SIM_ENTRY cuDriverGetVersion(int *version) {
-  SIM_CALL(cuDriverGetVersion, SIM_NEEDS_NOTHING, SIM_GIVE(version, CUDA_VERSION));
+  SIM_CALL(cuDriverGetVersion, SIM_NEEDS_NOTHING, SIM_GIVE(version, sim_driver_version()));
 }
 
 SIM_ENTRY cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {

@@ -163,6 +163,7 @@ CUresult sim_leave(CUresult result);
 // Keeps a message for cinnsim_get_fault, and returns `result`.
 CUresult sim_explain(CUresult result, const char *format, ...) CINN_PRINTF(2);
 
+int sim_driver_version(void);
 // SIM_ENTRY_COUNT if there is none.
 sim_entry sim_entry_named(const char *name);
 // NULL for an unknown name. NULL or an empty name gives the default.

@@ -84,3 +84,12 @@ int cinnsim_fail_call(const char *entry_point, unsigned nth, int result) {
   sim_state.failures[entry].result = (CUresult)result;
   return unlock(CUDA_SUCCESS);
 }
+
+unsigned cinnsim_calls_to_failure(const char *entry_point) {
+  sim_entry entry = entry_point ? sim_entry_named(entry_point) : SIM_ENTRY_COUNT;
+  if (entry == SIM_ENTRY_COUNT) return 0;
+  lock();
+  unsigned calls = sim_state.failures[entry].calls_left;
+  unlock(CUDA_SUCCESS);
+  return calls;
+}

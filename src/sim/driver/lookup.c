@@ -59,7 +59,7 @@ sim_entry sim_entry_named(const char *name) {
 }
 
 static CUresult find_entry(const char *name, void **code, int version, CUdriverProcAddressQueryResult *status) {
-  if (!name || !code || version > CUDA_VERSION) return CUDA_ERROR_INVALID_VALUE;
+  if (!name || !code || version > sim_driver_version()) return CUDA_ERROR_INVALID_VALUE;
   sim_entry entry = sim_entry_named(name);
   CUdriverProcAddressQueryResult found = CU_GET_PROC_ADDRESS_SUCCESS;
   if (entry == SIM_ENTRY_COUNT || (entries[entry].end_version && version >= entries[entry].end_version))
@@ -68,7 +68,7 @@ static CUresult find_entry(const char *name, void **code, int version, CUdriverP
     found = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
   if (status) *status = found;
   *code = found == CU_GET_PROC_ADDRESS_SUCCESS ? (void *)entries[entry].code : NULL;
-  return *code ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+  return CUDA_SUCCESS;
 }
 
 static CUresult describe_error(CUresult code, const char **out, bool name) {

@@ -21,11 +21,21 @@ static CUresult check_limits(const sim_module *module) {
   return CUDA_SUCCESS;
 }
 
+// CUDA 12 reads PTX 8, and CUDA 13 PTX 9. Minor versions are left out, since a driver loads their cubins.
+static bool is_too_new(const char *ptx) {
+  enum { PTX_BEHIND_CUDA = 4 };
+  const char *version = strstr(ptx, "\n.version ");
+  return version && strtol(version + strlen("\n.version "), NULL, 10) > sim_driver_version() / 1000 - PTX_BEHIND_CUDA;
+}
+
 static CUresult load(CUmodule *handle, const char *image) {
   if (!handle || !image) return CUDA_ERROR_INVALID_VALUE;
+  CUresult refusal = sim_check_unsafe("load a module");
+  if (refusal) return refusal;
   // A caller tries its cubin first as a matter of course, so that leaves no message.
   if (strncmp(image, "\177ELF", 4) == 0 || strncmp(image, "\x50\xed\x55\xba", 4) == 0)
     return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  if (is_too_new(image)) return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
   sim_module *module = calloc(1, sizeof *module);
   if (!module) return CUDA_ERROR_OUT_OF_MEMORY;
   cinn_status status =
@@ -78,6 +88,8 @@ static void remove_first(sim_module **list) {
 static CUresult unload(CUmodule handle) {
   sim_module **place = find(handle);
   if (!*place) return CUDA_ERROR_INVALID_HANDLE;
+  CUresult refusal = sim_check_unsafe("unload a module");
+  if (refusal) return refusal;
   remove_first(place);
   sim_state.live.modules--;
   return sim_state.sticky;

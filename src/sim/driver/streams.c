@@ -47,6 +47,16 @@ static CUresult destroy_stream(CUstream stream) {
   return destroy(&sim_state.streams, stream, &sim_state.live.streams);
 }
 
+static CUresult await_stream(CUstream stream, const char *action) {
+  CUresult refusal = sim_check_uncaptured(stream, action);
+  return refusal ? refusal : sim_check_unsafe(action);
+}
+
+static CUresult await_event(CUevent event) {
+  CUresult refusal = sim_check_event_uncaptured((sim_handle *)event);
+  return refusal ? refusal : sim_check_unsafe("ask about an event");
+}
+
 // The value of `work`, if the event exists.
 #define WITH_EVENT(event, work) (find(&sim_state.events, event) ? (work) : CUDA_ERROR_INVALID_HANDLE)
 
@@ -60,11 +70,11 @@ SIM_ENTRY cuStreamCreate(CUstream *stream, unsigned flags) {
 SIM_ENTRY cuStreamDestroy(CUstream stream) { SIM_CALL(cuStreamDestroy, SIM_NEEDS_CONTEXT, destroy_stream(stream)); }
 
 SIM_ENTRY cuStreamSynchronize(CUstream stream) {
-  SIM_CALL(cuStreamSynchronize, SIM_NEEDS_NO_FAULT, sim_check_uncaptured(stream, "wait for a stream"));
+  SIM_CALL(cuStreamSynchronize, SIM_NEEDS_NO_FAULT, await_stream(stream, "wait for a stream"));
 }
 
 SIM_ENTRY cuStreamQuery(CUstream stream) {
-  SIM_CALL(cuStreamQuery, SIM_NEEDS_NO_FAULT, sim_check_uncaptured(stream, "query a stream"));
+  SIM_CALL(cuStreamQuery, SIM_NEEDS_NO_FAULT, await_stream(stream, "query a stream"));
 }
 
 SIM_ENTRY cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
@@ -88,11 +98,11 @@ SIM_ENTRY cuEventRecord(CUevent event, CUstream stream) {
 }
 
 SIM_ENTRY cuEventSynchronize(CUevent event) {
-  SIM_CALL(cuEventSynchronize, SIM_NEEDS_NO_FAULT, WITH_EVENT(event, sim_check_event_uncaptured((sim_handle *)event)));
+  SIM_CALL(cuEventSynchronize, SIM_NEEDS_NO_FAULT, WITH_EVENT(event, await_event(event)));
 }
 
 SIM_ENTRY cuEventQuery(CUevent event) {
-  SIM_CALL(cuEventQuery, SIM_NEEDS_NO_FAULT, WITH_EVENT(event, sim_check_event_uncaptured((sim_handle *)event)));
+  SIM_CALL(cuEventQuery, SIM_NEEDS_NO_FAULT, WITH_EVENT(event, await_event(event)));
 }
 
 SIM_ENTRY cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {

@@ -1,6 +1,9 @@
 // The checks and the counts of global memory.
 #include "sim/machine/machine.h"
 
+// Races that lie further back than these go unseen.
+enum { MOST_VISITS = 1 << 22, LONGEST_SEARCH = 64 };
+
 typedef struct sector_set {
   uint64_t sectors[SIM_LANES], highest;
   uint32_t count;
@@ -36,22 +39,72 @@ static void check_other_blocks(sim_machine *machine, const sim_access *access, u
     uint16_t same_launch = granule->block - first < serial - first ? UINT16_MAX : 0;
     granule->earlier_read = (granule->earlier_read | granule->block_read) & same_launch;
     granule->earlier_wrote = (granule->earlier_wrote | granule->block_wrote) & same_launch;
-    granule->block_read = granule->block_wrote = 0;
+    granule->block_read = granule->block_wrote = granule->block_cached = 0;
+    granule->visit = 0;
     granule->block = serial;
   }
   if (!access->writes) {
     if (granule->earlier_wrote & bytes)
       fault(machine, access, lane, CUDA_ERROR_LAUNCH_FAILED, "global-memory race with a store by another block");
-    if (access->step->non_coherent && (granule->block_wrote & bytes))
-      fault(machine, access, lane, CUDA_ERROR_LAUNCH_FAILED, "non-coherent load of what this launch has written");
-    granule->block_read |= bytes;
     return;
   }
   if (((granule->earlier_read | granule->earlier_wrote) & bytes) && !sim_changes_nothing(access, lane))
     fault(machine, access, lane, CUDA_ERROR_LAUNCH_FAILED,
           granule->earlier_wrote & bytes ? "global-memory race with a store by another block"
                                          : "global-memory race with a load by another block");
-  granule->block_wrote |= bytes;
+}
+
+// Lanes of one store to one address must agree too, and memory does not hold the earlier lane's value yet.
+static bool repeats_value(const sim_access *access, uint32_t done, uint32_t lane) {
+  for (SIM_EACH_LANE(other, done))
+    if (access->addresses[other] == access->addresses[lane])
+      return memcmp(access->stored[other], access->stored[lane], access->size) == 0;
+  return sim_changes_nothing(access, lane);
+}
+
+static void find_race(sim_machine *machine, const sim_access *access, uint32_t done, uint32_t lane, uint32_t latest,
+                      uint16_t bytes) {
+  for (int steps = 0; latest && steps < LONGEST_SEARCH; steps++) {
+    const sim_visit *visit = &machine->visits[latest - 1];
+    if (visit->time < machine->barrier_time) return;
+    latest = visit->earlier;
+    if (!(visit->bytes & bytes) || !(visit->writes || access->writes) ||
+        sim_is_ordered(machine, access->warp, lane, visit->thread, visit->time))
+      continue;
+    if (access->writes && repeats_value(access, done, lane)) return;
+    sim_fault_race(machine, access, lane, SIM_GLOBAL, visit->thread, visit->writes ? "store" : "load");
+  }
+}
+
+static void note_visit(sim_machine *machine, const sim_access *access, uint32_t lane, sim_granule *granule,
+                       uint16_t bytes) {
+  if (machine->visit_count == machine->visit_capacity) {
+    if (machine->visit_count == MOST_VISITS) return;
+    machine->visit_capacity = machine->visit_count ? 2 * machine->visit_count : SIM_MOST_THREADS;
+    sim_visit *larger = CINN_ARRAY(&machine->context, sim_visit, machine->visit_capacity);
+    if (machine->visit_count) memcpy(larger, machine->visits, machine->visit_count * sizeof *larger);
+    machine->visits = larger;
+  }
+  machine->visits[machine->visit_count] = (sim_visit){
+      granule->visit, machine->clock, bytes, (uint16_t)(access->warp->index * SIM_LANES + lane), access->writes};
+  granule->visit = ++machine->visit_count;
+}
+
+// `done` has the lanes of this access that have been checked.
+static void check_own_block(sim_machine *machine, const sim_access *access, uint32_t done, uint32_t lane,
+                            sim_granule *granule, uint16_t bytes) {
+  if (access->step->non_coherent) {
+    if (granule->block_wrote & bytes)
+      fault(machine, access, lane, CUDA_ERROR_LAUNCH_FAILED, "non-coherent load of what this launch has written");
+    granule->block_cached |= bytes;
+  } else {
+    if (access->writes && (granule->block_cached & bytes) && !sim_changes_nothing(access, lane))
+      fault(machine, access, lane, CUDA_ERROR_LAUNCH_FAILED, "store to what a non-coherent load has read");
+    if ((granule->block_wrote | (access->writes ? granule->block_read : 0)) & bytes)
+      find_race(machine, access, done, lane, granule->visit, bytes);
+    note_visit(machine, access, lane, granule, bytes);
+  }
+  *(access->writes ? &granule->block_wrote : &granule->block_read) |= bytes;
 }
 
 // Handles the lanes that fall in the same range as the first one, and returns the others.
@@ -87,7 +140,10 @@ static uint32_t access_range(sim_machine *machine, sim_access *access, uint32_t 
     uint16_t bytes = (uint16_t)(((1u << size) - 1) << offset % SIM_GRANULE_BYTES);
     if (reads && (bytes & ~granule->written))
       fault(machine, access, lane, CUDA_ERROR_ILLEGAL_ADDRESS, "read of unwritten memory");
-    if (may_race) check_other_blocks(machine, access, lane, granule, bytes);
+    if (may_race) {
+      check_other_blocks(machine, access, lane, granule, bytes);
+      check_own_block(machine, access, mask & ((1u << lane) - 1), lane, granule, bytes);
+    }
     if (writes) granule->written |= bytes;
   }
   if (reads) add_counts(&range.tally->loads, lanes, size, touched.count);

@@ -55,6 +55,12 @@ typedef struct sim_shared_cell {
   uint16_t other_reader;
 } sim_shared_cell;
 
+// One thread's plain access to a granule of global memory. Visits count from 1, so that 0 ends a chain.
+typedef struct sim_visit {
+  uint32_t earlier, time;
+  uint16_t bytes, thread : 15, writes : 1;
+} sim_visit;
+
 typedef struct sim_machine {
   cinn_context context;
   CUresult fault;
@@ -75,6 +81,8 @@ typedef struct sim_machine {
   unsigned char *shared;
   sim_shared_cell *cells;
   size_t cell_count;
+  sim_visit *visits; // of the running block
+  uint32_t visit_count, visit_capacity;
 } sim_machine;
 
 // One warp-wide memory access.
@@ -101,6 +109,15 @@ static inline uint64_t sim_lane_value(const void *row, uint32_t lane, bool wide)
 // Storing what is already there changes nothing, whatever the order, and is not a race.
 static inline bool sim_changes_nothing(const sim_access *access, uint32_t lane) {
   return access->step->kind == SIM_STEP_STORE && memcmp(access->bytes[lane], access->stored[lane], access->size) == 0;
+}
+
+// Whether what a thread did at some time is sure to come before what this lane does now.
+static inline bool sim_is_ordered(const sim_machine *machine, const sim_warp *warp, uint32_t lane, uint32_t thread,
+                                  uint32_t time) {
+  if (time < machine->barrier_time) return true;
+  uint32_t other = thread % SIM_LANES;
+  return thread / SIM_LANES == warp->index &&
+         (other == lane || time < warp->sync_time || time < warp->known_time[lane][other]);
 }
 
 // run.c
@@ -132,5 +149,7 @@ void sim_access_global(sim_machine *machine, sim_access *access, uint32_t mask);
 
 // shared.c: checks and counts lanes whose bytes are found.
 void sim_access_shared(sim_machine *machine, const sim_access *access, uint32_t mask);
+_Noreturn void sim_fault_race(sim_machine *machine, const sim_access *access, uint32_t lane, sim_space space,
+                              uint32_t thread, const char *deed);
 void sim_order_lanes(sim_machine *machine, sim_warp *warp, uint32_t mask);
 void sim_forget_shared(sim_machine *machine);

@@ -55,6 +55,7 @@ static void run_block(sim_machine *machine) {
   machine->memory->block_serial++;
   machine->live_warps = machine->warp_count;
   machine->loops = 0;
+  machine->visit_count = 0;
   memset(machine->barriers, 0, sizeof machine->barriers);
   sim_forget_shared(machine);
   for (sim_warp *warp = machine->warps; warp < machine->warps + machine->warp_count; warp++) {

@@ -19,7 +19,6 @@ void sim_forget_shared(sim_machine *machine) {
 }
 
 void sim_order_lanes(sim_machine *machine, sim_warp *warp, uint32_t mask) {
-  if (machine->cell_count == 1) return;
   uint32_t now = ++machine->clock, merged[SIM_LANES] = {0};
   if (mask == warp->live) {
     warp->sync_time = now;
@@ -33,33 +32,26 @@ void sim_order_lanes(sim_machine *machine, sim_warp *warp, uint32_t mask) {
   for (SIM_EACH_LANE(lane, mask)) memcpy(warp->known_time[lane], merged, sizeof merged);
 }
 
-static _Noreturn void fault_race(sim_machine *machine, const sim_access *access, uint32_t lane, uint32_t thread,
-                                 const char *deed) {
+void sim_fault_race(sim_machine *machine, const sim_access *access, uint32_t lane, sim_space space, uint32_t thread,
+                    const char *deed) {
   char cause[128];
-  snprintf(cause, sizeof cause, "shared-memory race with a %s by thread (%u, %u, %u)", deed,
-           machine->thread_index[0][thread], machine->thread_index[1][thread], machine->thread_index[2][thread]);
-  sim_fault_access(machine, access, lane, SIM_SHARED, CUDA_ERROR_LAUNCH_FAILED, cause);
-}
-
-// Whether what a thread did at some time is sure to come before what this lane does now.
-static inline bool is_ordered(const sim_machine *machine, const sim_warp *warp, uint32_t lane, uint32_t thread,
-                              uint32_t time) {
-  if (time < machine->barrier_time) return true;
-  uint32_t other = thread % SIM_LANES;
-  return thread / SIM_LANES == warp->index &&
-         (other == lane || time < warp->sync_time || time < warp->known_time[lane][other]);
+  snprintf(cause, sizeof cause, "%s-memory race with a %s by thread (%u, %u, %u)",
+           space == SIM_SHARED ? "shared" : "global", deed, machine->thread_index[0][thread],
+           machine->thread_index[1][thread], machine->thread_index[2][thread]);
+  sim_fault_access(machine, access, lane, space, CUDA_ERROR_LAUNCH_FAILED, cause);
 }
 
 static inline bool races_with_writer(const sim_machine *machine, const sim_access *access, uint32_t lane,
                                      const sim_shared_cell *cell) {
-  return !is_ordered(machine, access->warp, lane, cell->writer, cell->write_time) &&
+  return !sim_is_ordered(machine, access->warp, lane, cell->writer, cell->write_time) &&
          !(cell->atomic && access->step->synchronising);
 }
 
 static void note_read(sim_machine *machine, const sim_access *access, uint32_t lane, sim_shared_cell *cell) {
   if (cell->write_time < machine->block_time)
     sim_fault_access(machine, access, lane, SIM_SHARED, CUDA_ERROR_ILLEGAL_ADDRESS, "read of unwritten memory");
-  if (races_with_writer(machine, access, lane, cell)) fault_race(machine, access, lane, cell->writer, "store");
+  if (races_with_writer(machine, access, lane, cell))
+    sim_fault_race(machine, access, lane, SIM_SHARED, cell->writer, "store");
   if (access->step->synchronising) return;
   if (cell->reader_warp != access->warp->index) {
     if (cell->readers) {
@@ -76,10 +68,10 @@ static void note_read(sim_machine *machine, const sim_access *access, uint32_t l
 // A thread that read the grain and may not have finished, or -1.
 static int racing_reader(const sim_machine *machine, const sim_warp *warp, uint32_t lane, const sim_shared_cell *cell) {
   if (cell->read_time < machine->barrier_time) return -1;
-  if (!is_ordered(machine, warp, lane, cell->other_reader, cell->other_read_time)) return cell->other_reader;
+  if (!sim_is_ordered(machine, warp, lane, cell->other_reader, cell->other_read_time)) return cell->other_reader;
   for (SIM_EACH_LANE(other, cell->readers)) {
     uint32_t thread = cell->reader_warp * SIM_LANES + other;
-    if (!is_ordered(machine, warp, lane, thread, cell->read_time)) return (int)thread;
+    if (!sim_is_ordered(machine, warp, lane, thread, cell->read_time)) return (int)thread;
   }
   return -1;
 }
@@ -96,9 +88,10 @@ static bool repeats_value(const sim_access *access, uint32_t mask, uint32_t lane
 static void note_write(sim_machine *machine, const sim_access *access, uint32_t mask, uint32_t lane,
                        sim_shared_cell *cell) {
   if (races_with_writer(machine, access, lane, cell) && !repeats_value(access, mask, lane, cell))
-    fault_race(machine, access, lane, cell->writer, "store");
+    sim_fault_race(machine, access, lane, SIM_SHARED, cell->writer, "store");
   int reader = racing_reader(machine, access->warp, lane, cell);
-  if (reader >= 0 && !sim_changes_nothing(access, lane)) fault_race(machine, access, lane, (uint32_t)reader, "load");
+  if (reader >= 0 && !sim_changes_nothing(access, lane))
+    sim_fault_race(machine, access, lane, SIM_SHARED, (uint32_t)reader, "load");
   cell->writer = (uint16_t)(access->warp->index * SIM_LANES + lane);
   cell->write_time = machine->clock;
   cell->atomic = access->step->synchronising;

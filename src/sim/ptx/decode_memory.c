@@ -121,11 +121,12 @@ static void decode_is_in_space(sim_decoder *decoder, int variant) {
   sim_result(decoder, SIM_DO(decoder, SIM_COMPARE_U64, window, space, SIM_NUMBER(decoder, SIM_EQUAL)), SIM_TRUTH);
 }
 
-// Memory here is always coherent, so a fence only tells the race check that blocks may cooperate.
+// Memory here is always coherent, so a fence only tells the race check that blocks may cooperate. One for the whole
+// system is taken to be for the host, or else no kernel that can report a bad index would be checked.
 static void decode_fence(sim_decoder *decoder, int variant) {
   (void)variant;
   sim_take(decoder, ".sc .acq_rel .acquire .release");
-  if (sim_need_one(decoder, ".cta .gl .gpu .sys") > 0) decoder->kernel->has_fence = true;
+  if (sim_need_one(decoder, ".cta .sys .gl .gpu") > 1) decoder->kernel->has_fence = true;
 }
 
 static void decode_prefetch(sim_decoder *decoder, int variant) {
