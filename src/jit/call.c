@@ -43,10 +43,11 @@ static inline bool gather_sizes(const call *self, const cinn_entry *entry, int64
 // The last frozen input that was read from the device: every plan in the table is likely to ask for the same one.
 typedef struct read_back {
   int parameter;
+  cinn_status status; // if the machine, rather than the call, made a reading fail
   unsigned char bytes[CINN_LARGEST_FROZEN_INPUT];
 } read_back;
 
-// The plan's conditions hold, so each has the size that was frozen. What cannot be read is left to the slow way.
+// The plan's conditions hold, so each has the size that was frozen. An input that is wrong is left to the slow way.
 static bool has_frozen_values(const call *self, const cinn_entry *entry, read_back *last) {
   cinn_device *device = self->function->device;
   CINN_EACH (frozen, entry->graph->frozen) {
@@ -58,11 +59,13 @@ static bool has_frozen_values(const call *self, const cinn_entry *entry, read_ba
     if (!on_host || input->strides) {
       if (!on_host && (!device || memcmp(&input->device, &device->info.memory, sizeof input->device) != 0))
         return false;
-      cinn_error ignored;
       if (last->parameter != frozen->parameter) {
         if (!on_host && cinn_is_restrained(self->function, &self->options)) return false;
         last->parameter = -1;
-        if (cinn_copy_view(device, CINN_TO_HOST, input, last->bytes, self->options.stream, &ignored)) return false;
+        cinn_error error;
+        cinn_status status = cinn_copy_view(device, CINN_TO_HOST, input, last->bytes, self->options.stream, &error);
+        if (status == CINN_DEVICE_ERROR || status == CINN_OUT_OF_MEMORY) last->status = cinn_api_result(status, &error);
+        if (status != CINN_OK) return false;
         last->parameter = frozen->parameter;
       }
       data = last->bytes;
@@ -130,10 +133,16 @@ static void write_report(cinn_context *context, void *argument) {
 }
 
 // `list` is NULL for a call.
-static cinn_status run_stages(const call *self, const type_list *list) {
-  return cinn_run_stages(&(cinn_staged_call){
-      self->function, self->entry, self->inputs, self->outputs, self->input_count, self->output_count, self->options,
-      list ? list->types : NULL, list ? list->capacity : 0, list ? list->count : NULL});
+static __attribute__((noinline, cold)) cinn_status serve_from_spare(call *self, type_list *list);
+
+static cinn_status run_stages(call *self, type_list *list) {
+  bool needs_spare = false;
+  CINN_TRY(
+      cinn_run_stages(&(cinn_staged_call){self->function, self->entry, self->inputs, self->outputs, self->input_count,
+                                          self->output_count, self->options, list ? list->types : NULL,
+                                          list ? list->capacity : 0, list ? list->count : NULL},
+                      &needs_spare));
+  return needs_spare ? serve_from_spare(self, list) : CINN_OK;
 }
 
 // The quick way.
@@ -144,7 +153,8 @@ static inline __attribute__((always_inline)) bool with_entry(call *self, cinn_st
   if (self->input_count != self->function->input_count) return false;
   read_back last;
   last.parameter = -1;
-  for (cinn_entry *entry = self->function->entries; entry; entry = entry->next) {
+  last.status = CINN_OK;
+  for (cinn_entry *entry = self->function->entries; entry && last.status == CINN_OK; entry = entry->next) {
     if (entry->failed || entry->stages || entry->layout != self->layout) continue;
     int size_count = entry->given_count + entry->output_size_count;
     int64_t sizes[2 * size_count + 1];
@@ -161,11 +171,9 @@ static inline __attribute__((always_inline)) bool with_entry(call *self, cinn_st
     self->frame.given = self->frame.strides = self->frame.output_sizes = NULL;
     if (serves && (*status != CINN_WOULD_COMPILE || !entry->failed)) return true;
   }
-  return false;
+  *status = last.status;
+  return last.status != CINN_OK;
 }
-
-static __attribute__((noinline, cold)) cinn_status serve_from_spare(call *self, cinn_status (*use)(call *, void *),
-                                                                    void *state);
 
 static inline __attribute__((always_inline)) cinn_status serve(call *self, cinn_status (*use)(call *, void *),
                                                                void *state) {
@@ -173,24 +181,13 @@ static inline __attribute__((always_inline)) cinn_status serve(call *self, cinn_
   const cinn_entry *offered = NULL;
   while (!with_entry(self, use, state, &status)) {
     CINN_TRY(cinn_api_run(find_entry, self));
-    if (!self->entry) return serve_from_spare(self, use, state);
+    if (!self->entry) return serve_from_spare(self, state);
     if (self->entry->stages) return run_stages(self, state);
     if (self->entry == offered)
       return cinn_api_fail(CINN_INTERNAL_ERROR, "internal error: a host program refuses a call that its graph serves");
     offered = self->entry;
   }
   return status;
-}
-
-// A use with a `state` only asks about the call. Any other waits for its work, which the spare may not outlive.
-static cinn_status serve_from_spare(call *self, cinn_status (*use)(call *, void *), void *state) {
-  cinn_function *function = self->function;
-  CINN_TRY(cinn_spare_take(function, &self->function));
-  cinn_status status = serve(self, use, state);
-  cinn_status finished = state ? CINN_OK : cinn_synchronize(self->function, self->options.stream);
-  self->function = function;
-  cinn_spare_give_back(function);
-  return status != CINN_OK ? status : finished;
 }
 
 // Returns CINN_WOULD_COMPILE if it finds that the entry has failed.
@@ -245,7 +242,8 @@ static void find_interpreted(cinn_context *context, void *argument) {
   call *self = argument;
   const cinn_sample *sample = cinn_sample_of(context, self->function, self->inputs, self->input_count, NULL);
   cinn_function_lock(context, self->function);
-  self->entry = cinn_ladder_find(context, self->function, sample, CINN_LAYOUT_DENSE);
+  self->entry = cinn_ladder_find_within_limits(context, self->function, sample, CINN_LAYOUT_DENSE);
+  if (!self->entry) return;
   self->entry->original->has_served |= !self->entry->stages && (self->outputs || self->options.allocate);
 }
 
@@ -279,9 +277,16 @@ static void interpret(cinn_context *context, void *argument) {
 
 static cinn_status call_interpreted(call *self) {
   CINN_TRY(cinn_api_run(find_interpreted, self));
+  if (!self->entry) return serve_from_spare(self, NULL);
   if (self->entry->stages) return run_stages(self, NULL);
   CINN_TRY(cinn_api_run(interpret, self));
   return self->options.report || self->tally ? cinn_api_run(write_report, self) : CINN_OK;
+}
+
+static inline __attribute__((always_inline)) cinn_status make_call(call *self) {
+  if (self->function->interprets) return call_interpreted(self);
+  if (self->function->checks_indices) CINN_TRY(cinn_poll_error(self->function));
+  return self->options.allocate ? serve(self, allocate_and_launch, NULL) : serve(self, launch, NULL);
 }
 
 // The public functions.
@@ -341,9 +346,7 @@ cinn_status cinn_call_stage(cinn_function *function, const cinn_tensor *inputs, 
     CINN_TRY(find_layout(&self));
   if (self.options.allocate && output_count)
     return cinn_api_fail(CINN_BAD_INPUT, "a call takes outputs or an allocator, but not both");
-  if (function->interprets) return call_interpreted(&self);
-  if (function->checks_indices) CINN_TRY(cinn_poll_error(function));
-  return self.options.allocate ? serve(&self, allocate_and_launch, NULL) : serve(&self, launch, NULL);
+  return make_call(&self);
 }
 
 cinn_status cinn_call(cinn_function *function, const cinn_tensor *inputs, int input_count, const cinn_tensor *outputs,
@@ -374,14 +377,29 @@ static void list_interpreted_types(cinn_context *context, void *argument) {
   list_types(self, argument);
 }
 
+static cinn_status find_types(call *self, type_list *list) {
+  if (!self->function->interprets) return serve(self, list_types, list);
+  CINN_TRY(cinn_api_run(find_interpreted, self));
+  if (!self->entry) return serve_from_spare(self, list);
+  return self->entry->stages ? run_stages(self, list) : cinn_api_run(list_interpreted_types, list);
+}
+
+// A call waits for its work, which the spare may not outlive.
+static cinn_status serve_from_spare(call *self, type_list *list) {
+  cinn_function *function = self->function;
+  CINN_TRY(cinn_spare_take(function, &self->function));
+  cinn_status status = list ? find_types(self, list) : make_call(self);
+  cinn_status finished = list ? CINN_OK : cinn_synchronize(self->function, self->options.stream);
+  self->function = function;
+  cinn_spare_give_back(function);
+  return status != CINN_OK ? status : finished;
+}
+
 cinn_status cinn_output_types(cinn_function *function, const cinn_tensor *inputs, int input_count,
                               cinn_tensor_type *types, int capacity, int *count) {
   CINN_API_NEEDS(function && count && (inputs || input_count == 0) && (types || capacity == 0));
   if (function->prebuilt) return cinn_prebuilt_output_types(function, inputs, input_count, types, capacity, count);
   call self = {.function = function, .inputs = inputs, .input_count = input_count};
   CINN_TRY(find_layout(&self));
-  type_list list = {&self, types, capacity, count};
-  if (!function->interprets) return serve(&self, list_types, &list);
-  CINN_TRY(cinn_api_run(find_interpreted, &self));
-  return self.entry->stages ? run_stages(&self, &list) : cinn_api_run(list_interpreted_types, &list);
+  return find_types(&self, &(type_list){&self, types, capacity, count});
 }

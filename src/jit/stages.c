@@ -160,7 +160,7 @@ static void find_other_entry(attempt *run) {
     return;
   }
   cinn_function_lock(run->context, function);
-  run->entry = cinn_ladder_find(run->context, function, &run->sample, CINN_LAYOUT_DENSE);
+  run->entry = cinn_ladder_find_within_limits(run->context, function, &run->sample, CINN_LAYOUT_DENSE);
 }
 
 static void start(cinn_context *context, void *argument) {
@@ -191,12 +191,13 @@ static void start(cinn_context *context, void *argument) {
   }
 }
 
-cinn_status cinn_run_stages(const cinn_staged_call *call) {
+cinn_status cinn_run_stages(const cinn_staged_call *call, bool *needs_spare) {
   attempt run = {.call = call, .entry = call->entry};
-  for (int starts = 0; !run.is_done; starts++) {
+  for (int starts = 0; run.entry && !run.is_done; starts++) {
     if (starts == MOST_STARTS)
       return cinn_api_fail(CINN_INTERNAL_ERROR, "internal error: no plan agrees with the sizes that it computes");
     CINN_TRY(cinn_api_run(start, &run));
   }
+  *needs_spare = !run.entry;
   return CINN_OK;
 }

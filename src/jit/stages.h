@@ -27,8 +27,8 @@ typedef struct cinn_staged_call {
 } cinn_staged_call;
 
 // Waits for the stream after each stage but the last. Where a guard on a size fails, it starts again with another
-// entry.
-cinn_status cinn_run_stages(const cinn_staged_call *call);
+// entry, or if the table has no room for one, sets *needs_spare and gives up.
+cinn_status cinn_run_stages(const cinn_staged_call *call, bool *needs_spare);
 
 // call.c
 
