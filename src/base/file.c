@@ -2,6 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -53,4 +56,29 @@ cinn_bytes cinn_file_map(cinn_context *context, const char *path) {
   close(file->descriptor);
   file->descriptor = -1;
   return bytes;
+}
+
+static bool write_parts(const char *path, const cinn_bytes *parts, int count) {
+  FILE *file = fopen(path, "wbe");
+  bool written = file != NULL;
+  for (int i = 0; written && i < count; i++)
+    written = !parts[i].size || fwrite(parts[i].data, 1, parts[i].size, file) == parts[i].size;
+  return file && fclose(file) == 0 && written;
+}
+
+void cinn_file_write(cinn_context *context, const char *path, const cinn_bytes *parts, int count) {
+  char resolved[PATH_MAX];
+  struct stat old;
+  bool exists = lstat(path, &old) == 0;
+  bool is_regular = exists && realpath(path, resolved) && stat(resolved, &old) == 0 && S_ISREG(old.st_mode);
+  // Such a name as /dev/stdout stands for an open file, which a new one would not replace.
+  bool in_place = exists && (!is_regular || !strncmp(path, "/dev/std", 8) || strstr(path, "/fd/"));
+  const char *target = is_regular ? resolved : path;
+  const char *partial = in_place ? path : cinn_format(context, "%s.%ld.partial", target, (long)gettid());
+  bool written = write_parts(partial, parts, count);
+  if (written && exists && !in_place) chmod(partial, old.st_mode & ALLPERMS);
+  if (written && (in_place || rename(partial, target) == 0)) return;
+  int cause = errno;
+  if (!in_place) unlink(partial);
+  cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s: cannot write: %s", path, strerror(cause));
 }

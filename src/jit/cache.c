@@ -225,8 +225,10 @@ static void report_file(cinn_json *json, const listed_file *listed) {
   file_header header = {0};
   struct stat status;
   int file = open_private(listed->path, &status);
-  bool known = file >= 0 && read(file, &header, sizeof header) == (ssize_t)sizeof header &&
-               !memcmp(header.magic, magic, sizeof magic);
+  bool is_partial = strcmp(listed->name + KEY_DIGITS, SUFFIX) != 0;
+  bool known = file >= 0 && !is_partial && read(file, &header, sizeof header) == (ssize_t)sizeof header &&
+               !memcmp(header.magic, magic, sizeof magic) &&
+               sizeof header + padded(header.sizes[0]) + padded(header.sizes[1]) == listed->bytes;
   if (file >= 0) close(file);
   header.name[known ? sizeof header.name - 1 : 0] = 0;
   cinn_json_open(json, NULL, '{');

@@ -3,11 +3,8 @@
 #include "ir/program.h"
 #include "jit/api.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 typedef struct tensor_block {
   cinn_tensor tensor;
@@ -59,15 +56,7 @@ static void write_tensor(cinn_context *context, void *argument) {
   if (bytes && !array.data) cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s: the tensor has no data", job->path);
   cinn_bytes header = cinn_npy_header(context, array.type, array.rank, array.shape);
 
-  FILE *file = fopen(job->path, "wbe");
-  if (!file) cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s: cannot write: %s", job->path, strerror(errno));
-  bool written = fwrite(header.data, 1, header.size, file) == header.size &&
-                 (bytes == 0 || fwrite(array.data, 1, bytes, file) == bytes);
-  if (fclose(file) == 0 && written) return;
-  int cause = errno;
-  struct stat status;
-  if (lstat(job->path, &status) == 0 && S_ISREG(status.st_mode)) remove(job->path);
-  cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s: cannot write: %s", job->path, strerror(cause));
+  cinn_file_write(context, job->path, (cinn_bytes[]){header, {array.data, bytes}}, 2);
 }
 
 cinn_status cinn_tensor_write(const char *path, const cinn_tensor *tensor) {

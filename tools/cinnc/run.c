@@ -37,7 +37,8 @@ static void runner_close(runner *run) {
 
 static char *output_path(const char *folder, int index) { return text_format("%s/output_%d.npy", folder, index); }
 
-// No output takes its name until all have been written.
+// No output takes its name until all have been written. The first goes first and comes last, so that a folder which
+// has it holds all the outputs of one run.
 static bool write_outputs(const char *root, int call, host_arrays *outputs, failure *error) {
   char *folder = text_format("%s/%d", root, call), *staging = file_temporary_name(folder);
   bool ok = folder_make(staging, error);
@@ -48,12 +49,14 @@ static bool write_outputs(const char *root, int call, host_arrays *outputs, fail
     free(path);
   }
   ok = ok && folder_make(folder, error);
-  for (int i = 0, more = 1; ok && more; i++) {
+  for (int i = 0, more = 1; ok && more; i++) { // an earlier run may have had more outputs
+    char *old = output_path(folder, i);
+    more = unlink(old) == 0 || i < outputs->count;
+    free(old);
+  }
+  for (int i = outputs->count - 1; ok && i >= 0; i--) {
     char *from = output_path(staging, i), *to = output_path(folder, i);
-    if (i >= outputs->count)
-      more = unlink(to) == 0; // left by an earlier run that had more outputs
-    else if (rename(from, to) != 0)
-      ok = FAIL(error, "cannot write %s: %s", to, strerror(errno));
+    if (rename(from, to) != 0) ok = FAIL(error, "cannot write %s: %s", to, strerror(errno));
     free(from), free(to);
   }
   folder_remove(staging);

@@ -39,14 +39,16 @@ static bool write_in_place(const char *path, const void *data, size_t size) {
 
 bool file_write(const char *path, const void *data, size_t size, failure *error) {
   struct stat status;
-  bool special = lstat(path, &status) == 0 && !S_ISREG(status.st_mode);
-  char *temporary = file_temporary_name(path);
+  // Such a name as /dev/stdout stands for an open file, which a new one would not replace.
+  bool special = lstat(path, &status) == 0 && (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
+                                               !strncmp(path, "/dev/std", 8) || strstr(path, "/fd/"));
+  char *resolved = realpath(path, NULL), *temporary = file_temporary_name(resolved ? resolved : path);
   bool ok = special ? write_in_place(path, data, size)
-                    : write_in_place(temporary, data, size) && rename(temporary, path) == 0;
+                    : write_in_place(temporary, data, size) && rename(temporary, resolved ? resolved : path) == 0;
   if (!ok) {
     failure_set(error, "cannot write %s: %s", path, strerror(errno));
     unlink(temporary);
   }
-  free(temporary);
+  free(resolved), free(temporary);
   return ok;
 }

@@ -8,5 +8,5 @@ bool folder_make(const char *path, failure *error);
 void folder_remove(const char *path);
 // A name beside `path` that no other process uses. For free().
 char *file_temporary_name(const char *path);
-// A device, a pipe or a link is written in place, since renaming would replace it.
+// A link is followed. A device, a pipe or a link to nothing is written in place, since renaming would replace it.
 bool file_write(const char *path, const void *data, size_t size, failure *error);

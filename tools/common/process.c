@@ -1,6 +1,7 @@
 #include "common/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -12,6 +13,11 @@
 void process_start(void) {
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);
+  // A closed standard stream stays unwritable, rather than becoming the next file that is opened.
+  int spare;
+  do spare = open("/dev/null", O_RDONLY);
+  while (spare >= 0 && spare <= STDERR_FILENO);
+  if (spare >= 0) close(spare);
 }
 
 int process_finish(int status) {

@@ -181,7 +181,12 @@ void cinn_aot_write(cinn_context *context, const cinn_aot_library *library, cons
   close_file(self, "data.bin");
   write_text(self, "library.c", source);
   link_all(self);
-  deliver(self, "static.a", cinn_format(context, "%s/lib%s.a", folder, library->name));
-  deliver(self, "shared.so", cinn_format(context, "%s/lib%s.so", folder, library->name));
-  deliver(self, "interface.h", cinn_format(context, "%s/%s.h", folder, library->name));
+  // The header goes first and comes last, so that it never stands beside the libraries of another build.
+  const char *header = cinn_format(context, "%s/%s.h", folder, library->name);
+  const char *archive = cinn_format(context, "%s/lib%s.a", folder, library->name);
+  const char *shared = cinn_format(context, "%s/lib%s.so", folder, library->name);
+  unlink(header);
+  deliver(self, "static.a", archive);
+  deliver(self, "shared.so", shared);
+  deliver(self, "interface.h", header);
 }
