@@ -1,0 +1,30 @@
+# Failed allocations, driver calls and writes; memory over many calls; and what a real driver would demand.
+find_program(CINN_TEST_PYTHON python3 REQUIRED DOC "A Python with scripts/requirements/test.txt installed")
+find_path(CINN_JSON_INCLUDE_DIR json-c/json.h REQUIRED)
+find_library(CINN_JSON_LIBRARY json-c REQUIRED)
+
+add_library(exhausted_nvrtc MODULE exhausted_nvrtc.c)
+add_library(faulty_disk MODULE faulty_disk.c)
+target_link_libraries(faulty_disk PRIVATE ${CMAKE_DL_LIBS})
+
+add_executable(faults_test assumptions_test.cpp failures_test.cpp memory_test.cpp heap.cpp scenarios.cpp
+  ../jit/support.cpp)
+target_include_directories(faults_test PRIVATE ..)
+target_include_directories(faults_test SYSTEM PRIVATE ${CINN_JSON_INCLUDE_DIR})
+target_compile_definitions(faults_test PRIVATE MODELS="${PROJECT_SOURCE_DIR}/tests/models"
+  EXHAUSTED_NVRTC="$<TARGET_FILE:exhausted_nvrtc>")
+# LLVM's shared library comes first, so that --wrap leaves its allocations alone: it aborts when one fails.
+cinn_ask_llvm(shared_llvm --link-shared --libfiles)
+target_link_libraries(faults_test PRIVATE ${shared_llvm} cinn_jit ${CINN_JSON_LIBRARY} GTest::gtest_main)
+foreach(name cinn_arena_alloc malloc calloc realloc aligned_alloc posix_memalign free mmap munmap pthread_create)
+  target_link_options(faults_test PRIVATE LINKER:--wrap=${name})
+endforeach()
+add_dependencies(faults_test cinnsim exhausted_nvrtc)
+add_test(NAME faults.in_turn COMMAND faults_test --gtest_filter=Each/*)
+add_test(NAME faults.memory COMMAND faults_test --gtest_filter=On/Memory*)
+add_test(NAME faults.assumptions COMMAND faults_test --gtest_filter=-Each/*:On/Memory*)
+
+add_test(NAME faults.disk COMMAND ${CINN_TEST_PYTHON} -m pytest -q -p no:cacheprovider --tb=short
+  ${CMAKE_CURRENT_SOURCE_DIR}/test_disk.py)
+set_tests_properties(faults.disk PROPERTIES
+  ENVIRONMENT "CINN_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools")
