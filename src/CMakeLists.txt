@@ -42,3 +42,4 @@ target_link_options(cinn PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_
   LINKER:--gc-sections LINKER:--as-needed LINKER:-z,nodelete)
 
 add_subdirectory(sim)
+add_subdirectory(mpi)

@@ -225,6 +225,33 @@ CINN_API cinn_status cinn_draft_op(cinn_draft *draft, const char *op, const int 
 CINN_API cinn_status cinn_draft_finish(const cinn_draft *draft, const int *outputs, int output_count,
                                        cinn_module **module);
 
+// Meshes: see docs/sharding.md. What is "collective" is called by every rank, in the same order. It waits for the
+// others, and all get the same status.
+
+typedef struct cinn_communicator cinn_communicator;
+
+// How many ranks the module's mesh has; 0 if it has no mesh.
+CINN_API int cinn_module_rank_count(const cinn_module *module);
+
+// Collective. `mpi_communicator` points at an MPI_Comm, which is duplicated. NULL means MPI_COMM_WORLD, and starts MPI
+// if need be, which then ends with the last communicator. That lives until its functions are released too.
+CINN_API cinn_status cinn_communicator_open(const void *mpi_communicator, cinn_communicator **communicator);
+CINN_API void cinn_communicator_release(cinn_communicator *communicator);
+CINN_API int cinn_communicator_rank(const cinn_communicator *communicator);
+// Collective. Returns the first rank's failure, if any has one. A NULL message means cinn_last_error's.
+CINN_API cinn_status cinn_communicator_agree(cinn_communicator *communicator, cinn_status status, const char *message);
+
+// The box of a tensor that one rank holds.
+typedef struct cinn_shard {
+  cinn_tensor_type whole;
+  int64_t start[CINN_RANK_LIMIT], shape[CINN_RANK_LIMIT];
+  int replica; // counts, from 0, the ranks that hold the same box
+} cinn_shard;
+
+// Collective. Puts each rank's `data` in its place in rank 0's `whole`. Both are row-major, in host memory.
+CINN_API cinn_status cinn_collect_shards(cinn_communicator *communicator, const cinn_shard *shard, const void *data,
+                                         void *whole);
+
 // Functions: a module on a device, with the plans and kernels that its calls have needed so far.
 
 typedef struct cinn_function cinn_function;
@@ -256,6 +283,8 @@ typedef struct cinn_compile_options {
   const char *tuning; // the path of a record that `cinnbench --tune` wrote for this device
   // On a GPU, a shape that is called this many times gets static kernels, compiled in the background. 0 means never.
   int static_after;
+  // The ranks of the module's mesh, if it has one. Without them it can be inspected, and run whole on "ref".
+  cinn_communicator *communicator;
 } cinn_compile_options;
 
 // Plans and kernels are compiled when a call first needs them. With a NULL device the function is for a CUDA device
@@ -269,6 +298,10 @@ CINN_API void cinn_function_release(cinn_function *function);
 // read only where a shape depends on it, on the default stream; that may run much of the function.
 CINN_API cinn_status cinn_output_types(cinn_function *function, const cinn_tensor *inputs, int input_count,
                                        cinn_tensor_type *types, int capacity, int *count);
+// On a mesh, this takes its place: it gives this rank's shard of each input, then of each output. The inputs have their
+// whole shapes, as they do for cinn_explain and cinn_emit.
+CINN_API cinn_status cinn_locate_shards(cinn_function *function, const cinn_tensor *whole_inputs, int input_count,
+                                        cinn_shard *shards, int capacity, int *count);
 
 typedef struct cinn_call_options {
   size_t size;
@@ -283,6 +316,8 @@ typedef struct cinn_call_options {
   // Device memory, aligned to 256 bytes, to use in place of the function's own workspace for the stream.
   void *workspace;
   size_t workspace_bytes;
+  // On a mesh, what cinn_locate_shards gave. The tensors are then this rank's shards, and the call is collective.
+  const cinn_shard *shards;
 } cinn_call_options;
 
 // Queues the function's work on the stream. The outputs are the caller's, have the types that cinn_output_types gives,

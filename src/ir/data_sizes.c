@@ -19,6 +19,8 @@ bool cinn_sample_knows(const cinn_graph *graph, cinn_dim dim) {
 
 const cinn_dim *cinn_sizes_from_data(cinn_graph *graph, cinn_node *values, bool counts, const char *name) {
   cinn_graph_builder *builder = graph->builder;
+  if (builder->request.partition)
+    cinn_raise(graph->context, CINN_UNSUPPORTED, graph->at, "a size that depends on data is not supported on a mesh");
   cinn_dim elements = cinn_shape_elements(graph->dims, &values->shape);
   CINN_ENSURE(graph->context, cinn_is_integer(values->type) && cinn_dim_is_constant(elements));
   if (values->type == CINN_TYPE_U64) // so that a huge one is refused, rather than taken as negative

@@ -51,7 +51,8 @@ static size_t node_key(const cinn_node *node, int64_t *key) {
   key[used++] = node->op | node->type << 8 | node->shape.rank << 16 | node->unfused << 24;
   for (int k = 0; k < node->shape.rank; k++) key[used++] = node->shape.dims[k]->id;
   for (int i = 0; i < node->operand_count; i++) key[used++] = node->operands[i]->id;
-  if (cinn_op_has(node->op, CINN_OP_IS_REDUCTION | CINN_OP_IS_ORDERED)) key[used++] = node->axes;
+  if (cinn_op_has(node->op, CINN_OP_IS_REDUCTION | CINN_OP_IS_ORDERED) || node->op == CINN_OP_SHARD)
+    key[used++] = node->axes;
   if (node->op == CINN_OP_LITERAL) key[used++] = node->literal.integer;
   if (node->op == CINN_OP_DIM) key[used++] = node->dim->id;
   if (node->op == CINN_OP_MATMUL) key[used++] = (intptr_t)node->product;

@@ -32,7 +32,7 @@ typedef struct cinn_node {
     cinn_scalar literal;            // LITERAL; for narrow floats, at f32 precision
     cinn_dim dim;                   // DIM
     uint32_t axes;                  // reductions: a bit for each reduced axis, which stays in the shape as 1
-                                    // ordered ops: the bit of their axis
+                                    // ordered ops: the bit of their axis; SHARD: its split (sharding/mesh.h)
     int permutation[CINN_MAX_RANK]; // TRANSPOSE: result axis k is operand axis permutation[k]
     int axis;                       // CONCAT
     struct {                        // SCATTER: its value has the whole shape of the updates
@@ -63,6 +63,7 @@ typedef struct cinn_parameter {
   cinn_shape given;
   cinn_shape pattern; // the same sizes as the signature spells them, in terms of graph->symbols; never resolved
   cinn_location at;
+  uint32_t split; // over the program's mesh (sharding/mesh.h)
 } cinn_parameter;
 
 // symbol = value, where the value mentions only given symbols and those bound earlier.
@@ -144,6 +145,7 @@ typedef struct cinn_graph {
   cinn_location at;          // given to the nodes and conditions made next
   bool unfused;              // given to the nodes made next
   struct cinn_graph_builder *builder;
+  const struct cinn_partition *partition; // if set, the graph only describes calls, and this is what a rank runs
 } cinn_graph;
 
 enum { CINN_SCATTER_BASE, CINN_SCATTER_VALUE, CINN_SCATTER_MASK, CINN_SCATTER_INDICES };

@@ -1,4 +1,5 @@
 #include "ir/builder.h"
+#include "ir/sharding/partition.h"
 
 #include <string.h>
 
@@ -35,7 +36,9 @@ static void run_attempt(cinn_context *context, void *argument) {
   attempt *self = argument;
   self->program->build(self->program, self->graph);
   CINN_ENSURE(context, self->graph->parameters.count == self->program->parameter_count);
+  cinn_request request = self->graph->builder->request;
   cinn_graph_finish(self->graph);
+  if (request.partition) cinn_graph_partition(self->graph, self->program->mesh, &request);
 }
 
 static cinn_graph *build_once(cinn_context *context, const cinn_program *program, const cinn_request *request,

@@ -52,6 +52,7 @@ typedef struct cinn_request {
   const char *const *freeze; // labels of symbols and names of small inputs to make constant; needs a sample
   int freeze_count;
   bool freeze_symbols; // make every symbol constant; needs a sample
+  bool partition;      // over the program's mesh; otherwise layouts are ignored, and the graph is the whole function
 } cinn_request;
 
 typedef struct cinn_program {
@@ -62,7 +63,8 @@ typedef struct cinn_program {
   // Declares the parameters in order (conditions.h), makes the nodes and pushes the outputs. It allocates only in
   // graph->context, and does not finish the graph. One cinn_program_build may call it twice, on two graphs.
   void (*build)(const struct cinn_program *program, cinn_graph *graph);
-  const void *body; // the front end's own
+  const void *body;             // the front end's own
+  const struct cinn_mesh *mesh; // or NULL
 } cinn_program;
 
 // A finished graph in `context`. The sample, if any, passes all its conditions: an invalid one raises CINN_BAD_INPUT

@@ -141,6 +141,7 @@ static cinn_argument infer(const inference *self, const cinn_sample *call) {
   case CINN_OP_GATHER: return broadcast_operands(self, 1);
   case CINN_OP_SCATTER: broadcast_operands(self, 1); return result;
   case CINN_OP_MATMUL: return multiplied(self);
+  case CINN_OP_SHARD:
   case CINN_OP_BREAK: return result;
   case CINN_OP_RESHAPE:
     result = stated_shape(self);

@@ -47,6 +47,7 @@ static void declare_feed(translation *self, const cinn_feed *feed, const cinn_de
   if (declared->kind == CINN_PARAMETER_DIM) {
     cinn_declare_dim(graph, declared->name);
     cinn_dim symbol = cinn_symbol_named(graph, declared->name), *own = &self->atoms[feed->index];
+    if (feed->unit > 1) symbol = cinn_dim_scale(graph->dims, symbol, feed->unit);
     *own = feed->kind == CINN_FEED_ABOVE ? symbol : cinn_dim_sub(graph->dims, *own, symbol);
   } else if (declared->kind == CINN_PARAMETER_SCALAR) {
     cinn_declare_scalar(graph, declared->name, declared->type);
@@ -87,10 +88,10 @@ static void build_stage(const cinn_program *program, cinn_graph *graph) {
   CINN_EACH (node, stage->nodes) copy_node(&self, *node);
   CINN_EACH (result, stage->results)
     CINN_PUSH(graph->context, graph->outputs, (cinn_output){self.nodes[(*result)->id], (*result)->name});
-  if (!stage->is_last) return;
   CINN_EACH (output, whole->outputs)
-    CINN_PUSH(graph->context, graph->outputs, (cinn_output){self.nodes[output->node->id], output->name});
-  CINN_EACH (update, whole->updates) {
+    if (stage->is_last)
+      CINN_PUSH(graph->context, graph->outputs, (cinn_output){self.nodes[output->node->id], output->name});
+  CINN_EACH (update, stage->updates) {
     int parameter = self.nodes[whole->parameters.items[update->parameter].node->id]->parameter;
     CINN_PUSH(graph->context, graph->updates, (cinn_update){self.nodes[update->node->id], parameter});
   }
@@ -102,8 +103,12 @@ typedef struct cutter {
   cinn_context *context;
   const cinn_graph *graph;
   cinn_stage *stages;
-  int *owner;  // by node id: 1 + the stage that computes it
-  int *result; // by node id: 1 + its place in that stage's results
+  int *owner;                   // by node id: 1 + the stage that computes it
+  int *result;                  // by node id: 1 + its place in that stage's results
+  int *home;                    // by node id: 1 + the parameter that an earlier stage has updated to it
+  bool *made;                   // for each update
+  const cinn_node *const *ends; // NULL where the graph's data_sizes end the stages
+  int end_count;
 } cutter;
 
 // Made anew by each stage that needs it: that costs nothing, and gives the same bits.
@@ -151,7 +156,8 @@ static void feed_symbols(const cutter *self, cinn_stage *stage, const bool *need
   for (int id = 0; id < graph->value_count; id++) {
     const cinn_atom *atom = graph->dims->atoms.items[id];
     if (!mentioned[id] || atom->kind != CINN_ATOM_SYMBOL) continue;
-    CINN_PUSH(self->context, stage->feeds, (cinn_feed){CINN_FEED_ABOVE, .index = id});
+    CINN_PUSH(self->context, stage->feeds,
+              (cinn_feed){CINN_FEED_ABOVE, .index = id, .unit = self->ends ? atom->multiple : 1});
     if (may_be_negative(graph, atom)) CINN_PUSH(self->context, stage->feeds, (cinn_feed){CINN_FEED_BELOW, .index = id});
   }
 }
@@ -164,14 +170,40 @@ static int hand_on(const cutter *self, int stage, const cinn_node *node) {
   return self->result[node->id] - 1;
 }
 
+// Adds the operands of needed nodes, as far as what an earlier stage computes. `earlier` may name one more's needs.
+static void need_operands(const cutter *self, bool *needed, const bool *earlier) {
+  for (int id = self->graph->nodes.count - 1; id >= 0; id--) {
+    const cinn_node *node = self->graph->nodes.items[id];
+    if (!needed[id] || self->owner[id] || (earlier && earlier[id] && !is_free(node))) continue;
+    for (int k = 0; k < node->operand_count; k++) needed[node->operands[k]->id] = true;
+  }
+}
+
+// The last stage makes all that are left. An earlier one spares a copy of the whole parameter by making its own.
+static void choose_updates(const cutter *self, int number, bool *needed) {
+  const cinn_graph *graph = self->graph;
+  cinn_stage *stage = &self->stages[number];
+  if (!graph->updates.count || !(stage->is_last || self->ends)) return;
+  bool *later = CINN_ARRAY(self->context, bool, graph->nodes.count);
+  for (int i = number + 1; i < self->end_count; i++) later[self->ends[i]->id] = true;
+  CINN_EACH (output, graph->outputs) later[output->node->id] = true;
+  CINN_EACH (update, graph->updates) later[update->node->id] = true;
+  need_operands(self, needed, NULL);
+  need_operands(self, later, needed);
+  for (int i = 0; i < graph->updates.count; i++) {
+    const cinn_update *update = &graph->updates.items[i];
+    int id = update->node->id, old = graph->parameters.items[update->parameter].node->id;
+    bool is_due = stage->is_last || (needed[id] && !self->owner[id] && !is_free(update->node) && !later[old]);
+    if (self->made[i] || !is_due) continue;
+    self->made[i] = needed[id] = needed[old] = true;
+    CINN_PUSH(self->context, stage->updates, *update);
+  }
+}
+
 static void choose_nodes(const cutter *self, int number, bool *needed) {
   const cinn_graph *graph = self->graph;
   cinn_stage *stage = &self->stages[number];
-  for (int id = graph->nodes.count - 1; id >= 0; id--) {
-    const cinn_node *node = graph->nodes.items[id];
-    if (!needed[id] || self->owner[id]) continue;
-    for (int k = 0; k < node->operand_count; k++) needed[node->operands[k]->id] = true;
-  }
+  need_operands(self, needed, NULL);
   feed_symbols(self, stage, needed);
   CINN_EACH (item, graph->nodes) {
     const cinn_node *node = *item;
@@ -179,8 +211,11 @@ static void choose_nodes(const cutter *self, int number, bool *needed) {
     if (!needed[node->id]) continue;
     if (node->op == CINN_OP_PARAMETER) {
       CINN_PUSH(self->context, stage->feeds, (cinn_feed){CINN_FEED_CALLER, node->parameter, .node = node});
+    } else if (self->home[node->id]) {
+      CINN_PUSH(self->context, stage->feeds, (cinn_feed){CINN_FEED_CALLER, self->home[node->id] - 1, .node = node});
     } else if (owner >= 0) {
-      CINN_PUSH(self->context, stage->feeds, (cinn_feed){CINN_FEED_STAGE, hand_on(self, owner, node), owner, node});
+      CINN_PUSH(self->context, stage->feeds,
+                (cinn_feed){CINN_FEED_STAGE, hand_on(self, owner, node), owner, .node = node});
     } else {
       CINN_PUSH(self->context, stage->nodes, node);
       if (!is_free(node)) self->owner[node->id] = number + 1;
@@ -194,37 +229,38 @@ static cinn_declaration declaration_of(const cutter *self, const cinn_stage *sta
   if (!node) {
     const char *name = graph->dims->atoms.items[feed->index]->name;
     if (feed->kind == CINN_FEED_BELOW) name = cinn_format(self->context, "minus %s", name);
+    if (feed->unit > 1) name = cinn_format(self->context, "%s over %lld", name, (long long)feed->unit);
     return (cinn_declaration){name, CINN_PARAMETER_DIM, CINN_TYPE_I64, .at.source = stage->program.source};
   }
   cinn_declaration declared = {node->name ? node->name : "carried", CINN_PARAMETER_TENSOR, node->type,
                                .rank = node->shape.rank, .at = node->at};
   if (feed->kind == CINN_FEED_STAGE) return declared;
   declared.kind = graph->parameters.items[feed->index].kind;
-  CINN_EACH (update, graph->updates) declared.inout |= stage->is_last && update->parameter == feed->index;
+  CINN_EACH (update, stage->updates) declared.inout |= update->parameter == feed->index;
   return declared;
 }
 
 static void cut_stage(const cutter *self, int number) {
   const cinn_graph *graph = self->graph;
   cinn_stage *stage = &self->stages[number];
-  *stage = (cinn_stage){.graph = graph, .is_last = number == graph->data_sizes.count};
+  *stage = (cinn_stage){.graph = graph, .is_last = number == self->end_count};
   bool *needed = CINN_ARRAY(self->context, bool, graph->nodes.count);
+  stage->condition_count = graph->conditions.count;
   if (stage->is_last) {
-    stage->condition_count = graph->conditions.count;
     CINN_EACH (output, graph->outputs) needed[output->node->id] = true;
-    CINN_EACH (update, graph->updates)
-      needed[update->node->id] = needed[graph->parameters.items[update->parameter].node->id] = true;
   } else {
-    const cinn_data_size *sizes = &graph->data_sizes.items[number];
-    stage->condition_count = sizes->position;
-    needed[sizes->node->id] = true;
-    CINN_PUSH(self->context, stage->results, sizes->node);
-    if (!self->owner[sizes->node->id]) self->result[sizes->node->id] = 1;
+    const cinn_node *end = self->ends ? self->ends[number] : graph->data_sizes.items[number].node;
+    if (!self->ends) stage->condition_count = graph->data_sizes.items[number].position;
+    needed[end->id] = true;
+    CINN_PUSH(self->context, stage->results, end);
+    if (!self->owner[end->id]) self->result[end->id] = 1;
   }
+  choose_updates(self, number, needed);
   choose_nodes(self, number, needed);
+  CINN_EACH (update, stage->updates) self->home[update->node->id] = update->parameter + 1;
   cinn_declaration *parameters = CINN_ARRAY(self->context, cinn_declaration, stage->feeds.count);
   stage->program = (cinn_program){.name = cinn_format(self->context, "%s_stage%d", graph->name, number),
-                                  .source = graph->data_sizes.items[0].at.source,
+                                  .source = (self->ends ? graph->at : graph->data_sizes.items[0].at).source,
                                   .parameter_count = stage->feeds.count,
                                   .parameters = parameters,
                                   .build = build_stage,
@@ -232,10 +268,21 @@ static void cut_stage(const cutter *self, int number) {
   CINN_EACH (feed, stage->feeds) *parameters++ = declaration_of(self, stage, feed);
 }
 
-const cinn_stage *cinn_cut_stages(const cinn_graph *graph) {
+const cinn_stage *cinn_cut_stages_at(const cinn_graph *graph, const cinn_node *const *ends, int end_count) {
   cinn_context *context = graph->context;
-  cutter self = {context, graph, CINN_ARRAY(context, cinn_stage, graph->data_sizes.count + 1),
-                 CINN_ARRAY(context, int, graph->nodes.count), CINN_ARRAY(context, int, graph->nodes.count)};
-  for (int number = 0; number <= graph->data_sizes.count; number++) cut_stage(&self, number);
+  cutter self = {.context = context,
+                 .graph = graph,
+                 .stages = CINN_ARRAY(context, cinn_stage, end_count + 1),
+                 .owner = CINN_ARRAY(context, int, graph->nodes.count),
+                 .result = CINN_ARRAY(context, int, graph->nodes.count),
+                 .home = CINN_ARRAY(context, int, graph->nodes.count),
+                 .made = CINN_ARRAY(context, bool, graph->updates.count),
+                 .ends = ends,
+                 .end_count = end_count};
+  for (int number = 0; number <= end_count; number++) cut_stage(&self, number);
   return self.stages;
+}
+
+const cinn_stage *cinn_cut_stages(const cinn_graph *graph) {
+  return cinn_cut_stages_at(graph, NULL, graph->data_sizes.count);
 }

@@ -25,6 +25,7 @@ typedef struct cinn_feed {
   cinn_feed_kind kind;
   int index, stage;
   const cinn_node *node; // what it stands for, unless it is a size
+  int64_t unit;          // if above 1, the symbol is a multiple of it, and the stage takes the quotient
 } cinn_feed;
 
 typedef struct cinn_stage {
@@ -33,9 +34,13 @@ typedef struct cinn_stage {
   CINN_VECTOR(cinn_feed) feeds;           // one for each of the program's parameters
   CINN_VECTOR(const cinn_node *) nodes;   // those that it computes, in order
   CINN_VECTOR(const cinn_node *) results; // but for the last stage: its sizes, then what later stages read
+  CINN_VECTOR(cinn_update) updates;       // those of the graph that it makes
   int condition_count;
   bool is_last;
 } cinn_stage;
 
 // One more than graph->data_sizes has. They live in the graph's context, and only read the graph from now on.
 const cinn_stage *cinn_cut_stages(const cinn_graph *graph);
+// The same for a graph with no such sizes: each stage but the last has one of `ends` as its first result. An `inout`
+// parameter is updated by the stage that computes its last version, unless a later one reads an older version.
+const cinn_stage *cinn_cut_stages_at(const cinn_graph *graph, const cinn_node *const *ends, int end_count);

@@ -20,6 +20,11 @@ static inline void cinn_raise_on(cinn_context *context, cinn_status status) {
   if (status != CINN_OK) cinn_reraise(context);
 }
 
+// The same for what a public function returned.
+static inline void cinn_raise_last_error(cinn_context *context, cinn_status status) {
+  if (status != CINN_OK) cinn_raise(context, status, CINN_NOWHERE, "%s", cinn_last_error());
+}
+
 // Copies the caller's options, which may be NULL or from another release. Refuses fields that this one does not know.
 cinn_status cinn_api_options(void *options, size_t size, const void *given);
 // A copy for cinn_free, with a NUL after it.

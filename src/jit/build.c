@@ -169,6 +169,7 @@ static cinn_function *open_function(const build_job *job, cinn_module *module) {
   cinn_function *function = NULL;
   if (module->descriptor)
     cinn_raise(job->context, CINN_BAD_INPUT, CINN_NOWHERE, "%s is built already", module->program->source->name);
+  cinn_raise_last_error(job->context, cinn_refuse_mesh(module, "an ahead-of-time build"));
   cinn_status status = cinn_compile(module, NULL, job->options.compile, &function);
   if (status != CINN_OK) cinn_raise(job->context, status, CINN_NOWHERE, "%s", cinn_last_error());
   cinn_defer(job->context, release_function, function);

@@ -1,5 +1,6 @@
 // Calling a function. A warm call allocates nothing and takes no lock but a workspace's; all else goes the slow way.
 #include "ir/reference.h"
+#include "jit/mesh.h"
 #include "jit/prebuilt.h"
 #include "jit/stages.h"
 #include "runtime/script.h"
@@ -351,6 +352,7 @@ cinn_status cinn_call_stage(cinn_function *function, const cinn_tensor *inputs, 
 
 cinn_status cinn_call(cinn_function *function, const cinn_tensor *inputs, int input_count, const cinn_tensor *outputs,
                       int output_count, const cinn_call_options *options) {
+  if (function && function->mesh) return cinn_mesh_call(function, inputs, input_count, outputs, output_count, options);
   CINN_API_NEEDS(function && function->device && (inputs || input_count == 0) && (outputs || output_count == 0));
   return cinn_call_stage(function, inputs, input_count, outputs, output_count, options, NULL);
 }
@@ -398,6 +400,7 @@ static cinn_status serve_from_spare(call *self, type_list *list) {
 cinn_status cinn_output_types(cinn_function *function, const cinn_tensor *inputs, int input_count,
                               cinn_tensor_type *types, int capacity, int *count) {
   CINN_API_NEEDS(function && count && (inputs || input_count == 0) && (types || capacity == 0));
+  if (function->mesh) return cinn_refuse_mesh(function->module, "a call with whole tensors");
   if (function->prebuilt) return cinn_prebuilt_output_types(function, inputs, input_count, types, capacity, count);
   call self = {.function = function, .inputs = inputs, .input_count = input_count};
   CINN_TRY(find_layout(&self));

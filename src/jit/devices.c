@@ -1,6 +1,5 @@
 // Devices by name, and their memory.
-#include "jit/api.h"
-#include "runtime/device.h"
+#include "jit/function.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -11,22 +10,26 @@
 
 static const char simulator_name[] = "libcinnsim.so";
 
-static bool find_beside(const char *file, const char *relative, char *path, size_t size) {
+static bool find_beside(const char *file, const char *relative, const char *name, char *path, size_t size) {
   char resolved[PATH_MAX];
   const char *slash = realpath(file, resolved) ? strrchr(resolved, '/') : NULL;
   if (!slash) return false;
-  int length = snprintf(path, size, "%.*s/%s%s", (int)(slash - resolved), resolved, relative, simulator_name);
+  int length = snprintf(path, size, "%.*s/%s%s", (int)(slash - resolved), resolved, relative, name);
   return (size_t)length < size && access(path, R_OK) == 0;
+}
+
+const char *cinn_find_companion(const char *name, char *path, size_t size) {
+  Dl_info library;
+  bool found = (dladdr(simulator_name, &library) && strchr(library.dli_fname, '/') &&
+                find_beside(library.dli_fname, "", name, path, size)) ||
+               find_beside("/proc/self/exe", "", name, path, size) ||
+               find_beside("/proc/self/exe", "../lib/", name, path, size);
+  return found ? path : name;
 }
 
 static cinn_status open_simulator(const cinn_device_options *options, cinn_device **device, cinn_error *error) {
   char path[PATH_MAX];
-  Dl_info library;
-  bool found = (dladdr(simulator_name, &library) && strchr(library.dli_fname, '/') &&
-                find_beside(library.dli_fname, "", path, sizeof path)) ||
-               find_beside("/proc/self/exe", "", path, sizeof path) ||
-               find_beside("/proc/self/exe", "../lib/", path, sizeof path);
-  const char *driver = options->driver ? options->driver : found ? path : simulator_name;
+  const char *driver = options->driver ? options->driver : cinn_find_companion(simulator_name, path, sizeof path);
   CINN_TRY(cinn_cuda_device_open(driver, options->ordinal, device, error));
   (*device)->info.kind = "sim";
   return CINN_OK;

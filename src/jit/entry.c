@@ -67,7 +67,9 @@ static cinn_status timed(int64_t *total, cinn_context *context, void (*work)(cin
 static void build(cinn_context *context, void *argument) {
   const entry_job *job = argument;
   cinn_entry *entry = job->entry;
-  cinn_graph *graph = cinn_program_build(context, job->function->module->program, job->request);
+  cinn_request request = *job->request;
+  request.partition = job->function->mesh != NULL;
+  cinn_graph *graph = cinn_program_build(context, job->function->module->program, &request);
   if (graph->outputs.count > CINN_MOST_ARGUMENTS)
     cinn_raise(context, CINN_UNSUPPORTED, graph->at, "the function has %d outputs, and %d is the most",
                graph->outputs.count, CINN_MOST_ARGUMENTS);

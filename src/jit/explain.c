@@ -1,6 +1,6 @@
 // Why a function's plan is as it is: its rung, its guards and its groups.
 #include "jit/inspect.h"
-#include "jit/json.h"
+#include "jit/mesh.h"
 #include "jit/prebuilt.h"
 #include "lower/body.h"
 
@@ -137,6 +137,7 @@ static void explain(cinn_context *context, void *argument) {
   report_conditions(&json, "guards", entry->graph, true);
   report_conditions(&json, "requirements", entry->graph, false);
   report_outputs(&json, entry->graph);
+  if (entry->graph->partition) cinn_report_mesh(&json, entry->graph, NULL);
   cinn_json_open(&json, "groups", '[');
   cinn_text workspace = {0}, text = {0};
   for (int stage = 0; stage == 0 || stage < entry->stage_count; stage++) {

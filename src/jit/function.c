@@ -1,5 +1,6 @@
 #include "jit/function.h"
 
+#include "jit/mesh.h"
 #include "jit/prebuilt.h"
 
 #include <stdlib.h>
@@ -74,6 +75,7 @@ cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_co
   if (!chosen.no_cache) cinn_cache_open(&made->cache, chosen.cache_folder);
   made->options.cache_folder = NULL; // the caller's, and not needed again
   cinn_status status = module->descriptor ? cinn_prebuilt_open(made) : cinn_tuning_read(made);
+  if (status == CINN_OK) status = cinn_mesh_open(made);
   if (status == CINN_OK)
     *function = made;
   else
@@ -92,6 +94,7 @@ void cinn_function_release(cinn_function *function) {
     next = entry->next;
     cinn_entry_release(entry);
   }
+  cinn_mesh_close(function);
   cinn_storage_release(&function->storage);
   cinn_context_release(&function->folded.context);
   cinn_device_drop(function->device);

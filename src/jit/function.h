@@ -39,7 +39,7 @@ typedef struct cinn_entry {
   cinn_port *inputs, *outputs;
   cinn_executable executable; // empty on the reference device
 
-  // Where sizes depend on data, the entry has these (stages.h) in place of a plan and an executable.
+  // Where sizes depend on data, and on a mesh, the entry has these (stages.h) in place of a plan and an executable.
   struct cinn_stage_function *stages;
   int stage_count;
 
@@ -72,6 +72,7 @@ struct cinn_function {
   cinn_device *device; // or NULL
   cinn_module *module;
   struct cinn_prebuilt *prebuilt; // where a built library makes the calls (prebuilt.h)
+  struct cinn_mesh_state *mesh;   // where calls run on a mesh (mesh.h)
   cinn_compile_options options;
   int architecture;
   cinn_knobs knobs;
@@ -101,6 +102,11 @@ void cinn_function_lock(cinn_context *context, cinn_function *function);
 int cinn_parse_architecture(const char *name);
 const char *cinn_rung_name(cinn_rung rung);
 int64_t cinn_nanoseconds(void);
+
+// devices.c
+
+// What to give dlopen for a library that is installed with this one: `path`, or if it is not found nearby, `name`.
+const char *cinn_find_companion(const char *name, char *path, size_t size);
 
 // arguments.c
 

@@ -65,6 +65,11 @@ void cinn_json_integer(cinn_json *json, const char *key, int64_t value) {
   cinn_append(json->context, &json->text, "%" PRId64, value);
 }
 
+void cinn_json_null(cinn_json *json, const char *key) {
+  begin(json, key);
+  cinn_append(json->context, &json->text, "null");
+}
+
 void cinn_json_bool(cinn_json *json, const char *key, bool value) {
   begin(json, key);
   cinn_append(json->context, &json->text, "%s", value ? "true" : "false");

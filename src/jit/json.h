@@ -16,6 +16,7 @@ void cinn_json_close(cinn_json *json, char bracket);
 void cinn_json_string(cinn_json *json, const char *key, const char *value);
 void cinn_json_integer(cinn_json *json, const char *key, int64_t value);
 void cinn_json_bool(cinn_json *json, const char *key, bool value);
+void cinn_json_null(cinn_json *json, const char *key);
 void cinn_json_milliseconds(cinn_json *json, const char *key, int64_t nanoseconds);
 // Closes the outermost object, and returns the text for cinn_free.
 char *cinn_json_finish(cinn_json *json);

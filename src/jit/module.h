@@ -27,3 +27,5 @@ cinn_argument *cinn_example_arguments(cinn_context *context, const cinn_module *
                                       const bool *pinned, bool usual);
 // The place in outline->symbols of the one that users call `name`. Raises where there is none.
 int cinn_find_symbol(cinn_context *context, const cinn_module *module, const char *name);
+// Fails where the module has a mesh (mesh.c). `use` is such as "an ahead-of-time build".
+cinn_status cinn_refuse_mesh(const cinn_module *module, const char *use);

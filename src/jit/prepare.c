@@ -341,6 +341,7 @@ cinn_status cinn_prepare(cinn_function *function, const cinn_symbol_range *range
   CINN_API_NEEDS((unsigned)self.options.views <= CINN_VIEWS_ANY);
   if (cinn_is_capturing(function->device, self.options.stream))
     return cinn_api_fail(CINN_WOULD_COMPILE, "a function cannot be prepared during a capture");
+  CINN_TRY(cinn_refuse_mesh(function->module, "cinn_prepare"));
   if (function->prebuilt) return cinn_prebuilt_prepare(function, &self.options);
   return cinn_api_run(prepare, &self);
 }
@@ -351,5 +352,6 @@ cinn_status cinn_workspace_size(cinn_function *function, const cinn_symbol_range
   CINN_API_NEEDS((unsigned)views <= CINN_VIEWS_ANY);
   *bytes = 0;
   CINN_API_NEEDS_SOURCE(function);
+  CINN_TRY(cinn_refuse_mesh(function->module, "cinn_workspace_size"));
   return cinn_api_run(prepare, &(preparation){function, ranges, range_count, {.views = views}, .bytes = bytes});
 }

@@ -1,8 +1,7 @@
 // The reports of a call and of a function.
 #include "base/arithmetic.h"
-#include "jit/json.h"
+#include "jit/mesh.h"
 #include "jit/prebuilt.h"
-#include "jit/stages.h"
 
 #include <string.h>
 
@@ -100,6 +99,7 @@ char *cinn_tally_report(const cinn_tally *tally, const cinn_entry *entry, const 
   cinn_report_rung(&json, tally->lowest->rung > entry->rung ? tally->lowest : entry);
   cinn_json_integer(&json, "launches", tally->launches.count);
   cinn_json_integer(&json, "workspace_bytes", tally->workspace_bytes);
+  if (entry->graph->partition) cinn_report_mesh(&json, entry->graph, values);
   cinn_json_open(&json, "choices", '[');
   CINN_EACH (summary, tally->choices) cinn_json_string(&json, NULL, *summary);
   cinn_json_close(&json, ']');

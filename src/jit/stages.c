@@ -1,6 +1,7 @@
 #include "jit/stages.h"
 
 #include "base/arithmetic.h"
+#include "ir/sharding/partition.h"
 
 #include <inttypes.h>
 
@@ -13,12 +14,9 @@ static void release_stage(void *resource) {
   for (int i = 0; i < stage->kept_count; i++) cinn_storage_release(&stage->kept[i]);
 }
 
-static void raise_last_error(cinn_context *context, cinn_status status) {
-  if (status != CINN_OK) cinn_raise(context, status, CINN_NOWHERE, "%s", cinn_last_error());
-}
-
 void cinn_entry_cut(cinn_function *function, cinn_entry *entry) {
-  if (!entry->graph->data_sizes.count) return;
+  const cinn_partition *partition = entry->graph->partition;
+  if (!entry->graph->data_sizes.count && !partition) return;
   cinn_context *context = &entry->context;
   cinn_compile_options options = function->options;
   options.size = sizeof options;
@@ -26,8 +24,8 @@ void cinn_entry_cut(cinn_function *function, cinn_entry *entry) {
   options.no_cache = !*function->cache.folder;
   options.log = NULL;
   if (entry->attempt == CINN_TRY_UNFUSED) options.rung = CINN_RUNG_UNFUSED;
-  const cinn_stage *stages = cinn_cut_stages(entry->graph);
-  int count = entry->graph->data_sizes.count + 1;
+  const cinn_stage *stages = partition ? cinn_partition_stages(partition) : cinn_cut_stages(entry->graph);
+  int count = 1 + (partition ? partition->exchanges.count : entry->graph->data_sizes.count);
   cinn_stage_function *made = CINN_ARRAY(context, cinn_stage_function, count);
   for (int number = 0; number < count; number++) {
     cinn_stage_function *own = &made[number];
@@ -38,7 +36,7 @@ void cinn_entry_cut(cinn_function *function, cinn_entry *entry) {
     cinn_defer(context, release_stage, own);
     while (own->kept_count < own->stage->results.count)
       cinn_storage_init(&own->kept[own->kept_count++], function->device);
-    raise_last_error(context, cinn_compile(&own->module, function->device, &options, &own->function));
+    cinn_raise_last_error(context, cinn_compile(&own->module, function->device, &options, &own->function));
     own->function->knobs = function->knobs;
   }
   entry->stages = made;
@@ -90,17 +88,17 @@ static cinn_status allocate_result(void *state, int index, const cinn_tensor_typ
   return status;
 }
 
-static const cinn_tensor *gather_inputs(const attempt *run, const int64_t *values) {
-  const cinn_stage *stage = run->entry->stages[run->stage].stage;
-  cinn_tensor *inputs = CINN_ARRAY(run->context, cinn_tensor, stage->feeds.count), *next = inputs;
+const cinn_tensor *cinn_stage_inputs(cinn_context *context, const cinn_stage *stage, const cinn_tensor *parameters,
+                                     cinn_tensor *const *results, const int64_t *values) {
+  cinn_tensor *inputs = CINN_ARRAY(context, cinn_tensor, stage->feeds.count), *next = inputs;
   CINN_EACH (feed, stage->feeds) {
     if (feed->node) {
-      *next++ =
-          feed->kind == CINN_FEED_CALLER ? run->call->inputs[feed->index] : run->results[feed->stage][feed->index];
+      *next++ = feed->kind == CINN_FEED_CALLER ? parameters[feed->index] : results[feed->stage][feed->index];
       continue;
     }
-    int64_t *size = CINN_NEW(run->context, int64_t);
+    int64_t *size = CINN_NEW(context, int64_t);
     *size = cinn_max(feed->kind == CINN_FEED_ABOVE ? values[feed->index] : -values[feed->index], 0);
+    if (feed->unit > 1) *size /= feed->unit;
     *next++ = (cinn_tensor){.data = size, .device = {CINN_MEMORY_HOST, 0}, .dtype = cinn_dtype_of(CINN_TYPE_I64)};
   }
   return inputs;
@@ -119,13 +117,13 @@ static void find_sizes(attempt *run, const cinn_tensor *inputs, int64_t *sizes) 
   options.allocate = allocate_result;
   options.allocate_state = run;
   run->results[run->stage] = CINN_ARRAY(context, cinn_tensor, own->kept_count);
-  raise_last_error(context,
-                   cinn_call_stage(own->function, inputs, own->stage->feeds.count, NULL, 0, &options, tally_of(run)));
+  cinn_raise_last_error(
+      context, cinn_call_stage(own->function, inputs, own->stage->feeds.count, NULL, 0, &options, tally_of(run)));
   cinn_device *device = own->function->device;
   sizes += run->sample.data_size_count;
   cinn_raise_on(context, device->backend->copy(device, CINN_TO_HOST, sizes, run->results[run->stage][0].data,
                                                (size_t)wanted->count * sizeof *sizes, options.stream, &context->error));
-  raise_last_error(context, cinn_poll_error(own->function));
+  cinn_raise_last_error(context, cinn_poll_error(own->function));
   for (int i = 0; i < wanted->count; i++)
     if (cinn_magnitude(sizes[i]) > CINN_LARGEST_SIZE)
       cinn_raise(context, CINN_BAD_INPUT, wanted->at, "the data gives the size %" PRId64 ", but the limit is %" PRId64,
@@ -139,15 +137,15 @@ static void finish(attempt *run, const cinn_tensor *inputs) {
   int count = last->stage->feeds.count;
   run->is_done = true;
   if (call->type_count) {
-    raise_last_error(run->context, cinn_output_types(last->function, inputs, count, call->types, call->type_capacity,
-                                                     call->type_count));
+    cinn_raise_last_error(run->context, cinn_output_types(last->function, inputs, count, call->types,
+                                                          call->type_capacity, call->type_count));
     return;
   }
   cinn_call_options options = call->options;
   options.size = sizeof options;
   options.report = NULL;
-  raise_last_error(run->context, cinn_call_stage(last->function, inputs, count, call->outputs, call->output_count,
-                                                 &options, tally_of(run)));
+  cinn_raise_last_error(run->context, cinn_call_stage(last->function, inputs, count, call->outputs, call->output_count,
+                                                      &options, tally_of(run)));
   cinn_function_lock(run->context, call->function);
   run->entry->has_served = true;
   if (call->options.report) *call->options.report = cinn_tally_report(&run->tally, run->entry, &run->sample);
@@ -183,7 +181,8 @@ static void start(cinn_context *context, void *argument) {
       find_other_entry(run);
       return;
     }
-    const cinn_tensor *inputs = gather_inputs(run, verdict.values);
+    const cinn_tensor *inputs =
+        cinn_stage_inputs(context, run->entry->stages[run->stage].stage, call->inputs, run->results, verdict.values);
     if (run->stage + 1 < run->entry->stage_count)
       find_sizes(run, inputs, sizes);
     else

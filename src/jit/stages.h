@@ -15,6 +15,10 @@ typedef struct cinn_stage_function {
 // Gives an entry its `stages`, if its graph needs them.
 void cinn_entry_cut(cinn_function *function, cinn_entry *entry);
 
+// A stage's arguments, from its graph's parameters and symbols, and from the results of each earlier stage.
+const cinn_tensor *cinn_stage_inputs(cinn_context *context, const cinn_stage *stage, const cinn_tensor *parameters,
+                                     cinn_tensor *const *results, const int64_t *values);
+
 // A call, or with `type_count` the question of cinn_output_types.
 typedef struct cinn_staged_call {
   cinn_function *function;

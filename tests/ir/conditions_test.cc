@@ -148,7 +148,7 @@ void BuildLabelled(const cinn_program *, cinn_graph *graph) {
 }
 
 TEST(Labels, AreGuardsAndPrintAsIdentifiers) {
-  cinn_program program{"a/b", nullptr, 2, nullptr, BuildLabelled, nullptr};
+  cinn_program program{"a/b", nullptr, 2, nullptr, BuildLabelled, nullptr, nullptr};
   Call equal({"i8[2,3]", "i8[2,3]"}), differing({"i8[2,3]", "i8[2,1]"});
   cinn_request request{};
   for (const Call *sample : {&equal, &differing}) {

@@ -153,9 +153,9 @@ TEST(Text, BadProgramsGetLocatedMessages) {
   }
 }
 
-TEST(Text, MeshesAndSomeBuiltinsParseButAreUnsupported) {
-  for (const char *source : {"fn f(x: f32[n]) { return searchsorted(x, x) }",
-                             "mesh dp=2, tp=4\nfn f(x: f32[b@dp, h@tp]) { return shard(x, [dp, _]) }"}) {
+TEST(Text, SomeBuiltinsParseButAreUnsupported) {
+  for (const char *source :
+       {"fn f(x: f32[n]) { return searchsorted(x, x) }", "fn f(x: f32[n]) { return tensordot(x, x) }"}) {
     Built built(source);
     EXPECT_EQ(built.status(), CINN_UNSUPPORTED) << built.error();
     EXPECT_HAS(built.error(), "model.cinn:1:");

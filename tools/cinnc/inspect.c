@@ -120,6 +120,37 @@ static void print_group(FILE *stream, int index, json_object *group) {
   free(reads), free(writes);
 }
 
+static void print_value(FILE *stream, json_object *value) {
+  json_object *dims = json_get(value, "dims"), *layout = json_get(value, "layout");
+  fprintf(stream, "  %s = %s: %s[", json_get_text(value, "name"), json_get_text(value, "op"),
+          json_get_text(value, "type"));
+  for (int i = 0; i < json_count(dims); i++) {
+    const char *axis = json_object_get_string(json_at(layout, i));
+    fprintf(stream, "%s%s%s%s", i ? ", " : "", json_object_get_string(json_at(dims, i)), axis ? "@" : "",
+            axis ? axis : "");
+  }
+  char *partial = json_join(json_get(value, "partial"), " and ");
+  fputc(']', stream);
+  if (*partial) fprintf(stream, ", a partial %s over %s", json_get_text(value, "combine"), partial);
+  fprintf(stream, "    from %s\n", json_get_text(value, "origin"));
+  free(partial);
+}
+
+static void print_mesh(FILE *stream, json_object *report) {
+  json_object *values = json_get(report, "values"), *collectives = json_get(report, "collectives");
+  char *mesh = json_join(json_get(report, "mesh"), ", ");
+  fprintf(stream, "layouts on the mesh %s:\n", mesh);
+  free(mesh);
+  for (int i = 0; i < json_count(values); i++) print_value(stream, json_at(values, i));
+  fprintf(stream, "collectives:%s\n", json_count(collectives) ? "" : " none");
+  for (int i = 0; i < json_count(collectives); i++) {
+    json_object *each = json_at(collectives, i);
+    fprintf(stream, "  %s of %s over %s: %s bytes    from %s\n", json_get_text(each, "kind"),
+            json_get_text(each, "value"), json_get_text(each, "axis"), json_get_text(each, "bytes"),
+            json_get_text(each, "origin"));
+  }
+}
+
 static int print_explanation(json_object *report, FILE *stream) {
   if (!stream) return STATUS_DONE;
   const char *reason = json_get_text(report, "reason");
@@ -136,6 +167,7 @@ static int print_explanation(json_object *report, FILE *stream) {
   }
   print_conditions(stream, "requirements (a call that fails one is refused)", json_get(report, "requirements"));
   print_conditions(stream, "guards (a call that fails one gets another plan)", json_get(report, "guards"));
+  if (json_get(report, "mesh")) print_mesh(stream, report);
   if (*json_get_text(report, "workspace")) fprintf(stream, "workspace bytes: %s\n", json_get_text(report, "workspace"));
   for (int i = 0; i < json_count(groups); i++) print_group(stream, i, json_at(groups, i));
   return STATUS_DONE;

@@ -1,5 +1,6 @@
 // cinnc run: makes each call on one compiled function, checks it, writes its outputs and reports.
 #include "cinnc/commands.h"
+#include "cinnc/ranks.h"
 #include "common/counters.h"
 #include "common/files.h"
 #include "common/inputs.h"
@@ -18,14 +19,18 @@ typedef struct runner {
   cinn_function *function;
   bool simulated;
   counters simulator;
+  ranks team;
 } runner;
 
 static bool runner_open(runner *run, const flags *given, failure *error) {
-  if (!program_load(&run->loaded, given->operands.items[0], given, error)) return false;
-  run->device = device_open(given->device, given->threads, error);
-  if (!run->device) return false;
+  bool loaded = program_load(&run->loaded, given->operands.items[0], given, error);
+  if (!ranks_open(&run->team, loaded ? run->loaded.module : NULL, error)) return false;
+  run->device = ranks_open_device(&run->team, given, error);
+  if (!run->device || !ranks_suit(&run->team, run->loaded.module, run->device, error)) return false;
   run->simulated = counters_open(&run->simulator, run->device);
   cinn_compile_options options = program_options(&run->loaded);
+  options.communicator = run->team.communicator;
+  if (!run->team.is_first) options.log = NULL;
   return succeeded(cinn_compile(run->loaded.module, run->device, &options, &run->function), error);
 }
 
@@ -33,6 +38,7 @@ static void runner_close(runner *run) {
   cinn_function_release(run->function);
   cinn_device_release(run->device);
   program_release(&run->loaded);
+  ranks_close(&run->team);
 }
 
 static char *output_path(const char *folder, int index) { return text_format("%s/output_%d.npy", folder, index); }
@@ -64,13 +70,22 @@ static bool write_outputs(const char *root, int call, host_arrays *outputs, fail
   return ok;
 }
 
+// On a mesh, only a rank that checks the results keeps the whole inputs.
+static bool place(runner *run, host_arrays *inputs, host_arrays *shards, arguments *placed, failure *error) {
+  ranks *team = &run->team;
+  if (!team->has_shards) return arguments_place(placed, &run->loaded, run->device, run->function, inputs, error);
+  if (!ranks_take_shards(team, run->function, inputs, shards, error)) return false;
+  if (!run->loaded.given->check || !team->is_first) arrays_release(inputs);
+  return arguments_place_shards(placed, &run->loaded, run->device, team->shards, team->shard_count, shards, error);
+}
+
 static bool run_call(runner *run, const call_request *request, int index, json_object *entry, failure *error) {
   const flags *given = run->loaded.given;
-  host_arrays inputs = {0}, outputs = {0};
+  host_arrays inputs = {0}, shards = {0}, outputs = {0};
   arguments placed = {0};
   json_object *report = NULL;
-  bool ok = inputs_make(&run->loaded, request, false, &inputs, error) &&
-            arguments_place(&placed, &run->loaded, run->device, run->function, &inputs, error);
+  bool ok = inputs_make(&run->loaded, request, false, &inputs, error) && place(run, &inputs, &shards, &placed, error);
+  ok = ranks_agree(&run->team, ok, error);
   if (ok && run->simulated) counters_start(&run->simulator, &placed);
   ok = ok && arguments_call(&placed, run->function, &report, error);
   if (ok) json_copy_members(entry, report);
@@ -78,6 +93,8 @@ static bool run_call(runner *run, const call_request *request, int index, json_o
   ok = ok && arguments_fetch_outputs(&placed, &outputs, error);
   if (run->simulated) run->simulator.clear_fault(); // so that it does not stop later calls
   arguments_release(&placed);
+  arrays_release(&shards);
+  ok = ranks_agree(&run->team, ok, error) && ranks_collect(&run->team, run->loaded.module, &outputs, error);
 
   if (ok) {
     json_object *types = json_set(entry, "outputs", json_object_new_array());
@@ -87,12 +104,12 @@ static bool run_call(runner *run, const call_request *request, int index, json_o
       free(type);
     }
   }
-  if (ok && given->check) ok = outputs_check_reference(&run->loaded, &inputs, &outputs, error);
-  if (ok && given->output) ok = write_outputs(given->output, index, &outputs, error);
+  if (ok && given->check && run->team.is_first) ok = outputs_check_reference(&run->loaded, &inputs, &outputs, error);
+  if (ok && given->output && run->team.is_first) ok = write_outputs(given->output, index, &outputs, error);
   json_object_put(report);
   arrays_release(&inputs);
   arrays_release(&outputs);
-  return ok;
+  return ranks_agree(&run->team, ok, error);
 }
 
 static void print_call(int index, json_object *entry, bool checked) {
@@ -104,6 +121,10 @@ static void print_call(int index, json_object *entry, bool checked) {
   json_object *choices = json_get(entry, "choices");
   for (int i = 0; launches && i < json_count(choices); i++)
     printf("    %s\n", json_object_get_string(json_at(choices, i)));
+  json_object *collectives = json_get(entry, "collectives");
+  for (int i = 0; i < json_count(collectives); i++)
+    printf("    %s over %s, %" PRId64 " bytes\n", json_get_text(json_at(collectives, i), "kind"),
+           json_get_text(json_at(collectives, i), "axis"), json_get_integer(json_at(collectives, i), "bytes"));
   free(dims), free(outputs);
 }
 
@@ -137,7 +158,9 @@ int command_run(const flags *given) {
   runner run = {0};
   failure error;
   bool opened = runner_open(&run, given, &error);
-  if (!opened) failure_print(&error);
+  opened = ranks_agree(&run.team, opened, &error);
+  bool speaks = run.team.is_first;
+  if (!opened && speaks) failure_print(&error);
   call_list requests = calls_plan(given, run.loaded.kernel, NULL);
   json_object *calls = json_object_new_array();
   int failed = 0;
@@ -146,20 +169,20 @@ int command_run(const flags *given) {
     json_object_array_add(calls, entry);
     json_set_bool(entry, "ok", true);
     if (opened && run_call(&run, &requests.items[i], i, entry, &error)) {
-      if (!given->json) print_call(i, entry, given->check);
+      if (!given->json && speaks) print_call(i, entry, given->check);
       continue;
     }
     failed++;
     json_set_bool(entry, "ok", false);
     json_set_text(entry, "error", error.message);
-    if (!opened) continue;
+    if (!opened || !speaks) continue;
     failure_set(&error, "call %d: %s", i, error.message);
     failure_print(&error);
   }
   json_object *report = make_report(&run, given, calls);
-  if (given->json)
+  if (given->json && speaks)
     json_print(stdout, report);
-  else if (opened)
+  else if (opened && speaks)
     print_totals(report, failed);
   json_object_put(report);
   calls_release(&requests);

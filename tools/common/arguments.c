@@ -103,16 +103,41 @@ static bool place_outputs(arguments *placed, const program *loaded, cinn_functio
   return ok;
 }
 
-bool arguments_place(arguments *placed, const program *loaded, cinn_device *device, cinn_function *function,
-                     host_arrays *inputs, failure *error) {
+static bool place_inputs(arguments *placed, const program *loaded, cinn_device *device, host_arrays *inputs, int room,
+                         failure *error) {
   *placed = (arguments){.device = device,
                         .input_count = inputs->count,
-                        .items = allocate((size_t)inputs->count, sizeof(argument)),
-                        .tensors = allocate((size_t)inputs->count, sizeof(cinn_tensor)),
+                        .items = allocate((size_t)room, sizeof(argument)),
+                        .tensors = allocate((size_t)room, sizeof(cinn_tensor)),
                         .copies = 1};
   for (int i = 0; i < inputs->count; i++)
     if (!place_input(placed, loaded, i, &inputs->items[i], error)) return false;
-  return place_outputs(placed, loaded, function, error);
+  return true;
+}
+
+bool arguments_place(arguments *placed, const program *loaded, cinn_device *device, cinn_function *function,
+                     host_arrays *inputs, failure *error) {
+  return place_inputs(placed, loaded, device, inputs, inputs->count, error) &&
+         place_outputs(placed, loaded, function, error);
+}
+
+cinn_tensor_type shard_type(const cinn_shard *shard) {
+  cinn_tensor_type type = shard->whole;
+  memcpy(type.shape, shard->shape, sizeof type.shape);
+  return type;
+}
+
+bool arguments_place_shards(arguments *placed, const program *loaded, cinn_device *device, const cinn_shard *shards,
+                            int shard_count, host_arrays *inputs, failure *error) {
+  bool ok = place_inputs(placed, loaded, device, inputs, shard_count, error) &&
+            strides_name_tensors(loaded, shard_count - inputs->count, error);
+  placed->shards = shards;
+  for (int i = inputs->count; ok && i < shard_count; i++) {
+    cinn_tensor_type type = shard_type(&shards[i]);
+    placed->output_count++;
+    ok = place_output(placed, loaded, i, &type, error);
+  }
+  return ok;
 }
 
 void arguments_release(arguments *placed) {
@@ -158,7 +183,7 @@ void arguments_select_copy(arguments *placed, size_t copy) {
 
 bool arguments_call(arguments *placed, cinn_function *function, json_object **report, failure *error) {
   char *text = NULL;
-  cinn_call_options options = {.size = sizeof options, .report = report ? &text : NULL};
+  cinn_call_options options = {.size = sizeof options, .report = report ? &text : NULL, .shards = placed->shards};
   bool ok = succeeded(cinn_call(function, placed->tensors, placed->input_count, placed->tensors + placed->input_count,
                                 placed->output_count, &options),
                       error) &&

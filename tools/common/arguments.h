@@ -21,12 +21,18 @@ typedef struct arguments {
   argument *items;      // the inputs, then the outputs
   cinn_tensor *tensors; // likewise
   size_t copies;
-  double planning_seconds; // spent asking for the outputs' types, which may make a plan
+  const cinn_shard *shards; // on a mesh
+  double planning_seconds;  // spent asking for the outputs' types, which may make a plan
 } arguments;
 
 // The inputs must outlive the result. A random one whose strides make its elements overlap is changed to fit them.
 bool arguments_place(arguments *placed, const program *loaded, cinn_device *device, cinn_function *function,
                      host_arrays *inputs, failure *error);
+// The same on a mesh, where the inputs are one rank's. `shards` has theirs, then the outputs', and must outlive the
+// result.
+bool arguments_place_shards(arguments *placed, const program *loaded, cinn_device *device, const cinn_shard *shards,
+                            int shard_count, host_arrays *inputs, failure *error);
+cinn_tensor_type shard_type(const cinn_shard *shard);
 void arguments_release(arguments *placed);
 
 // Makes this many copies of every tensor, so that calls can rotate through more memory than a cache holds.

@@ -286,16 +286,10 @@ static cinn_value match_results(cinn_frame *frame, cinn_value returned) {
     cinn_node *node =
         cinn_as_typed(graph, several ? returned.items[i] : returned, known_type(frame, &type->element), what);
     match_type(frame, type, node, what, &matches);
-    results[i] = cinn_tensor_value(node);
+    results[i] = cinn_tensor_value(type->split ? cinn_ask_split(graph, node, type->split) : node);
   }
   match_axes(frame, matches, graph->at);
   return several ? cinn_list_value(results, count) : results[0];
-}
-
-static void refuse_unsupported(const cinn_frame *frame) {
-  cinn_context *context = frame->graph->context;
-  if (frame->file->mesh.count)
-    cinn_raise(context, CINN_UNSUPPORTED, frame->file->mesh.items[0]->token.at, "meshes are not supported");
 }
 
 static cinn_value run_body(cinn_frame *frame) {
@@ -370,7 +364,6 @@ cinn_value cinn_inline_call(cinn_frame *caller, const cinn_function_syntax *func
   frame.caller = caller;
   frame.signature = frame.locals = (cinn_map){0};
   frame.depth += 2; // a call takes more stack than an operator does
-  refuse_unsupported(&frame);
   const cinn_value *values = ordered_arguments(&frame, call, arguments);
   int count = function->parameters.count;
   for (int i = 0; i < function->generics.count; i++)
@@ -392,6 +385,7 @@ cinn_value cinn_inline_call(cinn_frame *caller, const cinn_function_syntax *func
     } else {
       value = cinn_tensor_value(cinn_as_typed(graph, values[i], known_type(&frame, &parameter->element), what));
       match_type(&frame, parameter, value.node, what, &matches);
+      if (parameter->split) value.node = cinn_ask_split(graph, value.node, parameter->split);
     }
     define_once(&frame, &parameter->name, value);
   }
@@ -446,6 +440,7 @@ static void declare_parameter(cinn_frame *frame, const cinn_type_syntax *paramet
     cinn_declare_tensor(graph, parameter->name.text, known_type(frame, &parameter->element), &pattern, false);
   else
     cinn_declare_scalar(graph, parameter->name.text, known_type(frame, &parameter->element));
+  graph->parameters.items[graph->parameters.count - 1].split = parameter->split;
 }
 
 static void declare_entry(cinn_frame *frame) {
@@ -477,7 +472,6 @@ void cinn_elaborate(const cinn_program *program, cinn_graph *graph) {
   int64_t steps = 0;
   cinn_frame frame = {.graph = graph, .file = file, .function = file->entry, .steps = &steps};
   graph->at = file->entry->name.at;
-  refuse_unsupported(&frame);
   declare_entry(&frame);
   state_facts(&frame);
   cinn_value returned = run_body(&frame);

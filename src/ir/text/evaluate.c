@@ -50,7 +50,7 @@ static cinn_builtin find_builtin(cinn_graph *graph, const char *name) {
   for (int op = 0; op < CINN_OP_COUNT; op++)
     if (cinn_op_has((cinn_op)op, CINN_OP_IS_ELEMENTWISE) && !strcmp(cinn_ops[op].name, name))
       return (cinn_builtin){name, cinn_ops[op].arity == 1 ? "x" : "x1 x2", cinn_run_elementwise, .op = (cinn_op)op};
-  static const char *const unsupported[] = {"shard", "searchsorted", "tensordot", "linspace"};
+  static const char *const unsupported[] = {"searchsorted", "tensordot", "linspace"};
   for (int i = 0; i < CINN_COUNT(unsupported); i++)
     if (!strcmp(unsupported[i], name))
       cinn_raise(graph->context, CINN_UNSUPPORTED, graph->at, "%s is not supported", name);
@@ -119,6 +119,27 @@ static cinn_value unfused(cinn_frame *frame, const cinn_syntax *syntax) {
   return result;
 }
 
+// In shard(x, [dp, _]) the names are those of mesh axes, and are not evaluated.
+static cinn_value shard(cinn_frame *frame, const cinn_syntax *syntax) {
+  cinn_graph *graph = frame->graph;
+  if (syntax->children.count != 2 || syntax->children.items[1]->kind != CINN_SYNTAX_LIST)
+    CINN_REFUSE(graph, "shard takes a tensor and a list of mesh axes, such as [dp, _]");
+  cinn_node *x = cinn_as_tensor(graph, cinn_evaluate(frame, syntax->children.items[0]), "x");
+  const cinn_syntax_list *axes = &syntax->children.items[1]->children;
+  graph->at = syntax->token.at;
+  if (axes->count != x->shape.rank)
+    CINN_REFUSE(graph, "the tensor has rank %d, but the layout has %d", x->shape.rank, axes->count);
+  uint32_t split = 0;
+  for (int dim = 0; dim < axes->count; dim++) {
+    const cinn_token *axis = &axes->items[dim]->token;
+    if (!cinn_is_name(axes->items[dim]))
+      cinn_raise(graph->context, CINN_BAD_INPUT, axis->at, "expected a mesh axis or `_`");
+    if (!cinn_token_is(axis, "_"))
+      split = cinn_split_with(graph->context, frame->file->mesh, split, dim, axis->text, axis->at);
+  }
+  return cinn_tensor_value(cinn_ask_split(graph, x, split));
+}
+
 static cinn_value call(cinn_frame *frame, const cinn_syntax *syntax) {
   const char *name = syntax->token.text;
   const cinn_function_syntax *function = cinn_map_get(&frame->file->functions, name, strlen(name));
@@ -126,6 +147,7 @@ static cinn_value call(cinn_frame *frame, const cinn_syntax *syntax) {
   if (function && function != frame->function)
     return cinn_inline_call(frame, function, syntax, evaluate_children(frame, syntax));
   if (!strcmp(name, "unfused")) return unfused(frame, syntax);
+  if (!strcmp(name, "shard")) return shard(frame, syntax);
   find_builtin(frame->graph, name); // its absence says more than an error in the arguments would
   return call_builtin(frame->graph, name, syntax, evaluate_children(frame, syntax));
 }

@@ -14,6 +14,8 @@ typedef struct parser {
   cinn_lexer lexer;
   cinn_token next;
   int depth;
+  const cinn_mesh *mesh;
+  bool in_type; // where `@` names a mesh axis
 } parser;
 
 #define REFUSE(self, at, ...) cinn_raise((self)->context, CINN_BAD_INPUT, at, __VA_ARGS__)
@@ -200,7 +202,8 @@ static const cinn_syntax *expression_from(parser *self, level lowest) {
   } else {
     left = postfix(self);
   }
-  while ((info = FIND_OPERATOR(self, infix_operators)) && info->level >= lowest) {
+  while ((info = FIND_OPERATOR(self, infix_operators)) && info->level >= lowest &&
+         !(self->in_type && sees(self, "@"))) {
     cinn_token token = advance(self);
     skip_newlines(self);
     const cinn_syntax *right = expression_from(self, info->level == POWER ? SIGN : (level)(info->level + 1));
@@ -278,7 +281,20 @@ static bool is_generic(const cinn_function_syntax *function, const char *name) {
   return false;
 }
 
-// type = name ["[" expressions "]"]
+// size = expression ["@" name]
+static void sizes(parser *self, cinn_type_syntax *type) {
+  self->in_type = true;
+  while (more_items(self, type->dims.count, "]")) {
+    CINN_PUSH(self->context, type->dims, expression(self));
+    if (!takes(self, "@")) continue;
+    cinn_token axis = any_name(self, "a mesh axis");
+    if (type->dims.count <= CINN_MAX_RANK)
+      type->split = cinn_split_with(self->context, self->mesh, type->split, type->dims.count - 1, axis.text, axis.at);
+  }
+  self->in_type = false;
+}
+
+// type = name ["[" sizes "]"]
 static cinn_type_syntax type(parser *self, const cinn_function_syntax *function, bool may_be_dim) {
   cinn_type_syntax result = {.element = any_name(self, "a type")};
   const char *name = result.element.text;
@@ -287,8 +303,7 @@ static cinn_type_syntax type(parser *self, const cinn_function_syntax *function,
   if (!cinn_type_from_name(name, strlen(name), &known) && !is_generic(function, name))
     REFUSE(self, result.element.at, "there is no type called %.80s", name);
   result.is_tensor = takes(self, "[");
-  if (result.is_tensor)
-    result.dims = items(self, tree(self, CINN_SYNTAX_LIST, result.element), expression, "]")->children;
+  if (result.is_tensor) sizes(self, &result);
   if (result.dims.count > CINN_MAX_RANK)
     cinn_raise(self->context, CINN_UNSUPPORTED, result.element.at, "this type has rank %d; the most is %d",
                result.dims.count, CINN_MAX_RANK);
@@ -370,13 +385,22 @@ static cinn_function_syntax *function(parser *self, cinn_file_syntax *file) {
 }
 
 // mesh = "mesh" name "=" integer {"," name "=" integer}
-static void mesh(parser *self, cinn_file_syntax *file) {
+static const cinn_mesh *mesh(parser *self) {
+  cinn_mesh *made = CINN_NEW(self->context, cinn_mesh);
+  *made = (cinn_mesh){.ranks = 1, .at = advance(self).at};
   do {
-    cinn_syntax *axis = tree(self, CINN_SYNTAX_KEYWORD, new_name(self, "a mesh axis"));
+    cinn_token name = new_name(self, "a mesh axis");
+    for (int axis = 0; axis < made->count; axis++)
+      if (cinn_token_is(&name, made->names[axis])) REFUSE(self, name.at, "%.80s is declared twice", name.text);
+    if (made->count == CINN_MOST_MESH_AXES) REFUSE(self, name.at, "a mesh has at most %d axes", CINN_MOST_MESH_AXES);
     expect(self, "=");
     if (self->next.kind != CINN_TOKEN_INTEGER || self->next.integer == 0) expected(self, "a positive integer");
-    CINN_PUSH(self->context, file->mesh, adopt(self, axis, primary(self)));
+    if (self->next.integer > (uint64_t)(CINN_MOST_RANKS / made->ranks))
+      REFUSE(self, self->next.at, "a mesh has at most %d ranks", CINN_MOST_RANKS);
+    made->names[made->count] = name.text;
+    made->ranks *= made->sizes[made->count++] = (int)advance(self).integer;
   } while (takes(self, ","));
+  return made;
 }
 
 // A file with no version is of the first.
@@ -396,7 +420,7 @@ static cinn_file_syntax *parse_file(parser *self, const char *entry) {
   advance(self);
   skip_newlines(self);
   if (takes(self, "version")) version(self);
-  if (takes(self, "mesh")) mesh(self, file);
+  if (sees(self, "mesh")) file->mesh = self->mesh = mesh(self);
   for (skip_newlines(self); !last || self->next.kind != CINN_TOKEN_END; skip_newlines(self)) {
     last = function(self, file);
     const char *name = last->name.text;
@@ -447,6 +471,6 @@ const cinn_program *cinn_parse(cinn_context *context, const char *file_name, con
   cinn_declaration *declarations = CINN_ARRAY(context, cinn_declaration, count);
   for (int i = 0; i < count; i++) declarations[i] = declaration(&file->entry->parameters.items[i]);
   cinn_program *program = CINN_NEW(context, cinn_program);
-  *program = (cinn_program){file->entry->name.text, source, count, declarations, cinn_elaborate, file};
+  *program = (cinn_program){file->entry->name.text, source, count, declarations, cinn_elaborate, file, file->mesh};
   return program;
 }

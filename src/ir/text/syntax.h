@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/program.h"
+#include "ir/sharding/mesh.h"
 
 typedef enum cinn_token_kind {
   CINN_TOKEN_END,
@@ -58,6 +59,7 @@ typedef struct cinn_type_syntax {
   cinn_token name, element;
   bool is_tensor, inout;
   cinn_syntax_list dims;
+  uint32_t split; // what its `@` marks ask for
 } cinn_type_syntax;
 
 // `target = value`, `target[...] = value where mask`, `return value`, or a bare call.
@@ -82,7 +84,7 @@ typedef struct cinn_file_syntax {
   cinn_map functions;     // name -> cinn_function_syntax
   cinn_map generic_names; // of all functions
   const cinn_function_syntax *entry;
-  cinn_syntax_list mesh; // keywords
+  const cinn_mesh *mesh; // or NULL
 } cinn_file_syntax;
 
 // The `build` of a parsed program, whose `body` is a cinn_file_syntax.

@@ -1,0 +1,16 @@
+# The collectives on MPI: a library of its own, which libcinn opens only for a mesh.
+option(CINN_MPI "Build the MPI component, where MPI is found" ON)
+if(CINN_MPI)
+  find_package(PkgConfig QUIET)
+endif()
+if(CINN_MPI AND PKG_CONFIG_FOUND)
+  pkg_search_module(CINN_MPI_C IMPORTED_TARGET GLOBAL ompi-c mpi-c)
+endif()
+if(NOT TARGET PkgConfig::CINN_MPI_C)
+  message(STATUS "Without MPI, functions with a mesh can be inspected and interpreted, but not run on several ranks")
+  return()
+endif()
+
+add_library(cinnmpi MODULE collectives.c)
+target_link_libraries(cinnmpi PRIVATE cinn_base PkgConfig::CINN_MPI_C Threads::Threads)
+add_dependencies(cinn cinnmpi)
