@@ -14,6 +14,7 @@ from bounds import (
     chosen,
     converted,
     discrete,
+    distance,
     doubted,
     mapped,
     maybe_zero,
@@ -114,6 +115,9 @@ def remainder(function):
 
 
 def power(a, b):
+    if not b.shape and b.error is None and b.data == 3:  # two products, each of which may round
+        cube, whole = a * a * a, mapped(np.power, a, b, ulps=6)
+        return Bounded(cube.data, a.dtype, np.maximum(cube.slack, distance(cube.data, whole.data) + whole.slack))
     doubt = (maybe_zero(a) & ((a.slack > 0) | (b.data <= b.slack))) | ((a.data < 0) & (b.slack > 0))
     # NumPy takes a power of 0.5 as a root, which differs at -inf.
     return mapped(lambda p, q: np.where((p == -np.inf) & (q == 0.5), np.inf, np.power(p, q)), a, b, ulps=6, doubt=doubt)
