@@ -1,7 +1,7 @@
 #include "import/external.h"
 
 #include "base/arithmetic.h"
-#include "import/wire.h"
+#include "base/contents.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,7 +1,7 @@
 #include "import/npy.h"
 
 #include "base/arithmetic.h"
-#include "import/wire.h"
+#include "base/contents.h"
 
 #include <inttypes.h>
 #include <string.h>

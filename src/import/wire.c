@@ -1,15 +1,10 @@
 #include "import/wire.h"
 
+#include "base/contents.h"
+
 #include <string.h>
 
 enum { LARGEST_FIELD_NUMBER = (1 << 29) - 1 };
-
-void cinn_refuse_lfs_pointer(cinn_context *context, const char *name, cinn_bytes bytes) {
-  static const char start[] = "version https://git-lfs.";
-  if (bytes.size >= sizeof start - 1 && !memcmp(bytes.data, start, sizeof start - 1))
-    cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE,
-               "%s: this is a Git LFS pointer, not the file itself; run 'git lfs pull' to fetch it", name);
-}
 
 cinn_wire cinn_wire_open(cinn_context *context, const char *name, const char *format, cinn_bytes bytes) {
   if (!bytes.size) cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s: the file is empty", name);

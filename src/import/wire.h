@@ -45,6 +45,3 @@ cinn_wire cinn_field_message(cinn_field field);
 const char *cinn_field_text(cinn_field field);
 // The run of numbers in a repeated field, packed or not.
 cinn_wire cinn_field_numbers(cinn_field field, cinn_wire_kind kind);
-
-// Raises if `bytes` are the text that Git LFS leaves in place of a file.
-void cinn_refuse_lfs_pointer(cinn_context *context, const char *name, cinn_bytes bytes);

@@ -114,9 +114,12 @@ bool cinn_cache_read(cinn_context *context, const cinn_cache *cache, cinn_cache_
       header->sizes[1] > size || sizeof *header + padded(header->sizes[0]) + padded(header->sizes[1]) != size)
     return false;
   const unsigned char *first = (const unsigned char *)(header + 1);
-  *item = (cinn_cache_item){(cinn_cache_kind)header->kind,
-                            header->name,
-                            {{first, header->sizes[0]}, {first + padded(header->sizes[0]), header->sizes[1]}}};
+  const unsigned char *second = first + padded(header->sizes[0]);
+  if (header->kind > CINN_CACHED_KERNEL || header->name[sizeof header->name - 1] || first[header->sizes[0]] ||
+      second[header->sizes[1]])
+    return false;
+  *item = (cinn_cache_item){
+      (cinn_cache_kind)header->kind, header->name, {{first, header->sizes[0]}, {second, header->sizes[1]}}};
   return true;
 }
 

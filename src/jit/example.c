@@ -189,7 +189,8 @@ static void make_example(cinn_context *context, void *argument) {
   bool *pinned = CINN_ARRAY(context, bool, count);
   state.values = CINN_ARRAY(context, int64_t, count);
   for (int i = 0; i < count; i++) state.values[i] = USUAL_VALUE;
-  for (const cinn_symbol_value *given = job->symbols; given < job->symbols + job->symbol_count; given++) {
+  for (int i = 0; i < job->symbol_count; i++) {
+    const cinn_symbol_value *given = &job->symbols[i];
     int symbol = cinn_find_symbol(context, job->module, given->name ? given->name : "");
     if (given->value < 0 || given->value > CINN_LARGEST_SIZE)
       cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s cannot be %" PRId64, given->name, given->value);

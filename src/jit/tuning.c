@@ -1,4 +1,5 @@
 // Reading a tuning record (docs/performance.md). All of it is checked, whichever function it is read for.
+#include "base/contents.h"
 #include "jit/function.h"
 #include "jit/json.h"
 
@@ -19,10 +20,10 @@ static const struct knob {
 
 static int *value_of(cinn_knobs *knobs, const struct knob *knob) { return (int *)((char *)knobs + knob->offset); }
 
-// A key is one line of ASCII, whatever the names in it.
+// A key is one line of ASCII with no blank at either end, whatever the names in it.
 static const char *as_key(const char *text) {
   for (char *at = (char *)text; *at; at++)
-    if (*at < ' ' || *at > '~') *at = '?';
+    if (*at < ' ' || *at > '~' || (*at == ' ' && (at == text || !at[1]))) *at = '?';
   return text;
 }
 
@@ -39,31 +40,30 @@ static const char *device_key(cinn_context *context, const cinn_device *device) 
 
 typedef struct reader {
   cinn_context *context;
-  cinn_bytes rest;
+  char *rest, *end; // of the reader's own copy, which it cuts into lines
   cinn_location at;
   const char *word, *operand; // of the line
 } reader;
 
 static void next_line(reader *self) {
   do {
-    if (!self->rest.size)
+    if (self->rest >= self->end)
       cinn_raise(self->context, CINN_BAD_INPUT, self->at, "the tuning record is cut short: it has no 'end'");
-    const unsigned char *end = memchr(self->rest.data, '\n', self->rest.size);
-    size_t length = end ? (size_t)(end - self->rest.data) : self->rest.size, taken = length + (end != NULL);
-    char *line = cinn_alloc(self->context, length + 1, 1);
+    char *line = self->rest + strspn(self->rest, " \t"), *stop = line;
     self->at.line++;
-    for (size_t i = 0; i < length; i++) {
-      line[i] = (char)self->rest.data[i];
-      if (line[i] < ' ' || line[i] > '~')
+    for (; stop < self->end && *stop != '\n'; stop++) {
+      if (*stop == '\t') *stop = ' ';
+      if (*stop < ' ' || *stop > '~')
         cinn_raise(self->context, CINN_BAD_INPUT, self->at, "a tuning record holds only printable ASCII");
     }
-    line[length] = 0;
-    self->rest = (cinn_bytes){self->rest.data + taken, self->rest.size - taken};
-    char *space = strchr(line, ' ');
-    if (space) *space = 0;
+    self->rest = stop + (stop < self->end);
+    while (stop > line && stop[-1] == ' ') stop--;
+    *stop = 0;
+    char *space = line + strcspn(line, " ");
     self->word = line;
-    self->operand = space ? space + 1 : "";
-  } while (!*self->word && !*self->operand);
+    self->operand = space + strspn(space, " ");
+    *space = 0;
+  } while (!*self->word);
 }
 
 static void read_heading(reader *self, cinn_function *function) {
@@ -102,7 +102,8 @@ static void read_knob(const reader *self, cinn_knobs *knobs) {
 static void read_record(cinn_context *context, void *argument) {
   cinn_function *function = argument;
   const cinn_source source = {.name = function->options.tuning};
-  reader self = {context, cinn_file_map(context, source.name), .at = {&source, .column = 1}};
+  const cinn_source *copy = cinn_text_source(context, source.name, cinn_file_map(context, source.name));
+  reader self = {context, (char *)copy->text, (char *)copy->text + copy->size, .at = {&source, .column = 1}};
   read_heading(&self, function);
   const char *own = function_key(context, function);
   cinn_map seen = {0};
@@ -117,8 +118,8 @@ static void read_record(cinn_context *context, void *argument) {
       read_knob(&self, &knobs);
     if (!strcmp(key, own)) function->knobs = knobs;
   }
-  while (self.rest.size && self.rest.data[self.rest.size - 1] == '\n') self.rest.size--;
-  if (self.rest.size || *self.operand) cinn_raise(context, CINN_BAD_INPUT, self.at, "there is text after 'end'");
+  if (self.rest + strspn(self.rest, " \t\n") < self.end || *self.operand)
+    cinn_raise(context, CINN_BAD_INPUT, self.at, "there is text after 'end'");
 }
 
 cinn_status cinn_tuning_read(cinn_function *function) {

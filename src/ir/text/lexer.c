@@ -24,12 +24,11 @@ static void start_line(cinn_lexer *lexer) {
 
 static void skip_blanks(cinn_lexer *lexer) {
   const char *text = lexer->source->text;
-  if (lexer->position == 0 && !strncmp(text, "\xef\xbb\xbf", 3)) lexer->line_start = lexer->position = 3;
   for (;;) {
     char c = text[lexer->position];
     if (c == '#')
       lexer->position += strcspn(text + lexer->position, "\n");
-    else if (c == ' ' || c == '\t' || c == '\r')
+    else if (c == ' ' || c == '\t')
       lexer->position++;
     else if (c == '\n' && lexer->open_brackets)
       start_line(lexer);

@@ -1,9 +1,9 @@
 // Recursive descent over the grammar in docs/language.md. Operators bind as they do in Python.
+#include "base/contents.h"
 #include "ir/builder.h"
 #include "ir/text.h"
 #include "ir/text/syntax.h"
 
-#include <limits.h>
 #include <string.h>
 
 // These bound the stack that parsing and elaboration use.
@@ -459,12 +459,7 @@ bool cinn_has_type_parameter(const cinn_program *program, const char *name) {
 
 const cinn_program *cinn_parse(cinn_context *context, const char *file_name, const char *text, size_t size,
                                const char *entry) {
-  cinn_source *source = CINN_NEW(context, cinn_source);
-  source->name = cinn_format(context, "%s", file_name);
-  if (size >= INT_MAX) cinn_raise(context, CINN_BAD_INPUT, (cinn_location){.source = source}, "the file is too large");
-  char *copy = cinn_alloc(context, size + 1, 1);
-  source->text = size ? memcpy(copy, text, size) : copy;
-  source->size = size;
+  const cinn_source *source = cinn_text_source(context, file_name, (cinn_bytes){(const unsigned char *)text, size});
   parser self = {.context = context, .lexer = {.context = context, .source = source, .line = 1}};
   const cinn_file_syntax *file = parse_file(&self, entry);
   int count = file->entry->parameters.count;

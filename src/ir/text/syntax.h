@@ -22,7 +22,7 @@ typedef struct cinn_token {
   cinn_location at;
 } cinn_token;
 
-// Set `context`, `source` and `line` (to 1), and zero the rest. The source's text ends with a NUL.
+// Set `context`, `source` and `line` (to 1), and zero the rest. The source is from cinn_text_source.
 typedef struct cinn_lexer {
   cinn_context *context;
   const cinn_source *source;

@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Fuzzes each parser in turn, under libFuzzer and both sanitizers. Called by `./dev fuzz parsers`; see docs/testing.md.
+# usage: fuzz_parsers.sh [SECONDS [text|onnx|tensor|cache|tuning]...]
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+seconds=${1:-600}
+parsers=("${@:2}")
+((${#parsers[@]})) || parsers=(text onnx tensor cache tuning)
+if [[ ! $seconds =~ ^[1-9][0-9]*$ || ! " ${parsers[*]}" =~ ^( (text|onnx|tensor|cache|tuning))+$ ]]; then
+  echo "usage: ./dev fuzz parsers [SECONDS [text|onnx|tensor|cache|tuning]...]" >&2
+  exit 2
+fi
+
+build_dir=$(realpath -m "${CINN_BUILD_DIR:-build}")
+deps_dir=$(realpath -m "${CINN_DEPS_DIR:-.deps}")
+work=$build_dir-libfuzzer
+# shellcheck source=scripts/dependencies.sh
+source scripts/dependencies.sh
+need_packages clang libclang-rt-dev libomp-dev llvm time
+need_python test
+./dev build cinnc cinnsim # which makes the cache's seeds
+CINN_PRESET=libfuzzer CINN_BUILD_DIR=$work ./dev build fuzz_parser
+
+status=0
+for parser in "${parsers[@]}"; do
+  corpus=$work/corpus/$parser log=$work/$parser.log
+  CINN_TEST_BIN=$build_dir/bin PYTHONPATH=tests/tools "$venv/bin/python" tests/parsers/seeds.py "$parser" "$corpus"
+  # A size that no memory holds must give an error, so the allocator may fail.
+  if ASAN_OPTIONS=allocator_may_return_null=1:quarantine_size_mb=32 UBSAN_OPTIONS=print_stacktrace=1 \
+    command time -f 'processor seconds: %U + %S' "$work/bin/fuzz_parser" "--parser=$parser" "$corpus" \
+    "-dict=$corpus.dict" "-max_total_time=$seconds" "-artifact_prefix=$work/$parser-" -timeout=60 2>"$log"; then
+    echo "$parser: no finding. $(tail -2 "$log" | xargs)"
+  else
+    tail -60 "$log"
+    echo "$parser: a finding; see $log"
+    status=1
+  fi
+done
+exit $status
