@@ -42,6 +42,7 @@ typedef struct cinn_graph_builder {
   CINN_VECTOR(cinn_pending_requirement) pending_requirements;
   CINN_VECTOR(cinn_stretch) stretches;
   CINN_VECTOR(cinn_data_symbol) from_data;
+  bool is_limited;    // to CINN_MOST_NODES; a graph derived from another is not
   bool guessed;       // a decision needed a size that depends on data, and the sample lacks it
   bool declaring;     // symbols have no values yet, so requirements wait
   bool implying;      // conditions and bindings made now are implied by the signature

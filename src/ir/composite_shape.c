@@ -140,7 +140,11 @@ cinn_node *cinn_slice_clamped(cinn_graph *graph, cinn_node *x, int axis, cinn_di
   cinn_dim first = cinn_size(graph, low), last = cinn_dim_offset(dims, size, low);
   // A start within the first step needs no clamping, as rounding up then gives a length of at least 0.
   bool is_plain = start && step > 1 && cinn_dim_is_constant(start) && start->constant >= 0 && start->constant < step;
-  if (!is_plain) start = start ? slice_end(graph, start, size, low) : step > 0 ? first : last;
+  // A clamped start puts the size in the length twice, and slices of slices would double it each time.
+  enum { LONG_SIZE = 16 }; // in parts
+  bool is_unclamped = is_plain || (start && step > 0 && size->parts > LONG_SIZE && cinn_dim_is_constant(start) &&
+                                   start->constant >= 0 && start->constant <= CINN_LARGEST_SIZE);
+  if (!is_unclamped) start = start ? slice_end(graph, start, size, low) : step > 0 ? first : last;
   stop = stop ? slice_end(graph, stop, size, low) : step > 0 ? last : first;
   cinn_dim span = step > 0 ? cinn_dim_sub(dims, stop, start) : cinn_dim_sub(dims, start, stop);
   if (!is_plain) span = cinn_dim_max(dims, span, cinn_size(graph, 0));

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { MOST_TERMS = 256, HIGHEST_DEGREE = 64 };
+enum { MOST_TERMS = 256, HIGHEST_DEGREE = 64, DEEPEST = 200, MOST_PARTS = 1 << 15 };
 
 static _Noreturn void too_large(cinn_dims *dims) {
   cinn_raise(dims->context, CINN_BAD_INPUT, CINN_NOWHERE, "a size overflows 64 bits");
@@ -24,6 +24,22 @@ static int64_t product_of(cinn_dims *dims, int64_t a, int64_t b) {
   return a;
 }
 
+// A dim shares its parts, so a few lines can make one that is exponentially long when written out.
+static void measure(cinn_dims *dims, cinn_polynomial *dim) {
+  for (const cinn_term *term = dim->terms; term < dim->terms + dim->term_count; term++)
+    for (int k = 0; k < term->monomial->degree; k++) {
+      const cinn_atom *atom = term->monomial->atoms[k];
+      dim->parts++;
+      if (atom->kind <= CINN_ATOM_INDEX) continue;
+      cinn_dim right = atom->right ? atom->right : atom->left;
+      dim->parts += atom->left->parts + (right == atom->left ? 0 : right->parts);
+      dim->depth = (int)cinn_max(dim->depth, 1 + cinn_max(atom->left->depth, right->depth));
+    }
+  if (dim->depth > DEEPEST || dim->parts > MOST_PARTS)
+    cinn_raise(dims->context, CINN_UNSUPPORTED, CINN_NOWHERE,
+               "a size nests more than %d deep or has more than %d parts", DEEPEST, MOST_PARTS);
+}
+
 cinn_dim cinn_dim_intern(cinn_dims *dims, const cinn_term *terms, int count, int64_t constant) {
   if (count > MOST_TERMS) too_complex(dims);
   int64_t key[2 * MOST_TERMS + 1];
@@ -41,6 +57,7 @@ cinn_dim cinn_dim_intern(cinn_dims *dims, const cinn_term *terms, int count, int
   dim->terms = cinn_copy(dims->context, terms, (size_t)count, sizeof *terms);
   dim->constant = constant;
   for (int i = 0; i < count; i++) dim->loops |= terms[i].monomial->loops;
+  measure(dims, dim);
   cinn_map_put(dims->context, &dims->polynomials, key, used * sizeof *key, dim);
   return dim;
 }
@@ -242,7 +259,7 @@ bool cinn_dim_mentions(cinn_dim a, const cinn_atom *atom) {
       const cinn_atom *own = a->terms[i].monomial->atoms[k];
       if (own == atom) return true;
       if (own->id > atom->id && own->kind > CINN_ATOM_INDEX &&
-          (cinn_dim_mentions(own->left, atom) || cinn_dim_mentions(own->right, atom)))
+          (cinn_dim_mentions(own->left, atom) || (own->right != own->left && cinn_dim_mentions(own->right, atom))))
         return true;
     }
   return false;

@@ -2,7 +2,8 @@
 //
 // A dim is a canonical polynomial over atoms. Dims are immutable and shared, so equal pointers mean equal values.
 // Division rounds down. A divisor must be a nonzero constant, or positive wherever the result is used.
-// Arithmetic on coefficients is checked, and raises CINN_BAD_INPUT on overflow.
+// Arithmetic on coefficients is checked, and raises CINN_BAD_INPUT on overflow. A dim beyond the limits of
+// docs/limits.md raises CINN_UNSUPPORTED, so walking one as a tree takes bounded time and stack.
 #pragma once
 
 #include "base/containers.h"
@@ -58,6 +59,7 @@ typedef struct cinn_polynomial {
   const cinn_term *terms; // by monomial id
   int64_t constant;
   uint32_t loops;
+  int depth, parts;  // written out: how deep its compound atoms nest, and how many atoms it has in all
   cinn_dim resolved; // a cache, good while the count of facts is `resolved_at`
   int resolved_at;
 } cinn_polynomial;

@@ -100,6 +100,12 @@ cinn_dim cinn_dim_mod(cinn_dims *dims, cinn_dim a, cinn_dim b) {
 static cinn_dim extreme(cinn_dims *dims, cinn_atom_kind kind, cinn_dim a, cinn_dim b) {
   if (cinn_prove_at_most(dims, a, b)) return kind == CINN_ATOM_MIN ? a : b;
   if (cinn_prove_at_most(dims, b, a)) return kind == CINN_ATOM_MIN ? b : a;
+  // max(max(x, 0) - 1, 0) is max(x - 1, 0).
+  const cinn_atom *inner = a->term_count == 1 && cinn_dim_is_constant(b) ? added_atom(a, kind) : NULL;
+  int64_t bound;
+  if (inner && cinn_dim_is_constant(inner->right) && cinn_checked_add(inner->right->constant, a->constant, &bound) &&
+      (kind == CINN_ATOM_MAX ? bound <= b->constant : bound >= b->constant))
+    return extreme(dims, kind, cinn_dim_offset(dims, inner->left, a->constant), b);
   bool swap = cinn_dim_is_constant(a) || (!cinn_dim_is_constant(b) && a->id > b->id);
   return cinn_dim_compound(dims, kind, swap ? b : a, swap ? a : b);
 }

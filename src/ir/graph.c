@@ -78,6 +78,9 @@ cinn_node *cinn_node_add(cinn_graph *graph, const cinn_node *model) {
   size_t key_size = graph->builder->verbatim ? 0 : node_key(&made, key) * sizeof *key;
   cinn_node *node = key_size ? cinn_map_get(&graph->builder->shared_nodes, key, key_size) : NULL;
   if (node) return node;
+  if (graph->builder->is_limited && graph->nodes.count == CINN_MOST_NODES)
+    cinn_raise(context, CINN_UNSUPPORTED, graph->at, "the graph has more than the limit of %d primitives",
+               CINN_MOST_NODES);
   node = cinn_copy(context, &made, 1, sizeof made);
   node->operands = (cinn_node **)cinn_copy(context, (const void *)made.operands, made.operand_count, sizeof(void *));
   CINN_PUSH(context, graph->nodes, node);

@@ -9,7 +9,7 @@
 #include "ir/ops.h"
 #include "ir/types.h"
 
-enum { CINN_MAX_RANK = 12 };
+enum { CINN_MAX_RANK = 12, CINN_MOST_NODES = 500000 };
 
 typedef struct cinn_shape {
   int rank;

@@ -46,6 +46,7 @@ static cinn_graph *build_once(cinn_context *context, const cinn_program *program
   cinn_graph *graph = cinn_graph_new(context, program->name);
   if (request) graph->builder->request = *request;
   graph->builder->loose = loose;
+  graph->builder->is_limited = true;
   graph->at.source = program->source;
   cinn_status status = cinn_protect(context, run_attempt, &(attempt){program, graph});
   if (status == CINN_OK) return graph;

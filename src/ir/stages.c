@@ -77,8 +77,8 @@ static void build_stage(const cinn_program *program, cinn_graph *graph) {
                       CINN_ARRAY(graph->context, cinn_node *, whole->nodes.count)};
   for (int i = 0; i < stage->feeds.count; i++) declare_feed(&self, &stage->feeds.items[i], &program->parameters[i]);
   cinn_signature_finish(graph);
-  for (int i = 0; i < stage->condition_count; i++) {
-    const cinn_condition *condition = &whole->conditions.items[i];
+  CINN_EACH (item, stage->assumed) {
+    const cinn_condition *condition = *item;
     graph->at = condition->at;
     cinn_require(graph, translate(&self, condition->left), condition->relation, translate(&self, condition->right),
                  CINN_PLAIN_CAUSE("a stage was given sizes that its function does not take"));
@@ -138,14 +138,47 @@ static bool may_be_negative(const cinn_graph *graph, const cinn_atom *atom) {
   return false;
 }
 
+// Whether the dim has a symbol that is mentioned, or with `wanted` false one that is not.
+static bool has_symbol(cinn_dim dim, const bool *mentioned, bool wanted) {
+  for (int i = 0; dim && i < dim->term_count; i++)
+    for (int k = 0; k < dim->terms[i].monomial->degree; k++) {
+      const cinn_atom *atom = dim->terms[i].monomial->atoms[k];
+      if (atom->kind == CINN_ATOM_SYMBOL
+              ? mentioned[atom->id] == wanted
+              : has_symbol(atom->left, mentioned, wanted) || has_symbol(atom->right, mentioned, wanted))
+        return true;
+    }
+  return false;
+}
+
+static bool speaks_of(const cinn_condition *condition, const bool *mentioned, bool wanted) {
+  return has_symbol(condition->left, mentioned, wanted) || has_symbol(condition->right, mentioned, wanted);
+}
+
+// Past the first few conditions, a stage takes only those about its own symbols and their equals. Otherwise each would
+// repeat the work of all before it.
+static void choose_conditions(const cutter *self, cinn_stage *stage, bool *mentioned) {
+  enum { FEW_CONDITIONS = 32 };
+  const cinn_condition *conditions = self->graph->conditions.items;
+  for (bool grew = true; grew;) {
+    grew = false;
+    for (int i = 0; i < stage->condition_count; i++) {
+      const cinn_condition *own = &conditions[i];
+      bool matters = i < FEW_CONDITIONS || (own->relation == CINN_EQUAL && speaks_of(own, mentioned, true));
+      if (!matters || !speaks_of(own, mentioned, false)) continue;
+      note_symbols(own->left, mentioned);
+      note_symbols(own->right, mentioned);
+      grew = true;
+    }
+  }
+  for (int i = 0; i < stage->condition_count; i++)
+    if (!speaks_of(&conditions[i], mentioned, false)) CINN_PUSH(self->context, stage->assumed, &conditions[i]);
+}
+
 // Symbols keep their order, since their ages decide which of two equal ones stands for both.
 static void feed_symbols(const cutter *self, cinn_stage *stage, const bool *needed) {
   const cinn_graph *graph = self->graph;
   bool *mentioned = CINN_ARRAY(self->context, bool, graph->value_count);
-  for (int i = 0; i < stage->condition_count; i++) {
-    note_symbols(graph->conditions.items[i].left, mentioned);
-    note_symbols(graph->conditions.items[i].right, mentioned);
-  }
   CINN_EACH (item, graph->nodes) {
     const cinn_node *node = *item;
     if (!needed[node->id]) continue;
@@ -153,6 +186,7 @@ static void feed_symbols(const cutter *self, cinn_stage *stage, const bool *need
     if (node->op == CINN_OP_DIM) note_symbols(node->dim, mentioned);
     if (node->op == CINN_OP_SLICE) note_symbols(node->slice.start, mentioned);
   }
+  choose_conditions(self, stage, mentioned);
   for (int id = 0; id < graph->value_count; id++) {
     const cinn_atom *atom = graph->dims->atoms.items[id];
     if (!mentioned[id] || atom->kind != CINN_ATOM_SYMBOL) continue;

@@ -31,10 +31,11 @@ typedef struct cinn_feed {
 typedef struct cinn_stage {
   cinn_program program;
   const cinn_graph *graph;
-  CINN_VECTOR(cinn_feed) feeds;           // one for each of the program's parameters
-  CINN_VECTOR(const cinn_node *) nodes;   // those that it computes, in order
-  CINN_VECTOR(const cinn_node *) results; // but for the last stage: its sizes, then what later stages read
-  CINN_VECTOR(cinn_update) updates;       // those of the graph that it makes
+  CINN_VECTOR(cinn_feed) feeds;                // one for each of the program's parameters
+  CINN_VECTOR(const cinn_node *) nodes;        // those that it computes, in order
+  CINN_VECTOR(const cinn_node *) results;      // but for the last stage: its sizes, then what later stages read
+  CINN_VECTOR(cinn_update) updates;            // those of the graph that it makes
+  CINN_VECTOR(const cinn_condition *) assumed; // among the graph's first `condition_count`
   int condition_count;
   bool is_last;
 } cinn_stage;

@@ -148,7 +148,7 @@ typedef struct lifetime {
 
 typedef struct region {
   cinn_dim bytes;
-  bool *busy; // by step
+  CINN_VECTOR(const lifetime *) tenants; // in the order of their steps
 } region;
 
 typedef struct layout {
@@ -188,21 +188,47 @@ static int larger_first(const void *left, const void *right) {
   return a->buffer->index - b->buffer->index;
 }
 
-// A free region that is known to be large enough, else any free one, which grows to fit.
+// The place among the region's tenants of the first that is not over when `life` starts.
+static int place_in(const region *own, const lifetime *life) {
+  int low = 0;
+  for (int high = own->tenants.count; low < high;) {
+    int middle = (low + high) / 2;
+    if (own->tenants.items[middle]->last < life->first)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+static void move_in(layout *self, region *own, const lifetime *life) {
+  int place = place_in(own, life);
+  CINN_PUSH(self->context, own->tenants, life);
+  const lifetime **at = own->tenants.items + place;
+  memmove(at + 1, at, (size_t)(own->tenants.count - 1 - place) * sizeof(const lifetime *));
+  *at = life;
+}
+
+// A free region that is known to be large enough, else any free one, which grows to fit. Of very many regions only the
+// oldest and the newest are tried, which keeps the time linear.
 static int choose_region(layout *self, const cinn_plan *plan, cinn_dim bytes, const lifetime *life) {
-  int best = -1, best_score = -1;
-  for (int i = 0; i < self->regions.count; i++) {
+  enum { TRIED_AT_EACH_END = 256, MOST_PROOFS = 32, DEEPEST_GROWN = 16 };
+  int best = -1, best_score = -1, proofs = 0;
+  for (int i = 0; i < self->regions.count && best_score < 2; i++) {
+    if (i == TRIED_AT_EACH_END) i = (int)cinn_max(i, self->regions.count - TRIED_AT_EACH_END);
     const region *own = &self->regions.items[i];
-    if (memchr(own->busy + life->first, true, (size_t)(life->last - life->first) + 1)) continue;
-    int score = own->bytes == bytes ? 2 : cinn_dim_holds(plan->graph->dims, bytes, CINN_AT_MOST, own->bytes);
-    if (score > best_score) {
+    int next = place_in(own, life);
+    if (next < own->tenants.count && own->tenants.items[next]->first <= life->last) continue;
+    bool is_worth_proving = own->bytes != bytes && best_score < 1 && proofs++ < MOST_PROOFS;
+    int score = own->bytes == bytes
+                    ? 2
+                    : is_worth_proving && cinn_dim_holds(plan->graph->dims, bytes, CINN_AT_MOST, own->bytes);
+    if (score > best_score && (score || own->bytes->depth < DEEPEST_GROWN)) {
       best = i;
       best_score = score;
     }
   }
-  if (best < 0)
-    CINN_PUSH(self->context, self->regions,
-              (region){bytes, CINN_ARRAY(self->context, bool, (size_t)plan->steps.count)});
+  if (best < 0) CINN_PUSH(self->context, self->regions, (region){.bytes = bytes});
   return best < 0 ? self->regions.count - 1 : best;
 }
 
@@ -221,7 +247,7 @@ void cinn_lay_out_workspace(cinn_plan *plan) {
     life->region = choose_region(&self, plan, bytes, life);
     region *own = &self.regions.items[life->region];
     own->bytes = cinn_dim_max(dims, own->bytes, bytes);
-    for (int step = life->first; step <= life->last; step++) own->busy[step] = true;
+    move_in(&self, own, life);
   }
   cinn_dim *offsets = CINN_ARRAY(self.context, cinn_dim, (size_t)self.regions.count + 1);
   cinn_dim unit = cinn_dim_constant(dims, CINN_BUFFER_ALIGNMENT);

@@ -91,6 +91,12 @@ static void hash_node(folding *self, const cinn_rewriter *rewriter, const cinn_n
   if (node->op == CINN_OP_CONSTANT) hash(self, node->data, (size_t)bytes_of(rewriter, node));
 }
 
+// What has been folded is not worked out again, unless that rounded it.
+static cinn_node *operand_of(const cinn_rewriter *rewriter, const cinn_node *node, int index) {
+  const cinn_node_facts *facts = cinn_facts_of(rewriter, node->operands[index]);
+  return facts->folded && facts->is_rounded ? facts->folded : node->operands[index];
+}
+
 // Copies all that `last` depends on, numbered from 0. No recursion, since a chain may be long.
 static void gather(folding *self, const cinn_rewriter *rewriter, cinn_node *last) {
   cinn_context *context = rewriter->context;
@@ -100,8 +106,10 @@ static void gather(folding *self, const cinn_rewriter *rewriter, cinn_node *last
   while (waiting.count) {
     const cinn_node *node = waiting.items[waiting.count - 1];
     int before = waiting.count;
-    for (int i = 0; i < node->operand_count; i++)
-      if (!cinn_map_get(&copies, &node->operands[i]->id, sizeof(int))) CINN_PUSH(context, waiting, node->operands[i]);
+    for (int i = 0; i < node->operand_count; i++) {
+      cinn_node *operand = operand_of(rewriter, node, i);
+      if (!cinn_map_get(&copies, &operand->id, sizeof(int))) CINN_PUSH(context, waiting, operand);
+    }
     if (waiting.count > before) continue;
     waiting.count--;
     if (cinn_map_get(&copies, &node->id, sizeof(int))) continue;
@@ -109,7 +117,7 @@ static void gather(folding *self, const cinn_rewriter *rewriter, cinn_node *last
     copy->id = self->graph.nodes.count;
     copy->operands = CINN_ARRAY(context, cinn_node *, (size_t)node->operand_count);
     for (int i = 0; i < node->operand_count; i++)
-      copy->operands[i] = cinn_map_get(&copies, &node->operands[i]->id, sizeof(int));
+      copy->operands[i] = cinn_map_get(&copies, &operand_of(rewriter, node, i)->id, sizeof(int));
     cinn_map_put(context, &copies, &node->id, sizeof(int), copy);
     CINN_PUSH(context, self->graph.nodes, copy);
     hash_node(self, rewriter, copy);

@@ -6,46 +6,46 @@
 
 enum { MOST_MEMBERS = 32, MOST_REDUCTIONS = 8, MOST_VALUES = 600, MOST_LOADS = 32, RECENT_GROUPS = 16 };
 
+// Looking no further keeps fusion linear in the graph's size. Groups that far apart stay apart.
+enum { LONGEST_SEARCH = 2048 };
+
 typedef struct fusion {
   cinn_lowering *lowering;
   int mark;
-  int horizon; // groups that end before this node cannot reach the one that is looked for
+  cinn_node_list *readers;           // by the id of a root: a member of each group that reads it
+  CINN_VECTOR(cinn_group *) waiting; // in a search
 } fusion;
 
 static cinn_group *producer_of(const fusion *self, const cinn_value *value) {
   return value->kind == CINN_VALUE_LOAD ? self->lowering->info[value->node->id].group : NULL;
 }
 
-static int last_id(const cinn_group *group) { return group->members.items[group->members.count - 1]->id; }
-
-static bool reaches(fusion *self, cinn_group *group, const cinn_group *target, bool directly_too) {
+static void note_reads(fusion *self, const cinn_group *group) {
+  const cinn_node_info *info = self->lowering->info;
   CINN_EACH (value, group->body->values) {
-    cinn_group *producer = producer_of(self, *value);
-    if (producer == target && directly_too) return true;
-    if (!producer || producer == target || producer->mark == self->mark || last_id(producer) < self->horizon) continue;
-    producer->mark = self->mark;
-    if (reaches(self, producer, target, true)) return true;
+    cinn_node_list *readers = producer_of(self, *value) ? &self->readers[(*value)->node->id] : NULL;
+    if (readers && (!readers->count || info[readers->items[readers->count - 1]->id].group != group))
+      CINN_PUSH(self->lowering->context, *readers, group->leader);
   }
-  return false;
 }
 
-// The latest place, up to both groups, that no group spans. Nothing before it reads anything after it, which keeps
-// searches short in a deep model. Groups are listed by their last members.
-static int horizon_of(const cinn_lowering *lowering, const cinn_group *a, const cinn_group *b) {
-  int horizon = (int)cinn_min(a->members.items[0]->id, b->members.items[0]->id);
-  for (int i = lowering->groups.count - 1; i >= 0; i--) {
-    const cinn_group *group = lowering->groups.items[i];
-    if (!group->members.count) continue;
-    if (last_id(group) < horizon) break;
-    horizon = (int)cinn_min(horizon, group->members.items[0]->id);
+// Searches forward, where there are few groups as yet.
+static bool must_run_between(fusion *self, cinn_group *first, const cinn_group *last) {
+  cinn_lowering *lowering = self->lowering;
+  int steps = 0;
+  first->mark = ++self->mark;
+  self->waiting.count = 0;
+  for (const cinn_group *group = first;; group = self->waiting.items[--self->waiting.count]) {
+    CINN_EACH (member, group->members)
+      CINN_EACH (node, self->readers[(*member)->id]) {
+        cinn_group *reader = lowering->info[(*node)->id].group;
+        if (++steps > LONGEST_SEARCH || (reader == last && group != first)) return true;
+        if (reader == last || reader->mark == self->mark) continue;
+        reader->mark = self->mark;
+        CINN_PUSH(lowering->context, self->waiting, reader);
+      }
+    if (!self->waiting.count) return false;
   }
-  return horizon;
-}
-
-static bool must_run_between(fusion *self, cinn_group *first, cinn_group *last) {
-  self->horizon = horizon_of(self->lowering, first, last);
-  self->mark++;
-  return reaches(self, last, first, false);
 }
 
 static bool stays_alone(const fusion *self, const cinn_group *group) {
@@ -103,6 +103,7 @@ static const char *absorb(fusion *self, cinn_group *group, cinn_group *other) {
   group->body->group = group;
   CINN_EACH (member, other->members) lowering->info[(*member)->id].group = group;
   other->members.count = 0;
+  note_reads(self, group);
   return NULL;
 }
 
@@ -143,15 +144,8 @@ static void absorb_siblings(fusion *self, cinn_group *group) {
   }
 }
 
-static void list_in_order(fusion *self, cinn_group *group) {
-  if (!group || !group->members.count || group->mark == self->mark) return;
-  group->mark = self->mark;
-  CINN_EACH (value, group->body->values) list_in_order(self, producer_of(self, *value));
-  CINN_PUSH(self->lowering->context, self->lowering->groups, group);
-}
-
 void cinn_fuse(cinn_lowering *lowering) {
-  fusion self = {.lowering = lowering};
+  fusion self = {lowering, .readers = CINN_ARRAY(lowering->context, cinn_node_list, lowering->nodes.count)};
   CINN_EACH (node, lowering->nodes) {
     if (!lowering->info[(*node)->id].is_root) continue;
     cinn_group *group = CINN_NEW(lowering->context, cinn_group);
@@ -161,6 +155,7 @@ void cinn_fuse(cinn_lowering *lowering) {
     group->body = cinn_body_build(lowering, group, &domain);
     CINN_ENSURE(lowering->context, group->body);
     lowering->info[(*node)->id].group = group;
+    note_reads(&self, group);
     if (!stays_alone(&self, group)) {
       while (absorb_a_producer(&self, group)) continue;
       absorb_siblings(&self, group);
@@ -170,8 +165,5 @@ void cinn_fuse(cinn_lowering *lowering) {
     }
     CINN_PUSH(lowering->context, lowering->groups, group);
   }
-  __typeof__(lowering->groups) made = lowering->groups;
-  lowering->groups = (__typeof__(made)){0};
-  self.mark++;
-  CINN_EACH (group, made) list_in_order(&self, *group);
+  CINN_ENSURE(lowering->context, cinn_order_groups(lowering));
 }

@@ -10,6 +10,7 @@
 typedef struct cinn_node_info {
   struct cinn_group *group; // of a root
   cinn_buffer *buffer;      // where it is kept, if anywhere
+  const cinn_node *origin;  // of a scatter: the first version of the tensor that it updates
   int fault_site;           // of a gather: 1 + its place in plan->fault_sites
   bool is_root;
   bool alone;   // shares a kernel with no other root
@@ -24,8 +25,9 @@ typedef struct cinn_group {
   const cinn_node *leader; // a reduction if there is one; its loops are the group's
   cinn_node_list riders;   // another group's reductions over this one's OUTER, whose elements its body computes too
   struct cinn_body *body;
-  const char *ended; // why a group that reads this one's results could not take it in
-  int mark;          // scratch for graph walks
+  const char *ended;                        // why a group that reads this one's results could not take it in
+  CINN_VECTOR(struct cinn_group *) follows; // groups that must run before it, besides those whose results it reads
+  int mark;                                 // scratch for graph walks
 } cinn_group;
 
 typedef struct cinn_lowering {
@@ -53,6 +55,8 @@ static inline const cinn_shape *cinn_walked_shape(const cinn_node *node) {
 // The passes, in order. Outputs are roots already.
 void cinn_choose_roots(cinn_lowering *lowering);
 void cinn_fuse(cinn_lowering *lowering);
+// Puts each group after all that it needs, and drops the empty ones. False where some need each other.
+bool cinn_order_groups(cinn_lowering *lowering);
 
 // Buffers (buffers.c). Outputs become roots with buffers; after fusion, so does each node that a group reads.
 void cinn_place_outputs(cinn_lowering *lowering, const cinn_graph *graph);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 enum { LARGEST_COMPARED_CONSTANT = 256 }; // bytes
+enum { MOST_JOINED_PARTS = 32 };
 
 typedef struct rewriting {
   cinn_rewriter rewriter;
@@ -39,24 +40,47 @@ static cinn_node *copy_constant(rewriting *self, const cinn_node *node) {
   return copy;
 }
 
+// A kernel tests every part of a concat for each element, so a long one becomes a tree.
+static void nest_parts(cinn_rewriter *rewriter, cinn_node *concat) {
+  while (concat->operand_count > MOST_JOINED_PARTS) {
+    int count = concat->operand_count, pieces = (count + MOST_JOINED_PARTS - 1) / MOST_JOINED_PARTS;
+    for (int piece = 0, next = 0; piece < pieces; piece++) {
+      cinn_node model = *concat;
+      model.operands += next;
+      model.operand_count = (count - next) / (pieces - piece);
+      next += model.operand_count;
+      cinn_dim *length = &model.shape.dims[model.axis];
+      *length = cinn_dim_constant(rewriter->dims, 0);
+      for (int i = 0; i < model.operand_count; i++)
+        *length = cinn_dim_add(rewriter->dims, *length, model.operands[i]->shape.dims[model.axis]);
+      bool is_constant = cinn_constant_facts(rewriter, &model).is_constant;
+      for (int i = 0; !is_constant && i < model.operand_count; i++)
+        model.operands[i] = cinn_settle(rewriter, model.operands[i]);
+      concat->operands[piece] = cinn_rewriter_add(rewriter, model);
+    }
+    concat->operand_count = pieces;
+  }
+}
+
 static cinn_node *copy_node(rewriting *self, const cinn_node *node) {
   cinn_rewriter *rewriter = &self->rewriter;
   if (node->op == CINN_OP_CONSTANT) return copy_constant(self, node);
   cinn_node model = *node;
   model.operands = CINN_ARRAY(rewriter->context, cinn_node *, (size_t)node->operand_count);
   for (int i = 0; i < node->operand_count; i++) model.operands[i] = self->copies[node->operands[i]->id];
+  if (node->op == CINN_OP_CONCAT) nest_parts(rewriter, &model);
   if (cinn_constant_facts(rewriter, &model).is_constant) return cinn_rewriter_add(rewriter, model);
   if (node->op == CINN_OP_MATMUL) {
     cinn_node *plain = cinn_rewriter_add(rewriter, model);
     cinn_node_facts *facts = cinn_facts_of(rewriter, plain);
     return facts->lowered ? facts->lowered : (facts->lowered = cinn_product_lower(rewriter, plain));
   }
-  for (int i = 0; i < node->operand_count; i++) {
+  for (int i = 0; i < model.operand_count; i++) {
     if (model.operands[i]->op != CINN_OP_MATMUL || self->users[node->operands[i]->id] > 1) continue;
     cinn_node *joined = cinn_product_absorb(rewriter, &model, i);
     if (joined) return joined;
   }
-  for (int i = 0; i < node->operand_count; i++) model.operands[i] = cinn_settle(rewriter, model.operands[i]);
+  for (int i = 0; i < model.operand_count; i++) model.operands[i] = cinn_settle(rewriter, model.operands[i]);
   return cinn_rewriter_add(rewriter, model);
 }
 

@@ -7,7 +7,8 @@ enum {
   MOST_BROADCAST_WORK = 48, // instructions that a broadcast would repeat for every copy
   MOST_WORK = 1024,         // in one expression, which bounds the size of kernels
   MOST_LOADS = 24,
-  DEEPEST = 200, // bounds the recursion of evaluation
+  MOST_JOINED_LOADS = 128, // of all the parts of a concat together; a kernel takes only so many buffers
+  DEEPEST = 200,           // bounds the recursion of evaluation
 };
 
 // What one element of a node costs when nothing between it and the roots is stored.
@@ -63,13 +64,18 @@ static void count_users(cinn_lowering *lowering, cost *costs) {
   }
 }
 
+// Whether operands i - 1 and i are read at the same position.
+static bool is_at_one_place(const cinn_node *node, int i) {
+  return node->op != CINN_OP_CONCAT && (node->op != CINN_OP_GATHER || i > 1);
+}
+
 static void add_up(cinn_lowering *lowering, const cinn_node *node, cost *costs) {
   cost *own = &costs[node->id];
   own->work = cinn_ops[node->op].cost;
   if (node->op == CINN_OP_POW && node->operands[1]->op == CINN_OP_LITERAL) own->work = 2;
   for (int i = 0; i < node->operand_count; i++) {
     const cinn_node *operand = node->operands[i];
-    if (i && operand == node->operands[i - 1]) continue;
+    if (i && operand == node->operands[i - 1] && is_at_one_place(node, i)) continue;
     bool stored = lowering->info[operand->id].is_root || cinn_is_given(operand);
     cost part = stored ? (cost){.bytes = cinn_type_bytes(operand->type), .loads = 1} : costs[operand->id];
     if (is_broadcast_by(lowering, operand, node)) part.bytes = 0;
@@ -101,6 +107,10 @@ void cinn_choose_roots(cinn_lowering *lowering) {
     const cinn_node *node = *item;
     cinn_node_info *info = &lowering->info[node->id];
     info->sealed = node->op == CINN_OP_BREAK || node->op == CINN_OP_SCATTER;
+    if (node->op == CINN_OP_SCATTER) {
+      const cinn_node *base = node->operands[CINN_SCATTER_BASE];
+      info->origin = base->op == CINN_OP_SCATTER ? lowering->info[base->id].origin : base;
+    }
     info->alone = node->unfused || lowering->plan->options.unfused;
     if (info->sealed || cinn_is_reduction(node) || cinn_is_ordered(node)) info->is_root = true;
     if (node->op == CINN_OP_MATMUL) isolate_product(lowering, node);
@@ -113,6 +123,10 @@ void cinn_choose_roots(cinn_lowering *lowering) {
   CINN_EACH (item, lowering->nodes) {
     const cinn_node *node = *item;
     add_up(lowering, node, costs);
+    for (int i = 0; node->op == CINN_OP_CONCAT && costs[node->id].loads > MOST_JOINED_LOADS && i < node->operand_count;
+         i++)
+      if (costs[node->operands[i]->id].loads > MOST_JOINED_LOADS / node->operand_count)
+        make_root(lowering, node->operands[i]);
     if (is_worth_storing(node, &costs[node->id])) lowering->info[node->id].is_root = true;
   }
 }

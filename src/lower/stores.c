@@ -153,7 +153,7 @@ bool cinn_is_distinct(const cinn_result *result) {
 
 // Equal for nodes that share memory.
 static const void *storage_of(const cinn_lowering *lowering, const cinn_node *node) {
-  while (node->op == CINN_OP_SCATTER) node = node->operands[CINN_SCATTER_BASE];
+  if (node->op == CINN_OP_SCATTER) node = lowering->info[node->id].origin;
   const cinn_buffer *buffer = lowering->info[node->id].buffer;
   return buffer ? (const void *)buffer : node;
 }
@@ -241,43 +241,25 @@ bool cinn_stores_are_safe(const cinn_body *body) {
   return true;
 }
 
-// Whether `first` makes something that `second` reads, or reads a version that `second` overwrites.
-static bool must_precede(const cinn_lowering *lowering, const cinn_group *first, const cinn_group *second) {
-  CINN_EACH (value, second->body->values)
-    if ((*value)->kind == CINN_VALUE_LOAD && lowering->info[(*value)->node->id].group == first) return true;
-  CINN_EACH (member, second->members) {
-    const cinn_buffer *buffer = lowering->info[(*member)->id].buffer;
-    if (!buffer || !buffer->updated) continue;
-    CINN_EACH (value, first->body->values) {
-      const cinn_node *read = is_read(*value) ? (*value)->node : NULL;
-      if (read && lowering->info[read->id].buffer == buffer &&
-          (read->op == CINN_OP_PARAMETER || read->id < (*member)->id))
-        return true;
+// The writers of a parameter already follow one another, so a reader need only come before the next one.
+bool cinn_order_stores(cinn_lowering *lowering) {
+  cinn_context *context = lowering->context;
+  cinn_group **first_writers = CINN_ARRAY(context, cinn_group *, lowering->plan->graph->parameters.count);
+  cinn_group **next_writers = CINN_ARRAY(context, cinn_group *, lowering->nodes.count);
+  for (int id = lowering->nodes.count - 1; id >= 0; id--) {
+    const cinn_node_info *info = &lowering->info[id];
+    if (!info->buffer || !info->buffer->updated || !info->group) continue;
+    next_writers[id] = first_writers[info->buffer->index];
+    first_writers[info->buffer->index] = info->group;
+  }
+  CINN_EACH (group, lowering->groups) {
+    if (!cinn_stores_are_safe((*group)->body)) return false;
+    CINN_EACH (value, (*group)->body->values) {
+      if (!is_read(*value)) continue;
+      const cinn_node *read = (*value)->node;
+      cinn_group *writer = read->op == CINN_OP_PARAMETER ? first_writers[read->parameter] : next_writers[read->id];
+      if (writer) CINN_PUSH(context, writer->follows, *group);
     }
   }
-  return false;
-}
-
-enum { UNSEEN, WAITING, PLACED };
-
-static bool place_after_others(cinn_lowering *lowering, cinn_group *const *groups, int count, cinn_group *group) {
-  if (group->mark != UNSEEN) return group->mark == PLACED;
-  group->mark = WAITING;
-  for (int i = 0; i < count; i++)
-    if (groups[i] != group && groups[i]->mark != PLACED && must_precede(lowering, groups[i], group) &&
-        !place_after_others(lowering, groups, count, groups[i]))
-      return false;
-  group->mark = PLACED;
-  CINN_PUSH(lowering->context, lowering->groups, group);
-  return true;
-}
-
-bool cinn_order_stores(cinn_lowering *lowering) {
-  __typeof__(lowering->groups) groups = lowering->groups;
-  lowering->groups = (__typeof__(groups)){0};
-  CINN_EACH (group, groups) (*group)->mark = UNSEEN;
-  CINN_EACH (group, groups)
-    if (!cinn_stores_are_safe((*group)->body) || !place_after_others(lowering, groups.items, groups.count, *group))
-      return false;
-  return true;
+  return cinn_order_groups(lowering);
 }

@@ -1,6 +1,7 @@
 #include "runtime/storage.h"
 
 #include <cuda.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,8 +22,12 @@ void cinn_storage_init(cinn_storage *storage, cinn_device *device) {
   *storage = (cinn_storage){.device = device, .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
+static void leave(void *item) { (void)item; }
+
 void cinn_storage_release(cinn_storage *storage) {
   cinn_error ignored;
+  tdestroy(storage->constant_tree, leave);
+  tdestroy(storage->packing_tree, leave);
   for (cinn_allocation *allocation = storage->allocations, *next; allocation; allocation = next) {
     next = allocation->next;
     storage->device->backend->free(storage->device, allocation->memory, &ignored);
@@ -60,15 +65,22 @@ static cinn_status add_allocation(cinn_storage *storage, const void *source, siz
   return CINN_OK;
 }
 
+static int compare_sources(const void *left, const void *right) {
+  const cinn_allocation *a = left, *b = right;
+  if (a->source != b->source) return (uintptr_t)a->source < (uintptr_t)b->source ? -1 : 1;
+  return (a->bytes > b->bytes) - (a->bytes < b->bytes);
+}
+
 cinn_status cinn_storage_constant(cinn_storage *storage, const void *data, size_t bytes, uint64_t *address,
                                   cinn_error *error) {
   *address = 0;
   if (bytes == 0) return CINN_OK;
   pthread_mutex_lock(&storage->lock);
-  cinn_allocation *found = storage->allocations;
-  while (found && (found->source != data || found->bytes != bytes)) found = found->next;
+  cinn_allocation **found =
+      tfind(&(cinn_allocation){.source = data, .bytes = bytes}, &storage->constant_tree, compare_sources);
   cinn_status status = found ? CINN_OK : add_allocation(storage, data, bytes, error);
-  if (status == CINN_OK) *address = (uintptr_t)(found ? found : storage->allocations)->memory;
+  if (status == CINN_OK) *address = (uintptr_t)(found ? *found : storage->allocations)->memory;
+  if (status == CINN_OK && !found) tsearch(storage->allocations, &storage->constant_tree, compare_sources);
   pthread_mutex_unlock(&storage->lock);
   return status;
 }
@@ -86,12 +98,16 @@ static cinn_status add_packing(cinn_storage *storage, const cinn_weights *weight
   return status;
 }
 
+static int compare_weights(const void *left, const void *right) {
+  return memcmp(&((const cinn_packing *)left)->weights, &((const cinn_packing *)right)->weights, sizeof(cinn_weights));
+}
+
 cinn_status cinn_storage_pack(cinn_storage *storage, const cinn_weights *weights, void **packed, cinn_error *error) {
   pthread_mutex_lock(&storage->lock);
-  const cinn_packing *found = storage->packings;
-  while (found && memcmp(&found->weights, weights, sizeof *weights) != 0) found = found->next;
+  cinn_packing **found = tfind(&(cinn_packing){.weights = *weights}, &storage->packing_tree, compare_weights);
   cinn_status status = found ? CINN_OK : add_packing(storage, weights, error);
-  if (status == CINN_OK) *packed = (found ? found : storage->packings)->packed;
+  if (status == CINN_OK) *packed = (found ? *found : storage->packings)->packed;
+  if (status == CINN_OK && !found) tsearch(storage->packings, &storage->packing_tree, compare_weights);
   pthread_mutex_unlock(&storage->lock);
   return status;
 }

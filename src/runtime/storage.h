@@ -21,6 +21,7 @@ typedef struct cinn_storage {
   pthread_mutex_t lock;
   struct cinn_allocation *allocations;
   struct cinn_packing *packings;
+  void *constant_tree, *packing_tree; // of tsearch, to find those two. What it has no memory for is not shared.
   _Atomic(cinn_workspace *) workspaces;
   atomic_size_t workspace_bytes;
 } cinn_storage;

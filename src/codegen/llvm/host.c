@@ -228,6 +228,10 @@ static void build_run(cinn_llvm_unit *unit, const cinn_plan *plan) {
   LLVMBuildRet(builder, run.failure);
 
   LLVMPositionBuilderAtEnd(builder, entry);
+  // A binding is worked out where it is needed, by recursion through earlier ones. Many are taken in order instead.
+  enum { MOST_LAZY_BINDINGS = 32 };
+  if (plan->graph->bindings.count > MOST_LAZY_BINDINGS)
+    CINN_EACH (binding, plan->graph->bindings) cinn_host_dim(host, binding->symbol);
   CINN_EACH (step, plan->steps) build_step(&run, step);
   LLVMBuildRet(builder, LLVMConstNull(status));
   if (LLVMCountIncoming(run.failure) == 0)

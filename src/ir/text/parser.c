@@ -8,6 +8,7 @@
 
 // These bound the stack that parsing and elaboration use.
 enum { DEEPEST_NESTING = 100, TALLEST_TREE = 300 };
+enum { MOST_SHARING = 16 };
 
 typedef struct parser {
   cinn_context *context;
@@ -78,7 +79,11 @@ static cinn_syntax *tree(parser *self, cinn_syntax_kind kind, cinn_token token) 
 static cinn_syntax *adopt(parser *self, cinn_syntax *parent, const cinn_syntax *child) {
   CINN_PUSH(self->context, parent->children, child);
   if (child && child->height >= parent->height) parent->height = child->height + 1;
-  if (parent->height > TALLEST_TREE) REFUSE(self, parent->token.at, "this expression is too long; name a part of it");
+  // The middle of a < b < c is shared, so nested chains grow exponentially. Other trees have a node or two for each
+  // byte.
+  if (child) parent->size += child->size + 1;
+  if (parent->height > TALLEST_TREE || parent->size > MOST_SHARING * (int64_t)self->lexer.source->size)
+    REFUSE(self, parent->token.at, "this expression is too long; name a part of it");
   return parent;
 }
 

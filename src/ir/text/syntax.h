@@ -49,6 +49,7 @@ typedef CINN_VECTOR(const cinn_syntax *) cinn_syntax_list;
 struct cinn_syntax {
   cinn_syntax_kind kind;
   int height;
+  int64_t size; // of the tree below it, counting a shared part each time
   cinn_token token;
   const char *builtin;
   cinn_syntax_list children;

@@ -82,11 +82,16 @@ static void flatten(cinn_graph *graph, cinn_value value, const int64_t *shape, i
 }
 
 cinn_node *cinn_as_array(cinn_graph *graph, cinn_value value, cinn_type type) {
+  enum { MOST_REPEATED = 1 << 20 }; // besides those that the file could spell out
   int64_t shape[CINN_MAX_RANK] = {0};
   int rank = 0;
+  int64_t room = MOST_REPEATED + (int64_t)graph->at.source->size;
   for (const cinn_value *row = &value; row && row->kind == CINN_VALUE_LIST; row = row->count ? row->items : NULL) {
     cinn_check_rank(graph, rank + 1);
     shape[rank++] = row->count;
+    if (row->count && !(room /= row->count))
+      cinn_raise(graph->context, CINN_UNSUPPORTED, graph->at,
+                 "this list repeats its rows to more than %d elements; use tile", MOST_REPEATED);
   }
   value_vector elements = {0};
   flatten(graph, value, shape, rank, &elements);
