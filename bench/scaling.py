@@ -83,7 +83,9 @@ def wide(graph: Graph, size: int) -> str:
     """Independent reductions of the input, which a tree then adds up."""
     level = branches(graph, size // 3)
     while len(level) > 1:
-        level = [graph.op("Add", *level[k : k + 2]) if level[k + 1 : k + 2] else level[k] for k in range(0, len(level), 2)]
+        level = [
+            graph.op("Add", *level[k : k + 2]) if level[k + 1 : k + 2] else level[k] for k in range(0, len(level), 2)
+        ]
     return level[0]
 
 
@@ -130,7 +132,9 @@ def write(form: str, size: int, path: Path) -> Path:
 
 def measure(command: list[str | Path]) -> str:
     # Linux starts a child's peak at its parent's size, which GNU time's own child is spared.
-    done = subprocess.run(["time", "-f", "%U %S %M", *command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=False)
+    done = subprocess.run(
+        ["time", "-f", "%U %S %M", *command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=False
+    )
     if done.returncode:
         sys.exit(done.stderr.decode())
     user, system, kilobytes = map(float, done.stderr.split()[-3:])
@@ -147,7 +151,10 @@ def main() -> None:
     parser.add_argument("--steps", nargs="+", choices=["plan", "call"], default=["plan", "call"])
     options = parser.parse_args()
     os.environ["OMP_WAIT_POLICY"] = "passive"
-    steps = {"plan": ["emit", "--stage", "fused"], "call": ["run", "--device", options.device, "--strict", "--dim", "n=3"]}
+    steps = {
+        "plan": ["emit", "--stage", "fused"],
+        "call": ["run", "--device", options.device, "--strict", "--dim", "n=3"],
+    }
     print("| Form | File | Step |", " | ".join(f"{size:,} nodes" for size in options.sizes), "|")
     print("|---" * (3 + len(options.sizes)) + "|")
     with tempfile.TemporaryDirectory() as folder:

@@ -1,8 +1,5 @@
-#!/usr/bin/env bash
-# Fuzzes each parser in turn, under libFuzzer and both sanitizers. Called by `./dev fuzz parsers`; see docs/testing.md.
-# usage: fuzz_parsers.sh [SECONDS [text|onnx|tensor|cache|tuning]...]
-set -euo pipefail
-cd "$(dirname "${BASH_SOURCE[0]}")/.."
+# shellcheck shell=bash disable=SC2154 # ./dev sets build_dir and venv
+# Fuzzes each parser in turn, under libFuzzer and both sanitizers. Sourced by `./dev fuzz parsers`; see docs/testing.md.
 
 seconds=${1:-600}
 parsers=("${@:2}")
@@ -12,14 +9,10 @@ if [[ ! $seconds =~ ^[1-9][0-9]*$ || ! " ${parsers[*]}" =~ ^( (text|onnx|tensor|
   exit 2
 fi
 
-build_dir=$(realpath -m "${CINN_BUILD_DIR:-build}")
-deps_dir=$(realpath -m "${CINN_DEPS_DIR:-.deps}")
 work=$build_dir-libfuzzer
-# shellcheck source=scripts/dependencies.sh
-source scripts/dependencies.sh
 need_packages clang libclang-rt-dev libomp-dev llvm time
 need_python test
-./dev build cinnc cinnsim # which makes the cache's seeds
+build cinnc cinnsim # which make the cache's seeds
 CINN_PRESET=libfuzzer CINN_BUILD_DIR=$work ./dev build fuzz_parser
 
 status=0

@@ -15,16 +15,26 @@ typedef struct tensor_block {
 typedef struct file_job {
   const char *path;
   cinn_dtype expected;
+  cinn_array array;
   cinn_tensor **read;
   const cinn_tensor *written;
 } file_job;
 
-static void read_tensor(cinn_context *context, void *argument) {
-  const file_job *job = argument;
+static void read_array(cinn_context *context, void *argument) {
+  file_job *job = argument;
   const char *suffix = strrchr(job->path, '.');
   cinn_bytes file = cinn_file_map(context, job->path);
-  cinn_array array = suffix && !strcmp(suffix, ".pb") ? cinn_tensor_proto_read(context, job->path, file)
-                                                      : cinn_npy_read(context, job->path, file);
+  job->array = (suffix && !strcmp(suffix, ".pb") ? cinn_tensor_proto_read : cinn_npy_read)(context, job->path, file);
+}
+
+static void read_tensor(cinn_context *context, void *argument) {
+  const file_job *job = argument;
+  cinn_status status = cinn_protect(context, read_array, argument);
+  if (status == CINN_UNSUPPORTED && cinn_dtype_name(job->expected))
+    cinn_raise(context, status, CINN_NOWHERE, "%s; expected a tensor of %s", context->error.message,
+               cinn_dtype_name(job->expected));
+  cinn_raise_on(context, status);
+  cinn_array array = job->array;
   if (array.either_f8 && job->expected.code == CINN_DTYPE_F8E5M2) array.type = CINN_TYPE_F8E5M2;
   tensor_block *block = malloc(sizeof *block + array.bytes);
   if (!block) cinn_raise(context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "%s: out of memory", job->path);

@@ -1,0 +1,26 @@
+"""The fuzz targets, on their seeds and on a few seeded mutations of each. `./dev fuzz parsers` is the long run."""
+
+import random
+
+import pytest
+import seeds
+from support import tool
+
+MOST_SEEDS = 300
+
+
+def mutated(seed, others, generator):
+    start, other = generator.randrange(len(seed)), generator.choice(others)
+    place = generator.randrange(len(other))
+    middle = generator.choice([b"", generator.randbytes(1), other[place : place + generator.randrange(16)]])
+    return seed[:start] + middle + seed[start + generator.choice([len(middle), len(middle), 1, len(seed)]) :]
+
+
+@pytest.mark.parametrize("parser", seeds.PARSERS)
+def test_no_finding(parser):
+    generator, valid = random.Random(0), seeds.seeds(parser)
+    assert len(valid) >= 3
+    chosen = generator.sample(valid, min(len(valid), MOST_SEEDS))
+    inputs = chosen + [mutated(generator.choice(chosen), valid, generator) for _ in range(1000)]
+    files = seeds.write("inputs", inputs)
+    assert tool("fuzz_parser", f"--parser={parser}", *files).stderr.split() == list(map(str, files))
