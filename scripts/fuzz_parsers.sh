@@ -19,9 +19,7 @@ status=0
 for parser in "${parsers[@]}"; do
   corpus=$work/corpus/$parser log=$work/$parser.log
   CINN_TEST_BIN=$build_dir/bin PYTHONPATH=tests/tools "$venv/bin/python" tests/parsers/seeds.py "$parser" "$corpus"
-  # A size that no memory holds must give an error, so the allocator may fail.
-  if ASAN_OPTIONS=allocator_may_return_null=1:quarantine_size_mb=32 UBSAN_OPTIONS=print_stacktrace=1 \
-    command time -f 'processor seconds: %U + %S' "$work/bin/fuzz_parser" "--parser=$parser" "$corpus" \
+  if command time -f 'processor seconds: %U + %S' "$work/bin/fuzz_parser" "--parser=$parser" "$corpus" \
     "-dict=$corpus.dict" "-max_total_time=$seconds" "-artifact_prefix=$work/$parser-" -timeout=60 2>"$log"; then
     echo "$parser: no finding. $(tail -2 "$log" | xargs)"
   else

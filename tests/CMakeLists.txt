@@ -1,5 +1,16 @@
 find_package(GTest REQUIRED)
 
+# What a test's ENVIRONMENT needs for Python to load the library. AddressSanitizer's runtime must come first in a
+# process, and would count all that the interpreter keeps as leaks.
+string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+set(CINN_PYTHON_PRELOAD "")
+if("${CMAKE_C_FLAGS} ${CMAKE_C_FLAGS_${build_type}}" MATCHES "-fsanitize=[a-z,-]*address")
+  set(CINN_ADDRESS_SANITIZER ON)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so
+    OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+  set(CINN_PYTHON_PRELOAD "LD_PRELOAD=${runtime} libstdc++.so.6" LSAN_OPTIONS=detect_leaks=0)
+endif()
+
 # Each folder here with a CMakeLists.txt holds the tests of one layer.
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})

@@ -15,6 +15,6 @@ foreach(file ${files})
   get_filename_component(name ${file} NAME_WE)
   string(REPLACE test_ parsers. name ${name})
   add_test(NAME ${name} COMMAND ${CINN_TEST_PYTHON} -m pytest -q -p no:cacheprovider --tb=short ${file})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT
-    "CINN_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools:${PROJECT_SOURCE_DIR}/bench")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "CINN_TEST_SANITIZED=${CINN_ADDRESS_SANITIZER};\
+CINN_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools:${PROJECT_SOURCE_DIR}/bench")
 endforeach()

@@ -1,7 +1,6 @@
-# The Python package, from the build folder. An interpreter that was built without a sanitizer cannot load a library
-# that was built with one.
+# The Python package, from the build folder. ThreadSanitizer would need an interpreter that was built with it.
 string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
-if(NOT TARGET cinn_python OR "${CMAKE_C_FLAGS} ${CMAKE_C_FLAGS_${build_type}}" MATCHES "-fsanitize=")
+if(NOT TARGET cinn_python OR "${CMAKE_C_FLAGS} ${CMAKE_C_FLAGS_${build_type}}" MATCHES "-fsanitize=thread")
   return()
 endif()
 find_program(CINN_TEST_PYTHON python3 REQUIRED DOC "A Python with scripts/requirements/test.txt installed")
@@ -19,5 +18,5 @@ foreach(file ${files})
   endif()
   add_test(NAME ${name} COMMAND ${python} -m pytest -q -p no:cacheprovider --tb=short ${file})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 5 # the whole file is skipped
-    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CINN_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CINN_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};${CINN_PYTHON_PRELOAD}")
 endforeach()
