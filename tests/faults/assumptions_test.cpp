@@ -10,16 +10,6 @@ namespace {
 const char kProduct[] = "fn main(x: f32[n, 2], at: i64[p]) {\n"
                         "  return -(x[at] @ asarray([[1.0, 2.0], [3.0, 5.0]]))\n}\n";
 
-class Setting {
-public:
-  Setting(const char *name, const std::string &value) : name_(name) { setenv(name, value.c_str(), 1); }
-  Setting(const Setting &) = delete;
-  ~Setting() { unsetenv(name_); }
-
-private:
-  const char *name_;
-};
-
 class Capture : public testing::Test {
 protected:
   void SetUp() override { ASSERT_EQ(SIMULATOR(cuStreamCreate)(&stream, CU_STREAM_DEFAULT), CUDA_SUCCESS); }

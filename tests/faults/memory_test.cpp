@@ -108,6 +108,17 @@ TEST_P(Memory, WithAPlanForEachValue) {
   EXPECT_EQ(function->Totals()["/plans"], "2");
 }
 
+// So it is where the call itself computes the axis: the input's first row rises.
+TEST_P(Memory, WithAPlanForEachComputedValue) {
+  cinn_compile_options options = {};
+  options.max_plans = 1;
+  Open("fn main(x: f32[n, k], unused: i64) {\n"
+       "  return flip(reshape(x, [1, 1, 1, n, k]), axis=argmax(x[0]) - 5)\n}\n",
+       options);
+  ExpectFlat(32, 1000, [&](long i) { Call(4, 1 + i % 8); });
+  EXPECT_LE(function->Totals().Number("/plans"), 2);
+}
+
 TEST_P(Memory, WithSizesFromData) {
   Open("fn main(x: f32[n, k], unused: i64) {\n  return -x[:, :argmax(x[0]) + 1]\n}\n");
   Call(4, 16);

@@ -1,6 +1,7 @@
 #include "scenarios.h"
 
 #include "heap.h"
+#include "on_gpu.h"
 
 #include <cstring>
 #include <deque>
@@ -36,15 +37,15 @@ public:
   }
 
   // A step that fails must say why, and then succeed on the same handles.
-  void Step(const std::function<cinn_status()> &step) {
+  void Step(const std::function<cinn_status()> &step, const char *(*last_error)() = cinn_last_error) {
     BeginStep();
     cinn_status status = step();
     EndStep();
     if (status == CINN_OK) return;
     outcome.failures.push_back(status);
-    std::string message = cinn_last_error();
+    std::string message = last_error();
     if (message.empty()) throw std::runtime_error("a failure has no message");
-    if (step() != CINN_OK) throw std::runtime_error("after \"" + message + "\" comes: " + cinn_last_error());
+    if (step() != CINN_OK) throw std::runtime_error("after \"" + message + "\" comes: " + last_error());
   }
 
   // A step that gives text.
@@ -93,11 +94,13 @@ public:
     std::string report = Ask([&](char **text) { return how.report = text, call(); });
     outcome.facts.push_back(Report(strdup(report.c_str()))["/rung"]);
     Step([&] { return cinn_synchronize(function, nullptr); });
-    for (const cinn_tensor &output : outputs) {
-      std::vector<float> &values = outcome.values.emplace_back(Count({output.shape, output.shape + output.ndim}));
-      size_t bytes = values.size() * sizeof(float);
-      Step([&] { return cinn_device_copy(device, CINN_TO_HOST, values.data(), output.data, bytes, nullptr); });
-    }
+    for (const cinn_tensor &output : outputs) Fetch(output);
+  }
+
+  void Fetch(const cinn_tensor &output) {
+    std::vector<float> &values = outcome.values.emplace_back(Count({output.shape, output.shape + output.ndim}));
+    size_t bytes = values.size() * sizeof(float);
+    Step([&] { return cinn_device_copy(device, CINN_TO_HOST, values.data(), output.data, bytes, nullptr); });
   }
 
   const char *kind;
@@ -255,7 +258,7 @@ void BuildInto(Session &s, const std::string &folder) {
 
 void Build(Session &s) { BuildInto(s, s.folder + "/built"); }
 
-// Only the runs after the first are in steps that can fail.
+// The first run, in which nothing fails, builds it.
 void BuiltLibrary(Session &s) {
   std::string folder = s.folder + "/" + s.kind, path = folder + "/libpicker.so";
   if (!std::filesystem::exists(path)) BuildInto(s, folder);
@@ -265,6 +268,19 @@ void BuiltLibrary(Session &s) {
   s.Step([&] { return cinn_module_load(path.c_str(), &options, &s.module); });
   s.Compile();
   s.Call({s.Input({4}), s.Integers({2}, {3, 1})});
+}
+
+// Unlike a shared library's, the allocations of a static one go through heap.cpp.
+void LinkedLibrary(Session &s) {
+  s.Step([&] { return cinn_device_open(s.kind, nullptr, &s.device); });
+  Setting driver("CINN_CUDA_DRIVER", cinn_device_describe(s.device)->driver);
+  cinn_tensor x = s.Input({2, 4}), y = s.Place(kF32, {2, 4});
+  auto scale = [&] {
+    return on_gpu_scale(static_cast<float *>(x.data), 3, static_cast<float *>(y.data), 2, 4, nullptr);
+  };
+  s.Step([&] { return static_cast<cinn_status>(scale()); }, on_gpu_last_error);
+  s.Fetch(y);
+  on_gpu_release();
 }
 
 } // namespace
@@ -291,6 +307,7 @@ const std::vector<Scenario> &Scenarios() {
       {"TensorFiles", TensorFiles, {"cpu"}},
       {"Build", Build, {"cpu", "sim"}, true},
       {"BuiltLibrary", BuiltLibrary, {"cpu", "sim"}},
+      {"LinkedLibrary", LinkedLibrary, {"sim"}},
   };
   return all;
 }

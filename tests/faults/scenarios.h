@@ -10,6 +10,17 @@
 // $CINN_TEST_ALL asks for the long form of each test.
 inline bool IsThorough() { return getenv("CINN_TEST_ALL") != nullptr; }
 
+// An environment variable, while this lives.
+class Setting {
+public:
+  Setting(const char *name, const std::string &value) : name_(name) { setenv(name, value.c_str(), 1); }
+  Setting(const Setting &) = delete;
+  ~Setting() { unsetenv(name_); }
+
+private:
+  const char *name_;
+};
+
 // The simulator's library, with no context kept alive.
 void *Simulator();
 #define SIMULATOR(name) SIMULATOR_SYMBOL(name)
