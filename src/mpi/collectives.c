@@ -81,7 +81,8 @@ static cinn_status start_mpi(bool may_start, cinn_error *error) {
   if (ended) return cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "MPI has been finalized, and cannot start again");
   if (!started && !may_start)
     return cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "a communicator was given, but MPI is not initialized");
-  if (!started) MPI_TRY(MPI_Init_thread, NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
+  // Each communicator has a lock of its own, so two threads may be in MPI at once.
+  if (!started) MPI_TRY(MPI_Init_thread, NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
   started_here |= !started;
   open_worlds++;
   return CINN_OK;
