@@ -392,6 +392,10 @@ static cinn_status serve_from_spare(call *self, type_list *list) {
   CINN_TRY(cinn_spare_take(function, &self->function));
   cinn_status status = list ? find_types(self, list) : make_call(self);
   cinn_status finished = list ? CINN_OK : cinn_synchronize(self->function, self->options.stream);
+  if (finished != CINN_OK && self->options.report) {
+    cinn_free(*self->options.report);
+    *self->options.report = NULL;
+  }
   self->function = function;
   cinn_spare_give_back(function);
   return status != CINN_OK ? status : finished;

@@ -54,10 +54,18 @@ static CUresult leave(const cuda_device *cuda, CUcontext other, CUresult result)
     outcome_;                                                                                                          \
   })
 
+// For a call that also frees host memory, and so is made even where the context cannot be entered.
+#define RELEASE(cuda, call)                                                                                            \
+  do {                                                                                                                 \
+    bool was_made_ = false;                                                                                            \
+    (void)BESIDE_CAPTURES(cuda, (call, was_made_ = true, CUDA_SUCCESS));                                               \
+    if (!was_made_) (call);                                                                                            \
+  } while (0)
+
 static void destroy(cinn_device *device) {
   cuda_device *cuda = (cuda_device *)device;
   cinn_matrix_library *library = device->matrix_library;
-  if (library) (void)BESIDE_CAPTURES(cuda, (library->close(library), CUDA_SUCCESS));
+  if (library) RELEASE(cuda, library->close(library));
   if (cuda->context) cuda->driver.context_release(cuda->handle);
   free(cuda);
 }
@@ -219,7 +227,7 @@ static bool replay_graph(cinn_device *device, void *graph, cinn_scripted_launch 
 
 static void free_graph(cinn_device *device, void *graph) {
   cuda_device *cuda = (cuda_device *)device;
-  (void)BESIDE_CAPTURES(cuda, (cinn_cuda_graph_free(&cuda->driver, graph), CUDA_SUCCESS));
+  RELEASE(cuda, cinn_cuda_graph_free(&cuda->driver, graph));
 }
 
 static cinn_status open_matrix_library(cinn_device *device, cinn_matrix_library **library, cinn_error *error) {

@@ -103,7 +103,7 @@ TEST_P(DriverCalls, MayFailAnywhere) {
 #undef X
   long tried = 0, seen = 0;
   for (const std::string &name : names)
-    for (unsigned nth = 1; !HasFailure(); nth += IsThorough() ? 1 : 1 + nth / 2) {
+    for (unsigned nth = 1; !HasFailure(); nth++) {
       SCOPED_TRACE(name + " #" + std::to_string(nth));
       uint64_t live = LiveOnSimulator();
       ASSERT_EQ(SIMULATOR(cinnsim_fail_call)(name.c_str(), nth, CUDA_ERROR_UNKNOWN), 0);
