@@ -3,6 +3,7 @@
 // Load a module, open a device, compile the one for the other, and call the function at any shape.
 //
 // - Whatever returns a cinn_status other than CINN_OK leaves a message for cinn_last_error. Nothing prints or exits.
+//   LLVM, NVRTC and OpenMP may still end a process that has run out of memory.
 // - An options struct starts with its own size. A zero field means the default, and so does a NULL pointer to options.
 // - Handles may be used from many threads at once, and released in any order. Releasing NULL does nothing.
 // - Text returned through a `char **` ends with a NUL, and belongs to the caller: pass it to cinn_free.
