@@ -75,7 +75,7 @@ def chain(graph: Graph, size: int) -> str:
 
 
 def branches(graph: Graph, count: int) -> list[str]:
-    scaled = [graph.op("Mul", "x", graph.constant(np.full(WIDTH, k / count))) for k in range(count)]
+    scaled = [graph.op("Mul", "x", graph.constant(np.arange(WIDTH) + k)) for k in range(count)]
     return [graph.op("ReduceMax", value) for value in scaled]
 
 
