@@ -21,6 +21,8 @@ if(TARGET cinnmpi)
 endif()
 add_test(NAME mesh.tools COMMAND ${CINN_TEST_PYTHON} -m pytest -q -p no:cacheprovider --tb=short
   ${CMAKE_CURRENT_SOURCE_DIR}/test_mesh_tools.py)
-set_tests_properties(mesh.tools PROPERTIES ENVIRONMENT "CINN_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+# Open MPI keeps memory to the end, in plug-ins that it has unloaded. The tests above look for cinn's own leaks.
+set_tests_properties(mesh.tools PROPERTIES
+  ENVIRONMENT "CINN_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};LSAN_OPTIONS=detect_leaks=0")
 add_test(NAME mesh.docs COMMAND bash ${PROJECT_SOURCE_DIR}/tests/jit/run_examples.sh $<TARGET_FILE_DIR:cinnc>
   ${PROJECT_SOURCE_DIR}/docs/sharding.md)

@@ -15,7 +15,8 @@ static atomic_bool closed;
 static _Thread_local bool is_exiting;
 
 static void close_gate(void) {
-  is_exiting = closed = true;
+  is_exiting = true;
+  closed = true;
   while (inside > 0) usleep(1000);
 }
 
