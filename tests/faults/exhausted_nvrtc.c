@@ -7,7 +7,7 @@
 
 static const char log_text[] = "Catastrophic error: out of memory";
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, readability-non-const-parameter)
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, readability-non-const-parameter, misc-unused-*)
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 nvrtcResult nvrtcVersion(int *major, int *minor) { return *major = 12, *minor = 0, NVRTC_SUCCESS; }
 const char *nvrtcGetErrorString(nvrtcResult result) { return "NVRTC_ERROR_COMPILATION"; }
@@ -31,4 +31,4 @@ nvrtcResult nvrtcGetPTXSize(nvrtcProgram program, size_t *size) { return NVRTC_E
 nvrtcResult nvrtcGetPTX(nvrtcProgram program, char *ptx) { return NVRTC_ERROR_INVALID_PROGRAM; }
 nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t *size) { return NVRTC_ERROR_INVALID_PROGRAM; }
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char *cubin) { return NVRTC_ERROR_INVALID_PROGRAM; }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name, readability-non-const-parameter)
+// NOLINTEND(readability-inconsistent-declaration-parameter-name, readability-non-const-parameter, misc-unused-*)
