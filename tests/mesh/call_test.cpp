@@ -112,6 +112,17 @@ TEST(Call, AnIndexOutOfRangeOnOneRankFailsAllWithTheWholeSize) {
     });
 }
 
+TEST(Call, ACudaAwareTableIsGivenDeviceMemory) {
+  cinn_device *simulator = nullptr;
+  ASSERT_EQ(cinn_device_open("sim", nullptr, &simulator), CINN_OK);
+  setenv("CINN_CUDA_DRIVER", cinn_device_describe(simulator)->driver, 1);
+  TakeMemoryOf(simulator);
+  ExpectAsWhole("mesh a=2\nfn main(x: f32[n@a]) { return shard(-x, [_]) }", "cuda", 2, {Counting("f32", {8})});
+  TakeMemoryOf(nullptr);
+  unsetenv("CINN_CUDA_DRIVER");
+  cinn_device_release(simulator);
+}
+
 TEST(Call, NarrowPartialSumsAreExchangedWide) {
   ExpectAsWhole("mesh a=2\nfn main(x: f16[n@a]) { return sum(x) }", "cpu", 2, {{"f16", {4}, {6e4, 6e4, -6e4, -59008}}});
 }

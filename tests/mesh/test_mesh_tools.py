@@ -45,6 +45,7 @@ def private_folder(tmp_path, monkeypatch):
 
 def mpirun(*words, status=0):
     settings = {f"OMPI_MCA_{name}": value for name, value in SETTINGS.items()}
+    settings["LSAN_OPTIONS"] = "detect_leaks=0"  # Open MPI keeps memory to the end
     command = ["mpirun", "--oversubscribe", "--allow-run-as-root", "--bind-to", "none", *map(str, words)]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | settings, timeout=600, check=False)
     assert done.returncode == status, done.stdout + done.stderr
@@ -120,6 +121,22 @@ def test_an_error_on_one_rank_ends_all(file, flags, message):
     good = run_on(1, "model.cinn", "--device", "ref", "--json", *save_inputs("in", [np.ones(4, np.float32)]))
     done = mpirun(*good, ":", *run_on(1, file, "--device", "ref", "--json", *flags), status=1)
     assert message in json.loads(done.stdout)["calls"][0]["error"]
+
+
+@needs_mpi
+def test_a_file_that_no_rank_can_parse_gives_one_report():
+    done = mpirun(*run_on(2, source("mesh a=2\nfn main(x: f32[n@b]) { return x }"), "--json"), status=1)
+    assert "the mesh has no axis called b" in json.loads(done.stdout)["calls"][0]["error"]
+
+
+def test_without_the_component_a_mesh_is_refused():
+    for folder, pattern in {"bin": "cinnc", "lib": "libcinn.so*"}.items():
+        Path(folder).mkdir()
+        for file in (BIN.parent / folder).glob(pattern):
+            shutil.copy(file, folder, follow_symlinks=False)
+    launched = os.environ | {"OMPI_COMM_WORLD_RANK": "0"}
+    done = tool(Path("bin/cinnc").resolve(), "run", source(MLP), status=1, env=launched)
+    assert "a mesh needs cinn's MPI component" in done.stderr
 
 
 def test_explain_shows_layouts_and_formulas():

@@ -15,11 +15,13 @@ cinn_status cinn_communicator_of(const cinn_collectives *table, const void *hand
 #include <map>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace {
 
 std::atomic<bool> failNext;
+cinn_device *awareOf;
 
 struct Hub {
   int count, arrived = 0, round = 0;
@@ -53,7 +55,7 @@ struct Member {
 
 cinn_status Open(const void *handle, cinn_membership *membership, cinn_error *) {
   auto *member = new Member(*static_cast<const Member *>(handle));
-  *membership = {member, member->rank, member->hub->count, false};
+  *membership = {member, member->rank, member->hub->count, awareOf != nullptr};
   return CINN_OK;
 }
 
@@ -95,7 +97,7 @@ void CombineAny(const cinn_collective &job, const void *piece) {
     (wide ? Combine<uint64_t, uint64_t> : Combine<uint32_t, uint32_t>)(job, piece);
 }
 
-cinn_status Exchange(void *state, const cinn_collective *job, cinn_error *error) {
+cinn_status ExchangeOnHost(void *state, const cinn_collective *job, cinn_error *error) {
   auto [hub, rank] = *static_cast<Member *>(state);
   bool fails = failNext;
   hub->offers[rank] = job->send;
@@ -113,6 +115,21 @@ cinn_status Exchange(void *state, const cinn_collective *job, cinn_error *error)
   }
   hub->Barrier();
   return fails ? cinn_fail(error, CINN_DEVICE_ERROR, cinn_location{}, "the cable is cut") : CINN_OK;
+}
+
+cinn_status Exchange(void *state, const cinn_collective *job, cinn_error *error) {
+  if (!awareOf) return ExchangeOnHost(state, job, error);
+  size_t piece = size_t(job->count) * job->dtype.bits / 8;
+  std::vector<char> sent(piece * (cinn_sends_to_each(job->kind) ? job->size : 1));
+  std::vector<char> received(piece * (cinn_receives_from_each(job->kind) ? job->size : 1));
+  cinn_collective staged = *job;
+  staged.send = sent.data();
+  staged.receive = received.data();
+  EXPECT_EQ(cinn_device_copy(awareOf, CINN_TO_HOST, sent.data(), job->send, sent.size(), nullptr), CINN_OK);
+  cinn_status status = ExchangeOnHost(state, &staged, error);
+  EXPECT_EQ(cinn_device_copy(awareOf, CINN_TO_DEVICE, job->receive, received.data(), received.size(), nullptr),
+            CINN_OK);
+  return status;
 }
 
 cinn_status Transfer(void *state, int from, int, void *data, size_t bytes, cinn_error *) {
@@ -150,6 +167,8 @@ int LaunchedRanks() {
   const char *count = getenv("OMPI_COMM_WORLD_SIZE");
   return count ? std::stoi(count) : 0;
 }
+
+void TakeMemoryOf(cinn_device *device) { awareOf = device; }
 
 void FailNextExchange() { failNext = true; }
 

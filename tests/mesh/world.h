@@ -9,5 +9,7 @@
 int LaunchedRanks();
 // Runs `work` on each rank. Under mpirun, `count` must be the number of processes.
 void OnRanks(int count, const std::function<void(cinn_communicator *)> &work);
+// While this is not null, the threads' table takes this device's memory and no other, as a CUDA-aware MPI may.
+void TakeMemoryOf(cinn_device *device);
 // Makes the threads' next exchange fail on all of them, as a network might.
 void FailNextExchange();

@@ -2,15 +2,32 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-static bool is_launched(void) { return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK"); }
+// This process's rank as its launcher gives it, or -1.
+static long launched_rank(void) {
+  const char *names[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"};
+  for (int i = 0; i < COUNT_OF(names); i++) {
+    const char *rank = getenv(names[i]);
+    if (rank) return strtol(rank, NULL, 10);
+  }
+  return -1;
+}
 
+// A rank with no module must not start MPI: it would wait for ever if the others have no mesh. It fails by itself, and
+// the launcher stops the rest. Usually all fail alike, so the later ranks give the first time to say why.
 bool ranks_open(ranks *self, const cinn_module *module, failure *error) {
+  enum { GRACE_SECONDS = 5 };
   *self = (ranks){.is_first = true};
-  if (!is_launched() || (module && !cinn_module_rank_count(module))) return module;
-  cinn_status status = cinn_communicator_open(NULL, &self->communicator);
-  self->is_first = cinn_communicator_rank(self->communicator) == 0;
-  return module && succeeded(status, error);
+  long rank = launched_rank();
+  if (rank < 0 || (module && !cinn_module_rank_count(module))) return module;
+  if (module && succeeded(cinn_communicator_open(NULL, &self->communicator), error)) {
+    self->is_first = cinn_communicator_rank(self->communicator) == 0;
+    return true;
+  }
+  if (rank == 0) return false;
+  sleep(GRACE_SECONDS);
+  return FAIL(error, "rank %ld: %s", rank, error->message);
 }
 
 // mpirun stops every rank once one has failed and left, so none leaves before the first has had its say.

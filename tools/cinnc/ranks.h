@@ -13,7 +13,7 @@ typedef struct ranks {
   int shard_count;
 } ranks;
 
-// `module` is NULL where it could not be loaded, which the ranks then agree on like any other failure.
+// `module` is NULL where it could not be loaded, and `error` then says why.
 bool ranks_open(ranks *self, const cinn_module *module, failure *error);
 void ranks_close(ranks *self);
 // The ranks of one machine take its GPUs in turn, where it has enough.
