@@ -155,6 +155,12 @@ static bool speaks_of(const cinn_condition *condition, const bool *mentioned, bo
   return has_symbol(condition->left, mentioned, wanted) || has_symbol(condition->right, mentioned, wanted);
 }
 
+// Where dims are resolved, an equality that has replaced a symbol says no more, and would cost each stage a parameter.
+static bool is_spent(const cutter *self, const cinn_condition *condition) {
+  const cinn_atom *left = cinn_dim_as_atom(condition->left);
+  return self->ends && condition->relation == CINN_EQUAL && left && left->replacement;
+}
+
 // Past the first few conditions, a stage takes only those about its own symbols and their equals. Otherwise each would
 // repeat the work of all before it.
 static void choose_conditions(const cutter *self, cinn_stage *stage, bool *mentioned) {
@@ -165,7 +171,7 @@ static void choose_conditions(const cutter *self, cinn_stage *stage, bool *menti
     for (int i = 0; i < stage->condition_count; i++) {
       const cinn_condition *own = &conditions[i];
       bool matters = i < FEW_CONDITIONS || (own->relation == CINN_EQUAL && speaks_of(own, mentioned, true));
-      if (!matters || !speaks_of(own, mentioned, false)) continue;
+      if (!matters || is_spent(self, own) || !speaks_of(own, mentioned, false)) continue;
       note_symbols(own->left, mentioned);
       note_symbols(own->right, mentioned);
       grew = true;

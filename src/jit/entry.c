@@ -129,7 +129,7 @@ static void lower(cinn_context *context, void *argument) {
                                                     .knobs = job->function->knobs,
                                                     .batch_invariant = options->batch_invariant});
   cinn_executable *executable = &entry->executable;
-  executable->storage = &job->function->storage;
+  executable->storage = job->function->shared_storage ? job->function->shared_storage : &job->function->storage;
   if (!job->function->interprets)
     describe_kernels(context, job->function, entry, plan); // else it is lowered only to be looked at
   executable->only_in_kernels = cinn_constants_only_in_kernels(context, plan);

@@ -83,6 +83,7 @@ struct cinn_function {
   char culprit[256]; // the symbol whose freezing last got round a failure
   cinn_statistics statistics;
   cinn_storage storage;
+  cinn_storage *shared_storage; // in its place: the stages on a mesh take turns with one workspace
   cinn_constant_pool folded;
   cinn_nvrtc nvrtc;
   cinn_cache cache;

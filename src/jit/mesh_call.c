@@ -17,6 +17,7 @@ typedef struct mesh_call {
   int64_t *values;
   cinn_tensor *parameters; // of the local graph
   cinn_tensor **results;   // by stage
+  int *parameter_ends, **result_ends;
   int stage;
   cinn_tally tally;
   char *report;
@@ -103,23 +104,31 @@ static void *take_buffer(const mesh_call *call, size_t bytes, int last_stage) {
   }
   if (best->bytes < bytes) {
     void *memory = best->memory;
+    call->function->storage.workspace_bytes -= best->bytes;
     best->memory = NULL;
     best->bytes = 0;
     if (memory) cinn_raise_on(context, device->backend->free(device, memory, &context->error));
     cinn_raise_on(context, device->backend->allocate(device, bytes, &memory, &context->error));
     best->memory = memory;
     best->bytes = bytes;
+    call->function->storage.workspace_bytes += bytes;
   }
-  best->last_stage = last_stage;
+  best->last_stage = last_stage > call->stage ? last_stage : call->stage;
   return best->memory;
 }
 
-static int last_reader(const mesh_call *call, cinn_feed_kind kind, int index) {
-  for (int stage = call->entry->stage_count - 1; stage > call->stage; stage--)
-    CINN_EACH (feed, call->entry->stages[stage].stage->feeds)
-      if (feed->kind == kind && feed->index == index && (kind == CINN_FEED_CALLER || feed->stage == call->stage))
-        return stage;
-  return call->stage;
+// The last stage to read each exchange's result and each stage's. What only an exchange reads is left at 0.
+static void find_last_readers(mesh_call *call) {
+  call->parameter_ends = CINN_ARRAY(call->context, int, call->input_count + call->entry->stage_count);
+  call->result_ends = CINN_ARRAY(call->context, int *, call->entry->stage_count);
+  for (int number = 0; number < call->entry->stage_count; number++) {
+    const cinn_stage *stage = call->entry->stages[number].stage;
+    call->result_ends[number] = CINN_ARRAY(call->context, int, stage->results.count);
+    CINN_EACH (feed, stage->feeds) {
+      if (feed->kind == CINN_FEED_CALLER) call->parameter_ends[feed->index] = number;
+      if (feed->kind == CINN_FEED_STAGE) call->result_ends[feed->stage][feed->index] = number;
+    }
+  }
 }
 
 static size_t bytes_of(cinn_context *context, const cinn_tensor *tensor) {
@@ -157,7 +166,7 @@ static void run_stage(mesh_call *call) {
     count = stage->results.count;
     outputs = call->results[call->stage] = CINN_ARRAY(context, cinn_tensor, count);
     for (int i = 0; i < count; i++)
-      call->results[call->stage][i] = make_room(call, stage->results.items[i], last_reader(call, CINN_FEED_STAGE, i));
+      call->results[call->stage][i] = make_room(call, stage->results.items[i], call->result_ends[call->stage][i]);
     options.allocate = NULL;
   }
   const cinn_tensor *inputs = cinn_stage_inputs(context, stage, call->parameters, call->results, call->values);
@@ -198,7 +207,7 @@ static void run_exchange(mesh_call *call) {
   const cinn_device_info *device = &call->function->device->info;
   int index = exchange->received->parameter, size = partition->mesh->sizes[exchange->axis];
   const cinn_tensor *sent = call->results[call->stage], *received = &call->parameters[index];
-  call->parameters[index] = make_room(call, exchange->received, last_reader(call, CINN_FEED_CALLER, index));
+  call->parameters[index] = make_room(call, exchange->received, call->parameter_ends[index]);
   size_t sent_bytes = bytes_of(context, sent), received_bytes = bytes_of(context, received);
   size_t count = sent_bytes / (sent->dtype.bits / 8) / (cinn_sends_to_each(exchange->kind) ? size : 1);
   if (!count) return;
@@ -244,6 +253,7 @@ static void run(cinn_context *context, void *argument) {
   call->entry = cinn_mesh_entry(context, call->function, sample, &call->values);
   check_inputs(call);
   take_fingerprint(call);
+  find_last_readers(call);
   call->parameters = CINN_ARRAY(context, cinn_tensor, call->entry->graph->partition->local->parameters.count);
   for (int i = 0; i < call->input_count; i++) call->parameters[i] = call->inputs[i];
   call->results = CINN_ARRAY(context, cinn_tensor *, call->entry->stage_count);

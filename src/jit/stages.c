@@ -38,6 +38,7 @@ void cinn_entry_cut(cinn_function *function, cinn_entry *entry) {
       cinn_storage_init(&own->kept[own->kept_count++], function->device);
     cinn_raise_last_error(context, cinn_compile(&own->module, function->device, &options, &own->function));
     own->function->knobs = function->knobs;
+    if (partition) own->function->shared_storage = &function->storage;
   }
   entry->stages = made;
   entry->stage_count = count;

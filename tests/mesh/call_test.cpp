@@ -145,6 +145,31 @@ TEST(Call, AStoreBeforeACollectiveIsMadeInPlace) {
   EXPECT_EQ(groups.size(), 3) << groups.text(); // the store, the sum and the difference: no copy
 }
 
+TEST(Call, AnInputThatShapesTheGraphMustBeWhole) {
+  std::string body = ") { return sum(x, axis=axes) }";
+  std::vector<Tensor> inputs = {Counting("f32", {2, 4, 3}), {"i64", {2}, {0, 1}}};
+  ExpectAsWhole(("mesh a=2\nfn main(x: f32[n, m@a, k], axes: i64[2]" + body).c_str(), "ref", 2, inputs);
+  OnRanks(2, [&](cinn_communicator *ranks) {
+    Function function("mesh a=2\nfn main(x: f32[n, m, k], axes: i64[2@a]" + body, "ref", ranks);
+    EXPECT_HAS(function.Call(inputs).error, "so axes cannot be sharded");
+  });
+}
+
+TEST(Call, MemoryDoesNotGrowWithDepth) {
+  int64_t bytes[2] = {0};
+  for (int deep = 0; deep < 2; deep++) {
+    std::string text = "mesh a=2\nfn main(x: f32[n, h], up: f32[h, f@a], down: f32[f@a, h]) {\n";
+    for (int layer = 0; layer < 3 + 5 * deep; layer++) text += "  x = x + tanh(x @ up) @ down\n";
+    OnRanks(2, [&](cinn_communicator *ranks) {
+      Function function(text + "  return x\n}", "cpu", ranks);
+      EXPECT_EQ(function.Call({Counting("f32", {8, 4}), Counting("f32", {4, 32}), Counting("f32", {32, 4})}).error, "");
+      if (cinn_communicator_rank(ranks) == 0) bytes[deep] = std::stoll(function.Report()["workspace_bytes"].text());
+    });
+  }
+  EXPECT_GT(bytes[0], 0);
+  EXPECT_EQ(bytes[1], bytes[0]);
+}
+
 TEST(Call, ABrokenNetworkFailsThisCallAndLaterOnes) {
   FailNextExchange();
   OnRanks(6, [](cinn_communicator *ranks) {

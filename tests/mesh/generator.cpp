@@ -46,7 +46,8 @@ enum { kLargestSymbol = 12, kMostElements = 8000, kLargestInput = 3 };
 struct Dim {
   string text;
   int64_t most;
-  bool declarable; // a symbol or a constant
+  bool declarable;         // a symbol or a constant
+  bool may_be_one = false; // declared as `?`, which each call makes 1 or this size
 };
 
 Dim Constant(int64_t size) { return {to_string(size), size, true}; }
@@ -100,9 +101,12 @@ private:
   Value Declare(const string &type, const vector<Dim> &dims, bool inout = false) {
     Value value = {"p" + to_string(signature_.size()), type, dims}, declared = value;
     for (Dim &dim : declared.dims) dim = dim.declarable ? dim : Constant(1);
+    vector<string> written = declared.texts(), drawn = written;
+    for (int k = 0; k < value.rank(); k++)
+      if (dims[k].may_be_one) written[k] = "?", drawn[k] += "?";
     signature_.push_back((inout ? "inout " : "") + value.name + ": " + type + "[" +
-                         Marked(declared.texts(), program_.mesh.DrawLayout(random_, value.rank())) + "]");
-    program_.parameters.push_back({type, declared.texts()});
+                         Marked(written, program_.mesh.DrawLayout(random_, value.rank())) + "]");
+    program_.parameters.push_back({type, drawn});
     if (declared.texts() != value.texts())
       value.name = "broadcast_to(" + value.name + ", [" + Join(value.texts()) + "])";
     return value;
@@ -124,6 +128,7 @@ private:
     vector<Dim> dims = x.dims;
     if (may_broadcast && x.rank() && random_.OneIn(3)) dims.erase(dims.begin());
     for (Dim &dim : dims) dim = may_broadcast && random_.OneIn(5) ? Constant(1) : dim;
+    for (Dim &dim : dims) dim.may_be_one = may_broadcast && dim.declarable && random_.OneIn(6);
     return Declare(x.type, dims);
   }
 
@@ -339,7 +344,10 @@ vector<Tensor> RandomProgram::DrawInputs(string *sizes) {
   vector<Tensor> inputs;
   for (const Parameter &parameter : parameters) {
     Tensor input = {parameter.type, {}, {}};
-    for (const string &dim : parameter.dims) input.shape.push_back(symbols.count(dim) ? symbols[dim] : std::stoi(dim));
+    for (const string &dim : parameter.dims) {
+      bool is_one = dim.back() == '?' && random.OneIn(2);
+      input.shape.push_back(is_one ? 1 : dim[0] > '9' ? symbols[dim.substr(0, 1)] : std::stoi(dim));
+    }
     input.values.resize(Elements(input.shape));
     for (double &value : input.values) {
       value = random.Below(2 * kLargestInput + 1) - kLargestInput;
