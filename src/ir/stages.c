@@ -225,7 +225,7 @@ static void choose_updates(const cutter *self, int number, bool *needed) {
   cinn_stage *stage = &self->stages[number];
   if (!graph->updates.count || !(stage->is_last || self->ends)) return;
   bool *later = CINN_ARRAY(self->context, bool, graph->nodes.count);
-  for (int i = number + 1; i < self->end_count; i++) later[self->ends[i]->id] = true;
+  for (int i = number + 1; self->ends && i < self->end_count; i++) later[self->ends[i]->id] = true;
   CINN_EACH (output, graph->outputs) later[output->node->id] = true;
   CINN_EACH (update, graph->updates) later[update->node->id] = true;
   need_operands(self, needed, NULL);
