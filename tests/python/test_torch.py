@@ -89,6 +89,17 @@ def test_views_alias_and_launch_nothing():
     assert explain() and not regions()
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_chains_of_views_are_shortened(dynamic):
+    def function(x, w):
+        query, key, value = (part.unflatten(2, (2, 4)).transpose(1, 2) for part in (x @ w).split(8, 2))
+        return F.scaled_dot_product_attention(query, key[:, :, 1:], value[:, :, :-1]).transpose(1, 2).flatten(2) @ w
+
+    check(function, randn(3, 5, 8), randn(8, 24), strict=False, dynamic=dynamic)
+    assert explain()[0].python.count(".as_strided(") == 3
+    assert "split" not in explain()[0].python
+
+
 def test_results_alias_only_where_eager_ones_do():
     def function(x):
         y = x + 1

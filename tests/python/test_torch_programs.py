@@ -24,6 +24,7 @@ STEPS = [
     lambda a, b: a.cumsum(0) / 4,
     lambda a, b: a @ b / 4,
     lambda a, b: torch.addmm(a[0], a, b).cos(),
+    lambda a, b: (a @ b).T[1:].T @ (b @ a / 16)[None, 1:][0],
     lambda a, b: a.flip(0),
     lambda a, b: torch.cat([a[:, 1:], b[:, :1]], 1),
     lambda a, b: a[b.abs().sum(1).mul(0).long() + 1],

@@ -13,8 +13,9 @@ from torch.fx import GraphModule, Node
 
 import cinn
 
+from .aliases import first_input
 from .functions import Shared
-from .lowering import aten, overloads
+from .lowering import aten, overloads, value_of
 from .region import RegionCode
 from .report import Graph, Origin, RegionReport
 from .rules_index import with_given_index
@@ -28,6 +29,8 @@ FASTER: dict[Any, Any] = {
     **{op: getattr(torch, op._opname) for op in overloads("mm bmm addmm select.int split_with_sizes")},
     aten.split.Tensor: torch._VF.split,
 }
+# Other ops' results may be laid out otherwise than PyTorch has inferred.
+ALWAYS_PACKED = set(overloads("mm addmm"))
 
 
 class Wrapper:
@@ -88,6 +91,8 @@ class Wrapper:
         arguments = [self._value(argument) for argument in node.args]
         if node.op == "get_attr":
             text = self._constant(operator.attrgetter(str(node.target))(self._module))
+        elif shortcut := self._shorter_view(node):
+            text = shortcut
         elif node.target is operator.getitem:
             text = f"{arguments[0]}[{arguments[1]}]"
         else:
@@ -96,6 +101,26 @@ class Wrapper:
                 arguments.append(f"{key}={self._value(value)}" if plain else f"**{self._value({key: value})}")
             text = f"{self._constant(FASTER.get(node.target, node.target))}({', '.join(arguments)})"
         self._statement([name] if name in self._live else [], text)
+
+    def _shorter_view(self, node: Node) -> str | None:
+        """One call in place of a chain of views. What the graph returns keeps its chain, for autograd's sake."""
+        aliases, variables, view = self._schedule.aliases, self._schedule.lowering.variables, value_of(node)
+        base = aliases.base[node]
+        if (
+            base is node
+            or base in aliases.returned
+            or node not in self._schedule.lazy
+            or isinstance(view, list | tuple)
+        ):
+            return None
+        source, layout = first_input(node), [*view.shape, *view.stride(), view.storage_offset()]
+        if base.target in ALWAYS_PACKED and source is not base and all(map(variables.can_spell, layout)):
+            shape, strides = variables.texts(view.shape), variables.texts(view.stride())
+            return f"{variable(base)}.as_strided({shape}, {strides}, {variables.text(view.storage_offset())})"
+        # From rank 4 on, even the stride of an axis of size 1 matters: it suggests a memory format.
+        if node.target is source.target is aten.view.default and view.ndim < 4:
+            return f"{variable(first_input(source))}.view({self._value(node.args[1])})"
+        return None
 
     def _region(self, region: Region) -> None:
         code = RegionCode(self._schedule, region, self._live)
