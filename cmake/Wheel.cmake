@@ -22,5 +22,12 @@ install(CODE [[
     get_filename_component(name ${library} NAME)
     file(REAL_PATH ${library} original)
     file(INSTALL ${original} DESTINATION ${CMAKE_INSTALL_PREFIX}/cinn/lib RENAME ${name} TYPE FILE)
+    # Its licence goes with it, where the system says which that is.
+    execute_process(COMMAND dpkg-query --search "*/${name}" OUTPUT_VARIABLE owner ERROR_QUIET)
+    string(REGEX MATCH "^[^:]+" owner "${owner}")
+    if(owner AND EXISTS /usr/share/doc/${owner}/copyright)
+      file(INSTALL /usr/share/doc/${owner}/copyright DESTINATION ${CMAKE_INSTALL_PREFIX}/cinn/lib RENAME ${name}.copyright
+        TYPE FILE)
+    endif()
   endforeach()
 ]] COMPONENT wheel)
