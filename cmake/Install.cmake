@@ -7,7 +7,7 @@ set_target_properties(cinnc cinnbench PROPERTIES INSTALL_RPATH "$ORIGIN/${tools_
 install(TARGETS cinn cinnc EXPORT cinnTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS cinnbench cinnsim)
 if(TARGET cinnmpi)
-  install(TARGETS cinnmpi DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  install(TARGETS cinnmpi DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT mpi)
 endif()
 install(DIRECTORY include/cinn TYPE INCLUDE)
 install(FILES LICENSE README.md TYPE DOC)
@@ -44,5 +44,9 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "The tools cinnc and cinnbench, the C library, and its CMake and pkg-config files.")
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gcc, libc6-dev, binutils") # for cinnc build
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  # Only the package cinn-mpi depends on MPI.
+  set(CPACK_DEB_COMPONENT_INSTALL ON)
+  set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_NAME cinn)
+  set(CPACK_DEBIAN_MPI_PACKAGE_DEPENDS "cinn (= ${PROJECT_VERSION})")
   include(CPack)
 endif()

@@ -34,9 +34,9 @@ std::string ExpectCentred(const Function &function, Shape shape, int input_skip,
 
 TEST_F(Alignment, TensorsThatAreMisalignedAlikeRunWide) {
   Function function("fn main(x: f32[m, n]) { return x - sum(x, axis=1, keepdims=true) }", {}, OpenDevice("sim"));
-  EXPECT_TRUE(Mentions(ExpectCentred(function, {5, 64}, 0, 0), "whole"));
+  EXPECT_TRUE(Mentions(ExpectCentred(function, {5, 128}, 0, 0), "whole"));
   for (int skip = 1; skip < 4; skip++) {
-    EXPECT_TRUE(Mentions(ExpectCentred(function, {5, 64}, skip, skip), "edged"));
+    EXPECT_TRUE(Mentions(ExpectCentred(function, {5, 128}, skip, skip), "edged"));
     EXPECT_TRUE(Mentions(ExpectCentred(function, {5, 67}, skip, skip), "edged"));
     EXPECT_TRUE(Mentions(ExpectCentred(function, {5, 1067}, skip, skip - 1), "narrow"));
   }
