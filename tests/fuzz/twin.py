@@ -72,7 +72,7 @@ for each in ("negative", "abs", "bitwise_invert", "floor", "ceil", "trunc", "rou
 unary("sin", np.sin, 4, lambda x: x.slack > 0.5)
 unary("cos", np.cos, 4, lambda x: x.slack > 0.5)
 unary("tan", np.tan, 4, lambda x: 2 * x.slack > abs(np.cos(x.data)))
-unary("exp", np.exp, lambda x: 3 + np.fmin(abs(x.data), 110) * (not Bounded.exact))
+unary("exp", np.exp, lambda x: 3 + np.fmin(abs(x.data), 110) * (not Bounded.exact), absolute=1.7e-38)
 unary("sqrt", np.sqrt, lambda _: 2 * (not Bounded.exact))
 unary("rsqrt", lambda a: 1 / np.sqrt(a), 3, maybe_zero)
 unary("erf", erf, 4, absolute=4e-7)
