@@ -146,7 +146,7 @@ def test_a_size_past_its_limit_runs_static():
     assert outputs[0][0].tolist() == [expected]
 
 
-# Each of these once took exponential time, overflowed the stack or made a kernel with too many buffers.
+# A naive compiler takes quadratic or exponential time on these, or makes a kernel with too many buffers.
 LONG = {
     "slices": function(*["x = x[1:] + 1"] * 90),
     "crops": function(*["x = x[1:-1] - x[2:] * 0.5"] * 40),

@@ -24,3 +24,12 @@ def test_no_finding(parser):
     inputs = chosen + [mutated(generator.choice(chosen), valid, generator) for _ in range(1000)]
     files = seeds.write("inputs", inputs)
     assert tool("fuzz_parser", f"--parser={parser}", *files).stderr.split() == list(map(str, files))
+
+
+def test_a_cache_entry_with_a_right_checksum_is_still_checked():
+    """Its kind, its name, and the zero after its first part."""
+    entry = seeds.seeds("cache")[0]
+    first_size = int.from_bytes(entry[32:40], "little")
+    spans = [(48, 49), (52, 128), (128 + first_size, 129 + first_size)]
+    files = seeds.write("inputs", [entry[:start] + b"x" * (end - start) + entry[end:] for start, end in spans])
+    assert "finding" not in tool("fuzz_parser", "--parser=cache", *files).stderr
