@@ -60,9 +60,10 @@ void *cinn_map_get(const cinn_map *map, const void *key, size_t key_size) {
 }
 
 void cinn_map_put(cinn_context *context, cinn_map *map, const void *key, size_t key_size, void *value) {
+  cinn_arena *arena = map->arena ? map->arena : &context->arena;
   if (2 * map->count >= map->capacity) {
-    cinn_map larger = {.count = map->count, .capacity = map->capacity ? 2 * map->capacity : 16};
-    larger.entries = CINN_ARRAY(context, cinn_map_entry, larger.capacity);
+    cinn_map larger = {.count = map->count, .capacity = map->capacity ? 2 * map->capacity : 16, .arena = map->arena};
+    larger.entries = cinn_alloc_in(context, arena, larger.capacity, sizeof(cinn_map_entry));
     for (size_t i = 0; i < map->capacity; i++) {
       const cinn_map_entry *old = &map->entries[i];
       if (old->key) *probe(&larger, old->hash, old->key, old->key_size) = *old;
@@ -72,7 +73,7 @@ void cinn_map_put(cinn_context *context, cinn_map *map, const void *key, size_t 
   uint64_t hash = XXH3_64bits(key, key_size);
   cinn_map_entry *entry = probe(map, hash, key, key_size);
   if (!entry->key) {
-    *entry = (cinn_map_entry){hash, cinn_copy(context, key, key_size, 1), key_size, NULL};
+    *entry = (cinn_map_entry){hash, memcpy(cinn_alloc_in(context, arena, key_size, 1), key, key_size), key_size, NULL};
     map->count++;
   }
   entry->value = value;

@@ -42,6 +42,7 @@ static inline const char *cinn_text_chars(const cinn_text *text) { return text->
 typedef struct cinn_map {
   struct cinn_map_entry *entries;
   size_t count, capacity;
+  cinn_arena *arena; // NULL for the context's
 } cinn_map;
 
 void *cinn_map_get(const cinn_map *map, const void *key, size_t key_size);

@@ -28,8 +28,12 @@ void cinn_raise(cinn_context *context, cinn_status code, cinn_location at, const
 void cinn_context_release(cinn_context *context) { cinn_arena_release(&context->arena); }
 
 void *cinn_alloc(cinn_context *context, size_t count, size_t size) {
+  return cinn_alloc_in(context, &context->arena, count, size);
+}
+
+void *cinn_alloc_in(cinn_context *context, cinn_arena *arena, size_t count, size_t size) {
   size_t bytes;
-  void *memory = __builtin_mul_overflow(count, size, &bytes) ? NULL : cinn_arena_alloc(&context->arena, bytes);
+  void *memory = __builtin_mul_overflow(count, size, &bytes) ? NULL : cinn_arena_alloc(arena, bytes);
   if (!memory)
     cinn_raise(context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory for %zu items of %zu bytes", count, size);
   return memory;

@@ -26,6 +26,9 @@ void cinn_context_release(cinn_context *context);
 
 // These raise when memory is short, and never return NULL. New memory is zeroed.
 void *cinn_alloc(cinn_context *context, size_t count, size_t size) __attribute__((returns_nonnull));
+// From an arena other than the context's, for memory that dies earlier.
+void *cinn_alloc_in(cinn_context *context, cinn_arena *arena, size_t count, size_t size)
+    __attribute__((returns_nonnull));
 void *cinn_copy(cinn_context *context, const void *items, size_t count, size_t size) __attribute__((returns_nonnull));
 char *cinn_format(cinn_context *context, const char *format, ...) CINN_PRINTF(2) __attribute__((returns_nonnull));
 void cinn_defer(cinn_context *context, void (*release)(void *), void *resource);

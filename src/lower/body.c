@@ -338,6 +338,7 @@ cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, con
         cinn_dim_index(lowering->dims, names[loop % CINN_COUNT(names)], body->extents[loop], 1U << loop);
   }
   evaluation self = {.body = body, .context = lowering->context, .dims = lowering->dims, .info = lowering->info};
+  body->shared_values = self.known = self.visited = (cinn_map){.arena = &lowering->tables};
   cinn_position step = position_in(&self, domain);
   cinn_shape whole = domain->shape;
   int axis = domain->part_axis;
@@ -349,6 +350,8 @@ cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, con
       add_member(&self, group->members.items[i], &step, &whole);
   }
   CINN_EACH (rider, group->riders) add_rider(&self, *rider);
+  body->shared_values = (cinn_map){0};
+  cinn_arena_release(&lowering->tables);
   return self.failed ? NULL : body;
 }
 
@@ -373,5 +376,4 @@ void cinn_body_trim(cinn_body *body) {
     body->values.items[kept++] = *value;
   }
   body->values.count = kept;
-  body->shared_values = (cinn_map){0};
 }

@@ -70,7 +70,7 @@ typedef struct cinn_body {
   CINN_VECTOR(cinn_value *) checks; // the PLACE values, which run even if no offset needs them
   CINN_VECTOR(cinn_value *) riders; // what each of the group's riders reduces
   cinn_node_list visited;           // every node that it computes or reads
-  cinn_map shared_values;
+  cinn_map shared_values;           // while it is built
 } cinn_body;
 
 // Reduced axes to INNER and the others to OUTER; for other nodes, all to INNER.

@@ -45,6 +45,8 @@ static void add_step(cinn_lowering *lowering, int index, cover *joint) {
   CINN_PUSH(lowering->context, plan->steps, step);
 }
 
+static void release_arena(void *arena) { cinn_arena_release(arena); }
+
 // NULL if updating in place could disturb a read.
 static cinn_lowering *make_groups(cinn_graph *original, cinn_lower_options options, cinn_dim processors,
                                   cinn_caution caution) {
@@ -55,6 +57,7 @@ static cinn_lowering *make_groups(cinn_graph *original, cinn_lower_options optio
   const cinn_graph *graph = cinn_separate_stores(original, options.layout, caution);
   cinn_lowering *lowering = CINN_NEW(context, cinn_lowering);
   *lowering = (cinn_lowering){.context = context, .dims = graph->dims, .plan = plan};
+  cinn_defer(context, release_arena, &lowering->tables);
   lowering->info = CINN_ARRAY(context, cinn_node_info,
                               (size_t)graph->nodes.count + (size_t)graph->outputs.count + (size_t)graph->updates.count);
   CINN_EACH (node, graph->nodes) CINN_PUSH(context, lowering->nodes, *node);
