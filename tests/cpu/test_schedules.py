@@ -124,6 +124,15 @@ def test_columns(level):
     check(text, lambda x: [standardize(x, 1), x.max(1)], cases)
 
 
+@at_every_level
+@pytest.mark.parametrize(("shape", "axis"), [((8, 1 << 20), 1), ((1, 1 << 23), 1), ((1 << 22, 2), 0)])
+def test_long_sums_of_equal_terms_do_not_drift(level, shape, axis):
+    """Their rounding errors all lean one way."""
+    x = np.full(shape, 0.1, np.float32)
+    got = Function(program("x: f32[m, n]", f"return sum(x, axis={axis})"))(x)[0]
+    assert np.allclose(got, x.sum(axis, np.float64), 3e-5, 0)
+
+
 def test_reductions_of_nothing():
     text = program("x: f32[m, n]", "return sum(x, axis=0), prod(x, axis=1)")
     check(text, lambda x: [x.sum(0), x.prod(1)], [([normal(0, 21)],), ([normal(21, 0)],)])

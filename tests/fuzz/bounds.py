@@ -176,9 +176,8 @@ def summed(x, add, count, held=None):
     wide, ulp = working(x.dtype)
     brought = 0 if x.error is None else add(x.error)
     total = add(np.where(np.isfinite(x.data), abs(x.data), 0)) + brought
-    # Rounding errors add up as a random walk, but where many terms are equal they all may lean one way.
-    leans = len(np.unique(x.data.flat[:256])) < 128
-    steps = np.minimum(count, 4 + np.maximum(2 * np.sqrt(count), leans * count / 4)) * ulp
+    # Rounding errors add up as a random walk, unless many terms are equal.
+    steps = np.minimum(count, 4 + 2 * np.sqrt(count)) * ulp
     if held and held != wide:
         steps = count * 2.0 ** -FORMATS[held][0]
     own = np.where(is_whole(x, total, held or wide) & (brought == 0), 0, steps * total)

@@ -12,7 +12,8 @@ enum {
   TASKS_WANTED = 32,
   SHORTEST_PIECE = 64,
   SMALLEST_PIECE = 1 << 16, // in elements
-  INVARIANT_PIECE = 4096,
+  LONGEST_PIECE = 4096,     // in rows; the rounding errors of like terms all lean one way
+  MOST_PIECES = 1024,
   LONGEST_TINY_ROW = 3,
   FEWEST_TINY_ROWS = 64,
 };
@@ -187,12 +188,12 @@ static cinn_dim count_pieces(const cinn_scheduler *scheduler, cinn_dim blocks) {
   cinn_dims *dims = scheduler->dims;
   const cinn_body *body = scheduler->body;
   cinn_dim length = body->extents[CINN_LOOP_INNER], steps = cinn_shape_elements(dims, &body->domain.shape);
-  if (scheduler->lowering->plan->options.batch_invariant)
-    return cinn_clamp(scheduler, cinn_dim_div(dims, length, cinn_number(scheduler, INVARIANT_PIECE)), 1, TASKS_WANTED);
+  cinn_dim fewest = cinn_clamp(scheduler, cinn_parts(scheduler, length, LONGEST_PIECE), 1, MOST_PIECES);
+  if (scheduler->lowering->plan->options.batch_invariant) return fewest;
   cinn_dim pieces = cinn_dim_div(dims, cinn_number(scheduler, TASKS_WANTED), blocks);
   pieces = cinn_dim_min(dims, pieces, cinn_dim_div(dims, length, cinn_number(scheduler, SHORTEST_PIECE)));
   pieces = cinn_dim_min(dims, pieces, cinn_dim_div(dims, steps, cinn_number(scheduler, SMALLEST_PIECE)));
-  return cinn_clamp(scheduler, pieces, 1, TASKS_WANTED);
+  return cinn_dim_max(dims, cinn_clamp(scheduler, pieces, 1, TASKS_WANTED), fewest);
 }
 
 static const cinn_passes *plan_passes(const cinn_scheduler *scheduler, bool read_once) {

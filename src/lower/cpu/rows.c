@@ -15,6 +15,7 @@ enum {
   ENOUGH_ROWS = 8,   // to share among threads unsplit
   SHORTEST_SPLIT_ROW = 1 << 16,
   LONGEST_WHOLE_ROW = 1 << 22, // a longer one would gather too much rounding error
+  BLOCK_STEPS = 1 << 14,
   PIECE_STEPS = 1 << 13,
   MOST_PIECES = 256,
   FEWEST_RIDDEN_ROWS = 32, // in a task; its columns' totals then cost a few percent of what it moves
@@ -56,6 +57,32 @@ static void run_sweep(cinn_site *row, cinn_pass *pass, int sweep, cinn_state *st
   for (int i = 0; i < sweeps->reducers.count; i++)
     if (sweeps->reducers.items[i].sweep == sweep)
       states[i] = cinn_state_collapse(b, &sweeps->reducers.items[i], cinn_state_get(b, states[i]));
+}
+
+// The same, for any length. Where terms are alike their rounding errors all lean one way, so no total takes many.
+static void run_sweep_in_blocks(cinn_site *row, cinn_pass *pass, int sweep, cinn_state *states) {
+  cinn_builder *b = row->builder;
+  const cinn_sweeps *sweeps = pass->passes->sweeps;
+  if (sweep == sweeps->count) {
+    run_sweep(row, pass, sweep, states);
+    return;
+  }
+  cinn_state *totals = CINN_ARRAY(b->context, cinn_state, (size_t)sweeps->reducers.count);
+  start_states(b, sweeps, sweep, 1, totals);
+  CINN_EACH (value, row->body->values) {
+    if (pass->passes->needed[sweep][(*value)->id] && !((*value)->loops & CINN_IN_INNER)) cinn_site_value(row, *value);
+  }
+  cinn_pass block = *pass;
+  cinn_ref steps = cinn_index_number(b, BLOCK_STEPS);
+  block.begin = cinn_begin_for(b, "block", pass->begin, pass->end, steps);
+  block.end = cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, block.begin, steps), pass->end);
+  cinn_site site = cinn_site_enter(row);
+  run_sweep(&site, &block, sweep, states);
+  for (int i = 0; i < sweeps->reducers.count; i++)
+    if (totals[i].fields[0]) cinn_state_merge_into(b, &sweeps->reducers.items[i], totals[i], states[i]);
+  cinn_end(b);
+  for (int i = 0; i < sweeps->reducers.count; i++)
+    if (totals[i].fields[0]) states[i] = cinn_state_get(b, totals[i]);
 }
 
 static void finish_sweep(cinn_site *row, const cinn_sweeps *sweeps, int sweep, const cinn_state *states) {
@@ -110,7 +137,7 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   }
   cinn_state *states = CINN_ARRAY(b->context, cinn_state, (size_t)passes->sweeps->reducers.count);
   for (int sweep = 0; sweep <= passes->last; sweep++) {
-    run_sweep(&row, &pass, sweep, states);
+    (recipe->unroll == LONG ? run_sweep_in_blocks : run_sweep)(&row, &pass, sweep, states);
     finish_sweep(&row, passes->sweeps, sweep, states);
   }
   cinn_finish_row(&row);
@@ -149,8 +176,8 @@ static void generate_split(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_span share = cinn_cpu_share(&row, CINN_PIECE_LENGTH_SETTING, CINN_LOOP_INNER);
   cinn_state *states = CINN_ARRAY(b->context, cinn_state, (size_t)sweeps->reducers.count);
   if (recipe->phase <= passes->last)
-    run_sweep(&row, &(cinn_pass){.passes = passes, .begin = share.begin, .end = share.end, .is_long = true},
-              recipe->phase, states);
+    run_sweep_in_blocks(&row, &(cinn_pass){.passes = passes, .begin = share.begin, .end = share.end, .is_long = true},
+                        recipe->phase, states);
   for (int i = 0; i < sweeps->reducers.count; i++)
     for (int field = 0; field < CINN_MOST_FIELDS && states[i].fields[field]; field++) {
       const cinn_buffer *buffer = recipe->partials->fields[i][field];
