@@ -79,7 +79,7 @@ def serve(connection, other_end):
         def suits(case, call, expected=expected):
             try:
                 expected[len(case.calls) :] = [expect(case, call)]
-            except Unfit:
+            except (Unfit, MemoryError):
                 return False
             return True
 

@@ -202,7 +202,7 @@ def test_bad_sources(source, options, message):
         ((X.astype(object), Y, 1), {}, cinn.UnsupportedError, "object"),
         ((X.astype(ml_dtypes.float8_e4m3fnuz), Y, 1), {}, cinn.UnsupportedError, "fnuz"),
         ((X, np.zeros(4, "f4,u1")["f0"], 1), {}, cinn.InputError, "y has a stride of 5 bytes"),
-        ((X, np.zeros(17, "u1")[1:].view("f4"), 1), {}, cinn.InputError, "y is not aligned"),
+        ((X, Y, 1), {"out": np.zeros(49, "u1")[1:].view("f4").reshape(3, 4)}, cinn.InputError, "is not aligned"),
         ((np.zeros((1,) * 20, "f4"), Y, 1), {}, cinn.InputError, "x has rank 20"),
         ((X, Y, 1), {"out": Y.copy()}, cinn.InputError, r"must be f32\[3, 4\]"),
         ((X, Y, 1), {"out": ()}, cinn.InputError, "has 1 outputs"),
@@ -216,6 +216,10 @@ def test_bad_calls(axpy, arguments, named, error, message):
         axpy(*arguments, **named)
     assert [sys.getrefcount(argument) for argument in arguments[:2]] == counts
     same(axpy(X, Y, 1), X + Y)
+
+
+def test_the_cpu_reads_an_input_at_any_alignment(axpy):
+    same(axpy(X, np.frombuffer(b" " + Y.tobytes(), "f4", offset=1), 1), X + Y)
 
 
 def test_what_is_written_is_checked():
