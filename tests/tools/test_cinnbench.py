@@ -156,6 +156,8 @@ def test_verdicts(now, verdicts):
         ("", "not a JSON file"),
         ("[1]", "not a record"),
         ('{"format": "cinnbench", "format_version": 2, "cases": []}', "version 2"),
+        ('{"format": "cinnbench", "format_version": 1, "cases": [{}, {"median_us": "n/a"}]}', "median_us of case 1"),
+        ('{"format": "cinnbench", "format_version": 1, "cases": [{"sectors": NaN}]}', "sectors of case 0"),
         ('{"format": "cinnbench", "format_version": 1, "cases": [], "device": {"kind": "cuda"}}', "different devices"),
     ],
 )

@@ -34,6 +34,14 @@ void record_describe_machine(json_object *record, const cinn_device *device) {
   json_object_put(doctor);
 }
 
+static bool has_sound_figures(json_object *cases, const char *path, failure *error) {
+  for (int i = 0; i < json_count(cases); i++) {
+    const char *key = spoiled_figure(json_at(cases, i));
+    if (key) return FAIL(error, "%s: %s of case %d is not a finite number", path, key, i);
+  }
+  return true;
+}
+
 json_object *record_read(const char *path, failure *error) {
   json_object *record = json_read_file(path, error);
   if (!record) return NULL;
@@ -43,7 +51,7 @@ json_object *record_read(const char *path, failure *error) {
   else if (json_get_integer(record, "format_version") != RECORD_VERSION)
     failure_set(error, "%s has format version %g, but this cinnbench reads version %d", path,
                 json_get_number(record, "format_version"), RECORD_VERSION);
-  else
+  else if (has_sound_figures(json_get(record, "cases"), path, error))
     return record;
   json_object_put(record);
   return NULL;

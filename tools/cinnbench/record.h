@@ -17,6 +17,8 @@ void table_print_heading(json_object *record);
 void table_print_case(json_object *record, json_object *entry);
 void table_print_summary(json_object *record);
 void csv_print(json_object *record);
+// The key of a case's figure that is neither a finite number nor null, or NULL.
+const char *spoiled_figure(json_object *entry);
 // The text with control characters as ?, so that a name cannot steer a terminal. For free().
 char *printable(const char *text);
 

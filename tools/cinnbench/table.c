@@ -1,6 +1,7 @@
 // A record as a table for a terminal, and as comma-separated values.
 #include "cinnbench/record.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,6 +33,9 @@ static const column columns[] = {
   {TIME,          "host_us",                  "host us",     7, 2, 1,    ""},
   {TIME,          "call_us",                  NULL,          1, 0, 1,    ""},
   {COUNTS,        "traffic_bytes",            NULL,          1, 0, 1,    ""},
+  {COUNTS,        "accesses",                 NULL,          1, 0, 1,    ""},
+  {COUNTS,        "sectors",                  NULL,          1, 0, 1,    ""},
+  {COUNTS,        "weighted_instructions",    NULL,          1, 0, 1,    ""},
   {COUNTS,        "traffic_ratio",            "traffic",     7, 2, 1,    "x"},
   {COUNTS,        "passes",                   "passes",      6, 2, 1,    ""},
   {COUNTS,        "access_bytes",             "B/access",    8, 1, 1,    ""},
@@ -63,6 +67,15 @@ static int measure_of(json_object *record) {
 static const column *next_column(const column *from, json_object *record) {
   for (; from < columns + COUNT_OF(columns); from++)
     if (from->measures & measure_of(record)) return from;
+  return NULL;
+}
+
+const char *spoiled_figure(json_object *entry) {
+  for (const column *each = columns; each < columns + COUNT_OF(columns); each++) {
+    json_object *figure = each->width > 0 ? json_get(entry, each->key) : NULL;
+    bool is_number = json_object_is_type(figure, json_type_int) || json_object_is_type(figure, json_type_double);
+    if (figure && !(is_number && isfinite(json_object_get_double(figure)))) return each->key;
+  }
   return NULL;
 }
 
