@@ -1,12 +1,15 @@
 """Runs cases in a process of their own, so that a crash or a hang is a finding like any other."""
 
 import collections
+import contextlib
 import multiprocessing
 import os
 import re
+import resource
 import signal
 import time
 import traceback
+from pathlib import Path
 
 import numpy as np
 from bounds import FORMATS, STORAGE, Unfit, distance
@@ -16,6 +19,19 @@ from library import Finding, Function
 from twin import evaluate
 
 PATIENCE = 300  # seconds of processor time for one case
+ROOM = 2 << 30  # bytes that the twin may take before it finds a call too large
+
+
+@contextlib.contextmanager
+def little_room():
+    """Turns a huge broadcast into a MemoryError, where it would otherwise fill the machine."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+    wanted = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + ROOM
+    resource.setrlimit(resource.RLIMIT_AS, (wanted if soft == resource.RLIM_INFINITY else min(soft, wanted), hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
 
 
 def expect(case, call):
@@ -78,7 +94,8 @@ def serve(connection, other_end):
 
         def suits(case, call, expected=expected):
             try:
-                expected[len(case.calls) :] = [expect(case, call)]
+                with little_room():
+                    expected[len(case.calls) :] = [expect(case, call)]
             except (Unfit, MemoryError):
                 return False
             return True
