@@ -42,7 +42,7 @@ static cinn_walk walk_atom(cinn_lanes *lanes, const cinn_atom *atom) {
   cinn_walk left = walk(lanes, atom->left);
   if (atom->right && walk(lanes, atom->right) != CINN_WALK_UNIFORM) return CINN_WALK_SCATTERED;
   if (left == CINN_WALK_UNIFORM) return left;
-  bool divides = atom->kind == CINN_ATOM_DIV || atom->kind == CINN_ATOM_MOD;
+  bool divides = atom->right && (atom->kind == CINN_ATOM_DIV || atom->kind == CINN_ATOM_MOD);
   if (divides && lanes->period && atom->left == lanes->body->indices[lanes->loop] &&
       cinn_dim_divide_exactly(lanes->body->lowering->dims, atom->right, lanes->period))
     return atom->kind == CINN_ATOM_DIV ? CINN_WALK_UNIFORM : CINN_WALK_CONSECUTIVE;

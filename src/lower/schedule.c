@@ -26,7 +26,7 @@ void cinn_test_multiple(cinn_scheduler *scheduler, cinn_dim value, int64_t multi
 }
 
 static void test_address(cinn_scheduler *scheduler, const cinn_lanes *lanes, cinn_walk walk, const cinn_node *node) {
-  if (walk == CINN_WALK_PAIRED)
+  if (walk == CINN_WALK_PAIRED && lanes->doubled)
     lanes = lanes->doubled;
   else if (walk != CINN_WALK_ALIGNED)
     return;

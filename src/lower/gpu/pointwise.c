@@ -83,9 +83,11 @@ static void generate_by_rows(cinn_builder *b, const cinn_recipe *recipe) {
 static void add_by_rows(const cinn_scheduler *flat, const cinn_body *body, int serial) {
   cinn_scheduler scheduler = *flat;
   scheduler.signature = cinn_signature_of(body);
-  const cinn_lanes *plans[CINN_MOST_LANE_PLANS], *lanes = NULL;
-  for (int i = plan_lanes(body, plans) - 1; i >= 0; i--)
-    if (!lanes || plans[i]->edged) lanes = plans[i];
+  const cinn_lanes *plans[CINN_MOST_LANE_PLANS];
+  int narrowest = plan_lanes(body, plans) - 1;
+  const cinn_lanes *lanes = plans[narrowest];
+  for (int i = narrowest - 1; i >= 0; i--)
+    if (plans[i]->edged) lanes = plans[i];
   cinn_test_at_most(&scheduler, cinn_number(&scheduler, SHORTEST_ROW), body->extents[CINN_LOOP_INNER]);
   cinn_test_lanes(&scheduler, lanes);
   cinn_context *context = flat->lowering->context;
