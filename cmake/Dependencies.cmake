@@ -26,7 +26,7 @@ cinn_ask_llvm(llvm_headers --includedir)
 if(CINN_SHARED_LLVM)
   cinn_ask_llvm(llvm_libraries --link-shared --libfiles)
 else()
-  set(llvm_components analysis nativecodegen orcjit passes)
+  set(llvm_components analysis nativecodegen passes)
   cinn_ask_llvm(llvm_libraries --link-static --libfiles ${llvm_components})
   cinn_ask_llvm(llvm_system_libraries --link-static --system-libs ${llvm_components})
   list(FILTER llvm_system_libraries EXCLUDE REGEX "z3|xml2") # only components that are left out use these

@@ -11,11 +11,6 @@ static void register_target(void) {
   LLVMInitializeNativeAsmPrinter();
 }
 
-void cinn_llvm_start(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, register_target);
-}
-
 const char *cinn_llvm_version(void) { return LLVM_VERSION_STRING; }
 
 static void dispose_message(void *message) { LLVMDisposeMessage(message); }
@@ -36,7 +31,8 @@ static void dispose_unit(void *resource) {
 }
 
 cinn_llvm_unit *cinn_llvm_unit_new(cinn_context *context, const char *name, cinn_llvm_options options) {
-  cinn_llvm_start();
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, register_target);
   cinn_llvm_unit *unit = CINN_NEW(context, cinn_llvm_unit);
   unit->context = context;
   unit->llvm = LLVMContextCreate();

@@ -21,8 +21,6 @@ typedef struct cinn_llvm_unit {
   LLVMTargetMachineRef machine;
 } cinn_llvm_unit;
 
-// Registers the native target, once.
-void cinn_llvm_start(void);
 const char *cinn_llvm_version(void);
 
 cinn_llvm_unit *cinn_llvm_unit_new(cinn_context *context, const char *name, cinn_llvm_options options);
