@@ -57,7 +57,11 @@ static void note_failure(descent *walk, cinn_status status, const char *message)
   if (status == CINN_OUT_OF_MEMORY || status == CINN_DEVICE_ERROR)
     cinn_raise(walk->context, status, CINN_NOWHERE, "%s", message);
   // The first failure is the cause, and the first line of it will do.
-  if (!walk->why) walk->why = cinn_format(walk->context, "%.*s", (int)strcspn(message, "\n"), message);
+  const char *cause = cinn_format(walk->context, "%.*s", (int)strcspn(message, "\n"), message);
+  if (!walk->why)
+    walk->why = cause;
+  else if (!walk->failure.code)
+    walk->why = cinn_format(walk->context, "%s, but %s", walk->why, cause);
   cinn_fail(&walk->failure, status, CINN_NOWHERE, "%s", message);
 }
 

@@ -272,6 +272,7 @@ cinn_ref cinn_site_value(cinn_site *site, const cinn_value *value) {
 void cinn_site_store(cinn_site *site, const cinn_result *result) {
   const cinn_buffer *buffer = site->body->lowering->info[result->node->id].buffer;
   cinn_ref value = cinn_site_value(site, result->value);
+  if (cinn_dim_is(buffer->elements, 0)) return; // never reached, and its offset has lost the indices
   const cinn_result *partner = cinn_lanes_partner(site->lanes, result);
   if (partner && result->offset->constant & 1) return; // the even one stores both
   if (partner) {

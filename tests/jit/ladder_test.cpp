@@ -114,6 +114,16 @@ TEST_F(Ladder, ThenTheGraphRunsUnfused) {
   }
 }
 
+TEST_F(Ladder, AFallFromTheRungThatWasAskedForNamesItsCause) {
+  cinn_compile_options options = {};
+  options.rung = CINN_RUNG_STATIC;
+  Function function(kRowSums, options);
+  injected()->lowering = "fused";
+  Report report = ExpectRowSums(function, {3, 5});
+  EXPECT_EQ(report["/rung"], "unfused");
+  EXPECT_EQ(report["/reason"].rfind("the static rung was asked for, but ", 0), 0U) << report["/reason"];
+}
+
 TEST_F(Ladder, WhereAllFailsTheErrorIsRemembered) {
   for (const char *faults::*stage : {&faults::shapes, &faults::lowering, &faults::nvrtc}) {
     Function function(kRowSums);
