@@ -11,6 +11,12 @@ trap 'rm -rf "$folder"' EXIT
 cd "$folder"
 export CINN_CACHE_DIR=$folder/cache
 
+# A library from a sanitized cinnc needs the sanitizers' runtimes.
+read -ra flags <<<"${CINN_TEST_FLAGS:-}"
+printf '#!/bin/sh\nexec %s %s "$@"\n' "$(command -v cc)" "${flags[*]}" >cc
+chmod +x cc
+PATH=$folder:$PATH
+
 block='' file='' commands=0
 while IFS= read -r line; do
   if [[ $line == '```'* ]]; then

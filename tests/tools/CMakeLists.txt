@@ -16,3 +16,6 @@ endforeach()
 set_tests_properties(tools.spills tools.kernels tools.models PROPERTIES COST 100)
 add_test(NAME tools.tutorial COMMAND bash ${PROJECT_SOURCE_DIR}/tests/jit/run_examples.sh $<TARGET_FILE_DIR:cinnc>
   ${PROJECT_SOURCE_DIR}/docs/tutorial.md)
+string(REGEX MATCHALL "-fsanitize=[a-z,-]+" sanitizers "${CMAKE_C_FLAGS} ${CMAKE_C_FLAGS_${build_type}}")
+list(JOIN sanitizers " " sanitizers)
+set_tests_properties(tools.tutorial PROPERTIES ENVIRONMENT "CINN_TEST_FLAGS=${sanitizers}")
