@@ -90,7 +90,7 @@ class Contest:
             if any(peer.startswith("inductor") for peer in peers) and not contenders.inductor_vector_width():
                 raise RuntimeError("Inductor finds no vector instructions here, so timing it would be unfair")
         source = torch.randn(max(8 * self.machine["cache_bytes"], 64 << 20) // 4, device=self.where)
-        copy = timing.measure(partial(torch.empty_like(source).copy_, source), self.on_gpu)
+        [copy] = timing.measure([partial(torch.empty_like(source).copy_, source)], self.on_gpu)
         self.copy_gbps = 2 * source.nbytes / float(copy["median_us"]) / 1e3
 
     def new_record(self) -> dict[str, Any]:
@@ -131,10 +131,10 @@ class Contest:
             return contenders.PEERS[peer](function)
         return lambda inputs: Call(kernel, inputs).through_copies if self.simulated else Call(kernel, inputs)
 
-    def run_case(
+    def check_case(
         self, case: Case, call: Function, sets: list[list[Tensor]], expected: list[Tensor], unread: int
-    ) -> None:
-        """`sets` are copies of the inputs, which the timed calls take in turn."""
+    ) -> timing.Work | None:
+        """Returns the call to time. `sets` are copies of the inputs, which it takes in turn."""
         inputs, turns = sets[0], itertools.cycle(sets)
         start = time.perf_counter()
         outputs = as_tensors(call(*inputs))
@@ -148,10 +148,15 @@ class Contest:
         del outputs
         if self.simulated and case["peer"] == "cinn":
             case["note"] = "right on the simulator, which gives no time"
-            return
-        case |= timing.measure(lambda: call(*next(turns)), self.on_gpu)
-        case["gbps"] = case["bytes"] / case["median_us"] / 1e3
-        case |= {"copy_share": case["gbps"] / self.copy_gbps, "first_call_ms": first_ms}
+            return None
+        case["first_call_ms"] = first_ms
+        return lambda: call(*next(turns))
+
+    def time_cases(self, entrants: list[tuple[Case, timing.Work]]) -> None:
+        for (case, _), times in zip(entrants, timing.measure([work for _, work in entrants], self.on_gpu), strict=True):
+            case |= times
+            case["gbps"] = case["bytes"] / case["median_us"] / 1e3
+            case["copy_share"] = case["gbps"] / self.copy_gbps
 
     def shapes(self, kernel: Kernel, path: Path) -> Iterator[tuple[str, dict[str, int], list[Tensor]]]:
         for shape in kernel_data(path, self.preset):
@@ -178,13 +183,18 @@ class Contest:
             tables = sum(inputs[kernel.input_names.index(each)].nbytes for each in kernel_data(path, "gathered"))
             copies = CACHES_TO_ROTATE * self.machine["cache_bytes"] // sum(tensor.nbytes for tensor in inputs)
             sets = [inputs, *([t.clone() for t in inputs] for _ in range(min(copies, MOST_COPIES)))]
+            cases: list[Case] = []
+            entrants: list[tuple[Case, timing.Work]] = []
             for peer in self.peers:
                 case: Case = {"name": name, "type": self.type, "shape": shape, "peer": peer, "ok": True, "dims": dims}
                 try:
                     prepared[peer] = prepared.get(peer) or self.prepare(peer, kernel, function)
-                    self.run_case(case, prepared[peer](inputs), sets, expected, tables)
+                    if work := self.check_case(case, prepared[peer](inputs), sets, expected, tables):
+                        entrants.append((case, work))
                 except contenders.UnsupportedError as error:
                     case["note"] = str(error)
                 except Exception as error:  # a peer may raise anything, and the others must still run
                     case |= {"ok": False, "error": f"{type(error).__name__}: {error}".splitlines()[0]}
-                yield case
+                cases.append(case)
+            self.time_cases(entrants)
+            yield from cases

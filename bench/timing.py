@@ -1,8 +1,7 @@
-"""Times a callable, in the same way for every peer."""
+"""Times callables, in the same way for every peer."""
 
 from __future__ import annotations
 
-import itertools
 import math
 import statistics
 import time
@@ -10,8 +9,8 @@ from collections.abc import Callable
 
 import torch
 
-BATCH_SECONDS, WARM_UP_SECONDS, BUDGET_SECONDS = 2e-3, 0.05, 0.4
-FEWEST_SAMPLES, MOST_SAMPLES, LARGEST_BATCH = 5, 31, 200
+BATCH_SECONDS, WARM_UP_SECONDS, TURN_SECONDS = 2e-3, 0.03, 0.08
+ROUNDS, FEWEST_SAMPLES, MOST_SAMPLES, LARGEST_BATCH = 5, 2, 31, 200
 
 Work = Callable[[], object]
 
@@ -28,14 +27,12 @@ def whole_calls(work: Work, wait: Work) -> list[float]:
 
     wait()
     batch, spent = 1, 0.0
-    for serial in itertools.count():
+    while spent < WARM_UP_SECONDS:
         seconds = sample(batch)
         spent += seconds * batch
         batch = min(math.ceil(BATCH_SECONDS / seconds), LARGEST_BATCH)
-        if serial and spent >= WARM_UP_SECONDS:
-            break
     samples: list[float] = []
-    while len(samples) < FEWEST_SAMPLES or (len(samples) < MOST_SAMPLES and sum(samples) * batch < BUDGET_SECONDS):
+    while len(samples) < FEWEST_SAMPLES or (len(samples) < MOST_SAMPLES and sum(samples) * batch < TURN_SECONDS):
         samples.append(sample(batch))
     return samples
 
@@ -55,9 +52,17 @@ def kernel_times(work: Work) -> list[float]:
     return [sum(seconds[start : start + each]) for start in range(0, len(seconds), each)]
 
 
-def measure(work: Work, on_gpu: bool) -> dict[str, float | str]:
+def measure(works: list[Work], on_gpu: bool) -> list[dict[str, float | str]]:
+    """They take turns, so that a machine whose speed drifts treats them alike."""
+    calls: list[list[float]] = [[] for _ in works]
+    for _ in range(ROUNDS):
+        for work, samples in zip(works, calls, strict=True):
+            samples += whole_calls(work, torch.cuda.synchronize if on_gpu else lambda: None)
+    return [summarize(work, samples, on_gpu) for work, samples in zip(works, calls, strict=True)]
+
+
+def summarize(work: Work, calls: list[float], on_gpu: bool) -> dict[str, float | str]:
     """The members of a case that hold its times. On a GPU the median is of kernel time."""
-    calls = whole_calls(work, torch.cuda.synchronize if on_gpu else lambda: None)
     kernels = kernel_times(work) if on_gpu else []
     low, median, high = (seconds * 1e6 for seconds in statistics.quantiles(kernels or calls, n=4, method="inclusive"))
     times: dict[str, float | str] = {"median_us": median, "low_us": low, "high_us": high}
