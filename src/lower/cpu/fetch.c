@@ -121,7 +121,8 @@ static int move_to_next_row(cinn_site *site, const cinn_pass *pass) {
 // With no arithmetic between its loads, the processor runs far ahead by itself, and fetches only take their place.
 static bool is_cached_copy(const cinn_passes *passes) {
   CINN_EACH (value, passes->runs->lanes->body->values) {
-    bool computes = (*value)->kind == CINN_VALUE_OP && (*value)->op != CINN_OP_SELECT && (*value)->type != CINN_TYPE_BOOL;
+    bool computes =
+        (*value)->kind == CINN_VALUE_OP && (*value)->op != CINN_OP_SELECT && (*value)->type != CINN_TYPE_BOOL;
     if (computes || (*value)->kind == CINN_VALUE_PLACE) return false;
   }
   return !passes->streaming && !passes->sweeps->count;
