@@ -118,20 +118,9 @@ static int move_to_next_row(cinn_site *site, const cinn_pass *pass) {
   return first < parts ? site->lanes->count / slowdown : 0;
 }
 
-// With no arithmetic between its loads, the processor runs far ahead by itself, and fetches only take their place.
-static bool is_cached_copy(const cinn_passes *passes) {
-  CINN_EACH (value, passes->runs->lanes->body->values) {
-    bool computes =
-        (*value)->kind == CINN_VALUE_OP && (*value)->op != CINN_OP_SELECT && (*value)->type != CINN_TYPE_BOOL;
-    if (computes || (*value)->kind == CINN_VALUE_PLACE) return false;
-  }
-  return !passes->streaming && !passes->sweeps->count;
-}
-
 void cinn_fetch_for_chunk(const cinn_site *chunk, const cinn_site *later, const cinn_pass *pass) {
   cinn_builder *b = chunk->builder;
   const cinn_passes *passes = pass->passes;
-  if (is_cached_copy(passes)) return;
   cinn_site ahead = *later, next = *chunk;
   ahead.indices[CINN_LOOP_INNER] = chunk->indices[CINN_LOOP_INNER];
   int lanes = pass->next_row ? move_to_next_row(&next, pass) : chunk->lanes->count,
