@@ -36,7 +36,8 @@ static const cinn_descriptor *open_library(cinn_context *context, const char *pa
 static bool is_chosen(const cinn_built_function *function, const cinn_load_options *options) {
   if (options->entry && strcmp(options->entry, function->entry) != 0 && strcmp(options->entry, function->name) != 0)
     return false;
-  for (const cinn_type_choice *choice = options->types; choice < options->types + options->type_count; choice++) {
+  for (const cinn_type_choice *choice = options->types; choice && choice < options->types + options->type_count;
+       choice++) {
     bool found = false;
     for (int i = 0; choice->name && i < function->type_count; i++)
       found |=
@@ -86,7 +87,8 @@ void cinn_prebuilt_load(cinn_context *context, cinn_module *module, const char *
 void cinn_prebuilt_name_symbols(cinn_module *module) {
   const cinn_built_function *built = &module->descriptor->functions[module->built_index];
   CINN_EACH (symbol, module->outline->symbols)
-    for (const cinn_built_symbol *known = built->symbols; known < built->symbols + built->symbol_count; known++) {
+    for (const cinn_built_symbol *known = built->symbols; known && known < built->symbols + built->symbol_count;
+         known++) {
       if (strcmp(known->identifier, symbol->label) != 0) continue;
       symbol->named = known->label != NULL;
       if (known->label) symbol->label = known->label;

@@ -266,7 +266,7 @@ static cinn_ranges read_ranges(const preparation *self) {
   int count = self->outline->symbols.count;
   cinn_range *ranges = CINN_ARRAY(context, cinn_range, count);
   bool *given = CINN_ARRAY(context, bool, count);
-  for (const cinn_symbol_range *range = self->given; range < self->given + self->given_count; range++) {
+  for (const cinn_symbol_range *range = self->given; range && range < self->given + self->given_count; range++) {
     int symbol = cinn_find_symbol(context, module, range->name ? range->name : "");
     if (range->low < 0 || range->low > range->high || range->high > CINN_LARGEST_SIZE)
       cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s cannot range from %" PRId64 " to %" PRId64,

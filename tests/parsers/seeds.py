@@ -22,6 +22,7 @@ def text():
         yield re.sub(rb"(?m)^#.*\n", b"", file.read_bytes())
     for file in sorted(ROOT.glob("docs/*.md")):
         yield from re.findall(rb"(?s)```cinn\n(.*?)```", file.read_bytes())
+    yield b"fn f(x: f32[n]) {\n  return x[]\n}\n"  # an empty list, whose items are NULL
     # A call of each builtin that the manual lists, with a likely value for each of its arguments.
     values = {"shape": "[m, n]", "axes": "[1, 0]", "arrays": "[x, y]", "indices": "i", "condition": "x > y"}
     values |= {"dtype": "f16", "pad_width": "[[1, 2], [0, 1]]", "mode": '"reflect"', "repetitions": "[2, 1]"}

@@ -253,7 +253,7 @@ static cinn_node *index_tensor(cinn_graph *graph, cinn_node *x, const subscript 
   cinn_location at = graph->at;
   int runs = 0, skipped = skipped_axes(graph, x, items, count, &runs), axis = 0;
   cinn_node *positions[CINN_MAX_RANK] = {0};
-  for (const subscript *item = items; item < items + count; item++) {
+  for (const subscript *item = items; item && item < items + count; item++) {
     graph->at = item->at;
     if (item->mask_size) cinn_require_mask_size(graph, item->mask_size, x->shape.dims[axis]);
     switch (item->kind) {
