@@ -1,8 +1,6 @@
 // Evaluating a group's nodes at symbolic positions.
 #include "lower/body.h"
 
-#include "lower/product.h"
-
 #include <string.h>
 
 typedef struct evaluation {
@@ -195,6 +193,18 @@ static cinn_value *evaluate_elementwise(evaluation *self, const cinn_node *node,
   return cinn_value_make(body, (cinn_value){CINN_VALUE_OP, CINN_OP_BITCAST, node->type, .operands = {bits}});
 }
 
+// A product is computed from memory. Its value only records what it reads.
+static cinn_value *evaluate_product(cinn_body *body, const cinn_node *node) {
+  cinn_value model = {CINN_VALUE_OP, .op = CINN_OP_MATMUL, .type = node->type};
+  for (int i = 0; i < node->operand_count; i++) {
+    const cinn_node *operand = node->operands[i];
+    model.operands[i] = cinn_value_make(body, (cinn_value){CINN_VALUE_LOAD, .type = operand->type, .node = operand,
+                                                           .dim = cinn_dim_constant(body->lowering->dims, 0)});
+    if (!i || operand != node->operands[0]) CINN_PUSH(body->lowering->context, body->visited, operand);
+  }
+  return cinn_value_make(body, model);
+}
+
 static cinn_value *evaluate_op(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
   cinn_dims *dims = self->dims;
   switch (node->op) {
@@ -216,7 +226,7 @@ static cinn_value *evaluate_op(evaluation *self, const cinn_node *node, cinn_pos
         cinn_dim_add(dims, node->slice.start, cinn_dim_scale(dims, at.axes[node->slice.axis], node->slice.step));
     at.flat = NULL;
     return evaluate(self, node->operands[0], at, when);
-  case CINN_OP_MATMUL: return cinn_product_value(self->body, node);
+  case CINN_OP_MATMUL: return evaluate_product(self->body, node);
   case CINN_OP_CONCAT: return evaluate_concat(self, node, &at, when);
   case CINN_OP_GATHER: return evaluate_gather(self, node, &at, when);
   case CINN_OP_SCATTER: return evaluate_scatter(self, node, &at);

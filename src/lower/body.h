@@ -80,6 +80,13 @@ cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, con
 // Keeps only the results that have buffers, and the values that they need.
 void cinn_body_trim(cinn_body *body);
 
+// Whether neighbouring steps of `loop` reach neighbouring elements, at least mostly.
+bool cinn_is_contiguous(const cinn_body *body, int loop, cinn_dim offset);
+// In a group with reductions, the loop along which most bytes are contiguous.
+int cinn_contiguous_loop(const cinn_body *body);
+// Whether a transpose makes a streamed load jump about as INNER advances.
+bool cinn_reads_across(const cinn_body *body);
+
 // Making values (value.c), with the rewrites that docs/architecture.md lists.
 cinn_value *cinn_value_make(cinn_body *body, cinn_value model);
 cinn_value *cinn_value_literal(cinn_body *body, cinn_type type, cinn_scalar literal);

@@ -1,7 +1,6 @@
 // Grouping roots. Each starts alone, and joins the groups that feed it or read what it reads wherever one body can be
 // built for both. Nothing here knows what the ops mean; the index expressions decide.
 #include "base/arithmetic.h"
-#include "lower/lanes.h"
 #include "lower/stores.h"
 
 enum { MOST_MEMBERS = 32, MOST_REDUCTIONS = 8, MOST_VALUES = 600, MOST_LOADS = 32, RECENT_GROUPS = 16 };

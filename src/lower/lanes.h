@@ -59,10 +59,3 @@ cinn_walk cinn_lanes_store_walk(const cinn_lanes *lanes, const cinn_result *resu
 bool cinn_lanes_are_wide(const cinn_lanes *lanes);
 // As many lanes as fit the widest of those accesses into `bytes`.
 int cinn_lanes_for(const cinn_body *body, int loop, int bytes);
-
-// Whether neighbouring steps of `loop` reach neighbouring elements, at least mostly.
-bool cinn_is_contiguous(const cinn_body *body, int loop, cinn_dim offset);
-// In a group with reductions, the loop along which most bytes are contiguous.
-int cinn_contiguous_loop(const cinn_body *body);
-// Whether a transpose makes a streamed load jump about as INNER advances.
-bool cinn_reads_across(const cinn_body *body);

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "lower/rewrite.h"
-#include "lower/schedule.h"
 
 // The most nested loops over matrices, as runtime/abi.h has it.
 enum { CINN_PRODUCT_LEVELS = 3 };
@@ -28,14 +27,6 @@ typedef struct cinn_product {
   const struct cinn_product *unmerged; // the same with the node's own batch axes
 } cinn_product;
 
-// product.c
-
 cinn_node *cinn_product_lower(cinn_rewriter *rewriter, const cinn_node *node);
 // The product that is `user`'s operand, made to do the work of `user` too; or NULL.
 cinn_node *cinn_product_absorb(cinn_rewriter *rewriter, const cinn_node *user, int operand);
-
-// product_schedule.c
-
-// A value for the node's group to depend on what the product reads.
-cinn_value *cinn_product_value(cinn_body *body, const cinn_node *node);
-void cinn_schedule_product(cinn_scheduler *scheduler);

@@ -1,19 +1,9 @@
 // The one choice of a product's step: the library, or a kernel in which each thread or task sums one small tile.
 #include "base/arithmetic.h"
 #include "lower/product.h"
+#include "lower/schedule.h"
 
 enum { TILE_ROWS = 4, GPU_TILE_COLUMNS = 4, GPU_THREADS = 128, MULTIPLICATIONS_FOR_A_THREAD = 1 << 16 };
-
-cinn_value *cinn_product_value(cinn_body *body, const cinn_node *node) {
-  cinn_value model = {CINN_VALUE_OP, .op = CINN_OP_MATMUL, .type = node->type};
-  for (int i = 0; i < node->operand_count; i++) {
-    const cinn_node *operand = node->operands[i];
-    model.operands[i] = cinn_value_make(body, (cinn_value){CINN_VALUE_LOAD, .type = operand->type, .node = operand,
-                                                           .dim = cinn_dim_constant(body->lowering->dims, 0)});
-    if (!i || operand != node->operands[0]) CINN_PUSH(body->lowering->context, body->visited, operand);
-  }
-  return cinn_value_make(body, model);
-}
 
 static cinn_buffer *buffer_of(const cinn_body *body, int side) {
   const cinn_node *node = body->group->leader;

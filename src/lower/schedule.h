@@ -58,5 +58,6 @@ static inline cinn_dim cinn_clamp(const cinn_scheduler *scheduler, cinn_dim valu
 // start with the same tests, under which they launch nothing.
 int cinn_schedule_jointly_for_gpu(cinn_scheduler *scheduler, cinn_group *const *following, int count);
 int cinn_schedule_jointly_for_cpu(cinn_scheduler *scheduler, const cinn_group *following);
+void cinn_schedule_product(cinn_scheduler *scheduler);
 void cinn_schedule_for_gpu(cinn_scheduler *scheduler);
 void cinn_schedule_for_cpu(cinn_scheduler *scheduler);
