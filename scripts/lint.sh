@@ -10,7 +10,7 @@ if ((${#files[@]} == 0)); then
   mapfile -t files < <(find dev .ci bench examples include python scripts src tests tools -type f -not -path '*/__pycache__/*' | sort)
 fi
 
-c_files=() units=() test_units=() python_files=() python_sources=() shell_files=()
+c_files=() units=() test_units=() python_files=() python_sources=() shell_files=() roomed_files=()
 for file in "${files[@]}"; do
   case $file in
   examples/*.c | examples/*.cpp) c_files+=("$file") ;; # a project of their own, so not in compile_commands.json
@@ -21,6 +21,7 @@ for file in "${files[@]}"; do
   *.py | *.pyi) python_files+=("$file") python_sources+=("$file") ;;
   *.sh | dev | .ci/run) shell_files+=("$file") ;;
   esac
+  if [[ $file == src/*.[ch] ]]; then roomed_files+=("$file"); fi
 done
 
 failed=()
@@ -51,6 +52,7 @@ else
   step ${#python_files[@]} ruff ruff check --quiet "${python_files[@]}"
   step ${#python_sources[@]} mypy mypy --no-error-summary "${python_sources[@]}"
   step ${#shell_files[@]} shellcheck shellcheck --external-sources "${shell_files[@]}"
+  step ${#roomed_files[@]} rooms scripts/rooms.sh "${roomed_files[@]}"
   step ${#units[@]} "clang-tidy (C)" tidy "" "${units[@]}"
   # The analyzer takes minutes over googletest's macros.
   step ${#test_units[@]} "clang-tidy (C++)" tidy "-clang-analyzer-*" "${test_units[@]}"

@@ -2,7 +2,7 @@
 #include "jit/inspect.h"
 #include "jit/mesh.h"
 #include "jit/prebuilt.h"
-#include "lower/body.h"
+#include "lower/fuse/body.h"
 
 #include <inttypes.h>
 

@@ -10,7 +10,7 @@
 #include "jit/cache.h"
 #include "jit/module.h"
 #include "jit/views.h"
-#include "lower/plan.h"
+#include "lower/plan/plan.h"
 #include "runtime/executable.h"
 
 // A call keeps arrays of about this many shapes on its stack.

@@ -1,6 +1,6 @@
 // What lowering and the runtime need to know of each other's matrix products.
 #include "jit/function.h"
-#include "lower/product.h"
+#include "lower/rewrite/product.h"
 
 _Static_assert((int)CINN_PRODUCT_LEVELS == (int)CINN_CALL_LEVELS, "a plan's slots are a cinn_product_call");
 

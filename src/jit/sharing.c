@@ -1,6 +1,6 @@
 // Repeated layers make variants whose kernels differ only in their names. One of each kind is compiled, for them all.
 #include "jit/function.h"
-#include "lower/kernel.h"
+#include "lower/kernel/kernel.h"
 
 typedef struct sharing_job {
   cinn_entry *entry;

@@ -4,7 +4,7 @@
 // them there. One that cannot be made never appears, and its variant goes on serving.
 #include "codegen/cuda/emit.h"
 #include "jit/function.h"
-#include "lower/kernel.h"
+#include "lower/kernel/kernel.h"
 #include "runtime/script.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "jit/api.h"
-#include "lower/plan.h"
+#include "lower/plan/plan.h"
 #include "runtime/device.h"
 
 static inline bool cinn_any_has_strides(const cinn_tensor *tensors, int count) {

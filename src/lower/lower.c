@@ -1,7 +1,7 @@
 // The order of the passes from a graph to a plan.
-#include "lower/product.h"
-#include "lower/schedule.h"
-#include "lower/stores.h"
+#include "lower/fuse/stores.h"
+#include "lower/rewrite/product.h"
+#include "lower/schedule/schedule.h"
 
 // The choices with which an earlier step does the work of the next few groups.
 typedef struct cover {

@@ -1,6 +1,6 @@
 // A plan as text, for people.
-#include "lower/body.h"
-#include "lower/names.h"
+#include "lower/fuse/body.h"
+#include "lower/plan/names.h"
 
 #include <inttypes.h>
 

@@ -8,7 +8,7 @@
 #include <random>
 
 extern "C" {
-#include "lower/position.h"
+#include "lower/plan/position.h"
 }
 
 namespace {

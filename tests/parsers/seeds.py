@@ -13,7 +13,7 @@ from support import BF16, F8, MODELS, cinnc
 
 ROOT = Path(__file__).resolve().parents[2]
 LARGEST_SEED = 4096
-KNOBS = re.findall(r"X\((\w+), (\d+), (\d+), (\d+)\)", (ROOT / "src/lower/knobs.h").read_text())
+KNOBS = re.findall(r"X\((\w+), (\d+), (\d+), (\d+)\)", (ROOT / "src/lower/plan/knobs.h").read_text())
 TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
 
 

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "ir/program.h"
-#include "lower/plan.h"
+#include "lower/plan/plan.h"
 
 // A plan's kernels for one kind of device.
 typedef struct cinn_aot_code {

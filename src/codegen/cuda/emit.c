@@ -3,7 +3,7 @@
 #include "codegen/cuda/emit.h"
 
 #include "codegen/cuda/writer.h"
-#include "lower/names.h"
+#include "lower/plan/names.h"
 
 #include <inttypes.h>
 #include <string.h>

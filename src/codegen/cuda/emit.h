@@ -3,6 +3,6 @@
 // narrower than its slot takes the slot's low bytes.
 #pragma once
 
-#include "lower/plan.h"
+#include "lower/plan/plan.h"
 
 const char *cinn_emit_cuda(cinn_context *context, const struct cinn_kernel *kernel);

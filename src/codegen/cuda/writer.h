@@ -1,7 +1,7 @@
 // What the parts of the CUDA emitter share.
 #pragma once
 
-#include "lower/kernel.h"
+#include "lower/kernel/kernel.h"
 
 typedef struct cinn_cuda_writer {
   cinn_context *context;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/file.h"
-#include "lower/plan.h"
+#include "lower/plan/plan.h"
 
 cinn_bytes cinn_host_object(cinn_context *context, const cinn_plan *plan);
 const char *cinn_host_text(cinn_context *context, const cinn_plan *plan);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "codegen/llvm/target.h"
-#include "lower/plan.h"
+#include "lower/plan/plan.h"
 
 typedef struct cinn_host_dims {
   cinn_llvm_unit *unit;

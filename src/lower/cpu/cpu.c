@@ -1,7 +1,7 @@
 // Choosing a CPU schedule, and what the schedules share.
 #include "lower/cpu/cpu.h"
 
-#include "lower/stores.h"
+#include "lower/fuse/stores.h"
 
 enum {
   TASK_COST = 1 << 16, // a few microseconds, in bytes moved

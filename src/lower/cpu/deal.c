@@ -1,7 +1,7 @@
 // Transposes that keep the last axis, as in splitting heads. In the results' order each short row would be read from
 // a page of its own. Here the input is read in order instead, and its rows are dealt to a few streams of stores.
 #include "lower/cpu/cpu.h"
-#include "lower/tiling.h"
+#include "lower/schedule/tiling.h"
 
 enum { MOST_STREAMS = 64, LONGEST_ROW = 512, FEWEST_BATCHES = 256 };
 

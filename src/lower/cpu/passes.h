@@ -4,7 +4,7 @@
 #pragma once
 
 #include "lower/cpu/runs.h"
-#include "lower/schedule.h"
+#include "lower/schedule/schedule.h"
 
 struct cinn_stretch;
 

@@ -4,7 +4,7 @@
 #include "lower/cpu/cpu.h"
 #include "lower/cpu/fetch.h"
 #include "lower/cpu/states.h"
-#include "lower/riders.h"
+#include "lower/schedule/riders.h"
 
 #include <limits.h>
 

@@ -4,7 +4,7 @@
 // an offset that counts up is one wide access, and the innermost loop divides nothing. A run may start anywhere.
 #pragma once
 
-#include "lower/site.h"
+#include "lower/generate/site.h"
 
 // A run ends where `position`, which counts up, reaches a multiple of `period`, or 0 if that is NULL.
 typedef struct cinn_cut {

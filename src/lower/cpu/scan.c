@@ -2,7 +2,7 @@
 // a band of lines, keeps their totals on its stack, and moves down one step at a time.
 #include "base/arithmetic.h"
 #include "lower/cpu/cpu.h"
-#include "lower/ordered.h"
+#include "lower/schedule/ordered.h"
 
 enum { BAND = 1024, MOST_LANES = 8 };
 

@@ -1,7 +1,7 @@
 // Sorting, one line after another. Where few positions are wanted, a short list of the best so far stays on the stack.
 // Otherwise a bottom-up merge sort works in the workspace, and cuts each run to what is wanted.
 #include "lower/cpu/cpu.h"
-#include "lower/ordered.h"
+#include "lower/schedule/ordered.h"
 
 // A list serves up to SHORT_LIST positions of any line, and up to LONGEST_LIST of one that is SPARSITY times as long.
 enum { SHORT_LIST = 16, LONGEST_LIST = 128, SPARSITY = 32 };

@@ -3,7 +3,7 @@
 // is computed along OUTER instead, and the results are woven together in registers.
 #include "base/arithmetic.h"
 #include "lower/cpu/cpu.h"
-#include "lower/tiling.h"
+#include "lower/schedule/tiling.h"
 
 enum {
   TILE_WIDTH = 32, // about as many streams as a processor follows

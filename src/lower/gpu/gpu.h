@@ -1,7 +1,7 @@
 // The GPU schedules. Each gives a group all its choices, for every size and alignment.
 #pragma once
 
-#include "lower/schedule.h"
+#include "lower/schedule/schedule.h"
 
 enum { CINN_PIECE_COUNT_SETTING, CINN_PIECE_CHUNKS_SETTING };
 enum { CINN_WARP = 32, CINN_WIDE_BYTES = 16, CINN_MOST_LANE_PLANS = 3 };

@@ -2,7 +2,7 @@
 // reductions along the rows and down the columns of the same tensors, and small pointwise groups.
 #include "base/arithmetic.h"
 #include "lower/gpu/gpu.h"
-#include "lower/riders.h"
+#include "lower/schedule/riders.h"
 
 enum {
   ROW_BLOCK = 512,

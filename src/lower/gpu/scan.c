@@ -3,7 +3,7 @@
 // launch totals each piece, and a second scans it, starting from the totals before it. The order never varies.
 #include "base/arithmetic.h"
 #include "lower/gpu/gpu.h"
-#include "lower/ordered.h"
+#include "lower/schedule/ordered.h"
 
 enum {
   WARP_BLOCK = 128, // threads in a block of several lines

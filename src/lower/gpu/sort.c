@@ -2,7 +2,7 @@
 // tile. Then each launch merges the sorted runs eight at a time: a thread finds its pair's place by a binary search in
 // each other run. A run keeps only as many pairs as the readers want, which makes a top-k cheap.
 #include "lower/gpu/gpu.h"
-#include "lower/ordered.h"
+#include "lower/schedule/ordered.h"
 
 enum { TILE_BITS = 10, TILE = 1 << TILE_BITS, TILE_THREADS = TILE / 2, MERGE_THREADS = 128, WAY_BITS = 3 };
 enum { SPAN_BITS_SETTING, HALF_SETTING };

@@ -1,7 +1,7 @@
 // Transposes. A block reads a square tile along one loop into shared memory, and computes and stores along the other.
 #include "base/arithmetic.h"
 #include "lower/gpu/gpu.h"
-#include "lower/tiling.h"
+#include "lower/schedule/tiling.h"
 
 enum {
   SIDE = 64,

@@ -1,0 +1,389 @@
+// Evaluating a group's nodes at symbolic positions.
+#include "lower/fuse/body.h"
+
+#include <string.h>
+
+typedef struct evaluation {
+  cinn_body *body;
+  cinn_context *context;
+  cinn_dims *dims;
+  const cinn_node_info *info;
+  cinn_map known, visited;
+  bool failed;
+  bool per_step;  // the value is wanted at each step of a row, and so not at all if rows are empty
+  bool lost_step; // some load has needed `only_with_steps`
+} evaluation;
+
+static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when);
+
+cinn_domain cinn_domain_of(const cinn_node *leader) {
+  if (!cinn_is_reduction(leader) && !cinn_is_ordered(leader))
+    return (cinn_domain){.shape = *cinn_walked_shape(leader), .loop_count = 1};
+  cinn_domain domain = {.shape = leader->operands[0]->shape, .loop_count = 2};
+  for (int axis = 0; axis < domain.shape.rank; axis++)
+    domain.loop_of[axis] = leader->axes >> axis & 1 ? CINN_LOOP_INNER : CINN_LOOP_OUTER;
+  return domain;
+}
+
+static cinn_dim extent_of(cinn_dims *dims, const cinn_domain *domain, int loop) {
+  cinn_shape axes = {0};
+  for (int axis = 0; axis < domain->shape.rank; axis++)
+    if (domain->loop_of[axis] == loop) axes.dims[axes.rank++] = domain->shape.dims[axis];
+  return cinn_shape_elements(dims, &axes);
+}
+
+// The current step of the body's loops, in a domain with the same extents.
+static cinn_position position_in(evaluation *self, const cinn_domain *domain) {
+  const cinn_body *body = self->body;
+  cinn_position at = {0};
+  for (int loop = 0; loop < domain->loop_count; loop++) {
+    uint32_t axes = 0;
+    for (int axis = 0; axis < domain->shape.rank; axis++) axes |= (uint32_t)(domain->loop_of[axis] == loop) << axis;
+    cinn_position_unflatten(self->dims, &at, &domain->shape, axes, body->indices[loop]);
+  }
+  at.flat = cinn_position_flat(self->dims, &at, &domain->shape);
+  return at;
+}
+
+static cinn_value *evaluate_operand(evaluation *self, const cinn_node *node, int operand, const cinn_position *at,
+                                    cinn_value *when) {
+  const cinn_node *source = node->operands[operand];
+  return evaluate(self, source, cinn_position_broadcast(self->dims, at, cinn_walked_shape(node), &source->shape), when);
+}
+
+static cinn_value *evaluate_concat(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
+  cinn_body *body = self->body;
+  cinn_value *result = NULL, *in_later_part = NULL;
+  for (int i = node->operand_count - 1; i >= 0; i--) {
+    const cinn_node *part = node->operands[i];
+    if (cinn_dim_is(part->shape.dims[node->axis], 0)) continue;
+    cinn_dim start = cinn_dim_constant(self->dims, 0);
+    for (int k = 0; k < i; k++) start = cinn_dim_add(self->dims, start, node->operands[k]->shape.dims[node->axis]);
+    cinn_position inside = *at;
+    inside.flat = NULL;
+    inside.axes[node->axis] = cinn_dim_sub(self->dims, at->axes[node->axis], start);
+    cinn_value *reached = cinn_dim_is(start, 0) ? NULL : cinn_value_holds(body, inside.axes[node->axis]);
+    if (reached && reached->kind == CINN_VALUE_LITERAL && !reached->literal.integer) continue;
+    cinn_value *not_past = in_later_part ? cinn_value_op(body, CINN_OP_NOT, in_later_part, NULL, true) : NULL;
+    cinn_value *value =
+        evaluate(self, part, inside, cinn_value_both(body, cinn_value_both(body, when, reached), not_past));
+    result = result ? cinn_value_select(body, in_later_part, result, value) : value;
+    if (!reached || reached->kind == CINN_VALUE_LITERAL) break;
+    reached->boundary = true;
+    in_later_part = reached;
+  }
+  return result ? result : cinn_value_literal(body, node->type, (cinn_scalar){0}); // no element to ask for
+}
+
+static cinn_value *only_with_steps(evaluation *self, cinn_value *when) {
+  cinn_body *body = self->body;
+  cinn_dim last_step = cinn_dim_offset(self->dims, body->extents[CINN_LOOP_INNER], -1);
+  return cinn_value_both(body, when, cinn_value_holds(body, last_step));
+}
+
+// Turns an index that is data into a coordinate, and narrows `when` to where it is in range.
+static cinn_dim checked_place(evaluation *self, const cinn_node *gather, cinn_value *index, cinn_dim size,
+                              cinn_value **when) {
+  cinn_body *body = self->body;
+  bool is_signed = cinn_is_signed(index->type);
+  index = cinn_value_cast(body, index, CINN_TYPE_I64);
+  cinn_dim zero = cinn_dim_constant(self->dims, 0), known = cinn_value_as_dim(body, index);
+  if (known && cinn_dim_holds(self->dims, zero, CINN_AT_MOST, known) &&
+      cinn_dim_holds(self->dims, known, CINN_LESS, size))
+    return known;
+  // As for a load: see needs_a_step. An index that is read once for each row is valid even where rows are empty.
+  if (self->per_step && !(index->loops & CINN_IN_INNER) && (known || !index->loops || self->lost_step))
+    *when = only_with_steps(self, *when);
+  cinn_value *lowest = cinn_value_index(body, is_signed ? cinn_dim_scale(self->dims, size, -1) : zero);
+  cinn_value *in_range =
+      cinn_value_op(body, CINN_OP_AND, cinn_value_op(body, CINN_OP_LESS_EQUAL, lowest, index, true),
+                    cinn_value_op(body, CINN_OP_LESS, index, cinn_value_index(body, size), true), true);
+  cinn_value *place = cinn_value_make(body, (cinn_value){CINN_VALUE_PLACE, .type = CINN_TYPE_I64, .dim = size,
+                                                         .node = gather, .operands = {index, in_range, *when}});
+  if (!place->symbol) {
+    place->symbol = cinn_dim_index(self->dims, "place", size, place->loops | CINN_IN_DATA);
+    cinn_dim_as_atom(place->symbol)->owner = place;
+    CINN_PUSH(self->context, body->checks, place);
+  }
+  // Element 0 stands in for a bad index, so loads need a mask only where the axis may be empty.
+  *when = cinn_value_both(body, *when, cinn_value_holds(body, cinn_dim_offset(self->dims, size, -1)));
+  return place->symbol;
+}
+
+static cinn_value *evaluate_gather(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
+  const cinn_node *source = node->operands[0];
+  cinn_position from = {.repeated = true};
+  cinn_value *allowed = when;
+  for (int axis = 0; axis < source->shape.rank; axis++) {
+    cinn_value *index = evaluate_operand(self, node, axis + 1, at, when);
+    from.axes[axis] = checked_place(self, node, index, source->shape.dims[axis], &allowed);
+  }
+  return evaluate(self, source, from, allowed);
+}
+
+static cinn_dim offset_in(evaluation *self, const cinn_node *node, const cinn_position *at) {
+  const cinn_buffer *buffer = self->info[node->id].buffer;
+  if (!buffer || !buffer->strides) return cinn_position_flat(self->dims, at, &node->shape);
+  cinn_dim offset = cinn_dim_constant(self->dims, 0);
+  for (int axis = 0; axis < node->shape.rank; axis++)
+    if (!cinn_dim_is(node->shape.dims[axis], 1))
+      offset = cinn_dim_add(self->dims, offset, cinn_dim_mul(self->dims, at->axes[axis], buffer->strides[axis]));
+  return offset;
+}
+
+static bool is_member(const evaluation *self, const cinn_node *node) {
+  CINN_EACH (member, self->body->group->members)
+    if (*member == node) return true;
+  return false;
+}
+
+static cinn_value *evaluate_scatter(evaluation *self, const cinn_node *node, const cinn_position *at) {
+  cinn_body *body = self->body;
+  const cinn_node *base = node->operands[CINN_SCATTER_BASE];
+  // A load that nothing uses puts this group after the one that writes the base.
+  if (!is_member(self, base))
+    cinn_value_make(body, (cinn_value){CINN_VALUE_LOAD, CINN_OP_SCATTER, base->type, .node = base,
+                                       .dim = cinn_dim_constant(self->dims, 0)});
+  cinn_value *wanted = cinn_value_both(body, NULL, evaluate_operand(self, node, CINN_SCATTER_MASK, at, NULL));
+  cinn_value *allowed = wanted;
+  cinn_position to = {0};
+  for (int axis = 0; axis < node->shape.rank; axis++) {
+    cinn_value *index = evaluate_operand(self, node, CINN_SCATTER_INDICES + axis, at, NULL), *checked = wanted;
+    to.axes[axis] = checked_place(self, node, index, node->shape.dims[axis], &checked);
+    const cinn_atom *place = cinn_dim_as_atom(to.axes[axis]);
+    if (place && place->owner && place->kind == CINN_ATOM_INDEX)
+      allowed = cinn_value_both(body, allowed, ((cinn_value *)place->owner)->operands[1]);
+  }
+  cinn_value *x = evaluate_operand(self, node, CINN_SCATTER_VALUE, at, NULL);
+  cinn_value *update = cinn_value_make(
+      body,
+      (cinn_value){
+          CINN_VALUE_UPDATE, node->scatter.combine, x->type, {x, allowed}, offset_in(self, node, &to), .node = node});
+  update->axes = cinn_copy(self->context, to.axes, (size_t)node->shape.rank, sizeof(cinn_dim));
+  return update;
+}
+
+static cinn_value *evaluate_reduction(evaluation *self, const cinn_node *node) {
+  cinn_body *body = self->body;
+  cinn_domain domain = cinn_domain_of(node);
+  if (body->domain.loop_count != 2 ||
+      extent_of(self->dims, &domain, CINN_LOOP_INNER) != body->extents[CINN_LOOP_INNER]) {
+    self->failed = true;
+    return cinn_value_literal(body, node->type, (cinn_scalar){0});
+  }
+  self->per_step = true;
+  cinn_value *x = evaluate(self, node->operands[0], position_in(self, &domain), NULL);
+  x = cinn_value_cast(body, x, cinn_compute_type(x->type));
+  cinn_value_kind kind = cinn_is_ordered(node) ? CINN_VALUE_ORDERED : CINN_VALUE_REDUCE;
+  cinn_value *value =
+      cinn_value_make(body, (cinn_value){kind, node->op, cinn_compute_type(node->type), .operands = {x}});
+  value->source = node;
+  return value;
+}
+
+static cinn_value *evaluate_elementwise(evaluation *self, const cinn_node *node, const cinn_position *at,
+                                        cinn_value *when) {
+  cinn_body *body = self->body;
+  cinn_value *x[3] = {evaluate_operand(self, node, 0, at, when)};
+  for (int i = 1; i < node->operand_count; i++) x[i] = evaluate_operand(self, node, i, at, when);
+  if (node->op == CINN_OP_SELECT) return cinn_value_select(body, x[0], x[1], x[2]);
+  if (node->op == CINN_OP_CAST) return cinn_value_cast(body, x[0], node->type);
+  if (node->op != CINN_OP_BITCAST) return cinn_value_op(body, node->op, x[0], x[1], self->info[node->id].precise);
+  cinn_value *bits = cinn_value_cast(body, x[0], node->operands[0]->type);
+  return cinn_value_make(body, (cinn_value){CINN_VALUE_OP, CINN_OP_BITCAST, node->type, .operands = {bits}});
+}
+
+// A product is computed from memory. Its value only records what it reads.
+static cinn_value *evaluate_product(cinn_body *body, const cinn_node *node) {
+  cinn_value model = {CINN_VALUE_OP, .op = CINN_OP_MATMUL, .type = node->type};
+  for (int i = 0; i < node->operand_count; i++) {
+    const cinn_node *operand = node->operands[i];
+    model.operands[i] = cinn_value_make(body, (cinn_value){CINN_VALUE_LOAD, .type = operand->type, .node = operand,
+                                                           .dim = cinn_dim_constant(body->lowering->dims, 0)});
+    if (!i || operand != node->operands[0]) CINN_PUSH(body->lowering->context, body->visited, operand);
+  }
+  return cinn_value_make(body, model);
+}
+
+static cinn_value *evaluate_op(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
+  cinn_dims *dims = self->dims;
+  switch (node->op) {
+  case CINN_OP_LITERAL: return cinn_value_literal(self->body, node->type, node->literal);
+  case CINN_OP_DIM: return cinn_value_index(self->body, node->dim);
+  case CINN_OP_IOTA: return cinn_value_index(self->body, at.axes[0]);
+  case CINN_OP_BREAK:
+  case CINN_OP_BROADCAST: return evaluate_operand(self, node, 0, &at, when);
+  case CINN_OP_RESHAPE:
+    return evaluate(self, node->operands[0], cinn_position_reshape(dims, &at, &node->shape, &node->operands[0]->shape),
+                    when);
+  case CINN_OP_TRANSPOSE: {
+    cinn_position from = {.repeated = at.repeated};
+    for (int axis = 0; axis < node->shape.rank; axis++) from.axes[node->permutation[axis]] = at.axes[axis];
+    return evaluate(self, node->operands[0], from, when);
+  }
+  case CINN_OP_SLICE:
+    at.axes[node->slice.axis] =
+        cinn_dim_add(dims, node->slice.start, cinn_dim_scale(dims, at.axes[node->slice.axis], node->slice.step));
+    at.flat = NULL;
+    return evaluate(self, node->operands[0], at, when);
+  case CINN_OP_MATMUL: return evaluate_product(self->body, node);
+  case CINN_OP_CONCAT: return evaluate_concat(self, node, &at, when);
+  case CINN_OP_GATHER: return evaluate_gather(self, node, &at, when);
+  case CINN_OP_SCATTER: return evaluate_scatter(self, node, &at);
+  default:
+    if (cinn_is_reduction(node) || cinn_is_ordered(node)) return evaluate_reduction(self, node);
+    if (cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE)) return evaluate_elementwise(self, node, &at, when);
+    cinn_raise(self->context, CINN_UNSUPPORTED, node->at, "%s cannot be compiled", cinn_ops[node->op].name);
+  }
+}
+
+static void visit(evaluation *self, const cinn_node *node) {
+  if (cinn_map_get(&self->visited, &node->id, sizeof node->id)) return;
+  cinn_map_put(self->context, &self->visited, &node->id, sizeof node->id, self);
+  CINN_PUSH(self->context, self->body->visited, node);
+}
+
+static cinn_value *compute(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
+  cinn_value *value = evaluate_op(self, node, at, when);
+  if (self->body->lowering->plan->options.exact && node->op != CINN_OP_LITERAL && node->op != CINN_OP_SCATTER &&
+      !cinn_op_has(node->op, CINN_OP_IS_MOVEMENT))
+    value = cinn_value_cast(self->body, value, node->type);
+  if (!value->name) value->name = node->name;
+  visit(self, node);
+  return value;
+}
+
+// A position is in range only if its row has a step, yet it may have been simplified until it names none. Its load is
+// then made ahead of the row's loop, even of an empty one.
+static bool needs_a_step(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_dim offset) {
+  if (!self->per_step || (offset->loops & CINN_IN_INNER)) return false;
+  for (int axis = 0; axis < node->shape.rank; axis++)
+    if (!cinn_dim_holds(self->dims, cinn_dim_constant(self->dims, 0), CINN_AT_MOST, at->axes[axis]) ||
+        !cinn_dim_holds(self->dims, at->axes[axis], CINN_LESS, node->shape.dims[axis]))
+      return true;
+  return false;
+}
+
+static cinn_value *load(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
+  cinn_body *body = self->body;
+  cinn_dim offset = offset_in(self, node, at), elements = cinn_shape_elements(self->dims, &node->shape);
+  if (cinn_dim_is(elements, 0)) return cinn_value_literal(body, node->type, (cinn_scalar){0}); // never reached
+  if (needs_a_step(self, node, at, offset)) {
+    when = only_with_steps(self, when);
+    self->lost_step = true;
+  }
+  if (cinn_dim_is(offset, 0) && cinn_dim_range(elements).low > 0) when = NULL;
+  cinn_value *value = cinn_value_make(
+      body, (cinn_value){CINN_VALUE_LOAD, .type = node->type, .operands = {when}, .dim = offset, .node = node});
+  if (!value->axes) value->axes = cinn_copy(self->context, at->axes, (size_t)node->shape.rank, sizeof(cinn_dim));
+  value->streamed |= !at->repeated && (offset->loops & CINN_IN_INNER);
+  visit(self, node);
+  return value;
+}
+
+static cinn_value *read_root(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
+  if (!is_member(self, node)) return load(self, node, at, when);
+  cinn_dim offset = offset_in(self, node, at);
+  CINN_EACH (result, self->body->results) {
+    if (result->node == node && result->offset == offset && !self->info[node->id].sealed) return result->value;
+  }
+  self->failed = true;
+  return cinn_value_literal(self->body, node->type, (cinn_scalar){0});
+}
+
+static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
+  int key[CINN_MAX_RANK + 3] = {node->id, when ? when->id : -1, at.repeated | self->per_step << 1};
+  for (int axis = 0; axis < node->shape.rank; axis++) {
+    if (cinn_dim_is(node->shape.dims[axis], 1)) at.axes[axis] = cinn_dim_constant(self->dims, 0);
+    CINN_ENSURE(self->context, at.axes[axis]);
+    key[3 + axis] = at.axes[axis]->id;
+  }
+  size_t key_size = (size_t)(3 + node->shape.rank) * sizeof *key;
+  cinn_value *value = cinn_map_get(&self->known, key, key_size);
+  if (value) return value;
+  value = cinn_is_given(node)            ? load(self, node, &at, when)
+          : self->info[node->id].is_root ? read_root(self, node, &at, when)
+                                         : compute(self, node, at, when);
+  cinn_map_put(self->context, &self->known, key, key_size, value);
+  return value;
+}
+
+static void add_member(evaluation *self, const cinn_node *node, const cinn_position *step, const cinn_shape *whole) {
+  cinn_body *body = self->body;
+  const cinn_shape *shape = cinn_walked_shape(node);
+  cinn_dim elements = cinn_shape_elements(self->dims, shape);
+  cinn_position at = {0};
+  bool per_row = cinn_is_reduction(body->group->leader) && elements == body->extents[CINN_LOOP_OUTER];
+  if (per_row) {
+    cinn_position_unflatten(self->dims, &at, shape, ~0U, body->indices[CINN_LOOP_OUTER]);
+  } else if (!cinn_is_reduction(node) && elements == cinn_shape_elements(self->dims, whole)) {
+    at = cinn_position_reshape(self->dims, step, whole, shape);
+  } else {
+    self->failed = true;
+    return;
+  }
+  at.flat = cinn_position_flat(self->dims, &at, shape);
+  self->per_step = body->domain.loop_count == 2 && !per_row;
+  cinn_value *value = compute(self, node, at, NULL);
+  CINN_PUSH(self->context, body->results,
+            (cinn_result){node, value, node->op == CINN_OP_SCATTER ? value->dim : offset_in(self, node, &at), per_row});
+}
+
+static void add_rider(evaluation *self, const cinn_node *node) {
+  cinn_domain domain = cinn_domain_of(node);
+  for (int axis = 0; axis < domain.shape.rank; axis++)
+    domain.loop_of[axis] = domain.loop_of[axis] == CINN_LOOP_INNER ? CINN_LOOP_OUTER : CINN_LOOP_INNER;
+  self->per_step = true;
+  cinn_value *x = evaluate(self, node->operands[0], position_in(self, &domain), NULL);
+  CINN_PUSH(self->context, self->body->riders, cinn_value_cast(self->body, x, cinn_compute_type(x->type)));
+}
+
+cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain) {
+  static const char *const names[] = {"i", "row", "batch"};
+  cinn_body *body = CINN_NEW(lowering->context, cinn_body);
+  *body = (cinn_body){.lowering = lowering, .group = group, .domain = *domain};
+  for (int loop = domain->loop_count - 1; loop >= 0; loop--) {
+    body->extents[loop] = extent_of(lowering->dims, domain, loop);
+    body->indices[loop] =
+        cinn_dim_index(lowering->dims, names[loop % CINN_COUNT(names)], body->extents[loop], 1U << loop);
+  }
+  evaluation self = {.body = body, .context = lowering->context, .dims = lowering->dims, .info = lowering->info};
+  body->shared_values = self.known = self.visited = (cinn_map){.arena = &lowering->tables};
+  cinn_position step = position_in(&self, domain);
+  cinn_shape whole = domain->shape;
+  int axis = domain->part_axis;
+  if (domain->parts) whole.dims[axis] = cinn_dim_scale(self.dims, whole.dims[axis], domain->parts);
+  for (int part = 0; part == 0 || part < domain->parts; part++) {
+    if (part) step.axes[axis] = cinn_dim_add(self.dims, step.axes[axis], domain->shape.dims[axis]);
+    if (domain->parts) step.flat = NULL;
+    for (int i = 0; i < group->members.count && !self.failed; i++)
+      add_member(&self, group->members.items[i], &step, &whole);
+  }
+  CINN_EACH (rider, group->riders) add_rider(&self, *rider);
+  body->shared_values = (cinn_map){0};
+  cinn_arena_release(&lowering->tables);
+  return self.failed ? NULL : body;
+}
+
+void cinn_body_trim(cinn_body *body) {
+  bool *needed = CINN_ARRAY(body->lowering->context, bool, (size_t)body->values.count + 1);
+  int kept = 0;
+  for (int i = 0; i < body->results.count; i++) {
+    cinn_result result = body->results.items[i];
+    if (!body->lowering->info[result.node->id].buffer) continue;
+    needed[result.value->id] = true;
+    body->results.items[kept++] = result;
+  }
+  body->results.count = kept;
+  CINN_EACH (check, body->checks) needed[(*check)->id] = true;
+  CINN_EACH (rider, body->riders) needed[(*rider)->id] = true;
+  for (int id = body->values.count - 1; id >= 0; id--)
+    CINN_EACH (input, body->values.items[id]->inputs) needed[(*input)->id] |= needed[id];
+  kept = 0;
+  CINN_EACH (value, body->values) {
+    if (!needed[(*value)->id]) continue;
+    (*value)->id = kept;
+    body->values.items[kept++] = *value;
+  }
+  body->values.count = kept;
+}

@@ -1,0 +1,110 @@
+// What a group computes at one step of its loops: scalar values over loads at symbolic offsets.
+//
+// Data movement is gone by now; it lives in the offsets. Values are shared, and come after all that they use. A value
+// keeps a narrow float type only until arithmetic needs it, so moving data changes no bits.
+#pragma once
+
+#include "lower/fuse/group.h"
+#include "lower/plan/position.h"
+
+// Reductions run over INNER and keep OUTER. A loop's bit in `loops` masks is 1 << its number.
+enum { CINN_LOOP_INNER, CINN_LOOP_OUTER, CINN_LOOP_BATCH, CINN_LOOP_RUN };
+enum { CINN_IN_INNER = 1, CINN_IN_OUTER = 2, CINN_IN_DATA = 1 << 30 };
+
+// A shape whose axes are dealt to loops. Each loop walks its axes in row-major order.
+typedef struct cinn_domain {
+  cinn_shape shape;
+  int loop_count;
+  int loop_of[CINN_MAX_RANK];
+  // Unless it is 0, the members span this many copies of the shape along `part_axis`, and a step is taken in each.
+  int parts, part_axis;
+} cinn_domain;
+
+typedef enum cinn_value_kind {
+  CINN_VALUE_LITERAL,
+  CINN_VALUE_INDEX,   // `dim`, as an i64
+  CINN_VALUE_HOLDS,   // dim >= 0
+  CINN_VALUE_LOAD,    // (when or NULL): element `dim` of `node`
+  CINN_VALUE_OP,      // an elementwise op
+  CINN_VALUE_PLACE,   // (index, in range, when or NULL): a gather's index into `dim` elements; 0 and a fault if bad
+  CINN_VALUE_REDUCE,  // (x): over INNER
+  CINN_VALUE_UPDATE,  // (x, when or NULL): x, on its way to element `dim` of the scatter `node`
+  CINN_VALUE_ORDERED, // (x): a scan or a sort along INNER; a body has at most one, and then no REDUCE
+} cinn_value_kind;
+
+typedef struct cinn_value {
+  cinn_value_kind kind;
+  cinn_op op;
+  cinn_type type;
+  struct cinn_value *operands[3];
+  cinn_dim dim;
+  cinn_scalar literal;
+  const cinn_node *node;
+  bool approximate;
+  // The fields above identify a value.
+  int id;
+  uint32_t loops;
+  CINN_VECTOR(struct cinn_value *) inputs; // the operands, and the PLACE values that `dim` mentions
+  const char *name;
+  bool streamed;           // a LOAD that meets each element of a large tensor once
+  bool boundary;           // a HOLDS that parts the pieces of a concat
+  const cinn_node *source; // of a REDUCE
+  const cinn_dim *axes;    // of a LOAD or UPDATE: its place on each axis of `node`
+  cinn_dim symbol;         // of a PLACE: the index atom that stands for it in offsets, and whose owner it is
+} cinn_value;
+
+typedef struct cinn_result {
+  const cinn_node *node;
+  cinn_value *value;
+  cinn_dim offset;
+  bool per_row; // one for each step of OUTER, in a group with reductions
+} cinn_result;
+
+typedef struct cinn_body {
+  cinn_lowering *lowering;
+  const cinn_group *group;
+  cinn_domain domain;
+  cinn_dim extents[CINN_MAX_RANK], indices[CINN_MAX_RANK]; // by loop
+  CINN_VECTOR(cinn_value *) values;
+  CINN_VECTOR(cinn_result) results; // one for each member and part, until cinn_body_trim
+  CINN_VECTOR(cinn_value *) checks; // the PLACE values, which run even if no offset needs them
+  CINN_VECTOR(cinn_value *) riders; // what each of the group's riders reduces
+  cinn_node_list visited;           // every node that it computes or reads
+  cinn_map shared_values;           // while it is built
+} cinn_body;
+
+// Reduced axes to INNER and the others to OUTER; for other nodes, all to INNER.
+cinn_domain cinn_domain_of(const cinn_node *leader);
+// NULL if the members do not fit the domain, or if one needs another at a place that is not the current one.
+cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain);
+// Keeps only the results that have buffers, and the values that they need.
+void cinn_body_trim(cinn_body *body);
+
+// Whether neighbouring steps of `loop` reach neighbouring elements, at least mostly.
+bool cinn_is_contiguous(const cinn_body *body, int loop, cinn_dim offset);
+// In a group with reductions, the loop along which most bytes are contiguous.
+int cinn_contiguous_loop(const cinn_body *body);
+// Whether a transpose makes a streamed load jump about as INNER advances.
+bool cinn_reads_across(const cinn_body *body);
+
+// Making values (value.c), with the rewrites that docs/architecture.md lists.
+cinn_value *cinn_value_make(cinn_body *body, cinn_value model);
+cinn_value *cinn_value_literal(cinn_body *body, cinn_type type, cinn_scalar literal);
+cinn_value *cinn_value_index(cinn_body *body, cinn_dim dim);
+cinn_value *cinn_value_holds(cinn_body *body, cinn_dim dim);
+// NULL holds.
+cinn_value *cinn_value_both(cinn_body *body, cinn_value *a, cinn_value *b);
+cinn_value *cinn_value_cast(cinn_body *body, cinn_value *x, cinn_type type);
+cinn_value *cinn_value_select(cinn_body *body, cinn_value *condition, cinn_value *yes, cinn_value *no);
+// `b` is NULL for unary ops. The result has a compute type.
+cinn_value *cinn_value_op(cinn_body *body, cinn_op op, cinn_value *a, cinn_value *b, bool precise);
+// The dim that an i64 value is known to be, or NULL.
+cinn_dim cinn_value_as_dim(cinn_body *body, const cinn_value *value);
+
+static inline bool cinn_value_is(const cinn_value *value, cinn_value_kind kind, cinn_op op) {
+  return value->kind == kind && value->op == op;
+}
+// For sum(exp(x - max(x))), where the max may be clamped by finite literals: that subtraction. Otherwise NULL.
+const cinn_value *cinn_match_exp_sum(const cinn_value *value);
+// For sum((x - mean(x)) ** 2): that subtraction. Otherwise NULL.
+const cinn_value *cinn_match_square_sum(const cinn_value *value);

@@ -1,0 +1,132 @@
+// Choosing roots: a model of the bytes and work that recomputing a value would cost.
+#include "base/arithmetic.h"
+#include "lower/fuse/group.h"
+
+enum {
+  MOST_SHARED_WORK = 96,    // instructions that several users would each repeat
+  MOST_BROADCAST_WORK = 48, // instructions that a broadcast would repeat for every copy
+  MOST_WORK = 1024,         // in one expression, which bounds the size of kernels
+  MOST_LOADS = 24,
+  MOST_JOINED_LOADS = 128, // of all the parts of a concat together; a kernel takes only so many buffers
+  DEEPEST = 200,           // bounds the recursion of evaluation
+};
+
+// What one element of a node costs when nothing between it and the roots is stored.
+typedef struct cost {
+  int64_t bytes, work, loads, depth;
+  int users;
+  const cinn_node *last_user;
+  bool broadcast;
+} cost;
+
+static bool is_view(const cinn_node *node) { return node->op == CINN_OP_RESHAPE || node->op == CINN_OP_BROADCAST; }
+
+static void make_root(cinn_lowering *lowering, const cinn_node *node) {
+  while (is_view(node)) node = node->operands[0];
+  if (node->operand_count) lowering->info[node->id].is_root = true;
+}
+
+static bool is_discontinuous(const cinn_node *node) {
+  if (node->op != CINN_OP_CAST) return cinn_op_has(node->op, CINN_OP_JUMPS);
+  return !cinn_is_float(node->type) || cinn_type_bytes(node->type) == 1;
+}
+
+// Transcendental functions and sums are inexact anyway, so the need for exact operands stops at them.
+static void mark_precise(cinn_lowering *lowering) {
+  for (int id = lowering->nodes.count - 1; id >= 0; id--) {
+    const cinn_node *node = lowering->nodes.items[id];
+    bool inexact =
+        node->op == CINN_OP_EXP || node->op == CINN_OP_SUM || cinn_ops[node->op].cost >= cinn_ops[CINN_OP_TANH].cost;
+    if (!is_discontinuous(node) && (inexact || !lowering->info[id].precise)) continue;
+    for (int i = 0; i < node->operand_count; i++) lowering->info[node->operands[i]->id].precise = true;
+  }
+}
+
+static bool is_broadcast_by(cinn_lowering *lowering, const cinn_node *operand, const cinn_node *user) {
+  bool is_index = user->op == CINN_OP_GATHER && operand != user->operands[0];
+  return (cinn_op_has(user->op, CINN_OP_IS_ELEMENTWISE) || user->op == CINN_OP_BROADCAST || is_index) &&
+         cinn_shape_elements(lowering->dims, &operand->shape) != cinn_shape_elements(lowering->dims, &user->shape);
+}
+
+static void count_users(cinn_lowering *lowering, cost *costs) {
+  for (int id = lowering->nodes.count - 1; id >= 0; id--) {
+    const cinn_node *node = lowering->nodes.items[id];
+    for (int i = 0; i < node->operand_count; i++) {
+      const cinn_node *operand = node->operands[i];
+      cost *used = &costs[operand->id];
+      used->users += used->last_user != node;
+      used->last_user = node;
+      // Along the last axis the lanes of a vector share the work.
+      bool varies_last = operand->shape.rank && !cinn_dim_is(operand->shape.dims[operand->shape.rank - 1], 1);
+      used->broadcast |=
+          varies_last && (is_broadcast_by(lowering, operand, node) || (is_view(node) && costs[id].broadcast));
+    }
+  }
+}
+
+// Whether operands i - 1 and i are read at the same position.
+static bool is_at_one_place(const cinn_node *node, int i) {
+  return node->op != CINN_OP_CONCAT && (node->op != CINN_OP_GATHER || i > 1);
+}
+
+static void add_up(cinn_lowering *lowering, const cinn_node *node, cost *costs) {
+  cost *own = &costs[node->id];
+  own->work = cinn_ops[node->op].cost;
+  if (node->op == CINN_OP_POW && node->operands[1]->op == CINN_OP_LITERAL) own->work = 2;
+  for (int i = 0; i < node->operand_count; i++) {
+    const cinn_node *operand = node->operands[i];
+    if (i && operand == node->operands[i - 1] && is_at_one_place(node, i)) continue;
+    bool stored = lowering->info[operand->id].is_root || cinn_is_given(operand);
+    cost part = stored ? (cost){.bytes = cinn_type_bytes(operand->type), .loads = 1} : costs[operand->id];
+    if (is_broadcast_by(lowering, operand, node)) part.bytes = 0;
+    own->bytes = node->op == CINN_OP_CONCAT ? cinn_max(own->bytes, part.bytes) : own->bytes + part.bytes;
+    own->work += part.work;
+    own->loads += part.loads;
+    own->depth = cinn_max(own->depth, part.depth + 1);
+  }
+}
+
+static bool is_worth_storing(const cinn_node *node, const cost *own) {
+  if (own->work > MOST_WORK || own->loads > MOST_LOADS || own->depth > DEEPEST) return true;
+  if (own->broadcast && own->work > MOST_BROADCAST_WORK) return true;
+  // Storing costs a write, and a read for each user.
+  return own->users > 1 && (own->bytes > 2 * (int64_t)cinn_type_bytes(node->type) || own->work > MOST_SHARED_WORK);
+}
+
+// A product reads and writes only memory.
+static void isolate_product(cinn_lowering *lowering, const cinn_node *node) {
+  cinn_node_info *info = &lowering->info[node->id];
+  info->is_root = info->alone = true;
+  for (int i = 0; i < node->operand_count; i++)
+    if (!cinn_is_given(node->operands[i])) lowering->info[node->operands[i]->id].is_root = true;
+}
+
+void cinn_choose_roots(cinn_lowering *lowering) {
+  mark_precise(lowering);
+  CINN_EACH (item, lowering->nodes) {
+    const cinn_node *node = *item;
+    cinn_node_info *info = &lowering->info[node->id];
+    info->sealed = node->op == CINN_OP_BREAK || node->op == CINN_OP_SCATTER;
+    if (node->op == CINN_OP_SCATTER) {
+      const cinn_node *base = node->operands[CINN_SCATTER_BASE];
+      info->origin = base->op == CINN_OP_SCATTER ? lowering->info[base->id].origin : base;
+    }
+    info->alone = node->unfused || lowering->plan->options.unfused;
+    if (info->sealed || cinn_is_reduction(node) || cinn_is_ordered(node)) info->is_root = true;
+    if (node->op == CINN_OP_MATMUL) isolate_product(lowering, node);
+    if (!info->alone || is_view(node) || node->op == CINN_OP_MATMUL) continue;
+    make_root(lowering, node);
+    for (int i = 0; i < node->operand_count; i++) make_root(lowering, node->operands[i]);
+  }
+  cost *costs = CINN_ARRAY(lowering->context, cost, (size_t)lowering->nodes.count);
+  count_users(lowering, costs);
+  CINN_EACH (item, lowering->nodes) {
+    const cinn_node *node = *item;
+    add_up(lowering, node, costs);
+    for (int i = 0; node->op == CINN_OP_CONCAT && costs[node->id].loads > MOST_JOINED_LOADS && i < node->operand_count;
+         i++)
+      if (costs[node->operands[i]->id].loads > MOST_JOINED_LOADS / node->operand_count)
+        make_root(lowering, node->operands[i]);
+    if (is_worth_storing(node, &costs[node->id])) lowering->info[node->id].is_root = true;
+  }
+}

@@ -1,0 +1,105 @@
+#include "lower/rewrite/rewrite.h"
+
+#include "ir/build.h"
+#include "lower/rewrite/product.h"
+
+#include <string.h>
+
+enum { LARGEST_COMPARED_CONSTANT = 256 }; // bytes
+enum { MOST_JOINED_PARTS = 32 };
+
+typedef struct rewriting {
+  cinn_rewriter rewriter;
+  cinn_node **copies; // by the original's id
+  int *users;
+  cinn_map constants;
+} rewriting;
+
+cinn_node *cinn_rewriter_add(cinn_rewriter *rewriter, cinn_node model) {
+  cinn_node *node = cinn_node_copy(rewriter->graph, &model);
+  if (node->id == rewriter->facts.count) {
+    cinn_node_facts facts = cinn_constant_facts(rewriter, node);
+    CINN_PUSH(rewriter->context, rewriter->facts, cinn_copy(rewriter->context, &facts, 1, sizeof facts));
+  }
+  return node;
+}
+
+// Exporters repeat small constants at each use. Large ones are the same only where their data is.
+static cinn_node *copy_constant(rewriting *self, const cinn_node *node) {
+  int64_t key[2 + CINN_MAX_RANK + LARGEST_COMPARED_CONSTANT / sizeof(int64_t)] = {node->type, node->shape.rank};
+  for (int axis = 0; axis < node->shape.rank; axis++) key[2 + axis] = node->shape.dims[axis]->constant;
+  int64_t elements = cinn_shape_elements(self->rewriter.dims, &node->shape)->constant;
+  if (elements > LARGEST_COMPARED_CONSTANT / cinn_type_bytes(node->type))
+    key[2 + CINN_MAX_RANK] = (int64_t)(intptr_t)node->data;
+  else if (elements)
+    memcpy(&key[2 + CINN_MAX_RANK], node->data, (size_t)(elements * cinn_type_bytes(node->type)));
+  cinn_node *copy = cinn_map_get(&self->constants, key, sizeof key);
+  if (copy) return copy;
+  copy = cinn_rewriter_add(&self->rewriter, *node);
+  cinn_map_put(self->rewriter.context, &self->constants, key, sizeof key, copy);
+  return copy;
+}
+
+// A kernel tests every part of a concat for each element, so a long one becomes a tree.
+static void nest_parts(cinn_rewriter *rewriter, cinn_node *concat) {
+  while (concat->operand_count > MOST_JOINED_PARTS) {
+    int count = concat->operand_count, pieces = (count + MOST_JOINED_PARTS - 1) / MOST_JOINED_PARTS;
+    for (int piece = 0, next = 0; piece < pieces; piece++) {
+      cinn_node model = *concat;
+      model.operands += next;
+      model.operand_count = (count - next) / (pieces - piece);
+      next += model.operand_count;
+      cinn_dim *length = &model.shape.dims[model.axis];
+      *length = cinn_dim_constant(rewriter->dims, 0);
+      for (int i = 0; i < model.operand_count; i++)
+        *length = cinn_dim_add(rewriter->dims, *length, model.operands[i]->shape.dims[model.axis]);
+      bool is_constant = cinn_constant_facts(rewriter, &model).is_constant;
+      for (int i = 0; !is_constant && i < model.operand_count; i++)
+        model.operands[i] = cinn_settle(rewriter, model.operands[i]);
+      concat->operands[piece] = cinn_rewriter_add(rewriter, model);
+    }
+    concat->operand_count = pieces;
+  }
+}
+
+static cinn_node *copy_node(rewriting *self, const cinn_node *node) {
+  cinn_rewriter *rewriter = &self->rewriter;
+  if (node->op == CINN_OP_CONSTANT) return copy_constant(self, node);
+  cinn_node model = *node;
+  model.operands = CINN_ARRAY(rewriter->context, cinn_node *, (size_t)node->operand_count);
+  for (int i = 0; i < node->operand_count; i++) model.operands[i] = self->copies[node->operands[i]->id];
+  if (node->op == CINN_OP_CONCAT) nest_parts(rewriter, &model);
+  if (cinn_constant_facts(rewriter, &model).is_constant) return cinn_rewriter_add(rewriter, model);
+  if (node->op == CINN_OP_MATMUL) {
+    cinn_node *plain = cinn_rewriter_add(rewriter, model);
+    cinn_node_facts *facts = cinn_facts_of(rewriter, plain);
+    return facts->lowered ? facts->lowered : (facts->lowered = cinn_product_lower(rewriter, plain));
+  }
+  for (int i = 0; i < model.operand_count; i++) {
+    if (model.operands[i]->op != CINN_OP_MATMUL || self->users[node->operands[i]->id] > 1) continue;
+    cinn_node *joined = cinn_product_absorb(rewriter, &model, i);
+    if (joined) return joined;
+  }
+  for (int i = 0; i < model.operand_count; i++) model.operands[i] = cinn_settle(rewriter, model.operands[i]);
+  return cinn_rewriter_add(rewriter, model);
+}
+
+cinn_graph *cinn_rewrite(const cinn_graph *graph, const cinn_lower_options *options) {
+  cinn_context *context = graph->context;
+  cinn_graph *made = cinn_graph_derive(graph);
+  rewriting self = {.rewriter = {.context = context, .dims = graph->dims, .graph = made, .options = options},
+                    .copies = CINN_ARRAY(context, cinn_node *, (size_t)graph->nodes.count),
+                    .users = CINN_ARRAY(context, int, (size_t)graph->nodes.count)};
+  CINN_EACH (node, graph->nodes)
+    for (int i = 0; i < (*node)->operand_count; i++) self.users[(*node)->operands[i]->id]++;
+  CINN_EACH (output, graph->outputs) self.users[output->node->id]++;
+  CINN_EACH (update, graph->updates) self.users[update->node->id]++;
+  CINN_EACH (node, graph->nodes) self.copies[(*node)->id] = copy_node(&self, *node);
+  CINN_EACH (parameter, made->parameters)
+    if (parameter->node) parameter->node = self.copies[parameter->node->id];
+  CINN_EACH (output, made->outputs) output->node = cinn_settle(&self.rewriter, self.copies[output->node->id]);
+  CINN_EACH (update, made->updates) update->node = cinn_settle(&self.rewriter, self.copies[update->node->id]);
+  cinn_graph_finish(made);
+  made->value_count = graph->value_count;
+  return made;
+}

@@ -1,0 +1,118 @@
+#include "lower/schedule/ordered.h"
+
+const cinn_value *cinn_ordered_value(const cinn_body *body) {
+  CINN_EACH (value, body->values) {
+    if ((*value)->kind == CINN_VALUE_ORDERED) return *value;
+  }
+  return NULL;
+}
+
+cinn_site cinn_ordered_site(const cinn_site *line, cinn_ref position) {
+  cinn_site site = cinn_site_enter(line);
+  site.indices[CINN_LOOP_INNER] = cinn_named(position, "i");
+  return site;
+}
+
+static bool follows_order(const cinn_value *value, const cinn_value *ordered, bool *seen) {
+  if (value == ordered) return true;
+  if (seen[value->id]) return false;
+  seen[value->id] = true;
+  CINN_EACH (input, value->inputs) {
+    if (follows_order(*input, ordered, seen)) return true;
+  }
+  return false;
+}
+
+cinn_ref cinn_ordered_input(cinn_site *site) {
+  const cinn_value *ordered = cinn_ordered_value(site->body);
+  CINN_EACH (check, site->body->checks) {
+    bool *seen = CINN_ARRAY(site->builder->context, bool, (size_t)site->body->values.count);
+    if (!follows_order(*check, ordered, seen)) cinn_site_value(site, *check);
+  }
+  cinn_ref x = cinn_site_value(site, ordered->operands[0]);
+  return cinn_do_spread(site->builder, cinn_do_cast(site->builder, x, x->type), site->lanes->count);
+}
+
+void cinn_ordered_store(cinn_site *site, cinn_ref value) {
+  const cinn_value *ordered = cinn_ordered_value(site->body);
+  site->values[ordered->id] = cinn_named(cinn_do_cast(site->builder, value, ordered->type), ordered->name);
+  if (ordered->op != CINN_OP_ARGSORT) // a sort's checks all belong to its keys
+    CINN_EACH (check, site->body->checks) cinn_site_value(site, *check);
+  CINN_EACH (result, site->body->results) cinn_site_value(site, result->value);
+  CINN_EACH (result, site->body->results) cinn_site_store(site, result);
+}
+
+cinn_op cinn_scan_op(const cinn_body *body) {
+  return body->group->leader->op == CINN_OP_RUNNING_SUM ? CINN_OP_ADD : CINN_OP_MUL;
+}
+
+cinn_ref cinn_scan_identity(const cinn_site *site, cinn_type type) {
+  bool adds = cinn_scan_op(site->body) == CINN_OP_ADD;
+  if (adds && cinn_is_float(type)) return cinn_do_constant(site->builder, type, (cinn_scalar){.real = -0.0});
+  return cinn_do_number(site->builder, type, !adds);
+}
+
+cinn_ref cinn_scan_variable(const cinn_site *site, const char *name, cinn_type type, int lanes) {
+  cinn_ref variable = cinn_do_variable(site->builder, name, 0);
+  cinn_do_set(site->builder, variable, NULL, cinn_do_spread(site->builder, cinn_scan_identity(site, type), lanes));
+  return variable;
+}
+
+cinn_ref cinn_scan_add(const cinn_site *site, cinn_ref variable, cinn_ref x) {
+  cinn_builder *b = site->builder;
+  x = cinn_do_cast(b, x, variable->type);
+  cinn_ref total = (x->lanes > variable->lanes ? cinn_do_fold : cinn_do_op)(b, cinn_scan_op(site->body),
+                                                                            cinn_do_get(b, variable, NULL), x);
+  cinn_do_set(b, variable, NULL, total);
+  return total;
+}
+
+void cinn_scan_walk(const cinn_site *line, cinn_ref total, cinn_ref begin, cinn_ref end, int unroll, bool stores) {
+  cinn_builder *b = line->builder;
+  cinn_ref base = cinn_begin_for(b, "base", begin, end, cinn_index_number(b, unroll));
+  if (unroll == 1) {
+    cinn_site site = cinn_ordered_site(line, base);
+    cinn_ref value = cinn_scan_add(line, total, cinn_ordered_input(&site));
+    if (stores) cinn_ordered_store(&site, value);
+    cinn_end(b);
+    return;
+  }
+  // All loads come first, so that they are in flight together.
+  cinn_ref held = cinn_do_variable(b, "held", unroll);
+  for (int pass = 0; pass < 2; pass++) {
+    cinn_ref turn = cinn_begin_unrolled(b, "u", unroll), position = cinn_index_add(b, base, turn);
+    cinn_begin_if(b, cinn_index_less(b, position, end));
+    cinn_site site = cinn_ordered_site(line, position);
+    if (pass == 0) {
+      cinn_do_set(b, held, turn, cinn_ordered_input(&site));
+    } else {
+      cinn_ref value = cinn_scan_add(line, total, cinn_do_get(b, held, turn));
+      if (stores) cinn_ordered_store(&site, value);
+    }
+    cinn_end(b);
+    cinn_end(b);
+  }
+  cinn_end(b);
+}
+
+cinn_dim cinn_sort_wanted(const cinn_body *body) {
+  const cinn_lowering *lowering = body->lowering;
+  const cinn_node *sort = body->group->leader;
+  cinn_dim all = body->extents[CINN_LOOP_INNER], wanted = cinn_dim_constant(lowering->dims, 0);
+  if (lowering->info[sort->id].buffer->kind != CINN_BUFFER_WORKSPACE) return all;
+  CINN_EACH (item, lowering->nodes) {
+    const cinn_node *user = *item;
+    for (int i = 0; i < user->operand_count; i++) {
+      if (user->operands[i] != sort) continue;
+      if (user->op != CINN_OP_SLICE || sort->axes != 1U << user->slice.axis || user->slice.step != 1) return all;
+      cinn_dim end = cinn_dim_add(lowering->dims, user->slice.start, user->shape.dims[user->slice.axis]);
+      wanted = cinn_dim_max(lowering->dims, wanted, end);
+    }
+  }
+  return cinn_dim_min(lowering->dims, wanted, all);
+}
+
+cinn_type cinn_sort_key_type(const cinn_body *body) {
+  cinn_type type = body->group->leader->operands[0]->type;
+  return cinn_type_bytes(type) < 4 ? CINN_TYPE_I32 : type;
+}
