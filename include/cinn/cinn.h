@@ -28,7 +28,7 @@ extern "C" {
 // Versions and failures.
 
 // Rises when something is added. A library serves every program built against its version or an older one.
-#define CINN_ABI_VERSION 1
+#define CINN_ABI_VERSION 2
 
 typedef enum cinn_status {
   CINN_OK = 0,
@@ -164,13 +164,17 @@ typedef struct cinn_load_options {
   bool is_library;
 } cinn_load_options;
 
-// A name that ends in .onnx means ONNX, and .cinn the text form; otherwise the contents decide. `data` is copied.
+// A name that ends in .onnx means ONNX, and .cinn the text form; otherwise the contents decide. A module keeps its own
+// copy of `data` or of its files, which may then change.
 CINN_API cinn_status cinn_module_load(const char *path, const cinn_load_options *options, cinn_module **module);
 CINN_API cinn_status cinn_module_load_memory(const char *name, const void *data, size_t size,
                                              const cinn_load_options *options, cinn_module **module);
 CINN_API void cinn_module_release(cinn_module *module);
 // The entry function's name.
 CINN_API const char *cinn_module_name(const cinn_module *module);
+// Hashes all the bytes that the module was loaded from, external data included. It tells files apart, but is no defence
+// against forgery. A module from cinn_module_with_inputs has the digest of the first.
+CINN_API cinn_status cinn_module_digest(const cinn_module *module, uint8_t digest[16]);
 
 typedef enum cinn_input_kind { CINN_INPUT_TENSOR = 0, CINN_INPUT_SCALAR = 1, CINN_INPUT_DIM = 2 } cinn_input_kind;
 
@@ -189,6 +193,12 @@ CINN_API int cinn_module_input_count(const cinn_module *module);
 // These two return NULL past the last. Symbols are the names in the inputs' dims, and the `dim` parameters.
 CINN_API const cinn_input_info *cinn_module_input(const cinn_module *module, int index);
 CINN_API const char *cinn_module_symbol(const cinn_module *module, int index);
+
+// An ONNX input that has an initializer is optional: a constant, and none of the inputs above. NULL past the last.
+CINN_API const cinn_input_info *cinn_module_optional_input(const cinn_module *module, int index);
+// A module that shares this one's bytes, and whose inputs are followed by the optional ones named, in that order.
+CINN_API cinn_status cinn_module_with_inputs(cinn_module *module, const char *const *names, int count,
+                                             cinn_module **derived);
 
 typedef struct cinn_symbol_value {
   const char *name;

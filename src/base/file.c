@@ -7,18 +7,31 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+enum { SMALLEST_SNAPSHOT = 8 << 20, PIPE_BYTES = 4096 };
+
 typedef struct open_file {
-  int descriptor;
-  void *mapping;
+  const char *path;
+  struct stat status;
+  int source, copy; // descriptors, or -1
+  void *mapping;    // of the copy
   size_t size;
 } open_file;
 
+static void close_descriptor(int *descriptor) {
+  if (*descriptor >= 0) close(*descriptor);
+  *descriptor = -1;
+}
+
 static void close_file(void *resource) {
   open_file *file = resource;
-  if (file->descriptor >= 0) close(file->descriptor);
+  close_descriptor(&file->source);
+  close_descriptor(&file->copy);
   if (file->mapping) munmap(file->mapping, file->size);
 }
 
@@ -27,35 +40,92 @@ static _Noreturn void cannot_read(cinn_context *context, const char *path) {
              strerror(errno));
 }
 
-static cinn_bytes read_to_end(cinn_context *context, int descriptor, const char *path) {
-  size_t size = 0, capacity = 4096;
+static open_file *start_reading(cinn_context *context, const char *path) {
+  open_file *file = CINN_NEW(context, open_file);
+  *file = (open_file){.path = path, .source = -1, .copy = -1};
+  cinn_defer(context, close_file, file);
+  if ((file->source = open(path, O_RDONLY | O_CLOEXEC)) < 0 || fstat(file->source, &file->status))
+    cannot_read(context, path);
+  file->size = S_ISREG(file->status.st_mode) ? (size_t)file->status.st_size : 0;
+  return file;
+}
+
+static void finish_reading(cinn_context *context, open_file *file) {
+  struct stat now, then = file->status;
+  if (fstat(file->source, &now)) cannot_read(context, file->path);
+  if (S_ISREG(then.st_mode) && (now.st_size != then.st_size || now.st_mtim.tv_sec != then.st_mtim.tv_sec ||
+                                now.st_mtim.tv_nsec != then.st_mtim.tv_nsec))
+    cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s: the file changed while it was being read", file->path);
+  close_descriptor(&file->source);
+}
+
+static cinn_bytes read_to_end(cinn_context *context, open_file *file) {
+  size_t size = 0, capacity = file->size ? file->size + 1 : PIPE_BYTES; // one more, to meet the end
   unsigned char *data = cinn_alloc(context, capacity, 1);
-  for (ssize_t got; (got = read(descriptor, data + size, capacity - size)) != 0;) {
-    if (got < 0 && errno != EINTR) cannot_read(context, path);
+  for (ssize_t got; (got = read(file->source, data + size, capacity - size)) != 0;) {
+    if (got < 0 && errno != EINTR) cannot_read(context, file->path);
     size += got < 0 ? 0 : (size_t)got;
     if (size == capacity) data = memcpy(cinn_alloc(context, capacity *= 2, 1), data, size);
   }
+  finish_reading(context, file);
   return (cinn_bytes){data, size};
 }
 
-cinn_bytes cinn_file_map(cinn_context *context, const char *path) {
-  open_file *file = CINN_NEW(context, open_file);
-  file->descriptor = -1;
-  cinn_defer(context, close_file, file);
-  struct stat status;
-  if ((file->descriptor = open(path, O_RDONLY | O_CLOEXEC)) < 0 || fstat(file->descriptor, &status))
-    cannot_read(context, path);
-  cinn_bytes bytes;
-  if (S_ISREG(status.st_mode) && status.st_size > 0) {
-    void *mapping = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
-    if (mapping == MAP_FAILED) cannot_read(context, path);
-    bytes = (cinn_bytes){file->mapping = mapping, file->size = (size_t)status.st_size};
-  } else {
-    bytes = read_to_end(context, file->descriptor, path);
+// Leaves the source's position at its start.
+static bool fill_copy(const open_file *file) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_FSIZE, &limit) || file->size > limit.rlim_cur) { // writing past it would end the process
+    errno = EFBIG;
+    return false;
   }
-  close(file->descriptor);
-  file->descriptor = -1;
+  for (off_t done = 0; (size_t)done < file->size;) {
+    size_t rest = file->size - (size_t)done;
+    // The first call shares blocks where the file system can, but does not cross from one to another.
+    ssize_t sent = copy_file_range(file->source, &done, file->copy, NULL, rest, 0);
+    if (sent <= 0) sent = sendfile(file->copy, file->source, &done, rest);
+    if (sent == 0) errno = ENODATA;
+    if (sent <= 0 && errno != EINTR) return false;
+  }
+  return true;
+}
+
+static cinn_bytes map_copy(cinn_context *context, open_file *file) {
+  finish_reading(context, file);
+  if (!file->size) return (cinn_bytes){(const unsigned char *)"", 0};
+  void *mapping = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, file->copy, 0);
+  if (mapping == MAP_FAILED) cannot_read(context, file->path);
+  return (cinn_bytes){file->mapping = mapping, file->size};
+}
+
+// Takes at most half of the free space, since other programs need the disk too.
+static bool copy_to_disk(open_file *file) {
+  const char *folder = secure_getenv("TMPDIR");
+  file->copy = open(folder && *folder ? folder : "/var/tmp", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+  struct statvfs disk;
+  if (file->copy >= 0 && !fstatvfs(file->copy, &disk) && disk.f_bavail * disk.f_frsize / 2 >= file->size &&
+      fill_copy(file))
+    return true;
+  close_descriptor(&file->copy);
+  return false;
+}
+
+cinn_bytes cinn_file_read(cinn_context *context, const char *path) {
+  return read_to_end(context, start_reading(context, path));
+}
+
+cinn_bytes cinn_file_snapshot(cinn_context *context, const char *path) {
+  open_file *file = start_reading(context, path);
+  if (file->size < SMALLEST_SNAPSHOT || !copy_to_disk(file)) return read_to_end(context, file);
+  cinn_bytes bytes = map_copy(context, file);
+  close_descriptor(&file->copy);
   return bytes;
+}
+
+cinn_bytes cinn_file_clone(cinn_context *context, const char *path, int *descriptor) {
+  open_file *file = start_reading(context, path);
+  *descriptor = file->copy = memfd_create("cinn", MFD_CLOEXEC);
+  if (file->copy < 0 || !fill_copy(file)) cannot_read(context, path);
+  return map_copy(context, file);
 }
 
 static bool write_parts(const char *path, const cinn_bytes *parts, int count) {

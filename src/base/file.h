@@ -1,4 +1,6 @@
-// Reading whole files without copying them, and writing files that appear whole or not at all.
+// Reading files that may be saved again at any moment, and writing files that appear whole or not at all.
+//
+// No reader maps the user's file: even a private mapping shows later writes, and faults once the file is cut short.
 #pragma once
 
 #include "base/context.h"
@@ -8,8 +10,17 @@ typedef struct cinn_bytes {
   size_t size;
 } cinn_bytes;
 
-// Maps a regular file, or reads a pipe, for as long as the context lives. Raises CINN_BAD_INPUT with the path.
-cinn_bytes cinn_file_map(cinn_context *context, const char *path);
+// The readers raise CINN_BAD_INPUT with the path, also where the file's size or time changes while they read. What they
+// return lives as long as the context.
+
+// Reads a file or a pipe into memory.
+cinn_bytes cinn_file_read(cinn_context *context, const char *path);
+// The same, for bytes that are kept. A large file is copied to a nameless one in $TMPDIR, else /var/tmp, and that is
+// mapped, so only the pages in use take memory. Where that folder has no room, this is cinn_file_read.
+cinn_bytes cinn_file_snapshot(cinn_context *context, const char *path);
+// Copies a regular file to a nameless one in memory, and maps it. The context closes `descriptor`.
+cinn_bytes cinn_file_clone(cinn_context *context, const char *path, int *descriptor);
+
 // Writes the parts under a temporary name, and renames that to the file, or to the one that a link names. A device, a
 // pipe or a link to nothing is written in place. Raises CINN_BAD_INPUT with the path.
 void cinn_file_write(cinn_context *context, const char *path, const cinn_bytes *parts, int count);

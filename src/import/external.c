@@ -26,6 +26,8 @@ static bool climbs_out(const char *location) {
   return false;
 }
 
+static bool starts_with(const char *text, const char *start) { return !strncmp(text, start, strlen(start)); }
+
 static bool lies_in(const char *real_path, const char *folder) {
   char real_folder[PATH_MAX];
   if (!realpath(folder, real_folder)) return false;
@@ -33,22 +35,49 @@ static bool lies_in(const char *real_path, const char *folder) {
   return !strncmp(real_path, real_folder, length) && (length == 1 || real_path[length] == '/');
 }
 
-static cinn_bytes map_beside(cinn_context *context, cinn_location at, const char *location) {
+// A file in HUB/KIND--NAME/snapshots links into HUB/KIND--NAME/blobs, and from there perhaps into HUB/blobs, which
+// repositories share. Those two are matched as they are spelled: a `blobs` that is itself a link could lead anywhere.
+static bool is_hub_blob(cinn_context *context, const char *real_path, const char *folder) {
+  char real_folder[PATH_MAX];
+  if (!realpath(folder, real_folder)) return false;
+  for (const char *end = real_folder; (end = strstr(end, "/snapshots/")); end++) {
+    const char *repository = cinn_format(context, "%.*s", (int)(end - real_folder), real_folder);
+    const char *hub = folder_of(context, repository), *name = strrchr(repository, '/');
+    if (name && strstr(name, "--") &&
+        (starts_with(real_path, cinn_format(context, "%s/blobs/", repository)) ||
+         starts_with(real_path, cinn_format(context, "%sblobs/", hub))))
+      return true;
+  }
+  return false;
+}
+
+static bool belongs_to(cinn_context *context, const char *real_path, const char *model) {
+  const char *folder = folder_of(context, model);
+  char real_model[PATH_MAX];
+  return lies_in(real_path, folder) || is_hub_blob(context, real_path, folder) ||
+         (realpath(model, real_model) && lies_in(real_path, folder_of(context, real_model)));
+}
+
+static cinn_bytes *read_beside(cinn_context *context, cinn_location at, cinn_map *by_real_path, const char *location) {
   if (climbs_out(location))
     cinn_raise(context, CINN_BAD_INPUT, at, "the external data '%s' is outside the model's folder", location);
-  const char *folder = folder_of(context, at.source->name), *path = cinn_format(context, "%s%s", folder, location);
-  char real_path[PATH_MAX], real_model[PATH_MAX];
+  const char *path = cinn_format(context, "%s%s", folder_of(context, at.source->name), location);
+  char real_path[PATH_MAX];
   struct stat status;
   if (!realpath(path, real_path) || stat(real_path, &status))
     cinn_raise(context, CINN_BAD_INPUT, at, "cannot read the external data '%s': %s", path, strerror(errno));
-  if (!lies_in(real_path, folder) &&
-      !(realpath(at.source->name, real_model) && lies_in(real_path, folder_of(context, real_model))))
+  if (!belongs_to(context, real_path, at.source->name))
     cinn_raise(context, CINN_BAD_INPUT, at, "the external data '%s' links to a file outside the model's folder",
                location);
   if (!S_ISREG(status.st_mode))
     cinn_raise(context, CINN_BAD_INPUT, at, "the external data '%s' is not a regular file", path);
-  cinn_bytes bytes = cinn_file_map(context, real_path);
-  cinn_refuse_lfs_pointer(context, path, bytes);
+  cinn_bytes *bytes = cinn_map_get(by_real_path, real_path, strlen(real_path));
+  if (bytes) return bytes;
+  const char *kept_path = cinn_format(context, "%s", real_path);
+  bytes = CINN_NEW(context, cinn_bytes);
+  *bytes = cinn_file_snapshot(context, kept_path);
+  cinn_refuse_lfs_pointer(context, path, *bytes);
+  cinn_map_put(context, by_real_path, kept_path, strlen(kept_path), bytes);
   return bytes;
 }
 
@@ -63,15 +92,15 @@ static size_t parse_count(cinn_context *context, cinn_location at, const char *t
   return (size_t)count;
 }
 
-cinn_bytes cinn_external_map(cinn_context *context, cinn_location at, cinn_map *files, const cinn_external *external,
-                             size_t size) {
+cinn_bytes cinn_external_read(cinn_context *context, cinn_location at, cinn_external_files *files,
+                              const cinn_external *external, size_t size) {
   const char *location = external->location;
   if (!location || !*location) cinn_raise(context, CINN_BAD_INPUT, at, "the external data has no location");
-  cinn_bytes *file = cinn_map_get(files, location, strlen(location));
+  cinn_bytes *file = cinn_map_get(&files->by_location, location, strlen(location));
   if (!file) {
-    file = CINN_NEW(context, cinn_bytes);
-    *file = map_beside(context, at, location);
-    cinn_map_put(context, files, location, strlen(location), file);
+    file = read_beside(context, at, &files->by_real_path, location);
+    cinn_map_put(context, &files->by_location, location, strlen(location), file);
+    CINN_PUSH(context, files->contents, *file);
   }
   size_t offset = external->offset ? parse_count(context, at, external->offset) : 0;
   size_t length = external->length ? parse_count(context, at, external->length) : size;

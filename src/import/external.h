@@ -1,7 +1,7 @@
 // ONNX's external data: weights in files beside the model.
 //
 // A model cannot make cinn read just any file. With all symbolic links followed, the data must lie in the model's
-// folder, or in the folder where the model really is, as in Hugging Face's cache, where both link into `blobs`.
+// folder, in the folder where the model really is, or among the blobs of the Hugging Face cache that holds the model.
 #pragma once
 
 #include "base/containers.h"
@@ -12,7 +12,12 @@ typedef struct cinn_external {
   const char *location, *offset, *length;
 } cinn_external;
 
-// The model's path is at.source->name. Each file is mapped once and kept in `files`. `size` stands for a missing
-// length.
-cinn_bytes cinn_external_map(cinn_context *context, cinn_location at, cinn_map *files, const cinn_external *external,
-                             size_t size);
+// Each file is read once, however many tensors it holds and however they spell its name.
+typedef struct cinn_external_files {
+  cinn_map by_location, by_real_path;
+  CINN_VECTOR(cinn_bytes) contents; // for each location, in the order of first use
+} cinn_external_files;
+
+// The model's path is at.source->name. `size` stands for a missing length.
+cinn_bytes cinn_external_read(cinn_context *context, cinn_location at, cinn_external_files *files,
+                              const cinn_external *external, size_t size);

@@ -7,7 +7,7 @@
 
 typedef struct decoder {
   cinn_context *context;
-  cinn_map external_files;
+  cinn_external_files external_files;
   int depth;
 } decoder;
 
@@ -230,6 +230,7 @@ cinn_onnx_model *cinn_onnx_model_decode(cinn_context *context, const char *path,
     default: break;
     }
   }
+  model->external_files = d.external_files;
   if (!model->graph.name) cinn_wire_damaged(&wire, "it ends without a graph");
   if (!has_opset) cinn_wire_damaged(&wire, "it ends without an opset");
   CINN_EACH (function, model->functions) {

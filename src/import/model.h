@@ -83,6 +83,7 @@ typedef struct cinn_onnx_model {
   cinn_onnx_graph graph;
   CINN_VECTOR(cinn_onnx_function) functions;
   cinn_map functions_by_key;
+  cinn_external_files external_files;
 } cinn_onnx_model;
 
 cinn_onnx_model *cinn_onnx_model_decode(cinn_context *context, const char *path, cinn_bytes file);

@@ -8,7 +8,8 @@
 
 typedef struct program_body {
   const cinn_onnx_model *model;
-  const int *ports; // for each parameter, its place among the graph's inputs
+  // Places among the graph's inputs: those of the parameters, and of the inputs that are left to their initializers.
+  CINN_VECTOR(int) ports, optional;
 } program_body;
 
 static cinn_location port_location(cinn_context *context, const cinn_source *source, const char *role,
@@ -72,12 +73,12 @@ static void build(const cinn_program *program, cinn_graph *graph) {
   const program_body *body = program->body;
   const cinn_onnx_graph *main_graph = &body->model->graph;
   for (int k = 0; k < program->parameter_count; k++)
-    declare(graph, &program->parameters[k], &main_graph->inputs.items[body->ports[k]]);
+    declare(graph, &program->parameters[k], &main_graph->inputs.items[body->ports.items[k]]);
   graph->at = (cinn_location){.source = program->source};
   cinn_signature_finish(graph);
 
   cinn_node **inputs = CINN_ARRAY(graph->context, cinn_node *, main_graph->inputs.count);
-  for (int k = 0; k < program->parameter_count; k++) inputs[body->ports[k]] = cinn_parameter_value(graph, k);
+  for (int k = 0; k < program->parameter_count; k++) inputs[body->ports.items[k]] = cinn_parameter_value(graph, k);
   cinn_folder folder = {.graph = graph};
   int steps = 0;
   cinn_onnx_scope scope = {.folder = &folder, .opset = body->model->opset, .steps = &steps};
@@ -108,6 +109,21 @@ static cinn_declaration declaration_of(cinn_context *context, const cinn_source 
                             .at = at};
 }
 
+static cinn_program *make_program(cinn_context *context, const program_body *body) {
+  const cinn_onnx_model *model = body->model;
+  cinn_declaration *parameters = CINN_ARRAY(context, cinn_declaration, body->ports.count);
+  for (int k = 0; k < body->ports.count; k++)
+    parameters[k] = declaration_of(context, model->source, &model->graph.inputs.items[body->ports.items[k]]);
+  cinn_program *program = CINN_NEW(context, cinn_program);
+  *program = (cinn_program){.name = *model->graph.name ? model->graph.name : "main",
+                            .source = model->source,
+                            .parameter_count = body->ports.count,
+                            .parameters = parameters,
+                            .build = build,
+                            .body = cinn_copy(context, body, 1, sizeof *body)};
+  return program;
+}
+
 cinn_program *cinn_onnx_read(cinn_context *context, const char *path, cinn_bytes file) {
   cinn_onnx_model *model = cinn_onnx_model_decode(context, path, file);
   cinn_onnx_resolve(context, model);
@@ -118,28 +134,57 @@ cinn_program *cinn_onnx_read(cinn_context *context, const char *path, cinn_bytes
   cinn_map initializers = {0}, seen = {0};
   CINN_EACH (tensor, graph->initializers)
     cinn_map_put(context, &initializers, tensor->name, strlen(tensor->name), tensor);
-  cinn_declaration *parameters = CINN_ARRAY(context, cinn_declaration, graph->inputs.count);
-  int *ports = CINN_ARRAY(context, int, graph->inputs.count), count = 0;
+  program_body body = {.model = model};
   CINN_EACH (port, graph->inputs) {
     size_t length = strlen(port->name);
-    // Older exports list every weight among the inputs.
-    if (cinn_map_get(&initializers, port->name, length)) continue;
-    parameters[count] = declaration_of(context, model->source, port);
-    if (cinn_map_get(&seen, port->name, length))
-      cinn_raise(context, CINN_BAD_INPUT, parameters[count].at, "two inputs have this name");
+    const cinn_onnx_tensor *initializer = cinn_map_get(&initializers, port->name, length);
+    if (cinn_map_get(&seen, port->name, length)) {
+      if (initializer) continue;
+      cinn_raise(context, CINN_BAD_INPUT, port_location(context, model->source, "input", port),
+                 "two inputs have this name");
+    }
     cinn_map_put(context, &seen, port->name, length, port);
-    ports[count++] = (int)(port - graph->inputs.items);
+    int place = (int)(port - graph->inputs.items);
+    if (initializer && !port->element) port->element = initializer->element;
+    if (!initializer)
+      CINN_PUSH(context, body.ports, place);
+    else if (cinn_onnx_type_is_known(port->element)) // one of another type does no harm until a node reads it
+      CINN_PUSH(context, body.optional, place);
   }
+  cinn_program *program = make_program(context, &body);
   CINN_EACH (port, graph->outputs) check_port(context, port_location(context, model->source, "output", port), port);
-
-  program_body *body = CINN_NEW(context, program_body);
-  *body = (program_body){model, ports};
-  cinn_program *program = CINN_NEW(context, cinn_program);
-  *program = (cinn_program){.name = *graph->name ? graph->name : "main",
-                            .source = model->source,
-                            .parameter_count = count,
-                            .parameters = parameters,
-                            .build = build,
-                            .body = body};
   return program;
+}
+
+const cinn_onnx_model *cinn_onnx_model_of(const cinn_program *program) {
+  return ((const program_body *)program->body)->model;
+}
+
+const cinn_onnx_port *cinn_onnx_optional_input(const cinn_program *program, int index) {
+  const program_body *body = program->body;
+  return index < body->optional.count ? &body->model->graph.inputs.items[body->optional.items[index]] : NULL;
+}
+
+cinn_program *cinn_onnx_with_inputs(cinn_context *context, const cinn_program *first, const char *const *names,
+                                    int count) {
+  const program_body *before = first->body;
+  const cinn_onnx_port *inputs = before->model->graph.inputs.items;
+  cinn_map places = {0};
+  CINN_EACH (place, before->optional)
+    cinn_map_put(context, &places, inputs[*place].name, strlen(inputs[*place].name), place);
+  bool *is_taken = CINN_ARRAY(context, bool, before->model->graph.inputs.count);
+  program_body body = {.model = before->model};
+  CINN_EACH (place, before->ports) CINN_PUSH(context, body.ports, *place);
+  for (int k = 0; k < count; k++) {
+    const int *place = cinn_map_get(&places, names[k], strlen(names[k]));
+    if (!place || is_taken[*place])
+      cinn_raise(context, CINN_BAD_INPUT, (cinn_location){.source = first->source},
+                 place ? "the input '%s' is named twice" : "no optional input is called '%s'",
+                 cinn_display_name(context, names[k]));
+    is_taken[*place] = true;
+    CINN_PUSH(context, body.ports, *place);
+  }
+  CINN_EACH (place, before->optional)
+    if (!is_taken[*place]) CINN_PUSH(context, body.optional, *place);
+  return make_program(context, &body);
 }

@@ -1,6 +1,5 @@
 #include "import/tensor_proto.h"
 
-#include "import/external.h"
 #include "import/npy.h"
 #include "ir/conditions.h"
 
@@ -104,7 +103,7 @@ static void decode_external_entry(cinn_wire wire, cinn_external *external) {
   if (!strcmp(key, "length")) external->length = value;
 }
 
-cinn_onnx_tensor cinn_onnx_tensor_decode(cinn_wire wire, cinn_map *files) {
+cinn_onnx_tensor cinn_onnx_tensor_decode(cinn_wire wire, cinn_external_files *files) {
   cinn_context *context = wire.file->context;
   cinn_onnx_tensor tensor = {.name = ""};
   cinn_array *array = &tensor.array;
@@ -138,7 +137,7 @@ cinn_onnx_tensor cinn_onnx_tensor_decode(cinn_wire wire, cinn_map *files) {
   array->rank = (int)rank;
   array->type = elements[tensor.element].type;
   cinn_array_measure(context, at, array);
-  cinn_bytes data = is_external ? cinn_external_map(context, at, files, &external, array->bytes)
+  cinn_bytes data = is_external ? cinn_external_read(context, at, files, &external, array->bytes)
                     : raw.next  ? (cinn_bytes){raw.next, (size_t)(raw.end - raw.next)}
                                 : listed_data(wire, tensor.element);
   if (data.size != array->bytes)
@@ -151,7 +150,7 @@ cinn_onnx_tensor cinn_onnx_tensor_decode(cinn_wire wire, cinn_map *files) {
 
 cinn_array cinn_tensor_proto_read(cinn_context *context, const char *name, cinn_bytes file) {
   cinn_wire wire = cinn_wire_open(context, name, "an ONNX tensor", file);
-  cinn_onnx_tensor tensor = cinn_onnx_tensor_decode(wire, &(cinn_map){0});
+  cinn_onnx_tensor tensor = cinn_onnx_tensor_decode(wire, &(cinn_external_files){0});
   cinn_onnx_type(context, (cinn_location){.source = wire.file->source}, tensor.element);
   return tensor.array;
 }

@@ -1,7 +1,8 @@
-// ONNX's TensorProto and its element types. Raw and external data stay where they are mapped.
+// ONNX's TensorProto and its element types. Raw and external data stay in the bytes of their files.
 #pragma once
 
 #include "import/array.h"
+#include "import/external.h"
 #include "import/wire.h"
 
 typedef struct cinn_onnx_tensor {
@@ -10,8 +11,7 @@ typedef struct cinn_onnx_tensor {
   cinn_array array;
 } cinn_onnx_tensor;
 
-// `files` remembers the external files mapped so far.
-cinn_onnx_tensor cinn_onnx_tensor_decode(cinn_wire wire, cinn_map *files);
+cinn_onnx_tensor cinn_onnx_tensor_decode(cinn_wire wire, cinn_external_files *files);
 
 bool cinn_onnx_type_is_known(int64_t element);
 // Raises CINN_UNSUPPORTED, with ONNX's name for the type, where cinn lacks it.

@@ -1,6 +1,7 @@
 // A loaded file: its program, and what its signature says. It is immutable, apart from its count of references.
 #pragma once
 
+#include "base/file.h"
 #include "ir/conditions.h"
 
 #include <stdatomic.h>
@@ -8,10 +9,14 @@
 struct cinn_module {
   atomic_int references;
   cinn_context context;
+  cinn_module *first; // what this one was derived from by cinn_module_with_inputs, or NULL
+  cinn_bytes bytes;   // its own copy of the file; for a built library, a hash of that
+  bool is_onnx;
   const cinn_program *program;
   CINN_VECTOR(cinn_generic_choice) types;    // the caller's
   CINN_VECTOR(cinn_generic_choice) defaults; // those, and f32 for the other type parameters
   cinn_input_info *inputs;
+  CINN_VECTOR(cinn_input_info) optional_inputs;
   CINN_VECTOR(const char *) symbols;
   // The usual graph with the default types, as far as it could be built without a call; and what stopped it.
   const cinn_graph *outline;

@@ -5,8 +5,13 @@
 
 #include <dlfcn.h>
 #include <elf.h>
+#include <link.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 // The loader would run any library's constructors, and would crash on one that is cut short.
 static bool looks_built(cinn_bytes file) {
@@ -19,13 +24,54 @@ static bool looks_built(cinn_bytes file) {
 
 static void close_library(void *library) { dlclose(library); }
 
-static const cinn_descriptor *open_library(cinn_context *context, const char *path) {
+typedef struct library_copy {
+  const char *path;
+  XXH128_canonical_t hash;
+  char name[sizeof "/proc/self/fd/2147483647" + sizeof(XXH128_canonical_t) * 8 * 2]; // for dlopen
+  void *handle;
+} library_copy;
+
+static int complete_name(struct dl_phdr_info *loaded, size_t size, void *argument) {
+  (void)size;
+  library_copy *copy = argument;
+  if (strncmp(loaded->dlpi_name, copy->name, strlen(copy->name)) != 0) return 0;
+  snprintf(copy->name, sizeof copy->name, "%s", loaded->dlpi_name);
+  return 1;
+}
+
+// The loader maps its file, and takes a name that it has seen for the library that had it then. So it gets a copy,
+// under a name that spells the hash's bits as "./" and "//". Built libraries stay loaded, and equal ones are shared.
+static void open_copy(cinn_context *context, void *argument) {
+  library_copy *copy = argument;
+  int descriptor;
+  cinn_bytes bytes = cinn_file_clone(context, copy->path, &descriptor);
+  if (!looks_built(bytes)) return;
+  XXH128_canonicalFromHash(&copy->hash, XXH3_128bits(bytes.data, bytes.size));
+  char *end = stpcpy(copy->name, "/proc/self/fd/");
+  for (size_t bit = 0; bit < sizeof copy->hash * 8; bit++)
+    end = stpcpy(end, copy->hash.digest[bit / 8] >> bit % 8 & 1 ? "./" : "//");
+  if (dl_iterate_phdr(complete_name, copy)) copy->handle = dlopen(copy->name, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
+  if (copy->handle) return;
+  snprintf(end, sizeof copy->name - (size_t)(end - copy->name), "%d", descriptor);
+  copy->handle = dlopen(copy->name, RTLD_NOW | RTLD_LOCAL);
+  if (copy->handle) return;
+  const char *cause = dlerror(), *named = strstr(cause, copy->name);
+  cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "cannot load %s%s%s", copy->path, named ? "" : ": ",
+             named ? named + strlen(copy->name) : cause);
+}
+
+static const cinn_descriptor *open_library(cinn_context *context, cinn_module *module, const char *path) {
+  library_copy *copy = CINN_NEW(context, library_copy);
+  copy->path = path;
+  cinn_context reading = {0};
+  cinn_status status = cinn_protect(&reading, open_copy, copy);
+  cinn_context_release(&reading);
+  if (status != CINN_OK) cinn_raise(context, status, CINN_NOWHERE, "%s", reading.error.message);
+  module->bytes = (cinn_bytes){copy->hash.digest, sizeof copy->hash};
   const cinn_descriptor *const *descriptor = NULL;
-  if (looks_built(cinn_file_map(context, path))) {
-    void *library = dlopen(strchr(path, '/') ? path : cinn_format(context, "./%s", path), RTLD_NOW | RTLD_LOCAL);
-    if (!library) cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "cannot load %s", dlerror());
-    cinn_defer(context, close_library, library);
-    descriptor = (const cinn_descriptor *const *)dlsym(library, CINN_DESCRIPTOR_SYMBOL);
+  if (copy->handle) {
+    cinn_defer(context, close_library, copy->handle);
+    descriptor = (const cinn_descriptor *const *)dlsym(copy->handle, CINN_DESCRIPTOR_SYMBOL);
   }
   if (!descriptor)
     cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE,
@@ -65,7 +111,7 @@ static int choose_function(cinn_context *context, const cinn_descriptor *library
 
 void cinn_prebuilt_load(cinn_context *context, cinn_module *module, const char *path,
                         const cinn_load_options *options) {
-  module->descriptor = open_library(context, path);
+  module->descriptor = open_library(context, module, path);
   module->built_index = choose_function(context, module->descriptor, path, options);
   const cinn_built_function *built = &module->descriptor->functions[module->built_index];
   char *outline = (char *)cinn_unpack(built->outline, built->outline_size);

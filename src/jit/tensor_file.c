@@ -23,7 +23,7 @@ typedef struct file_job {
 static void read_array(cinn_context *context, void *argument) {
   file_job *job = argument;
   const char *suffix = strrchr(job->path, '.');
-  cinn_bytes file = cinn_file_map(context, job->path);
+  cinn_bytes file = cinn_file_read(context, job->path);
   job->array = (suffix && !strcmp(suffix, ".pb") ? cinn_tensor_proto_read : cinn_npy_read)(context, job->path, file);
 }
 

@@ -102,7 +102,7 @@ static void read_knob(const reader *self, cinn_knobs *knobs) {
 static void read_record(cinn_context *context, void *argument) {
   cinn_function *function = argument;
   const cinn_source source = {.name = function->options.tuning};
-  const cinn_source *copy = cinn_text_source(context, source.name, cinn_file_map(context, source.name));
+  const cinn_source *copy = cinn_text_source(context, source.name, cinn_file_read(context, source.name));
   reader self = {context, (char *)copy->text, (char *)copy->text + copy->size, .at = {&source, .column = 1}};
   read_heading(&self, function);
   const char *own = function_key(context, function);

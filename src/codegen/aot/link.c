@@ -100,7 +100,7 @@ static void run_tool(const workshop *self, const char *variable, const char *usu
                "cannot run %s: %s; building needs a C compiler and binutils, and $%s names another", tool,
                strerror(problem), variable);
   if (WIFEXITED(status) && WEXITSTATUS(status) == 0) return;
-  cinn_bytes said = cinn_file_map(context, log);
+  cinn_bytes said = cinn_file_read(context, log);
   cinn_raise(context, CINN_UNSUPPORTED, CINN_NOWHERE, "%s failed: %.*s", tool,
              (int)(said.size < CINN_MESSAGE_BYTES ? said.size : CINN_MESSAGE_BYTES), (const char *)said.data);
 }
