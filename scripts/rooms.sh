@@ -25,7 +25,7 @@ runtime
 codegen/cuda    ir lower/plan lower/kernel
 codegen/llvm    ir lower/plan lower/kernel runtime
 codegen/aot     ir lower/plan runtime
-jit             ir ir/* import lower lower/plan lower/kernel lower/rewrite lower/fuse codegen/* runtime
+api/*           api/* ir ir/* import lower lower/plan lower/kernel lower/rewrite lower/fuse codegen/* runtime
 mpi
 sim
 sim/ptx         sim

@@ -13,11 +13,11 @@ cinn_layer(import cinn_ir)
 cinn_layer(lower cinn_ir)
 cinn_layer(runtime cinn_base OpenMP::OpenMP_C Threads::Threads ${CMAKE_DL_LIBS})
 cinn_layer(codegen cinn_lower cinn_llvm Threads::Threads ${CMAKE_DL_LIBS})
-cinn_layer(jit cinn_codegen cinn_import cinn_runtime)
+cinn_layer(api cinn_codegen cinn_import cinn_runtime)
 set_property(SOURCE codegen/cuda/nvrtc.c PROPERTY COMPILE_DEFINITIONS CINN_CUDA_INCLUDE_DIR="${CINN_NVRTC_NEIGHBOUR}")
-target_compile_definitions(cinn_jit PRIVATE CINN_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(cinn_api PRIVATE CINN_VERSION="${PROJECT_VERSION}")
 # The disk cache tells builds apart by their build ID.
-target_link_options(cinn_jit INTERFACE LINKER:--build-id)
+target_link_options(cinn_api INTERFACE LINKER:--build-id)
 
 # The runtime once more, without debugging information. libcinn carries this archive, and links it into what it builds.
 file(GLOB deployed_sources CONFIGURE_DEPENDS runtime/*.c)
@@ -33,12 +33,12 @@ set_source_files_properties(codegen/aot/embedded.c PROPERTIES
 set_property(SOURCE codegen/aot/link.c PROPERTY COMPILE_DEFINITIONS CINN_OPENMP_LIBRARIES="-l${CINN_OPENMP_LIBRARY}")
 
 # The public library. LLVM stays hidden in it, since PyTorch and Triton bring their own.
-add_library(cinn SHARED $<TARGET_OBJECTS:cinn_jit>)
-target_link_libraries(cinn PRIVATE cinn_jit)
+add_library(cinn SHARED $<TARGET_OBJECTS:cinn_api>)
+target_link_libraries(cinn PRIVATE cinn_api)
 target_include_directories(cinn INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set_target_properties(cinn PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1
-  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/jit/exports.map)
-target_link_options(cinn PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/jit/exports.map
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+target_link_options(cinn PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map
   LINKER:--gc-sections LINKER:--as-needed LINKER:-z,nodelete)
 
 add_subdirectory(sim)

@@ -37,7 +37,8 @@ typedef enum cinn_status {
   CINN_OUT_OF_MEMORY = 3,
   CINN_DEVICE_ERROR = 4,
   CINN_WOULD_COMPILE = 5,
-  CINN_INTERNAL_ERROR = 6
+  CINN_INTERNAL_ERROR = 6,
+  CINN_INTERRUPTED = 7
 } cinn_status;
 
 CINN_API int cinn_abi_version(void);
@@ -296,13 +297,19 @@ typedef struct cinn_compile_options {
   int static_after;
   // The ranks of the module's mesh, if it has one. Without them it can be inspected, and run whole on "ref".
   cinn_communicator *communicator;
+  // Asked, on the calling thread and every few milliseconds, while it compiles or waits for another thread that does.
+  // True ends that work with CINN_INTERRUPTED, and the function stays usable. It must not use the function.
+  bool (*interrupted)(void *state);
+  void *interrupted_state;
+  size_t max_plan_bytes; // 256 MiB by default; beyond it the plans used longest ago are dropped, down to four
 } cinn_compile_options;
 
 // Plans and kernels are compiled when a call first needs them. With a NULL device the function is for a CUDA device
 // like an H100, and can be inspected but not called.
 CINN_API cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_compile_options *options,
                                   cinn_function **function);
-// The function's work must have finished.
+// No call may be running. On a GPU this does not wait: another thread frees the function, once its queued work is done
+// and the graphs that captured it are destroyed. cinn_device_release waits for that thread.
 CINN_API void cinn_function_release(cinn_function *function);
 
 // Sets *count to the number of outputs, and fills the first `capacity` of their types. The data of a tensor input is
@@ -314,6 +321,14 @@ CINN_API cinn_status cinn_output_types(cinn_function *function, const cinn_tenso
 CINN_API cinn_status cinn_locate_shards(cinn_function *function, const cinn_tensor *whole_inputs, int input_count,
                                         cinn_shard *shards, int capacity, int *count);
 
+// How a call on a GPU tells of an index out of range. On the CPU the call itself fails.
+typedef enum cinn_index_errors {
+  CINN_INDEX_ERRORS_POLLED = 0, // by cinn_synchronize, cinn_device_copy to the host, cinn_poll_error or the next call
+  CINN_INDEX_ERRORS_WAITED = 1, // a call that checks indices waits for its work and fails, unless it may not wait
+  // The kernel also traps, as PyTorch's do, so that any library's next wait fails. That ends the CUDA context.
+  CINN_INDEX_ERRORS_FATAL = 2
+} cinn_index_errors;
+
 typedef struct cinn_call_options {
   size_t size;
   void *stream;
@@ -324,11 +339,18 @@ typedef struct cinn_call_options {
   // may ask twice for one output, and then uses the last. It must not use the function. A failure ends the call.
   cinn_status (*allocate)(void *state, int output, const cinn_tensor_type *type, size_t bytes, void **memory);
   void *allocate_state;
-  // Device memory, aligned to 256 bytes, to use in place of the function's own workspace for the stream.
+  // Device memory, aligned to 256 bytes, to use as the workspace in place of a block from the device's pool.
   void *workspace;
   size_t workspace_bytes;
   // On a mesh, what cinn_locate_shards gave. The tensors are then this rank's shards, and the call is collective.
   const cinn_shard *shards;
+  // If set, scratch memory comes from here in place of the device's pool: aligned to 256 bytes, and perhaps several
+  // blocks. The caller takes each back once cinn_call has returned, in the order of the stream, as PyTorch's and CuPy's
+  // allocators do. It must not use the function. A failure ends the call.
+  cinn_status (*allocate_workspace)(void *state, size_t bytes, void **memory);
+  void *allocate_workspace_state;
+  int threads; // on "cpu", the most that this call uses, in place of the device's
+  cinn_index_errors index_errors;
 } cinn_call_options;
 
 // Queues the function's work on the stream. The outputs are the caller's, have the types that cinn_output_types gives,

@@ -15,7 +15,7 @@ target_compile_definitions(faults_test PRIVATE MODELS="${PROJECT_SOURCE_DIR}/tes
   EXHAUSTED_NVRTC="$<TARGET_FILE:exhausted_nvrtc>")
 # LLVM's shared library comes first, so that --wrap leaves its allocations alone: it aborts when one fails.
 cinn_ask_llvm(shared_llvm --link-shared --libfiles)
-target_link_libraries(faults_test PRIVATE ${shared_llvm} cinn_jit on_gpu ${CINN_JSON_LIBRARY} GTest::gtest_main)
+target_link_libraries(faults_test PRIVATE ${shared_llvm} cinn_api on_gpu ${CINN_JSON_LIBRARY} GTest::gtest_main)
 target_link_options(faults_test PRIVATE LINKER:--no-as-needed)
 foreach(name cinn_arena_alloc malloc calloc realloc aligned_alloc posix_memalign free mmap munmap pthread_create)
   target_link_options(faults_test PRIVATE LINKER:--wrap=${name})

@@ -6,7 +6,7 @@ add_executable(jit_test api_test.cpp cache_test.cpp call_test.cpp host_test.cpp 
   alignment_test.cpp support.cpp faults.c
   host_check.c repeat_test.cpp)
 target_include_directories(jit_test SYSTEM PRIVATE ${CINN_JSON_INCLUDE_DIR})
-target_link_libraries(jit_test PRIVATE cinn_jit ${CINN_JSON_LIBRARY} GTest::gtest_main)
+target_link_libraries(jit_test PRIVATE cinn_api ${CINN_JSON_LIBRARY} GTest::gtest_main)
 foreach(name cinn_program_build cinn_lower cinn_emit_cuda cinn_nvrtc_warm_up cinn_arena_alloc malloc calloc
     pthread_mutex_lock)
   target_link_options(jit_test PRIVATE LINKER:--wrap=${name})

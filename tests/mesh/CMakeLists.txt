@@ -5,7 +5,7 @@ find_program(CINN_TEST_PYTHON python3 REQUIRED)
 # Linked with the layers rather than with libcinn, so that threads can stand in for ranks.
 add_executable(mesh_test call_test.cpp layout_test.cpp random_test.cpp reshape_test.cpp generator.cpp support.cpp world.cpp)
 target_include_directories(mesh_test SYSTEM PRIVATE ${CINN_JSON_INCLUDE_DIR})
-target_link_libraries(mesh_test PRIVATE cinn_jit ${CINN_JSON_LIBRARY} GTest::gtest_main)
+target_link_libraries(mesh_test PRIVATE cinn_api ${CINN_JSON_LIBRARY} GTest::gtest_main)
 add_dependencies(mesh_test cinnsim)
 foreach(suite Call Layout Random Reshape)
   string(TOLOWER ${suite} name)

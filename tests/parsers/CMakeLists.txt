@@ -3,7 +3,7 @@ option(CINN_LIBFUZZER "Link fuzz_parser with libFuzzer; without it, it only repl
 find_program(CINN_TEST_PYTHON python3 REQUIRED)
 
 add_executable(fuzz_parser targets.c)
-target_link_libraries(fuzz_parser PRIVATE cinn_jit)
+target_link_libraries(fuzz_parser PRIVATE cinn_api)
 if(CINN_LIBFUZZER)
   target_link_options(fuzz_parser PRIVATE -fsanitize=fuzzer)
 else()

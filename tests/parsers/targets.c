@@ -3,8 +3,8 @@
 #include "targets.h"
 
 #include "import/npy.h"
-#include "jit/api.h"
-#include "jit/cache.h"
+#include "api/support/api.h"
+#include "api/support/cache.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,0 +1,164 @@
+// Why a function's plan is as it is: its rung, its guards and its groups.
+#include "api/call/prebuilt.h"
+#include "api/inspect/inspect.h"
+#include "api/mesh/mesh.h"
+#include "lower/fuse/body.h"
+
+#include <inttypes.h>
+
+static void report_conditions(cinn_json *json, const char *key, const cinn_graph *graph, bool guards) {
+  cinn_json_open(json, key, '[');
+  CINN_EACH (condition, graph->conditions) {
+    if (condition->guard != guards) continue;
+    char origin[CINN_MESSAGE_BYTES / 2];
+    cinn_location_format(condition->at, origin, sizeof origin);
+    cinn_json_open(json, NULL, '{');
+    cinn_json_string(json, "expr", cinn_condition_text(json->context, condition));
+    cinn_json_string(json, "origin", origin);
+    cinn_json_close(json, '}');
+  }
+  cinn_json_close(json, ']');
+}
+
+static void report_outputs(cinn_json *json, const cinn_graph *graph) {
+  cinn_json_open(json, "outputs", '[');
+  CINN_EACH (output, graph->outputs) {
+    cinn_json_open(json, NULL, '{');
+    cinn_json_string(json, "name", output->name);
+    cinn_json_string(json, "type", cinn_type_name(output->node->type));
+    cinn_json_open(json, "dims", '[');
+    for (int axis = 0; axis < output->node->shape.rank; axis++)
+      cinn_json_string(json, NULL, cinn_dim_text(json->context, output->node->shape.dims[axis]));
+    cinn_json_close(json, ']');
+    cinn_json_close(json, '}');
+  }
+  cinn_json_close(json, ']');
+}
+
+static const char *tests_text(cinn_context *context, const cinn_choice *choice) {
+  cinn_text text = {0};
+  CINN_EACH (test, choice->tests) {
+    const char *value = cinn_dim_text(context, test->value), *separator = text.length ? " and " : "";
+    if (!test->multiple)
+      cinn_append(context, &text, "%s%s >= 0", separator, value);
+    else
+      cinn_append(context, &text,
+                  cinn_dim_as_atom(test->value) ? "%s%s %% %" PRId64 " == 0" : "%s(%s) %% %" PRId64 " == 0", separator,
+                  value, test->multiple);
+  }
+  return text.length ? text.chars : "otherwise";
+}
+
+static bool writes_to(const cinn_step *step, const cinn_buffer *buffer) {
+  const cinn_body *body = step->group ? step->group->body : NULL;
+  for (int i = 0; body && i < body->results.count; i++)
+    if (body->lowering->info[body->results.items[i].node->id].buffer == buffer) return true;
+  return false;
+}
+
+static bool reads_from(const cinn_step *step, const cinn_buffer *buffer) {
+  if (!step->group) return false;
+  const cinn_body *body = step->group->body;
+  CINN_EACH (value, body->values)
+    if ((*value)->kind == CINN_VALUE_LOAD && body->lowering->info[(*value)->node->id].buffer == buffer) return true;
+  return false;
+}
+
+// A computed buffer is written by the first step that mentions it. `writers` has those steps, for the steps so far.
+static void report_buffers(cinn_json *json, const char *key, const cinn_plan *plan, const cinn_step *step,
+                           cinn_map *writers, bool written) {
+  cinn_map listed = {0};
+  cinn_json_open(json, key, '[');
+  CINN_EACH (choice, step->choices)
+    CINN_EACH (launch, choice->launches)
+      CINN_EACH (slot, plan->variants.items[launch->variant].signature->buffers) {
+        const cinn_buffer *buffer = *slot;
+        const void *identity = (const void *)slot;
+        if (buffer->kind == CINN_BUFFER_FAULT || cinn_map_get(&listed, identity, sizeof *slot)) continue;
+        cinn_map_put(json->context, &listed, identity, sizeof *slot, *slot);
+        bool computed = buffer->kind == CINN_BUFFER_OUTPUT || buffer->kind == CINN_BUFFER_WORKSPACE;
+        if (computed && !cinn_map_get(writers, identity, sizeof *slot))
+          cinn_map_put(json->context, writers, identity, sizeof *slot, (void *)step);
+        if (writes_to(step, buffer) ? written || reads_from(step, buffer)
+                                    : written == (cinn_map_get(writers, identity, sizeof *slot) == step))
+          cinn_json_string(json, NULL, buffer->name);
+      }
+  cinn_json_close(json, ']');
+}
+
+static const char *why_ended(const cinn_plan *plan, const cinn_group *group) {
+  CINN_EACH (step, plan->steps) {
+    if (!step->group || step->group == group) continue;
+    const cinn_body *body = step->group->body;
+    CINN_EACH (value, body->values)
+      if ((*value)->kind == CINN_VALUE_LOAD && body->lowering->info[(*value)->node->id].group == group)
+        return group->ended ? group->ended : "its reader takes its results from memory";
+  }
+  return "no other group reads its results";
+}
+
+static void report_group(cinn_json *json, const cinn_plan *plan, const cinn_step *step, cinn_map *writers) {
+  cinn_json_open(json, NULL, '{');
+  cinn_json_string(json, "origin", step->group ? cinn_group_origin(json->context, step->group) : "");
+  cinn_json_string(json, "ended", step->group ? why_ended(plan, step->group) : "");
+  report_buffers(json, "reads", plan, step, writers, false);
+  report_buffers(json, "writes", plan, step, writers, true);
+  cinn_json_open(json, "choices", '[');
+  CINN_EACH (choice, step->choices) {
+    cinn_json_open(json, NULL, '{');
+    cinn_json_string(json, "summary", choice->summary);
+    cinn_json_string(json, "when", tests_text(json->context, choice));
+    cinn_json_open(json, "kernels", '[');
+    CINN_EACH (launch, choice->launches) cinn_json_string(json, NULL, plan->variants.items[launch->variant].name);
+    cinn_json_close(json, ']');
+    cinn_json_close(json, '}');
+  }
+  cinn_json_close(json, ']');
+  cinn_json_close(json, '}');
+}
+
+typedef struct explain_job {
+  cinn_function *function;
+  const cinn_tensor *inputs;
+  int input_count;
+  char **report;
+} explain_job;
+
+static void explain(cinn_context *context, void *argument) {
+  const explain_job *job = argument;
+  const cinn_sample *sample =
+      job->inputs ? cinn_sample_of(context, job->function, job->inputs, job->input_count, NULL) : NULL;
+  cinn_function_lock(context, job->function);
+  cinn_entry *entry = cinn_entry_to_inspect(context, job->function, sample, job->inputs);
+  cinn_json json = {.context = context};
+  cinn_json_open(&json, NULL, '{');
+  cinn_json_string(&json, "function", entry->graph->name);
+  cinn_report_rung(&json, entry);
+  report_conditions(&json, "guards", entry->graph, true);
+  report_conditions(&json, "requirements", entry->graph, false);
+  report_outputs(&json, entry->graph);
+  if (entry->graph->partition) cinn_report_mesh(&json, entry->graph, NULL);
+  cinn_json_open(&json, "groups", '[');
+  cinn_text workspace = {0}, text = {0};
+  for (int stage = 0; stage == 0 || stage < entry->stage_count; stage++) {
+    cinn_function *function = job->function;
+    cinn_entry *part = cinn_part_to_inspect(context, &function, entry, stage);
+    cinn_entry_check(context, part, cinn_entry_lower(function, part));
+    cinn_map writers = {0};
+    CINN_EACH (step, part->plan->steps) report_group(&json, part->plan, step, &writers);
+    cinn_append(context, &workspace, stage ? " + %s" : "%s", cinn_dim_text(context, part->plan->workspace_bytes));
+    if (entry->stages) cinn_append(context, &text, "stage %d\n", stage);
+    cinn_append(context, &text, "%s", cinn_entry_text(context, part, -1));
+  }
+  cinn_json_close(&json, ']');
+  cinn_json_string(&json, "workspace", cinn_text_chars(&workspace));
+  cinn_json_string(&json, "text", cinn_text_chars(&text));
+  *job->report = cinn_json_finish(&json);
+}
+
+cinn_status cinn_explain(cinn_function *function, const cinn_tensor *inputs, int input_count, char **report) {
+  CINN_API_NEEDS(function && report);
+  *report = NULL;
+  CINN_API_NEEDS_SOURCE(function);
+  return cinn_api_run(explain, &(explain_job){function, inputs, input_count, report});
+}

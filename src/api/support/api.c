@@ -1,0 +1,117 @@
+#include "api/support/api.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static _Thread_local cinn_error last_error;
+
+int cinn_abi_version(void) { return CINN_ABI_VERSION; }
+const char *cinn_version(void) { return CINN_VERSION; }
+const char *cinn_last_error(void) { return last_error.message; }
+void cinn_free(void *memory) { free(memory); }
+
+cinn_status cinn_api_result(cinn_status status, const cinn_error *error) {
+  if (status != CINN_OK) last_error = *error;
+  return status;
+}
+
+cinn_status cinn_api_fail(cinn_status status, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  cinn_vfail(&last_error, status, CINN_NOWHERE, format, args);
+  va_end(args);
+  return status;
+}
+
+cinn_status cinn_api_run(void (*work)(cinn_context *, void *), void *argument) {
+  cinn_context context = {0};
+  cinn_status status = cinn_api_result(cinn_protect(&context, work, argument), &context.error);
+  cinn_context_release(&context);
+  return status;
+}
+
+cinn_status cinn_api_options(void *options, size_t size, const void *given) {
+  enum { LARGEST_OPTIONS = 4096 };
+  memset(options, 0, size);
+  if (!given) return CINN_OK;
+  size_t given_size = *(const size_t *)given;
+  if (given_size < sizeof given_size || given_size > LARGEST_OPTIONS)
+    return cinn_api_fail(CINN_BAD_INPUT, "the options give their size as %zu: set it to their sizeof", given_size);
+  for (size_t i = size; i < given_size; i++)
+    if (((const char *)given)[i])
+      return cinn_api_fail(CINN_UNSUPPORTED, "the options set a field that cinn %s does not have", CINN_VERSION);
+  memcpy(options, given, given_size < size ? given_size : size);
+  return CINN_OK;
+}
+
+char *cinn_api_copy(cinn_context *context, const void *bytes, size_t size) {
+  char *copy = malloc(size + 1);
+  if (!copy) cinn_raise(context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory for %zu bytes", size);
+  if (size) memcpy(copy, bytes, size);
+  copy[size] = 0;
+  return copy;
+}
+
+cinn_dtype cinn_dtype_of(cinn_type type) {
+  static const uint8_t codes[] = {[CINN_BOOLEAN] = CINN_DTYPE_BOOL,
+                                  [CINN_SIGNED] = CINN_DTYPE_INT,
+                                  [CINN_UNSIGNED] = CINN_DTYPE_UINT,
+                                  [CINN_FLOAT] = CINN_DTYPE_FLOAT};
+  uint8_t code = type == CINN_TYPE_BF16     ? CINN_DTYPE_BFLOAT
+                 : type == CINN_TYPE_F8E4M3 ? CINN_DTYPE_F8E4M3
+                 : type == CINN_TYPE_F8E5M2 ? CINN_DTYPE_F8E5M2
+                                            : codes[cinn_types[type].class_];
+  return (cinn_dtype){code, (uint8_t)(8 * cinn_type_bytes(type)), 1};
+}
+
+bool cinn_type_of(cinn_dtype dtype, cinn_type *type) {
+  for (*type = 0; *type < CINN_TYPE_COUNT; ++*type)
+    if (cinn_dtype_equal(cinn_dtype_of(*type), dtype)) return true;
+  return false;
+}
+
+const char *cinn_dtype_name(cinn_dtype dtype) {
+  cinn_type type;
+  return cinn_type_of(dtype, &type) ? cinn_type_name(type) : NULL;
+}
+
+cinn_status cinn_dtype_parse(const char *name, cinn_dtype *dtype) {
+  CINN_API_NEEDS(name && dtype);
+  cinn_type type;
+  if (!cinn_type_from_name(name, strlen(name), &type))
+    return cinn_api_fail(CINN_BAD_INPUT, "no type is called '%s'", name);
+  *dtype = cinn_dtype_of(type);
+  return CINN_OK;
+}
+
+cinn_status cinn_dtype_convert(cinn_dtype to_type, void *to, cinn_dtype from_type, const void *from, size_t count) {
+  CINN_API_NEEDS(count == 0 || (to && from));
+  cinn_type source, target;
+  if (!cinn_type_of(from_type, &source) || !cinn_type_of(to_type, &target))
+    return cinn_api_fail(CINN_UNSUPPORTED, "cannot convert a type that cinn does not have");
+  for (int64_t i = 0; i < (int64_t)count; i++)
+    cinn_scalar_store(target, to, i, cinn_scalar_cast(source, target, cinn_scalar_load(source, from, i)));
+  return CINN_OK;
+}
+
+bool cinn_tensor_is_row_major(const cinn_tensor *tensor) {
+  if (!tensor->strides) return true;
+  bool dense = true;
+  uint64_t stride = 1;
+  for (int axis = tensor->ndim - 1; axis >= 0; axis--) {
+    if (tensor->shape[axis] == 0) return true;
+    dense &= tensor->shape[axis] == 1 || (uint64_t)tensor->strides[axis] == stride;
+    stride *= (uint64_t)tensor->shape[axis];
+  }
+  return dense;
+}
+
+void cinn_describe_type(cinn_dtype dtype, int rank, const int64_t *shape, char *out, size_t size) {
+  const char *name = cinn_dtype_name(dtype);
+  size_t used = (size_t)snprintf(out, size, "%s[", name ? name : "?");
+  for (int axis = 0; shape && axis < rank && used < size; axis++)
+    used += (size_t)snprintf(out + used, size - used, "%s%" PRId64, axis ? ", " : "", shape[axis]);
+  if (used < size) snprintf(out + used, size - used, "]");
+}
