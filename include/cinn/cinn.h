@@ -429,7 +429,7 @@ CINN_API cinn_status cinn_build(cinn_module *const *modules, int module_count, c
 
 CINN_API cinn_status cinn_cache_list(const char *folder, char **report);
 CINN_API cinn_status cinn_cache_clear(const char *folder);
-// Reports the versions and places of cinn, LLVM, NVRTC and the cache, and which devices open.
+// Reports the versions and places of cinn, LLVM, NVRTC, cuBLAS and the cache, and which devices open.
 CINN_API cinn_status cinn_doctor(char **report);
 
 #ifdef __cplusplus

@@ -80,7 +80,7 @@ static cinn_status start(cublas *self, void *file, cinn_error *error) {
 }
 
 // CUDA's major versions do not run on older drivers.
-static cinn_status find_file(const cinn_device *device, void **file, cinn_error *error) {
+cinn_status cinn_cublas_find(int driver_version, void **file, cinn_error *error) {
   static const char *const roots[][2] = {{"CUDA_HOME", "/{lib,lib64}/"},
                                          {"CUDA_PATH", "/{lib,lib64}/"},
                                          {"VIRTUAL_ENV", "/lib/python3*/site-packages/nvidia/{cu[0-9]*,cublas}/lib/"},
@@ -88,7 +88,7 @@ static cinn_status find_file(const cinn_device *device, void **file, cinn_error 
                                          {NULL, "{/opt,/usr/local}/cuda/lib64/"}};
   enum { ROOT_COUNT = sizeof roots / sizeof *roots, LONGEST = 1024 };
   char texts[ROOT_COUNT][LONGEST];
-  bool runs_13 = device->info.driver_version >= 13000;
+  bool runs_13 = !driver_version || driver_version >= 13000;
   const char *patterns[ROOT_COUNT + 3] = {0};
   int count = 0;
   if (runs_13) patterns[count++] = "libcublas.so.13";
@@ -104,7 +104,7 @@ static cinn_status find_file(const cinn_device *device, void **file, cinn_error 
 
 cinn_status cinn_cublas_open(cinn_device *device, cinn_matrix_library **library, cinn_error *error) {
   void *file = device->info.driver_handle; // a driver that is not NVIDIA's brings its own
-  if (!dlsym(file, "cublasCreate_v2")) CINN_TRY(find_file(device, &file, error));
+  if (!dlsym(file, "cublasCreate_v2")) CINN_TRY(cinn_cublas_find(device->info.driver_version, &file, error));
   if (!file) return CINN_OK;
   cublas *self = malloc(sizeof *self);
   if (!self) return cinn_out_of_memory(error);

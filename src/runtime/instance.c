@@ -32,8 +32,8 @@ static bool describe(cinn_instance *instance, cinn_loaded_plan *plan) {
 }
 
 // The highest level among the library's that this machine runs, or -1.
-static int choose_level(const cinn_built_library *library) {
-  int most = cinn_processor_level(), chosen = -1;
+static int choose_level(const cinn_built_library *library, int most) {
+  int chosen = -1;
   for (int i = 0; i < library->plan_count; i++)
     if (library->plans[i].level <= most && library->plans[i].level > chosen) chosen = library->plans[i].level;
   return chosen;
@@ -41,7 +41,9 @@ static int choose_level(const cinn_built_library *library) {
 
 cinn_status cinn_built_open(const cinn_built_library *library, const char *driver, int ordinal, int threads,
                             cinn_instance **instance) {
-  int level = choose_level(library);
+  int most = 0;
+  CINN_TRY(cinn_processor_level(&most));
+  int level = choose_level(library, most);
   if (level < 0)
     return CINN_BUILT_FAIL(CINN_UNSUPPORTED, "%s was built for newer processors than this one: add x86-64 to --arch",
                            library->descriptor->name);

@@ -30,4 +30,4 @@ cinn_error *cinn_built_error(void);
 // Loads what a measured frame launches, or without one all that the plan has, and prepares the executable.
 cinn_status cinn_instance_load(cinn_instance *instance, cinn_loaded_plan *plan, const cinn_frame *frame);
 // The highest level of x86-64 that this machine runs and $CINN_CPU allows; 0 on other architectures.
-int cinn_processor_level(void);
+cinn_status cinn_processor_level(int *level);

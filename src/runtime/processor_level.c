@@ -25,14 +25,22 @@ static int detect(void) {
   return has(saved, SAVES_AVX512) && has(seventh, avx512) ? 4 : 3;
 }
 
-int cinn_processor_level(void) {
-  static const char *const names[] = {"", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+cinn_status cinn_processor_level(int *level) {
+  static const char *const names[] = {"native", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
   const char *allowed = secure_getenv("CINN_CPU");
-  int most = detect();
-  for (int level = 1; allowed && level < most; level++)
-    if (!strcmp(allowed, names[level])) return level;
-  return most;
+  *level = detect();
+  if (!allowed || !*allowed) return CINN_OK;
+  for (int i = 0; i < (int)(sizeof names / sizeof *names); i++) {
+    if (strcmp(allowed, names[i]) != 0) continue;
+    if (i && i < *level) *level = i;
+    return CINN_OK;
+  }
+  return CINN_BUILT_FAIL(CINN_BAD_INPUT, "CINN_CPU is '%s': use native, x86-64, x86-64-v2, x86-64-v3 or x86-64-v4",
+                         allowed);
 }
 #else
-int cinn_processor_level(void) { return 0; }
+cinn_status cinn_processor_level(int *level) {
+  *level = 0;
+  return CINN_OK;
+}
 #endif

@@ -18,7 +18,9 @@ cinn_status cinn_matrix_library_of(cinn_device *device, cinn_matrix_library **li
   cinn_matrix_library *found = device->matrix_library;
   cinn_status status = CINN_OK;
   if (!found && device->backend->open_matrix_library && !(chosen && !strcmp(chosen, "none"))) {
-    status = device->backend->open_matrix_library(device, &found, error);
+    void *file; // a bad name is refused even where the device has no use for it
+    status = cinn_matrix_library_file((const char *[]){NULL}, &file, error);
+    if (status == CINN_OK) status = device->backend->open_matrix_library(device, &found, error);
     if (found) device->matrix_library = found;
   }
   pthread_mutex_unlock(&lock);
@@ -30,7 +32,10 @@ static void *open_file(const char *path) { return dlopen(path, RTLD_LAZY | RTLD_
 
 cinn_status cinn_matrix_library_file(const char *const *patterns, void **file, cinn_error *error) {
   const char *chosen = chosen_file();
-  *file = chosen ? open_file(chosen) : NULL;
+  *file = NULL;
+  if (chosen && !strcmp(chosen, "none"))
+    return cinn_fail(error, CINN_UNSUPPORTED, CINN_NOWHERE, "CINN_MATRIX_LIBRARY is 'none'");
+  if (chosen) *file = open_file(chosen);
   if (chosen && !*file)
     return cinn_fail(error, CINN_DEVICE_ERROR, CINN_NOWHERE, "cannot open CINN_MATRIX_LIBRARY: %s", dlerror());
   for (; *patterns && !*file; patterns++) {

@@ -83,6 +83,19 @@ def test_onnx_on_each_level_of_processor(level, monkeypatch):
     assert report("run", library, *CPU, "--check")["calls"][0]["rung"] == "symbolic"
 
 
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="only x86-64 has levels")
+def test_a_built_library_refuses_an_unknown_processor(monkeypatch):
+    cinnc("build", "rmsnorm", "--device", "cpu", "--arch", "x86-64", "-o", "lib")
+    Path("use.c").write_text(
+        '#include "lib/rmsnorm.h"\n#include <stdio.h>\n'
+        "int main(void) { return rmsnorm_prepare(0) ? puts(rmsnorm_last_error()) < 0 : 0; }\n"
+    )
+    flags = os.environ.get("CINN_TEST_FLAGS", "").split()
+    subprocess.run(["cc", *flags, "use.c", "lib/librmsnorm.so", "-Wl,-rpath,lib", "-o", "use"], check=True)
+    monkeypatch.setenv("CINN_CPU", "x86-64-v9")
+    assert "CINN_CPU is 'x86-64-v9'" in subprocess.check_output("./use", text=True)
+
+
 def test_dims_add_specialisations():
     library, _ = build("rmsnorm", *CPU, "--dim", "h=64,768")
     calls = report("run", library, *CPU, "--dim", "rows=1,3", "--dim", "h=64,65,768", "--check")["calls"]

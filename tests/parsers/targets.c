@@ -108,7 +108,7 @@ static void read_cache_entry(cinn_context *context, cinn_bytes bytes) {
 
   cinn_cache cache;
   cinn_cache_item item;
-  cinn_cache_open(&cache, folder);
+  REQUIRE(cinn_cache_open(&cache, folder) == CINN_OK);
   if (cinn_cache_read(context, &cache, start->key, &item)) {
     REQUIRE(item.kind == CINN_CACHED_HOST || item.kind == CINN_CACHED_KERNEL);
     REQUIRE(item.name + strlen(item.name) < (const char *)item.parts[0].data);

@@ -25,8 +25,13 @@ void record_describe_machine(json_object *record, const cinn_device *device) {
   json_set_integer(about, "processors", info->processors);
   json_set_integer(about, "cache_bytes", (int64_t)info->cache_bytes);
 
-  char *text = NULL;
+  // Loading cuBLAS to ask for its version would add 200 MB to the peak memory of the process.
+  const char *variable = "CINN_MATRIX_LIBRARY", *chosen = getenv(variable);
+  char *text = NULL, *kept = text_format("%s", chosen ? chosen : "");
+  setenv(variable, "none", true);
   cinn_doctor(&text);
+  setenv(variable, kept, true);
+  free(kept);
   json_object *doctor = json_take_report(text);
   json_set_text(compiler, "cinn", cinn_version());
   json_set_text(compiler, "llvm", json_get_text(doctor, "llvm"));

@@ -98,13 +98,18 @@ static void print_device(json_object *device) {
   putchar('\n');
 }
 
-static void print_doctor(json_object *report) {
-  json_object *nvrtc = json_get(report, "nvrtc"), *cache = json_get(report, "cache");
-  printf("cinn    %s\nLLVM    %s\n", json_get_text(report, "version"), json_get_text(report, "llvm"));
-  if (json_get_bool(nvrtc, "ok"))
-    printf("NVRTC   %s from %s\n", json_get_text(nvrtc, "version"), json_get_text(nvrtc, "path"));
+static void print_library(const char *name, json_object *library) {
+  if (json_get_bool(library, "ok"))
+    printf("%-8s%s from %s\n", name, json_get_text(library, "version"), json_get_text(library, "path"));
   else
-    printf("NVRTC   not available: %s\n", json_get_text(nvrtc, "error"));
+    printf("%-8snot available: %s\n", name, json_get_text(library, "error"));
+}
+
+static void print_doctor(json_object *report) {
+  json_object *cache = json_get(report, "cache");
+  printf("cinn    %s\nLLVM    %s\n", json_get_text(report, "version"), json_get_text(report, "llvm"));
+  print_library("NVRTC", json_get(report, "nvrtc"));
+  print_library("cuBLAS", json_get(report, "cublas"));
   printf("cache   %s%s\n\n", json_get_text(cache, "folder"), json_get_bool(cache, "writable") ? "" : " (not writable)");
   json_object *devices = json_get(report, "devices");
   for (int i = 0; i < json_count(devices); i++) print_device(json_at(devices, i));

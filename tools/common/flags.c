@@ -251,6 +251,8 @@ flags flags_parse(int count, char **arguments, int groups) {
       if (!store(row, text, field)) usage_error("%s needs %s, not '%s'", row->name, row->operand, text);
     }
   }
+  const char *topic = getenv("CINN_LOG");
+  if (!given.help && topic && *topic && strcmp(topic, "plans") != 0) usage_error("CINN_LOG is '%s': use plans", topic);
   if (given.input_folders.count && (given.dims.count || given.shapes.count || given.preset || given.ranges.count))
     usage_error("--inputs cannot be combined with --dim, --shape, --preset or --range, which make random inputs");
   return given;

@@ -72,9 +72,9 @@ cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_co
       .nvrtc = {.lock = PTHREAD_MUTEX_INITIALIZER, .driver_version = is_gpu ? device->info.driver_version : 0}};
   atomic_fetch_add(&module->references, 1);
   cinn_storage_init(&made->storage, device);
-  if (!chosen.no_cache) cinn_cache_open(&made->cache, chosen.cache_folder);
+  cinn_status status = chosen.no_cache ? CINN_OK : cinn_cache_open(&made->cache, chosen.cache_folder);
   made->options.cache_folder = NULL; // the caller's, and not needed again
-  cinn_status status = module->descriptor ? cinn_prebuilt_open(made) : cinn_tuning_read(made);
+  if (status == CINN_OK) status = module->descriptor ? cinn_prebuilt_open(made) : cinn_tuning_read(made);
   if (status == CINN_OK) status = cinn_mesh_open(made);
   if (status == CINN_OK)
     *function = made;

@@ -4,6 +4,9 @@
 #include "api/support/json.h"
 #include "codegen/cuda/nvrtc.h"
 #include "codegen/llvm/target.h"
+#include "runtime/product.h"
+
+#include <dlfcn.h>
 
 static void release_nvrtc(void *nvrtc) { cinn_nvrtc_release(nvrtc); }
 static void release_device(void *device) { cinn_device_release(device); }
@@ -23,6 +26,32 @@ static void report_nvrtc(cinn_json *json, int driver_version) {
     cinn_json_string(json, "version", cinn_format(json->context, "%d.%d", version / 10, version % 10));
   } else {
     cinn_json_string(json, "error", error.message);
+  }
+  cinn_json_close(json, '}');
+}
+
+// It is only found, since starting it needs a GPU.
+static void report_cublas(cinn_json *json, int driver_version) {
+  enum { MAJOR, MINOR };
+  void *file = NULL;
+  cinn_error error;
+  Dl_info place;
+  int major = 0, minor = 0;
+  bool searched = cinn_cublas_find(driver_version, &file, &error) == CINN_OK;
+  void *property = file ? dlsym(file, "cublasGetProperty") : NULL;
+  int (*ask)(int, int *) = (int (*)(int, int *))property;
+  bool ok = ask && dladdr(property, &place) && !ask(MAJOR, &major) && !ask(MINOR, &minor);
+  cinn_json_open(json, "cublas", '{');
+  cinn_json_bool(json, "ok", ok);
+  if (ok) {
+    cinn_json_string(json, "path", place.dli_fname);
+    cinn_json_string(json, "version", cinn_format(json->context, "%d.%d", major, minor));
+  } else {
+    cinn_json_string(json, "error",
+                     !searched ? error.message
+                     : file    ? "the file that was found is not cuBLAS"
+                               : "none is found, so a GPU's products run on generated kernels: install the CUDA "
+                                 "toolkit or the pip package nvidia-cublas");
   }
   cinn_json_close(json, '}');
 }
@@ -55,9 +84,11 @@ static void examine(cinn_context *context, void *report) {
   cinn_device *gpu = NULL; // which decides the NVRTC, and stays open for its own report
   (void)cinn_device_open("cuda", NULL, &gpu);
   cinn_defer(context, release_device, gpu);
-  report_nvrtc(&json, gpu ? cinn_device_describe(gpu)->driver_version : 0);
+  int driver_version = gpu ? cinn_device_describe(gpu)->driver_version : 0;
+  report_nvrtc(&json, driver_version);
+  report_cublas(&json, driver_version);
   cinn_cache cache;
-  cinn_cache_open(&cache, NULL);
+  cinn_raise_last_error(context, cinn_cache_open(&cache, NULL));
   cinn_json_open(&json, "cache", '{');
   cinn_json_string(&json, "folder", cache.folder);
   cinn_json_bool(&json, "writable", cinn_cache_is_writable(&cache));

@@ -46,16 +46,48 @@ static const char *variable(const char *name) {
   return value && *value ? value : NULL;
 }
 
-void cinn_cache_open(cinn_cache *cache, const char *folder) {
+// As coreutils has it: K, M, G, T and KiB count in 1024s, and KB in 1000s. No strtod, whose point follows the locale.
+static bool parse_bytes(const char *text, uint64_t *bytes) {
+  static const char prefixes[] = "KMGTkmgt";
+  double digits = 0, divisor = 1, unit = 1;
+  const char *start = text += strspn(text, " "), *point = NULL;
+  for (; (*text >= '0' && *text <= '9') || (*text == '.' && !point); text++) {
+    if (*text == '.') {
+      point = text;
+      continue;
+    }
+    digits = 10 * digits + (*text - '0');
+    if (point) divisor *= 10;
+  }
+  if (text - start == (point != NULL)) return false;
+  text += strspn(text, " ");
+  const char *prefix = *text ? strchr(prefixes, *text) : NULL;
+  if (prefix) {
+    double base = text[1] == 'B' || text[1] == 'b' ? 1000 : 1024;
+    for (ptrdiff_t power = (prefix - prefixes) % 4; power >= 0; power--) unit *= base;
+    text += text[1] == 'i' || text[1] == 'I' ? 2 : 1;
+  }
+  text += *text == 'B' || *text == 'b';
+  double size = digits * unit / divisor;
+  *bytes = size < 0x1p63 ? (uint64_t)size : INT64_MAX;
+  return !text[strspn(text, " ")] && (prefix || !point);
+}
+
+cinn_status cinn_cache_open(cinn_cache *cache, const char *folder) {
   const char *limit = variable("CINN_CACHE_LIMIT"), *rest = "";
-  char *end = NULL;
-  uint64_t bytes = limit ? strtoull(limit, &end, 10) : 0;
-  *cache = (cinn_cache){.limit = end && !*end ? bytes : DEFAULT_LIMIT};
-  if (!folder || !*folder) folder = variable("CINN_CACHE_DIR");
+  *cache = (cinn_cache){.limit = DEFAULT_LIMIT};
+  if (limit && !parse_bytes(limit, &cache->limit))
+    return cinn_api_fail(CINN_BAD_INPUT, "CINN_CACHE_LIMIT is '%s': use a size such as 2G, 500MB or 1048576", limit);
+  if (!folder || !*folder) {
+    folder = variable("CINN_CACHE_DIR");
+    if (folder && strlen(folder) >= sizeof cache->folder)
+      return cinn_api_fail(CINN_BAD_INPUT, "CINN_CACHE_DIR is longer than a path can be");
+  }
   if (!folder) folder = variable("XDG_CACHE_HOME"), rest = "/cinn";
   if (!folder) folder = variable("HOME"), rest = "/.cache/cinn";
   if (!folder || (size_t)snprintf(cache->folder, sizeof cache->folder, "%s%s", folder, rest) >= sizeof cache->folder)
     cache->folder[0] = 0;
+  return CINN_OK;
 }
 
 cinn_cache_key cinn_cache_key_of(const char *settings, cinn_bytes content) {
@@ -260,7 +292,7 @@ cinn_status cinn_cache_list(const char *folder, char **report) {
   CINN_API_NEEDS(report);
   *report = NULL;
   folder_job job = {.report = report};
-  cinn_cache_open(&job.cache, folder);
+  CINN_TRY(cinn_cache_open(&job.cache, folder));
   return cinn_api_run(report_folder, &job);
 }
 
@@ -273,6 +305,6 @@ static void clear_folder(cinn_context *context, void *cache) {
 
 cinn_status cinn_cache_clear(const char *folder) {
   cinn_cache cache;
-  cinn_cache_open(&cache, folder);
+  CINN_TRY(cinn_cache_open(&cache, folder));
   return cinn_api_run(clear_folder, &cache);
 }

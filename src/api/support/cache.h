@@ -26,8 +26,8 @@ typedef struct cinn_cache_item {
   cinn_bytes parts[2]; // a host program's object file; a kernel's cubin and its PTX
 } cinn_cache_item;
 
-// `folder` may be NULL, for the default. This touches no file.
-void cinn_cache_open(cinn_cache *cache, const char *folder);
+// `folder` may be NULL, for the default. This touches no file, and fails only for a bad variable.
+cinn_status cinn_cache_open(cinn_cache *cache, const char *folder);
 // `settings` names whatever else shaped the code. The compiler's version is added.
 cinn_cache_key cinn_cache_key_of(const char *settings, cinn_bytes content);
 // Tells apart builds of one version, for code whose generator is not hashed with it.

@@ -2,6 +2,7 @@
 #include "sim/driver/driver.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { DEEPEST_CONTEXT_STACK = 1 << 20, DEFAULT_LOOP_LIMIT = 1 << 28 };
 
@@ -36,23 +37,43 @@ CUresult sim_explain(CUresult result, const char *format, ...) {
   return result;
 }
 
-int sim_driver_version(void) {
-  const char *chosen = getenv("CINN_SIM_DRIVER_VERSION");
-  return chosen && *chosen ? (int)strtol(chosen, NULL, 10) : CUDA_VERSION;
+// Leaves `value` alone where the variable is unset. Returns false where it is no number of up to `most_digits`.
+static bool read_number(const char *variable, size_t most_digits, uint64_t *value) {
+  const char *text = getenv(variable);
+  if (!text || !*text) return true;
+  if (text[strspn(text, "0123456789")] || strlen(text) > most_digits) return false;
+  *value = strtoull(text, NULL, 10);
+  return true;
+}
+
+// 0 for a bad choice.
+static int chosen_version(void) {
+  uint64_t version = CUDA_VERSION;
+  return read_number("CINN_SIM_DRIVER_VERSION", 5, &version) && version >= 1000 ? (int)version : 0;
+}
+
+int sim_driver_version(void) { return chosen_version() ? chosen_version() : CUDA_VERSION; }
+
+static CUresult refuse_variable(CUresult result, const char *variable, const char *wanted) {
+  sim_state.device = NULL;
+  sim_state.refused_start = result;
+  return sim_explain(result, "%s is '%s': use %s", variable, getenv(variable), wanted);
 }
 
 // The environment is read whenever no context exists, so one process can try several devices in turn.
 static CUresult initialise(unsigned flags) {
   if (flags) return CUDA_ERROR_INVALID_VALUE;
   if (sim_state.live.context_retains) return CUDA_SUCCESS;
-  const char *architecture = getenv("CINN_SIM_ARCH"), *limit = getenv("CINN_SIM_LOOP_LIMIT");
-  char *end = NULL;
-  uint64_t loops = limit && *limit ? strtoull(limit, &end, 10) : DEFAULT_LOOP_LIMIT;
-  if (end && *end) return sim_explain(CUDA_ERROR_INVALID_VALUE, "CINN_SIM_LOOP_LIMIT is %s, not a number", limit);
+  sim_state.refused_start = CUDA_SUCCESS;
+  uint64_t loops = DEFAULT_LOOP_LIMIT;
+  if (!read_number("CINN_SIM_LOOP_LIMIT", 20, &loops))
+    return refuse_variable(CUDA_ERROR_INVALID_VALUE, "CINN_SIM_LOOP_LIMIT", "a whole number");
+  if (!chosen_version())
+    return refuse_variable(CUDA_ERROR_INVALID_VALUE, "CINN_SIM_DRIVER_VERSION", "a number such as 12040, for 12.4");
   sim_state.loop_limit = loops ? loops : UINT64_MAX;
-  sim_state.device = sim_device_named(architecture);
+  sim_state.device = sim_device_named(getenv("CINN_SIM_ARCH"));
   if (sim_state.device) return CUDA_SUCCESS;
-  return sim_explain(CUDA_ERROR_NO_DEVICE, "CINN_SIM_ARCH is %s, not sm_75, sm_80, sm_90 or sm_100", architecture);
+  return refuse_variable(CUDA_ERROR_NO_DEVICE, "CINN_SIM_ARCH", "sm_75, sm_80, sm_90 or sm_100");
 }
 
 // The counts of live things stay as they are, so that a leak is still seen afterwards.

@@ -123,6 +123,7 @@ typedef struct sim_driver {
   const sim_device *device; // NULL before cuInit
   uint64_t loop_limit;
   CUresult sticky;
+  CUresult refused_start; // what cuInit gave for a bad variable; its text is then the fault's
   cinn_error fault;
   sim_memory memory;
   sim_module *modules;

@@ -89,6 +89,12 @@ SIM_ENTRY cuGetErrorName(CUresult code, const char **name) {
   SIM_CALL(cuGetErrorName, SIM_NEEDS_NOTHING, describe_error(code, name, true));
 }
 
+static CUresult explain_error(CUresult code, const char **text) {
+  CUresult result = describe_error(code, text, false);
+  if (!result && code && code == sim_state.refused_start) *text = sim_state.fault.message;
+  return result;
+}
+
 SIM_ENTRY cuGetErrorString(CUresult code, const char **text) {
-  SIM_CALL(cuGetErrorString, SIM_NEEDS_NOTHING, describe_error(code, text, false));
+  SIM_CALL(cuGetErrorString, SIM_NEEDS_NOTHING, explain_error(code, text));
 }
