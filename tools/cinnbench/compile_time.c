@@ -55,7 +55,8 @@ bool compile_time_measure(const bench *station, const bench_case *job, const cha
   cinn_function *function = NULL;
   arguments placed = {0};
   double start = clock_seconds(), call = 0;
-  bool ok = program_load(&loaded, job->file, station->given, error);
+  bool ok = program_load(&loaded, job->file, station->given, error) &&
+            program_choose_inputs(&loaded, job->request.folder, error);
   cinn_compile_options options = program_options(&loaded);
   options.cache_folder = cache;
   ok = ok && succeeded(cinn_compile(loaded.module, station->device, &options, &function), error);
@@ -84,6 +85,7 @@ static _Noreturn void measure_in_child(const flags *given, const bench_case *job
   program loaded;
   host_arrays inputs = {0};
   bool ok = bench_open(&station, given, &error) && program_load(&loaded, job->file, given, &error) &&
+            program_choose_inputs(&loaded, job->request.folder, &error) &&
             inputs_make(&loaded, &job->request, false, &inputs, &error) &&
             compile_time_measure(&station, job, cache, cached, &inputs, entry, &error);
   if (!ok) json_set_text(entry, "error", error.message);

@@ -247,6 +247,7 @@ bool measure_case(bench *station, const bench_case *job, json_object *entry, fai
   subject open = {.station = station};
   char *cache = scratch_folder(error);
   bool ok = cache && program_load(&open.loaded, job->file, station->given, error) &&
+            program_choose_inputs(&open.loaded, job->request.folder, error) &&
             inputs_make(&open.loaded, &job->request, false, &open.inputs, error) &&
             compile_time_measure(station, job, cache, false, &open.inputs, entry, error) &&
             compile_time_measure(station, job, cache, true, &open.inputs, entry, error);
@@ -284,6 +285,7 @@ bool measure_cost(bench *station, const flags *given, const bench_case *job, con
   subject open = {.station = station};
   json_object *report = NULL, *entry = json_object_new_object();
   bool ok = program_load(&open.loaded, job->file, given, error) &&
+            program_choose_inputs(&open.loaded, job->request.folder, error) &&
             inputs_make(&open.loaded, &job->request, false, &open.inputs, error);
   cinn_compile_options options = program_options(&open.loaded);
   options.cache_folder = cache;

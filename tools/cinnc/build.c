@@ -18,6 +18,7 @@ static bool load_types(const flags *given, flags *chosen, int first, module_list
     if (modules->count == MOST_FUNCTIONS) usage_error("--fn and --type ask for more than %d functions", MOST_FUNCTIONS);
     bool ok = program_load(&loaded, given->operands.items[0], chosen, error);
     if (loaded.module) LIST_PUSH(*modules, loaded.module);
+    cinn_module_release(loaded.plain);
     return ok;
   }
   const char *setting = given->types.items[first];

@@ -38,6 +38,8 @@ static bool apply_strides(subject *open, int index, failure *error) {
 
 static bool subject_open(subject *open, const flags *given, failure *error) {
   if (!program_load(&open->loaded, given->operands.items[0], given, error)) return false;
+  if (given->input_folders.count && !program_choose_inputs(&open->loaded, given->input_folders.items[0], error))
+    return false;
   if (given->device) {
     open->device = device_open(given->device, given->threads, error);
     if (!open->device) return false;

@@ -1,4 +1,5 @@
-// cinnc run: makes each call on one compiled function, checks it, writes its outputs and reports.
+// cinnc run: makes each call, checks it, writes its outputs and reports. Calls that give the same inputs share a
+// function.
 #include "cinnc/commands.h"
 #include "cinnc/ranks.h"
 #include "common/counters.h"
@@ -13,14 +14,45 @@
 
 enum { REPORT_VERSION = 1 };
 
+typedef struct compiled {
+  char *inputs; // their names
+  cinn_function *function;
+} compiled;
+
 typedef struct runner {
   program loaded;
   cinn_device *device;
-  cinn_function *function;
+  LIST(compiled) functions;
+  cinn_function *function; // the one for loaded.module
   bool simulated;
   counters simulator;
   ranks team;
 } runner;
+
+static bool choose_function(runner *run, failure *error) {
+  char *inputs = text_format("%s", "");
+  const cinn_input_info *input;
+  for (int i = cinn_module_input_count(run->loaded.plain); (input = cinn_module_input(run->loaded.module, i)); i++) {
+    char *more = text_format("%s%zu:%s", inputs, strlen(input->name), input->name);
+    free(inputs);
+    inputs = more;
+  }
+  for (int i = 0; i < run->functions.count; i++) {
+    if (strcmp(run->functions.items[i].inputs, inputs) != 0) continue;
+    free(inputs);
+    run->function = run->functions.items[i].function;
+    return true;
+  }
+  cinn_compile_options options = program_options(&run->loaded);
+  options.communicator = run->team.communicator;
+  if (!run->team.is_first) options.log = NULL;
+  bool ok = succeeded(cinn_compile(run->loaded.module, run->device, &options, &run->function), error);
+  if (ok)
+    LIST_PUSH(run->functions, (compiled){inputs, run->function});
+  else
+    free(inputs);
+  return ok;
+}
 
 static bool runner_open(runner *run, const flags *given, failure *error) {
   bool loaded = program_load(&run->loaded, given->operands.items[0], given, error);
@@ -28,14 +60,17 @@ static bool runner_open(runner *run, const flags *given, failure *error) {
   run->device = ranks_open_device(&run->team, given, error);
   if (!run->device || !ranks_suit(&run->team, run->loaded.module, run->device, error)) return false;
   run->simulated = counters_open(&run->simulator, run->device);
-  cinn_compile_options options = program_options(&run->loaded);
-  options.communicator = run->team.communicator;
-  if (!run->team.is_first) options.log = NULL;
-  return succeeded(cinn_compile(run->loaded.module, run->device, &options, &run->function), error);
+  // A folder at fault fails its own call, and not the others.
+  if (given->input_folders.count) program_choose_inputs(&run->loaded, given->input_folders.items[0], error);
+  return choose_function(run, error);
 }
 
 static void runner_close(runner *run) {
-  cinn_function_release(run->function);
+  for (int i = 0; i < run->functions.count; i++) {
+    cinn_function_release(run->functions.items[i].function);
+    free(run->functions.items[i].inputs);
+  }
+  free(run->functions.items);
   cinn_device_release(run->device);
   program_release(&run->loaded);
   ranks_close(&run->team);
@@ -84,7 +119,8 @@ static bool run_call(runner *run, const call_request *request, int index, json_o
   host_arrays inputs = {0}, shards = {0}, outputs = {0};
   arguments placed = {0};
   json_object *report = NULL;
-  bool ok = inputs_make(&run->loaded, request, false, &inputs, error) && place(run, &inputs, &shards, &placed, error);
+  bool ok = program_choose_inputs(&run->loaded, request->folder, error) && choose_function(run, error) &&
+            inputs_make(&run->loaded, request, false, &inputs, error) && place(run, &inputs, &shards, &placed, error);
   ok = ranks_agree(&run->team, ok, error);
   if (ok && run->simulated) counters_start(&run->simulator, &placed);
   ok = ok && arguments_call(&placed, run->function, &report, error);
@@ -129,18 +165,24 @@ static void print_call(int index, json_object *entry, bool checked) {
 }
 
 static json_object *make_report(const runner *run, const flags *given, json_object *calls) {
-  json_object *report = json_object_new_object(), *totals = function_report(run->function);
+  json_object *report = json_object_new_object();
   json_set_integer(report, "format_version", REPORT_VERSION);
   json_set_text(report, "device",
                 run->device     ? cinn_device_describe(run->device)->kind
                 : given->device ? given->device
                                 : "auto");
-  const char *counts[] = {"plans", "kernels_compiled", "cache_hits"};
-  for (int i = 0; i < COUNT_OF(counts); i++) json_set_integer(report, counts[i], json_get_integer(totals, counts[i]));
-  const char *times[] = {"lower_ms", "llvm_ms", "nvrtc_ms"};
-  for (int i = 0; i < COUNT_OF(times); i++) json_set_number(report, times[i], json_get_number(totals, times[i]));
+  const char *counts[] = {"plans", "kernels_compiled", "cache_hits"}, *times[] = {"lower_ms", "llvm_ms", "nvrtc_ms"};
+  int64_t count_sums[COUNT_OF(counts)] = {0};
+  double time_sums[COUNT_OF(times)] = {0};
+  for (int k = 0; k < run->functions.count; k++) {
+    json_object *totals = function_report(run->functions.items[k].function);
+    for (int i = 0; i < COUNT_OF(counts); i++) count_sums[i] += json_get_integer(totals, counts[i]);
+    for (int i = 0; i < COUNT_OF(times); i++) time_sums[i] += json_get_number(totals, times[i]);
+    json_object_put(totals);
+  }
+  for (int i = 0; i < COUNT_OF(counts); i++) json_set_integer(report, counts[i], count_sums[i]);
+  for (int i = 0; i < COUNT_OF(times); i++) json_set_number(report, times[i], time_sums[i]);
   json_set(report, "calls", calls);
-  json_object_put(totals);
   return report;
 }
 

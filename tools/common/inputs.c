@@ -1,11 +1,11 @@
 #include "common/inputs.h"
 
+#include "common/input_files.h"
+
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum { CHUNK = 1024 };
 
@@ -197,20 +197,6 @@ static bool make_random(const program *loaded, const char *shape, bool shapes_on
   return ok;
 }
 
-static char *find_file(const char *folder, const char *name, int index) {
-  // A name from a model never leads out of the folder.
-  char *paths[] = {strchr(name, '/') ? NULL : text_format("%s/%s.npy", folder, name),
-                   text_format("%s/input_%d.npy", folder, index), text_format("%s/input_%d.pb", folder, index)};
-  char *found = NULL;
-  for (int i = 0; i < COUNT_OF(paths); i++) {
-    if (!found && paths[i] && access(paths[i], F_OK) == 0)
-      found = paths[i];
-    else
-      free(paths[i]);
-  }
-  return found;
-}
-
 static bool read_file(const char *path, cinn_dtype expected, host_arrays *inputs, failure *error) {
   cinn_tensor *tensor = NULL;
   if (!succeeded(cinn_tensor_read(path, expected, &tensor), error)) return false;
@@ -222,19 +208,32 @@ static bool read_file(const char *path, cinn_dtype expected, host_arrays *inputs
   return values != NULL;
 }
 
+// The type of an input that only --set gives: of the declared sizes, or else a list of the numbers.
+static bool type_for_numbers(const cinn_input_info *input, const char *numbers, cinn_tensor_type *type) {
+  *type = (cinn_tensor_type){.dtype = input->dtype, .ndim = input->ndim};
+  for (int axis = 0; axis < input->ndim; axis++) {
+    char *end;
+    type->shape[axis] = strtoll(input->dims[axis], &end, 10);
+    if (*end && input->ndim > 1) return false;
+    if (*end) type->shape[axis] = (int64_t)count_numbers(numbers);
+  }
+  return input->dtype.bits && input->ndim >= 0;
+}
+
 static bool read_input(const program *loaded, const char *folder, int index, host_arrays *inputs, failure *error) {
   const cinn_input_info *input = cinn_module_input(loaded->module, index);
   const char *numbers = setting_find(&loaded->given->values, input->name);
-  char *path = find_file(folder, input->name, index);
-  bool ok;
-  if (path) {
+  char *path;
+  cinn_tensor_type type;
+  bool ok = input_file_find(loaded->plain, folder, input->name, index, &path, error);
+  if (ok && path)
     ok = read_file(path, input->dtype, inputs, error);
-  } else if (numbers && input->dtype.bits && (input->ndim == 0 || input->ndim == 1)) {
-    cinn_tensor_type type = {input->dtype, input->ndim, {(int64_t)count_numbers(numbers)}};
+  else if (ok && numbers && type_for_numbers(input, numbers, &type))
     ok = array_add(inputs, &type, error) != NULL;
-  } else {
+  else if (ok && index < cinn_module_input_count(loaded->plain))
     ok = FAIL(error, "%s has no %s.npy, input_%d.npy or input_%d.pb", folder, input->name, index, index);
-  }
+  else if (ok)
+    ok = FAIL(error, "--set cannot tell the shape of %s, and %s has no %s.npy", input->name, folder, input->name);
   free(path);
   return ok && (!numbers || fill_given(&inputs->items[index], input->name, numbers, error));
 }
@@ -242,9 +241,6 @@ static bool read_input(const program *loaded, const char *folder, int index, hos
 bool inputs_make(const program *loaded, const call_request *request, bool shapes_only, host_arrays *inputs,
                  failure *error) {
   if (!request->folder) return make_random(loaded, request->shape, shapes_only, inputs, error);
-  struct stat status;
-  if (stat(request->folder, &status) != 0) return FAIL(error, "%s: %s", request->folder, strerror(errno));
-  if (!S_ISDIR(status.st_mode)) return FAIL(error, "%s: --inputs needs a folder", request->folder);
   for (int i = 0; i < cinn_module_input_count(loaded->module); i++)
     if (!read_input(loaded, request->folder, i, inputs, error)) return false;
   return true;

@@ -7,6 +7,7 @@
 #include "common/array.h"
 #include "common/calls.h"
 
-// With `shapes_only`, random inputs that are too large to decide a shape are left unset.
+// `loaded` has chosen its inputs for the request's folder. With `shapes_only`, random inputs that are too large to
+// decide a shape are left unset.
 bool inputs_make(const program *loaded, const call_request *request, bool shapes_only, host_arrays *inputs,
                  failure *error);

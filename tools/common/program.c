@@ -1,6 +1,9 @@
 #include "common/program.h"
 
+#include "common/input_files.h"
+
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -29,8 +32,8 @@ static bool load_module(program *loaded, const char *file, failure *error) {
   cinn_load_options options = {sizeof options, loaded->given->entry, types, settings->count, program_is_library(file)};
   char *name = text_format("%s.cinn", file);
   const char *text = loaded->kernel ? loaded->kernel->text : NULL;
-  bool ok = succeeded(text ? cinn_module_load_memory(name, text, strlen(text), &options, &loaded->module)
-                           : cinn_module_load(file, &options, &loaded->module),
+  bool ok = succeeded(text ? cinn_module_load_memory(name, text, strlen(text), &options, &loaded->plain)
+                           : cinn_module_load(file, &options, &loaded->plain),
                       error);
   for (int i = 0; i < settings->count; i++) free((char *)types[i].name);
   free(types), free(name);
@@ -49,15 +52,47 @@ static bool names_inputs(const program *loaded, const char *flag, const word_lis
   return true;
 }
 
+static bool has_optional_inputs(const program *loaded, const word_list *names) {
+  int first = cinn_module_input_count(loaded->plain);
+  bool same = loaded->module && cinn_module_input_count(loaded->module) == first + names->count;
+  for (int i = 0; same && i < names->count; i++)
+    same = !strcmp(cinn_module_input(loaded->module, first + i)->name, names->items[i]);
+  return same;
+}
+
+bool program_choose_inputs(program *loaded, const char *folder, failure *error) {
+  const flags *given = loaded->given;
+  word_list names = {0};
+  bool ok = !folder || input_folder_check(loaded->plain, folder, error);
+  const cinn_input_info *input;
+  for (int i = 0; ok && (input = cinn_module_optional_input(loaded->plain, i)); i++) {
+    char *path = NULL;
+    ok = !folder || input_file_find(loaded->plain, folder, input->name, INT_MAX, &path, error);
+    if (path || setting_find(&given->values, input->name) || setting_find(&given->ranges, input->name))
+      LIST_PUSH(names, input->name);
+    free(path);
+  }
+  cinn_module *chosen = NULL;
+  if (ok && !has_optional_inputs(loaded, &names))
+    ok = succeeded(cinn_module_with_inputs(loaded->plain, names.items, names.count, &chosen), error);
+  if (chosen) {
+    cinn_module_release(loaded->module);
+    loaded->module = chosen;
+  }
+  free((void *)names.items);
+  return ok;
+}
+
 bool program_load(program *loaded, const char *file, const flags *given, failure *error) {
   *loaded = (program){.given = given, .kernel = program_kernel(file, given)};
-  return load_module(loaded, file, error) && names_inputs(loaded, "--set", &given->values, error) &&
-         names_inputs(loaded, "--range", &given->ranges, error);
+  return load_module(loaded, file, error) && program_choose_inputs(loaded, NULL, error) &&
+         names_inputs(loaded, "--set", &given->values, error) && names_inputs(loaded, "--range", &given->ranges, error);
 }
 
 void program_release(program *loaded) {
   cinn_module_release(loaded->module);
-  loaded->module = NULL;
+  cinn_module_release(loaded->plain);
+  loaded->module = loaded->plain = NULL;
 }
 
 // A few kernels take too little time for a bar. The last step erases it.

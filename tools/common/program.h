@@ -8,7 +8,8 @@
 typedef struct program {
   const flags *given;
   const library_kernel *kernel; // NULL for a file
-  cinn_module *module;
+  cinn_module *plain;           // as it was loaded
+  cinn_module *module;          // with the optional inputs that the call gives
 } program;
 
 // The built-in kernel that FILE means, if any. A file of that name hides it, except from --suite.
@@ -17,6 +18,9 @@ const library_kernel *program_kernel(const char *file, const flags *given);
 bool program_is_library(const char *file);
 // Refuses flags that name no input of the function.
 bool program_load(program *loaded, const char *file, const flags *given, failure *error);
+// Makes parameters of the optional inputs that the flags or the files of `folder`, which may be NULL, give. Where those
+// are the ones that it has, `module` stays the same.
+bool program_choose_inputs(program *loaded, const char *folder, failure *error);
 void program_release(program *loaded);
 
 cinn_compile_options program_options(const program *loaded);
