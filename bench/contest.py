@@ -13,15 +13,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cinn
 import contenders
 import timing
 import torch
-from binding import TYPES, Call, Device, Kernel
 from torch import Tensor
-from workloads import WORKLOADS, Function
+from workloads import INDEXED, WORKLOADS, Function
 
 CACHES_TO_ROTATE, MOST_COPIES = 3, 4096
 PEER_SAMPLE, PIECE = 1 << 18, 1 << 18  # elements: checked of a peer's output, and compared at a time
+TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16, "i64": torch.int64}
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 3e-3, torch.bfloat16: 2e-2}
 
 Case = dict[str, Any]
@@ -30,6 +31,12 @@ Case = dict[str, Any]
 def kernel_data(path: Path, key: str) -> list[str]:
     """The words of a kernel's `# @KEY` lines."""
     return " ".join(re.findall(rf"^# @{key} (.*)$", path.read_text(), re.MULTILINE)).split()
+
+
+def parameters(path: Path) -> list[tuple[str, str, str]]:
+    """The name, type and dims of each parameter of a kernel."""
+    signature = re.findall(r"^fn .*?\((.*?)\)", path.read_text(), re.MULTILINE | re.DOTALL)[-1]
+    return re.findall(r"(\w+): (\w+)\[(.*?)\]", signature)
 
 
 def as_tensors(result: Any) -> list[Tensor]:
@@ -73,18 +80,14 @@ def describe_cpu(threads: int) -> dict[str, Any]:
 class Contest:
     def __init__(self, arguments: argparse.Namespace, peers: list[str], kernels: Path) -> None:
         self.peers, self.kernels, self.most_bytes = peers, kernels, arguments.most_bytes or math.inf
-        self.on_gpu, self.simulated = arguments.device == "cuda", arguments.device == "sim"
-        self.where = "cuda" if self.on_gpu else "cpu"
+        self.on_gpu, self.where, self.preset = arguments.device == "cuda", arguments.device, arguments.preset
         self.type = arguments.type or ("bf16" if self.on_gpu else "f32")
-        self.preset = arguments.preset or ("count" if self.simulated else "bench")
-        # Without cinn among the peers, the library still reads the kernels' signatures.
-        self.device = Device(arguments.library, arguments.device if "cinn" in peers else "ref")
         torch.set_num_threads(arguments.threads)
         torch.set_grad_enabled(False)
         if self.on_gpu:
             gpu = torch.cuda.get_device_properties(0)
             self.machine = {"kind": "cuda", "name": gpu.name, "processors": gpu.multi_processor_count}
-            self.machine |= {"cache_bytes": gpu.L2_cache_size, "driver_version": self.device.info.driver_version}
+            self.machine |= {"cache_bytes": gpu.L2_cache_size}
         else:
             self.machine = describe_cpu(arguments.threads)
             if any(peer.startswith("inductor") for peer in peers) and not contenders.inductor_vector_width():
@@ -99,7 +102,7 @@ class Contest:
             "format_version": 1,
             "measure": "time",
             "device": self.machine,
-            "compiler": self.device.compiler() | {"torch": str(torch.__version__)},
+            "compiler": {"cinn": cinn.__version__, "torch": str(torch.__version__)},
             "peers": self.peers,
             "selection": {"type": self.type, "preset": self.preset},
             "copy_gbps": self.copy_gbps,
@@ -107,33 +110,33 @@ class Contest:
             "cases": [],
         }
 
-    def make_inputs(self, kernel: Kernel, path: Path, dims: dict[str, int]) -> list[Tensor] | None:
+    def make_inputs(self, path: Path, dims: dict[str, int]) -> list[Tensor] | None:
         """None where they would be too large."""
         ranges = dict(word.split("=") for word in kernel_data(path, "range"))
-        examples = kernel.examples(dims)
-        if sum(math.prod(e.type.shape[: e.type.ndim]) * e.type.dtype.bits // 8 for e in examples) > self.most_bytes:
+        inputs = {}
+        for name, kind, axes in parameters(path):
+            shape = [dims[axis] if axis in dims else int(axis) for axis in axes.split(", ")]
+            inputs[name] = torch.empty(shape, dtype=TYPES[self.type if kind == "T" else kind], device=self.where)
+        if sum(tensor.nbytes for tensor in inputs.values()) > self.most_bytes:
             return None
         torch.manual_seed(0)
-        inputs = []
-        for name, example in zip(kernel.input_names, examples, strict=True):
-            shape, dtype = self.device.torch_type(example.type)
-            tensor = torch.empty(shape, dtype=dtype, device=self.where)
+        for name, tensor in inputs.items():
             if name in ranges:
                 low, high = map(float, ranges[name].split(".."))
-                tensor.uniform_(low, high) if dtype.is_floating_point else tensor.random_(int(low), int(high) + 1)
+                tensor.uniform_(low, high) if tensor.is_floating_point() else tensor.random_(int(low), int(high) + 1)
             else:
-                tensor.normal_() if dtype.is_floating_point else tensor.random_(example.index_limit)
-            inputs.append(tensor)
-        return inputs
+                tensor.normal_() if tensor.is_floating_point() else tensor.random_(dims[INDEXED[path.stem]])
+        return list(inputs.values())
 
-    def prepare(self, peer: str, kernel: Kernel, function: Function) -> contenders.Prepare:
+    def prepare(self, peer: str, path: Path, function: Function) -> contenders.Prepare:
         if peer != "cinn":
             return contenders.PEERS[peer](function)
-        return lambda inputs: Call(kernel, inputs).through_copies if self.simulated else Call(kernel, inputs)
+        compiled = cinn.compile(path)
+        return lambda _inputs: compiled
 
     def check_case(
         self, case: Case, call: Function, sets: list[list[Tensor]], expected: list[Tensor], unread: int
-    ) -> timing.Work | None:
+    ) -> timing.Work:
         """Returns the call to time. `sets` are copies of the inputs, which it takes in turn."""
         inputs, turns = sets[0], itertools.cycle(sets)
         start = time.perf_counter()
@@ -146,9 +149,6 @@ class Contest:
         largest = max(tensor.nbytes for tensor in outputs)
         case["bytes"] = sum(tensor.nbytes for tensor in (*inputs, *outputs)) - max(unread - largest, 0)
         del outputs
-        if self.simulated and case["peer"] == "cinn":
-            case["note"] = "right on the simulator, which gives no time"
-            return None
         case["first_call_ms"] = first_ms
         return lambda: call(*next(turns))
 
@@ -158,29 +158,28 @@ class Contest:
             case["gbps"] = case["bytes"] / case["median_us"] / 1e3
             case["copy_share"] = case["gbps"] / self.copy_gbps
 
-    def shapes(self, kernel: Kernel, path: Path) -> Iterator[tuple[str, dict[str, int], list[Tensor]]]:
+    def shapes(self, path: Path) -> Iterator[tuple[str, dict[str, int], list[Tensor]]]:
         for shape in kernel_data(path, self.preset):
             dims = {symbol: int(size) for symbol, size in (pair.split("=") for pair in shape.split(","))}
-            if (inputs := self.make_inputs(kernel, path, dims)) is not None:
+            if (inputs := self.make_inputs(path, dims)) is not None:
                 yield shape, dims, inputs
 
     def precompile(self, name: str) -> None:
         """Fills Inductor's disk cache, and times nothing."""
         path = self.kernels / f"{name}.cinn"
-        kernel = Kernel(self.device, path, TYPES[self.type])
-        peers = [self.prepare(peer, kernel, WORKLOADS[name]) for peer in self.peers if peer.startswith("inductor")]
-        for _, _, inputs in self.shapes(kernel, path):
+        peers = [self.prepare(peer, path, WORKLOADS[name]) for peer in self.peers if peer.startswith("inductor")]
+        for _, _, inputs in self.shapes(path):
             for prepare in peers:
                 prepare(inputs)(*inputs)
 
     def run(self, name: str) -> Iterator[Case]:
         path, function = self.kernels / f"{name}.cinn", WORKLOADS[name]
-        kernel = Kernel(self.device, path, TYPES[self.type])
+        names = [parameter[0] for parameter in parameters(path)]
         prepared: dict[str, contenders.Prepare] = {}
-        for shape, dims, inputs in self.shapes(kernel, path):
+        for shape, dims, inputs in self.shapes(path):
             expected = as_tensors(function(*(t.double() if t.is_floating_point() else t for t in inputs)))
             expected = [t.float() if t.is_floating_point() else t for t in expected]
-            tables = sum(inputs[kernel.input_names.index(each)].nbytes for each in kernel_data(path, "gathered"))
+            tables = sum(inputs[names.index(each)].nbytes for each in kernel_data(path, "gathered"))
             copies = CACHES_TO_ROTATE * self.machine["cache_bytes"] // sum(tensor.nbytes for tensor in inputs)
             sets = [inputs, *([t.clone() for t in inputs] for _ in range(min(copies, MOST_COPIES)))]
             cases: list[Case] = []
@@ -188,9 +187,8 @@ class Contest:
             for peer in self.peers:
                 case: Case = {"name": name, "type": self.type, "shape": shape, "peer": peer, "ok": True, "dims": dims}
                 try:
-                    prepared[peer] = prepared.get(peer) or self.prepare(peer, kernel, function)
-                    if work := self.check_case(case, prepared[peer](inputs), sets, expected, tables):
-                        entrants.append((case, work))
+                    prepared[peer] = prepared.get(peer) or self.prepare(peer, path, function)
+                    entrants.append((case, self.check_case(case, prepared[peer](inputs), sets, expected, tables)))
                 except contenders.UnsupportedError as error:
                     case["note"] = str(error)
                 except Exception as error:  # a peer may raise anything, and the others must still run

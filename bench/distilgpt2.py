@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import torch
+from contenders import inductor_vector_width
 from peers import prepare_process
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
@@ -155,11 +156,9 @@ def main() -> int:
             if "logits" in parts:
                 passed &= compare_logits(runs, device)
             if "steady" in parts:
-                from torch._inductor.cpu_vec_isa import pick_vec_isa  # not among the first call's imports
-
                 for run in runs.values():
                     seconds(run, tokens(*FIRST, device))
-                if "inductor" in runs and device == "cpu" and not pick_vec_isa():
+                if "inductor" in runs and device == "cpu" and not inductor_vector_width():
                     sys.exit("distilgpt2.py: Inductor would write scalar code here, which is no fair contest")
                 compare_steady_states(runs, device, arguments.seconds)
         if "training" in parts:

@@ -14,8 +14,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import cinn
 import numpy as np
-from model import LIBRARY, Array, Model
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 TIMED = [(1, 16), (8, 128), (32, 256)]
@@ -29,7 +29,7 @@ SENTENCES = [
     "She tuned the violin, took a breath, and began to play.",
 ]
 
-Feeds = dict[str, Array]
+Feeds = dict[str, Any]
 
 
 def peak_megabytes() -> float:
@@ -37,23 +37,23 @@ def peak_megabytes() -> float:
     return int(line.split()[1]) / 1024
 
 
-def load(name: str, path: Path, library: Path, threads: int) -> tuple[Callable[[Feeds], Any], Callable[[], int]]:
+def load(name: str, path: Path, threads: int) -> tuple[Callable[[Feeds], Any], Callable[[], int]]:
     """The model, and its count of plans."""
     if name == "cinn":
-        model = Model(library, path, "cpu")
-        return model, lambda: int(model.report()["plans"])
+        model = cinn.compile(path, "cpu")
+        return lambda feeds: model(**feeds), lambda: int(model.report()["plans"])
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    return lambda feeds: session.run(None, feeds), lambda: 1
+    return lambda feeds: session.run(None, feeds)[0], lambda: 1
 
 
-def serve(pipe: Connection, name: str, path: Path, library: Path, threads: int) -> None:
+def serve(pipe: Connection, name: str, path: Path, threads: int) -> None:
     """Answers (feeds, seconds) with the output and the shortest call, and None with its totals."""
     feeds, start = pipe.recv(), time.perf_counter()
-    run, plans = load(name, path, library, threads)
+    run, plans = load(name, path, threads)
     run(feeds)
     pipe.send(time.perf_counter() - start)
     while request := pipe.recv():
@@ -61,7 +61,7 @@ def serve(pipe: Connection, name: str, path: Path, library: Path, threads: int) 
         times: list[float] = []
         while not times or sum(times) < seconds:
             start = time.perf_counter()
-            output = run(feeds)[0]
+            output = run(feeds)
             times.append(time.perf_counter() - start)
         pipe.send(min(times) if seconds else output)
     pipe.send((peak_megabytes(), plans()))
@@ -103,7 +103,6 @@ def compare(pipes: list[Connection], feeds: dict[tuple[int, int], Feeds], rounds
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--library", type=Path, default=LIBRARY)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5, help="turns for each size; the shortest call counts")
     given = parser.parse_args()
@@ -118,7 +117,7 @@ def main() -> int:
         pipes: list[Connection] = []
         for name in ("cinn", "onnxruntime"):
             ours, theirs = context.Pipe()
-            context.Process(target=serve, args=(theirs, name, path, given.library, given.threads), daemon=True).start()
+            context.Process(target=serve, args=(theirs, name, path, given.threads), daemon=True).start()
             theirs.close()
             pipes.append(ours)
         return 0 if compare(pipes, {shape: tokens(tokenizer, *shape) for shape in CHECKED}, given.rounds) else 1

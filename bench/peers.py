@@ -18,27 +18,19 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 PEER_NAMES = ["cinn", "eager", "inductor-dynamic", "inductor-static", "onnxruntime"]
-PREPARED = "CINN_PEERS_PREPARED"
+PREPARED = "PEERS_PREPARED"
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="by default, all")
-    parser.add_argument(
-        "--device",
-        required=True,
-        choices=["cuda", "cpu", "sim"],
-        help="with sim, cinn is checked but not timed, and the peers run on the CPU",
-    )
+    parser.add_argument("--device", required=True, choices=["cuda", "cpu"])
     parser.add_argument("--peer", action="append", choices=PEER_NAMES, help="repeat it for several; by default, all")
     parser.add_argument("--type", choices=["f32", "f16", "bf16"], help="by default bf16 on cuda, else f32")
-    parser.add_argument(
-        "--preset", choices=["bench", "count"], help="which shapes; by default count on sim, else bench"
-    )
+    parser.add_argument("--preset", choices=["bench", "count"], default="bench", help="which shapes")
     parser.add_argument("--most-bytes", type=float, metavar="N", help="leave out shapes whose inputs are larger")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for every peer")
     parser.add_argument("--minutes", type=float, help="start no workload after this long")
-    parser.add_argument("--library", type=Path, default=ROOT / "build/lib/libcinn.so", help="where libcinn.so is")
     parser.add_argument("-o", dest="output", type=Path, metavar="FILE", help="save the record, after each case")
     parser.add_argument("--resume", action="store_true", help="keep the workloads that FILE has finished")
     parser.add_argument("--precompile", action="store_true", help="only fill Inductor's disk cache, for a later run")
@@ -118,7 +110,6 @@ def main() -> int:
     start = time.monotonic()
     # PyTorch loads only once the process is prepared.
     from contest import Contest
-    from structures import CinnError
     from workloads import WORKLOADS
 
     if unknown := [name for name in arguments.workloads if name not in WORKLOADS]:
@@ -128,7 +119,7 @@ def main() -> int:
     peers = [name for name in peers if name != "onnxruntime" or arguments.device != "cuda"]
     try:
         contest = Contest(arguments, peers, ROOT / "kernels")
-    except (CinnError, OSError, RuntimeError) as error:
+    except (OSError, RuntimeError) as error:
         sys.exit(f"peers.py: {error}")
     if arguments.precompile:
         for name in arguments.workloads or WORKLOADS:

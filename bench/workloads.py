@@ -15,6 +15,8 @@ from torch import Tensor
 Function = Callable[..., Any]
 
 WORKLOADS: dict[str, Function] = {}
+# The dim that a workload's integers index, where its kernel gives them no range.
+INDEXED = {"cross_entropy": "vocab", "embed_layernorm": "vocab"}
 
 
 def workload(function: Function) -> Function:
