@@ -122,3 +122,5 @@ cinn_shape cinn_indexed_shape(cinn_graph *graph, cinn_node *const *indices, int 
 cinn_node *cinn_reinterpret(cinn_graph *graph, cinn_node *x, cinn_type type);
 // NumPy's matmul (matmul.c). Narrow floats are rounded on the way in and out, and summed in f32.
 cinn_node *cinn_matmul(cinn_graph *graph, cinn_node *a, cinn_node *b);
+// The same, with the sums left in f32.
+cinn_node *cinn_wide_matmul(cinn_graph *graph, cinn_node *a, cinn_node *b);

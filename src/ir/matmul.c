@@ -46,9 +46,8 @@ static cinn_node *widened(cinn_graph *graph, cinn_node *x) {
   return cinn_convert(graph, cinn_cast(graph, x, x->type), cinn_compute_type(x->type));
 }
 
-static cinn_node *multiply_and_sum(cinn_graph *graph, cinn_node *a, cinn_node *b) {
+static cinn_node *multiply_and_sum(cinn_graph *graph, cinn_node *a, cinn_node *b, cinn_type type) {
   int rank = a->shape.rank;
-  cinn_type type = a->type;
   bool is_outer = is_one(graph, a->shape.dims[rank - 1]);
   a = widened(graph, a);
   b = widened(graph, b);
@@ -60,11 +59,15 @@ static cinn_node *multiply_and_sum(cinn_graph *graph, cinn_node *a, cinn_node *b
   return cinn_convert(graph, cinn_reduce(graph, CINN_OP_SUM, terms, 1U << (rank - 1 - one_row)), type);
 }
 
-static cinn_node *multiply_stacks(cinn_graph *graph, cinn_node *a, cinn_node *b) {
+static cinn_node *multiply_stacks(cinn_graph *graph, cinn_node *a, cinn_node *b, cinn_type type) {
   cinn_shape left = batch_of(a), right = batch_of(b), shape = cinn_broadcast_shapes(graph, &left, &right);
   a = conform(graph, a, &shape);
   b = cinn_rename_axis(graph, conform(graph, b, &shape), shape.rank, a->shape.dims[shape.rank + 1]);
-  if (!graph->builder->verbatim && is_better_fused(graph, a, b)) return multiply_and_sum(graph, a, b);
+  if (!graph->builder->verbatim && is_better_fused(graph, a, b)) return multiply_and_sum(graph, a, b, type);
+  if (type != a->type) {
+    a = widened(graph, a);
+    b = widened(graph, b);
+  }
   shape.dims[shape.rank] = a->shape.dims[shape.rank];
   shape.dims[shape.rank + 1] = b->shape.dims[shape.rank + 1];
   shape.rank += 2;
@@ -76,7 +79,7 @@ static cinn_node *multiply_stacks(cinn_graph *graph, cinn_node *a, cinn_node *b)
                                            .product = NULL});
 }
 
-cinn_node *cinn_matmul(cinn_graph *graph, cinn_node *a, cinn_node *b) {
+static cinn_node *multiply(cinn_graph *graph, cinn_node *a, cinn_node *b, cinn_type type) {
   if (a->shape.rank == 0 || b->shape.rank == 0) CINN_REFUSE(graph, "matmul does not take a tensor of rank 0");
   if (a->type != b->type)
     CINN_REFUSE(graph, "matmul needs operands of one type, but has %s and %s; cast one of them",
@@ -88,7 +91,13 @@ cinn_node *cinn_matmul(cinn_graph *graph, cinn_node *a, cinn_node *b) {
   if (b_is_vector) b = cinn_expand_dims(graph, b, 2);
   cinn_dim inner = a->shape.dims[a->shape.rank - 1], other = b->shape.dims[b->shape.rank - 2];
   cinn_require(graph, inner, CINN_EQUAL, other, CINN_CAUSE("the inner sizes of matmul are {} and {}", inner, other));
-  cinn_node *product = multiply_stacks(graph, a, b);
+  cinn_node *product = multiply_stacks(graph, a, b, type);
   uint32_t added = (uint32_t)(a_is_vector | b_is_vector << 1) << (product->shape.rank - 2);
   return added ? cinn_drop_axes(graph, product, added) : product;
+}
+
+cinn_node *cinn_matmul(cinn_graph *graph, cinn_node *a, cinn_node *b) { return multiply(graph, a, b, a->type); }
+
+cinn_node *cinn_wide_matmul(cinn_graph *graph, cinn_node *a, cinn_node *b) {
+  return multiply(graph, a, b, cinn_compute_type(a->type));
 }

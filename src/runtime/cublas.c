@@ -53,7 +53,7 @@ static cinn_status multiply(cinn_matrix_library *library, const cinn_product_for
                                 : bits == 32 && form->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
                                                            : CUBLAS_COMPUTE_32F;
   const char *one = bits == 64 ? (const char *)double_factors : (const char *)single_factors;
-  cinn_blas_call x = cinn_blas_call_of(call, bits / 8);
+  cinn_blas_call x = cinn_blas_call_of(call, bits / 8, bits / 8 << form->widens);
   pthread_mutex_lock(&self->lock);
   cublasStatus_t status = self->set_stream(self->handle, stream);
   // cuBLAS is column-major, so it sees each matrix transposed and takes them in the other order.
@@ -61,8 +61,9 @@ static cinn_status multiply(cinn_matrix_library *library, const cinn_product_for
     status = self->gemm(self->handle, operation_of(&x.b), operation_of(&x.a), x.columns, x.rows, x.depth, one,
                         (const void *)(uintptr_t)x.b.address, type, x.b.leading, x.b.batch_strides[0],
                         (const void *)(uintptr_t)x.a.address, type, x.a.leading, x.a.batch_strides[0],
-                        one + (bits == 64 ? sizeof(double) : sizeof(float)), (void *)(uintptr_t)x.c.address, type,
-                        x.c.leading, x.c.batch_strides[0], call->counts[0], compute, CUBLAS_GEMM_DEFAULT);
+                        one + (bits == 64 ? sizeof(double) : sizeof(float)), (void *)(uintptr_t)x.c.address,
+                        form->widens ? CUDA_R_32F : type, x.c.leading, x.c.batch_strides[0], call->counts[0], compute,
+                        CUBLAS_GEMM_DEFAULT);
   pthread_mutex_unlock(&self->lock);
   return check(self, status, "multiply matrices with cuBLAS", error);
 }

@@ -243,7 +243,7 @@ static cinn_status multiply(cinn_device *device, const cinn_product_form *form, 
   cinn_matrix_library *library = device->matrix_library;
   cinn_status status = CINN_OK;
   // cuBLAS does not promise to write an empty sum.
-  size_t bytes = (size_t)(call->counts[0] * call->rows * call->columns) * (form->dtype.bits / 8);
+  size_t bytes = (size_t)(call->counts[0] * call->rows * call->columns) * (form->dtype.bits / 8 << form->widens);
   CUresult result = call->depth == 0
                         ? IN_CONTEXT(cuda, cuda->driver.fill(call->c, 0, bytes, stream))
                         : BESIDE_CAPTURES(cuda, (status = library->multiply(library, form, packed, call, stream, error),

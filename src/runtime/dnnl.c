@@ -344,7 +344,7 @@ static dnnl_status_t multiply_one(const dnnl *self, const cinn_blas_call *x, con
 
 // Each thread takes whole matrices, as far as they go round. Inside a parallel region sgemm stays on its thread.
 static dnnl_status_t multiply_stack(const dnnl *self, const cinn_product_call *call, int64_t count, int threads) {
-  cinn_blas_call x = cinn_blas_call_of(call, sizeof(float));
+  cinn_blas_call x = cinn_blas_call_of(call, sizeof(float), sizeof(float));
   bool is_large = (double)x.rows * (double)x.columns * (double)x.depth >= LARGE_MATRIX;
   int64_t dealt = threads == 1 || count == 1 ? 0 : is_large ? count - count % threads : count;
   atomic_int failure = dnnl_success;

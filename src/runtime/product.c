@@ -59,13 +59,13 @@ static cinn_blas_matrix matrix_of(uint64_t address, const cinn_matrix_strides *s
                             leading < 1 ? 1 : leading, strides->batch_strides};
 }
 
-cinn_blas_call cinn_blas_call_of(const cinn_product_call *call, int element_bytes) {
+cinn_blas_call cinn_blas_call_of(const cinn_product_call *call, int operand_bytes, int result_bytes) {
   cinn_blas_call blas = {call->rows,
                          call->columns,
                          call->depth,
-                         matrix_of(call->a, &call->a_strides, call->rows, call->depth, element_bytes),
-                         matrix_of(call->b, &call->b_strides, call->depth, call->columns, element_bytes),
-                         matrix_of(call->c, &call->c_strides, call->rows, call->columns, element_bytes)};
+                         matrix_of(call->a, &call->a_strides, call->rows, call->depth, operand_bytes),
+                         matrix_of(call->b, &call->b_strides, call->depth, call->columns, operand_bytes),
+                         matrix_of(call->c, &call->c_strides, call->rows, call->columns, result_bytes)};
   if (!blas.c.transposed) return blas;
   // The transpose of a product is the product of the transposes, in the other order.
   blas = (cinn_blas_call){blas.columns, blas.rows, blas.depth, blas.b, blas.a, blas.c};

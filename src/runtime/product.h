@@ -16,6 +16,7 @@ typedef struct cinn_weights {
 typedef struct cinn_product_form {
   cinn_dtype dtype;
   bool tf32, has_bias;
+  bool widens;          // the operands have 16 bits, and the result is f32
   cinn_weights weights; // b, where `data` is set
 } cinn_product_form;
 
@@ -56,4 +57,4 @@ typedef struct cinn_blas_call {
   cinn_blas_matrix a, b, c; // c is not transposed
 } cinn_blas_call;
 
-cinn_blas_call cinn_blas_call_of(const cinn_product_call *call, int element_bytes);
+cinn_blas_call cinn_blas_call_of(const cinn_product_call *call, int operand_bytes, int result_bytes);

@@ -99,6 +99,23 @@ def test_types(device, name):
     assert got.tobytes() == narrow(widen(a) @ widen(b), dtype).tobytes()
 
 
+@pytest.mark.parametrize("name", ["f16", "bf16"])
+def test_narrow_operands_of_a_wide_product(device, name):
+    dtype = BF16 if name == "bf16" else np.dtype(np.float16)
+    a, b = (narrow(RANDOM.integers(0, 200, shape), dtype) for shape in [(2, 5, 70), (2, 9, 70)])
+    text = f"""fn main(a: {name}[s, m, k], b: {name}[s, n, k]) {{
+        wide = cast(cast(a, {name}), f32) @ cast(cast(b.mT, {name}), f32)
+        return wide, a @ b.mT
+    }}"""
+    done, [[wide, rounded]] = run(source(text), [[a, b]], device=device)
+    exact = widen(a) @ widen(b).swapaxes(1, 2)
+    np.testing.assert_array_equal(wide, exact)
+    with np.errstate(over="ignore"):
+        assert rounded.tobytes() == narrow(exact, dtype).tobytes()
+    if device not in ("cpu", "ref"):
+        assert done["calls"][0]["launches"] == 2  # the operands are read where they lie
+
+
 def constant(values):
     return f"constant({values.ravel().tolist()}, f32, {list(values.shape)})"
 

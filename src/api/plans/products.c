@@ -17,7 +17,11 @@ bool cinn_finds_matrix_library(cinn_context *context, const cinn_function *funct
 const cinn_product_form *cinn_product_form_of(cinn_context *context, const cinn_function *function,
                                               const cinn_product *product) {
   cinn_product_form *form = CINN_NEW(context, cinn_product_form);
-  *form = (cinn_product_form){cinn_dtype_of(product->type), function->options.tf32, product->has_bias, {0}};
+  *form = (cinn_product_form){cinn_dtype_of(product->type),
+                              function->options.tf32,
+                              product->has_bias,
+                              product->result_type != product->type,
+                              {0}};
   const cinn_matrix_layout *b = &product->layouts[CINN_PRODUCT_B];
   if (product->weights)
     form->weights = (cinn_weights){product->weights, product->depth->constant, product->columns->constant,

@@ -121,9 +121,9 @@ static const char *product_text(table_writer *self, const cinn_product_form *for
   int64_t last = (weights->depth - 1) * weights->row_stride + (weights->columns - 1) * weights->column_stride;
   size_t bytes = weights->depth && weights->columns ? (size_t)(last + 1) * sizeof(float) : 0;
   return cinn_format(self->context,
-                     "&(const cinn_product_form){{%d, %d, 1}, %d, %d, {%s, %" PRId64 ", %" PRId64 ", %" PRId64
+                     "&(const cinn_product_form){{%d, %d, 1}, %d, %d, %d, {%s, %" PRId64 ", %" PRId64 ", %" PRId64
                      ", %" PRId64 "}}",
-                     form->dtype.code, form->dtype.bits, form->tf32, form->has_bias,
+                     form->dtype.code, form->dtype.bits, form->tf32, form->has_bias, form->widens,
                      weights->data ? constant_address(self, (cinn_bytes){weights->data, bytes}) : "NULL",
                      weights->depth, weights->columns, weights->row_stride, weights->column_stride);
 }

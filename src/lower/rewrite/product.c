@@ -206,6 +206,7 @@ static cinn_node *lay_out(cinn_rewriter *rewriter, const cinn_node *node, cinn_n
   cinn_dims *dims = rewriter->dims;
   int rank = node->shape.rank;
   cinn_product unmerged = {.type = operands[0]->type,
+                           .result_type = operands[0]->type == CINN_TYPE_F32 ? CINN_TYPE_F32 : node->type,
                            .rows = node->shape.dims[rank - 2],
                            .columns = node->shape.dims[rank - 1],
                            .depth = operands[0]->shape.dims[rank - 1],
@@ -229,7 +230,7 @@ static cinn_node *lay_out(cinn_rewriter *rewriter, const cinn_node *node, cinn_n
     if (!has_few_levels(rewriter, &product)) continue;
     cinn_node model = *node, *bases[2];
     for (int side = 0; side < 2; side++) bases[side] = cinn_settle_whole(rewriter, ways[side][pairs[i][side]].base);
-    model.type = product.type;
+    model.type = product.result_type;
     model.operands = bases;
     if (can_pack(rewriter, &product, bases[1])) {
       product.weights = (const char *)bases[1]->data +
@@ -240,6 +241,14 @@ static cinn_node *lay_out(cinn_rewriter *rewriter, const cinn_node *node, cinn_n
   }
 }
 
+// What x widens, if that has just been rounded to 16 bits, as a narrow product's operand would be. Else NULL.
+static cinn_node *narrow_source(const cinn_node *x) {
+  if (x->op != CINN_OP_CAST || x->type != CINN_TYPE_F32 || x->unfused) return NULL;
+  cinn_node *rounded = x->operands[0];
+  if (rounded->op != CINN_OP_CAST || !cinn_is_float(rounded->type) || cinn_type_bytes(rounded->type) != 2) return NULL;
+  return rounded->operands[0]->type == rounded->type ? rounded->operands[0] : rounded;
+}
+
 cinn_node *cinn_product_lower(cinn_rewriter *rewriter, const cinn_node *node) {
   cinn_node *operands[] = {node->operands[0], node->operands[1]};
   if (is_zero(cinn_shape_elements(rewriter->dims, &operands[0]->shape)) ||
@@ -248,6 +257,10 @@ cinn_node *cinn_product_lower(cinn_rewriter *rewriter, const cinn_node *node) {
     return add_unary(rewriter, (cinn_node){CINN_OP_BROADCAST, node->type, .shape = node->shape}, zero);
   }
   cinn_type wide = cinn_compute_type(node->type);
+  cinn_node *narrow[] = {narrow_source(operands[0]), narrow_source(operands[1])};
+  if (narrow[0] && narrow[1] && narrow[0]->type == narrow[1]->type &&
+      library_takes(rewriter->options, narrow[0]->type) == library_takes(rewriter->options, wide))
+    return lay_out(rewriter, node, narrow);
   if (library_takes(rewriter->options, node->type) || !library_takes(rewriter->options, wide))
     return lay_out(rewriter, node, operands);
   for (int side = 0; side < 2; side++)

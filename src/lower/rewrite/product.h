@@ -18,7 +18,7 @@ typedef struct cinn_matrix_layout {
 } cinn_matrix_layout;
 
 typedef struct cinn_product {
-  cinn_type type;
+  cinn_type type, result_type; // they differ where narrow operands give an f32 result
   cinn_dim rows, columns, depth;
   cinn_shape batch;
   cinn_matrix_layout layouts[CINN_PRODUCT_SIDES];

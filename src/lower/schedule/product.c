@@ -109,7 +109,7 @@ static void generate_tile(const tile *self, const cinn_product *product, int lan
   }
   cinn_end(b);
   for (int i = 0; i < count; i++)
-    cinn_do_store(b, row_access(self, product, CINN_PRODUCT_RESULT, rows[i], lanes), type,
+    cinn_do_store(b, row_access(self, product, CINN_PRODUCT_RESULT, rows[i], lanes), product->result_type,
                   cinn_do_get(b, sums[i], NULL));
 }
 
