@@ -1,6 +1,7 @@
 // cinnbench: turns the command line into cases, measures each, and hands the record to its outputs.
 #include "cinnbench/bench.h"
 #include "cinnbench/record.h"
+#include "common/overwrite.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -36,10 +37,16 @@ static void check_usage(const flags *given) {
 
 static bool is_table(const flags *given) { return !given->json && !given->csv; }
 
+// NULL past the last.
+static const char *file_at(const flags *given, int index) {
+  if (given->suite) return index < library_kernel_count ? library_kernels[index].name : NULL;
+  return index < given->operands.count ? given->operands.items[index] : NULL;
+}
+
 static case_list plan_cases(const flags *given, const char *default_preset) {
   case_list cases = {0};
-  for (int i = 0; i < (given->suite ? library_kernel_count : given->operands.count); i++) {
-    const char *file = given->suite ? library_kernels[i].name : given->operands.items[i];
+  const char *file;
+  for (int i = 0; (file = file_at(given, i)); i++) {
     call_list calls = calls_plan(given, program_kernel(file, given), default_preset);
     // Unless shapes are asked for, one is enough to time compiling.
     int wanted = given->compile_time && !calls_are_given(given) ? 1 : calls.count;
@@ -159,8 +166,23 @@ static int deliver(const flags *given, json_object *record, json_object *old) {
   return status;
 }
 
+static bool spares_inputs(const flags *given, failure *error) {
+  const char *outputs[] = {given->output, given->html, given->tune ? given->tuning : NULL};
+  bool ok = overwrite_check(given, NULL, outputs, COUNT_OF(outputs), error);
+  for (int i = 0; ok && i < COUNT_OF(outputs); i++)
+    ok = overwrite_check_apart(outputs[i], outputs[(i + 1) % COUNT_OF(outputs)], error);
+  for (int i = 0; ok && given->input_folders.count && file_at(given, i); i++) {
+    program loaded;
+    program_load(&loaded, file_at(given, i), given, error);
+    ok = overwrite_check(given, loaded.plain, outputs, COUNT_OF(outputs), error);
+    program_release(&loaded);
+  }
+  return ok;
+}
+
 static int run(const flags *given) {
   failure error;
+  if (!spares_inputs(given, &error)) return failure_print(&error);
   json_object *old = given->compare ? record_read(given->compare, &error) : NULL;
   if (given->compare && !old) return failure_print(&error);
   json_object *record = given->from ? recall_record(given, old, &error) : measure_record(given, old, &error);

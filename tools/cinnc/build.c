@@ -1,5 +1,6 @@
 // cinnc build: one module for each function and each combination of types, and one library from them all.
 #include "cinnc/commands.h"
+#include "common/overwrite.h"
 #include "common/program.h"
 
 #include <ctype.h>
@@ -74,6 +75,14 @@ static void print_report(json_object *report, const char *folder) {
          name, name, name, json_get_text(report, "architectures"), kernels, plural(kernels), hits, plural(hits));
 }
 
+static bool spares_sources(const flags *given, const char *name, failure *error) {
+  char *paths[] = {text_format("%s/%s.h", given->output, name), text_format("%s/lib%s.a", given->output, name),
+                   text_format("%s/lib%s.so", given->output, name)};
+  bool ok = overwrite_check(given, NULL, (const char *const *)paths, COUNT_OF(paths), error);
+  for (int i = 0; i < COUNT_OF(paths); i++) free(paths[i]);
+  return ok;
+}
+
 static bool build(const flags *given, const module_list *modules, failure *error) {
   LIST(cinn_symbol_value) dims = {0};
   for (int i = 0; i < given->dims.count; i++) {
@@ -91,7 +100,8 @@ static bool build(const flags *given, const module_list *modules, failure *error
   cinn_build_options options = {sizeof options, given->device, given->architecture, dims.items, dims.count,
                                 views,          &compile};
   char *name = given->name ? text_format("%s", given->name) : name_from_file(given->operands.items[0]), *text = NULL;
-  bool ok = succeeded(cinn_build(modules->items, modules->count, given->output, name, &options, &text), error);
+  bool ok = spares_sources(given, name, error) &&
+            succeeded(cinn_build(modules->items, modules->count, given->output, name, &options, &text), error);
   json_object *report = json_take_report(text);
   if (ok && given->json) json_print(stdout, report);
   if (ok && !given->json) print_report(report, given->output);

@@ -2,6 +2,7 @@
 #include "cinnc/commands.h"
 #include "common/files.h"
 #include "common/inputs.h"
+#include "common/overwrite.h"
 #include "common/view.h"
 
 #include <inttypes.h>
@@ -76,6 +77,7 @@ int command_emit(const flags *given) {
   char *text = NULL;
   size_t size = 0;
   bool ok = subject_open(&open, given, &error) &&
+            overwrite_check(given, open.loaded.plain, &given->output, 1, &error) &&
             succeeded(cinn_emit(open.function, stage, open.tensors, open.inputs.count, &options, &text, &size), &error);
   if (ok && given->output)
     ok = file_write(given->output, text, size, &error);

@@ -5,8 +5,11 @@
 #include "common/counters.h"
 #include "common/files.h"
 #include "common/inputs.h"
+#include "common/overwrite.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -77,6 +80,24 @@ static void runner_close(runner *run) {
 }
 
 static char *output_path(const char *folder, int index) { return text_format("%s/output_%d.npy", folder, index); }
+
+// Before any call, since one call's outputs may be a later one's inputs. A call replaces all outputs in its folder.
+static bool spares_inputs(const runner *run, int calls, failure *error) {
+  const flags *given = run->loaded.given;
+  word_list old = {0};
+  for (int call = 0; given->output && call < calls; call++) {
+    char *path = text_format("%s/%d", given->output, call);
+    DIR *folder = opendir(path);
+    for (const struct dirent *file; folder && (file = readdir(folder));)
+      if (!fnmatch("output_*.npy", file->d_name, 0)) LIST_PUSH(old, text_format("%s/%s", path, file->d_name));
+    if (folder) closedir(folder);
+    free(path);
+  }
+  bool ok = overwrite_check(given, run->loaded.plain, old.items, old.count, error);
+  for (int i = 0; i < old.count; i++) free((char *)old.items[i]);
+  free((void *)old.items);
+  return ok;
+}
 
 // No output takes its name until all have been written. The first goes first and comes last, so that a folder which
 // has it holds all the outputs of one run.
@@ -200,10 +221,10 @@ int command_run(const flags *given) {
   runner run = {0};
   failure error;
   bool opened = runner_open(&run, given, &error);
-  opened = ranks_agree(&run.team, opened, &error);
+  call_list requests = calls_plan(given, run.loaded.kernel, NULL);
+  opened = ranks_agree(&run.team, opened && spares_inputs(&run, requests.count, &error), &error);
   bool speaks = run.team.is_first;
   if (!opened && speaks) failure_print(&error);
-  call_list requests = calls_plan(given, run.loaded.kernel, NULL);
   json_object *calls = json_object_new_array();
   int failed = 0;
   for (int i = 0; i < requests.count; i++) {

@@ -70,19 +70,15 @@ bool parse_range(const char *text, double *low, double *high) {
   return ok;
 }
 
-static bool is_sizes_setting(const char *text) {
-  integer_list sizes = {0};
-  bool ok = setting_name_length(text) && parse_sizes(setting_value(text), &sizes);
-  free(sizes.items);
-  return ok;
-}
-
-static bool is_integers_setting(const char *text) {
+static bool is_list_setting(const char *text, bool (*parse)(const char *, integer_list *)) {
   integer_list values = {0};
-  bool ok = setting_name_length(text) && parse_integers(setting_value(text), &values);
+  bool ok = setting_name_length(text) && parse(setting_value(text), &values);
   free(values.items);
   return ok;
 }
+
+static bool is_sizes_setting(const char *text) { return is_list_setting(text, parse_sizes); }
+static bool is_integers_setting(const char *text) { return is_list_setting(text, parse_integers); }
 
 static bool is_range_setting(const char *text) {
   double low, high;
