@@ -388,6 +388,161 @@ def test_an_index_out_of_range_names_the_line(index):
         run(randn(5, 3), torch.tensor([0, index]))
 
 
+def scaled_then_updated(x, state):
+    scaled = x * state.rsqrt()
+    state.lerp_(x.detach().square().mean(0), 0.5)
+    return scaled
+
+
+def updated_then_scaled(x, state):
+    state[1:].mul_(0.5)
+    return (x * state[None].exp()).sin()
+
+
+def updated_with_a_gradient(x, state):
+    scaled = x * (state + 1).sum()
+    state.add_(x[0])
+    return scaled * state.exp()
+
+
+def updated_after_a_checkpoint(x, state):
+    scale = state.sqrt()
+    y = torch.utils.checkpoint.checkpoint(lambda x: (x * scale).sin(), x, use_reentrant=False)
+    state.zero_().add_(2)
+    return y
+
+
+@pytest.mark.parametrize(
+    ("function", "budget"),
+    [
+        (scaled_then_updated, 1.0),
+        (scaled_then_updated, 0.0),
+        (updated_then_scaled, 1.0),
+        (updated_with_a_gradient, 1.0),
+        (updated_after_a_checkpoint, 1.0),
+    ],
+)
+def test_backward_sees_a_buffer_as_forward_did(function, budget):
+    x, start, outcomes = randn(4, 6, requires_grad=True), randn(6).abs() + 0.5, []
+    for run in function, compiled(function):
+        state = start.clone()
+        with torch._functorch.config.patch(activation_memory_budget=budget):
+            loss = run(x, state).sum() + run(x * 2, state).sum()
+        outcomes.append((loss, state, torch.autograd.grad(loss, x)))
+    assert_close(*outcomes)
+
+
+def test_decomposed_ops_keep_eager_layouts():
+    def function(image, turned, row):
+        return (
+            *(F.pad(image, (2, 1, 1, 2), mode) for mode in ("reflect", "replicate")),
+            F.channel_shuffle(image, 2),
+            F.pixel_shuffle(image, 2),
+            F.batch_norm(turned, None, None, training=True),
+            F.logsigmoid(turned),
+            turned.copysign(row),
+            turned // row,
+            turned.xlogy(row.abs()),
+            turned.index_fill(1, torch.tensor([0, -1], device=row.device), 2.0),
+        )
+
+    check(
+        function,
+        randn(2, 4, 5, 3).contiguous(memory_format=torch.channels_last),
+        randn(3, 4, 5).permute(2, 1, 0),
+        randn(4, 3),
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_ops_that_jump_see_rounded_halves(dtype):
+    def function(x):
+        large, small, coarse = x * 30000, x * 1e-4 * 1e-4, x + 1000
+        return (
+            (x % 0.3, x.fmod(1.7), 7.3 % x, (x * 1.1) % 0.5, x // 0.3, x.div(0.1, rounding_mode="trunc")),
+            (
+                large.isinf(),
+                large.nan_to_num(),
+                large.float(),
+                coarse.int(),
+                coarse.argmax(1),
+                coarse == coarse.float(),
+            ),
+            (small.sign(), small.bool(), small.any(1)),
+        )
+
+    x = (randn(9, 70) * 4).round(decimals=1).to(dtype)
+    for got, want in zip(compiled(function)(x), function(x), strict=True):
+        assert_close(got, want, rtol=0, atol=0, equal_nan=True)
+
+
+def ints(*values):
+    return torch.tensor(values, device=DEVICE)
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="a GPU reports it later, or not at all")
+@pytest.mark.parametrize(
+    ("function", "good", "bad", "message"),
+    [
+        (lambda i: torch.ones(4, 2).index_add(0, i, torch.ones(1, 2), alpha=3), 3, -1, "index -1 is out"),
+        (lambda i: torch.ones(2, 4).index_copy(1, i, torch.zeros(2, 1)), 0, -4, "index -4 is out"),
+        (lambda i: torch.ones(4).index_fill(0, i, 5), -4, -5, "index -5 is out"),
+        (lambda i: F.one_hot(i, 3), 2, 3, "index 3 is out"),
+        (lambda i: F.one_hot(i, num_classes=3), 0, -1, "index -1 is out"),
+        (lambda i: 7 // i, -2, 0, "ZeroDivisionError"),
+        (lambda i: (i + 7).to(torch.int8) % i.to(torch.int8), 3, 256, "ZeroDivisionError"),
+        (lambda i: F.binary_cross_entropy(i / 4, torch.ones(1)), 3, 5, "between 0 and 1"),
+    ],
+)
+def test_data_that_eager_mode_refuses(function, good, bad, message):
+    run = compiled(function)
+    with pytest.raises((IndexError, RuntimeError)) as eager:
+        function(ints(bad))
+    with pytest.raises(eager.type, match=message):
+        run(ints(bad))
+    assert_close(run(ints(good)), function(ints(good)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.half().masked_fill(x > 0, -1e9),
+        lambda x: torch.full_like(x, 300, dtype=torch.int8),
+        lambda x: x.long().softmax(0),
+        lambda x: x.long().lerp(x.long(), 1),
+    ],
+)
+def test_types_and_constants_that_eager_mode_refuses(function):
+    for run in function, compiled(function, strict=False):
+        with pytest.raises(RuntimeError):
+            run(randn(3))
+
+
+def test_integers_too_large_for_a_size():
+    def function(x, start, end):
+        if not 0 < start < end:
+            return x
+        return (
+            end - x,
+            torch.arange(start, end, device=x.device) % 7,
+            x[start:] * 2,
+            x[-end:] * 2,
+            x + (x.shape[0] + 2**60),
+        )
+
+    run, x = compiled(function, dynamic=True), torch.arange(5, device=DEVICE)
+    for start in 1000, 2**62:
+        assert_close(run(x, start, start + 3), function(x, start, start + 3))
+
+
+def test_a_width_that_is_read_from_a_tensor():
+    function = lambda lengths: torch.arange(lengths.max().item(), device=DEVICE) < lengths[:, None]  # noqa: E731
+    with torch._dynamo.config.patch(capture_scalar_outputs=True):
+        run = compiled(function, strict=False, dynamic=True)
+        for lengths in ints(1, 3, 2), ints(0, 0):
+            assert_close(run(lengths), function(lengths))
+
+
 def test_cpu_scalars_beside_gpu_tensors():
     """With fake tensors, so that it needs no GPU. The function then runs on the CPU."""
 

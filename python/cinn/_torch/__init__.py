@@ -11,14 +11,14 @@ from functools import partial
 from typing import Any
 
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
 import cinn
 
 from .decompositions import decompositions
+from .partition import partition
 from .report import Graph, Left, Origin, recent
-from .rewrites import move_biases_into_regions
+from .rewrites import check_one_hot_classes, move_biases_into_regions
 from .schedule import Schedule
 from .wrapper import Wrapper
 
@@ -53,11 +53,12 @@ class Backend:
             if name != "strict":
                 raise ValueError(f'backend="cinn" has no option "{name}"; its only option is "strict"')
         compiler = partial(compile_graph, strict=bool(options and options["strict"]))
+        check_one_hot_classes(module)
         return aot_autograd(
             inference_compiler=compiler,
             fw_compiler=partial(compiler, kind="forward"),
             bw_compiler=partial(compiler, kind="backward"),
-            partition_fn=min_cut_rematerialization_partition,
+            partition_fn=partition,
             decompositions=decompositions(),
             keep_inference_input_mutations=True,
         )(module, example_inputs)

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._prims_common import compute_elementwise_output_strides, suggest_memory_format
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from .faults import eager_refusal
 from .lowering import RULES, aten
+from .sizes import all_equal
+
+Parts = Callable[..., Any]
 
 # Core ATen keeps these whole, and cinn can fuse their parts.
 ADDED = """native_group_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_functional
@@ -20,11 +27,69 @@ KEPT = """_scaled_dot_product_flash_attention_for_cpu baddbmm mv dot vdot _eucli
     max_unpool2d max_unpool3d upsample_linear1d upsample_nearest2d_backward unfold_backward isin
     _fused_moving_avg_obs_fq_helper bernoulli rrelu_with_noise rrelu_with_noise_ empty_like new_empty"""
 
+# On a CPU, the first result of these is channels-last if the first argument is, and else row-major.
+KEEP_FORMAT = """reflection_pad2d reflection_pad3d replication_pad2d replication_pad3d channel_shuffle pixel_shuffle
+    pixel_unshuffle upsample_nearest1d upsample_nearest3d _upsample_nearest_exact1d _upsample_nearest_exact3d
+    native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_functional _native_batch_norm_legit_no_training
+    _batch_norm_no_update _batch_norm_with_update_functional"""
+ROW_MAJOR = "log_sigmoid_forward"
+UNTAGGED_POINTWISE = "floor_divide native_dropout_backward"
+
+
+def _packets(names: str) -> set[Any]:
+    return {getattr(aten, name) for name in names.split()}
+
+
+def _copysign(x: torch.Tensor, sign: Any) -> torch.Tensor:
+    dtype = torch.result_type(x, sign)
+    size = x.to(dtype if dtype.is_floating_point else torch.get_default_dtype()).abs()
+    if not isinstance(sign, torch.Tensor):
+        sign = x.new_full((), sign, dtype=torch.float64)
+    return torch.where(sign.signbit(), -size, size)
+
+
+def _in_format(choose: Callable[[torch.Tensor], Any], parts: Parts, x: torch.Tensor, *rest: Any, **named: Any) -> Any:
+    results = parts(x, *rest, **named)
+    if results is NotImplemented or not x.is_cpu:
+        return results
+    if isinstance(results, torch.Tensor):
+        return results.contiguous(memory_format=choose(x))
+    return results[0].contiguous(memory_format=choose(x)), *results[1:]
+
+
+def _as_pointwise(op: Any, parts: Parts, *arguments: Any, **named: Any) -> Any:
+    """The parts would take what the op refuses, and may let another operand decide the layout."""
+    if eager_refusal(op, arguments, named):
+        return NotImplemented
+    result, tensors = parts(*arguments, **named), [x for x in arguments if isinstance(x, torch.Tensor) and x.ndim]
+    if len(tensors) < 2 or not isinstance(result, torch.Tensor) or result.ndim < 2:
+        return result
+    strides = compute_elementwise_output_strides(*(tensor.expand(result.shape) for tensor in tensors))
+    moving = [axis for axis, size in enumerate(result.shape) if not statically_known_true(size == 1)]
+    if all_equal([strides[axis] for axis in moving], [result.stride(axis) for axis in moving]):
+        return result
+    return aten.copy(result.new_empty_strided(result.shape, strides), result)
+
+
+def _like_eager(op: Any, parts: Parts) -> Parts:
+    if op._schema.is_mutable and op.overloadpacket not in _packets(KEEP_FORMAT):
+        return parts
+    if torch.Tag.pointwise in op.tags or op.overloadpacket in _packets(UNTAGGED_POINTWISE):
+        return partial(_as_pointwise, op, parts)
+    if op.overloadpacket in _packets(KEEP_FORMAT):
+        return partial(_in_format, suggest_memory_format, parts)
+    if op.overloadpacket in _packets(ROW_MAJOR):
+        return partial(_in_format, lambda _: torch.contiguous_format, parts)
+    return parts
+
 
 @cache
-def decompositions() -> dict[Any, Callable[..., Any]]:
+def decompositions() -> dict[Any, Parts]:
     """An op with a rule is not decomposed, since tracing its parts would take longer than compiling it."""
-    table = dict(core_aten_decompositions().items())
-    table |= get_decompositions([getattr(aten, name) for name in ADDED.split()])
-    kept = {getattr(aten, name) for name in KEPT.split()}
-    return {op: parts for op, parts in table.items() if op not in RULES and op.overloadpacket not in kept}
+    table = dict(core_aten_decompositions().items()) | get_decompositions(list(_packets(ADDED)))
+    table[aten.floor_divide.default] = partial(aten.div.Tensor_mode, rounding_mode="floor")
+    table[aten.copysign.Tensor] = _copysign
+    kept = _packets(KEPT)
+    return {
+        op: _like_eager(op, parts) for op, parts in table.items() if op not in RULES and op.overloadpacket not in kept
+    }

@@ -7,7 +7,8 @@ retraces for a size of 0 or 1, which cinn's kernels already serve.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -31,16 +32,21 @@ class Template:
 
 class Shared:
     def __init__(
-        self, template: Template, sizes: list[Expression], given: set[Expression], variables: Variables
+        self,
+        template: Template,
+        sizes: list[Expression],
+        given: set[Expression],
+        extents: Container[Expression],
+        variables: Variables,
     ) -> None:
-        """`given` holds the sizes of the tensor parameters."""
+        """`given` holds the sizes of the tensor parameters, and `extents` those of any tensor."""
         self.sizes = sizes
         # A size such as b * s is a symbol of its own where b and s have no other use.
-        distinct = set(sizes)
+        uses = Counter(symbol for size in set(sizes) for symbol in size.free_symbols)
         whole = {
             size
-            for size in given
-            if not size.is_Atom and not any(size.free_symbols & other.free_symbols for other in distinct - {size})
+            for size in sizes
+            if size in extents and not size.is_Atom and all(uses[symbol] == 1 for symbol in size.free_symbols)
         }
         self._symbols: dict[Expression, str] = {}
 
@@ -56,7 +62,9 @@ class Shared:
     def function(self) -> Function:
         return cinn.compile(self.text)
 
-    def arguments_for(self, sizes: Sequence[Expression], variables: Variables) -> list[Expression] | None:
+    def arguments_for(
+        self, sizes: Sequence[Expression], extents: Container[Expression], variables: Variables
+    ) -> list[Expression] | None:
         """The values of `extra_symbols` at which the function has these sizes, if there are any."""
         values = {symbol: symbol for symbol in self._symbols}
         values.update((own, other) for own, other in zip(self.sizes, sizes, strict=True) if own in values)
@@ -70,7 +78,8 @@ class Shared:
             return None
         arguments = [values[symbol] for symbol in self.extra_symbols]
         usable = all(
-            variables.can_spell(size) and (size.is_nonnegative or size in variables.names) for size in arguments
+            variables.can_spell(size) and (size.is_nonnegative or size in extents or size in variables.names)
+            for size in arguments
         )
         return arguments if usable else None
 
@@ -79,13 +88,17 @@ _shared: dict[Template, weakref.WeakSet[Shared]] = {}  # a function lives as lon
 
 
 def find(
-    template: Template, sizes: list[Expression], given: set[Expression], variables: Variables
+    template: Template,
+    sizes: list[Expression],
+    given: set[Expression],
+    extents: Container[Expression],
+    variables: Variables,
 ) -> tuple[Shared, list[Expression]]:
     """A function for a region, and the sizes to pass after the region's own arguments."""
     candidates = _shared.setdefault(template, weakref.WeakSet())
     for shared in sorted(candidates, key=lambda shared: shared.text):
-        if (arguments := shared.arguments_for(sizes, variables)) is not None:
+        if (arguments := shared.arguments_for(sizes, extents, variables)) is not None:
             return shared, arguments
-    shared = Shared(template, sizes, given, variables)
+    shared = Shared(template, sizes, given, extents, variables)
     candidates.add(shared)
     return shared, shared.extra_symbols

@@ -10,11 +10,15 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
+import sympy
 import torch
-from torch.fx import Node
+from torch.fx import Node, map_arg
+from torch.utils._pytree import tree_leaves
 
+from .faults import eager_refusal
 from .sizes import Expression, Size, Unsupported, Variables, equal, expression, is_packed
 
 aten, prims = torch.ops.aten, torch.ops.prims
@@ -93,6 +97,10 @@ def convert(text: str, source: torch.dtype, target: torch.dtype) -> str:
     return f"cast({text}, {TYPES[target]})"
 
 
+def rounded(text: str, dtype: torch.dtype) -> str:
+    return f"cast({text}, {TYPES[dtype]})" if dtype in NARROW else text
+
+
 def constant(operand: Operand, what: str) -> Any:
     if isinstance(operand, Node):
         raise Unsupported(f"its {what} is known only at run time")
@@ -116,6 +124,12 @@ def _why_no_rule(node: Node) -> str:
     return "cinn lacks this op"
 
 
+@cache
+def _takes_any_sizes(op: Any) -> bool:
+    """Whether the op's other arguments suit tensors of one element."""
+    return "SymInt" not in str(op._schema).replace("SymInt[] size", "") and op._opname not in ("arange", "cat")
+
+
 @dataclass
 class Piece:
     """One node's share of a region."""
@@ -136,6 +150,13 @@ class Lowering:
     holes: list[Expression] = field(default_factory=list)
     _numbers: dict[Expression, int] = field(default_factory=dict)
 
+    @cached_property
+    def extents(self) -> set[Expression]:
+        """The sizes of the graph's tensors. Any other integer may be too large for a size."""
+        values = tree_leaves([value_of(node) for node in self.nodes.values()])
+        tensors = (value for value in values if isinstance(value, torch.Tensor) and not value.is_nested)
+        return {expression(size) for tensor in tensors for size in tensor.shape}
+
     def hole(self, size: Size) -> str:
         size = expression(size)
         if size not in self._numbers:
@@ -155,6 +176,10 @@ class Lowering:
             if not is_view and node.target is not aten.copy_.default:
                 self._check_layout(tensor)
         results = rule(op, *node.args, **node.kwargs)
+        if not is_view and _takes_any_sizes(node.target):
+            refusal = eager_refusal(node.target, map_arg(node.args, value_of), map_arg(node.kwargs, value_of))
+            if refusal:
+                raise Unsupported(f"eager mode on a CPU refuses it: {refusal}")
         if isinstance(results, str):
             op.lines.append((f"${node.name}", results))
         reads = self._reads(node, op.lines)
@@ -234,7 +259,12 @@ class Op:
             return convert(f"dim({self.size(value)})", own, dtype)
         elif not isinstance(operand, Node):
             return _literal(value, own, dtype)
-        return convert(f"${operand.name}", own, dtype)
+        # A change of type sees the value that eager mode has stored.
+        return convert(f"${operand.name}" if own == dtype else rounded(f"${operand.name}", own), own, dtype)
+
+    def read_rounded(self, operand: Operand, dtype: torch.dtype | None = None) -> str:
+        """As `read`, for an op whose result jumps: a 16-bit float has no more precision than in eager mode."""
+        return rounded(self.read(operand, dtype), dtype or dtype_of(operand))
 
     def read_wide(self, operand: Operand, dtype: torch.dtype) -> str:
         """An operand rounded to `dtype`, in the type that PyTorch computes that in."""
@@ -247,7 +277,15 @@ class Op:
 
     def _is_size(self, value: Size) -> bool:
         # A 0 or a 1 may be what a retrace has made of a symbol.
-        return value in (0, 1) if isinstance(value, int) else self._lowering.variables.can_spell(value)
+        if isinstance(value, int):
+            return value in (0, 1)
+        return self._lowering.variables.can_spell(value) and self.is_bounded(value)
+
+    def is_bounded(self, value: Size) -> bool:
+        """Whether an integer is made of tensors' sizes, and so is small enough for a size."""
+        size, extents = expression(value), self._lowering.extents
+        small = all(abs(number) < 2**24 for number in size.atoms(sympy.Integer))
+        return size in extents or (small and size.free_symbols <= extents)
 
 
 def _literal(number: float, own: torch.dtype, dtype: torch.dtype) -> str:

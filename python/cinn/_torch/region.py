@@ -161,6 +161,6 @@ class RegionCode:
 
         parameters = tuple(HOLE.sub(renumber, text) for text in self._parameters)
         template = functions.Template(parameters, HOLE.sub(renumber, rest))
-        shared, symbols = functions.find(template, sizes, self._given, variables)
+        shared, symbols = functions.find(template, sizes, self._given, self._lowering.extents, variables)
         self.arguments += map(variables.text, symbols)
         return shared

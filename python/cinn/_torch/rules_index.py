@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 import torch
@@ -24,13 +23,6 @@ def _unsigned(op: Op, index: str, size: Size) -> str:
     """These ops refuse a negative index, which cinn counts from the end. So it is moved out of range."""
     index = op.let(index)
     return f"where({index} < 0, {index} - {op.size(size)}, {index})"
-
-
-def with_given_index(op: str, message: str) -> str:
-    """Undoes that move in the message of an op's error."""
-    found = re.match(r"index (-\d+)( is out of range for an axis of size (\d+))", message)
-    moves = op.startswith(("aten.embedding.", "aten.index_select.", "aten.gather.", "aten.scatter"))
-    return f"index {int(found[1]) + int(found[3])}{found[2]}" if found and moves else message
 
 
 def _positions(op: Op, x: Node, dim: int, index: Node) -> str:
@@ -98,6 +90,8 @@ def scatter(
 ) -> str:
     if not include_self or (reduce and reduce not in COMBINATIONS):
         raise Unsupported("it counts the values that reach each element")
+    if shape_of(source) and len(shape_of(source)) != len(_sizes(index)):
+        raise Unsupported("its index has another rank than its source")
     places, values = _positions(op, x, dim, index), op.read(source, op.dtype)
     for axis, size in enumerate(_sizes(index) if shape_of(source) else ()):
         values = f"slice({values}, {axis}, 0, {op.size(size)})"
@@ -107,6 +101,40 @@ def scatter(
 @lowers("scatter_add")
 def scatter_add(op: Op, x: Node, dim: int, index: Node, source: Node) -> str:
     return scatter(op, x, dim, index, source, "add")
+
+
+def _put_along(op: Op, x: Node, dim: int, places: str, values: str, combine: str) -> str:
+    texts = [f"arange({op.size(size)})" for size in _sizes(x)]
+    texts[axis_of(x, dim)] = places
+    indices = listed(along(text, axis, len(texts)) for axis, text in enumerate(texts))
+    return _scatter(op, op.read_axes(x), indices, values, combine)
+
+
+def _slice_places(op: Op, x: Node, dim: int, index: Node, source: Node) -> str:
+    axis, shape = axis_of(x, dim), list(_sizes(x))
+    size, shape[axis] = shape[axis], _sizes(index)[0]
+    # cinn would broadcast a size of 1, and refuses any other difference.
+    if [equal(length, 1) for length in shape] != [equal(length, 1) for length in _sizes(source)]:
+        raise Unsupported("its source does not have one slice for each index")
+    return _unsigned(op, op.read_axes(index, torch.int64), size)
+
+
+@lowers("index_add")
+def index_add(op: Op, x: Node, dim: int, index: Node, source: Node, alpha: Operand = 1) -> str:
+    values = op.read_axes(source, op.dtype)
+    if isinstance(alpha, Node) or alpha != 1:
+        values += f" {'&' if op.dtype == torch.bool else '*'} {op.read(alpha, op.dtype)}"
+    return _put_along(op, x, dim, _slice_places(op, x, dim, index, source), values, "add")
+
+
+@lowers("index_copy")
+def index_copy(op: Op, x: Node, dim: int, index: Node, source: Node) -> str:
+    return _put_along(op, x, dim, _slice_places(op, x, dim, index, source), op.read_axes(source, op.dtype), "replace")
+
+
+@lowers("index_fill.int_Scalar index_fill.int_Tensor")
+def index_fill(op: Op, x: Node, dim: int, index: Node, value: Operand) -> str:
+    return _put_along(op, x, dim, op.read_axes(index, torch.int64), op.read(value, op.dtype), "replace")
 
 
 def _integer_indices(op: Op, indices: Sequence[Node | None]) -> dict[int, str]:

@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from .lowering import NARROW, TYPES, Op, Operand, convert, dtype_of, lowers, prims, shape_of, value_of
-from .sizes import Unsupported
+from .faults import Fault
+from .lowering import NARROW, TYPES, Op, Operand, convert, dtype_of, lowers, prims, rounded, shape_of, value_of, wide
+from .sizes import Unsupported, equal
 
 SAME_NAME = """abs acos acosh asin asinh atan atan2 atanh cos cosh erf exp exp2 expm1 hypot log log10 log1p log2
     logaddexp maximum minimum reciprocal relu rsqrt sigmoid silu sin sinh sqrt tan tanh"""
@@ -19,14 +20,9 @@ FORMULAS = {name: f"{name}({{all}})" for name in SAME_NAME.split()} | {
     "neg": "-{0}",
     "mul.Tensor mul.Scalar": "{0} * {1}",
     "div.Tensor div.Scalar": "{0} / {1}",
-    "floor_divide": "floor_divide({0}, {1})",
-    "remainder.Tensor remainder.Scalar remainder.Scalar_Tensor": "remainder({0}, {1})",
-    "fmod.Tensor fmod.Scalar": "fmod({0}, {1})",
     "pow.Tensor_Tensor pow.Scalar": "pow({0}, {1})",
-    "copysign.Tensor": "copysign({0}, {1})",
     "fmax": "where(isnan({0}), {1}, where(isnan({1}), {0}, maximum({0}, {1})))",
     "fmin": "where(isnan({0}), {1}, where(isnan({1}), {0}, minimum({0}, {1})))",
-    "sign": "cast({0} > 0, {type}) - cast({0} < 0, {type})",
     "clamp_min clamp_min.Tensor": "maximum({0}, {1})",
     "clamp_max clamp_max.Tensor": "minimum({0}, {1})",
     "bitwise_and.Tensor bitwise_and.Scalar": "{0} & {1}",
@@ -79,11 +75,7 @@ def common_type(*operands: Operand) -> torch.dtype:
 
 
 def compare(sign: str, op: Op, left: Operand, right: Operand) -> str:
-    dtype = common_type(left, right)
-    texts = [op.read(operand, dtype) for operand in (left, right)]
-    if dtype in NARROW:  # PyTorch compares the rounded values
-        texts = [f"cast({text}, {TYPES[dtype]})" for text in texts]
-    return f" {sign} ".join(texts)
+    return f" {sign} ".join(op.read_rounded(operand, common_type(left, right)) for operand in (left, right))
 
 
 def logical(name: str, op: Op, *operands: Operand) -> str:
@@ -91,13 +83,11 @@ def logical(name: str, op: Op, *operands: Operand) -> str:
 
 
 def rounding(name: str, op: Op, x: Node) -> str:
-    if op.dtype in NARROW:
-        return f"{name}(cast({op.read(x)}, {TYPES[op.dtype]}))"
-    return f"{name}({op.read(x)})" if op.dtype.is_floating_point else op.read(x)
+    return f"{name}({op.read_rounded(x)})" if op.dtype.is_floating_point else op.read(x)
 
 
 def classify(name: str, op: Op, x: Node) -> str:
-    return f"{name}({op.read(x, torch.uint8 if dtype_of(x) == torch.bool else None)})"
+    return f"{name}({op.read_rounded(x, torch.uint8 if dtype_of(x) == torch.bool else None)})"
 
 
 for _names, _formula in FORMULAS.items():
@@ -133,12 +123,44 @@ def subtract_from(op: Op, left: Operand, right: Operand, alpha: Operand = 1) -> 
     return _scaled("-", op, right, left, alpha)
 
 
+@lowers("sign")
+def sign(op: Op, x: Node) -> str:
+    if op.dtype == torch.bool:
+        return op.read(x)
+    v, dtype = op.let(op.read_rounded(x)), TYPES[op.dtype]
+    return f"cast({v} > 0, {dtype}) - cast({v} < 0, {dtype})"
+
+
+def _divisor(op: Op, right: Operand) -> str:
+    """PyTorch's CPU kernels refuse an integer 0, and its GPU kernels do not look."""
+    text = op.read_rounded(right, op.dtype)
+    if op.dtype.is_floating_point or not op.out.is_cpu or not isinstance(right, Node):
+        return text
+    text = op.let(text)
+    return f"({text} + {convert(Fault.DIVISION.zero_unless(f'{text} == 0'), torch.int64, op.dtype)})"
+
+
+def remainder(name: str, op: Op, left: Operand, right: Operand) -> str:
+    return f"{name}({op.read_rounded(left, op.dtype)}, {_divisor(op, right)})"
+
+
+lowers("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor")(partial(remainder, "remainder"))
+lowers("fmod.Tensor fmod.Scalar")(partial(remainder, "fmod"))
+
+
 @lowers("div.Tensor_mode")
 def divide(op: Op, left: Operand, right: Operand, rounding_mode: str | None = None) -> str:
-    quotient = "cast({0} / {1}, {type})" if op.dtype in NARROW else "{0} / {1}"
-    toward_zero = f"trunc({quotient})" if op.dtype.is_floating_point else "trunc_divide({0}, {1})"
-    formulas = {None: "{0} / {1}", "floor": "floor_divide({0}, {1})", "trunc": toward_zero}
-    return apply(formulas[rounding_mode], op, left, right)
+    if rounding_mode is None:
+        return apply("{0} / {1}", op, left, right)
+    dividend = op.read_rounded(left, op.dtype)
+    if not op.dtype.is_floating_point:
+        return f"{rounding_mode}_divide({dividend}, {_divisor(op, right)})"
+    # Unlike a remainder's, a divisor of one element is not rounded to 16 bits, nor is the quotient by it.
+    dtype = wide(op.dtype) if all(equal(size, 1) for size in shape_of(right)) else op.dtype
+    dividend, divisor = convert(dividend, op.dtype, dtype), op.read_rounded(right, dtype)
+    if rounding_mode == "floor":
+        return convert(f"floor_divide({dividend}, {divisor})", dtype, op.dtype)
+    return convert(f"trunc({rounded(f'{dividend} / {divisor}', dtype)})", dtype, op.dtype)
 
 
 @lowers("pow.Tensor_Scalar")

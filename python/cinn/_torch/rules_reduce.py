@@ -9,7 +9,22 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from .lowering import TYPES, Op, Operand, Rule, axis_of, constant, convert, dtype_of, listed, lowers, shape_of, wide
+from .faults import Fault
+from .lowering import (
+    TYPES,
+    Op,
+    Operand,
+    Rule,
+    axis_of,
+    constant,
+    convert,
+    dtype_of,
+    listed,
+    lowers,
+    rounded,
+    shape_of,
+    wide,
+)
 
 Dims = int | Sequence[int] | None
 
@@ -42,7 +57,7 @@ def extreme(name: str, op: Op, x: Node, dims: Dims = None, keepdim: bool = False
 
 def position(name: str, op: Op, x: Node, dim: int | None = None, keepdim: bool = False) -> str:
     axis = "" if dim is None else f", axis={axis_of(x, dim)}"
-    return op.shaped(f"{name}({op.read_axes(x)}{axis})", len(op.outs) - 1)
+    return op.shaped(f"{name}({rounded(op.read_axes(x), dtype_of(x))}{axis})", len(op.outs) - 1)
 
 
 def extreme_and_position(name: str, op: Op, x: Node, dim: int, keepdim: bool = False) -> list[str]:
@@ -94,7 +109,7 @@ def norm(op: Op, x: Node, order: Operand = 2, dims: Dims = None, keepdim: bool =
     if order in (float("inf"), float("-inf")):
         return _finish(op, _over("max" if order > 0 else "min", v, axes))
     if order == 0:
-        return _finish(op, _over("sum", f"{v} != 0", axes))
+        return _finish(op, _over("sum", op.read_axes(x, torch.bool), axes))
     total = _over("sum", f"pow({v}, {order!r})", axes)
     return _finish(op, f"sqrt({total})" if order == 2 else f"pow({total}, {1 / order!r})")
 
@@ -122,3 +137,15 @@ def layer_norm(op: Op, x: Node, shape: Sequence[Operand], weight: Operand, bias:
     text += "" if weight is None else f" * {op.read(weight, dtype)}"
     text += "" if bias is None else f" + {op.read(bias, dtype)}"
     return [_finish(op, part, result) for result, part in enumerate((text, mean, scale))]
+
+
+@lowers("binary_cross_entropy")
+def binary_cross_entropy(op: Op, x: Node, target: Node, weight: Node | None = None, reduction: int = 1) -> str:
+    dtype = wide(op.dtype)
+    p, t = (op.let(op.read_axes(operand, dtype)) for operand in (x, target))
+    zero = Fault.PROBABILITY.zero_unless(f"~(({p} >= 0) & ({p} <= 1) & ({t} >= 0) & ({t} <= 1))")
+    loss = (
+        f"({t} - 1) * maximum(log1p(-{p}), -100) - {t} * maximum(log({p}), -100) + {convert(zero, torch.int64, dtype)}"
+    )
+    loss = loss if weight is None else f"({loss}) * {op.read(weight, dtype)}"
+    return _finish(op, _over("mean" if reduction == 1 else "sum", loss, _axes(x, None)) if reduction else loss)

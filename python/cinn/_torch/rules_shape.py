@@ -10,7 +10,7 @@ import torch
 from torch.fx import Node
 
 from .lowering import TYPES, Op, Operand, aten, axis_of, constant, convert, listed, lowers, shape_of, value_of
-from .sizes import Unsupported, expression, never_negative
+from .sizes import Size, Unsupported, equal, expression, never_negative
 
 
 @lowers("alias detach clone lift_fresh_copy")
@@ -63,10 +63,16 @@ def _from_front(op: Op, x: Node, axis: int, index: Operand) -> str:
     return f"max({text} + {size} * min(max(-{text}, 0), 1), 0)"
 
 
+def _start(op: Op, x: Node, axis: int, start: Operand, length: Size) -> str:
+    """An argument may lie far outside the axis. The slice is then empty or whole, wherever it starts."""
+    far = isinstance(start, Node) and not op.is_bounded(value_of(start))
+    return _from_front(op, x, axis, 0 if far and (equal(length, 0) or equal(length, shape_of(x)[axis])) else start)
+
+
 @lowers("slice.Tensor")
 def slice_(op: Op, x: Node, dim: int = 0, start: Operand = None, end: Operand = None, step: Operand = 1) -> str:
     axis = axis_of(x, dim)
-    first, length = _from_front(op, x, axis, start), op.size(op.out.shape[axis])
+    first, length = _start(op, x, axis, start, op.out.shape[axis]), op.size(op.out.shape[axis])
     return f"slice({op.read(x)}, {axis}, {first}, {length}, {constant(step, 'step')})"
 
 
@@ -113,7 +119,7 @@ def slice_scatter(
     op: Op, x: Node, part: Node, dim: int = 0, start: Operand = None, end: Operand = None, step: Operand = 1
 ) -> str:
     axis = axis_of(x, dim)
-    first, length = _from_front(op, x, axis, start), op.size(shape_of(part)[axis])
+    first, length = _start(op, x, axis, start, shape_of(part)[axis]), op.size(shape_of(part)[axis])
     return _replace(op, x, op.read(part, op.dtype), axis, first, length, constant(step, "step"))
 
 

@@ -21,7 +21,8 @@ class Unsupported(Exception):
 
 
 def expression(size: Size) -> Expression:
-    return size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size) if isinstance(size, int) else size
+    size = size.node.expr if isinstance(size, torch.SymInt) else size
+    return sympy.Integer(size) if isinstance(size, int) else size
 
 
 def expressions(sizes: Sequence[Size]) -> list[Expression]:
@@ -104,7 +105,8 @@ def memory_order(tensor: torch.Tensor) -> list[int]:
     strides: Sequence[Size] = tensor.stride()
     values = [stride if isinstance(stride, int) else stride.node.hint for stride in strides]
     if None in values:  # a size depends on data, and any large value orders the strides
-        values = [stride.xreplace(dict.fromkeys(stride.free_symbols, 1009)) for stride in expressions(strides)]
+        large = sympy.Integer(1009)
+        values = [stride.xreplace(dict.fromkeys(stride.free_symbols, large)) for stride in expressions(strides)]
     moving = iter(sorted((axis for axis, value in enumerate(values) if value), key=lambda axis: -values[axis]))
     return [next(moving) if value else axis for axis, value in enumerate(values)]
 

@@ -14,11 +14,11 @@ from torch.fx import GraphModule, Node
 import cinn
 
 from .aliases import first_input
+from .faults import EagerError, in_eager_terms
 from .functions import Shared
 from .lowering import aten, overloads, value_of
 from .region import RegionCode
 from .report import Graph, Origin, RegionReport
-from .rules_index import with_given_index
 from .schedule import Assignment, Call, Region, Schedule, variable
 
 VARIABLES = re.compile(r"\b[vns]_\w+\b(?!=)")  # and not the names of keyword arguments
@@ -157,4 +157,5 @@ def _located(error: cinn.Error, regions: dict[int, tuple[Shared, list[Origin]]])
     if region is None or place is None or not 0 <= int(place[1]) - 2 < len(region[1]):
         return error
     origin = region[1][int(place[1]) - 2]  # the signature is line 1
-    return type(error)(f"{with_given_index(origin.op, place[2])}, in {origin}")
+    kind = EagerError if isinstance(error, cinn.InputError) else type(error)
+    return kind(f"{in_eager_terms(origin.op, place[2])}, in {origin}")
