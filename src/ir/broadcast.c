@@ -5,22 +5,39 @@ static bool known(cinn_graph *graph, cinn_dim a, cinn_relation relation, cinn_di
   return a == b ? relation == CINN_EQUAL : cinn_dim_holds(graph->dims, a, relation, b);
 }
 
+// A stretch is found by its form when it was noted. Only recent ones are also followed through later equalities.
+static int first_recent_stretch(const cinn_graph *graph) {
+  enum { RECENT = 64 };
+  return (int)cinn_max(graph->builder->stretches.count - RECENT, 0);
+}
+
 static bool stretches(cinn_graph *graph, cinn_dim from, cinn_dim to) {
-  CINN_EACH (stretch, graph->builder->stretches) {
-    if (cinn_resolved(graph, stretch->from) == from && cinn_resolved(graph, stretch->to) == to) return true;
+  const cinn_graph_builder *builder = graph->builder;
+  if (cinn_map_get(&builder->noted_stretches, &(cinn_stretch){from, to}, sizeof(cinn_stretch))) return true;
+  for (int i = first_recent_stretch(graph); i < builder->stretches.count; i++) {
+    cinn_stretch stretch = builder->stretches.items[i];
+    if (cinn_resolved(graph, stretch.from) == from && cinn_resolved(graph, stretch.to) == to) return true;
   }
   return false;
 }
 
+static void add_stretch(cinn_graph *graph, cinn_stretch stretch) {
+  CINN_PUSH(graph->context, graph->builder->stretches, stretch);
+  cinn_map_put(graph->context, &graph->builder->noted_stretches, &stretch, sizeof stretch, graph);
+}
+
 // Whatever stretches to `from` stretches to `to` as well.
 static void note_stretch(cinn_graph *graph, cinn_dim from, cinn_dim to) {
-  cinn_graph_builder *builder = graph->builder;
-  for (int i = 0, count = builder->stretches.count; i < count; i++) {
-    cinn_dim source = cinn_resolved(graph, builder->stretches.items[i].from);
-    if (cinn_resolved(graph, builder->stretches.items[i].to) == from && !stretches(graph, source, to))
-      CINN_PUSH(graph->context, builder->stretches, (cinn_stretch){source, to});
+  enum { MOST_INHERITED = 16 };
+  int first = first_recent_stretch(graph), inherited = 0;
+  for (int i = graph->builder->stretches.count - 1; i >= first && inherited < MOST_INHERITED; i--) {
+    cinn_stretch earlier = graph->builder->stretches.items[i];
+    cinn_dim source = cinn_resolved(graph, earlier.from);
+    if (cinn_resolved(graph, earlier.to) != from || stretches(graph, source, to)) continue;
+    add_stretch(graph, (cinn_stretch){source, to});
+    inherited++;
   }
-  CINN_PUSH(graph->context, builder->stretches, (cinn_stretch){from, to});
+  add_stretch(graph, (cinn_stretch){from, to});
 }
 
 static bool guard_equal(cinn_graph *graph, cinn_dim a, cinn_dim b) {

@@ -233,25 +233,65 @@ static void require_joinable(cinn_graph *graph, const cinn_node *first, const ci
   }
 }
 
+// Takes parts from the front for as long as the sum of their lengths has at most `most_terms`, and at least one.
+static int count_run(cinn_graph *graph, cinn_node *const *parts, int count, int axis, int most_terms,
+                     cinn_dim *length) {
+  *length = cinn_resolved(graph, parts[0]->shape.dims[axis]);
+  for (int taken = 1; taken < count; taken++) {
+    cinn_dim longer = cinn_dim_add(graph->dims, *length, cinn_resolved(graph, parts[taken]->shape.dims[axis]));
+    if (longer->term_count > most_terms) return taken;
+    *length = longer;
+  }
+  return count;
+}
+
+static cinn_node *add_concat(cinn_graph *graph, cinn_node **parts, int count, int axis, cinn_dim length) {
+  cinn_node model = {.op = CINN_OP_CONCAT, .type = parts[0]->type, .shape = parts[0]->shape, .operands = parts};
+  model.operand_count = count;
+  model.axis = axis;
+  model.shape.dims[axis] = length;
+  return cinn_node_add(graph, &model);
+}
+
+static cinn_dim bound_length(cinn_graph *graph, cinn_dim length) {
+  cinn_map *known = &graph->builder->bound_lengths;
+  cinn_dim symbol = cinn_map_get(known, &length->id, sizeof length->id);
+  if (!symbol) symbol = cinn_bind_symbol(graph, "joined", length);
+  cinn_map_put(graph->context, known, &length->id, sizeof length->id, (void *)symbol);
+  return symbol;
+}
+
+// Where the lengths make a long sum, runs of parts are joined first, and each run's length becomes a symbol.
+static cinn_node *join_parts(cinn_graph *graph, cinn_node **parts, int count, int axis) {
+  enum { MOST_PLAIN_TERMS = 64, TERMS_OF_A_RUN = 32 };
+  cinn_dim length;
+  while (count_run(graph, parts, count, axis, MOST_PLAIN_TERMS, &length) < count) {
+    int runs = 0;
+    for (int first = 0, taken; first < count; first += taken) {
+      taken = count_run(graph, parts + first, count - first, axis, TERMS_OF_A_RUN, &length);
+      bool stays = taken == 1 && length->term_count <= 1;
+      parts[runs++] = stays ? parts[first] : add_concat(graph, parts + first, taken, axis, bound_length(graph, length));
+    }
+    count = runs;
+  }
+  return add_concat(graph, parts, count, axis, length);
+}
+
 cinn_node *cinn_concat(cinn_graph *graph, cinn_node *const *parts, int count, int axis) {
   if (count < 1) CINN_REFUSE(graph, "concat needs at least one part");
   check_axis(graph, parts[0], axis);
   for (int i = 1; i < count; i++) require_joinable(graph, parts[0], parts[i], axis);
   cinn_node **kept = CINN_ARRAY(graph->context, cinn_node *, count);
-  cinn_node model = {.op = CINN_OP_CONCAT, .type = parts[0]->type, .shape = parts[0]->shape, .operands = kept};
-  model.axis = axis;
-  model.shape.dims[axis] = cinn_size(graph, 0);
+  int kept_count = 0;
   for (int i = 0; i < count; i++) {
     cinn_node *part = parts[i];
-    cinn_dim length = cinn_resolved(graph, part->shape.dims[axis]);
-    if (folds(graph) && cinn_dim_is(length, 0)) continue;
-    for (int k = 0; k < model.shape.rank; k++)
-      if (k != axis) part = cinn_rename_axis(graph, part, k, model.shape.dims[k]);
-    kept[model.operand_count++] = part;
-    model.shape.dims[axis] = cinn_dim_add(graph->dims, model.shape.dims[axis], length);
+    if (folds(graph) && cinn_dim_is(cinn_resolved(graph, part->shape.dims[axis]), 0)) continue;
+    for (int k = 0; k < part->shape.rank; k++)
+      if (k != axis) part = cinn_rename_axis(graph, part, k, parts[0]->shape.dims[k]);
+    kept[kept_count++] = part;
   }
-  if (folds(graph) && model.operand_count <= 1) return model.operand_count ? kept[0] : parts[0];
-  return cinn_node_add(graph, &model);
+  if (folds(graph) && kept_count <= 1) return kept_count ? kept[0] : parts[0];
+  return join_parts(graph, kept, kept_count, axis);
 }
 
 static void check_index_type(cinn_graph *graph, const cinn_node *index) {

@@ -34,6 +34,8 @@ typedef struct cinn_graph_builder {
   CINN_VECTOR(int64_t) values; // of symbols in the sample, by atom id
   cinn_map labels;             // label -> dim
   cinn_map identifiers;        // the names that atoms have taken
+  cinn_map symbols_by_name;    // the identifier of one of graph->symbols -> dim
+  cinn_map bound_lengths;      // a long sum in a concat -> its symbol
   cinn_map sources;            // symbol -> the name of the parameter that sets it
   cinn_map stated;             // conditions already recorded
   cinn_map shared_nodes;
@@ -41,6 +43,7 @@ typedef struct cinn_graph_builder {
   CINN_VECTOR(cinn_pending_axis) pending_axes;
   CINN_VECTOR(cinn_pending_requirement) pending_requirements;
   CINN_VECTOR(cinn_stretch) stretches;
+  cinn_map noted_stretches;
   CINN_VECTOR(cinn_data_symbol) from_data;
   bool is_limited;    // to CINN_MOST_NODES; a graph derived from another is not
   bool guessed;       // a decision needed a size that depends on data, and the sample lacks it

@@ -24,6 +24,9 @@ const char *cinn_display_name(cinn_context *context, const char *name);
 
 // The symbol with this label (any bytes), made at its first mention.
 cinn_dim cinn_symbol_named(cinn_graph *graph, const char *label);
+// A place in graph->symbols, or -1: of a symbol, or of the one with this label or else this identifier.
+int cinn_symbol_index(const cinn_graph *graph, const cinn_atom *symbol);
+int cinn_symbol_called(const cinn_graph *graph, const char *name);
 // Each dim of `pattern` is NULL (a fresh symbol), a constant, or an expression in named symbols. A NULL `pattern` takes
 // its rank from the sample. With `labels`, a repeated symbol is a guard rather than a requirement.
 // Returns the parameter's index. Raises where the sample's type or rank differs.

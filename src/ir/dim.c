@@ -1,6 +1,7 @@
 // Polynomial arithmetic, and the sharing that makes equal dims one object.
 #include "ir/dim_internal.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_TERMS = 256, HIGHEST_DEGREE = 64, DEEPEST = 200, MOST_PARTS = 1 << 15 };
@@ -32,7 +33,7 @@ static void measure(cinn_dims *dims, cinn_polynomial *dim) {
       dim->parts++;
       if (atom->kind <= CINN_ATOM_INDEX) continue;
       cinn_dim right = atom->right ? atom->right : atom->left;
-      dim->parts += atom->left->parts + (right == atom->left ? 0 : right->parts);
+      dim->parts += atom->left->parts + (atom->right ? right->parts : 0);
       dim->depth = (int)cinn_max(dim->depth, 1 + cinn_max(atom->left->depth, right->depth));
     }
   if (dim->depth > DEEPEST || dim->parts > MOST_PARTS)
@@ -259,10 +260,37 @@ bool cinn_dim_mentions(cinn_dim a, const cinn_atom *atom) {
       const cinn_atom *own = a->terms[i].monomial->atoms[k];
       if (own == atom) return true;
       if (own->id > atom->id && own->kind > CINN_ATOM_INDEX &&
-          (cinn_dim_mentions(own->left, atom) || (own->right != own->left && cinn_dim_mentions(own->right, atom))))
+          (cinn_dim_mentions(own->left, atom) || cinn_dim_mentions(own->right, atom)))
         return true;
     }
   return false;
+}
+
+static void list_symbols(cinn_context *context, cinn_dim a, cinn_atom_list *list) {
+  for (int i = 0; a && i < a->term_count; i++)
+    for (int k = 0; k < a->terms[i].monomial->degree; k++) {
+      const cinn_atom *atom = a->terms[i].monomial->atoms[k];
+      if (atom->kind == CINN_ATOM_SYMBOL) CINN_PUSH(context, *list, atom);
+      if (atom->kind <= CINN_ATOM_INDEX) continue;
+      list_symbols(context, atom->left, list);
+      list_symbols(context, atom->right, list);
+    }
+}
+
+static int older_first(const void *a, const void *b) {
+  return (*(const cinn_atom *const *)a)->id - (*(const cinn_atom *const *)b)->id;
+}
+
+cinn_atom_list cinn_dim_symbols(cinn_context *context, cinn_dim a) {
+  cinn_atom_list list = {0};
+  list_symbols(context, a, &list);
+  if (!list.count) return list;
+  qsort((void *)list.items, (size_t)list.count, sizeof(cinn_atom *), older_first);
+  int distinct = 1;
+  CINN_EACH (symbol, list)
+    if (*symbol != list.items[distinct - 1]) list.items[distinct++] = *symbol;
+  list.count = distinct;
+  return list;
 }
 
 cinn_dim cinn_dim_split(cinn_dims *dims, cinn_dim a, const cinn_atom *atom, cinn_dim *rest) {

@@ -40,6 +40,7 @@ typedef struct cinn_atom {
   cinn_range range;
   int64_t multiple;
   cinn_dim replacement;
+  CINN_VECTOR(struct cinn_fact *) facts; // the others that mention it
 } cinn_atom;
 
 typedef struct cinn_monomial {
@@ -69,7 +70,6 @@ typedef struct cinn_dims {
   cinn_context *context;
   cinn_map polynomials, monomials, compound_atoms;
   CINN_VECTOR(cinn_atom *) atoms;
-  CINN_VECTOR(cinn_dim) nonnegative, nonzero;
   int fact_count;
 } cinn_dims;
 
@@ -90,8 +90,6 @@ cinn_dim cinn_dim_mod(cinn_dims *dims, cinn_dim a, cinn_dim b);
 cinn_dim cinn_dim_min(cinn_dims *dims, cinn_dim a, cinn_dim b);
 cinn_dim cinn_dim_max(cinn_dims *dims, cinn_dim a, cinn_dim b);
 cinn_dim cinn_dim_bit_ceil(cinn_dims *dims, cinn_dim a);
-// The same value as one atom, which keeps long sums from growing.
-cinn_dim cinn_dim_sealed(cinn_dims *dims, cinn_dim a);
 // The polynomial q with q * b == a, or NULL. Holds even where b is 0.
 cinn_dim cinn_dim_divide_exactly(cinn_dims *dims, cinn_dim a, cinn_dim b);
 // Undoes the splitting of an index: (i // n) * n + i % n becomes i.
@@ -104,6 +102,9 @@ static inline bool cinn_dim_is(cinn_dim a, int64_t value) { return a->term_count
 cinn_atom *cinn_dim_as_atom(cinn_dim a);
 // Whether `atom` occurs in `a` at any depth.
 bool cinn_dim_mentions(cinn_dim a, const cinn_atom *atom);
+// The symbols that occur in `a` at any depth, oldest first.
+typedef CINN_VECTOR(const cinn_atom *) cinn_atom_list;
+cinn_atom_list cinn_dim_symbols(cinn_context *context, cinn_dim a);
 // Splits a into atom * coefficient + rest, looking only at the top level. Returns the coefficient, perhaps 0.
 cinn_dim cinn_dim_split(cinn_dims *dims, cinn_dim a, const cinn_atom *atom, cinn_dim *rest);
 // Rebuilds `a` with each symbol and index replaced by what `replace` returns, or kept where that is NULL.

@@ -115,8 +115,6 @@ cinn_dim cinn_dim_max(cinn_dims *dims, cinn_dim a, cinn_dim b) { return extreme(
 
 cinn_dim cinn_dim_bit_ceil(cinn_dims *dims, cinn_dim a) { return cinn_dim_compound(dims, CINN_ATOM_BIT_CEIL, a, NULL); }
 
-cinn_dim cinn_dim_sealed(cinn_dims *dims, cinn_dim a) { return cinn_dim_compound(dims, CINN_ATOM_MAX, a, a); }
-
 cinn_dim cinn_dim_apply(cinn_dims *dims, cinn_atom_kind kind, cinn_dim left, cinn_dim right) {
   switch (kind) {
   case CINN_ATOM_DIV: return cinn_dim_div(dims, left, right);

@@ -1,9 +1,21 @@
 // Learning relations between sizes, and answering questions with them.
 #include "ir/dim_internal.h"
 
+// A run of equalities can leave a long chain of symbols, each replaced by the next.
+static cinn_dim replacement_of(cinn_atom *atom) {
+  cinn_atom *last = atom;
+  for (cinn_atom *next; (next = cinn_dim_as_atom(last->replacement)) && next->replacement;) last = next;
+  while (atom != last) {
+    cinn_atom *next = cinn_dim_as_atom(atom->replacement);
+    atom->replacement = last->self;
+    atom = next;
+  }
+  return last->replacement;
+}
+
 static cinn_dim resolve_atom(void *state, cinn_atom *atom) {
   cinn_dims *dims = state;
-  if (atom->replacement) return cinn_dim_resolve(dims, atom->replacement);
+  if (atom->replacement) return cinn_dim_resolve(dims, replacement_of(atom));
   if (atom->kind == CINN_ATOM_INDEX) return atom->self;
   if (atom->range.low == atom->range.high) return cinn_dim_constant(dims, atom->range.low);
   if (atom->kind == CINN_ATOM_SYMBOL) return atom->self;
@@ -39,15 +51,46 @@ static bool is_less(cinn_dims *dims, cinn_dim a, cinn_dim b) {
   return cinn_prove_at_most(dims, cinn_dim_offset(dims, a, 1), b);
 }
 
+bool cinn_some_fact(cinn_dims *dims, cinn_dim a, bool (*settles)(cinn_dims *, const cinn_fact *, cinn_dim)) {
+  enum { TRIED_AT_EACH_END = 16 };
+  for (const cinn_term *term = a->terms; term < a->terms + a->term_count; term++) {
+    const cinn_atom *atom = term->monomial->atoms[0]; // a fact that has this term has all its atoms
+    for (int k = 1; k < term->monomial->degree; k++)
+      if (term->monomial->atoms[k]->facts.count < atom->facts.count) atom = term->monomial->atoms[k];
+    for (int i = 0; i < atom->facts.count; i++) {
+      if (i == TRIED_AT_EACH_END) i = (int)cinn_max(i, atom->facts.count - TRIED_AT_EACH_END);
+      if (settles(dims, atom->facts.items[i], a)) return true;
+    }
+  }
+  return false;
+}
+
+// Lists the fact with each atom of `part` that `before`, an earlier form of it, did not mention.
+static void list_fact(cinn_dims *dims, cinn_fact *fact, cinn_dim part, cinn_dim before) {
+  for (int i = 0; part && i < part->term_count; i++)
+    for (int k = 0; k < part->terms[i].monomial->degree; k++) {
+      cinn_atom *atom = part->terms[i].monomial->atoms[k];
+      if ((atom->facts.count && atom->facts.items[atom->facts.count - 1] == fact) || cinn_dim_mentions(before, atom))
+        continue;
+      CINN_PUSH(dims->context, atom->facts, fact);
+      list_fact(dims, fact, atom->left, before);
+      list_fact(dims, fact, atom->right, before);
+    }
+}
+
+static void add_fact(cinn_dims *dims, cinn_fact fact) {
+  list_fact(dims, cinn_copy(dims->context, &fact, 1, sizeof fact), fact.value, NULL);
+}
+
+static bool shows_nonzero(cinn_dims *dims, const cinn_fact *fact, cinn_dim a) {
+  return fact->is_nonzero && (fact->value == a || cinn_dim_scale(dims, fact->value, -1) == a);
+}
+
 static bool differ(cinn_dims *dims, cinn_dim a, cinn_dim b) {
   if (is_less(dims, a, b) || is_less(dims, b, a)) return true;
   cinn_dim gap = cinn_dim_sub(dims, a, b);
   int64_t step = cinn_dim_known_multiple(cinn_dim_intern(dims, gap->terms, gap->term_count, 0));
-  if (step && gap->constant % step) return true;
-  CINN_EACH (fact, dims->nonzero) {
-    if (*fact == gap || cinn_dim_scale(dims, *fact, -1) == gap) return true;
-  }
-  return false;
+  return (step && gap->constant % step) || cinn_some_fact(dims, gap, shows_nonzero);
 }
 
 static cinn_answer answer_of(bool yes) { return yes ? CINN_YES : CINN_NO; }
@@ -79,7 +122,7 @@ static void assume_nonnegative(cinn_dims *dims, cinn_dim a) {
   } else if (is_lone && coefficient < 0 && coefficient != INT64_MIN) {
     atom->range.high = cinn_min(atom->range.high, cinn_floor_div(a->constant, -coefficient));
   } else {
-    CINN_PUSH(dims->context, dims->nonnegative, a);
+    add_fact(dims, (cinn_fact){a, false});
     for (int k = 0; a->term_count == 1 && a->constant < 0 && k < product->degree; k++)
       if (product->atoms[k]->range.low == 0) product->atoms[k]->range.low = 1; // no factor of it is 0
   }
@@ -119,13 +162,12 @@ static void replace_symbol(cinn_dims *dims, cinn_atom *symbol, cinn_dim value) {
   assume_multiple(value, symbol->multiple);
   dims->fact_count++;
   // The listed facts are matched by form, so they follow the rewrite. Resolving one must not lean on itself.
-  int count = dims->nonnegative.count;
-  dims->nonnegative.count = 0;
-  for (int i = 0; i < count; i++) {
-    cinn_dim fact = cinn_dim_resolve(dims, dims->nonnegative.items[i]);
-    dims->nonnegative.items[dims->nonnegative.count++] = fact;
+  for (int i = 0; i < symbol->facts.count; i++) {
+    cinn_fact *fact = symbol->facts.items[i], before = *fact;
+    *fact = (cinn_fact){cinn_dim_constant(dims, 0), false};
+    *fact = (cinn_fact){cinn_dim_resolve(dims, before.value), before.is_nonzero};
+    list_fact(dims, fact, fact->value, before.value);
   }
-  CINN_EACH (fact, dims->nonzero) *fact = cinn_dim_resolve(dims, *fact);
 }
 
 static void assume_zero(cinn_dims *dims, cinn_dim a) {
@@ -155,7 +197,7 @@ static void assume_nonzero(cinn_dims *dims, cinn_dim a) {
   else if (cinn_prove_nonnegative(dims, negated))
     assume_nonnegative(dims, cinn_dim_offset(dims, negated, -1));
   else
-    CINN_PUSH(dims->context, dims->nonzero, a);
+    add_fact(dims, (cinn_fact){a, true});
 }
 
 void cinn_dim_assume(cinn_dims *dims, cinn_dim a, cinn_relation relation, cinn_dim b) {

@@ -18,6 +18,15 @@ cinn_dim cinn_dim_long_divide(cinn_dims *dims, cinn_dim a, cinn_dim b, cinn_dim 
 // The greatest single term that divides both.
 cinn_dim cinn_dim_common_factor(cinn_dims *dims, cinn_dim a, cinn_dim b);
 
+// What no range or replacement can say: that `value` is not 0, or else not negative.
+typedef struct cinn_fact {
+  cinn_dim value;
+  bool is_nonzero;
+} cinn_fact;
+
+// Whether `settles` says yes to a fact that shares an atom with `a`. Of an atom's very many, only some are tried.
+bool cinn_some_fact(cinn_dims *dims, cinn_dim a, bool (*settles)(cinn_dims *, const cinn_fact *, cinn_dim));
+
 cinn_range cinn_compound_range(cinn_atom_kind kind, cinn_dim left, cinn_dim right);
 // These take dims as they stand, unresolved, and give up after a bounded search.
 bool cinn_prove_nonnegative(cinn_dims *dims, cinn_dim a);

@@ -132,18 +132,15 @@ static const cinn_atom *youngest_atom(cinn_dim a) {
   return best;
 }
 
-static bool follows_from_a_fact(cinn_dims *dims, cinn_dim a) {
-  CINN_EACH (fact, dims->nonnegative) {
-    if (is_tame(*fact) && cinn_dim_range(cinn_dim_sub(dims, a, *fact)).low >= 0) return true;
-  }
-  return false;
+static bool shows_nonnegative(cinn_dims *dims, const cinn_fact *fact, cinn_dim a) {
+  return !fact->is_nonzero && is_tame(fact->value) && cinn_dim_range(cinn_dim_sub(dims, a, fact->value)).low >= 0;
 }
 
 static bool nonnegative(proof *self, cinn_dim a) {
   cinn_range range = cinn_dim_range(a);
   if (range.low >= 0) return true;
   if (range.high < 0 || self->steps_left-- <= 0 || !is_tame(a)) return false;
-  if (!a->loops && follows_from_a_fact(self->dims, a)) return true;
+  if (!a->loops && cinn_some_fact(self->dims, a, shows_nonnegative)) return true;
   const cinn_atom *atom = youngest_atom(a);
   // Intervals are already exact for a sum of distinct symbols.
   bool linear = atom->kind == CINN_ATOM_SYMBOL;

@@ -10,7 +10,6 @@ static bool evaluate_atom(const cinn_atom *atom, const int64_t *values, int64_t 
     *result = values[atom->id];
     return true;
   }
-  if (atom->kind == CINN_ATOM_MAX && atom->left == atom->right) return cinn_dim_evaluate(atom->left, values, result);
   int64_t a, b = 0;
   if (!cinn_dim_evaluate(atom->left, values, &a) || (atom->right && !cinn_dim_evaluate(atom->right, values, &b)))
     return false;
@@ -54,7 +53,6 @@ static const char *atom_text(cinn_context *context, const cinn_atom *atom, bool 
                        atom->kind == CINN_ATOM_DIV ? "//" : "%", operand_text(context, atom->right));
   const char *left = cinn_dim_text(context, atom->left);
   if (atom->kind == CINN_ATOM_BIT_CEIL) return cinn_format(context, "bit_ceil(%s)", left);
-  if (atom->left == atom->right) return cinn_format(context, "(%s)", left); // a sealed dim
   const char *right = cinn_dim_text(context, atom->right);
   bool swap = !cinn_dim_is_constant(atom->right) && strcmp(left, right) > 0;
   return cinn_format(context, "%s(%s, %s)", atom->kind == CINN_ATOM_MIN ? "min" : "max", swap ? right : left,

@@ -33,20 +33,17 @@ static int64_t pin(cinn_graph *graph, cinn_dim symbol, const char *name, const c
 
 static void freeze_symbol(cinn_graph *graph, cinn_dim symbol, const char *reason, bool requested) {
   if (is_settled(graph, symbol)) return;
-  const char *name = cinn_dim_as_atom(symbol)->name;
-  CINN_EACH (known, graph->symbols) {
-    if (known->dim == symbol) name = known->label;
-  }
+  int index = cinn_symbol_index(graph, cinn_dim_as_atom(symbol));
+  const char *name = index < 0 ? cinn_dim_as_atom(symbol)->name : graph->symbols.items[index].label;
   cinn_frozen frozen = {.name = name, .parameter = -1, .requested = requested, .at = graph->at, .reason = reason};
   frozen.value = pin(graph, symbol, name, reason);
   CINN_PUSH(graph->context, graph->frozen, frozen);
 }
 
 int64_t cinn_freeze_dim(cinn_graph *graph, cinn_dim dim, const char *reason) {
-  for (int i = 0; i < graph->dims->atoms.count && !is_settled(graph, dim); i++) {
-    const cinn_atom *atom = graph->dims->atoms.items[i];
-    if (atom->kind == CINN_ATOM_SYMBOL && cinn_dim_mentions(dim, atom)) freeze_symbol(graph, atom->self, reason, false);
-  }
+  cinn_atom_list symbols = cinn_dim_symbols(graph->context, dim);
+  for (int i = 0; i < symbols.count && !is_settled(graph, dim); i++)
+    freeze_symbol(graph, symbols.items[i]->self, reason, false);
   CINN_ENSURE(graph->context, is_settled(graph, dim));
   return cinn_resolved(graph, dim)->constant;
 }
@@ -79,12 +76,9 @@ cinn_node *cinn_freeze_input(cinn_graph *graph, int parameter, const char *reaso
 
 static void freeze_by_name(cinn_graph *graph, const char *name) {
   const char *reason = "that was asked for";
-  cinn_dim symbol = cinn_map_get(&graph->builder->labels, name, strlen(name));
-  CINN_EACH (known, graph->symbols) {
-    if (!symbol && !strcmp(known->label, name)) symbol = known->dim;
-  }
-  if (symbol) {
-    freeze_symbol(graph, symbol, reason, true);
+  int index = cinn_symbol_called(graph, name);
+  if (index >= 0 && !strcmp(graph->symbols.items[index].label, name)) {
+    freeze_symbol(graph, graph->symbols.items[index].dim, reason, true);
     return;
   }
   for (int i = 0; i < graph->parameters.count; i++)

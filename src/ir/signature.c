@@ -10,7 +10,26 @@ static cinn_dim new_symbol(cinn_graph *graph, const char *label, bool named) {
   const char *name = cinn_unique_identifier(graph->context, &graph->builder->identifiers, label);
   cinn_dim symbol = cinn_dim_symbol(graph->dims, name);
   CINN_PUSH(graph->context, graph->symbols, (cinn_symbol){named ? label : name, symbol, named});
+  cinn_map_put(graph->context, &graph->builder->symbols_by_name, name, strlen(name), (void *)symbol);
   return symbol;
+}
+
+int cinn_symbol_index(const cinn_graph *graph, const cinn_atom *symbol) {
+  for (int low = 0, high = graph->symbols.count; low < high;) {
+    int middle = (low + high) / 2, id = cinn_dim_as_atom(graph->symbols.items[middle].dim)->id;
+    if (id == symbol->id) return middle;
+    if (id < symbol->id)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return -1;
+}
+
+int cinn_symbol_called(const cinn_graph *graph, const char *name) {
+  cinn_dim symbol = cinn_map_get(&graph->builder->labels, name, strlen(name));
+  if (!symbol) symbol = cinn_map_get(&graph->builder->symbols_by_name, name, strlen(name));
+  return symbol ? cinn_symbol_index(graph, cinn_dim_as_atom(symbol)) : -1;
 }
 
 cinn_dim cinn_symbol_named(cinn_graph *graph, const char *label) {
@@ -139,11 +158,11 @@ static bool solve(cinn_graph *graph, const cinn_parameter *parameter, int axis, 
   cause.message = cinn_format(context, "%s, which is not %s for any size %s", axis_phrase(graph, parameter, axis),
                               cinn_dim_text(context, pattern), unknown->name);
   int used = 1;
-  CINN_EACH (symbol, graph->symbols) {
-    const cinn_atom *atom = cinn_dim_as_atom(symbol->dim);
-    if (atom == unknown || used == CINN_CAUSE_VALUES || !cinn_dim_mentions(pattern, atom)) continue;
-    cause.message = cinn_format(context, "%s%s %s = {}", cause.message, used == 1 ? ", with" : ",", atom->name);
-    cause.values[used++] = symbol->dim;
+  cinn_atom_list symbols = cinn_dim_symbols(context, pattern);
+  CINN_EACH (symbol, symbols) {
+    if (*symbol == unknown || used == CINN_CAUSE_VALUES) continue;
+    cause.message = cinn_format(context, "%s%s %s = {}", cause.message, used == 1 ? ", with" : ",", (*symbol)->name);
+    cause.values[used++] = (*symbol)->self;
   }
   cinn_dim value = cinn_size_div(graph, cinn_dim_sub(dims, given, rest), coefficient);
   cinn_require(graph, cinn_size(graph, 0), CINN_AT_MOST, value, cause);
@@ -157,18 +176,19 @@ static bool solve(cinn_graph *graph, const cinn_parameter *parameter, int axis, 
 static int unknowns_in(cinn_graph *graph, cinn_dim pattern, const cinn_atom **unknown) {
   if (cinn_dim_is_constant(pattern) || (is_symbol(pattern) && source_of(graph, pattern))) return 0;
   int count = 0;
-  CINN_EACH (symbol, graph->symbols) {
-    const cinn_atom *atom = cinn_dim_as_atom(symbol->dim);
-    if (!cinn_dim_mentions(pattern, atom) || source_of(graph, symbol->dim)) continue;
-    *unknown = atom;
+  cinn_atom_list symbols = cinn_dim_symbols(graph->context, pattern);
+  CINN_EACH (symbol, symbols) {
+    if (source_of(graph, (*symbol)->self)) continue;
+    *unknown = *symbol;
     count++;
   }
   return count;
 }
 
-static bool settle_axes(cinn_graph *graph) {
+static bool settle_axes(cinn_graph *graph, bool backward) {
   bool progress = false;
-  CINN_EACH (pending, graph->builder->pending_axes) {
+  for (int i = 0, axes = graph->builder->pending_axes.count; i < axes; i++) {
+    cinn_pending_axis *pending = &graph->builder->pending_axes.items[backward ? axes - 1 - i : i];
     if (pending->done) continue;
     const cinn_parameter *parameter = &graph->parameters.items[pending->parameter];
     const cinn_atom *unknown = NULL;
@@ -198,7 +218,8 @@ void cinn_signature_finish(cinn_graph *graph) {
   cinn_location at = graph->at;
   builder->declaring = false;
   builder->implying = true;
-  while (settle_axes(graph)) continue;
+  // A long chain of sizes, each solved from the next, takes one pass in the right direction.
+  for (int pass = 0; settle_axes(graph, pass > 2 && pass % 2);) pass++;
   graph->at = at;
   refuse_undetermined(graph);
   CINN_EACH (pending, builder->pending_requirements) {

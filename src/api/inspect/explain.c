@@ -86,21 +86,39 @@ static void report_buffers(cinn_json *json, const char *key, const cinn_plan *pl
   cinn_json_close(json, ']');
 }
 
-static const char *why_ended(const cinn_plan *plan, const cinn_group *group) {
+// The groups whose results another reads.
+static cinn_map find_producers(cinn_context *context, const cinn_plan *plan) {
+  cinn_map producers = {0};
   CINN_EACH (step, plan->steps) {
-    if (!step->group || step->group == group) continue;
+    if (!step->group) continue;
     const cinn_body *body = step->group->body;
-    CINN_EACH (value, body->values)
-      if ((*value)->kind == CINN_VALUE_LOAD && body->lowering->info[(*value)->node->id].group == group)
-        return group->ended ? group->ended : "its reader takes its results from memory";
+    CINN_EACH (value, body->values) {
+      cinn_group *producer = (*value)->kind == CINN_VALUE_LOAD ? body->lowering->info[(*value)->node->id].group : NULL;
+      if (producer && producer != step->group)
+        cinn_map_put(context, &producers, (const void *)&producer, sizeof(cinn_group *), producer);
+    }
   }
-  return "no other group reads its results";
+  return producers;
 }
 
-static void report_group(cinn_json *json, const cinn_plan *plan, const cinn_step *step, cinn_map *writers) {
+static const char *why_ended(const cinn_map *producers, const cinn_group *group) {
+  if (!cinn_map_get(producers, (const void *)&group, sizeof(cinn_group *))) return "no other group reads its results";
+  return group->ended ? group->ended : "its reader takes its results from memory";
+}
+
+static void append_workspace(cinn_context *context, cinn_text *text, const cinn_plan *plan) {
+  cinn_append(context, text, text->length ? " + %s" : "%s", cinn_dim_text(context, plan->workspace_bytes));
+  CINN_EACH (offset, plan->offsets)
+    cinn_append(context, text, "%s%s = %s", offset == plan->offsets.items ? " (where " : ", ",
+                cinn_dim_text(context, offset->symbol), cinn_dim_text(context, offset->value));
+  if (plan->offsets.count) cinn_append(context, text, ")");
+}
+
+static void report_group(cinn_json *json, const cinn_plan *plan, const cinn_step *step, cinn_map *writers,
+                         const cinn_map *producers) {
   cinn_json_open(json, NULL, '{');
   cinn_json_string(json, "origin", step->group ? cinn_group_origin(json->context, step->group) : "");
-  cinn_json_string(json, "ended", step->group ? why_ended(plan, step->group) : "");
+  cinn_json_string(json, "ended", step->group ? why_ended(producers, step->group) : "");
   report_buffers(json, "reads", plan, step, writers, false);
   report_buffers(json, "writes", plan, step, writers, true);
   cinn_json_open(json, "choices", '[');
@@ -144,9 +162,9 @@ static void explain(cinn_context *context, void *argument) {
     cinn_function *function = job->function;
     cinn_entry *part = cinn_part_to_inspect(context, &function, entry, stage);
     cinn_entry_check(context, part, cinn_entry_lower(function, part));
-    cinn_map writers = {0};
-    CINN_EACH (step, part->plan->steps) report_group(&json, part->plan, step, &writers);
-    cinn_append(context, &workspace, stage ? " + %s" : "%s", cinn_dim_text(context, part->plan->workspace_bytes));
+    cinn_map writers = {0}, producers = find_producers(context, part->plan);
+    CINN_EACH (step, part->plan->steps) report_group(&json, part->plan, step, &writers, &producers);
+    append_workspace(context, &workspace, part->plan);
     if (entry->stages) cinn_append(context, &text, "stage %d\n", stage);
     cinn_append(context, &text, "%s", cinn_entry_text(context, part, -1));
   }

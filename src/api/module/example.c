@@ -2,17 +2,19 @@
 #include "api/module/module.h"
 #include "api/support/api.h"
 #include "base/arithmetic.h"
+#include "ir/conditions.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { USUAL_VALUE = 8, MOST_ROUNDS = 16, GUARD_PENALTY = 1, REQUIREMENT_PENALTY = 4 };
+enum { USUAL_VALUE = 8, MOST_ROUNDS = 16, GUARD_PENALTY = 1, REQUIREMENT_PENALTY = 4, MOST_WORK = 1 << 24 };
 
 typedef struct search {
   const cinn_graph *graph;
   int64_t *values; // for graph->symbols
   int64_t *atoms;  // by id, as a call with those values would set them
   bool usual;
+  int64_t tries_left; // of values, each of which costs a walk over all the conditions
 } search;
 
 static int64_t evaluate(const search *state, cinn_dim dim) {
@@ -54,7 +56,7 @@ static int penalty(const search *state) {
 }
 
 // Moves one symbol to the value that helps most, among those that the facts, the other symbols and luck suggest.
-static int improve(cinn_context *context, const search *state, int symbol, int best) {
+static int improve(cinn_context *context, search *state, int symbol, int best) {
   static const int64_t common[] = {4, 16, 2, 1, 3, 6, 12, 32, 64, 128, 256, 768, 1024, 0};
   const cinn_graph *graph = state->graph;
   const cinn_atom *atom = cinn_dim_as_atom(graph->symbols.items[symbol].dim);
@@ -70,9 +72,12 @@ static int improve(cinn_context *context, const search *state, int symbol, int b
     CINN_PUSH(context, candidates, evaluate(state, condition->right));
   }
   CINN_PUSH(context, candidates, atom->range.high);
+  cinn_map tried = {0};
   CINN_EACH (candidate, candidates) {
-    if (best == 0) break;
-    if (*candidate < 0 || *candidate > INT32_MAX) continue;
+    if (best == 0 || state->tries_left <= 0) break;
+    if (*candidate < 0 || *candidate > INT32_MAX || cinn_map_get(&tried, candidate, sizeof *candidate)) continue;
+    cinn_map_put(context, &tried, candidate, sizeof *candidate, state);
+    state->tries_left--;
     state->values[symbol] = *candidate;
     int score = penalty(state);
     if (score >= best) continue;
@@ -83,13 +88,35 @@ static int improve(cinn_context *context, const search *state, int symbol, int b
   return best;
 }
 
+static int64_t within_facts(const cinn_atom *atom, int64_t value) {
+  int64_t multiple = cinn_max(atom->multiple, 1);
+  int64_t raised = cinn_ceil_div(cinn_max(atom->range.low, value), multiple) * multiple;
+  return raised > atom->range.high ? cinn_floor_div(atom->range.high, multiple) * multiple : raised;
+}
+
+// Gives every free symbol at once the value that the facts ask for, which is kept if that helps.
+static int follow_facts(cinn_context *context, const search *state, const bool *pinned, int best) {
+  const cinn_graph *graph = state->graph;
+  size_t count = (size_t)graph->symbols.count;
+  const int64_t *before = cinn_copy(context, state->values, count, sizeof *before);
+  for (size_t i = 0; i < count; i++) {
+    const cinn_atom *atom = cinn_dim_as_atom(graph->symbols.items[i].dim);
+    int64_t value = atom->replacement ? evaluate(state, atom->replacement) : within_facts(atom, state->values[i]);
+    if (!pinned[i] && value >= 0 && value <= INT32_MAX) set_atom(state, atom->self, state->values[i] = value);
+  }
+  int score = penalty(state);
+  if (score >= best) memcpy(state->values, before, count * sizeof *before);
+  return (int)cinn_min(score, best);
+}
+
 static search start_search(cinn_context *context, const cinn_module *module, int64_t *values, bool usual) {
   const cinn_graph *graph = module->outline;
   if (!graph || graph->parameters.count < module->program->parameter_count) {
     context->error = module->outline_error;
     cinn_reraise(context);
   }
-  return (search){graph, values, CINN_ARRAY(context, int64_t, graph->dims->atoms.count), usual};
+  int64_t walk = 1 + (int64_t)graph->symbols.count + graph->bindings.count + graph->conditions.count;
+  return (search){graph, values, CINN_ARRAY(context, int64_t, graph->dims->atoms.count), usual, MOST_WORK / walk};
 }
 
 cinn_argument *cinn_example_arguments(cinn_context *context, const cinn_module *module, int64_t *values,
@@ -99,7 +126,11 @@ cinn_argument *cinn_example_arguments(cinn_context *context, const cinn_module *
   int best = penalty(&state);
   for (int round = 0, before = INT32_MAX; round < MOST_ROUNDS && best > 0 && best < before; round++) {
     before = best;
-    for (int i = graph->symbols.count - 1; i >= 0 && best > 0; i--)
+    best = follow_facts(context, &state, pinned, best);
+  }
+  for (int round = 0, before = INT32_MAX; round < MOST_ROUNDS && best > 0 && best < before; round++) {
+    before = best;
+    for (int i = graph->symbols.count - 1; i >= 0 && best > 0 && state.tries_left > 0; i--)
       if (!pinned[i]) best = improve(context, &state, i, best);
   }
 
@@ -170,10 +201,8 @@ typedef struct example_job {
 
 int cinn_find_symbol(cinn_context *context, const cinn_module *module, const char *name) {
   const cinn_graph *graph = module->outline;
-  for (int i = 0; i < graph->symbols.count; i++)
-    if (!strcmp(graph->symbols.items[i].label, name)) return i;
-  for (int i = 0; i < graph->symbols.count; i++)
-    if (!strcmp(cinn_dim_as_atom(graph->symbols.items[i].dim)->name, name)) return i;
+  int index = cinn_symbol_called(graph, name);
+  if (index >= 0) return index;
   cinn_text known = {0};
   CINN_EACH (label, module->symbols)
     cinn_append(context, &known, "%s%s", known.length ? ", " : "; it has ", cinn_display_name(context, *label));

@@ -103,6 +103,7 @@ static void answer(cinn_context *context, void *argument) {
   const cinn_plan *plan = asked->entry ? asked->entry->plan : NULL;
   if (!plan || region->serves == CINN_NO) return;
   cinn_region_pin(region, plan->processors, self->function->processors);
+  CINN_EACH (offset, plan->offsets) cinn_region_bind(region, offset);
   cinn_dim bytes = cinn_region_dim(region, plan->workspace_bytes);
   asked->most_bytes = cinn_dim_range(bytes).high;
   asked->bytes_culprit = cinn_region_widest(region, bytes);
@@ -274,8 +275,9 @@ static cinn_ranges read_ranges(const preparation *self) {
     ranges[symbol] = (cinn_range){range->low, range->high};
     given[symbol] = true;
   }
+  const bool *is_free = cinn_free_symbols(context, self->outline);
   for (int i = 0; i < count; i++)
-    if (!given[i] && cinn_symbol_is_free(self->outline, i))
+    if (!given[i] && is_free[i])
       cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "the dim %s needs a range",
                  cinn_display_name(context, self->outline->symbols.items[i].label));
   return ranges;

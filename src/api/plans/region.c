@@ -1,5 +1,7 @@
 #include "api/plans/region.h"
 
+#include "ir/conditions.h"
+
 static void define(cinn_region *region, cinn_dim symbol, cinn_dim value) {
   const cinn_atom *atom = cinn_dim_as_atom(symbol);
   cinn_map_put(region->dims.context, &region->atoms, &atom->id, sizeof atom->id, (void *)value);
@@ -56,23 +58,35 @@ cinn_answer cinn_region_ask(cinn_region *region, cinn_dim dim, cinn_relation rel
 int cinn_region_widest(const cinn_region *region, cinn_dim dim) {
   int widest = -1;
   double best = 0;
-  for (int i = 0; i < region->symbol_count; i++) {
-    const cinn_atom *atom = cinn_dim_as_atom(region->symbols[i]);
-    if (!atom || !cinn_dim_mentions(dim, atom)) continue;
+  cinn_atom_list symbols = cinn_dim_symbols(region->dims.context, dim);
+  CINN_EACH (symbol, symbols) {
+    const cinn_atom *atom = *symbol;
+    if (!atom->owner) continue;
     double ratio = ((double)atom->range.high + 1) / ((double)atom->range.low + 1);
     if (ratio <= best) continue;
     best = ratio;
-    widest = i;
+    widest = (int)((const cinn_dim *)atom->owner - region->symbols);
   }
   return widest;
 }
 
-bool cinn_symbol_is_free(const cinn_graph *outline, int symbol) {
-  const cinn_atom *atom = cinn_dim_as_atom(outline->symbols.items[symbol].dim);
+const bool *cinn_free_symbols(cinn_context *context, const cinn_graph *outline) {
+  bool *is_free = CINN_ARRAY(context, bool, outline->symbols.count);
   CINN_EACH (parameter, outline->parameters)
-    for (int axis = 0; axis < parameter->pattern.rank; axis++)
-      if (cinn_dim_mentions(parameter->pattern.dims[axis], atom)) return true;
-  return false;
+    for (int axis = 0; axis < parameter->pattern.rank; axis++) {
+      cinn_atom_list symbols = cinn_dim_symbols(context, parameter->pattern.dims[axis]);
+      CINN_EACH (symbol, symbols) is_free[cinn_symbol_index(outline, *symbol)] = true;
+    }
+  return is_free;
+}
+
+// A value that has grown long is known only by its range.
+void cinn_region_bind(cinn_region *region, const cinn_binding *binding) {
+  enum { MOST_TERMS = 128, MOST_PARTS = 4096, DEEPEST = 64 };
+  cinn_dim value = rebuild(region, binding->value);
+  if (value->term_count > MOST_TERMS || value->parts > MOST_PARTS || value->depth > DEEPEST)
+    value = cinn_dim_symbol_in(&region->dims, cinn_dim_as_atom(binding->symbol)->name, cinn_dim_range(value));
+  define(region, binding->symbol, value);
 }
 
 // The outline turns symbols into the sizes that a call gives, from which the graph finds its own.
@@ -87,7 +101,7 @@ static void bind(cinn_region *region, const cinn_graph *outline, const cinn_grap
   CINN_EACH (parameter, graph->parameters)
     for (int axis = 0; axis < parameter->given.rank && next < sizes.count; axis++)
       define(region, parameter->given.dims[axis], sizes.items[next++]);
-  CINN_EACH (binding, graph->bindings) define(region, binding->symbol, rebuild(region, binding->value));
+  CINN_EACH (binding, graph->bindings) cinn_region_bind(region, binding);
 }
 
 static void judge(cinn_region *region, const cinn_graph *graph) {
@@ -116,10 +130,12 @@ cinn_region *cinn_region_new(cinn_context *context, const cinn_graph *outline, c
                           .symbols = CINN_ARRAY(context, cinn_dim, outline->symbols.count),
                           .serves = CINN_YES,
                           .culprit = -1};
-  for (int i = 0; i < region->symbol_count; i++)
+  for (int i = 0; i < region->symbol_count; i++) {
     region->symbols[i] = ranges[i].low == ranges[i].high
                              ? cinn_dim_constant(&region->dims, ranges[i].low)
                              : cinn_dim_symbol_in(&region->dims, outline->symbols.items[i].label, ranges[i]);
+    if (ranges[i].low != ranges[i].high) cinn_dim_as_atom(region->symbols[i])->owner = (void *)&region->symbols[i];
+  }
   bind(region, outline, graph);
   judge(region, graph);
   return region;

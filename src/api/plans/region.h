@@ -20,13 +20,14 @@ typedef struct cinn_region {
   int culprit;  // a symbol whose range leaves a guard open, or else a requirement; or -1
 } cinn_region;
 
-// Whether a call's shapes depend on a symbol of the outline.
-bool cinn_symbol_is_free(const cinn_graph *outline, int symbol);
+// For each symbol of the outline, whether a call's shapes depend on it.
+const bool *cinn_free_symbols(cinn_context *context, const cinn_graph *outline);
 // `graph` is the outline, or another graph of its program with the same ranks.
 cinn_region *cinn_region_new(cinn_context *context, const cinn_graph *outline, cinn_ranges ranges,
                              const cinn_graph *graph);
 // Gives a value to a symbol that is not the signature's. Any other keeps the range that it has.
 void cinn_region_pin(cinn_region *region, cinn_dim symbol, int64_t value);
+void cinn_region_bind(cinn_region *region, const cinn_binding *binding);
 cinn_dim cinn_region_dim(cinn_region *region, cinn_dim dim);
 // Whether dim `relation` bound.
 cinn_answer cinn_region_ask(cinn_region *region, cinn_dim dim, cinn_relation relation, int64_t bound);

@@ -4,45 +4,77 @@
 #include "codegen/llvm/host_dims.h"
 #include "runtime/abi.h"
 
-#define FIELD(name) (offsetof(cinn_frame, name) / sizeof(uint64_t))
-
 enum { LAUNCH_ARGUMENTS = 10 };
+enum { MOST_STRAIGHT_CHECKS = 512, MOST_STRAIGHT_STEPS = 32 };
 _Static_assert(CINN_SETTING_COUNT == 2, "cinn_launch_function takes two settings");
 
+static LLVMValueRef constant(const cinn_host_dims *host, int64_t value) {
+  return cinn_host_constant(host->function, value);
+}
+
 static LLVMValueRef compare(cinn_host_dims *host, LLVMValueRef a, LLVMIntPredicate predicate, int64_t b) {
-  return LLVMBuildICmp(host->unit->builder, predicate, a, cinn_host_constant(host, b), "");
+  return LLVMBuildICmp(host->unit->builder, predicate, a, constant(host, b), "");
 }
 
 static LLVMValueRef size_value(cinn_host_dims *host, cinn_dim size) {
   LLVMValueRef value = cinn_host_dim(host, size);
-  cinn_host_refuse_if(host, compare(host, value, LLVMIntSLT, 0));
+  cinn_host_refuse_if(host->function, compare(host, value, LLVMIntSLT, 0));
   return value;
 }
 
-// Without a branch: nothing traps, so a value computed after a failed condition is merely unused.
+// Those that could overflow, once each.
+typedef CINN_VECTOR(cinn_dim) size_list;
+static size_list sizes_to_check(cinn_context *context, const cinn_plan *plan) {
+  size_list sizes = {0};
+  cinn_map seen = {0};
+  CINN_EACH (size, plan->checked_sizes) {
+    const cinn_atom *atom = cinn_dim_as_atom(*size);
+    if (cinn_dim_is_constant(*size) || (atom && atom->kind == CINN_ATOM_SYMBOL)) continue;
+    if (cinn_map_get(&seen, &(*size)->id, sizeof(int))) continue;
+    cinn_map_put(context, &seen, &(*size)->id, sizeof(int), size);
+    CINN_PUSH(context, sizes, *size);
+  }
+  return sizes;
+}
+
+// No part has a branch: nothing traps, so a value computed after a failed condition is merely unused.
 static void build_measure(cinn_llvm_unit *unit, const cinn_plan *plan) {
   static const LLVMIntPredicate opposites[] = {
       [CINN_EQUAL] = LLVMIntNE, [CINN_NOT_EQUAL] = LLVMIntEQ, [CINN_AT_MOST] = LLVMIntSGT, [CINN_LESS] = LLVMIntSGE};
   const cinn_graph *graph = plan->graph;
-  cinn_host_dims host = cinn_host_begin(unit, plan, CINN_MEASURE_SYMBOL, true);
-  CINN_EACH (parameter, graph->parameters)
+  size_list checked = sizes_to_check(unit->context, plan);
+  int parts = graph->parameters.count + graph->conditions.count + checked.count + graph->outputs.count;
+  cinn_host_dims host = cinn_host_begin(unit, plan, CINN_MEASURE_SYMBOL, true, parts, MOST_STRAIGHT_CHECKS);
+  cinn_host_builder *function = host.function;
+  CINN_EACH (parameter, graph->parameters) {
+    cinn_host_next_part(&host);
     for (int axis = 0; axis < parameter->given.rank; axis++)
       cinn_host_refuse_if(
-          &host, compare(&host, cinn_host_dim(&host, parameter->given.dims[axis]), LLVMIntUGT, CINN_LARGEST_SIZE));
-  CINN_EACH (binding, graph->bindings) cinn_host_dim(&host, binding->value);
-  CINN_EACH (condition, graph->conditions) {
-    LLVMValueRef left = cinn_host_dim(&host, condition->left), right = cinn_host_dim(&host, condition->right);
-    cinn_host_refuse_if(&host, LLVMBuildICmp(unit->builder, opposites[condition->relation], left, right, ""));
+          function, compare(&host, cinn_host_dim(&host, parameter->given.dims[axis]), LLVMIntUGT, CINN_LARGEST_SIZE));
   }
-  CINN_EACH (size, plan->checked_sizes) cinn_host_dim(&host, *size);
-
-  LLVMValueRef sizes = cinn_host_pointer(&host, offsetof(cinn_frame, output_sizes), host.word);
-  size_t written = 0;
-  CINN_EACH (output, graph->outputs)
-    for (int axis = 0; axis < output->node->shape.rank; axis++)
-      cinn_host_store(&host, sizes, written++, size_value(&host, output->node->shape.dims[axis]));
-  cinn_host_store(&host, host.frame, FIELD(workspace_bytes), size_value(&host, plan->workspace_bytes));
-  LLVMBuildRet(unit->builder, LLVMBuildZExt(unit->builder, host.refused, LLVMInt32TypeInContext(unit->llvm), ""));
+  CINN_EACH (condition, graph->conditions) {
+    cinn_host_next_part(&host);
+    LLVMValueRef left = cinn_host_dim(&host, condition->left), right = cinn_host_dim(&host, condition->right);
+    cinn_host_refuse_if(function, LLVMBuildICmp(unit->builder, opposites[condition->relation], left, right, ""));
+  }
+  CINN_EACH (size, checked) {
+    cinn_host_next_part(&host);
+    cinn_host_dim(&host, *size);
+  }
+  int written = 0;
+  CINN_EACH (output, graph->outputs) {
+    cinn_host_next_part(&host);
+    LLVMValueRef sizes = cinn_host_pointer(function, offsetof(cinn_frame, output_sizes), function->word);
+    for (int axis = 0; axis < output->node->shape.rank; axis++) {
+      LLVMValueRef size = size_value(&host, output->node->shape.dims[axis]);
+      cinn_host_store(function, sizes, cinn_host_varying(function, written++), size);
+    }
+  }
+  cinn_host_next_part(&host);
+  LLVMValueRef bytes = size_value(&host, plan->workspace_bytes);
+  cinn_host_store(function, function->frame, constant(&host, offsetof(cinn_frame, workspace_bytes) / sizeof(uint64_t)),
+                  bytes);
+  cinn_host_end(&host);
 }
 
 // The slots of one signature, in the step that is being built.
@@ -55,46 +87,35 @@ typedef struct slot_area {
 typedef struct run_builder {
   cinn_host_dims host;
   const cinn_plan *plan;
-  LLVMValueRef function, launch, stack;
-  LLVMTypeRef launch_type;
-  LLVMBasicBlockRef failed;
-  LLVMValueRef failure; // the phi in `failed`
   CINN_VECTOR(slot_area) areas;
 } run_builder;
 
-static LLVMBasicBlockRef new_block(const run_builder *run, const char *name) {
-  return LLVMAppendBasicBlockInContext(run->host.unit->llvm, run->function, name);
-}
-
-// Goes on in a new block where `condition` holds.
-static void continue_if(const run_builder *run, LLVMValueRef condition, LLVMBasicBlockRef otherwise, const char *name) {
-  LLVMBasicBlockRef next = new_block(run, name);
-  LLVMBuildCondBr(run->host.unit->builder, condition, next, otherwise);
-  LLVMPositionBuilderAtEnd(run->host.unit->builder, next);
-}
-
-static LLVMValueRef buffer_slot(run_builder *run, const cinn_buffer *buffer) {
-  cinn_host_dims *host = &run->host;
+static LLVMValueRef buffer_slot(cinn_host_dims *host, const cinn_buffer *buffer) {
+  cinn_host_builder *function = host->function;
   switch (buffer->kind) {
-  case CINN_BUFFER_CONSTANT:
-    return cinn_host_load(host, cinn_host_pointer(host, offsetof(cinn_frame, constants), host->word),
-                          (size_t)buffer->index);
-  case CINN_BUFFER_WORKSPACE: {
-    LLVMValueRef offset = cinn_host_dim(host, buffer->offset);
-    return LLVMBuildAdd(host->unit->builder, cinn_host_load(host, host->frame, FIELD(workspace)), offset, "");
+  case CINN_BUFFER_CONSTANT: {
+    LLVMValueRef constants = cinn_host_pointer(function, offsetof(cinn_frame, constants), function->word);
+    return cinn_host_load(function, constants, cinn_host_varying(function, buffer->index));
   }
-  case CINN_BUFFER_FAULT: return cinn_host_load(host, host->frame, FIELD(fault));
-  default: return cinn_host_load(host, host->arguments, (size_t)cinn_host_argument_index(run->plan, buffer));
+  case CINN_BUFFER_WORKSPACE: {
+    LLVMValueRef offset = cinn_host_varying_dim(host, buffer->offset);
+    return LLVMBuildAdd(host->unit->builder, cinn_host_field(function, offsetof(cinn_frame, workspace)), offset, "");
+  }
+  case CINN_BUFFER_FAULT: return cinn_host_field(function, offsetof(cinn_frame, fault));
+  default: return cinn_host_argument(host, buffer);
   }
 }
 
-static void fill_slots(run_builder *run, const slot_area *area) {
-  cinn_host_dims *host = &run->host;
-  size_t slot = 0;
-  CINN_EACH (buffer, area->signature->buffers) cinn_host_store(host, area->slots, slot++, buffer_slot(run, *buffer));
-  CINN_EACH (size, area->signature->sizes) cinn_host_store(host, area->slots, slot++, cinn_host_dim(host, size->value));
+static void fill_slot(const cinn_host_dims *host, const slot_area *area, int slot, LLVMValueRef value) {
+  cinn_host_store(host->function, area->slots, constant(host, slot), value);
+}
+
+static void fill_slots(cinn_host_dims *host, const slot_area *area) {
+  int slot = 0;
+  CINN_EACH (buffer, area->signature->buffers) fill_slot(host, area, slot++, buffer_slot(host, *buffer));
+  CINN_EACH (size, area->signature->sizes) fill_slot(host, area, slot++, cinn_host_dim(host, size->value));
   CINN_EACH (divisor, area->signature->divisors) {
-    cinn_host_store(host, area->slots, slot, cinn_host_dim(host, *divisor));
+    fill_slot(host, area, slot, cinn_host_dim(host, *divisor));
     slot += 2;
   }
 }
@@ -126,25 +147,26 @@ static bool uses_workspace(const cinn_signature *signature) {
 static void build_launch(run_builder *run, const cinn_launch *launch, bool only, LLVMValueRef wide) {
   cinn_host_dims *host = &run->host;
   LLVMBuilderRef builder = host->unit->builder;
+  cinn_host_builder *function = host->function;
   const slot_area *area = area_of(run, launch);
-  if (area->launches == 1) fill_slots(run, area);
+  if (area->launches == 1) fill_slots(host, area);
   const cinn_dim sizes[] = {launch->grid[0],  launch->grid[1],     launch->block[0],
                             launch->block[1], launch->settings[0], launch->settings[1]};
-  LLVMValueRef to_wide =
-      LLVMBuildMul(builder, wide, cinn_host_constant(host, launch->wide_variant - launch->variant), "");
+  LLVMValueRef to_wide = LLVMBuildMul(builder, wide, constant(host, launch->wide_variant - launch->variant), "");
   LLVMValueRef arguments[LAUNCH_ARGUMENTS] = {
-      host->frame, LLVMBuildAdd(builder, to_wide, cinn_host_constant(host, launch->variant), ""),
-      cinn_host_constant(host, only && !uses_workspace(area->signature)), area->slots};
+      function->frame, LLVMBuildAdd(builder, to_wide, cinn_host_varying(function, launch->variant), ""),
+      constant(host, only && !uses_workspace(area->signature)), area->slots};
   for (int i = 0; i < CINN_COUNT(sizes); i++) // an extent that is not given is 1, and a setting 0
-    arguments[4 + i] = sizes[i] ? cinn_host_dim(host, sizes[i]) : cinn_host_constant(host, i < 4);
-  LLVMValueRef result = LLVMBuildCall2(builder, run->launch_type, run->launch, arguments, LAUNCH_ARGUMENTS, "");
-  if (only) {
+    arguments[4 + i] = sizes[i] ? cinn_host_dim(host, sizes[i]) : constant(host, i < 4);
+  LLVMTypeRef parameters[LAUNCH_ARGUMENTS];
+  for (int i = 0; i < LAUNCH_ARGUMENTS; i++) parameters[i] = LLVMTypeOf(arguments[i]);
+  LLVMTypeRef type = LLVMFunctionType(LLVMInt32TypeInContext(host->unit->llvm), parameters, LAUNCH_ARGUMENTS, false);
+  LLVMValueRef callee = cinn_host_pointer(function, offsetof(cinn_frame, launch), type);
+  LLVMValueRef result = LLVMBuildCall2(builder, type, callee, arguments, LAUNCH_ARGUMENTS, "");
+  if (only)
     LLVMBuildRet(builder, result);
-    return;
-  }
-  LLVMBasicBlockRef here = LLVMGetInsertBlock(builder);
-  LLVMAddIncoming(run->failure, &result, &here, 1);
-  continue_if(run, LLVMBuildIsNull(builder, result, ""), run->failed, "launched");
+  else
+    cinn_host_stop_on(function, result);
 }
 
 static LLVMValueRef passes(cinn_host_dims *host, const cinn_choice *choice) {
@@ -155,10 +177,10 @@ static LLVMValueRef passes(cinn_host_dims *host, const cinn_choice *choice) {
     int64_t multiple = test->multiple;
     CINN_ENSURE(host->unit->context, multiple >= 0);
     LLVMValueRef value = cinn_host_dim(host, test->value);
-    LLVMValueRef miss = multiple == 0 ? LLVMBuildLShr(builder, value, cinn_host_constant(host, 63), "")
+    LLVMValueRef miss = multiple == 0 ? LLVMBuildLShr(builder, value, constant(host, 63), "")
                         : (multiple & (multiple - 1)) == 0
-                            ? LLVMBuildAnd(builder, value, cinn_host_constant(host, multiple - 1), "")
-                            : LLVMBuildSRem(builder, value, cinn_host_constant(host, multiple), "");
+                            ? LLVMBuildAnd(builder, value, constant(host, multiple - 1), "")
+                            : LLVMBuildSRem(builder, value, constant(host, multiple), "");
     misses = misses ? LLVMBuildOr(builder, misses, miss, "") : miss;
   }
   return compare(host, misses, LLVMIntEQ, 0);
@@ -169,28 +191,28 @@ static void build_step(run_builder *run, const cinn_step *step) {
   LLVMBuilderRef builder = host->unit->builder;
   CINN_ENSURE(host->unit->context, step->choices.count > 0);
   CINN_ENSURE(host->unit->context, step->choices.items[step->choices.count - 1].tests.count == 0);
-  LLVMBasicBlockRef done = new_block(run, "done");
+  LLVMBasicBlockRef done = cinn_host_block(host->function, "done");
   LLVMValueRef has_work = compare(host, cinn_host_dim(host, step->work), LLVMIntNE, 0);
   int before_step = host->computed.count;
-  continue_if(run, has_work, done, "step");
+  cinn_host_continue_if(host->function, has_work, done, "step");
 
-  LLVMValueRef wide = cinn_host_constant(host, 0);
+  LLVMValueRef wide = constant(host, 0);
   if (run->plan->options.target == CINN_TARGET_GPU)
     wide = LLVMBuildZExt(builder,
                          compare(host, cinn_host_dim(host, step->largest_index), LLVMIntSGT, CINN_LARGEST_NARROW_INDEX),
-                         host->word, "wide");
-  collect_areas(run, step);
+                         host->function->word, "wide");
+  LLVMValueRef stack = cinn_host_stack(host->function, collect_areas(run, step));
   int64_t first_slot = 0;
   CINN_EACH (area, run->areas) {
-    LLVMValueRef offset = cinn_host_constant(host, first_slot);
-    area->slots = LLVMBuildGEP2(builder, host->word, run->stack, &offset, 1, "slots");
+    LLVMValueRef offset = constant(host, first_slot);
+    area->slots = LLVMBuildGEP2(builder, host->function->word, stack, &offset, 1, "slots");
     first_slot += cinn_first_setting_slot(area->signature);
-    if (area->launches > 1) fill_slots(run, area);
+    if (area->launches > 1) fill_slots(host, area);
   }
 
   CINN_EACH (choice, step->choices) {
-    LLVMBasicBlockRef otherwise = choice->tests.count ? new_block(run, "otherwise") : NULL;
-    if (otherwise) continue_if(run, passes(host, choice), otherwise, "choice");
+    LLVMBasicBlockRef otherwise = choice->tests.count ? cinn_host_block(host->function, "otherwise") : NULL;
+    if (otherwise) cinn_host_continue_if(host->function, passes(host, choice), otherwise, "choice");
     int before_choice = host->computed.count;
     bool only = run->plan->steps.count == 1 && choice->launches.count == 1;
     CINN_EACH (launch, choice->launches) build_launch(run, launch, only, wide);
@@ -206,38 +228,13 @@ static void build_step(run_builder *run, const cinn_step *step) {
 }
 
 static void build_run(cinn_llvm_unit *unit, const cinn_plan *plan) {
-  run_builder run = {.host = cinn_host_begin(unit, plan, CINN_RUN_SYMBOL, false), .plan = plan};
-  cinn_host_dims *host = &run.host;
-  LLVMBuilderRef builder = unit->builder;
-  LLVMBasicBlockRef entry = LLVMGetInsertBlock(builder);
-  LLVMTypeRef status = LLVMInt32TypeInContext(unit->llvm), parameters[LAUNCH_ARGUMENTS];
-  for (int i = 0; i < LAUNCH_ARGUMENTS; i++) parameters[i] = i == 0 || i == 3 ? LLVMTypeOf(host->frame) : host->word;
-  run.function = LLVMGetBasicBlockParent(entry);
-  run.launch_type = LLVMFunctionType(status, parameters, LAUNCH_ARGUMENTS, false);
-  run.launch = cinn_host_pointer(host, offsetof(cinn_frame, launch), run.launch_type);
-  int most_slots = 1;
+  run_builder run = {cinn_host_begin(unit, plan, CINN_RUN_SYMBOL, false, plan->steps.count, MOST_STRAIGHT_STEPS),
+                     .plan = plan};
   CINN_EACH (step, plan->steps) {
-    int slots = collect_areas(&run, step);
-    if (slots > most_slots) most_slots = slots;
+    cinn_host_next_part(&run.host);
+    build_step(&run, step);
   }
-  run.stack = LLVMBuildArrayAlloca(builder, host->word, cinn_host_constant(host, most_slots), "stack");
-
-  run.failed = new_block(&run, "failed");
-  LLVMPositionBuilderAtEnd(builder, run.failed);
-  run.failure = LLVMBuildPhi(builder, status, "failure");
-  LLVMBuildRet(builder, run.failure);
-
-  LLVMPositionBuilderAtEnd(builder, entry);
-  // A binding is worked out where it is needed, by recursion through earlier ones. Many are taken in order instead.
-  enum { MOST_LAZY_BINDINGS = 32 };
-  if (plan->graph->bindings.count > MOST_LAZY_BINDINGS)
-    CINN_EACH (binding, plan->graph->bindings) cinn_host_dim(host, binding->symbol);
-  CINN_EACH (step, plan->steps) build_step(&run, step);
-  LLVMBuildRet(builder, LLVMConstNull(status));
-  if (LLVMCountIncoming(run.failure) == 0)
-    LLVMDeleteBasicBlock(run.failed);
-  else
-    LLVMMoveBasicBlockAfter(run.failed, LLVMGetInsertBlock(builder));
+  cinn_host_end(&run.host);
 }
 
 static cinn_llvm_unit *build(cinn_context *context, const cinn_plan *plan) {

@@ -52,14 +52,18 @@ static void put_buffers(writer *out, cinn_buffer *const *buffers, int count) {
   }
 }
 
+static void put_bindings(writer *out, const cinn_binding *bindings, int count) {
+  put(out, count);
+  for (int i = 0; i < count; i++) {
+    put_dim(out, bindings[i].symbol);
+    put_dim(out, bindings[i].value);
+  }
+}
+
 static void put_graph(writer *out, const cinn_graph *graph) {
   put(out, graph->parameters.count);
   CINN_EACH (parameter, graph->parameters) put_dims(out, parameter->given.dims, parameter->given.rank);
-  put(out, graph->bindings.count);
-  CINN_EACH (binding, graph->bindings) {
-    put_dim(out, binding->symbol);
-    put_dim(out, binding->value);
-  }
+  put_bindings(out, graph->bindings.items, graph->bindings.count);
   put(out, graph->conditions.count);
   CINN_EACH (condition, graph->conditions) {
     put_dim(out, condition->left);
@@ -106,6 +110,7 @@ cinn_bytes cinn_host_fingerprint(cinn_context *context, const cinn_plan *plan) {
   cinn_stride_symbols strides = cinn_plan_strides(context, plan);
   put_dims(&out, strides.items, strides.count);
   put_dim(&out, plan->processors);
+  put_bindings(&out, plan->offsets.items, plan->offsets.count);
   put_dim(&out, plan->workspace_bytes);
   put_dims(&out, plan->checked_sizes.items, plan->checked_sizes.count);
   put_buffers(&out, plan->buffers.items, plan->buffers.count);

@@ -226,13 +226,16 @@ static void assign(cinn_frame *frame, const cinn_syntax *target, cinn_value valu
   }
 }
 
+static const cinn_type_syntax *parameter_called(const cinn_function_syntax *function, const cinn_token *name) {
+  return cinn_map_get(&function->parameters_by_name, name->text, strlen(name->text));
+}
+
 // `consequence` completes "x is not an inout parameter, so ...".
 static void require_inout(const cinn_frame *frame, const cinn_token *name, const char *consequence) {
-  bool inout = false;
-  CINN_EACH (parameter, frame->function->parameters)
-    inout |= parameter->inout && cinn_token_is(&parameter->name, name->text);
+  const cinn_type_syntax *parameter = parameter_called(frame->function, name);
   frame->graph->at = name->at;
-  if (!inout) CINN_REFUSE(frame->graph, "%.80s is not an inout parameter, so %s", name->text, consequence);
+  if (!parameter || !parameter->inout)
+    CINN_REFUSE(frame->graph, "%.80s is not an inout parameter, so %s", name->text, consequence);
   if (cinn_map_get(&frame->locals, name->text, strlen(name->text)))
     CINN_REFUSE(frame->graph, "an assignment has hidden the inout parameter %.80s, so %s", name->text, consequence);
 }
@@ -336,21 +339,21 @@ static void write_back(cinn_frame *caller, const cinn_frame *callee, const cinn_
   for (int i = 0; i < call->children.count; i++) {
     const cinn_syntax *argument = call->children.items[i];
     bool named = argument->kind == CINN_SYNTAX_KEYWORD;
-    CINN_EACH (parameter, callee->function->parameters) {
-      bool matches = named ? cinn_token_is(&parameter->name, argument->token.text)
-                           : parameter - callee->function->parameters.items == i;
-      if (!matches || !parameter->inout) continue;
-      const cinn_syntax *passed = named ? argument->children.items[0] : argument;
-      const char *name = passed->token.text;
-      graph->at = passed->token.at;
-      if (!cinn_is_name(passed))
-        CINN_REFUSE(graph, "%s writes to %s, so this must be the name of an inout parameter", call->token.text,
-                    parameter->name.text);
-      require_inout(caller, &passed->token, cinn_format(graph->context, "%s cannot write to it", call->token.text));
-      if (cinn_map_get(&written, name, strlen(name))) CINN_REFUSE(graph, "%.80s is passed as inout twice", name);
-      cinn_map_put(graph->context, &written, name, strlen(name), caller);
-      define(caller, &caller->signature, name, latest_version(callee, parameter));
-    }
+    const cinn_type_syntax *parameter = named ? parameter_called(callee->function, &argument->token)
+                                        : i < callee->function->parameters.count
+                                            ? &callee->function->parameters.items[i]
+                                            : NULL;
+    if (!parameter || !parameter->inout) continue;
+    const cinn_syntax *passed = named ? argument->children.items[0] : argument;
+    const char *name = passed->token.text;
+    graph->at = passed->token.at;
+    if (!cinn_is_name(passed))
+      CINN_REFUSE(graph, "%s writes to %s, so this must be the name of an inout parameter", call->token.text,
+                  parameter->name.text);
+    require_inout(caller, &passed->token, cinn_format(graph->context, "%s cannot write to it", call->token.text));
+    if (cinn_map_get(&written, name, strlen(name))) CINN_REFUSE(graph, "%.80s is passed as inout twice", name);
+    cinn_map_put(graph->context, &written, name, strlen(name), caller);
+    define(caller, &caller->signature, name, latest_version(callee, parameter));
   }
 }
 

@@ -60,14 +60,18 @@ static cinn_builtin find_builtin(cinn_graph *graph, const char *name) {
 void cinn_order_arguments(cinn_graph *graph, const cinn_syntax *call, const cinn_value *arguments,
                           const char *const *names, int name_count, cinn_value *ordered) {
   bool keywords = false;
+  cinn_map places = {0}; // made at the first keyword
   for (int i = 0; i < call->children.count; i++) {
     const cinn_syntax *argument = call->children.items[i];
     int place = i;
     graph->at = argument->token.at;
     if (argument->kind == CINN_SYNTAX_KEYWORD) {
+      for (int k = name_count - 1; k >= 0 && !keywords; k--)
+        cinn_map_put(graph->context, &places, names[k], strlen(names[k]), (void *)&names[k]);
       keywords = true;
-      for (place = 0; place < name_count && strcmp(names[place], argument->token.text) != 0;) place++;
-      if (place == name_count) CINN_REFUSE(graph, "%s has no parameter %.80s", call->token.text, argument->token.text);
+      const char *const *name = cinn_map_get(&places, argument->token.text, strlen(argument->token.text));
+      if (!name) CINN_REFUSE(graph, "%s has no parameter %.80s", call->token.text, argument->token.text);
+      place = (int)(name - names);
     } else if (keywords) {
       CINN_REFUSE(graph, "an argument without a name cannot follow one with a name");
     } else if (place >= name_count) {

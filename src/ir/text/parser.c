@@ -317,14 +317,14 @@ static cinn_type_syntax type(parser *self, const cinn_function_syntax *function,
 
 // parameter = ["inout"] name ":" (type | "dim")
 static void parameters(parser *self, cinn_function_syntax *function) {
-  cinn_map seen = {0};
+  cinn_map *seen = &function->parameters_by_name;
   expect(self, "(");
   while (more_items(self, function->parameters.count, ")")) {
     bool inout = takes(self, "inout");
     cinn_token name = new_name(self, "a parameter's name");
-    if (cinn_map_get(&seen, name.text, strlen(name.text)) || is_generic(function, name.text))
+    if (cinn_map_get(seen, name.text, strlen(name.text)) || is_generic(function, name.text))
       REFUSE(self, name.at, "%.80s is declared twice", name.text);
-    cinn_map_put(self->context, &seen, name.text, strlen(name.text), function);
+    cinn_map_put(self->context, seen, name.text, strlen(name.text), function); // for now: the list moves as it grows
     expect(self, ":");
     cinn_type_syntax parameter = type(self, function, true);
     if (inout && !parameter.is_tensor) REFUSE(self, name.at, "only a tensor can be inout");
@@ -332,6 +332,8 @@ static void parameters(parser *self, cinn_function_syntax *function) {
     parameter.inout = inout;
     CINN_PUSH(self->context, function->parameters, parameter);
   }
+  CINN_EACH (parameter, function->parameters)
+    cinn_map_put(self->context, seen, parameter->name.text, strlen(parameter->name.text), parameter);
 }
 
 // results = type {"," type} | "(" types ")"

@@ -207,24 +207,18 @@ static void put_facts(printer *self) {
   }
 }
 
-static bool is_inout(const cinn_graph *graph, int parameter) {
-  CINN_EACH (update, graph->updates)
-    if (update->parameter == parameter) return true;
-  return false;
-}
-
 // A store changes what its parameter's name means, so an old value that is still wanted first takes another name.
 static void put_stores(printer *self) {
   const cinn_graph *graph = self->graph;
   const char **targets = CINN_ARRAY(self->context, const char *, graph->parameters.count);
+  bool *is_result = CINN_ARRAY(self->context, bool, graph->nodes.count);
+  CINN_EACH (output, graph->outputs) is_result[output->node->id] = true;
+  CINN_EACH (update, graph->updates) is_result[update->node->id] = true;
   CINN_EACH (update, graph->updates) {
     const cinn_node *old = graph->parameters.items[update->parameter].node;
     if (update->node == old) continue;
     const char *target = targets[update->parameter] = self->names[old->id];
-    bool wanted = false;
-    CINN_EACH (output, graph->outputs) wanted |= output->node == old;
-    CINN_EACH (other, graph->updates) wanted |= other->node == old;
-    if (!wanted) continue;
+    if (!is_result[old->id]) continue;
     self->names[old->id] =
         cinn_unique_identifier(self->context, &self->taken, cinn_format(self->context, "old_%s", target));
     PUT(self, "  %s = %s\n", self->names[old->id], target);
@@ -239,9 +233,11 @@ const char *cinn_print(cinn_context *context, const cinn_graph *graph) {
   put_attribute(&self);
   PUT(&self, "fn %s(",
       cinn_unique_identifier(context, &(cinn_map){0}, graph->name && *graph->name ? graph->name : "main"));
+  bool *is_inout = CINN_ARRAY(context, bool, graph->parameters.count);
+  CINN_EACH (update, graph->updates) is_inout[update->parameter] = true;
   for (int i = 0; i < graph->parameters.count; i++) {
     if (i) PUT(&self, ", ");
-    if (is_inout(graph, i)) PUT(&self, "inout ");
+    if (is_inout[i]) PUT(&self, "inout ");
     put_parameter(&self, &graph->parameters.items[i]);
   }
   PUT(&self, ")");

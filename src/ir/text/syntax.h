@@ -74,6 +74,7 @@ typedef struct cinn_function_syntax {
   cinn_token name;
   CINN_VECTOR(cinn_token) generics;
   CINN_VECTOR(cinn_type_syntax) parameters, results;
+  cinn_map parameters_by_name; // -> cinn_type_syntax
   cinn_syntax_list facts;
   CINN_VECTOR(cinn_statement) statements;
   bool fallback, recursive_fallback;

@@ -28,11 +28,7 @@ static const cinn_dim *make_strides(cinn_lowering *lowering, const char *name, i
   return strides;
 }
 
-static void list_strides(cinn_context *context, const cinn_plan *plan, cinn_buffer_kind kind, int index, int rank,
-                         cinn_stride_symbols *symbols) {
-  const cinn_dim *strides = NULL;
-  CINN_EACH (buffer, plan->buffers)
-    if ((*buffer)->kind == kind && (*buffer)->index == index) strides = (*buffer)->strides;
+static void list_strides(cinn_context *context, const cinn_dim *strides, int rank, cinn_stride_symbols *symbols) {
   for (int axis = 0; axis < rank; axis++)
     CINN_PUSH(context, *symbols, strides && !cinn_dim_is_constant(strides[axis]) ? strides[axis] : NULL);
 }
@@ -41,11 +37,17 @@ cinn_stride_symbols cinn_plan_strides(cinn_context *context, const cinn_plan *pl
   const cinn_graph *graph = plan->graph;
   cinn_stride_symbols symbols = {0};
   if (plan->options.layout == CINN_LAYOUT_DENSE) return symbols;
+  const cinn_dim **inputs = CINN_ARRAY(context, const cinn_dim *, graph->parameters.count);
+  const cinn_dim **outputs = CINN_ARRAY(context, const cinn_dim *, graph->outputs.count);
+  CINN_EACH (buffer, plan->buffers) {
+    if ((*buffer)->kind == CINN_BUFFER_PARAMETER) inputs[(*buffer)->index] = (*buffer)->strides;
+    if ((*buffer)->kind == CINN_BUFFER_OUTPUT) outputs[(*buffer)->index] = (*buffer)->strides;
+  }
   for (int i = 0; i < graph->parameters.count; i++)
     if (graph->parameters.items[i].kind == CINN_PARAMETER_TENSOR)
-      list_strides(context, plan, CINN_BUFFER_PARAMETER, i, graph->parameters.items[i].given.rank, &symbols);
+      list_strides(context, inputs[i], graph->parameters.items[i].given.rank, &symbols);
   for (int i = 0; i < graph->outputs.count; i++)
-    list_strides(context, plan, CINN_BUFFER_OUTPUT, i, graph->outputs.items[i].node->shape.rank, &symbols);
+    list_strides(context, outputs[i], graph->outputs.items[i].node->shape.rank, &symbols);
   return symbols;
 }
 
@@ -155,6 +157,7 @@ typedef struct layout {
   cinn_context *context;
   CINN_VECTOR(lifetime) lifetimes;
   CINN_VECTOR(region) regions;
+  int64_t *values; // of atoms, for estimates
 } layout;
 
 static void note_uses(layout *self, const cinn_signature *signature, int step) {
@@ -173,7 +176,7 @@ static void note_uses(layout *self, const cinn_signature *signature, int step) {
 // Any layout is right at all sizes. This one is smallest where they are about TYPICAL_SIZE.
 static void estimate_sizes(layout *self, cinn_dims *dims) {
   enum { TYPICAL_SIZE = 200 };
-  int64_t *values = CINN_ARRAY(self->context, int64_t, (size_t)dims->atoms.count);
+  int64_t *values = self->values = CINN_ARRAY(self->context, int64_t, (size_t)dims->atoms.count);
   for (int id = 0; id < dims->atoms.count; id++) values[id] = TYPICAL_SIZE;
   CINN_EACH (life, self->lifetimes) {
     bool fits = cinn_dim_evaluate(life->buffer->elements, values, &life->estimate) &&
@@ -209,17 +212,33 @@ static void move_in(layout *self, region *own, const lifetime *life) {
   *at = life;
 }
 
+// A proof that fails is slow. None is sought where `bytes` can outgrow `room` through a symbol that only it has.
+static bool outgrows(const layout *self, cinn_dim bytes, const cinn_atom *symbol, cinn_dim room) {
+  enum { LARGE_SIZE = 1 << 30 };
+  if (!symbol || symbol->facts.count || symbol->range.high < LARGE_SIZE || cinn_dim_mentions(room, symbol))
+    return false;
+  int64_t typical = self->values[symbol->id], needed, offered;
+  self->values[symbol->id] = LARGE_SIZE;
+  bool is_known = cinn_dim_evaluate(room, self->values, &offered);
+  bool is_more = !cinn_dim_evaluate(bytes, self->values, &needed) || (is_known && needed > offered);
+  self->values[symbol->id] = typical;
+  return is_known && is_more;
+}
+
 // A free region that is known to be large enough, else any free one, which grows to fit. Of very many regions only the
 // oldest and the newest are tried, which keeps the time linear.
 static int choose_region(layout *self, const cinn_plan *plan, cinn_dim bytes, const lifetime *life) {
   enum { TRIED_AT_EACH_END = 256, MOST_PROOFS = 32, DEEPEST_GROWN = 16 };
+  cinn_atom_list symbols = cinn_dim_symbols(self->context, bytes);
+  const cinn_atom *youngest = symbols.count ? symbols.items[symbols.count - 1] : NULL;
   int best = -1, best_score = -1, proofs = 0;
   for (int i = 0; i < self->regions.count && best_score < 2; i++) {
     if (i == TRIED_AT_EACH_END) i = (int)cinn_max(i, self->regions.count - TRIED_AT_EACH_END);
     const region *own = &self->regions.items[i];
     int next = place_in(own, life);
     if (next < own->tenants.count && own->tenants.items[next]->first <= life->last) continue;
-    bool is_worth_proving = own->bytes != bytes && best_score < 1 && proofs++ < MOST_PROOFS;
+    bool is_worth_proving =
+        own->bytes != bytes && best_score < 1 && proofs++ < MOST_PROOFS && !outgrows(self, bytes, youngest, own->bytes);
     int score = own->bytes == bytes
                     ? 2
                     : is_worth_proving && cinn_dim_holds(plan->graph->dims, bytes, CINN_AT_MOST, own->bytes);
@@ -232,7 +251,16 @@ static int choose_region(layout *self, const cinn_plan *plan, cinn_dim bytes, co
   return best < 0 ? self->regions.count - 1 : best;
 }
 
+static cinn_dim bind_offset(cinn_plan *plan, cinn_dim value) {
+  cinn_context *context = plan->graph->context;
+  const char *name = cinn_format(context, "workspace[%d]", plan->offsets.count);
+  cinn_dim symbol = cinn_dim_symbol_in(plan->graph->dims, name, (cinn_range){0, INT64_MAX});
+  CINN_PUSH(context, plan->offsets, (cinn_binding){symbol, .value = value});
+  return symbol;
+}
+
 void cinn_lay_out_workspace(cinn_plan *plan) {
+  enum { LONGEST_OFFSET = 24 }; // in atoms
   cinn_dims *dims = plan->graph->dims;
   layout self = {.context = plan->graph->context};
   for (int step = 0; step < plan->steps.count; step++)
@@ -255,7 +283,7 @@ void cinn_lay_out_workspace(cinn_plan *plan) {
   for (int i = 0; i < self.regions.count; i++) {
     cinn_dim padded = cinn_dim_mul(dims, unit, cinn_dim_ceil_div(dims, self.regions.items[i].bytes, unit));
     offsets[i + 1] = cinn_dim_add(dims, offsets[i], padded);
-    if (offsets[i + 1]->term_count > 32) offsets[i + 1] = cinn_dim_sealed(dims, offsets[i + 1]);
+    if (offsets[i + 1]->parts > LONGEST_OFFSET) offsets[i + 1] = bind_offset(plan, offsets[i + 1]);
   }
   CINN_EACH (buffer, plan->buffers) (*buffer)->offset = offsets[0];
   CINN_EACH (life, self.lifetimes) life->buffer->offset = offsets[life->region];

@@ -130,7 +130,8 @@ typedef struct cinn_plan {
   CINN_VECTOR(cinn_location) fault_sites; // where each index check comes from
   // Sizes that a call must compute without overflow. Arithmetic in the steps is then safe unchecked.
   CINN_VECTOR(cinn_dim) checked_sizes;
-  cinn_dim workspace_bytes; // mentions no address
+  CINN_VECTOR(cinn_binding) offsets; // in the workspace, which keep the sums of later ones short
+  cinn_dim workspace_bytes;          // mentions no address
 } cinn_plan;
 
 // The stride symbols in the order of a frame's `strides`, with NULL where the plan reads none.
