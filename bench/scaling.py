@@ -28,15 +28,22 @@ TEXT = {
     "Transpose": "{}.T",
     "ReduceMax": "max({}, axis=-1, keepdims=true)",
     "ReduceMean": "mean({}, axis=-1, keepdims=true)",
+    "ReduceSum": "sum({}, keepdims=true)",
 }
 
 
 class Graph:
-    """A function of x: f32[n, WIDTH], which can be saved in either format. A value is its name."""
+    """A function of x: f32[n, WIDTH] and further inputs, which can be saved in either format. A value is its name."""
 
     def __init__(self) -> None:
+        self.inputs: dict[str, list[str | int]] = {"x": ["n", WIDTH]}
         self.nodes: list[tuple[str, tuple[str, ...]]] = []
         self.constants: list[np.ndarray] = []
+
+    def input(self, *dims: str | int) -> str:
+        name = f"x{len(self.inputs)}"
+        self.inputs[name] = list(dims)
+        return name
 
     def op(self, name: str, *inputs: str) -> str:
         self.nodes.append((name, inputs))
@@ -46,17 +53,20 @@ class Graph:
         self.constants.append(np.asarray(value, np.float32))
         return f"c{len(self.constants) - 1}"
 
-    def text(self, result: str) -> bytes:
+    def text(self, results: list[str]) -> bytes:
         lines = [f"c{k} = asarray({value.tolist()}, f32)" for k, value in enumerate(self.constants)]
         for k, (name, inputs) in enumerate(self.nodes):
             listed = f"concat([{', '.join(inputs)}], axis=-1)"
             lines.append(f"v{k} = {listed if name == 'Concat' else TEXT[name].format(*inputs)}")
-        return "\n  ".join([f"fn main(x: f32[n, {WIDTH}]) {{", *lines, f"return {result}\n}}\n"]).encode()
+        signature = ", ".join(f"{name}: f32[{', '.join(map(str, dims))}]" for name, dims in self.inputs.items())
+        return "\n  ".join([f"fn main({signature}) {{", *lines, f"return {', '.join(results)}\n}}\n"]).encode()
 
-    def onnx(self, result: str) -> bytes:
+    def onnx(self, results: list[str]) -> bytes:
         model = onnx.ModelProto(ir_version=8, opset_import=[onnx.helper.make_opsetid("", 17)])
-        model.graph.input.append(onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["n", WIDTH]))
-        model.graph.output.add(name=result)
+        for name, dims in self.inputs.items():
+            model.graph.input.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, dims))
+        for result in results:
+            model.graph.output.add(name=result)
         for k, value in enumerate(self.constants):
             model.graph.initializer.append(onnx.numpy_helper.from_array(value, f"c{k}"))
         axes, axis = onnx.helper.make_attribute("axes", [-1]), onnx.helper.make_attribute("axis", -1)
@@ -66,12 +76,12 @@ class Graph:
         return bytes(model.SerializeToString())
 
 
-def chain(graph: Graph, size: int) -> str:
+def chain(graph: Graph, size: int) -> list[str]:
     """Pointwise ops, each of the last."""
     x, half = "x", graph.constant(0.5)
     while len(graph.nodes) < size:
         x = graph.op("Sqrt", graph.op("Abs", graph.op("Sub", graph.op("Mul", x, half), "x")))
-    return x
+    return [x]
 
 
 def branches(graph: Graph, count: int) -> list[str]:
@@ -79,19 +89,19 @@ def branches(graph: Graph, count: int) -> list[str]:
     return [graph.op("ReduceMax", value) for value in scaled]
 
 
-def wide(graph: Graph, size: int) -> str:
+def wide(graph: Graph, size: int) -> list[str]:
     """Independent reductions of the input, which a tree then adds up."""
     level = branches(graph, size // 3)
     while len(level) > 1:
         level = [
             graph.op("Add", *level[k : k + 2]) if level[k + 1 : k + 2] else level[k] for k in range(0, len(level), 2)
         ]
-    return level[0]
+    return level
 
 
-def joined(graph: Graph, size: int) -> str:
+def joined(graph: Graph, size: int) -> list[str]:
     """The same, in one concatenation."""
-    return graph.op("Concat", *branches(graph, size // 2))
+    return [graph.op("Concat", *branches(graph, size // 2))]
 
 
 def layer(graph: Graph, x: str) -> str:
@@ -101,15 +111,15 @@ def layer(graph: Graph, x: str) -> str:
     return graph.op("Add", norm, graph.op("Div", weights, graph.op("ReduceMean", weights)))
 
 
-def layers(graph: Graph, size: int) -> str:
+def layers(graph: Graph, size: int) -> list[str]:
     """A norm, a product, a softmax and a residual, again and again."""
     x = "x"
     while len(graph.nodes) < size:
         x = layer(graph, x)
-    return x
+    return [x]
 
 
-def skips(graph: Graph, size: int) -> str:
+def skips(graph: Graph, size: int) -> list[str]:
     """Layers whose results are all read again in reverse, as by a backward pass."""
     kept = ["x"]
     while len(graph.nodes) + 3 * len(kept) < size:
@@ -117,16 +127,78 @@ def skips(graph: Graph, size: int) -> str:
     x = kept.pop()
     for earlier in reversed(kept):
         x = graph.op("Add", graph.op("ReduceMean", graph.op("Transpose", graph.op("Transpose", x))), earlier)
-    return x
+    return [x]
 
 
-FORMS: dict[str, Callable[[Graph, int], str]] = {form.__name__: form for form in (chain, wide, joined, layers, skips)}
+def symbols(graph: Graph, size: int) -> list[str]:
+    """A running total of the sums of inputs, each with dims of its own."""
+    total = graph.op("ReduceSum", "x")
+    while len(graph.nodes) < size:
+        own = graph.input(f"a{len(graph.inputs)}", f"b{len(graph.inputs)}")
+        total = graph.op("Add", total, graph.op("ReduceSum", graph.op("Mul", own, own)))
+    return [total]
+
+
+def weights(graph: Graph, size: int) -> list[str]:
+    """Layers whose weights are inputs, with a symbol for each axis that the ops then equate."""
+    x = "x"
+    while len(graph.nodes) < size:
+        k = len(graph.inputs)
+        x = graph.op("Add", graph.op("MatMul", x, graph.input(f"a{k}", f"b{k}")), graph.input(f"c{k}_"))
+        x = graph.op("Div", x, graph.op("Sqrt", graph.op("ReduceMean", graph.op("Mul", x, x))))
+    return [x]
+
+
+def cache(graph: Graph, size: int) -> list[str]:
+    """Layers that attend to a cache with a length of its own, and return it extended."""
+    x = "x"
+    extended: list[str] = []
+    while len(graph.nodes) < size:
+        keys = graph.op("Concat", graph.input(WIDTH, f"past{len(extended)}"), graph.op("Transpose", x))
+        scores = graph.op("MatMul", x, keys)
+        scores = graph.op("Exp", graph.op("Sub", scores, graph.op("ReduceMax", scores)))
+        x = graph.op("MatMul", scores, graph.op("Transpose", keys))
+        x = graph.op("Div", x, graph.op("Sqrt", graph.op("ReduceMean", graph.op("Mul", x, x))))
+        extended.append(keys)
+    return [x, *extended]
+
+
+def inputs(graph: Graph, size: int) -> list[str]:
+    """The sum of as many inputs as there are nodes."""
+    x = "x"
+    for _ in range(size - 1):
+        x = graph.op("Add", x, graph.input("n", WIDTH))
+    return [x]
+
+
+def outputs(graph: Graph, size: int) -> list[str]:
+    """A chain in which every node is an output."""
+    results = [graph.op("Abs", "x")]
+    while len(results) < size:
+        results.append(graph.op("Add", results[-1], "x"))
+    return results
+
+
+def pairs(graph: Graph, size: int) -> list[str]:
+    """An output for each input, which has a length of its own, as in an optimizer's step."""
+    return [graph.op("Abs", graph.input(f"a{k}") if k else "x") for k in range(size)]
+
+
+def parts(graph: Graph, size: int) -> list[str]:
+    """One concatenation of inputs, each with a length of its own."""
+    return [graph.op("Concat", "x", *[graph.input("n", f"a{k}") for k in range(size - 1)])]
+
+
+FORMS: dict[str, Callable[[Graph, int], list[str]]] = {
+    form.__name__: form
+    for form in (chain, wide, joined, layers, skips, symbols, weights, cache, inputs, outputs, pairs, parts)
+}
 
 
 def write(form: str, size: int, path: Path) -> Path:
     graph = Graph()
-    result = FORMS[form](graph, size)
-    path.write_bytes(graph.onnx(result) if path.suffix == ".onnx" else graph.text(result))
+    results = FORMS[form](graph, size)
+    path.write_bytes(graph.onnx(results) if path.suffix == ".onnx" else graph.text(results))
     return path
 
 
@@ -145,7 +217,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cinnc", default="build/bin/cinnc")
     parser.add_argument("--device", default="cpu", help="for `call`")
-    parser.add_argument("--sizes", nargs="+", type=int, default=[1000, 10000, 100000], help="in nodes")
+    parser.add_argument("--sizes", nargs="+", type=int, default=[1000, 8000, 64000], help="in nodes")
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=list(FORMS))
     parser.add_argument("--formats", nargs="+", choices=["cinn", "onnx"], default=["cinn", "onnx"])
     parser.add_argument("--steps", nargs="+", choices=["plan", "call"], default=["plan", "call"])

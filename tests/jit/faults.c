@@ -2,6 +2,7 @@
 
 #include "codegen/cuda/emit.h"
 #include "codegen/cuda/nvrtc.h"
+#include "codegen/llvm/host.h"
 #include "ir/program.h"
 
 #include <stdlib.h>
@@ -20,6 +21,8 @@ WRAP(cinn_lower);
 WRAP(cinn_emit_cuda);
 WRAP(cinn_nvrtc_warm_up);
 WRAP(cinn_arena_alloc);
+WRAP(cinn_map_get);
+WRAP(cinn_host_object);
 WRAP(malloc);
 WRAP(calloc);
 WRAP(pthread_mutex_lock);
@@ -65,7 +68,19 @@ void __wrap_cinn_nvrtc_warm_up(cinn_nvrtc *nvrtc) {
 
 void *__wrap_cinn_arena_alloc(cinn_arena *arena, size_t size) {
   counts.allocations++;
+  counts.arena_bytes += (long)size;
   return current.allocation > 0 && --current.allocation == 0 ? NULL : __real_cinn_arena_alloc(arena, size);
+}
+
+void *__wrap_cinn_map_get(const cinn_map *map, const void *key, size_t key_size) {
+  counts.lookups++;
+  return __real_cinn_map_get(map, key, key_size);
+}
+
+cinn_bytes __wrap_cinn_host_object(cinn_context *context, const cinn_plan *plan) {
+  cinn_bytes object = __real_cinn_host_object(context, plan);
+  counts.host_bytes += (long)object.size;
+  return object;
 }
 
 void *__wrap_malloc(size_t size) {

@@ -20,6 +20,7 @@ typedef struct faults {
 // For this thread.
 typedef struct tallies {
   long builds, lowerings, kernels, warm_ups, allocations, locks;
+  long arena_bytes, lookups, host_bytes;
 } tallies;
 
 faults *injected(void);

@@ -9,13 +9,15 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { SYMBOLS = 3, STEPS = 2, CHOICES = 3, CALLS = 200, LAUNCH_WORDS = 9 };
+enum { SYMBOLS = 3, FEW_STEPS = 2, STEPS = 150, BINDINGS = 600, CHOICES = 3, CALLS = 200, LAUNCH_WORDS = 9 };
 
 typedef struct trial {
   cinn_frame frame; // first, so that a launch finds the rest
   uint64_t random;
+  bool is_long;
   cinn_dims *dims;
   cinn_dim symbols[SYMBOLS];
+  CINN_VECTOR(cinn_dim) bound;
   int64_t *values;
   int launched;
   int64_t launches[STEPS][LAUNCH_WORDS];
@@ -29,6 +31,7 @@ static int64_t below(trial *self, int64_t limit) {
 
 static cinn_dim random_dim(trial *self, int depth) {
   cinn_dims *dims = self->dims;
+  if (depth == 0 && self->bound.count && below(self, 2)) return self->bound.items[below(self, self->bound.count)];
   if (depth == 0)
     return below(self, 4) ? self->symbols[below(self, SYMBOLS)] : cinn_dim_constant(dims, below(self, 19) - 9);
   cinn_dim a = random_dim(self, depth - 1), b = random_dim(self, (int)below(self, depth));
@@ -49,7 +52,7 @@ static cinn_dim random_dim(trial *self, int depth) {
 
 // All that `run` computes is among the checked sizes, so that plain evaluation of it does not overflow.
 static cinn_dim checked_dim(trial *self, cinn_plan *plan) {
-  cinn_dim dim = random_dim(self, 3);
+  cinn_dim dim = random_dim(self, self->is_long ? !below(self, 12) : 3);
   CINN_PUSH(plan->graph->context, plan->checked_sizes, dim);
   return dim;
 }
@@ -58,7 +61,8 @@ static cinn_step random_step(trial *self, cinn_plan *plan) {
   cinn_context *context = plan->graph->context;
   cinn_step step = {.work = checked_dim(self, plan), .largest_index = checked_dim(self, plan)};
   cinn_signature *signature = NULL;
-  for (int i = 0; i < CHOICES; i++) {
+  int choices = self->is_long ? 1 + !below(self, 4) : CHOICES;
+  for (int i = 0; i < choices; i++) {
     if (!signature || below(self, 2)) {
       signature = CINN_NEW(context, cinn_signature);
       CINN_PUSH(context, signature->sizes, (cinn_size_slot){checked_dim(self, plan), false});
@@ -73,11 +77,26 @@ static cinn_step random_step(trial *self, cinn_plan *plan) {
     }
     cinn_choice choice = {0};
     CINN_PUSH(context, choice.launches, launch);
-    for (int64_t k = i + 1 < CHOICES ? 1 + below(self, 2) : 0; k > 0; k--)
+    for (int64_t k = i + 1 < choices ? 1 + below(self, 2) : 0; k > 0; k--)
       CINN_PUSH(context, choice.tests, (cinn_test){checked_dim(self, plan), below(self, 5)});
     CINN_PUSH(context, step.choices, choice);
   }
   return step;
+}
+
+// Each mentions the one before. Half are the graph's, and half the plan's.
+static void bind_symbols(trial *self, cinn_plan *plan) {
+  cinn_dims *dims = self->dims;
+  cinn_dim last = self->symbols[0];
+  for (int i = 0; i < BINDINGS; i++) {
+    cinn_dim value = cinn_dim_mod(dims, cinn_dim_add(dims, last, random_dim(self, 1)), cinn_dim_constant(dims, 1009));
+    last = cinn_dim_symbol(dims, "bound");
+    if (i < BINDINGS / 2)
+      CINN_PUSH(dims->context, plan->graph->bindings, (cinn_binding){last, .value = value});
+    else
+      CINN_PUSH(dims->context, plan->offsets, (cinn_binding){last, .value = value});
+    CINN_PUSH(dims->context, self->bound, last);
+  }
 }
 
 static cinn_plan *random_plan(cinn_context *context, trial *self) {
@@ -87,12 +106,14 @@ static cinn_plan *random_plan(cinn_context *context, trial *self) {
   cinn_parameter parameter = {.given.rank = SYMBOLS};
   for (int i = 0; i < SYMBOLS; i++) parameter.given.dims[i] = self->symbols[i] = cinn_dim_symbol(graph->dims, "n");
   CINN_PUSH(context, graph->parameters, parameter);
+  if (self->is_long) bind_symbols(self, plan);
   cinn_dim left = checked_dim(self, plan), right = checked_dim(self, plan);
   CINN_PUSH(context, graph->conditions,
             (cinn_condition){.left = left, .right = right, .relation = (cinn_relation)below(self, 4)});
   plan->workspace_bytes = cinn_dim_max(graph->dims, random_dim(self, 4), cinn_dim_constant(graph->dims, 0));
   CINN_PUSH(context, plan->checked_sizes, plan->workspace_bytes);
-  for (int i = 0; i < STEPS; i++) CINN_PUSH(context, plan->steps, random_step(self, plan));
+  for (int i = 0; i < (self->is_long ? STEPS : FEW_STEPS); i++)
+    CINN_PUSH(context, plan->steps, random_step(self, plan));
   return plan;
 }
 
@@ -112,10 +133,20 @@ static int64_t value_of(const trial *self, cinn_dim dim) {
   return value;
 }
 
+static bool evaluate_bindings(const trial *self, const cinn_binding *bindings, int count) {
+  for (int i = 0; i < count; i++)
+    if (!cinn_dim_evaluate(bindings[i].value, self->values, &self->values[cinn_dim_as_atom(bindings[i].symbol)->id]))
+      return false;
+  return true;
+}
+
 static bool should_serve(const trial *self, const cinn_plan *plan) {
   int64_t unused;
   for (int i = 0; i < SYMBOLS; i++)
     if (self->frame.given[i] < 0 || self->frame.given[i] > CINN_LARGEST_SIZE) return false;
+  if (!evaluate_bindings(self, plan->graph->bindings.items, plan->graph->bindings.count) ||
+      !evaluate_bindings(self, plan->offsets.items, plan->offsets.count))
+    return false;
   CINN_EACH (size, plan->checked_sizes)
     if (!cinn_dim_evaluate(*size, self->values, &unused)) return false;
   const cinn_condition *condition = plan->graph->conditions.items;
@@ -184,8 +215,8 @@ static void check(cinn_context *context, void *argument) {
   }
 }
 
-host_findings check_random_host_program(uint64_t seed) {
-  trial self = {.random = seed};
+host_findings check_random_host_program(uint64_t seed, bool is_long) {
+  trial self = {.random = seed, .is_long = is_long};
   cinn_context context = {0};
   if (cinn_protect(&context, check, &self) != CINN_OK)
     snprintf(self.findings.problem, sizeof self.findings.problem, "%s", context.error.message);

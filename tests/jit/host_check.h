@@ -1,6 +1,7 @@
 // Host programs for made-up plans, compared with plain evaluation of the same dims.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -12,7 +13,8 @@ typedef struct host_findings {
   char problem[2048]; // empty if all agreed
 } host_findings;
 
-host_findings check_random_host_program(uint64_t seed);
+// A long plan has many simple steps, some of them alike, and a chain of bindings.
+host_findings check_random_host_program(uint64_t seed, bool is_long);
 
 #ifdef __cplusplus
 }

@@ -4,8 +4,8 @@
 
 TEST(Host, AgreesWithPlainEvaluation) {
   int served = 0, refused = 0, launches = 0;
-  for (uint64_t seed = 1; seed <= 100; seed++) {
-    host_findings findings = check_random_host_program(seed);
+  for (uint64_t seed = 1; seed <= 108; seed++) {
+    host_findings findings = check_random_host_program(seed, seed > 100);
     ASSERT_STREQ(findings.problem, "") << "seed " << seed;
     served += findings.served;
     refused += findings.refused;
@@ -13,5 +13,5 @@ TEST(Host, AgreesWithPlainEvaluation) {
   }
   EXPECT_GT(served, 2000);
   EXPECT_GT(refused, 2000);
-  EXPECT_GT(launches, 2000);
+  EXPECT_GT(launches, 20000);
 }

@@ -99,9 +99,10 @@ Result Function::Call(const std::vector<Tensor> &inputs) const {
   std::vector<cinn_tensor> in, out;
   in.reserve(inputs.size());
   for (const Tensor &input : inputs) in.push_back(input.view());
-  cinn_tensor_type types[4];
+  std::vector<cinn_tensor_type> types(in.size() + 4);
   int count = 0;
-  result.status = cinn_output_types(get(), in.data(), static_cast<int>(in.size()), types, 4, &count);
+  result.status = cinn_output_types(get(), in.data(), static_cast<int>(in.size()), types.data(),
+                                    static_cast<int>(types.size()), &count);
   for (int i = 0; i < count; i++) {
     result.outputs.emplace_back(device_, types[i].dtype, Shape(types[i].shape, types[i].shape + types[i].ndim));
     out.push_back(result.outputs.back().view());

@@ -86,11 +86,11 @@ TEXTS = {
     "size factors": (lambda n: sizes(n, "k * m"), 10, 64, "256 terms or 64 factors"),
     "inputs": (
         lambda n: function(result="x0 + 1", parameters=listed(n, "x{}: f32[n]")),
-        1024,
-        1025,
-        "1024 is the most",
+        65536,
+        65537,
+        "65536 is the most",
     ),
-    "outputs": (lambda n: function(result=listed(n, "x")), 1024, 1025, "1024 is the most"),
+    "outputs": (lambda n: function(result=listed(n, "x")), None, 65537, "65536 is the most"),
     "nodes": (many_nodes, None, 130, "limit of 500000 primitives"),
 }
 
