@@ -438,6 +438,9 @@ def test_decomposed_ops_keep_eager_layouts():
             *(F.pad(image, (2, 1, 1, 2), mode) for mode in ("reflect", "replicate")),
             F.channel_shuffle(image, 2),
             F.pixel_shuffle(image, 2),
+            image.roll(1, 1),
+            image.roll(1),
+            F.binary_cross_entropy(turned.sigmoid(), turned.contiguous().sigmoid(), reduction="none"),
             F.batch_norm(turned, None, None, training=True),
             F.logsigmoid(turned),
             turned.copysign(row),
@@ -516,6 +519,14 @@ def test_types_and_constants_that_eager_mode_refuses(function):
     for run in function, compiled(function, strict=False):
         with pytest.raises(RuntimeError):
             run(randn(3))
+
+
+@pytest.mark.parametrize(("function", "bad"), [(torch.pow, -1), (lambda x, k: x.masked_fill(x > 2, k), 300)])
+def test_integer_arguments_that_eager_mode_refuses(function, bad):
+    run, x = compiled(lambda x, k: function(x, k) + 1, strict=False, dynamic=True), ints(1, 2, 3, 4).to(torch.int8)
+    assert_close(run(x, 2), function(x, 2) + 1)
+    with pytest.raises(RuntimeError):
+        run(x, bad)
 
 
 def test_integers_too_large_for_a_size():

@@ -11,7 +11,7 @@ from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._prims_common import compute_elementwise_output_strides, suggest_memory_format
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from .faults import eager_refusal
+from .faults import Fault, eager_refusal
 from .lowering import RULES, aten
 from .sizes import all_equal
 
@@ -64,7 +64,22 @@ def _as_pointwise(op: Any, parts: Parts, *arguments: Any, **named: Any) -> Any:
     result, tensors = parts(*arguments, **named), [x for x in arguments if isinstance(x, torch.Tensor) and x.ndim]
     if len(tensors) < 2 or not isinstance(result, torch.Tensor) or result.ndim < 2:
         return result
-    strides = compute_elementwise_output_strides(*(tensor.expand(result.shape) for tensor in tensors))
+    return _laid_out_like(result, *tensors)
+
+
+def _binary_cross_entropy(parts: Parts, x: torch.Tensor, target: torch.Tensor, *rest: Any, **named: Any) -> Any:
+    valid = (x >= 0) & (x <= 1) & (target >= 0) & (target <= 1)
+    zeros = aten.index(torch.arange(1, device=x.device), [torch.where(valid, 0, Fault.PROBABILITY.index)])
+    loss = parts(x + zeros, target, *rest, **named)
+    return _laid_out_like(loss, x) if loss.ndim > 1 else loss
+
+
+def _roll(parts: Parts, x: torch.Tensor, shifts: Any, dims: Any = ()) -> Any:
+    return _in_format(suggest_memory_format, parts, x, shifts, dims) if dims else parts(x, shifts, dims)
+
+
+def _laid_out_like(result: torch.Tensor, *operands: torch.Tensor) -> Any:
+    strides = compute_elementwise_output_strides(*(operand.expand(result.shape) for operand in operands))
     moving = [axis for axis, size in enumerate(result.shape) if not statically_known_true(size == 1)]
     if all_equal([strides[axis] for axis in moving], [result.stride(axis) for axis in moving]):
         return result
@@ -89,6 +104,8 @@ def decompositions() -> dict[Any, Parts]:
     table = dict(core_aten_decompositions().items()) | get_decompositions(list(_packets(ADDED)))
     table[aten.floor_divide.default] = partial(aten.div.Tensor_mode, rounding_mode="floor")
     table[aten.copysign.Tensor] = _copysign
+    for op, wrapper in (aten.binary_cross_entropy.default, _binary_cross_entropy), (aten.roll.default, _roll):
+        table[op] = partial(wrapper, table[op])
     kept = _packets(KEPT)
     return {
         op: _like_eager(op, parts) for op, parts in table.items() if op not in RULES and op.overloadpacket not in kept

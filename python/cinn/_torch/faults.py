@@ -28,9 +28,13 @@ class Fault(enum.Enum):
     DIVISION = "ZeroDivisionError: an integer is divided by 0"
     PROBABILITY = "all elements of input and target should be between 0 and 1"
 
+    @property
+    def index(self) -> int:
+        return FIRST_CODE + list(Fault).index(self)
+
     def zero_unless(self, condition: str) -> str:
         """An i64 tensor of zeros, which reports the fault where the condition holds."""
-        return f"take(arange(1), where({condition}, {FIRST_CODE + list(Fault).index(self)}, 0), 0)"
+        return f"take(arange(1), where({condition}, {self.index}, 0), 0)"
 
 
 class EagerError(cinn.InputError, IndexError, RuntimeError):
@@ -72,10 +76,10 @@ def _try(op: Any, structure: Any, *leaves: Any) -> str | None:
     return None
 
 
-def eager_refusal(op: Any, arguments: Sequence[Any], named: Mapping[str, Any]) -> str | None:
+def eager_refusal(op: Any, arguments: Sequence[Any], named: Mapping[str, Any], integer: int = 1) -> str | None:
     """Why eager mode refuses these types and constants, such as -1e9 for a float16. Tracing checks few of them.
 
-    The op must accept tensors of one element, and 1 for each of its sizes.
+    The op must accept tensors of one element. `integer` stands for each symbolic integer.
     """
 
     def shrink(value: Any) -> Any:
@@ -83,7 +87,7 @@ def eager_refusal(op: Any, arguments: Sequence[Any], named: Mapping[str, Any]) -
             return _Tiny(value.dtype, value.ndim)
         if isinstance(value, torch.device):
             return torch.device("cpu")
-        return {torch.SymInt: 1, torch.SymFloat: 1.0, torch.SymBool: True}.get(type(value), value)
+        return {torch.SymInt: integer, torch.SymFloat: 1.0, torch.SymBool: True}.get(type(value), value)
 
     given = zip(op._schema.arguments, arguments, strict=False)
     arguments = [[1] if parameter.name == "size" else value for parameter, value in given]

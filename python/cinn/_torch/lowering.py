@@ -177,9 +177,7 @@ class Lowering:
                 self._check_layout(tensor)
         results = rule(op, *node.args, **node.kwargs)
         if not is_view and _takes_any_sizes(node.target):
-            refusal = eager_refusal(node.target, map_arg(node.args, value_of), map_arg(node.kwargs, value_of))
-            if refusal:
-                raise Unsupported(f"eager mode on a CPU refuses it: {refusal}")
+            op.check_against_eager()
         if isinstance(results, str):
             op.lines.append((f"${node.name}", results))
         reads = self._reads(node, op.lines)
@@ -232,6 +230,14 @@ class Op:
         if tensor.device != self.out.device and (tensor.device.type != "cpu" or tensor.ndim):
             raise Unsupported("it moves data between devices")
         self.shape(tensor.shape)
+
+    def check_against_eager(self) -> None:
+        """Leaves to PyTorch an op that it refuses, or may refuse for the value of an integer argument."""
+        arguments, named = map_arg((self.node.args, self.node.kwargs), value_of)
+        numbers = [value for value in (*arguments, *named.values()) if isinstance(value, torch.SymInt)]
+        for integer in (1,) if all(map(self.is_bounded, numbers)) else (2**62, -(2**62)):
+            if refusal := eager_refusal(self.node.target, arguments, named, integer):
+                raise Unsupported(f"eager mode on a CPU {'refuses' if integer == 1 else 'may refuse'} it: {refusal}")
 
     def let(self, text: str) -> str:
         self.lines.append((f"${self.node.name}.{len(self.lines)}", text))

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from .faults import Fault
 from .lowering import (
     TYPES,
     Op,
@@ -137,15 +136,3 @@ def layer_norm(op: Op, x: Node, shape: Sequence[Operand], weight: Operand, bias:
     text += "" if weight is None else f" * {op.read(weight, dtype)}"
     text += "" if bias is None else f" + {op.read(bias, dtype)}"
     return [_finish(op, part, result) for result, part in enumerate((text, mean, scale))]
-
-
-@lowers("binary_cross_entropy")
-def binary_cross_entropy(op: Op, x: Node, target: Node, weight: Node | None = None, reduction: int = 1) -> str:
-    dtype = wide(op.dtype)
-    p, t = (op.let(op.read_axes(operand, dtype)) for operand in (x, target))
-    zero = Fault.PROBABILITY.zero_unless(f"~(({p} >= 0) & ({p} <= 1) & ({t} >= 0) & ({t} <= 1))")
-    loss = (
-        f"({t} - 1) * maximum(log1p(-{p}), -100) - {t} * maximum(log({p}), -100) + {convert(zero, torch.int64, dtype)}"
-    )
-    loss = loss if weight is None else f"({loss}) * {op.read(weight, dtype)}"
-    return _finish(op, _over("mean" if reduction == 1 else "sum", loss, _axes(x, None)) if reduction else loss)
