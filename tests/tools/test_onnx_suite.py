@@ -14,10 +14,21 @@ from support import BIN, DEVICE
 ROOT = Path(onnx.__file__).parent / "backend/test/data/node"
 # Their expected values come from NumPy's generator.
 RANDOM = ("test_bernoulli", "test_training_dropout")
+# Their expected values contradict ONNX's text or its errata. test_onnx_ops.py has the right ones.
+OUTDATED = {
+    "test_attention_3d_with_past_and_present_qk_matmul_softcap",
+    "test_attention_4d_with_qk_matmul_softcap",
+    "test_qlinearmatmul_2D_int8_float16",
+    "test_qlinearmatmul_2D_int8_float32",
+    "test_qlinearmatmul_3D_int8_float16",
+    "test_qlinearmatmul_3D_int8_float32",
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+}
 TOLERANCES = {"bfloat16": (2**-6, 1e-2), "float16": (4e-3, 1e-3)}
 
 # Raise these when more pass.
-FEWEST_PASSES = 1436
+FEWEST_PASSES = 1432
 FEWEST_SAMPLED_PASSES = 59
 # Compiling for a GPU takes several times as long, so it gets one test in so many.
 SAMPLE_STEP = 24
@@ -48,7 +59,7 @@ def outcome(test, device):
         return "a wrong number of outputs"
     for file in files:
         if not agrees(np.load(out / "0" / f"{file.stem}.npy"), onnx.numpy_helper.to_array(onnx.load_tensor(file))):
-            return f"{file.stem} is wrong"
+            return "outdated" if test.name in OUTDATED else f"{file.stem} is wrong"
     return "passed"
 
 
@@ -57,7 +68,8 @@ def count_passes(device, step):
     tests = [test for test in sorted(ROOT.iterdir()) if not test.name.startswith(RANDOM)][::step]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         outcomes = list(pool.map(lambda test: outcome(test, device), tests))
-    faults = {test.name: what for test, what in zip(tests, outcomes, strict=True) if what not in ("passed", "refused")}
+    harmless = ("passed", "refused", "outdated")
+    faults = {test.name: what for test, what in zip(tests, outcomes, strict=True) if what not in harmless}
     assert not faults
     return Counter(outcomes)["passed"]
 

@@ -21,13 +21,15 @@ static cinn_node *with_past(const cinn_onnx_call *call, int fresh_input, int pas
 }
 
 // Multiplies each head of `a` by the head of `b` that its group shares, without repeating b.
-static cinn_node *grouped_product(const cinn_onnx_call *call, cinn_node *a, cinn_node *b) {
+static cinn_node *grouped_product(const cinn_onnx_call *call,
+                                  cinn_node *(*times)(cinn_graph *, cinn_node *, cinn_node *), cinn_node *a,
+                                  cinn_node *b) {
   cinn_graph *graph = call->graph;
   cinn_dim heads = a->shape.dims[1], rows = a->shape.dims[2], groups = b->shape.dims[1];
   cinn_onnx_match(call, a->shape.dims[0], b->shape.dims[0], "the batch sizes");
-  if (cinn_dim_holds(graph->dims, heads, CINN_EQUAL, groups)) return cinn_matmul(graph, a, b);
+  if (cinn_dim_holds(graph->dims, heads, CINN_EQUAL, groups)) return times(graph, a, b);
   cinn_dim group_rows = cinn_dim_mul(graph->dims, share_of(graph, heads, groups), rows);
-  cinn_node *product = cinn_matmul(graph, reshape_axes(call, a, 1, 2, SHAPE(groups, group_rows)), b);
+  cinn_node *product = times(graph, reshape_axes(call, a, 1, 2, SHAPE(groups, group_rows)), b);
   return reshape_axes(call, product, 1, 2, SHAPE(heads, rows));
 }
 
@@ -46,46 +48,89 @@ static cinn_node *apply_mask(const cinn_onnx_call *call, cinn_node *scores) {
                     cinn_dim_sub(graph->dims, last_dim(scores), last_dim(mask)), CINN_PAD_CONSTANT,
                     is_bool ? NULL : cinn_number(graph, mask, -INFINITY));
   mask = cinn_broadcast(graph, mask, &scores->shape);
-  return is_bool ? hide_unless(graph, mask, scores) : add(graph, scores, mask);
+  if (is_bool) return hide_unless(graph, mask, scores);
+  cinn_node *sums = add(graph, scores, mask);
+  return cinn_select(graph, equal_number(graph, mask, -INFINITY), mask, sums); // even where a score is infinite
+}
+
+// -1 where that side is open.
+static int64_t window_size(const cinn_onnx_call *call, const char *name) {
+  int64_t keys = cinn_onnx_int(call, name, -1);
+  if (keys < -1) cinn_onnx_invalid(call, "%s must be -1 or more, not %" PRId64, name, keys);
+  return cinn_min(keys, CINN_LARGEST_SIZE);
+}
+
+// Where each query stands among the keys: after the past, or at the end of its batch's `lengths`.
+static cinn_node *query_places(const cinn_onnx_call *call, cinn_dim count, cinn_node *lengths) {
+  cinn_graph *graph = call->graph;
+  cinn_node *places = cinn_axis_iota(graph, count, 0, 2), *past = call->inputs[4];
+  if (past) return add(graph, places, cinn_dim_value(graph, past->shape.dims[2]));
+  return lengths ? add(graph, places, subtract(graph, lengths, cinn_dim_value(graph, count))) : places;
 }
 
 static cinn_node *apply_masks(const cinn_onnx_call *call, cinn_node *scores) {
   cinn_graph *graph = call->graph;
-  cinn_node *keys = cinn_iota(graph, last_dim(scores));
+  cinn_node *keys = cinn_iota(graph, last_dim(scores)), *lengths = NULL;
   if (call->inputs[3]) scores = apply_mask(call, scores);
-  if (cinn_onnx_int(call, "is_causal", 0)) {
-    cinn_node *queries = cinn_axis_iota(graph, scores->shape.dims[2], 0, 2), *past = call->inputs[4];
-    if (past) queries = add(graph, queries, cinn_dim_value(graph, past->shape.dims[2]));
-    scores = hide_unless(graph, at_most(graph, keys, queries), scores);
+  if (call->inputs[6]) {
+    cinn_onnx_match(call, scores->shape.dims[0], cinn_onnx_ranked(call, 6, 1, 1)->shape.dims[0], "the batch sizes");
+    lengths = align(graph, call->inputs[6], 0, 4);
+    scores = hide_unless(graph, less(graph, keys, lengths), scores);
   }
-  if (!call->inputs[6]) return scores;
-  cinn_node *lengths = cinn_onnx_ranked(call, 6, 1, 1);
-  cinn_onnx_match(call, scores->shape.dims[0], lengths->shape.dims[0], "the batch sizes");
-  return hide_unless(graph, less(graph, keys, align(graph, lengths, 0, 4)), scores);
+  int64_t left = window_size(call, "left_window_size"), right = window_size(call, "right_window_size");
+  if (cinn_onnx_int(call, "is_causal", 0)) right = 0;
+  cinn_node *queries = query_places(call, scores->shape.dims[2], lengths);
+  if (right >= 0)
+    scores =
+        hide_unless(graph, at_most(graph, keys, right ? add(graph, queries, integer(graph, right)) : queries), scores);
+  if (left >= 0) scores = hide_unless(graph, at_most(graph, queries, add(graph, keys, integer(graph, left))), scores);
+  return scores;
+}
+
+static cinn_node *scaled_scores(const cinn_onnx_call *call, cinn_node *query, cinn_node *key) {
+  cinn_graph *graph = call->graph;
+  cinn_node *scale =
+      cinn_unary(graph, CINN_OP_RSQRT, cinn_dim_as(graph, last_dim(query), cinn_compute_type(query->type)));
+  if (cinn_onnx_find(call, "scale", CINN_ONNX_FLOAT))
+    scale = cinn_number(graph, scale, cinn_onnx_float(call, "scale", 1));
+  scale = cinn_fold_to_node(call->folder, scale);
+  key = swap_last_axes(graph, key);
+  if (query->type == CINN_TYPE_F16) return multiply(graph, grouped_product(call, cinn_wide_matmul, query, key), scale);
+  // Where the product is no wider than its operands, scaling first keeps it in range.
+  query = cinn_convert(graph, multiply(graph, widen(graph, query), scale), query->type);
+  return widen(graph, grouped_product(call, cinn_matmul, query, key));
+}
+
+// A query that sees no key gets weights of 0.
+static cinn_node *weights_of(const cinn_onnx_call *call, cinn_node *scores) {
+  cinn_graph *graph = call->graph;
+  if (cinn_onnx_type_attribute(call, "softmax_precision", scores->type) == CINN_TYPE_F64)
+    scores = cinn_convert(graph, scores, CINN_TYPE_F64);
+  cinn_node *weights = cinn_softmax(graph, scores, 1u << 3);
+  if (!call->inputs[3] && !call->inputs[6] && window_size(call, "left_window_size") < 0) return weights;
+  cinn_node *is_empty = equal_number(graph, cinn_reduce(graph, CINN_OP_REDUCE_MAX, scores, 1u << 3), -INFINITY);
+  return cinn_select(graph, is_empty, zero_like(graph, weights), weights);
 }
 
 static cinn_node *attention(cinn_onnx_call *call) {
+  enum { SCORES, CAPPED, MASKED, WEIGHTS, STAGE_COUNT }; // the values of qk_matmul_output_mode
   cinn_graph *graph = call->graph;
   cinn_node *query = by_head(call, cinn_onnx_floats(call, cinn_onnx_ranked(call, 0, 3, 4)), "q_num_heads");
   cinn_node *key = call->outputs[1] = with_past(call, 1, 4), *value = call->outputs[2] = with_past(call, 2, 5);
-  cinn_type wide = cinn_compute_type(query->type);
-  cinn_node *scale = cinn_unary(graph, CINN_OP_RSQRT, cinn_dim_as(graph, last_dim(query), wide));
-  if (cinn_onnx_find(call, "scale", CINN_ONNX_FLOAT))
-    scale = cinn_number(graph, scale, cinn_onnx_float(call, "scale", 1));
-  // Scaling comes first, so that the products stay within a narrow float.
-  cinn_node *scaled = multiply(graph, widen(graph, query), cinn_fold_to_node(call->folder, scale));
-  cinn_node *stages[4];
-  stages[0] = widen(graph, grouped_product(call, cinn_convert(graph, scaled, query->type), swap_last_axes(graph, key)));
-  stages[2] = stages[1] = apply_masks(call, stages[0]);
+  cinn_node *stages[STAGE_COUNT];
+  stages[CAPPED] = stages[SCORES] = scaled_scores(call, query, key);
   double cap = cinn_onnx_float(call, "softcap", 0);
   if (cap > 0)
-    stages[2] = multiply_number(graph, cinn_unary(graph, CINN_OP_TANH, divide_number(graph, stages[1], cap)), cap);
-  if (cinn_onnx_type_attribute(call, "softmax_precision", wide) == CINN_TYPE_F64) wide = CINN_TYPE_F64;
-  stages[3] = cinn_softmax(graph, cinn_convert(graph, stages[2], wide), 1u << 3);
+    stages[CAPPED] =
+        multiply_number(graph, cinn_unary(graph, CINN_OP_TANH, divide_number(graph, stages[SCORES], cap)), cap);
+  stages[MASKED] = apply_masks(call, stages[CAPPED]);
+  stages[WEIGHTS] = weights_of(call, stages[MASKED]);
   int64_t shown = cinn_onnx_int(call, "qk_matmul_output_mode", 0);
-  if (shown < 0 || shown >= CINN_COUNT(stages)) cinn_onnx_unsupported(call, "qk_matmul_output_mode %" PRId64, shown);
+  if (shown < 0 || shown >= STAGE_COUNT) cinn_onnx_unsupported(call, "qk_matmul_output_mode %" PRId64, shown);
+  // Up to onnx 1.21, 1 meant the masked scores. A model that asks for it and has no cap was written for that meaning.
+  if (shown == CAPPED && !(cap > 0) && call->opset < 25) shown = MASKED;
   call->outputs[3] = cinn_convert(graph, stages[shown], query->type);
-  cinn_node *y = grouped_product(call, cinn_convert(graph, stages[3], value->type), value);
+  cinn_node *y = grouped_product(call, cinn_matmul, cinn_convert(graph, stages[WEIGHTS], value->type), value);
   return like_first_input(call, cinn_convert(graph, y, query->type));
 }
 
@@ -122,7 +167,8 @@ static cinn_node *rotary_embedding(cinn_onnx_call *call) {
 
 static const cinn_onnx_op ops[] = {
     {"Attention", 23, 3, 7, 4, attention, 0,
-     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
+     "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale softcap "
+     "softmax_precision"},
     {"RotaryEmbedding", 23, 3, 4, 1, rotary_embedding, 0, "interleaved num_heads rotary_embedding_dim"},
 };
 FAMILY(attention, "Attention");

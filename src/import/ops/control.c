@@ -1,4 +1,5 @@
-// Control flow. Conditions and trip counts are decided before the call, and the graphs that run are inlined.
+// Control flow. Conditions and trip counts are decided before the call, or for an If between its stages, and the graphs
+// that run are inlined.
 #include "import/ops/shorthand.h"
 #include "import/translate.h"
 
@@ -17,8 +18,16 @@ static cinn_node *give(cinn_onnx_call *call, cinn_node **results) {
   return results[0];
 }
 
+static bool takes_then_branch(const cinn_onnx_call *call) {
+  cinn_graph *graph = call->graph;
+  cinn_node *condition = call->inputs[0];
+  if (condition->type != CINN_TYPE_BOOL || !cinn_onnx_is_data(call, condition)) return holds(call, condition);
+  cinn_dim value = cinn_onnx_size(call, as_index(graph, condition), "condition");
+  return cinn_decide(graph, size(graph, 0), CINN_LESS, value, true, "the branch of an If");
+}
+
 static cinn_node *branch(cinn_onnx_call *call) {
-  const char *name = holds(call, call->inputs[0]) ? "then_branch" : "else_branch";
+  const char *name = takes_then_branch(call) ? "then_branch" : "else_branch";
   const cinn_onnx_graph *body = cinn_onnx_need(call, name, CINN_ONNX_GRAPH)->graph;
   return give(call, cinn_onnx_inline(call, body, NULL, 0, call->output_count));
 }
@@ -28,10 +37,16 @@ static void check_trips(const cinn_onnx_call *call, int64_t trips) {
 }
 
 static cinn_node *stacked(const cinn_onnx_call *call, node_list parts, int64_t axis) {
-  // Only the body could tell the shape of an empty result.
-  if (!parts.count) cinn_onnx_unsupported(call, "collecting the outputs of no trips");
   cinn_graph *graph = call->graph;
   return cinn_stack(graph, parts.items, parts.count, cinn_axis(graph, axis, parts.items[0]->shape.rank + 1));
+}
+
+// What no trips collect. Only the body can tell its type and shape, so `sample` is from a trip that nothing reads.
+static cinn_node *empty_stack(const cinn_onnx_call *call, const cinn_node *sample, int64_t axis) {
+  cinn_graph *graph = call->graph;
+  cinn_node *zeros = cinn_broadcast(graph, zero_like(graph, sample), &sample->shape);
+  int place = cinn_axis(graph, axis, sample->shape.rank + 1);
+  return cinn_slice(graph, cinn_stack(graph, &zeros, 1, place), place, size(graph, 0), size(graph, 0), 1);
 }
 
 static cinn_node *loop(cinn_onnx_call *call) {
@@ -52,8 +67,14 @@ static cinn_node *loop(cinn_onnx_call *call) {
     memcpy(state + 1, results, (1 + carried) * sizeof *state);
     for (int k = 0; k < collected; k++) CINN_PUSH(graph->context, lists[k], results[1 + carried + k]);
   }
-  for (int k = 0; k < call->output_count; k++)
-    call->outputs[k] = k < carried ? state[2 + k] : stacked(call, lists[k - carried], 0);
+  cinn_node **samples = NULL;
+  if (collected && !lists[0].count) {
+    state[0] = cinn_break(graph, integer(graph, 0)); // not a known index, which an empty axis would refuse
+    samples = cinn_onnx_inline(call, body, state, call->input_count, 1 + call->output_count) + 1 + carried;
+  }
+  memcpy(call->outputs, state + 2, carried * sizeof *state);
+  for (int k = 0; k < collected; k++)
+    call->outputs[carried + k] = samples ? empty_stack(call, samples[k], 0) : stacked(call, lists[k], 0);
   return call->outputs[0];
 }
 
@@ -61,6 +82,12 @@ static const int64_t *scan_list(const cinn_onnx_call *call, const char *name, in
   cinn_integers list = cinn_onnx_list(call, name, -1);
   if (list.count >= 0 && list.count != count) cinn_onnx_invalid(call, "%s must have %d entries", name, count);
   return list.count < 0 ? CINN_ARRAY(call->graph->context, int64_t, count) : list.items;
+}
+
+static cinn_node *zero_step(cinn_graph *graph, const cinn_node *sequence) {
+  cinn_shape shape = {.rank = sequence->shape.rank - 1};
+  memcpy(shape.dims, sequence->shape.dims + 1, shape.rank * sizeof *shape.dims);
+  return cinn_broadcast(graph, zero_like(graph, sequence), &shape);
 }
 
 static cinn_node *scan(cinn_onnx_call *call) {
@@ -93,7 +120,14 @@ static cinn_node *scan(cinn_onnx_call *call) {
     memcpy(state, results, carried * sizeof *state);
     for (int k = 0; k < collected; k++) lists[k].items[output_reversed[k] ? back : trip] = results[carried + k];
   }
-  for (int k = 0; k < collected; k++) call->outputs[carried + k] = stacked(call, lists[k], output_axes[k]);
+  cinn_node **samples = NULL;
+  if (collected && !trips) {
+    for (int k = 0; k < scanned; k++) state[carried + k] = zero_step(graph, sequences[k]);
+    samples = cinn_onnx_inline(call, body, state, call->input_count, call->output_count) + carried;
+  }
+  for (int k = 0; k < collected; k++)
+    call->outputs[carried + k] =
+        samples ? empty_stack(call, samples[k], output_axes[k]) : stacked(call, lists[k], output_axes[k]);
   memcpy(call->outputs, state, carried * sizeof *state);
   return call->outputs[0];
 }

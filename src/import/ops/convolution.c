@@ -23,11 +23,16 @@ static cinn_window window_of(const cinn_onnx_call *call, const cinn_node *x, con
 
 static cinn_dim groups_of(const cinn_onnx_call *call) { return size(call->graph, cinn_onnx_int(call, "group", 1)); }
 
-static cinn_node *with_bias(const cinn_onnx_call *call, cinn_node *y, cinn_node *bias) {
-  if (!bias) return y;
-  if (bias->shape.rank != 1) cinn_onnx_invalid(call, "its bias has rank %d, but must have rank 1", bias->shape.rank);
-  cinn_onnx_match(call, y->shape.dims[1], bias->shape.dims[0], "the channels of the weights and the bias");
-  return add(call->graph, y, align(call->graph, bias, 1, y->shape.rank));
+// Also rounds y to the type of x.
+static cinn_node *with_bias(const cinn_onnx_call *call, const cinn_node *x, cinn_node *y, cinn_node *bias) {
+  cinn_graph *graph = call->graph;
+  if (bias) {
+    if (bias->shape.rank != 1) cinn_onnx_invalid(call, "its bias has rank %d, but must have rank 1", bias->shape.rank);
+    require_one_type(call, x, bias);
+    cinn_onnx_match(call, y->shape.dims[1], bias->shape.dims[0], "the channels of the weights and the bias");
+    y = add(graph, y, align(graph, with_headroom(graph, bias), 1, y->shape.rank));
+  }
+  return cinn_convert(graph, y, x->type);
 }
 
 cinn_node *cinn_onnx_convolve(const cinn_onnx_call *call, cinn_node *x, cinn_node *weights, cinn_node *bias) {
@@ -41,8 +46,9 @@ cinn_node *cinn_onnx_convolve(const cinn_onnx_call *call, cinn_node *x, cinn_nod
   cinn_node *windows = cinn_window_gather(call, x, &window, NULL);
   cinn_shape counts = trailing(windows, 2 + window.rank);
   windows = RESHAPE(graph, windows, x->shape.dims[0], groups, inner, cinn_shape_elements(graph->dims, &counts));
-  cinn_node *y = cinn_matmul(graph, RESHAPE(graph, weights, groups, outputs, inner), windows);
-  return with_bias(call, reshape_axes(call, reshape_axes(call, y, 3, 1, &counts), 1, 2, SHAPE(channels)), bias);
+  cinn_node *y =
+      (bias ? product_with_headroom : cinn_matmul)(graph, RESHAPE(graph, weights, groups, outputs, inner), windows);
+  return with_bias(call, x, reshape_axes(call, reshape_axes(call, y, 3, 1, &counts), 1, 2, SHAPE(channels)), bias);
 }
 
 static cinn_node *convolution(cinn_onnx_call *call) {
@@ -101,12 +107,15 @@ static cinn_shape place_transposed(const cinn_onnx_call *call, cinn_window *wind
     if (mode == VALID) axis->before = axis->after = zero;
     sizes.dims[i] = cinn_dim_sub(dims, full, cinn_dim_add(dims, axis->before, axis->after));
     if (stated.count <= 0 && mode < SAME_UPPER) continue;
-    // Its text splits an odd padding the other way round, and runtimes do not agree with it.
-    if (call->opset < 11) cinn_onnx_unsupported(call, "automatic padding before opset 11");
     sizes.dims[i] = stated.count > 0 ? stated.items[stated.count - rank + i] : stretched;
     if (stated.count <= 0 && !cinn_decide(graph, stretched, CINN_AT_MOST, full, true, "automatic padding"))
       cinn_onnx_unsupported(call, "automatic padding with a window shorter than its stride");
     cinn_dim total = cinn_dim_max(dims, cinn_dim_sub(dims, full, sizes.dims[i]), zero);
+    // The old formula splits an odd padding the other way round from runtimes. For SAME_*, the text of auto_pad agrees
+    // with them.
+    if (call->opset < 11 && mode < SAME_UPPER &&
+        !cinn_decide(graph, cinn_size_mod(graph, total, size(graph, 2)), CINN_EQUAL, zero, true, "automatic padding"))
+      cinn_onnx_unsupported(call, "an output_shape that needs an odd padding before opset 11");
     axis->before = cinn_dim_div(dims, cinn_dim_offset(dims, total, mode != SAME_UPPER), size(graph, 2));
   }
   return sizes;
@@ -123,9 +132,9 @@ static cinn_node *transposed_convolution(cinn_onnx_call *call) {
   cinn_dim taps = cinn_axes_size(graph, weights, axes_from(2, x->shape.rank));
   cinn_dim outputs = weights->shape.dims[1], channels = cinn_dim_mul(graph->dims, groups, outputs);
   weights = swap_last_axes(graph, RESHAPE(graph, weights, groups, inner, cinn_dim_mul(graph->dims, outputs, taps)));
-  cinn_node *windows = cinn_matmul(graph, weights, RESHAPE(graph, x, batch, groups, inner, places));
+  cinn_node *windows = product_with_headroom(graph, weights, RESHAPE(graph, x, batch, groups, inner, places));
   windows = reshape_axes(call, RESHAPE(graph, windows, batch, channels, taps, places), 2, 2, &spread);
-  return with_bias(call, overlap_and_add(call, windows, &window, sizes.dims), call->inputs[2]);
+  return with_bias(call, x, overlap_and_add(call, windows, &window, sizes.dims), call->inputs[2]);
 }
 
 static cinn_node *columns_to_image(cinn_onnx_call *call) {

@@ -1,6 +1,8 @@
 // Arithmetic, comparisons, logic and casts.
 #include "import/ops/shorthand.h"
 
+#include <float.h>
+
 static cinn_node *unary(cinn_onnx_call *call) { return cinn_unary(call->graph, call->variant, call->inputs[0]); }
 
 // Also the ops of any number of inputs.
@@ -14,7 +16,21 @@ static cinn_node *mirrored(cinn_onnx_call *call) {
   return cinn_binary(call->graph, call->variant, call->inputs[1], call->inputs[0]);
 }
 
-static cinn_node *mean(cinn_onnx_call *call) { return divide_number(call->graph, binary(call), call->input_count); }
+static cinn_node *total_of(const cinn_onnx_call *call) {
+  cinn_node *total = with_headroom(call->graph, call->inputs[0]);
+  for (int k = 1; k < call->input_count; k++) {
+    require_one_type(call, call->inputs[0], call->inputs[k]);
+    total = add(call->graph, total, with_headroom(call->graph, call->inputs[k]));
+  }
+  return total;
+}
+
+static cinn_node *sum(cinn_onnx_call *call) { return cinn_convert(call->graph, total_of(call), call->inputs[0]->type); }
+
+static cinn_node *mean(cinn_onnx_call *call) {
+  return cinn_convert(call->graph, divide_number(call->graph, total_of(call), call->input_count),
+                      call->inputs[0]->type);
+}
 
 static cinn_node *quotient(cinn_onnx_call *call) {
   cinn_op op = cinn_is_float(call->inputs[0]->type) ? CINN_OP_DIV : CINN_OP_TRUNC_DIV;
@@ -63,13 +79,14 @@ static cinn_node *where(cinn_onnx_call *call) {
   return cinn_select(call->graph, call->inputs[0], call->inputs[1], call->inputs[2]);
 }
 
-static cinn_node *clip_bound(cinn_onnx_call *call, const char *name, int input) {
-  const cinn_onnx_attribute *attribute = cinn_onnx_find(call, name, CINN_ONNX_FLOAT);
-  return attribute ? cinn_number(call->graph, call->inputs[0], attribute->real) : cinn_onnx_scalar(call, input);
+// Only the attributes of old opsets have defaults, which make infinities finite.
+static cinn_node *clip_bound(cinn_onnx_call *call, const char *name, int input, float otherwise) {
+  if (call->opset >= 11 && !cinn_onnx_find(call, name, CINN_ONNX_FLOAT)) return cinn_onnx_scalar(call, input);
+  return cinn_number(call->graph, call->inputs[0], cinn_onnx_float(call, name, otherwise));
 }
 
 static cinn_node *clip(cinn_onnx_call *call) {
-  cinn_node *low = clip_bound(call, "min", 1), *high = clip_bound(call, "max", 2);
+  cinn_node *low = clip_bound(call, "min", 1, -FLT_MAX), *high = clip_bound(call, "max", 2, FLT_MAX);
   return cinn_clip(call->graph, call->inputs[0], low, high);
 }
 
@@ -138,7 +155,7 @@ static const cinn_onnx_op ops[] = {
     {"LessOrEqual", 12, 2, 2, 1, binary, CINN_OP_LESS_EQUAL, ""},
     {"Log", 6, 1, 1, 1, unary, CINN_OP_LOG, ""},
     {"Max", 6, 1, MANY, 1, binary, CINN_OP_MAX, ""},
-    {"Mean", 6, 1, MANY, 1, mean, CINN_OP_ADD, ""},
+    {"Mean", 6, 1, MANY, 1, mean, 0, ""},
     {"Min", 6, 1, MANY, 1, binary, CINN_OP_MIN, ""},
     {"Mod", 10, 2, 2, 1, mod, 0, "fmod"},
     {"Mul", 7, 2, 2, 1, binary, CINN_OP_MUL, ""},
@@ -153,7 +170,7 @@ static const cinn_onnx_op ops[] = {
     {"Sinh", 9, 1, 1, 1, unary, CINN_OP_SINH, ""},
     {"Sqrt", 6, 1, 1, 1, unary, CINN_OP_SQRT, ""},
     {"Sub", 7, 2, 2, 1, binary, CINN_OP_SUB, ""},
-    {"Sum", 6, 1, MANY, 1, binary, CINN_OP_ADD, ""},
+    {"Sum", 6, 1, MANY, 1, sum, 0, ""},
     {"Tan", 7, 1, 1, 1, unary, CINN_OP_TAN, ""},
     {"Tanh", 6, 1, 1, 1, unary, CINN_OP_TANH, ""},
     {"Where", 9, 3, 3, 1, where, 0, ""},

@@ -34,6 +34,7 @@ static cinn_node *layer_norm(cinn_onnx_call *call) {
 
 static cinn_node *rms_norm(cinn_onnx_call *call) {
   cinn_node *x = stashed(call, input(call, 1)), *scale = call->inputs[1];
+  if (scale->type != x->type) x = widen(call->graph, x); // the result has the range of the scale's type
   cinn_normalized norm = cinn_rms_norm(call->graph, x, trailing_axes(call), epsilon(call), scale);
   return cinn_convert(call->graph, norm.result, scale->type);
 }

@@ -1,4 +1,4 @@
-// Products of matrices. All of them, here and in other families, go through cinn_matmul.
+// Products of matrices. All of them, here and in other families, go through cinn_matmul or cinn_wide_matmul.
 #include "import/ops/shorthand.h"
 
 #include <string.h>
@@ -15,9 +15,14 @@ static cinn_node *gemm(cinn_onnx_call *call) {
   cinn_node *a = cinn_onnx_ranked(call, 0, 2, 2), *b = cinn_onnx_ranked(call, 1, 2, 2);
   if (cinn_onnx_int(call, "transA", 0)) a = swap_last_axes(graph, a);
   if (cinn_onnx_int(call, "transB", 0)) b = swap_last_axes(graph, b);
-  cinn_node *product = scaled(call, cinn_matmul(graph, a, b), "alpha");
-  if (!call->inputs[2] || cinn_onnx_float(call, "beta", 1) == 0) return product;
-  return add(graph, product, cinn_broadcast(graph, scaled(call, call->inputs[2], "beta"), &product->shape));
+  cinn_node *c = cinn_onnx_float(call, "beta", 1) == 0 ? NULL : call->inputs[2];
+  if (!c && cinn_onnx_float(call, "alpha", 1) == 1) return cinn_matmul(graph, a, b);
+  cinn_node *y = scaled(call, product_with_headroom(graph, a, b), "alpha");
+  if (c) {
+    require_one_type(call, a, c);
+    y = add(graph, y, cinn_broadcast(graph, scaled(call, with_headroom(graph, c), "beta"), &y->shape));
+  }
+  return cinn_convert(graph, y, a->type);
 }
 
 // Einsum's labels are numbers: first those of the ellipsis, aligned at its end, then A to Z and a to z.
@@ -154,13 +159,20 @@ static cinn_node *einsum(cinn_onnx_call *call) {
   if (labels_of(&output) & ~seen || __builtin_popcountll(labels_of(&output)) != output.count)
     cinn_onnx_invalid(call, "the output of its equation has a label that is new or repeated");
 
+  // Only the last step may round, so an earlier product, or a sum before the product, needs headroom.
+  bool has_steps = call->input_count > 2 ||
+                   (call->input_count == 2 && (labels_of(&terms[0]) ^ labels_of(&terms[1])) & ~labels_of(&output));
+  for (int k = 0; has_steps && k < call->input_count; k++) {
+    require_one_type(call, call->inputs[0], terms[k].x);
+    terms[k].x = with_headroom(call->graph, terms[k].x);
+  }
   term result = terms[0];
   for (int k = 1; k < call->input_count; k++) {
     uint64_t needed = labels_of(&output);
     for (int later = k + 1; later < call->input_count; later++) needed |= labels_of(&terms[later]);
     result = contract(call, &result, &terms[k], needed);
   }
-  return arranged(call->graph, &result, &output);
+  return cinn_convert(call->graph, arranged(call->graph, &result, &output), call->inputs[0]->type);
 }
 
 static const cinn_onnx_op ops[] = {

@@ -108,8 +108,6 @@ static cinn_node *matmul_integer(cinn_onnx_call *call) { return integer_matmul(c
 static cinn_node *conv_integer(cinn_onnx_call *call) { return integer_convolution(call, 2, 1, 3, NULL); }
 
 static cinn_node *linear_matmul(cinn_onnx_call *call) {
-  // Out of range, ONNX's text and ONNX Runtime saturate, but ONNX's reference and its tests wrap.
-  if (call->inputs[7]->type == CINN_TYPE_I8) cinn_onnx_unsupported(call, "an output of type i8");
   cinn_node *sums = integer_matmul(call, 0, 2, 3, 5), *row_scales = along(call, 1, 1);
   return requantized(call, sums, row_scales, along(call, 4, 0));
 }

@@ -7,7 +7,7 @@ enum { RNN = 1, GRU = 3, LSTM = 4 };
 enum { INPUT, WEIGHTS, RECURRENCE, BIASES, LENGTHS, FIRST_HIDDEN, FIRST_CELL, PEEPHOLES };
 enum { SIGMOID, TANH, RELU };
 
-// One direction of a layer. Its state is [batch, width].
+// One direction of a layer. Its state is [batch, width]. All but the operands of products have headroom.
 typedef struct layer {
   const cinn_onnx_call *call;
   cinn_dim width;
@@ -42,6 +42,10 @@ static cinn_node *peep(const layer *l, cinn_node *sums, int place) {
   return gate(l, 0, l->peepholes ? add(graph, x, multiply(graph, part(l, l->peepholes, place), l->cell)) : x);
 }
 
+static cinn_node *recur(const layer *l, cinn_node *state, cinn_node *weights) {
+  return product_with_headroom(l->call->graph, cinn_convert(l->call->graph, state, weights->type), weights);
+}
+
 static void step_gru(layer *l, cinn_node *fed, cinn_node *fed_back, cinn_node *sums) {
   cinn_graph *graph = l->call->graph;
   cinn_node *update = gate(l, 0, part(l, sums, 0)), *reset = gate(l, 0, part(l, sums, 1)), *memory;
@@ -49,7 +53,7 @@ static void step_gru(layer *l, cinn_node *fed, cinn_node *fed_back, cinn_node *s
     memory = multiply(graph, reset, part(l, fed_back, 2));
   } else {
     cinn_node *kept = multiply(graph, reset, l->hidden);
-    memory = cinn_matmul(graph, kept, part(l, l->recurrence, 2));
+    memory = recur(l, kept, part(l, l->recurrence, 2));
     if (l->bias) memory = add(graph, memory, part(l, l->bias, 2));
   }
   cinn_node *fresh = gate(l, 1, add(graph, part(l, fed, 2), memory));
@@ -67,7 +71,7 @@ static void step_lstm(layer *l, cinn_node *sums) {
 
 static void step(layer *l, cinn_node *fed) {
   cinn_graph *graph = l->call->graph;
-  cinn_node *fed_back = cinn_matmul(graph, l->hidden, l->recurrence);
+  cinn_node *fed_back = recur(l, l->hidden, l->recurrence);
   if (l->bias) fed_back = add(graph, fed_back, l->bias);
   cinn_node *sums = add(graph, fed, fed_back);
   if (l->call->variant == RNN) l->hidden = gate(l, 0, sums);
@@ -100,7 +104,9 @@ static cinn_node *share(const cinn_onnx_call *call, int input, int direction, in
   cinn_onnx_match(call, x->shape.dims[0], size(call->graph, directions), "the directions");
   for (int axis = 0; axis < shape->rank; axis++)
     cinn_onnx_match(call, x->shape.dims[1 + axis], shape->dims[axis], "the sizes of the inputs");
-  return cinn_pick(call->graph, x, 0, size(call->graph, direction));
+  require_one_type(call, call->inputs[INPUT], x);
+  x = cinn_pick(call->graph, x, 0, size(call->graph, direction));
+  return input == WEIGHTS || input == RECURRENCE ? x : with_headroom(call->graph, x);
 }
 
 // Stores the outputs of all steps, the last hidden state and the last cell in results[0..2][direction].
@@ -111,13 +117,13 @@ static void unroll(const cinn_onnx_call *call, int direction, int directions, bo
   cinn_dim batch = x->shape.dims[1], gates = cinn_dim_scale(graph->dims, l.width, call->variant);
   read_activations(&l, direction, directions);
   cinn_node *weights = share(call, WEIGHTS, direction, directions, SHAPE(gates, last_dim(x)));
-  cinn_node *fed = cinn_matmul(graph, x, swap_last_axes(graph, weights));
+  cinn_node *fed = product_with_headroom(graph, x, swap_last_axes(graph, weights));
   l.recurrence = swap_last_axes(graph, share(call, RECURRENCE, direction, directions, SHAPE(gates, l.width)));
   cinn_node *biases = share(call, BIASES, direction, directions, SHAPE(cinn_dim_scale(graph->dims, gates, 2)));
   if (biases) fed = add(graph, fed, cinn_slice(graph, biases, 0, size(graph, 0), gates, 1));
   if (biases) l.bias = cinn_slice(graph, biases, 0, gates, gates, 1);
   l.peepholes = share(call, PEEPHOLES, direction, directions, SHAPE(cinn_dim_scale(graph->dims, l.width, 3)));
-  cinn_node *zeros = cinn_broadcast(graph, zero_like(graph, x), SHAPE(batch, l.width)), *lengths = NULL;
+  cinn_node *zeros = cinn_broadcast(graph, zero_like(graph, fed), SHAPE(batch, l.width)), *lengths = NULL;
   if (!(l.hidden = share(call, FIRST_HIDDEN, direction, directions, &zeros->shape))) l.hidden = zeros;
   if (!(l.cell = share(call, FIRST_CELL, direction, directions, &zeros->shape))) l.cell = zeros;
   if (call->inputs[LENGTHS]) {
@@ -133,16 +139,16 @@ static void unroll(const cinn_onnx_call *call, int direction, int directions, bo
     int64_t time = backward ? steps - 1 - done : done;
     layer before = l;
     step(&l, cinn_pick(graph, fed, 0, size(graph, time)));
-    outputs[time] = l.hidden;
+    outputs[time] = cinn_convert(graph, l.hidden, x->type);
     if (!lengths) continue;
     cinn_node *running = less(graph, cinn_number(graph, lengths, (double)time), lengths);
-    outputs[time] = zero_unless(graph, running, l.hidden);
+    outputs[time] = zero_unless(graph, running, outputs[time]);
     l.hidden = cinn_select(graph, running, l.hidden, before.hidden);
     l.cell = cinn_select(graph, running, l.cell, before.cell);
   }
   results[0][direction] = cinn_stack(graph, outputs, (int)steps, 0);
-  results[1][direction] = l.hidden;
-  results[2][direction] = l.cell;
+  results[1][direction] = cinn_convert(graph, l.hidden, x->type);
+  results[2][direction] = cinn_convert(graph, l.cell, x->type);
 }
 
 static cinn_node *recurrent(cinn_onnx_call *call) {

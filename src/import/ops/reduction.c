@@ -78,7 +78,7 @@ static cinn_node *loss_of(const cinn_onnx_call *call, cinn_node *logs) {
     loss = divide(graph, loss,
                   weight ? sum_away(graph, weight, axes)
                          : cinn_dim_as(graph, cinn_axes_size(graph, target, axes), loss->type));
-  return cinn_convert(graph, loss, logs->type);
+  return cinn_convert(graph, loss, call->inputs[0]->type);
 }
 
 static cinn_node *scores_of(const cinn_onnx_call *call) {
@@ -88,8 +88,9 @@ static cinn_node *scores_of(const cinn_onnx_call *call) {
 static cinn_node *likelihood_loss(cinn_onnx_call *call) { return loss_of(call, scores_of(call)); }
 
 static cinn_node *cross_entropy_loss(cinn_onnx_call *call) {
-  call->outputs[1] = cinn_log_softmax(call->graph, scores_of(call), 1u << 1);
-  return loss_of(call, call->outputs[1]);
+  cinn_node *logs = cinn_log_softmax(call->graph, with_headroom(call->graph, scores_of(call)), 1u << 1);
+  call->outputs[1] = cinn_convert(call->graph, logs, call->inputs[0]->type);
+  return loss_of(call, logs);
 }
 
 #define REDUCE(name, kind)                                                                                             \

@@ -35,7 +35,7 @@ static cinn_node *unscaled(cinn_graph *graph, const resizing *r, cinn_node *plac
 // Where each element of the result lies in the input.
 static cinn_node *coordinates(cinn_graph *graph, const resizing *r, int mode) {
   cinn_node *place = cinn_cast(graph, cinn_iota(graph, r->to), CINN_TYPE_F64), *from = real(graph, r->from);
-  cinn_node *length = r->scale ? multiply_number(graph, from, r->scale) : real(graph, r->to);
+  cinn_node *length = real(graph, r->to);
   cinn_node *single = at_most_number(graph, length, 1), *last = add_number(graph, from, -1);
   if (mode == ASYMMETRIC) return unscaled(graph, r, place);
   if (mode == ALIGN_CORNERS || mode == CROP) {
@@ -46,8 +46,9 @@ static cinn_node *coordinates(cinn_graph *graph, const resizing *r, int mode) {
     return mode == CROP ? add(graph, place, multiply_number(graph, last, r->crop_start)) : place;
   }
   // The fraction of an element that the result loses is shared between its two ends.
-  if (mode == HALF_PIXEL_SYMMETRIC)
-    place = add(graph, place, multiply_number(graph, subtract(graph, length, real(graph, r->to)), 0.5));
+  if (mode == HALF_PIXEL_SYMMETRIC && r->scale)
+    place =
+        add(graph, place, multiply_number(graph, subtract(graph, multiply_number(graph, from, r->scale), length), 0.5));
   place = unscaled(graph, r, add_number(graph, place, 0.5));
   if (mode == TF_HALF_PIXEL) return place;
   place = add_number(graph, place, -0.5);

@@ -41,7 +41,8 @@ static cinn_node *flatten(cinn_onnx_call *call) {
 static cinn_node *squeeze(cinn_onnx_call *call) {
   cinn_node *x = call->inputs[0];
   cinn_integers axes = cinn_onnx_list(call, "axes", 1);
-  if (axes.count <= 0) return cinn_squeeze_all(call->graph, x);
+  // An empty attribute is one that is left out, but an empty input names no axis.
+  if (axes.count <= 0 && !call->inputs[1]) return cinn_squeeze_all(call->graph, x);
   return cinn_drop_axes(call->graph, x, cinn_axes(call->graph, axes.items, axes.count, x->shape.rank));
 }
 

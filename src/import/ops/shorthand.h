@@ -37,6 +37,18 @@ static inline cinn_node *zero_like(cinn_graph *graph, const cinn_node *x) { retu
 static inline cinn_node *widen(cinn_graph *graph, cinn_node *x) {
   return cinn_convert(graph, x, cinn_compute_type(x->type));
 }
+// For the steps within an op, which may pass f16's range although its result does not. bf16 has the range of f32.
+static inline cinn_node *with_headroom(cinn_graph *graph, cinn_node *x) {
+  return x->type == CINN_TYPE_F16 ? widen(graph, x) : x;
+}
+static inline cinn_node *product_with_headroom(cinn_graph *graph, cinn_node *a, cinn_node *b) {
+  return (a->type == CINN_TYPE_F16 ? cinn_wide_matmul : cinn_matmul)(graph, a, b);
+}
+static inline void require_one_type(const cinn_onnx_call *call, const cinn_node *a, const cinn_node *b) {
+  if (a->type != b->type)
+    cinn_onnx_invalid(call, "its inputs must have one type, but have %s and %s", cinn_type_name(a->type),
+                      cinn_type_name(b->type));
+}
 static inline cinn_node *as_index(cinn_graph *graph, cinn_node *x) { return cinn_convert(graph, x, CINN_TYPE_I64); }
 static inline cinn_node *integer(cinn_graph *graph, int64_t value) {
   return cinn_literal(graph, CINN_TYPE_I64, (cinn_scalar){.integer = value});

@@ -94,7 +94,9 @@ static cinn_node *short_time_fourier(cinn_onnx_call *call) {
   cinn_node *frames = cinn_window_slide(call, x, 1, &window.axes[0], NULL);
   if (weights) {
     cinn_onnx_match(call, weights->shape.dims[0], length, "the lengths of the window and the frame");
-    frames = multiply(graph, frames, align(graph, weights, 2, 4));
+    require_one_type(call, x, weights);
+    frames = with_headroom(graph, frames);
+    frames = multiply(graph, frames, align(graph, with_headroom(graph, weights), 2, 4));
   }
   return transform(call, frames, length, false, cinn_onnx_int(call, "onesided", 1));
 }
