@@ -17,7 +17,7 @@ enum { SMALLEST_SNAPSHOT = 8 << 20, PIPE_BYTES = 4096 };
 
 typedef struct open_file {
   const char *path;
-  struct stat status;
+  cinn_file_version version;
   int source, copy; // descriptors, or -1
   void *mapping;    // of the copy
   size_t size;
@@ -40,22 +40,41 @@ static _Noreturn void cannot_read(cinn_context *context, const char *path) {
              strerror(errno));
 }
 
+static cinn_file_version version_from(const char *path, const struct stat *status) {
+  if (!S_ISREG(status->st_mode)) return (cinn_file_version){.path = path};
+  return (cinn_file_version){path, status->st_ino, (uint64_t)status->st_size, (uint64_t)status->st_mtim.tv_sec,
+                             (uint64_t)status->st_mtim.tv_nsec};
+}
+
+static void require_same(cinn_context *context, cinn_file_version a, cinn_file_version b) {
+  if (a.inode != b.inode || a.size != b.size || a.seconds != b.seconds || a.nanoseconds != b.nanoseconds)
+    cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s: the file changed while it was being loaded", a.path);
+}
+
+cinn_file_version cinn_file_version_of(const char *path) {
+  struct stat status;
+  return stat(path, &status) ? (cinn_file_version){.path = path} : version_from(path, &status);
+}
+
+void cinn_file_require_version(cinn_context *context, cinn_file_version version) {
+  require_same(context, version, cinn_file_version_of(version.path));
+}
+
 static open_file *start_reading(cinn_context *context, const char *path) {
   open_file *file = CINN_NEW(context, open_file);
   *file = (open_file){.path = path, .source = -1, .copy = -1};
   cinn_defer(context, close_file, file);
-  if ((file->source = open(path, O_RDONLY | O_CLOEXEC)) < 0 || fstat(file->source, &file->status))
-    cannot_read(context, path);
-  file->size = S_ISREG(file->status.st_mode) ? (size_t)file->status.st_size : 0;
+  struct stat status;
+  if ((file->source = open(path, O_RDONLY | O_CLOEXEC)) < 0 || fstat(file->source, &status)) cannot_read(context, path);
+  file->version = version_from(path, &status);
+  file->size = file->version.size;
   return file;
 }
 
 static void finish_reading(cinn_context *context, open_file *file) {
-  struct stat now, then = file->status;
-  if (fstat(file->source, &now)) cannot_read(context, file->path);
-  if (S_ISREG(then.st_mode) && (now.st_size != then.st_size || now.st_mtim.tv_sec != then.st_mtim.tv_sec ||
-                                now.st_mtim.tv_nsec != then.st_mtim.tv_nsec))
-    cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s: the file changed while it was being read", file->path);
+  struct stat status;
+  if (fstat(file->source, &status)) cannot_read(context, file->path);
+  require_same(context, file->version, version_from(file->path, &status));
   close_descriptor(&file->source);
 }
 

@@ -5,10 +5,22 @@
 
 #include "base/context.h"
 
+#include <stdint.h>
+
 typedef struct cinn_bytes {
   const unsigned char *data;
   size_t size;
 } cinn_bytes;
+
+// Tells one save of a regular file from another. Any other path has zeros.
+typedef struct cinn_file_version {
+  const char *path;
+  uint64_t inode, size, seconds, nanoseconds;
+} cinn_file_version;
+
+cinn_file_version cinn_file_version_of(const char *path);
+// For files that belong together: raises CINN_BAD_INPUT where one has been saved again since `version` was taken.
+void cinn_file_require_version(cinn_context *context, cinn_file_version version);
 
 // The readers raise CINN_BAD_INPUT with the path, also where the file's size or time changes while they read. What they
 // return lives as long as the context.

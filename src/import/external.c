@@ -58,7 +58,8 @@ static bool belongs_to(cinn_context *context, const char *real_path, const char 
          (realpath(model, real_model) && lies_in(real_path, folder_of(context, real_model)));
 }
 
-static cinn_bytes *read_beside(cinn_context *context, cinn_location at, cinn_map *by_real_path, const char *location) {
+static cinn_bytes *read_beside(cinn_context *context, cinn_location at, cinn_external_files *files,
+                               const char *location) {
   if (climbs_out(location))
     cinn_raise(context, CINN_BAD_INPUT, at, "the external data '%s' is outside the model's folder", location);
   const char *path = cinn_format(context, "%s%s", folder_of(context, at.source->name), location);
@@ -71,13 +72,14 @@ static cinn_bytes *read_beside(cinn_context *context, cinn_location at, cinn_map
                location);
   if (!S_ISREG(status.st_mode))
     cinn_raise(context, CINN_BAD_INPUT, at, "the external data '%s' is not a regular file", path);
-  cinn_bytes *bytes = cinn_map_get(by_real_path, real_path, strlen(real_path));
+  cinn_bytes *bytes = cinn_map_get(&files->by_real_path, real_path, strlen(real_path));
   if (bytes) return bytes;
   const char *kept_path = cinn_format(context, "%s", real_path);
+  CINN_PUSH(context, files->versions, cinn_file_version_of(kept_path));
   bytes = CINN_NEW(context, cinn_bytes);
   *bytes = cinn_file_snapshot(context, kept_path);
   cinn_refuse_lfs_pointer(context, path, *bytes);
-  cinn_map_put(context, by_real_path, kept_path, strlen(kept_path), bytes);
+  cinn_map_put(context, &files->by_real_path, kept_path, strlen(kept_path), bytes);
   return bytes;
 }
 
@@ -98,7 +100,7 @@ cinn_bytes cinn_external_read(cinn_context *context, cinn_location at, cinn_exte
   if (!location || !*location) cinn_raise(context, CINN_BAD_INPUT, at, "the external data has no location");
   cinn_bytes *file = cinn_map_get(&files->by_location, location, strlen(location));
   if (!file) {
-    file = read_beside(context, at, &files->by_real_path, location);
+    file = read_beside(context, at, files, location);
     cinn_map_put(context, &files->by_location, location, strlen(location), file);
     CINN_PUSH(context, files->contents, *file);
   }

@@ -15,6 +15,7 @@ typedef struct cinn_external {
 // Each file is read once, however many tensors it holds and however they spell its name.
 typedef struct cinn_external_files {
   cinn_map by_location, by_real_path;
+  CINN_VECTOR(cinn_file_version) versions;
   CINN_VECTOR(cinn_bytes) contents; // for each location, in the order of first use
 } cinn_external_files;
 

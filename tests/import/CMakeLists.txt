@@ -3,3 +3,8 @@ target_include_directories(import_test PRIVATE ..)
 target_compile_definitions(import_test PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(import_test PRIVATE cinn_import GTest::gtest_main)
 add_test(NAME import COMMAND import_test)
+
+add_executable(module_test model_writer.cpp module_test.cpp)
+target_link_libraries(module_test PRIVATE cinn_api cinn_test_shim GTest::gtest_main)
+target_link_options(module_test PRIVATE LINKER:--wrap=read)
+add_test(NAME import.module COMMAND module_test)

@@ -116,6 +116,33 @@ TEST_F(ExternalData, FollowsTheLinksOfACache) {
   EXPECT_EQ(Loaded(Using("w"), path())({}).values, (Values{2, 3}));
 }
 
+TEST_F(ExternalData, LiesAmongTheBlobsThatAHubShares) {
+  for (const char *folder : {"hub/blobs/aa", "hub/blobs/bb", "hub/models--a--b/blobs", "hub/models--a--b/snapshots/c"})
+    fs::create_directories(root / folder);
+  fs::path snapshot = root / "hub/models--a--b/snapshots/c";
+  Write("hub/blobs/aa/aaaa", Using("w"));
+  Write("hub/models--a--b/blobs/small", Using("w"));
+  Write("hub/blobs/bb/bbbb", Weights());
+  Write("hub/token", Weights());
+  fs::create_symlink("../../blobs/aa/aaaa", snapshot / "../../blobs/a");
+  fs::create_symlink("../../blobs/bb/bbbb", snapshot / "../../blobs/b");
+  for (auto [name, blob] : {std::pair{"shared.onnx", "a"}, {"own.onnx", "small"}, {"w", "b"}, {"stray", "../../token"}})
+    fs::create_symlink(fs::path("../../blobs") / blob, snapshot / name);
+  for (const char *model : {"shared.onnx", "own.onnx"}) {
+    EXPECT_EQ(Loaded(Using("w"), snapshot / model)({}).values, (Values{2, 3}));
+    EXPECT_TRUE(Loaded(Using("stray"), snapshot / model).Says("outside the model's folder"));
+    EXPECT_TRUE(Loaded(Using("../../blobs/b"), snapshot / model).Says("outside the model's folder"));
+  }
+}
+
+TEST_F(ExternalData, CannotLeaveThroughAFolderCalledBlobs) {
+  fs::create_directories(root / "hub/models--a--b/snapshots/c");
+  Write("snapshot-other/w", Weights());
+  fs::create_directory_symlink("../snapshot-other", root / "hub/blobs");
+  fs::create_symlink("../../../blobs/w", root / "hub/models--a--b/snapshots/c/w");
+  EXPECT_TRUE(Loaded(Using("w"), root / "hub/models--a--b/snapshots/c/model.onnx").Says("outside the model's folder"));
+}
+
 TEST_F(ExternalData, CannotLeaveTheFolder) {
   Write("snapshot/model.onnx", Using("link"));
   Write("snapshot-other/w", Weights());

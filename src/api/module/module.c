@@ -137,12 +137,17 @@ static void describe(cinn_context *context, cinn_module *module) {
 
 static void read_source(cinn_context *context, const load_job *job, const char *name) {
   cinn_module *module = job->module;
+  cinn_file_version version = cinn_file_version_of(name);
   cinn_bytes bytes = job->bytes.data ? job->bytes : cinn_file_snapshot(context, name);
   if (job->bytes.data) bytes.data = cinn_copy(context, bytes.data, bytes.size, 1);
   module->bytes = bytes;
   module->is_onnx = is_onnx(name, bytes);
   if (module->is_onnx) {
     module->program = cinn_onnx_read(context, name, bytes);
+    // Each file was whole when it was read, but they must also be of one save.
+    const cinn_external_files *beside = &cinn_onnx_model_of(module->program)->external_files;
+    if (beside->versions.count && !job->bytes.data) cinn_file_require_version(context, version);
+    CINN_EACH (file, beside->versions) cinn_file_require_version(context, *file);
     if (job->options.entry && strcmp(job->options.entry, module->program->name) != 0)
       cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s: no graph is called '%s'", name, job->options.entry);
   } else {
