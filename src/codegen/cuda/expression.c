@@ -82,6 +82,8 @@ static const char *float_op(cinn_cuda_writer *writer, const cinn_instruction *in
   if (instruction->approximate && op == CINN_OP_DIV) return call(writer, "fast_divide", x);
   if (instruction->approximate && op == CINN_OP_SQRT) return call(writer, "fast_sqrt", x);
   if (!instruction->approximate && op == CINN_OP_RSQRT) return cinn_format(context, "(1 / ::sqrt%s(%s))", suffix, x[0]);
+  if (!instruction->approximate && op == CINN_OP_MUL) // which NVRTC never contracts
+    return cinn_format(context, "__%cmul_rn(%s, %s)", *suffix ? 'f' : 'd', x[0], x[1]);
   if (operators[op]) return infix(context, op, x);
   if (op == CINN_OP_NEG) return cinn_format(context, "(-%s)", x[0]);
   if (op == CINN_OP_MOD) return call(writer, "float_remainder", x);

@@ -4,7 +4,6 @@
 #include "base/arithmetic.h"
 #include "lower/cpu/cpu.h"
 #include "lower/cpu/fetch.h"
-#include "lower/cpu/states.h"
 
 enum {
   WIDEST_BLOCK = 1024,
@@ -12,7 +11,7 @@ enum {
   TASKS_WANTED = 32,
   SHORTEST_PIECE = 64,
   SMALLEST_PIECE = 1 << 16, // in elements
-  LONGEST_PIECE = 4096,     // in rows; the rounding errors of like terms all lean one way
+  LONGEST_PIECE = 4096,     // in rows
   MOST_PIECES = 1024,
   LONGEST_TINY_ROW = 3,
   FEWEST_TINY_ROWS = 64,
@@ -23,7 +22,7 @@ static const cinn_chunking singly = {1, 1, NULL};
 typedef struct block {
   const cinn_recipe *recipe;
   const cinn_passes *passes;
-  cinn_state *memories; // by reducer
+  cinn_state *memories, *totals; // by reducer; only float sums have totals
   int sweep;
   const cinn_site *rows; // the steps of INNER that are being taken
   int row_count;
@@ -67,27 +66,39 @@ static void store_state(const block *self, const cinn_site *chunk, int index, ci
                   cinn_reducer_field_type(reducer, field), state.fields[field]);
 }
 
+static cinn_state merge_pieces(const block *self, const cinn_site *chunk, int index) {
+  cinn_builder *b = chunk->builder;
+  const cinn_reducer *reducer = &self->passes->sweeps->reducers.items[index];
+  bool drifts = cinn_reducer_drifts(reducer);
+  cinn_state total = drifts ? cinn_total_variables(b, reducer, chunk->lanes->count, CINN_TYPE_F64)
+                            : cinn_state_variables(b, reducer, chunk->lanes->count);
+  cinn_ref piece =
+      cinn_begin_for(b, "piece", cinn_index_number(b, 0), cinn_cpu_piece_count(chunk), cinn_index_number(b, 1));
+  cinn_state state = load_state(self, chunk, index, piece);
+  if (drifts) state = cinn_state_cast(b, state, CINN_TYPE_F64);
+  if (self->recipe->partials->are_chains) state = cinn_state_weigh(chunk, reducer, state);
+  cinn_state_merge_into(b, reducer, total, state);
+  cinn_end(b);
+  total = cinn_state_get(b, total);
+  return drifts ? cinn_state_cast(b, total, reducer->input->type) : total;
+}
+
 // States start empty, or from the pieces that an earlier launch has left.
 static void start_states(void *state, cinn_site *chunk) {
   const block *self = state;
   cinn_builder *b = chunk->builder;
   for (int i = 0; i < self->passes->sweeps->reducers.count; i++) {
     const cinn_reducer *reducer = &self->passes->sweeps->reducers.items[i];
-    cinn_state total = cinn_state_variables(b, reducer, chunk->lanes->count);
-    if (self->recipe->partials && reducer->sweep < self->recipe->phase) {
-      cinn_ref piece =
-          cinn_begin_for(b, "piece", cinn_index_number(b, 0), cinn_cpu_piece_count(chunk), cinn_index_number(b, 1));
-      cinn_state_merge_into(b, reducer, total, load_state(self, chunk, i, piece));
-      cinn_end(b);
-    }
-    store_state(self, chunk, i, NULL, cinn_state_get(b, total));
+    cinn_state start = cinn_reducer_empty(b, reducer);
+    if (self->recipe->partials && reducer->sweep < self->recipe->phase) start = merge_pieces(self, chunk, i);
+    store_state(self, chunk, i, NULL, start);
   }
 }
 
 static void bring_results(const block *self, cinn_site *chunk) {
   for (int i = 0; i < self->passes->sweeps->reducers.count; i++) {
     const cinn_reducer *reducer = &self->passes->sweeps->reducers.items[i];
-    if (reducer->sweep < self->sweep) cinn_finish_reducer(chunk, reducer, load_state(self, chunk, i, NULL));
+    if (reducer->sweep < self->sweep) cinn_reducer_finish(chunk, reducer, load_state(self, chunk, i, NULL));
   }
 }
 
@@ -96,9 +107,7 @@ static void take_rows(void *state, cinn_site *chunk) {
   cinn_builder *b = chunk->builder;
   const cinn_passes *passes = self->passes;
   bring_results(self, chunk);
-  CINN_EACH (value, chunk->body->values) {
-    if (passes->needed[self->sweep][(*value)->id] && !((*value)->loops & CINN_IN_INNER)) cinn_site_value(chunk, *value);
-  }
+  cinn_pass_prepare(chunk, passes, self->sweep);
   cinn_site sites[CINN_MOST_CHUNKS];
   cinn_ref x[CINN_MOST_CHUNKS], positions[CINN_MOST_CHUNKS];
   for (int i = 0; i < self->row_count; i++) {
@@ -143,6 +152,54 @@ static cinn_ref walk_rows(block *self, const cinn_site *run, cinn_ref width, cin
   return end;
 }
 
+static void walk_piece(block *self, const cinn_site *run, cinn_ref width, cinn_span rows) {
+  int unroll = cinn_passes_unroll(self->passes, self->sweep);
+  cinn_ref done = unroll > 1 ? walk_rows(self, run, width, rows, unroll) : rows.begin;
+  walk_rows(self, run, width, (cinn_span){done, rows.end}, 1);
+}
+
+// Moves the states of the sweep's sums into their totals. After the last chain the totals become the states.
+static void end_chains(const block *self, const cinn_site *run, cinn_ref width, cinn_ref is_first, cinn_ref is_last) {
+  cinn_builder *b = run->builder;
+  cinn_site chunk = cinn_site_enter(run);
+  chunk.indices[CINN_LOOP_OUTER] =
+      cinn_begin_for(b, "column", cinn_index_number(b, 0), width, cinn_index_number(b, run->lanes->count));
+  for (int i = 0; i < self->passes->sweeps->reducers.count; i++) {
+    const cinn_reducer *reducer = &self->passes->sweeps->reducers.items[i];
+    if (reducer->sweep != self->sweep || !cinn_reducer_drifts(reducer)) continue;
+    cinn_access access = {.offset = chunk.indices[CINN_LOOP_OUTER], .lanes = run->lanes->count};
+    cinn_state empty = cinn_reducer_empty(b, reducer), total = cinn_state_cast(b, empty, CINN_TYPE_F64);
+    for (int field = 0; field < reducer->field_count; field++) {
+      access.memory = self->totals[i].fields[field];
+      total.fields[field] = cinn_do_select(b, is_first, total.fields[field], cinn_do_load(b, access, CINN_TYPE_F64));
+    }
+    total = cinn_total_add(&chunk, reducer, total, load_state(self, &chunk, i, NULL));
+    for (int field = 0; field < reducer->field_count; field++) {
+      access.memory = self->totals[i].fields[field];
+      cinn_do_store(b, access, CINN_TYPE_F64, total.fields[field]);
+      total.fields[field] =
+          cinn_do_select(b, is_last, cinn_do_cast(b, total.fields[field], reducer->input->type), empty.fields[field]);
+    }
+    store_state(self, &chunk, i, NULL, total);
+  }
+  cinn_end(b);
+}
+
+static void walk_chains(block *self, const cinn_site *run, cinn_ref width, cinn_span piece) {
+  cinn_builder *b = run->builder;
+  cinn_ref span = cinn_index_number(b, CINN_LONGEST_CHAIN),
+           begin = cinn_begin_for(b, "chain", piece.begin, piece.end, span);
+  cinn_ref end = cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, begin, span), piece.end);
+  walk_piece(self, run, width, (cinn_span){begin, end});
+  // A shorter axis is one chain, of weight 1.
+  cinn_begin_if(b,
+                cinn_index_op(b, CINN_OP_LESS_EQUAL, span, cinn_site_first(run, run->body->extents[CINN_LOOP_INNER])));
+  end_chains(self, run, width, cinn_index_op(b, CINN_OP_EQUAL, begin, piece.begin),
+             cinn_index_op(b, CINN_OP_EQUAL, end, piece.end));
+  cinn_end(b);
+  cinn_end(b);
+}
+
 static void finish_columns(void *state, cinn_site *chunk) {
   const block *self = state;
   const cinn_sweeps *sweeps = self->passes->sweeps;
@@ -158,11 +215,14 @@ static void finish_columns(void *state, cinn_site *chunk) {
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   const cinn_passes *passes = recipe->detail;
   const cinn_sweeps *sweeps = passes->sweeps;
-  block self = {recipe, passes, .memories = CINN_ARRAY(b->context, cinn_state, (size_t)sweeps->reducers.count)};
+  block self = {recipe, passes, .memories = CINN_ARRAY(b->context, cinn_state, (size_t)sweeps->reducers.count),
+                .totals = CINN_ARRAY(b->context, cinn_state, (size_t)sweeps->reducers.count)};
   for (int i = 0; i < sweeps->reducers.count; i++)
     for (int field = 0; field < sweeps->reducers.items[i].field_count; field++) {
       int bytes = cinn_type_bytes(cinn_reducer_field_type(&sweeps->reducers.items[i], field));
       self.memories[i].fields[field] = cinn_do_shared(b, "states", (int)widest_block(passes) * bytes);
+      self.totals[i].fields[field] =
+          cinn_do_shared(b, "totals", (int)widest_block(passes) * cinn_type_bytes(CINN_TYPE_F64));
     }
   cinn_site site = cinn_site_open(b, recipe->lanes);
   cinn_span columns = cinn_cpu_share(&site, CINN_TASK_SIZE_SETTING, CINN_LOOP_OUTER);
@@ -172,9 +232,7 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_walk_chunks(&run, width, singly, start_states, &self);
   int last = recipe->partials ? recipe->phase : sweeps->count;
   for (self.sweep = recipe->phase; self.sweep <= cinn_min(last, passes->last); self.sweep++) {
-    int unroll = cinn_passes_unroll(passes, self.sweep);
-    cinn_ref done = unroll > 1 ? walk_rows(&self, &run, width, piece, unroll) : piece.begin;
-    walk_rows(&self, &run, width, (cinn_span){done, piece.end}, 1);
+    (recipe->is_long && cinn_sweeps_drift(sweeps, self.sweep) ? walk_chains : walk_piece)(&self, &run, width, piece);
   }
   self.sweep = last;
   cinn_ref is_first = cinn_index_op(b, CINN_OP_EQUAL, cinn_do_coordinate(b, CINN_BLOCK_Y), cinn_index_number(b, 0));
@@ -229,17 +287,17 @@ void cinn_cpu_schedule_columns(cinn_scheduler *scheduler) {
   cinn_launch launch = launch_over_blocks(scheduler, passes);
   cinn_dim one = cinn_number(scheduler, 1), pieces = count_pieces(scheduler, cinn_dim_max(dims, launch.grid[0], one));
 
-  cinn_recipe recipe = {generate, .name = "split_columns"};
+  bool is_long = cinn_dim_range(length).high >= CINN_LONGEST_CHAIN;
+  cinn_recipe recipe = {generate, "split_columns", .is_long = is_long};
   cinn_test_at_most(scheduler, cinn_number(scheduler, 2), pieces);
   if (cinn_cpu_add_choice(scheduler, passes, "blocks of columns in pieces", &recipe)) {
-    cinn_dim kept = cinn_dim_mul(dims, pieces, cinn_clamp(scheduler, cinn_dim_offset(dims, pieces, -1), 0, 1));
-    recipe.partials = cinn_partials_new(passes->sweeps, scheduler->signature, cinn_dim_mul(dims, kept, columns));
+    recipe.partials = cinn_add_partials(scheduler, passes->sweeps, cinn_dim_mul(dims, pieces, columns));
     cinn_launch split = launch;
     split.settings[CINN_PIECE_LENGTH_SETTING] = cinn_dim_max(dims, cinn_dim_ceil_div(dims, length, pieces), one);
     split.grid[1] = cinn_dim_ceil_div(dims, length, split.settings[CINN_PIECE_LENGTH_SETTING]);
     cinn_cpu_add_split_launches(scheduler, recipe, split);
   }
-  recipe = (cinn_recipe){generate, .name = "columns"};
+  recipe = (cinn_recipe){generate, "columns", .is_long = is_long};
   if (cinn_cpu_add_choice(scheduler, passes, "blocks of columns", &recipe)) cinn_add_launch(scheduler, recipe, launch);
 }
 

@@ -2,7 +2,6 @@
 
 #include "base/arithmetic.h"
 #include "lower/cpu/fetch.h"
-#include "lower/cpu/states.h"
 #include "lower/cpu/stream.h"
 
 #include <limits.h>
@@ -75,18 +74,6 @@ int cinn_passes_unroll(const cinn_passes *passes, int sweep) {
   return cost > 4 * LARGE_SWEEP ? 1 : cost > LARGE_SWEEP ? 2 : CINN_MOST_CHUNKS;
 }
 
-void cinn_finish_row(const cinn_site *row) {
-  cinn_site site = cinn_site_enter(row);
-  CINN_EACH (check, site.body->checks) {
-    if (!moves(*check)) cinn_site_value(&site, *check);
-  }
-  CINN_EACH (result, site.body->results) // all reads come before any store
-    if (result->per_row) cinn_site_value(&site, result->value);
-  CINN_EACH (result, site.body->results) {
-    if (result->per_row) cinn_site_store(&site, result);
-  }
-}
-
 void cinn_finish_chunk(cinn_site *chunk, const cinn_passes *passes, int sweep, const cinn_stretch *stretch) {
   const cinn_body *body = chunk->body;
   CINN_EACH (check, body->checks) {
@@ -102,15 +89,6 @@ void cinn_finish_chunk(cinn_site *chunk, const cinn_passes *passes, int sweep, c
     else if (!result->per_row)
       cinn_site_store(chunk, result);
   }
-}
-
-void cinn_finish_reducer(cinn_site *row, const cinn_reducer *reducer, cinn_state state) {
-  cinn_builder *b = row->builder;
-  cinn_ref length = cinn_site_first(row, row->body->extents[CINN_LOOP_INNER]);
-  cinn_ref is_empty = cinn_index_op(b, CINN_OP_EQUAL, length, cinn_index_number(b, 0));
-  cinn_ref centre = reducer->centre ? cinn_site_value(row, reducer->centre) : NULL;
-  row->values[reducer->value->id] =
-      cinn_named(cinn_reducer_result(b, reducer, state, centre, is_empty), reducer->value->name);
 }
 
 // Scratch memory has room for CINN_MOST_CPU_LANES elements beyond either end, so it needs no masks.
@@ -193,12 +171,15 @@ static void visit_chunk(void *state, cinn_site *chunk) {
   cinn_finish_chunk(chunk, pass->passes, pass->sweep, pass->stretch);
 }
 
+void cinn_pass_prepare(cinn_site *row, const cinn_passes *passes, int sweep) {
+  CINN_EACH (value, row->body->values)
+    if (passes->needed[sweep][(*value)->id] && !moves(*value)) cinn_site_value(row, *value);
+}
+
 void cinn_pass_generate(cinn_site *row, const cinn_pass *pass) {
   const cinn_passes *passes = pass->passes;
   const bool *needed = passes->needed[pass->sweep];
-  CINN_EACH (value, row->body->values) {
-    if (needed[(*value)->id] && !moves(*value)) cinn_site_value(row, *value);
-  }
+  cinn_pass_prepare(row, passes, pass->sweep);
   cinn_ref length;
   cinn_site run = cinn_runs_begin(row, passes->runs, pass->begin, pass->end, &length);
   CINN_EACH (value, row->body->values) {

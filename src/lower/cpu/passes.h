@@ -22,12 +22,8 @@ typedef struct cinn_passes {
 cinn_passes *cinn_passes_plan(const cinn_runs *runs, bool holds, bool read_once);
 // How many vectors a sweep takes at once.
 int cinn_passes_unroll(const cinn_passes *passes, int sweep);
-// Generates the checks and stores that there is one of for each row.
-void cinn_finish_row(const cinn_site *row);
 // Generates what a sweep checks and stores at a chunk.
 void cinn_finish_chunk(cinn_site *chunk, const cinn_passes *passes, int sweep, const struct cinn_stretch *stretch);
-// The value of a reduction, from its final state.
-void cinn_finish_reducer(cinn_site *row, const cinn_reducer *reducer, cinn_state state);
 
 // One sweep over part of INNER, with the lanes along it.
 typedef struct cinn_pass {
@@ -44,4 +40,6 @@ typedef struct cinn_pass {
   cinn_ref rider_offset;    // of step 0
 } cinn_pass;
 
+// Generates the values of a sweep that are fixed along INNER.
+void cinn_pass_prepare(cinn_site *row, const cinn_passes *passes, int sweep);
 void cinn_pass_generate(cinn_site *row, const cinn_pass *pass);

@@ -3,7 +3,6 @@
 #include "base/arithmetic.h"
 #include "lower/cpu/cpu.h"
 #include "lower/cpu/fetch.h"
-#include "lower/cpu/states.h"
 #include "lower/schedule/riders.h"
 
 #include <limits.h>
@@ -14,10 +13,10 @@ enum {
   FETCH_STEPS = 512, // how far ahead the row that is fetched starts, at least
   ENOUGH_ROWS = 8,   // to share among threads unsplit
   SHORTEST_SPLIT_ROW = 1 << 16,
-  LONGEST_WHOLE_ROW = 1 << 22, // a longer one would gather too much rounding error
-  BLOCK_STEPS = 1 << 14,
+  LONGEST_WHOLE_ROW = 1 << 22,
   PIECE_STEPS = 1 << 13,
-  MOST_PIECES = 256,
+  MOST_PIECES = CINN_LONGEST_CHAIN,
+  MOST_RIDDEN_TASKS = 256,
   FEWEST_RIDDEN_ROWS = 32, // in a task; its columns' totals then cost a few percent of what it moves
   FEWEST_RIDDEN_TASKS = 4,
   SHORTEST_RIDDEN_ROW = 16,
@@ -40,54 +39,44 @@ static cinn_ref *reserve_scratch(cinn_builder *b, const cinn_passes *passes) {
   return scratch;
 }
 
-static void start_states(cinn_builder *b, const cinn_sweeps *sweeps, int sweep, int lanes, cinn_state *states) {
-  for (int i = 0; i < sweeps->reducers.count; i++)
-    if (sweeps->reducers.items[i].sweep == sweep)
-      states[i] = cinn_state_variables(b, &sweeps->reducers.items[i], lanes);
-}
-
-// Leaves one state in `states` for each of the sweep's reducers.
-static void run_sweep(cinn_site *row, cinn_pass *pass, int sweep, cinn_state *states) {
+// Leaves one state in `states` for each of the sweep's reducers. A short row has few chains, so its totals stay narrow.
+static void run_sweep(cinn_site *row, cinn_pass pass, int sweep, bool is_short, cinn_state *states) {
   cinn_builder *b = row->builder;
-  const cinn_sweeps *sweeps = pass->passes->sweeps;
-  start_states(b, sweeps, sweep, row->lanes->count, states);
-  pass->sweep = sweep;
-  pass->states = states;
-  cinn_pass_generate(row, pass);
-  for (int i = 0; i < sweeps->reducers.count; i++)
-    if (sweeps->reducers.items[i].sweep == sweep)
-      states[i] = cinn_state_collapse(b, &sweeps->reducers.items[i], cinn_state_get(b, states[i]));
-}
-
-// The same, for any length. Where terms are alike their rounding errors all lean one way, so no total takes many.
-static void run_sweep_in_blocks(cinn_site *row, cinn_pass *pass, int sweep, cinn_state *states) {
-  cinn_builder *b = row->builder;
-  const cinn_sweeps *sweeps = pass->passes->sweeps;
-  if (sweep == sweeps->count) {
-    run_sweep(row, pass, sweep, states);
-    return;
-  }
+  const cinn_sweeps *sweeps = pass.passes->sweeps;
+  const cinn_reducer *reducers = sweeps->reducers.items;
   cinn_state *totals = CINN_ARRAY(b->context, cinn_state, (size_t)sweeps->reducers.count);
-  start_states(b, sweeps, sweep, 1, totals);
-  CINN_EACH (value, row->body->values) {
-    if (pass->passes->needed[sweep][(*value)->id] && !((*value)->loops & CINN_IN_INNER)) cinn_site_value(row, *value);
+  int lanes = row->lanes->count;
+  bool in_chains = cinn_sweeps_drift(sweeps, sweep) &&
+                   cinn_dim_range(row->body->extents[CINN_LOOP_INNER]).high > (int64_t)CINN_LONGEST_CHAIN * lanes;
+  for (int i = 0; i < sweeps->reducers.count; i++) {
+    if (reducers[i].sweep != sweep) continue;
+    states[i] = cinn_state_variables(b, &reducers[i], lanes);
+    if (in_chains && cinn_reducer_drifts(&reducers[i]))
+      totals[i] = cinn_total_variables(b, &reducers[i], lanes, is_short ? reducers[i].input->type : CINN_TYPE_F64);
   }
-  cinn_pass block = *pass;
-  cinn_ref steps = cinn_index_number(b, BLOCK_STEPS);
-  block.begin = cinn_begin_for(b, "block", pass->begin, pass->end, steps);
-  block.end = cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, block.begin, steps), pass->end);
-  cinn_site site = cinn_site_enter(row);
-  run_sweep(&site, &block, sweep, states);
+  pass.sweep = sweep;
+  pass.states = states;
+  if (in_chains) {
+    cinn_pass_prepare(row, pass.passes, sweep);
+    cinn_ref span = cinn_index_number(b, (int64_t)CINN_LONGEST_CHAIN * lanes);
+    pass.begin = cinn_begin_for(b, "chain", pass.begin, pass.end, span);
+    pass.end = cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, pass.begin, span), pass.end);
+  }
+  cinn_pass_generate(row, &pass);
   for (int i = 0; i < sweeps->reducers.count; i++)
-    if (totals[i].fields[0]) cinn_state_merge_into(b, &sweeps->reducers.items[i], totals[i], states[i]);
-  cinn_end(b);
-  for (int i = 0; i < sweeps->reducers.count; i++)
-    if (totals[i].fields[0]) states[i] = cinn_state_get(b, totals[i]);
+    if (totals[i].fields[0]) cinn_end_chain(row, &reducers[i], totals[i], states[i]);
+  if (in_chains) cinn_end(b);
+  for (int i = 0; i < sweeps->reducers.count; i++) {
+    if (reducers[i].sweep != sweep) continue;
+    cinn_state state = totals[i].fields[0] ? cinn_state_cast(b, cinn_state_get(b, totals[i]), reducers[i].input->type)
+                                           : cinn_state_weigh(row, &reducers[i], cinn_state_get(b, states[i]));
+    states[i] = cinn_state_collapse(b, &reducers[i], state);
+  }
 }
 
 static void finish_sweep(cinn_site *row, const cinn_sweeps *sweeps, int sweep, const cinn_state *states) {
   for (int i = 0; i < sweeps->reducers.count; i++)
-    if (sweeps->reducers.items[i].sweep == sweep) cinn_finish_reducer(row, &sweeps->reducers.items[i], states[i]);
+    if (sweeps->reducers.items[i].sweep == sweep) cinn_reducer_finish(row, &sweeps->reducers.items[i], states[i]);
 }
 
 static cinn_dim rows_holding(const cinn_body *body, int64_t steps) {
@@ -96,22 +85,30 @@ static cinn_dim rows_holding(const cinn_body *body, int64_t steps) {
   return cinn_dim_ceil_div(dims, cinn_dim_constant(dims, steps), length);
 }
 
-// A task has a row of the workspace for each rider's totals, which start empty.
-static void start_riders(const cinn_site *site, const cinn_recipe *recipe, cinn_pass *pass) {
+// Each chain of rows has a row of the workspace for each rider. A task has one chain, or several whole ones.
+static cinn_ref offset_of_chain(cinn_builder *b, cinn_ref row, cinn_ref length) {
+  cinn_ref chain =
+      cinn_index_op(b, CINN_OP_MAX, cinn_do_coordinate(b, CINN_BLOCK_X), cinn_index_shrink(b, row, CINN_LONGEST_CHAIN));
+  return cinn_index_mul(b, chain, length);
+}
+
+static const cinn_rider *start_riders(const cinn_site *site, const cinn_recipe *recipe, cinn_span rows,
+                                      cinn_ref length) {
   cinn_builder *b = site->builder;
   int count = site->body->riders.count, lanes = site->lanes->count;
   cinn_rider *riders = CINN_ARRAY(b->context, cinn_rider, (size_t)count);
-  pass->riders = riders;
-  pass->rider_offset = cinn_index_mul(b, cinn_do_coordinate(b, CINN_BLOCK_X), pass->end);
-  cinn_ref step = cinn_begin_for(b, "column", pass->begin, pass->end, cinn_index_number(b, lanes));
+  cinn_ref begin = offset_of_chain(b, rows.begin, length);
+  cinn_ref end =
+      cinn_index_add(b, offset_of_chain(b, cinn_index_sub(b, rows.end, cinn_index_number(b, 1)), length), length);
+  cinn_ref step = cinn_begin_for(b, "column", begin, end, cinn_index_number(b, lanes));
   for (int i = 0; i < count; i++) {
     const cinn_buffer *buffer = recipe->partials->fields[i][0];
     riders[i] = (cinn_rider){&recipe->partials->reducers[i], cinn_site_buffer(site, buffer)};
-    cinn_access access = {riders[i].totals, cinn_index_add(b, pass->rider_offset, step),
-                          .end = cinn_index_sub(b, pass->end, step), .lanes = lanes};
+    cinn_access access = {riders[i].totals, step, .end = cinn_index_sub(b, end, step), .lanes = lanes};
     cinn_do_store(b, access, buffer->type, cinn_reducer_empty(b, riders[i].reducer).fields[0]);
   }
   cinn_end(b);
+  return riders;
 }
 
 // recipe->unroll is the row_class.
@@ -128,8 +125,9 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
                     .is_long = recipe->unroll != SHORT || passes->streaming};
   pass.stretch =
       cinn_stretch_open(b, passes, cinn_index_mul(b, rows.begin, pass.end), cinn_index_mul(b, rows.end, pass.end));
-  if (row.body->riders.count) start_riders(&row, recipe, &pass);
+  if (row.body->riders.count) pass.riders = start_riders(&row, recipe, rows, pass.end);
   row.indices[CINN_LOOP_OUTER] = cinn_begin_for(b, "row", rows.begin, rows.end, cinn_index_number(b, 1));
+  if (pass.riders) pass.rider_offset = offset_of_chain(b, row.indices[CINN_LOOP_OUTER], pass.end);
   cinn_site next_row;
   if (recipe->unroll != LONG && passes->last > 0) {
     next_row = cinn_fetch_row(&row, passes, cinn_site_first(&row, rows_holding(row.body, FETCH_STEPS)));
@@ -137,7 +135,7 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   }
   cinn_state *states = CINN_ARRAY(b->context, cinn_state, (size_t)passes->sweeps->reducers.count);
   for (int sweep = 0; sweep <= passes->last; sweep++) {
-    (recipe->unroll == LONG ? run_sweep_in_blocks : run_sweep)(&row, &pass, sweep, states);
+    run_sweep(&row, pass, sweep, recipe->unroll == SHORT, states);
     finish_sweep(&row, passes->sweeps, sweep, states);
   }
   cinn_finish_row(&row);
@@ -162,7 +160,7 @@ static void merge_pieces(cinn_site *row, const cinn_recipe *recipe, int index) {
   }
   cinn_state_merge_into(b, reducer, total, part);
   cinn_end(b);
-  cinn_finish_reducer(row, reducer, cinn_state_get(b, total));
+  cinn_reducer_finish(row, reducer, cinn_state_get(b, total));
 }
 
 static void generate_split(cinn_builder *b, const cinn_recipe *recipe) {
@@ -176,8 +174,8 @@ static void generate_split(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_span share = cinn_cpu_share(&row, CINN_PIECE_LENGTH_SETTING, CINN_LOOP_INNER);
   cinn_state *states = CINN_ARRAY(b->context, cinn_state, (size_t)sweeps->reducers.count);
   if (recipe->phase <= passes->last)
-    run_sweep_in_blocks(&row, &(cinn_pass){.passes = passes, .begin = share.begin, .end = share.end, .is_long = true},
-                        recipe->phase, states);
+    run_sweep(&row, (cinn_pass){.passes = passes, .begin = share.begin, .end = share.end, .is_long = true},
+              recipe->phase, false, states);
   for (int i = 0; i < sweeps->reducers.count; i++)
     for (int field = 0; field < CINN_MOST_FIELDS && states[i].fields[field]; field++) {
       const cinn_buffer *buffer = recipe->partials->fields[i][field];
@@ -189,17 +187,12 @@ static void generate_split(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_end(b);
 }
 
-// 1 where a <= b, else 0.
-static cinn_dim whether(const cinn_scheduler *scheduler, cinn_dim a, cinn_dim b) {
-  return cinn_clamp(scheduler, cinn_dim_offset(scheduler->dims, cinn_dim_sub(scheduler->dims, b, a), 1), 0, 1);
-}
-
 static void add_split(cinn_scheduler *scheduler, const cinn_passes *passes) {
   cinn_dims *dims = scheduler->dims;
   cinn_dim rows = scheduler->body->extents[CINN_LOOP_OUTER], length = scheduler->body->extents[CINN_LOOP_INNER];
   cinn_dim shortest = cinn_number(scheduler, LONGEST_WHOLE_ROW);
   if (!scheduler->lowering->plan->options.batch_invariant) {
-    cinn_dim few = whether(scheduler, rows, cinn_number(scheduler, ENOUGH_ROWS - 1));
+    cinn_dim few = cinn_clamp(scheduler, cinn_dim_sub(dims, cinn_number(scheduler, ENOUGH_ROWS), rows), 0, 1);
     shortest = cinn_dim_add(dims, shortest, cinn_dim_scale(dims, few, SHORTEST_SPLIT_ROW - LONGEST_WHOLE_ROW));
   }
   if (cinn_dim_holds(dims, length, CINN_LESS, shortest)) return;
@@ -207,13 +200,12 @@ static void add_split(cinn_scheduler *scheduler, const cinn_passes *passes) {
       cinn_clamp(scheduler, cinn_parts(scheduler, length, (int64_t)MOST_PIECES * PIECE_STEPS), 1, INT64_MAX);
   cinn_dim piece_length = cinn_dim_scale(dims, units, PIECE_STEPS),
            pieces = cinn_dim_ceil_div(dims, length, piece_length);
-  cinn_dim states = cinn_dim_mul(dims, cinn_dim_mul(dims, rows, whether(scheduler, shortest, length)), pieces);
-  const cinn_partials *partials = cinn_partials_new(passes->sweeps, scheduler->signature, states);
   const cinn_passes *choices[] = {cinn_stream_plan(scheduler, passes), passes};
   for (int i = !choices[0]; i < CINN_COUNT(choices); i++) {
-    cinn_recipe recipe = {generate_split, "split_rows", .partials = partials};
+    cinn_recipe recipe = {generate_split, .name = "split_rows"};
     cinn_test_at_most(scheduler, shortest, length);
     if (!cinn_cpu_add_choice(scheduler, choices[i], "rows in pieces", &recipe)) continue;
+    recipe.partials = cinn_add_partials(scheduler, passes->sweeps, cinn_dim_mul(dims, rows, pieces));
     cinn_launch launch = cinn_cpu_launch(scheduler, rows, pieces);
     launch.settings[CINN_PIECE_LENGTH_SETTING] = piece_length;
     cinn_cpu_add_split_launches(scheduler, recipe, launch);
@@ -263,29 +255,32 @@ int cinn_schedule_jointly_for_cpu(cinn_scheduler *scheduler, const cinn_group *f
   cinn_dim count = rows.body->extents[CINN_LOOP_OUTER], length = rows.body->extents[CINN_LOOP_INNER];
   cinn_signature_add_dim(dims, rows.signature, rows_holding(rows.body, FETCH_STEPS));
   cinn_dim each =
-      cinn_dim_max(dims, cinn_clamp(&rows, cinn_parts(&rows, count, MOST_PIECES), FEWEST_RIDDEN_ROWS, INT64_MAX),
+      cinn_dim_max(dims, cinn_clamp(&rows, cinn_parts(&rows, count, MOST_RIDDEN_TASKS), FEWEST_RIDDEN_ROWS, INT64_MAX),
                    rows_holding(rows.body, cinn_cpu_task_steps(rows.body, true)));
-  cinn_dim tasks = cinn_dim_ceil_div(dims, count, each), fewest = cinn_number(&rows, FEWEST_RIDDEN_TASKS);
-  cinn_dim kept = cinn_dim_mul(dims, tasks, whether(&rows, fewest, tasks));
-  const cinn_partials *partials = NULL;
+  cinn_dim chain = cinn_dim_min(dims, each, cinn_number(&rows, CINN_LONGEST_CHAIN));
+  each = cinn_dim_max(
+      dims, chain,
+      cinn_dim_scale(dims, cinn_dim_div(dims, each, cinn_number(&rows, CINN_LONGEST_CHAIN)), CINN_LONGEST_CHAIN));
+  cinn_dim tasks = cinn_dim_ceil_div(dims, count, each);
+  cinn_partials *partials = NULL;
   const cinn_passes *choices[] = {cinn_stream_plan(&rows, passes), passes};
   for (int i = !choices[0]; i < CINN_COUNT(choices); i++) {
     cinn_recipe recipe = {generate, "rows_and_columns", .unroll = MEDIUM};
-    cinn_test_at_most(&rows, fewest, tasks);
+    cinn_test_at_most(&rows, cinn_number(&rows, FEWEST_RIDDEN_TASKS), tasks);
     cinn_test_at_most(&rows, cinn_number(&rows, SHORTEST_RIDDEN_ROW), length);
     cinn_test_at_most(&rows, length, cinn_number(&rows, LONGEST_FETCHED_ROW));
     if (!cinn_cpu_add_choice(&rows, choices[i], "rows, with the columns' totals in the same reading", &recipe))
       continue;
-    if (!partials)
-      partials = cinn_partials_new(riding.columns, columns.signature,
-                                   cinn_dim_mul(dims, kept, cinn_clamp(&rows, length, 0, LONGEST_FETCHED_ROW)));
+    partials =
+        cinn_add_partials(&columns, riding.columns, cinn_dim_mul(dims, cinn_dim_ceil_div(dims, count, chain), length));
+    partials->are_chains = true;
     for (int k = 0; k < rows.body->riders.count; k++)
       cinn_signature_add_buffer(dims->context, rows.signature, partials->fields[k][0]);
     recipe.partials = partials;
     cinn_launch launch = cinn_cpu_launch(&rows, tasks, NULL);
     launch.settings[CINN_TASK_SIZE_SETTING] = each;
     cinn_add_launch(&rows, recipe, launch);
-    cinn_cpu_finish_columns(&columns, partials, each);
+    cinn_cpu_finish_columns(&columns, partials, chain);
   }
   return partials != NULL;
 }

@@ -77,18 +77,6 @@ static cinn_body *copy_body(const cinn_body *body) {
   return copy;
 }
 
-// A product with two users stays rounded, so that both see one number: x * y - max(x * y) must reach 0.
-static void loosen_products(const cinn_body *body) {
-  int *uses = CINN_ARRAY(body->lowering->context, int, (size_t)body->values.count);
-  CINN_EACH (value, body->values)
-    CINN_EACH (input, (*value)->inputs) uses[(*input)->id]++;
-  CINN_EACH (result, body->results) uses[result->value->id]++;
-  CINN_EACH (rider, body->riders) uses[(*rider)->id]++;
-  CINN_EACH (value, body->values) {
-    if (cinn_value_is(*value, CINN_VALUE_OP, CINN_OP_MUL)) (*value)->approximate = uses[(*value)->id] == 1;
-  }
-}
-
 const cinn_runs *cinn_runs_plan(const cinn_body *original, int loop, cinn_signature *signature) {
   cinn_dims *dims = original->lowering->dims;
   cinn_body *body = copy_body(original);
@@ -114,7 +102,7 @@ const cinn_runs *cinn_runs_plan(const cinn_body *original, int loop, cinn_signat
     cinn_signature_add_dim(dims, signature, cut->position);
     if (cut->period) cinn_signature_add_dim(dims, signature, cut->period);
   }
-  if (!body->lowering->plan->options.exact) loosen_products(body);
+
   self.runs->lanes = cinn_free_lanes(body, loop);
   return self.runs;
 }

@@ -6,25 +6,22 @@
 
 enum { BAND = 1024, MOST_LANES = 8 };
 
-// A long running sum of floats drifts, and a wider one costs no more.
-static cinn_type total_type(const cinn_body *body) {
-  cinn_type type = cinn_ordered_value(body)->type;
-  return cinn_is_float(type) ? CINN_TYPE_F64 : type;
-}
-
 static void generate_rows(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_site line = cinn_site_open(b, recipe->lanes);
   cinn_span rows = cinn_cpu_share(&line, CINN_TASK_SIZE_SETTING, CINN_LOOP_OUTER);
   line.indices[CINN_LOOP_OUTER] = cinn_begin_for(b, "row", rows.begin, rows.end, cinn_index_number(b, 1));
-  cinn_ref total = cinn_scan_variable(&line, "total", total_type(line.body), 1);
-  cinn_scan_walk(&line, total, cinn_index_number(b, 0), cinn_site_first(&line, line.body->extents[CINN_LOOP_INNER]), 1,
-                 true);
+  cinn_ref total = cinn_scan_variable(&line, "total", cinn_scan_total_type(line.body), 1);
+  cinn_ref length = cinn_site_first(&line, line.body->extents[CINN_LOOP_INNER]);
+  cinn_site site =
+      cinn_ordered_site(&line, cinn_begin_for(b, "base", cinn_index_number(b, 0), length, cinn_index_number(b, 1)));
+  cinn_ordered_store(&site, cinn_scan_add(&line, total, cinn_ordered_input(&site)));
+  cinn_end(b);
   cinn_end(b);
 }
 
 static void generate_columns(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_site band = cinn_site_open(b, recipe->lanes);
-  cinn_type type = total_type(band.body);
+  cinn_type type = cinn_scan_total_type(band.body);
   cinn_span columns = cinn_cpu_share(&band, CINN_TASK_SIZE_SETTING, CINN_LOOP_OUTER);
   cinn_ref lanes = cinn_index_number(b, recipe->lanes->count), zero = cinn_index_number(b, 0);
   cinn_access total = {.memory = cinn_do_shared(b, "totals", BAND * cinn_type_bytes(type)),
@@ -48,10 +45,7 @@ static void add_columns(cinn_scheduler *scheduler, int count) {
   const cinn_body *body = scheduler->body;
   const cinn_lanes *lanes = cinn_lanes_plan(body, CINN_LOOP_OUTER, count, CINN_LANES_WHOLE, NULL);
   if (!lanes || !cinn_lanes_are_wide(lanes)) return;
-  cinn_test_lanes(scheduler, lanes);
-  if (!cinn_add_choice(scheduler, cinn_format(scheduler->lowering->context, "scan, bands of columns, %s",
-                                              cinn_lanes_summary(lanes))))
-    return;
+  if (!cinn_add_lanes_choice(scheduler, lanes, "scan, bands of columns")) return;
   cinn_launch launch = cinn_cpu_launch(scheduler, cinn_parts(scheduler, body->extents[CINN_LOOP_OUTER], BAND), NULL);
   launch.settings[CINN_TASK_SIZE_SETTING] = cinn_number(scheduler, BAND);
   cinn_add_launch(scheduler, (cinn_recipe){generate_columns, "scan_columns", .lanes = lanes, .most_threads = 1},

@@ -153,22 +153,19 @@ void cinn_cpu_schedule_sort(cinn_scheduler *scheduler) {
   shared->wanted = cinn_dim_max(dims, cinn_sort_wanted(body), cinn_number(scheduler, 1));
   cinn_dim longest =
       cinn_clamp(scheduler, cinn_dim_div(dims, length, cinn_number(scheduler, SPARSITY)), SHORT_LIST, LONGEST_LIST);
-  // A list needs no workspace.
-  cinn_dim merges = cinn_clamp(scheduler, cinn_dim_sub(dims, shared->wanted, longest), 0, 1);
-  cinn_dim pairs = cinn_dim_mul(dims, cinn_dim_scale(dims, merges, 2), cinn_shape_elements(dims, &body->domain.shape));
-  shared->keys = cinn_scratch_buffer(lowering, "run_keys", cinn_sort_key_type(body), pairs);
-  shared->positions = cinn_scratch_buffer(lowering, "run_positions", CINN_TYPE_I64, pairs);
-  cinn_signature_add_buffer(lowering->context, scheduler->signature, shared->keys);
-  cinn_signature_add_buffer(lowering->context, scheduler->signature, shared->positions);
   cinn_signature_add_dim(dims, scheduler->signature, shared->wanted);
 
-  cinn_recipe recipe = {generate_list, "sort_list", .most_threads = 1, .detail = shared,
+  cinn_recipe recipe = {generate_merges, "sort_merges", .most_threads = 1, .detail = shared,
                         .lanes = cinn_lanes_plan(body, CINN_LOOP_INNER, 1, CINN_LANES_WHOLE, NULL)};
-  cinn_test_at_most(scheduler, shared->wanted, longest);
-  if (cinn_add_choice(scheduler, "sort, a list of the best so far"))
+  cinn_test_at_most(scheduler, cinn_dim_offset(dims, longest, 1), shared->wanted);
+  if (cinn_add_choice(scheduler, "sort, merging runs")) {
+    cinn_dim pairs = cinn_dim_scale(dims, cinn_shape_elements(dims, &body->domain.shape), 2);
+    shared->keys = cinn_add_scratch(scheduler, "run_keys", cinn_sort_key_type(body), pairs);
+    shared->positions = cinn_add_scratch(scheduler, "run_positions", CINN_TYPE_I64, pairs);
     cinn_add_launch(scheduler, recipe, cinn_cpu_launch_over_lines(scheduler));
-  recipe.generate = generate_merges;
-  recipe.name = "sort_merges";
-  if (cinn_add_choice(scheduler, "sort, merging runs"))
+  }
+  recipe.generate = generate_list;
+  recipe.name = "sort_list";
+  if (cinn_add_choice(scheduler, "sort, a list of the best so far"))
     cinn_add_launch(scheduler, recipe, cinn_cpu_launch_over_lines(scheduler));
 }

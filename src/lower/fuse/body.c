@@ -175,10 +175,14 @@ static cinn_value *evaluate_reduction(evaluation *self, const cinn_node *node) {
   cinn_value *x = evaluate(self, node->operands[0], position_in(self, &domain), NULL);
   x = cinn_value_cast(body, x, cinn_compute_type(x->type));
   cinn_value_kind kind = cinn_is_ordered(node) ? CINN_VALUE_ORDERED : CINN_VALUE_REDUCE;
+  cinn_value *weight = node->operand_count > 1 ? cinn_value_weight(body, x->type) : NULL;
   cinn_value *value =
-      cinn_value_make(body, (cinn_value){kind, node->op, cinn_compute_type(node->type), .operands = {x}});
+      cinn_value_make(body, (cinn_value){kind, node->op, cinn_compute_type(node->type), .operands = {x, weight}});
   value->source = node;
-  return value;
+  if (node->operand_count == 1) return value;
+  cinn_value *count = evaluate(self, node->operands[1], (cinn_position){.repeated = true}, NULL);
+  if (weight) count = cinn_value_op(body, CINN_OP_MUL, count, weight, true);
+  return cinn_value_op(body, CINN_OP_DIV, value, count, true);
 }
 
 static cinn_value *evaluate_elementwise(evaluation *self, const cinn_node *node, const cinn_position *at,
@@ -386,4 +390,5 @@ void cinn_body_trim(cinn_body *body) {
     body->values.items[kept++] = *value;
   }
   body->values.count = kept;
+  cinn_allow_contractions(body);
 }

@@ -11,6 +11,9 @@
 enum { CINN_LOOP_INNER, CINN_LOOP_OUTER, CINN_LOOP_BATCH, CINN_LOOP_RUN };
 enum { CINN_IN_INNER = 1, CINN_IN_OUTER = 2, CINN_IN_DATA = 1 << 30 };
 
+// The most terms that a long float sum adds one after another. See generate/reducer.h.
+enum { CINN_LONGEST_CHAIN = 128 };
+
 // A shape whose axes are dealt to loops. Each loop walks its axes in row-major order.
 typedef struct cinn_domain {
   cinn_shape shape;
@@ -27,7 +30,7 @@ typedef enum cinn_value_kind {
   CINN_VALUE_LOAD,    // (when or NULL): element `dim` of `node`
   CINN_VALUE_OP,      // an elementwise op
   CINN_VALUE_PLACE,   // (index, in range, when or NULL): a gather's index into `dim` elements; 0 and a fault if bad
-  CINN_VALUE_REDUCE,  // (x): over INNER
+  CINN_VALUE_REDUCE,  // (x, weight or NULL): over INNER; a sum is multiplied by its weight
   CINN_VALUE_UPDATE,  // (x, when or NULL): x, on its way to element `dim` of the scatter `node`
   CINN_VALUE_ORDERED, // (x): a scan or a sort along INNER; a body has at most one, and then no REDUCE
 } cinn_value_kind;
@@ -79,6 +82,8 @@ cinn_domain cinn_domain_of(const cinn_node *leader);
 cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain);
 // Keeps only the results that have buffers, and the values that they need.
 void cinn_body_trim(cinn_body *body);
+// Marks as approximate the products that a sum may take unrounded (contraction.c). Trimming ends with this.
+void cinn_allow_contractions(cinn_body *body);
 
 // Whether neighbouring steps of `loop` reach neighbouring elements, at least mostly.
 bool cinn_is_contiguous(const cinn_body *body, int loop, cinn_dim offset);
@@ -98,6 +103,9 @@ cinn_value *cinn_value_cast(cinn_body *body, cinn_value *x, cinn_type type);
 cinn_value *cinn_value_select(cinn_body *body, cinn_value *condition, cinn_value *yes, cinn_value *no);
 // `b` is NULL for unary ops. The result has a compute type.
 cinn_value *cinn_value_op(cinn_body *body, cinn_op op, cinn_value *a, cinn_value *b, bool precise);
+// The power of two by which a mean scales its sum and its count, so that the sum stays under CINN_LONGEST_CHAIN times
+// the mean. It is 1 for fewer steps of INNER than that, and NULL if there are known to be fewer.
+cinn_value *cinn_value_weight(cinn_body *body, cinn_type type);
 // The dim that an i64 value is known to be, or NULL.
 cinn_dim cinn_value_as_dim(cinn_body *body, const cinn_value *value);
 

@@ -66,8 +66,8 @@ static cinn_buffer *keep(cinn_lowering *lowering, const cinn_node *node, cinn_bu
   return share(lowering, node, add_buffer(lowering, model));
 }
 
-cinn_buffer *cinn_scratch_buffer(cinn_lowering *lowering, const char *name, cinn_type type, cinn_dim elements) {
-  return add_buffer(lowering, (cinn_buffer){CINN_BUFFER_WORKSPACE, .name = name, .type = type, .elements = elements});
+cinn_buffer *cinn_scratch_buffer(cinn_lowering *lowering, const char *name, cinn_type type) {
+  return add_buffer(lowering, (cinn_buffer){CINN_BUFFER_WORKSPACE, .name = name, .type = type, .is_scratch = true});
 }
 
 cinn_buffer *cinn_fault_buffer(cinn_lowering *lowering) {

@@ -62,7 +62,7 @@ bool cinn_order_groups(cinn_lowering *lowering);
 // Buffers (buffers.c). Outputs become roots with buffers; after fusion, so does each node that a group reads.
 void cinn_place_outputs(cinn_lowering *lowering, const cinn_graph *graph);
 void cinn_place_reads(cinn_lowering *lowering, const struct cinn_body *body);
-cinn_buffer *cinn_scratch_buffer(cinn_lowering *lowering, const char *name, cinn_type type, cinn_dim elements);
+cinn_buffer *cinn_scratch_buffer(cinn_lowering *lowering, const char *name, cinn_type type);
 cinn_buffer *cinn_fault_buffer(cinn_lowering *lowering);
 // Gives scratch buffers their offsets. Those that are not live in the same step share memory.
 void cinn_lay_out_workspace(cinn_plan *plan);

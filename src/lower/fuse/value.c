@@ -191,6 +191,21 @@ static cinn_value *fold_indices(cinn_body *body, cinn_op op, cinn_value *left, c
   }
 }
 
+// Subtracting exponent fields divides powers of two.
+cinn_value *cinn_value_weight(cinn_body *body, cinn_type type) {
+  cinn_dim length = body->extents[CINN_LOOP_INNER];
+  if (cinn_dim_range(length).high < CINN_LONGEST_CHAIN) return NULL;
+  if (cinn_dim_is_constant(length))
+    return real(body, type, ldexp(CINN_LONGEST_CHAIN, -1 - ilogb((double)length->constant)));
+  cinn_value *count = cinn_value_cast(body, cinn_value_index(body, length), CINN_TYPE_F32);
+  cinn_value *exponent =
+      plain(body, CINN_OP_AND, bitcast(body, count, CINN_TYPE_I32), real(body, CINN_TYPE_I32, 0x7f800000));
+  const int shortest = (127 + __builtin_ctz(CINN_LONGEST_CHAIN / 2)) << 23, one = 127 << 23;
+  exponent = plain(body, CINN_OP_MAX, exponent, real(body, CINN_TYPE_I32, shortest));
+  exponent = plain(body, CINN_OP_SUB, real(body, CINN_TYPE_I32, (int32_t)((uint32_t)one + shortest)), exponent);
+  return cinn_value_cast(body, bitcast(body, exponent, CINN_TYPE_F32), type);
+}
+
 const cinn_value *cinn_match_exp_sum(const cinn_value *value) {
   if (!cinn_value_is(value, CINN_VALUE_REDUCE, CINN_OP_SUM) ||
       !cinn_value_is(value->operands[0], CINN_VALUE_OP, CINN_OP_EXP))

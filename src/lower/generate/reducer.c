@@ -50,15 +50,22 @@ cinn_state cinn_reducer_empty(cinn_builder *b, const cinn_reducer *reducer) {
 
 static cinn_ref add(cinn_builder *b, cinn_ref x, cinn_ref y) { return cinn_do_op(b, CINN_OP_ADD, x, y); }
 static cinn_ref subtract(cinn_builder *b, cinn_ref x, cinn_ref y) { return cinn_do_op(b, CINN_OP_SUB, x, y); }
-static cinn_ref multiply(cinn_builder *b, cinn_ref x, cinn_ref y) { return cinn_do_op(b, CINN_OP_MUL, x, y); }
-static cinn_ref exp_of_gap(cinn_builder *b, cinn_ref x, cinn_ref peak) {
-  return cinn_do_approximate(b, CINN_OP_EXP, subtract(b, x, peak), NULL);
+static cinn_ref multiply(cinn_builder *b, cinn_ref x, cinn_ref y) { return cinn_do_approximate(b, CINN_OP_MUL, x, y); }
+// Factors need only the input's precision, even for a total in f64.
+static cinn_ref factor(cinn_builder *b, const cinn_reducer *reducer, cinn_op op, cinn_ref x, cinn_ref y) {
+  cinn_type type = reducer->input->type;
+  return cinn_do_cast(b, cinn_do_approximate(b, op, cinn_do_cast(b, x, type), y ? cinn_do_cast(b, y, type) : NULL),
+                      x->type);
 }
 
-// part / whole for counts, or 0 if both are.
-static cinn_ref share(cinn_builder *b, cinn_ref part, cinn_ref whole) {
-  return cinn_do_approximate(b, CINN_OP_DIV, part,
-                             cinn_do_op(b, CINN_OP_MAX, whole, cinn_do_number(b, whole->type, 1)));
+static cinn_ref exp_of_gap(cinn_builder *b, const cinn_reducer *reducer, cinn_ref x, cinn_ref peak) {
+  return factor(b, reducer, CINN_OP_EXP, subtract(b, x, peak), NULL);
+}
+
+// A count, which may be weighted, as a divisor. Where it is 0, so is the dividend.
+static cinn_ref nonzero(cinn_builder *b, cinn_ref count) {
+  if (count->opcode == CINN_DO_CONSTANT) return count;
+  return cinn_do_op(b, CINN_OP_MAX, count, cinn_do_constant(b, count->type, (cinn_scalar){.real = 0x1p-60}));
 }
 
 // `start` combined with the allowed lanes of x: with all of them if `folds`, else lane by lane.
@@ -114,7 +121,8 @@ static cinn_state summarise_squares(cinn_builder *b, cinn_ref x, cinn_ref mask, 
   cinn_ref zero = cinn_do_number(b, x->type, 0), one = cinn_do_number(b, x->type, 1);
   if (!folds) return (cinn_state){{cinn_do_select(b, mask, x, zero), zero, cinn_do_select(b, mask, one, zero)}};
   cinn_ref count = mask ? take(b, CINN_OP_ADD, NULL, one, mask, true) : cinn_do_number(b, x->type, x->lanes);
-  cinn_ref mean = share(b, take(b, CINN_OP_ADD, NULL, x, mask, true), count), gap = subtract(b, x, mean);
+  cinn_ref mean = cinn_do_approximate(b, CINN_OP_DIV, take(b, CINN_OP_ADD, NULL, x, mask, true), nonzero(b, count)),
+           gap = subtract(b, x, mean);
   return (cinn_state){{mean, take(b, CINN_OP_ADD, NULL, multiply(b, gap, gap), mask, true), count}};
 }
 
@@ -127,8 +135,8 @@ cinn_state cinn_reducer_add(cinn_builder *b, const cinn_reducer *reducer, cinn_s
   case CINN_REDUCER_EXP_SUM: {
     cinn_ref peak = cinn_do_op(b, CINN_OP_MAX, state.fields[0], take(b, CINN_OP_MAX, NULL, x, mask, folds));
     peak = cinn_named(cinn_do_op(b, CINN_OP_MIN, peak, largest_finite(b, x->type, 1)), "new_peak");
-    cinn_ref rescaled = multiply(b, state.fields[1], exp_of_gap(b, state.fields[0], peak));
-    return (cinn_state){{peak, take(b, CINN_OP_ADD, rescaled, exp_of_gap(b, x, peak), mask, folds)}};
+    cinn_ref rescaled = multiply(b, state.fields[1], exp_of_gap(b, reducer, state.fields[0], peak));
+    return (cinn_state){{peak, take(b, CINN_OP_ADD, rescaled, exp_of_gap(b, reducer, x, peak), mask, folds)}};
   }
   default: return cinn_reducer_merge(b, reducer, state, summarise_squares(b, x, mask, folds));
   }
@@ -146,41 +154,136 @@ cinn_state cinn_reducer_merge(cinn_builder *b, const cinn_reducer *reducer, cinn
   }
   case CINN_REDUCER_EXP_SUM: {
     cinn_ref peak = cinn_do_op(b, CINN_OP_MAX, x[0], y[0]);
-    return (cinn_state){
-        {peak, add(b, multiply(b, x[1], exp_of_gap(b, x[0], peak)), multiply(b, y[1], exp_of_gap(b, y[0], peak)))}};
+    return (cinn_state){{peak, add(b, multiply(b, x[1], exp_of_gap(b, reducer, x[0], peak)),
+                                   multiply(b, y[1], exp_of_gap(b, reducer, y[0], peak)))}};
   }
   default: { // Chan, Golub and LeVeque's pairwise update
-    cinn_ref count = add(b, x[2], y[2]), gap = subtract(b, y[0], x[0]), step = multiply(b, gap, share(b, y[2], count));
+    cinn_ref count = add(b, x[2], y[2]), gap = subtract(b, y[0], x[0]);
+    cinn_ref step = multiply(b, gap, factor(b, reducer, CINN_OP_DIV, y[2], nonzero(b, count)));
     cinn_ref between = multiply(b, multiply(b, step, x[2]), gap);
     return (cinn_state){{add(b, x[0], step), add(b, add(b, x[1], y[1]), between), count}};
   }
   }
 }
 
-cinn_ref cinn_reducer_result(cinn_builder *b, const cinn_reducer *reducer, cinn_state state, cinn_ref centre,
-                             cinn_ref is_empty) {
-  cinn_ref *x = state.fields;
-  switch (reducer->kind) {
-  case CINN_REDUCER_PLAIN: return x[0];
-  case CINN_REDUCER_POSITION: return cinn_do_cast(b, x[1], CINN_TYPE_I64);
-  default: break;
-  }
-  cinn_ref gap = subtract(b, x[0], centre), zero = cinn_do_number(b, centre->type, 0);
-  cinn_ref sum = reducer->kind == CINN_REDUCER_EXP_SUM ? multiply(b, x[1], exp_of_gap(b, x[0], centre))
-                                                       : add(b, x[1], multiply(b, multiply(b, gap, gap), x[2]));
-  return cinn_do_select(b, is_empty, zero, sum); // nothing has no maximum or mean to be relative to
+static cinn_ref sum_of_lanes(cinn_builder *b, cinn_ref x) {
+  return cinn_do_fold(b, CINN_OP_ADD, cinn_do_number(b, x->type, 0), x);
 }
 
-cinn_state cinn_state_variables(cinn_builder *b, const cinn_reducer *reducer, int lanes) {
+// The same tree as a plain reducer's, so that a kernel with both computes it once.
+static cinn_ref pairwise(cinn_builder *b, cinn_op op, const cinn_ref *x, int count) {
+  if (count == 1) return x[0];
+  cinn_ref first = pairwise(b, op, x, count / 2);
+  return cinn_do_op(b, op, first, pairwise(b, op, x + count / 2, count - count / 2));
+}
+
+static cinn_state merge_pairwise(cinn_builder *b, const cinn_reducer *reducer, const cinn_ref *x, int count) {
+  if (count == 1) return (cinn_state){{x[0]}};
+  cinn_state first = merge_pairwise(b, reducer, x, count / 2);
+  return cinn_reducer_merge(b, reducer, first, merge_pairwise(b, reducer, x + count / 2, count - count / 2));
+}
+
+static cinn_state add_exponentials(cinn_builder *b, const cinn_reducer *reducer, cinn_state state, const cinn_ref *x,
+                                   int count) {
+  cinn_ref peak = pairwise(b, CINN_OP_MAX, x, count), sum = NULL;
+  peak = cinn_do_op(b, CINN_OP_MIN, peak, largest_finite(b, peak->type, 1));
+  peak = cinn_do_op(b, CINN_OP_MAX, peak, state.fields[0]);
+  for (int i = 0; i < count; i++)
+    sum = i ? add(b, sum, exp_of_gap(b, reducer, x[i], peak)) : exp_of_gap(b, reducer, x[i], peak);
+  return (cinn_state){{peak, add(b, sum, multiply(b, state.fields[1], exp_of_gap(b, reducer, state.fields[0], peak)))}};
+}
+
+static cinn_state summarise_vectors(cinn_builder *b, const cinn_ref *x, int count) {
+  cinn_ref mean = pairwise(b, CINN_OP_ADD, x, count), squares = NULL;
+  mean = cinn_do_op(b, CINN_OP_MUL, mean, cinn_do_constant(b, mean->type, (cinn_scalar){.real = 1.0 / count}));
+  for (int i = 0; i < count; i++) {
+    cinn_ref gap = subtract(b, x[i], mean), square = multiply(b, gap, gap);
+    squares = i ? add(b, squares, square) : square;
+  }
+  return (cinn_state){{mean, squares, cinn_do_number(b, mean->type, count)}};
+}
+
+cinn_state cinn_state_add_all(cinn_builder *b, const cinn_reducer *reducer, cinn_state state, const cinn_ref *x,
+                              const cinn_ref *positions, int count, cinn_ref mask) {
+  if (count == 1 || reducer->kind == CINN_REDUCER_POSITION) {
+    for (int i = 0; i < count; i++) state = cinn_reducer_add(b, reducer, state, x[i], positions[i], mask);
+    return state;
+  }
+  if (reducer->kind == CINN_REDUCER_EXP_SUM) return add_exponentials(b, reducer, state, x, count);
+  return cinn_reducer_merge(b, reducer, state,
+                            reducer->centre ? summarise_vectors(b, x, count) : merge_pairwise(b, reducer, x, count));
+}
+
+cinn_state cinn_state_collapse(cinn_builder *b, const cinn_reducer *reducer, cinn_state state) {
+  const cinn_ref *x = state.fields;
+  cinn_state empty = cinn_reducer_empty(b, reducer);
+  if (!reducer->centre) return cinn_reducer_add(b, reducer, empty, x[0], x[1], NULL);
+  if (reducer->kind == CINN_REDUCER_EXP_SUM) {
+    cinn_ref peak = cinn_do_fold(b, CINN_OP_MAX, empty.fields[0], x[0]);
+    return (cinn_state){{peak, sum_of_lanes(b, multiply(b, x[1], exp_of_gap(b, reducer, x[0], peak)))}};
+  }
+  cinn_ref count = sum_of_lanes(b, x[2]);
+  cinn_ref mean = cinn_do_op(b, CINN_OP_DIV, sum_of_lanes(b, multiply(b, x[0], x[2])), nonzero(b, count));
+  cinn_ref gap = subtract(b, x[0], mean), between = multiply(b, multiply(b, gap, x[2]), gap);
+  return (cinn_state){{mean, sum_of_lanes(b, add(b, x[1], between)), count}};
+}
+
+void cinn_reducer_finish(cinn_site *row, const cinn_reducer *reducer, cinn_state state) {
+  cinn_builder *b = row->builder;
+  cinn_ref *x = state.fields,
+           result = reducer->kind == CINN_REDUCER_POSITION ? cinn_do_cast(b, x[1], CINN_TYPE_I64) : x[0];
+  if (reducer->centre) {
+    cinn_ref length = cinn_site_first(row, row->body->extents[CINN_LOOP_INNER]);
+    cinn_ref is_empty = cinn_index_op(b, CINN_OP_EQUAL, length, cinn_index_number(b, 0));
+    cinn_ref centre = cinn_site_value(row, reducer->centre), gap = subtract(b, x[0], centre);
+    result = reducer->kind == CINN_REDUCER_EXP_SUM ? multiply(b, x[1], exp_of_gap(b, reducer, x[0], centre))
+                                                   : add(b, x[1], multiply(b, multiply(b, gap, gap), x[2]));
+    // Nothing has no maximum or mean to be relative to.
+    result = cinn_do_select(b, is_empty, cinn_do_number(b, centre->type, 0), result);
+  }
+  row->values[reducer->value->id] = cinn_named(result, reducer->value->name);
+}
+
+cinn_state cinn_state_cast(cinn_builder *b, cinn_state state, cinn_type type) {
+  for (int i = 0; i < CINN_MOST_FIELDS && state.fields[i]; i++)
+    state.fields[i] = cinn_do_cast(b, state.fields[i], type);
+  return state;
+}
+
+// Merging is linear in the sums and the count together, so weighted states merge as any others do.
+cinn_state cinn_state_weigh(const cinn_site *site, const cinn_reducer *reducer, cinn_state state) {
+  if (!reducer->value->operands[1]) return state;
+  cinn_site own = cinn_site_enter(site);
+  cinn_ref weight = cinn_named(cinn_site_value(&own, reducer->value->operands[1]), "weight");
+  weight = cinn_do_cast(site->builder, weight, state.fields[0]->type);
+  for (int i = reducer->centre != NULL; i < reducer->field_count; i++)
+    state.fields[i] = multiply(site->builder, state.fields[i], weight);
+  return state;
+}
+
+cinn_state cinn_total_add(const cinn_site *site, const cinn_reducer *reducer, cinn_state total, cinn_state chain) {
+  chain = cinn_state_cast(site->builder, chain, total.fields[0]->type);
+  return cinn_reducer_merge(site->builder, reducer, total, cinn_state_weigh(site, reducer, chain));
+}
+
+static cinn_state new_variables(cinn_builder *b, const cinn_reducer *reducer, cinn_state empty, int lanes) {
   static const char *const names[][CINN_MOST_FIELDS] = {
       {NULL}, {"best", "where"}, {"peak", "exp_sum"}, {"mean", "squares", "count"}};
-  cinn_state variables = {0}, empty = cinn_reducer_empty(b, reducer);
+  cinn_state variables = {0};
   for (int i = 0; i < reducer->field_count; i++) {
     const char *name = names[reducer->kind][i];
     variables.fields[i] = cinn_do_variable(b, name ? name : cinn_ops[reducer->value->op].name, 0);
     cinn_do_set(b, variables.fields[i], NULL, cinn_do_spread(b, empty.fields[i], lanes));
   }
   return variables;
+}
+
+cinn_state cinn_state_variables(cinn_builder *b, const cinn_reducer *reducer, int lanes) {
+  return new_variables(b, reducer, cinn_reducer_empty(b, reducer), lanes);
+}
+
+cinn_state cinn_total_variables(cinn_builder *b, const cinn_reducer *reducer, int lanes, cinn_type type) {
+  return new_variables(b, reducer, cinn_state_cast(b, cinn_reducer_empty(b, reducer), type), lanes);
 }
 
 cinn_state cinn_state_get(cinn_builder *b, cinn_state variables) {
@@ -196,4 +299,11 @@ void cinn_state_set(cinn_builder *b, cinn_state variables, cinn_state state) {
 
 void cinn_state_merge_into(cinn_builder *b, const cinn_reducer *reducer, cinn_state variables, cinn_state other) {
   cinn_state_set(b, variables, cinn_reducer_merge(b, reducer, cinn_state_get(b, variables), other));
+}
+
+void cinn_end_chain(const cinn_site *site, const cinn_reducer *reducer, cinn_state total, cinn_state chain) {
+  cinn_builder *b = site->builder;
+  cinn_state sum = cinn_state_get(b, total);
+  cinn_state_set(b, total, cinn_total_add(site, reducer, sum, cinn_state_get(b, chain)));
+  cinn_state_set(b, chain, cinn_reducer_empty(b, reducer));
 }

@@ -41,7 +41,8 @@ static cinn_ref divide_floats(const cinn_site *site, const cinn_value *value, co
   if (value->type != CINN_TYPE_F32 || options->exact) return NULL;
   if (value->approximate) {
     if (!is_for_gpu(site->body) || !is_at_least_one(value->operands[1])) return NULL;
-    return multiply(b, x[0], cinn_do_reciprocal(b, x[1]));
+    bool is_reciprocal = x[0]->opcode == CINN_DO_CONSTANT && x[0]->constant.real == 1;
+    return is_reciprocal ? cinn_do_reciprocal(b, x[1]) : multiply(b, x[0], cinn_do_reciprocal(b, x[1]));
   }
   bool has_multiply_add = is_for_gpu(site->body) || options->vector_bytes >= 32;
   return has_multiply_add && moves(value->operands[0]) && !moves(value->operands[1]) ? divide_by_fixed(b, x[0], x[1])

@@ -2,6 +2,8 @@
 
 #include "base/arithmetic.h"
 
+#include <math.h>
+
 static bool moves(const cinn_value *value) { return value->loops & CINN_IN_INNER; }
 
 // Loaded at the start of a sweep, so that all of a thread's requests to DRAM are in flight together.
@@ -132,6 +134,12 @@ static bool has_work(const cinn_sweeps *sweeps, int sweep) {
   return any;
 }
 
+bool cinn_sweeps_drift(const cinn_sweeps *sweeps, int sweep) {
+  CINN_EACH (reducer, sweeps->reducers)
+    if (cinn_reducer_drifts(reducer) && (sweep == CINN_ANY_SWEEP || reducer->sweep == sweep)) return true;
+  return false;
+}
+
 bool cinn_sweeps_end_with_elements(const cinn_sweeps *sweeps) { return has_work(sweeps, sweeps->count); }
 
 static int register_bytes(const cinn_lanes *lanes, const cinn_value *value) {
@@ -168,20 +176,6 @@ static const cinn_sweeps *with_prompt_loads(const cinn_sweeps *plain, const cinn
   sweeps->carried = CINN_ARRAY(context, bool, (size_t)body->values.count);
   if (sweeps->holds) plan_carries(sweeps);
   return sweeps;
-}
-
-cinn_partials *cinn_partials_new(const cinn_sweeps *sweeps, cinn_signature *signature, cinn_dim count) {
-  cinn_lowering *lowering = sweeps->body->lowering;
-  cinn_partials *partials = CINN_NEW(lowering->context, cinn_partials);
-  partials->reducers = sweeps->reducers.items;
-  partials->fields = cinn_alloc(lowering->context, (size_t)sweeps->reducers.count, sizeof *partials->fields);
-  for (int i = 0; i < sweeps->reducers.count; i++)
-    for (int field = 0; field < sweeps->reducers.items[i].field_count; field++) {
-      cinn_type type = cinn_reducer_field_type(&sweeps->reducers.items[i], field);
-      partials->fields[i][field] = cinn_scratch_buffer(lowering, "partial", type, count);
-      cinn_signature_add_buffer(lowering->context, signature, partials->fields[i][field]);
-    }
-  return partials;
 }
 
 // What one thread takes of a row: its chunks, or the one element that it has at the row's edges.
@@ -340,9 +334,34 @@ static void stream_chunks(walker *self) {
   }
 }
 
+static void stream(walker *self, cinn_ref begin, cinn_ref end) {
+  cinn_builder *b = self->builder;
+  self->chunks.base = cinn_begin_for(b, "base", begin, end, cinn_index_scale(b, self->team->size, self->team->unroll));
+  stream_chunks(self);
+  cinn_end(b);
+}
+
+// Returns the totals, by reducer.
+static const cinn_state *stream_in_chains(walker *self, cinn_ref begin) {
+  cinn_builder *b = self->builder;
+  const cinn_team *team = self->team;
+  cinn_state *totals = CINN_ARRAY(b->context, cinn_state, (size_t)self->reducer_count);
+  for (int i = 0; i < self->reducer_count; i++)
+    if (cinn_reducer_drifts(&self->reducers[i]))
+      totals[i] = cinn_total_variables(b, &self->reducers[i], team->state_lanes, CINN_TYPE_F64);
+  cinn_ref span = cinn_index_scale(b, team->size, CINN_LONGEST_CHAIN * team->state_lanes / self->row->lanes->count);
+  begin = cinn_begin_for(b, "chain", begin, team->end, span);
+  stream(self, begin, cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, begin, span), team->end));
+  for (int i = 0; i < self->reducer_count; i++)
+    if (totals[i].fields[0]) cinn_end_chain(self->row, &self->reducers[i], totals[i], self->states[i]);
+  cinn_end(b);
+  return totals;
+}
+
 static void generate_sweep(walker *self) {
   cinn_builder *b = self->builder;
   const cinn_team *team = self->team;
+  const cinn_state *totals = NULL;
   self->needed = needed_in(self->sweeps, self->sweep);
   CINN_EACH (value, self->row->body->values)
     if (self->needed[(*value)->id] && !moves(*value)) cinn_site_value(self->row, *value);
@@ -351,13 +370,21 @@ static void generate_sweep(walker *self) {
   if (self->sweeps->holds) {
     load_ahead(self, &self->chunks);
     compute(self, &self->chunks);
+  } else if (team->is_long && cinn_sweeps_drift(self->sweeps, self->sweep)) {
+    totals = stream_in_chains(self, self->chunks.base);
   } else {
-    self->chunks.base =
-        cinn_begin_for(b, "base", self->chunks.base, team->end, cinn_index_scale(b, team->size, team->unroll));
-    stream_chunks(self);
-    cinn_end(b);
+    stream(self, self->chunks.base, team->end);
   }
   if (team->edge_lanes) compute(self, &self->edge);
+  for (int i = 0; i < self->reducer_count; i++) {
+    const cinn_reducer *reducer = &self->reducers[i];
+    if (totals && totals[i].fields[0]) {
+      if (team->edge_lanes) cinn_end_chain(self->row, reducer, totals[i], self->states[i]);
+      cinn_state_set(b, self->states[i], cinn_state_cast(b, cinn_state_get(b, totals[i]), reducer->input->type));
+    } else if (reducer->value->operands[1]) {
+      cinn_state_set(b, self->states[i], cinn_state_weigh(self->row, reducer, cinn_state_get(b, self->states[i])));
+    }
+  }
 }
 
 static cinn_access partial_access(const walker *self, const cinn_buffer *buffer, cinn_ref piece) {
@@ -384,6 +411,7 @@ static void merge_partials(const walker *self) {
       state.fields[field] = cinn_do_cast(b, cinn_do_load(b, partial_access(self, buffer, piece), buffer->type),
                                          self->states[i].fields[field]->type);
     }
+    if (self->team->partials->are_chains) state = cinn_state_weigh(self->row, &self->reducers[i], state);
     cinn_state_merge_into(b, &self->reducers[i], self->states[i], state);
   }
   cinn_end(b);
@@ -413,24 +441,8 @@ static void start_reducers(walker *self, int lanes) {
   }
 }
 
-static void finish_reducers(const walker *self) {
-  cinn_ref length = cinn_site_first(self->row, self->row->body->extents[CINN_LOOP_INNER]);
-  cinn_ref is_empty = cinn_index_op(self->builder, CINN_OP_EQUAL, length, cinn_index_number(self->builder, 0));
-  for (int i = 0; i < self->reducer_count; i++) {
-    const cinn_reducer *reducer = &self->reducers[i];
-    cinn_ref centre = reducer->centre ? cinn_site_value(self->row, reducer->centre) : NULL;
-    cinn_ref result =
-        cinn_reducer_result(self->builder, reducer, cinn_state_get(self->builder, self->states[i]), centre, is_empty);
-    self->row->values[reducer->value->id] = cinn_named(result, reducer->value->name);
-  }
-}
-
-static void finish_row(const walker *self) {
-  cinn_builder *b = self->builder;
-  const cinn_team *team = self->team;
-  cinn_ref first_piece = team->partials ? cinn_index_op(b, CINN_OP_EQUAL, team->piece, cinn_index_number(b, 0)) : NULL;
-  cinn_begin_if(b, cinn_do_both(b, team->writes, first_piece));
-  cinn_site site = cinn_site_enter(self->row);
+void cinn_finish_row(const cinn_site *row) {
+  cinn_site site = cinn_site_enter(row);
   CINN_EACH (check, site.body->checks) {
     if (!moves(*check)) cinn_site_value(&site, *check);
   }
@@ -439,18 +451,31 @@ static void finish_row(const walker *self) {
   CINN_EACH (result, site.body->results) {
     if (result->per_row) cinn_site_store(&site, result);
   }
-  cinn_end(b);
+}
+
+// Rows that stay in registers have a greatest length. Its weight serves them all, and costs nothing to work out.
+static void fix_weights(cinn_site *row, const cinn_sweeps *sweeps, const cinn_team *team) {
+  cinn_builder *b = row->builder;
+  int64_t members = team->size->opcode == CINN_DO_CONSTANT ? team->size->constant.integer : b->kernel->most_threads;
+  cinn_scalar fixed = {.real =
+                           fmin(1, (double)CINN_LONGEST_CHAIN / (double)(members * team->unroll * row->lanes->count))};
+  CINN_EACH (reducer, sweeps->reducers) {
+    const cinn_value *weight = reducer->value->operands[1];
+    if (weight && weight->kind != CINN_VALUE_LITERAL)
+      row->values[weight->id] = cinn_do_constant(b, weight->type, fixed);
+  }
 }
 
 void cinn_sweeps_generate(cinn_site *row, const cinn_sweeps *sweeps, const cinn_team *team) {
-  cinn_context *context = row->builder->context;
+  cinn_builder *b = row->builder;
+  cinn_context *context = b->context;
   sweeps = with_prompt_loads(sweeps, row->lanes, team->unroll);
+  if (sweeps->holds) fix_weights(row, sweeps, team);
   size_t most = (size_t)sweeps->reducers.count;
   walker self = {.row = row,
                  .builder = row->builder,
                  .sweeps = sweeps,
                  .team = team,
-
                  .reducers = CINN_ARRAY(context, cinn_reducer, most),
                  .states = CINN_ARRAY(context, cinn_state, most),
                  .buffers = CINN_ARRAY(context, cinn_buffer **, most)};
@@ -469,9 +494,13 @@ void cinn_sweeps_generate(cinn_site *row, const cinn_sweeps *sweeps, const cinn_
       store_partials(&self);
       return;
     }
-    finish_reducers(&self);
+    for (int i = 0; i < self.reducer_count; i++)
+      cinn_reducer_finish(row, &self.reducers[i], cinn_state_get(b, self.states[i]));
   }
   self.reducer_count = 0;
   if (has_work(sweeps, self.sweep)) generate_sweep(&self);
-  finish_row(&self);
+  cinn_ref first_piece = team->partials ? cinn_index_op(b, CINN_OP_EQUAL, team->piece, cinn_index_number(b, 0)) : NULL;
+  cinn_begin_if(b, cinn_do_both(b, team->writes, first_piece));
+  cinn_finish_row(row);
+  cinn_end(b);
 }

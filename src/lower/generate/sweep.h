@@ -23,6 +23,9 @@ cinn_sweeps *cinn_sweeps_plan(const cinn_body *body, bool holds, bool read_once)
 // Register bytes for each element of a chunk: the most that is loaded ahead in one sweep, and carried into one.
 int cinn_sweeps_loaded_bytes(const cinn_sweeps *sweeps);
 int cinn_sweeps_carried_bytes(const cinn_sweeps *sweeps);
+// Whether a sweep has a float sum, which must be taken in chains (reducer.h).
+enum { CINN_ANY_SWEEP = -1 };
+bool cinn_sweeps_drift(const cinn_sweeps *sweeps, int sweep);
 // Whether the last sweep has anything to do.
 bool cinn_sweeps_end_with_elements(const cinn_sweeps *sweeps);
 
@@ -30,10 +33,8 @@ bool cinn_sweeps_end_with_elements(const cinn_sweeps *sweeps);
 typedef struct cinn_partials {
   const cinn_reducer *reducers;
   cinn_buffer *(*fields)[CINN_MOST_FIELDS]; // by reducer
+  bool are_chains;                          // and so not yet weighted
 } cinn_partials;
-
-// Workspace for `count` states of each reducer, added to the signature.
-cinn_partials *cinn_partials_new(const cinn_sweeps *sweeps, cinn_signature *signature, cinn_dim count);
 
 // A reduction down the rows, which a team adds each of its rows to.
 typedef struct cinn_rider {
@@ -52,6 +53,7 @@ typedef struct cinn_team {
   cinn_ref writes; // whether this thread stores what there is one of for each row
   int unroll;      // chunks that a member loads before it uses any
   int state_lanes;
+  bool is_long; // a member may have more than one chain
   // Merges the members' states, each a set of variables. All members need the result unless `only_writer`.
   void (*combine)(const struct cinn_team *team, cinn_builder *builder, const cinn_reducer *reducers, cinn_state *states,
                   int count, bool only_writer);
@@ -65,3 +67,5 @@ typedef struct cinn_team {
 } cinn_team;
 
 void cinn_sweeps_generate(cinn_site *row, const cinn_sweeps *sweeps, const cinn_team *team);
+// Generates the checks and stores that there is one of for each row.
+void cinn_finish_row(const cinn_site *row);

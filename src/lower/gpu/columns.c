@@ -161,6 +161,7 @@ static cinn_launch shape_blocks(const cinn_scheduler *scheduler, const cinn_lane
 static cinn_dim count_pieces(const cinn_scheduler *scheduler, const cinn_sweeps *sweeps, const cinn_launch *launch,
                              int64_t shortest) {
   cinn_dims *dims = scheduler->dims;
+  if (scheduler->lowering->plan->options.batch_invariant) return cinn_number(scheduler, 1);
   cinn_dim wanted =
       cinn_dim_scale(dims, scheduler->lowering->plan->processors, cinn_gpu_knobs(scheduler)->column_blocks);
   cinn_dim filling = cinn_dim_div(dims, wanted, cinn_dim_max(dims, launch->grid[0], cinn_number(scheduler, 1)));
@@ -171,13 +172,47 @@ static cinn_dim count_pieces(const cinn_scheduler *scheduler, const cinn_sweeps 
   return cinn_clamp(scheduler, pieces, 1, all_merge ? MOST_SHARED_PIECES : UINT16_MAX);
 }
 
-static void test_lanes(cinn_scheduler *scheduler, const cinn_lanes *lanes) {
+static bool begin_class(cinn_scheduler *scheduler, const cinn_lanes *lanes, const char *what) {
   if (lanes->period) cinn_test_at_most(scheduler, cinn_number(scheduler, FEWEST_COLUMNS_APART), lanes->period);
-  cinn_test_lanes(scheduler, lanes);
+  return cinn_add_lanes_choice(scheduler, lanes, what);
+}
+
+static void add_split_class(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch, cinn_dim pieces) {
+  const cinn_dim *extents = scheduler->body->extents;
+  if (!begin_class(scheduler, recipe.lanes,
+                   recipe.is_long ? "columns split over blocks, with totals in f64" : "columns split over blocks"))
+    return;
+  recipe.name = recipe.is_long ? "long_columns" : "split_columns";
+  recipe.partials =
+      cinn_add_partials(scheduler, recipe.sweeps, cinn_dim_mul(scheduler->dims, pieces, extents[CINN_LOOP_OUTER]));
+  launch.grid[1] = pieces;
+  cinn_gpu_add_split_launches(scheduler, recipe, launch, extents[CINN_LOOP_INNER]);
+}
+
+// Totals in f64 triple the registers that states take, so only the sizes that need them get them.
+static void add_classes(cinn_scheduler *scheduler, cinn_recipe recipe, int64_t shortest_piece) {
+  cinn_dims *dims = scheduler->dims;
+  cinn_launch launch = shape_blocks(scheduler, recipe.lanes);
+  cinn_dim pieces = count_pieces(scheduler, recipe.sweeps, &launch, shortest_piece),
+           length = scheduler->body->extents[CINN_LOOP_INNER];
+  if (cinn_sweeps_drift(recipe.sweeps, CINN_ANY_SWEEP)) {
+    cinn_recipe in_chains = recipe;
+    in_chains.is_long = true;
+    cinn_dim splits = cinn_clamp(scheduler, cinn_dim_offset(dims, pieces, 1 - FEWEST_PIECES), 0, 1);
+    cinn_dim taken =
+        cinn_dim_max(dims, cinn_dim_mul(dims, splits, pieces), cinn_number(scheduler, 1)); // by the classes below
+    cinn_dim chains = cinn_dim_mul(dims, taken, launch.block[1]);
+    cinn_test_at_most(scheduler, cinn_number(scheduler, USUAL_TEAM * CINN_LONGEST_CHAIN + 1), length);
+    cinn_test_at_most(scheduler, cinn_dim_offset(dims, cinn_dim_scale(dims, chains, CINN_LONGEST_CHAIN), 1), length);
+    add_split_class(scheduler, in_chains, launch, pieces);
+  }
+  cinn_test_at_most(scheduler, cinn_number(scheduler, FEWEST_PIECES), pieces);
+  add_split_class(scheduler, recipe, launch, pieces);
+  if (begin_class(scheduler, recipe.lanes, "columns")) cinn_add_launch(scheduler, recipe, launch);
 }
 
 void cinn_gpu_schedule_columns(cinn_scheduler *scheduler) {
-  cinn_context *context = scheduler->lowering->context;
+
   cinn_dims *dims = scheduler->dims;
   const cinn_body *body = scheduler->body;
   const cinn_sweeps *sweeps = cinn_sweeps_plan(body, false, true);
@@ -196,18 +231,6 @@ void cinn_gpu_schedule_columns(cinn_scheduler *scheduler) {
     plans[count] = plans[count - 1];
     plans[count++ - 1] = apart;
   }
-  cinn_launch launches[CINN_MOST_LANE_PLANS];
-  cinn_dim pieces[CINN_MOST_LANE_PLANS], most = cinn_number(scheduler, 1);
-  for (int i = 0; i < count; i++) {
-    launches[i] = shape_blocks(scheduler, plans[i]);
-    pieces[i] = count_pieces(scheduler, sweeps, &launches[i], cinn_max(SHORTEST_PIECE, 4 * bytes / loaded));
-    most = cinn_dim_max(dims, most, pieces[i]);
-  }
-  cinn_dim splits = cinn_clamp(scheduler, cinn_dim_offset(dims, most, 1 - FEWEST_PIECES), 0, 1);
-  const cinn_partials *partials = NULL;
-  if (!cinn_dim_is(splits, 0) && !scheduler->lowering->plan->options.batch_invariant)
-    partials = cinn_partials_new(sweeps, scheduler->signature,
-                                 cinn_dim_mul(dims, cinn_dim_mul(dims, splits, most), body->extents[CINN_LOOP_OUTER]));
   for (int i = 0; i < count; i++) {
     cinn_recipe recipe = {generate,
                           "columns",
@@ -217,33 +240,18 @@ void cinn_gpu_schedule_columns(cinn_scheduler *scheduler) {
                           .most_threads = THREADS};
     while (recipe.unroll > 1 && recipe.unroll * cinn_gpu_chunk_bytes(plans[i], loaded) > STREAMED_BYTES)
       recipe.unroll /= 2;
-    if (partials) {
-      cinn_test_at_most(scheduler, cinn_number(scheduler, FEWEST_PIECES), pieces[i]);
-      test_lanes(scheduler, plans[i]);
-    }
-    if (partials && cinn_add_choice(scheduler, cinn_format(context, "columns split over blocks, %s",
-                                                           cinn_lanes_summary(plans[i])))) {
-      cinn_recipe split = recipe;
-      cinn_launch launch = launches[i];
-      split.name = "split_columns";
-      split.partials = partials;
-      launch.grid[1] = pieces[i];
-      cinn_gpu_add_split_launches(scheduler, split, launch, body->extents[CINN_LOOP_INNER]);
-    }
-    test_lanes(scheduler, plans[i]);
-    if (cinn_add_choice(scheduler, cinn_format(context, "columns, %s", cinn_lanes_summary(plans[i]))))
-      cinn_add_launch(scheduler, recipe, launches[i]);
+    add_classes(scheduler, recipe, cinn_max(SHORTEST_PIECE, 4 * bytes / loaded));
   }
 }
 
 void cinn_gpu_finish_columns(cinn_scheduler *scheduler, const cinn_lanes *rows, const cinn_sweeps *sweeps,
-                             const cinn_signature *signature, const cinn_partials *partials, cinn_dim pieces) {
+                             const cinn_partials *partials, cinn_dim pieces) {
   enum { ACROSS = 8 }; // a sector of each piece; there are many pieces, so most threads share them
   const cinn_body *body = sweeps->body;
   cinn_recipe recipe = {generate,
                         cinn_format(scheduler->lowering->context, "finish_%s_columns", cinn_lanes_word(rows)),
                         .summary = "the columns' partial results merged",
-                        .signature = signature,
+
                         .lanes = cinn_lanes_plan(body, CINN_LOOP_OUTER, 1, CINN_LANES_WHOLE, NULL),
                         .sweeps = sweeps,
                         .partials = partials,

@@ -83,6 +83,7 @@ void cinn_gpu_take_piece(const cinn_site *site, const cinn_recipe *recipe, cinn_
   cinn_builder *b = site->builder;
   team->begin = cinn_index_number(b, 0);
   team->end = chunks;
+  team->is_long = recipe->is_long;
   if (!recipe->partials) return;
   cinn_ref length = cinn_site_setting(site, CINN_PIECE_CHUNKS_SETTING, "piece_length");
   team->partials = recipe->partials;

@@ -32,7 +32,7 @@ cinn_team cinn_gpu_block_team(cinn_builder *builder, int unroll);
 void cinn_gpu_generate_pointwise(cinn_builder *builder, const cinn_recipe *recipe, cinn_ref block);
 // Adds the launch that merges `pieces` partial results for each column of a group, which `rows` have left.
 void cinn_gpu_finish_columns(cinn_scheduler *scheduler, const cinn_lanes *rows, const cinn_sweeps *sweeps,
-                             const cinn_signature *signature, const cinn_partials *partials, cinn_dim pieces);
+                             const cinn_partials *partials, cinn_dim pieces);
 
 // The launches of a split reduction: `launch` with grid[1] pieces, once for each sweep.
 void cinn_gpu_add_split_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch, cinn_dim chunks);

@@ -9,8 +9,9 @@ enum {
   HELD_BYTES = 256,
   MOST_UNROLL = 4,
   MOST_NARROW_UNROLL = 16,
-  ROWS_EACH = 8,   // at least, for a block; its partial results then cost a fraction of what they save
-  MOST_BLOCKS = 4, // for each multiprocessor
+  ROWS_EACH = 8, // at least, for a block; its partial results then cost a fraction of what they save
+  MOST_ROWS = 32 * CINN_LONGEST_CHAIN * CINN_LONGEST_CHAIN, // 32 threads merge the pieces of a column, a chain each
+  MOST_BLOCKS = 4,                                          // for each multiprocessor
 };
 
 enum {
@@ -91,23 +92,25 @@ static bool add_rows_and_columns(cinn_scheduler *scheduler, cinn_riding riding, 
   cinn_test_at_most(scheduler, cinn_dim_scale(dims, plan->processors, ROWS_EACH), count);
   cinn_test_at_most(scheduler, cinn_number(scheduler, CINN_WARP * each), length);
   cinn_test_at_most(scheduler, length, cinn_number(scheduler, ROW_BLOCK * each));
-  cinn_test_lanes(scheduler, lanes);
-  if (!cinn_add_choice(scheduler,
-                       cinn_format(dims->context, "rows in registers, with the columns' totals in the same reading, %s",
-                                   cinn_lanes_summary(lanes))))
+  cinn_test_at_most(scheduler, count, cinn_number(scheduler, MOST_ROWS));
+  if (!cinn_add_lanes_choice(scheduler, lanes, "rows in registers, with the columns' totals in the same reading"))
     return false;
   cinn_dim threads = cinn_dim_scale(
       dims, cinn_clamp(scheduler, cinn_parts(scheduler, length, CINN_WARP * each), 1, ROW_BLOCK / CINN_WARP),
       CINN_WARP);
   cinn_dim resident =
       cinn_clamp(scheduler, cinn_dim_div(dims, cinn_number(scheduler, ROW_BLOCK), threads), 1, MOST_BLOCKS);
-  // Whole rounds of blocks. There are none where the rows are few, and so no workspace.
+  // Whole rounds of blocks, each with no more rows than make a chain.
   cinn_dim rounds =
       cinn_dim_min(dims, resident, cinn_dim_div(dims, count, cinn_dim_scale(dims, plan->processors, ROWS_EACH)));
+  rounds = cinn_dim_max(dims, rounds,
+                        cinn_dim_ceil_div(dims, count, cinn_dim_scale(dims, plan->processors, CINN_LONGEST_CHAIN)));
   cinn_dim pieces = cinn_dim_mul(dims, rounds, plan->processors);
-  cinn_signature *signature = cinn_signature_of(body), *column_signature = cinn_signature_of(column_sweeps->body);
-  const cinn_partials *partials = cinn_partials_new(
-      column_sweeps, column_signature, cinn_dim_mul(dims, pieces, cinn_clamp(scheduler, length, 0, ROW_BLOCK * each)));
+  cinn_signature *signature = cinn_signature_of(body);
+  cinn_scheduler columns = *scheduler;
+  columns.signature = cinn_signature_of(column_sweeps->body);
+  cinn_partials *partials = cinn_add_partials(&columns, column_sweeps, cinn_dim_mul(dims, pieces, length));
+  partials->are_chains = true;
   for (int i = 0; i < body->riders.count; i++)
     cinn_signature_add_buffer(dims->context, signature, partials->fields[i][0]);
   cinn_recipe recipe = {generate_rows,    "rows_and_columns",   .signature = signature, .lanes = lanes,
@@ -115,7 +118,7 @@ static bool add_rows_and_columns(cinn_scheduler *scheduler, cinn_riding riding, 
   cinn_add_launch(
       scheduler, recipe,
       (cinn_launch){.grid = {pieces}, .block = {threads}, .settings = {[CINN_PIECE_COUNT_SETTING] = pieces}});
-  cinn_gpu_finish_columns(scheduler, lanes, column_sweeps, column_signature, partials, pieces);
+  cinn_gpu_finish_columns(&columns, lanes, column_sweeps, partials, pieces);
   cover_indices(scheduler, body);
   cover_indices(scheduler, column_sweeps->body);
   return true;

@@ -43,10 +43,7 @@ static int plan_lanes(const cinn_body *body, const cinn_lanes **plans) {
 static void add_flat(cinn_scheduler *scheduler, const cinn_sweeps *sweeps, const cinn_lanes *lanes) {
   int threads = cinn_gpu_knobs(scheduler)->pointwise_threads,
       unroll = choose_unroll(scheduler, sweeps, lanes, MOST_UNROLL);
-  cinn_test_lanes(scheduler, lanes);
-  if (!cinn_add_choice(scheduler,
-                       cinn_format(scheduler->lowering->context, "pointwise, %s", cinn_lanes_summary(lanes))))
-    return;
+  if (!cinn_add_lanes_choice(scheduler, lanes, "pointwise")) return;
   cinn_recipe recipe = {generate,         "pointwise",      .lanes = lanes,
                         .sweeps = sweeps, .unroll = unroll, .most_threads = threads};
   cinn_dim blocks =
@@ -89,11 +86,11 @@ static void add_by_rows(const cinn_scheduler *flat, const cinn_body *body, int s
   for (int i = narrowest - 1; i >= 0; i--)
     if (plans[i]->edged) lanes = plans[i];
   cinn_test_at_most(&scheduler, cinn_number(&scheduler, SHORTEST_ROW), body->extents[CINN_LOOP_INNER]);
-  cinn_test_lanes(&scheduler, lanes);
+
   cinn_context *context = flat->lowering->context;
-  if (!cinn_add_choice(&scheduler,
-                       cinn_format(context, "pointwise by rows of %s, %s",
-                                   cinn_dim_text(context, body->extents[CINN_LOOP_INNER]), cinn_lanes_summary(lanes))))
+  if (!cinn_add_lanes_choice(
+          &scheduler, lanes,
+          cinn_format(context, "pointwise by rows of %s", cinn_dim_text(context, body->extents[CINN_LOOP_INNER]))))
     return;
   cinn_recipe recipe = {generate_by_rows, cinn_format(context, "by_rows%d", serial), .lanes = lanes,
                         .sweeps = cinn_sweeps_plan(body, true, false),

@@ -12,7 +12,8 @@ enum {
   HELD_BYTES = 256,     // of a thread's registers, for its share of a row
   STREAMED_BYTES = 128, // loaded ahead
   SHORTEST_PEELED = 65,
-  SPLIT_BELOW = 3, // rows for each multiprocessor
+  LONGEST_STREAM = STREAM_BLOCK * CINN_LONGEST_CHAIN, // with one chain for each thread
+  SPLIT_BELOW = 3,                                    // rows for each multiprocessor
 };
 
 typedef struct merging {
@@ -147,9 +148,8 @@ typedef struct rows {
   cinn_dim count, length;
   const cinn_sweeps *held, *streamed, *short_streamed;
   int held_bytes, streamed_bytes; // for each element
-  cinn_dim pieces;                // NULL if rows are never split
-  const cinn_partials *partials;
-  // The lanes now being scheduled.
+  cinn_dim pieces;                // where rows are split
+                                  // The lanes now being scheduled.
   const cinn_lanes *lanes;
   cinn_dim chunks;
   const cinn_recipe *in_warp, *in_block; // streaming
@@ -203,7 +203,7 @@ static void add_launch(const rows *self, const char *name, int unroll, bool hold
     recipe.sweeps = self->held;
     recipe.unroll = unroll;
   }
-  if (!self->scheduler->lowering->plan->options.batch_invariant) recipe.wide_twin = streaming;
+  if (!self->scheduler->lowering->plan->options.batch_invariant && !recipe.is_long) recipe.wide_twin = streaming;
   cinn_add_launch(self->scheduler, recipe, launch);
 }
 
@@ -223,32 +223,56 @@ static void add_warp_class(const rows *self, const char *name, int unroll, int f
              (cinn_launch){.grid = {cinn_dim_ceil_div(dims, self->count, per_block)}, .block = {team, per_block}});
 }
 
-static void add_block_class(const rows *self, const char *name, int unroll, bool holds) {
+static cinn_launch block_for_each_row(const rows *self, int unroll, int most_threads) {
   cinn_scheduler *scheduler = self->scheduler;
-  if (!begin_class(self, holds ? "a block for each row, row in registers" : "a block for each row, streaming",
-                   holds ? (int64_t)ROW_BLOCK * unroll : 0))
-    return;
   cinn_dim warps = cinn_clamp(scheduler, cinn_parts(scheduler, self->chunks, (int64_t)unroll * CINN_WARP), 1,
-                              (holds ? ROW_BLOCK : STREAM_BLOCK) / CINN_WARP);
-  add_launch(self, name, unroll, holds, self->in_block,
-             (cinn_launch){.grid = {self->count}, .block = {cinn_dim_scale(scheduler->dims, warps, CINN_WARP)}});
+                              most_threads / CINN_WARP);
+  return (cinn_launch){.grid = {self->count}, .block = {cinn_dim_scale(scheduler->dims, warps, CINN_WARP)}};
 }
 
-static cinn_dim most_split_rows(const rows *self) {
-  return cinn_dim_scale(self->scheduler->dims, self->scheduler->lowering->plan->processors, SPLIT_BELOW);
+static void add_holding_class(const rows *self, const char *name, int unroll) {
+  if (begin_class(self, "a block for each row, row in registers", (int64_t)ROW_BLOCK * unroll))
+    add_launch(self, name, unroll, true, self->in_block, block_for_each_row(self, unroll, ROW_BLOCK));
 }
 
-static void add_split_class(const rows *self) {
+static void add_streaming_classes(const rows *self) {
+  cinn_launch launch = block_for_each_row(self, streaming_unroll(self), STREAM_BLOCK);
+  bool drifts = cinn_sweeps_drift(self->streamed, CINN_ANY_SWEEP);
+  if (begin_class(self, "a block for each row, streaming", drifts ? LONGEST_STREAM / self->lanes->count : 0))
+    add_launch(self, "stream", 0, false, self->in_block, launch);
+  cinn_recipe in_chains = *self->in_block;
+  in_chains.is_long = true;
+  if (begin_class(self, "a block for each row, streaming, with totals in f64", 0))
+    add_launch(self, "long_stream", 0, false, &in_chains, launch);
+}
+
+// Enough to fill the device, and to leave each thread one chain.
+static cinn_dim count_pieces(const rows *self) {
+  const cinn_scheduler *scheduler = self->scheduler;
+  cinn_dims *dims = scheduler->dims;
+  const cinn_knobs *knobs = cinn_gpu_knobs(scheduler);
+  cinn_dim wanted = cinn_dim_scale(dims, scheduler->lowering->plan->processors, knobs->row_blocks);
+  cinn_dim filling = cinn_dim_div(dims, wanted, cinn_dim_max(dims, self->count, cinn_number(scheduler, 1)));
+  cinn_dim pieces = cinn_dim_min(dims, filling, cinn_parts(scheduler, self->length, knobs->shortest_piece));
+  if (cinn_sweeps_drift(self->streamed, CINN_ANY_SWEEP))
+    pieces = cinn_dim_max(dims, pieces, cinn_parts(scheduler, self->length, LONGEST_STREAM));
+  return cinn_clamp(scheduler, pieces, 1, UINT16_MAX);
+}
+
+static void add_split_class(rows *self) {
   cinn_scheduler *scheduler = self->scheduler;
-  if (!self->pieces) return;
+  const cinn_plan *plan = scheduler->lowering->plan;
+  if (plan->options.batch_invariant) return;
   cinn_test_at_most(scheduler, cinn_number(scheduler, cinn_gpu_knobs(scheduler)->longest_unsplit + 1), self->length);
-  cinn_test_at_most(scheduler, self->count, most_split_rows(self));
+  cinn_test_at_most(scheduler, self->count, cinn_dim_scale(scheduler->dims, plan->processors, SPLIT_BELOW));
   if (!begin_class(self, "few long rows, each split over blocks", 0)) return;
+  if (!self->pieces) self->pieces = count_pieces(self);
   cinn_recipe recipe = {generate,
                         "split",
                         .lanes = self->lanes,
                         .sweeps = self->streamed,
-                        .partials = self->partials,
+                        .partials = cinn_add_partials(scheduler, self->streamed,
+                                                      cinn_dim_mul(scheduler->dims, self->count, self->pieces)),
                         .unroll = streaming_unroll(self),
                         .most_threads = STREAM_BLOCK,
                         .team_size = STREAM_BLOCK};
@@ -256,26 +280,6 @@ static void add_split_class(const rows *self) {
       scheduler, recipe,
       (cinn_launch){.grid = {self->count, self->pieces}, .block = {cinn_number(scheduler, STREAM_BLOCK)}},
       self->chunks);
-}
-
-static void plan_pieces(rows *self) {
-  cinn_scheduler *scheduler = self->scheduler;
-  cinn_dims *dims = scheduler->dims;
-  cinn_dim is_long =
-      cinn_clamp(scheduler, cinn_dim_offset(dims, self->length, -cinn_gpu_knobs(scheduler)->longest_unsplit), 0, 1);
-  if (cinn_dim_is(is_long, 0) || scheduler->lowering->plan->options.batch_invariant) return;
-  cinn_dim are_few =
-      cinn_clamp(scheduler, cinn_dim_offset(dims, cinn_dim_sub(dims, most_split_rows(self), self->count), 1), 0, 1);
-  cinn_dim one = cinn_number(scheduler, 1),
-           wanted = cinn_dim_scale(dims, scheduler->lowering->plan->processors, cinn_gpu_knobs(scheduler)->row_blocks);
-  cinn_dim filling = cinn_dim_div(dims, wanted, cinn_dim_max(dims, self->count, one));
-  self->pieces = cinn_dim_max(
-      dims, cinn_dim_min(dims, filling, cinn_parts(scheduler, self->length, cinn_gpu_knobs(scheduler)->shortest_piece)),
-      one);
-  // Calls that are not split need no workspace.
-  cinn_dim states =
-      cinn_dim_mul(dims, cinn_dim_mul(dims, is_long, are_few), cinn_dim_mul(dims, self->count, self->pieces));
-  self->partials = cinn_partials_new(self->streamed, scheduler->signature, states);
 }
 
 // Where peeling serves every length, one lane is left only the shortest rows and misaligned pointers.
@@ -296,11 +300,11 @@ static void add_classes(rows *self, bool is_last_resort) {
   }
   if (!is_last_resort) {
     add_warp_class(self, "warp", scale * knobs->warp_chunks, CINN_WARP, CINN_WARP);
-    if (most && !reads_once) add_block_class(self, "block", (int)cinn_min(most, usual), true);
-    if (most > usual && !reads_once) add_block_class(self, "long", most, true);
+    if (most && !reads_once) add_holding_class(self, "block", (int)cinn_min(most, usual));
+    if (most > usual && !reads_once) add_holding_class(self, "long", most);
   }
   add_split_class(self);
-  add_block_class(self, "stream", streaming_unroll(self), false);
+  add_streaming_classes(self);
 }
 
 void cinn_gpu_schedule_rows(cinn_scheduler *scheduler) {
@@ -313,7 +317,7 @@ void cinn_gpu_schedule_rows(cinn_scheduler *scheduler) {
                .short_streamed = cinn_sweeps_plan(body, false, false)};
   self.held_bytes = (int)cinn_max(cinn_sweeps_carried_bytes(self.held), cinn_sweeps_loaded_bytes(self.held));
   self.streamed_bytes = cinn_sweeps_loaded_bytes(self.streamed);
-  plan_pieces(&self);
+
   // Peeling ties the order of a sum to where its row starts.
   bool may_edge = !scheduler->lowering->plan->options.batch_invariant;
   const cinn_lanes *plans[CINN_MOST_LANE_PLANS];

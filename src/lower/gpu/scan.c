@@ -110,7 +110,8 @@ static prefix scan_block(const scan *self, cinn_ref x) {
 
 static cinn_ref total_of_block(const scan *self, cinn_ref variable) {
   cinn_builder *b = self->builder;
-  return scan_block(self, scan_warp(self, cinn_do_get(b, variable, NULL), cinn_index_number(b, CINN_WARP)).total).total;
+  cinn_ref own = cinn_do_cast(b, cinn_do_get(b, variable, NULL), self->type);
+  return scan_block(self, scan_warp(self, own, cinn_index_number(b, CINN_WARP)).total).total;
 }
 
 // The inclusive scan of a vector's lanes, after `start`. Folding in the identity costs nothing once lanes are unrolled.
@@ -172,7 +173,7 @@ static void scan_tiles(const scan *self, cinn_ref carry, cinn_ref width, cinn_re
   cinn_scan_add(&self->line, so_far, round.total);
   cinn_end(b);
 
-  cinn_ref start = cinn_do_get(b, carry, NULL), total = cinn_do_get(b, so_far, NULL);
+  cinn_ref start = cinn_do_cast(b, cinn_do_get(b, carry, NULL), self->type), total = cinn_do_get(b, so_far, NULL);
   if (in_block) {
     prefix warps = scan_block(self, total);
     start = combine(self, start, warps.before);
@@ -191,9 +192,11 @@ static void total_piece(const scan *self, cinn_ref own) {
   cinn_ref thread = cinn_do_coordinate(b, CINN_THREAD_X), team = cinn_index_number(b, LINE_BLOCK);
   cinn_ref first =
       cinn_begin_for(b, "first", cinn_index_add(b, self->begin, thread), self->end, cinn_index_scale(b, team, unroll));
-  cinn_ref held = load_tile(self, first, team, NULL), turn = cinn_begin_unrolled(b, "u", unroll);
-  cinn_scan_add(&self->line, own, cinn_do_get(b, held, turn));
+  cinn_ref held = load_tile(self, first, team, NULL), chain = cinn_scan_variable(&self->line, "chain", self->type, 1);
+  cinn_ref turn = cinn_begin_unrolled(b, "u", unroll);
+  cinn_scan_add(&self->line, chain, cinn_do_get(b, held, turn));
   cinn_end(b);
+  cinn_scan_add(&self->line, own, cinn_do_get(b, chain, NULL));
   cinn_end(b);
   cinn_ref total = total_of_block(self, own);
   cinn_begin_if(b, cinn_index_op(b, CINN_OP_EQUAL, thread, cinn_index_number(b, 0)));
@@ -220,16 +223,37 @@ static void generate_rows(cinn_builder *b, const cinn_recipe *recipe) {
   }
   self.line.indices[CINN_LOOP_OUTER] = cinn_named(row, "row");
   take_piece(&self, cinn_index_shrink(b, cinn_site_first(&self.line, extents[CINN_LOOP_INNER]), recipe->lanes->count));
-  cinn_ref carry = cinn_scan_variable(&self.line, "carry", self.type, 1);
+  cinn_type carried = exists ? self.type : cinn_scan_total_type(self.line.body); // a warp has few tiles
+  cinn_ref carry = cinn_scan_variable(&self.line, "carry", carried, 1);
   if (recipe->phase == PHASE_TOTALS) {
     total_piece(&self, carry);
     return;
   }
   if (recipe->phase == PHASE_PIECES) {
     add_earlier_pieces(&self, carry, cinn_do_coordinate(b, CINN_THREAD_X), LINE_BLOCK);
-    cinn_do_set(b, carry, NULL, total_of_block(&self, carry));
+    cinn_do_set(b, carry, NULL, cinn_do_cast(b, total_of_block(&self, carry), carried));
   }
   scan_tiles(&self, carry, width, exists);
+}
+
+// Walks one chain of a column in each lane, whose results follow `start`. All of a turn's loads are in flight together.
+static void walk_chain(const scan *self, cinn_ref chain, cinn_ref start, cinn_ref begin, cinn_ref end) {
+  cinn_builder *b = self->builder;
+  cinn_ref base = cinn_begin_for(b, "base", begin, end, cinn_index_number(b, UNROLL));
+  cinn_ref held = cinn_do_variable(b, "held", UNROLL);
+  for (int pass = 0; pass < 2; pass++) {
+    cinn_ref turn = cinn_begin_unrolled(b, "u", UNROLL), position = cinn_index_add(b, base, turn);
+    cinn_begin_if(b, cinn_index_less(b, position, end));
+    cinn_site site = cinn_ordered_site(&self->line, position);
+    if (pass == 0) {
+      cinn_do_set(b, held, turn, cinn_ordered_input(&site));
+    } else {
+      cinn_ref so_far = cinn_scan_add(&self->line, chain, cinn_do_get(b, held, turn));
+      if (self->recipe->phase != PHASE_TOTALS) cinn_ordered_store(&site, combine(self, start, so_far));
+    }
+    end_chunks(self);
+  }
+  cinn_end(b);
 }
 
 static void generate_columns(cinn_builder *b, const cinn_recipe *recipe) {
@@ -241,48 +265,39 @@ static void generate_columns(cinn_builder *b, const cinn_recipe *recipe) {
   self.line.indices[CINN_LOOP_OUTER] = column;
   take_piece(&self, cinn_site_first(&self.line, extents[CINN_LOOP_INNER]));
   cinn_begin_if(b, cinn_index_less(b, column, cinn_site_first(&self.line, extents[CINN_LOOP_OUTER])));
-  cinn_ref total = cinn_scan_variable(&self.line, "total", self.type, recipe->lanes->count);
-  if (recipe->phase == PHASE_PIECES) add_earlier_pieces(&self, total, cinn_index_number(b, 0), 1);
-  cinn_scan_walk(&self.line, total, self.begin, self.end, recipe->unroll, recipe->phase != PHASE_TOTALS);
+  int lanes = recipe->lanes->count;
+  cinn_ref before = cinn_scan_variable(&self.line, "before", self.type, lanes),
+           span = cinn_index_number(b, CINN_LONGEST_CHAIN);
+  if (recipe->phase == PHASE_PIECES) add_earlier_pieces(&self, before, cinn_index_number(b, 0), 1);
+  cinn_ref total = cinn_do_variable(b, "total", 0);
+  cinn_do_set(b, total, NULL, cinn_do_cast(b, cinn_do_get(b, before, NULL), cinn_scan_total_type(self.line.body)));
+  cinn_ref begin = cinn_begin_for(b, "begin", self.begin, self.end, span);
+  cinn_ref chain = cinn_scan_variable(&self.line, "chain", self.type, lanes);
+  walk_chain(&self, chain, cinn_do_cast(b, cinn_do_get(b, total, NULL), self.type), begin,
+             cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, begin, span), self.end));
+  cinn_scan_add(&self.line, total, cinn_do_get(b, chain, NULL));
+  cinn_end(b);
   if (recipe->phase == PHASE_TOTALS)
     cinn_do_store(b, total_of_piece(&self, self.piece), self.type, cinn_do_get(b, total, NULL));
   cinn_end(b);
 }
 
-// How lines are cut up: into `pieces`, where that is more than 1.
-typedef struct cutting {
-  cinn_dim pieces;
-  cinn_buffer *totals;
-} cutting;
-
 // As many pieces as fill the device when `blocks` are needed for each, up to `most`.
-static cutting plan_cutting(cinn_scheduler *scheduler, cinn_dim blocks, cinn_dim most) {
-  cinn_lowering *lowering = scheduler->lowering;
+static cinn_dim count_pieces(const cinn_scheduler *scheduler, cinn_dim blocks, cinn_dim most) {
+  const cinn_plan *plan = scheduler->lowering->plan;
   cinn_dims *dims = scheduler->dims;
-  cinn_dim one = cinn_number(scheduler, 1), wanted = cinn_dim_scale(dims, lowering->plan->processors, BLOCKS_WANTED);
+  cinn_dim one = cinn_number(scheduler, 1), wanted = cinn_dim_scale(dims, plan->processors, BLOCKS_WANTED);
   cinn_dim filling = cinn_dim_div(dims, wanted, cinn_dim_max(dims, blocks, one));
-  cinn_dim pieces = cinn_dim_max(dims, cinn_dim_min(dims, filling, most), one);
-  if (lowering->plan->options.batch_invariant || cinn_dim_is(pieces, 1)) return (cutting){one, NULL};
-  // Calls that are not cut need no workspace.
-  cinn_dim is_cut = cinn_clamp(scheduler, cinn_dim_offset(dims, pieces, -1), 0, 1);
-  cinn_dim count = cinn_dim_mul(dims, cinn_dim_mul(dims, is_cut, pieces), scheduler->body->extents[CINN_LOOP_OUTER]);
-  cinn_buffer *totals = cinn_scratch_buffer(lowering, "totals", cinn_ordered_value(scheduler->body)->type, count);
-  cinn_signature_add_buffer(lowering->context, scheduler->signature, totals);
-  return (cutting){pieces, totals};
+  return plan->options.batch_invariant ? one : cinn_dim_max(dims, cinn_dim_min(dims, filling, most), one);
 }
 
-static bool begin_class(cinn_scheduler *scheduler, const cinn_lanes *lanes, const char *what) {
-  cinn_test_lanes(scheduler, lanes);
-  return cinn_add_choice(scheduler,
-                         cinn_format(scheduler->lowering->context, "scan, %s, %s", what, cinn_lanes_summary(lanes)));
-}
-
-static void add_cut_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch, cutting cut,
+static void add_cut_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch, cinn_dim pieces,
                              cinn_dim piece_length) {
   const char *name = recipe.name;
-  launch.grid[1] = cut.pieces;
+  launch.grid[1] = pieces;
   launch.settings[PIECE_LENGTH_SETTING] = piece_length;
-  recipe.detail = cut.totals;
+  recipe.detail = cinn_add_scratch(scheduler, "totals", cinn_ordered_value(scheduler->body)->type,
+                                   cinn_dim_mul(scheduler->dims, pieces, scheduler->body->extents[CINN_LOOP_OUTER]));
   for (recipe.phase = PHASE_TOTALS; recipe.phase <= PHASE_PIECES; recipe.phase++) {
     recipe.name =
         cinn_format(scheduler->lowering->context, "%s_%s", name, recipe.phase == PHASE_TOTALS ? "totals" : "pieces");
@@ -298,16 +313,15 @@ static int lane_plans(const cinn_body *body, int loop, const cinn_lanes **plans)
 static void schedule_rows(cinn_scheduler *scheduler) {
   cinn_dims *dims = scheduler->dims;
   cinn_dim count = scheduler->body->extents[CINN_LOOP_OUTER], length = scheduler->body->extents[CINN_LOOP_INNER];
-  cinn_dim is_long = cinn_clamp(scheduler, cinn_dim_offset(dims, length, -LONGEST_UNSPLIT), 0, 1);
-  cutting cut =
-      plan_cutting(scheduler, count, cinn_dim_mul(dims, is_long, cinn_parts(scheduler, length, SHORTEST_PIECE)));
+
+  cinn_dim pieces = count_pieces(scheduler, count, cinn_parts(scheduler, length, SHORTEST_PIECE));
   const cinn_lanes *plans[CINN_MOST_LANE_PLANS];
   int plan_count = lane_plans(scheduler->body, CINN_LOOP_INNER, plans);
   for (int i = 0; i < plan_count; i++) {
     const cinn_lanes *lanes = plans[i];
     cinn_dim chunks = cinn_parts(scheduler, length, lanes->count);
     cinn_test_at_most(scheduler, length, cinn_number(scheduler, (int64_t)LONGEST_IN_WARP * lanes->count));
-    if (begin_class(scheduler, lanes, "a warp or less for each row")) {
+    if (cinn_add_lanes_choice(scheduler, lanes, "scan, a warp or less for each row")) {
       cinn_dim team = cinn_clamp(scheduler, cinn_dim_bit_ceil(dims, cinn_parts(scheduler, chunks, 2)), 2, CINN_WARP);
       cinn_dim per_block = cinn_dim_div(dims, cinn_number(scheduler, WARP_BLOCK), team);
       cinn_add_launch(
@@ -316,12 +330,14 @@ static void schedule_rows(cinn_scheduler *scheduler) {
     }
     cinn_recipe recipe = {generate_rows, "scan_block", .lanes = lanes, .unroll = UNROLL, .most_threads = LINE_BLOCK};
     cinn_launch launch = {.grid = {count}, .block = {cinn_number(scheduler, LINE_BLOCK)}};
-    cinn_test_at_most(scheduler, cinn_number(scheduler, 2), cut.pieces);
-    if (begin_class(scheduler, lanes, "few long rows, each split over blocks")) {
-      cinn_dim rounds = cinn_parts(scheduler, cinn_dim_ceil_div(dims, chunks, cut.pieces), CINN_WARP);
-      add_cut_launches(scheduler, recipe, launch, cut, cinn_dim_scale(dims, rounds, CINN_WARP));
+    cinn_test_at_most(scheduler, cinn_number(scheduler, LONGEST_UNSPLIT + 1), length);
+    cinn_test_at_most(scheduler, cinn_number(scheduler, 2), pieces);
+    if (cinn_add_lanes_choice(scheduler, lanes, "scan, few long rows, each split over blocks")) {
+      cinn_dim rounds = cinn_parts(scheduler, cinn_dim_ceil_div(dims, chunks, pieces), CINN_WARP);
+      add_cut_launches(scheduler, recipe, launch, pieces, cinn_dim_scale(dims, rounds, CINN_WARP));
     }
-    if (begin_class(scheduler, lanes, "a block for each row")) cinn_add_launch(scheduler, recipe, launch);
+    if (cinn_add_lanes_choice(scheduler, lanes, "scan, a block for each row"))
+      cinn_add_launch(scheduler, recipe, launch);
   }
 }
 
@@ -330,8 +346,8 @@ static void schedule_columns(cinn_scheduler *scheduler) {
   cinn_dims *dims = scheduler->dims;
   cinn_dim count = scheduler->body->extents[CINN_LOOP_OUTER], length = scheduler->body->extents[CINN_LOOP_INNER];
   cinn_dim most = cinn_dim_div(dims, length, cinn_number(scheduler, SHORTEST_COLUMN_PIECE));
-  cutting cut = plan_cutting(scheduler, cinn_parts(scheduler, count, (int64_t)WARP_BLOCK * MOST_LANES),
-                             cinn_dim_min(dims, most, cinn_number(scheduler, MOST_COLUMN_PIECES)));
+  cinn_dim pieces = count_pieces(scheduler, cinn_parts(scheduler, count, (int64_t)WARP_BLOCK * MOST_LANES),
+                                 cinn_dim_min(dims, most, cinn_number(scheduler, MOST_COLUMN_PIECES)));
   cinn_dim margin = cinn_dim_max(dims, cinn_dim_offset(dims, count, -FEWEST_COLUMNS),
                                  cinn_dim_sub(dims, cinn_number(scheduler, SHORTEST_COLUMN_PIECE), length));
   if (scheduler->lowering->plan->options.batch_invariant) margin = cinn_number(scheduler, 0);
@@ -344,11 +360,12 @@ static void schedule_columns(cinn_scheduler *scheduler) {
     cinn_launch launch = {.grid = {cinn_parts(scheduler, count, (int64_t)WARP_BLOCK * lanes->count)},
                           .block = {cinn_number(scheduler, WARP_BLOCK)}};
     cinn_test_at_most(scheduler, cinn_number(scheduler, 0), margin);
-    cinn_test_at_most(scheduler, cinn_number(scheduler, 2), cut.pieces);
-    if (begin_class(scheduler, lanes, "columns cut into pieces"))
-      add_cut_launches(scheduler, recipe, launch, cut, cinn_dim_ceil_div(dims, length, cut.pieces));
+    cinn_test_at_most(scheduler, cinn_number(scheduler, 2), pieces);
+    if (cinn_add_lanes_choice(scheduler, lanes, "scan, columns cut into pieces"))
+      add_cut_launches(scheduler, recipe, launch, pieces, cinn_dim_ceil_div(dims, length, pieces));
     cinn_test_at_most(scheduler, cinn_number(scheduler, 0), margin);
-    if (begin_class(scheduler, lanes, "a thread for each column")) cinn_add_launch(scheduler, recipe, launch);
+    if (cinn_add_lanes_choice(scheduler, lanes, "scan, a thread for each column"))
+      cinn_add_launch(scheduler, recipe, launch);
   }
 }
 

@@ -216,9 +216,9 @@ static void generate_merge(cinn_builder *b, const cinn_recipe *recipe) {
 
 typedef struct planner {
   cinn_scheduler *scheduler;
-  const layout *layout;
+  layout *layout;
   const cinn_lanes *lanes;
-  cinn_dim length, lines;
+  cinn_dim length, lines, pairs;
   cinn_launch first[2][2]; // of each kernel, by whether it merges and whether it is last
 } planner;
 
@@ -245,14 +245,15 @@ static void launch(planner *self, bool merges, bool is_last, cinn_launch model) 
   *first = choice->launches.items[choice->launches.count - 1];
 }
 
-static void add_merging_class(planner *self, int merges, bool is_limited) {
+static void add_merging_class(planner *self, int merges) {
   cinn_scheduler *scheduler = self->scheduler;
   cinn_dims *dims = scheduler->dims;
-  if (is_limited)
-    cinn_test_at_most(scheduler, self->length, cinn_number(scheduler, (int64_t)TILE << WAY_BITS * merges));
+  cinn_test_at_most(scheduler, cinn_number(scheduler, ((int64_t)TILE << WAY_BITS * (merges - 1)) + 1), self->length);
   if (!cinn_add_choice(scheduler, cinn_format(scheduler->lowering->context, "sort, tiles and %d merge%s", merges,
                                               merges > 1 ? "s" : "")))
     return;
+  self->layout->keys = cinn_add_scratch(scheduler, "run_keys", cinn_sort_key_type(scheduler->body), self->pairs);
+  self->layout->positions = cinn_add_scratch(scheduler, "run_positions", CINN_TYPE_I64, self->pairs);
   launch(self, false, false, (cinn_launch){.grid = {cinn_dim_mul(dims, self->lines, self->layout->tiles)}});
   for (int merge = 0; merge < merges; merge++) {
     int bits = TILE_BITS + WAY_BITS * merge;
@@ -275,27 +276,19 @@ void cinn_gpu_schedule_sort(cinn_scheduler *scheduler) {
                   cinn_lanes_plan(body, CINN_LOOP_INNER, 1, CINN_LANES_WHOLE, NULL),
                   body->extents[CINN_LOOP_INNER],
                   body->extents[CINN_LOOP_OUTER],
-                  {{{0}}}};
-  cinn_dim one = cinn_number(scheduler, 1),
-           twice = cinn_dim_scale(dims, cinn_dim_mul(dims, self.lines, self.length), 2);
+                  .pairs = cinn_dim_scale(dims, cinn_shape_elements(dims, &body->domain.shape), 2)};
+  cinn_dim one = cinn_number(scheduler, 1);
   shared->wanted = cinn_dim_max(dims, cinn_sort_wanted(body), one);
   shared->width = cinn_dim_bit_ceil(dims, cinn_clamp(scheduler, self.length, 1, TILE));
   shared->tiles = cinn_dim_max(dims, cinn_parts(scheduler, self.length, TILE), one);
-  // Lines that fit a tile need no workspace.
-  cinn_dim pairs = cinn_dim_mul(dims, cinn_clamp(scheduler, cinn_dim_offset(dims, self.length, -TILE), 0, 1), twice);
-  shared->keys = cinn_scratch_buffer(lowering, "run_keys", cinn_sort_key_type(body), pairs);
-  shared->positions = cinn_scratch_buffer(lowering, "run_positions", CINN_TYPE_I64, pairs);
-  cinn_signature_add_buffer(lowering->context, scheduler->signature, shared->keys);
-  cinn_signature_add_buffer(lowering->context, scheduler->signature, shared->positions);
   cinn_signature_add_dim(dims, scheduler->signature, shared->wanted);
   cinn_signature_add_divisor(dims, scheduler->signature, shared->width);
   cinn_signature_add_divisor(dims, scheduler->signature, shared->tiles);
-  scheduler->step->largest_index = cinn_dim_max(dims, scheduler->step->largest_index, twice);
+  scheduler->step->largest_index = cinn_dim_max(dims, scheduler->step->largest_index, self.pairs);
   CINN_PUSH(lowering->context, lowering->plan->checked_sizes, scheduler->step->largest_index);
 
-  cinn_test_at_most(scheduler, self.length, cinn_number(scheduler, TILE));
+  for (int merges = MOST_MERGES; merges > 0; merges--) add_merging_class(&self, merges);
   if (cinn_add_choice(scheduler, "sort, whole rows in shared memory"))
     launch(&self, false, true,
            (cinn_launch){.grid = {cinn_parts(scheduler, cinn_dim_mul(dims, self.lines, shared->width), TILE)}});
-  for (int merges = 1; merges <= MOST_MERGES; merges++) add_merging_class(&self, merges, merges < MOST_MERGES);
 }

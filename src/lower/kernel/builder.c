@@ -140,7 +140,7 @@ cinn_ref cinn_do_op(cinn_builder *builder, cinn_op op, cinn_ref a, cinn_ref b) {
 
 cinn_ref cinn_do_approximate(cinn_builder *builder, cinn_op op, cinn_ref a, cinn_ref b) {
   cinn_instruction model = model_of(builder, op, a, b);
-  model.approximate = a->type == CINN_TYPE_F32;
+  model.approximate = op == CINN_OP_MUL ? cinn_is_float(a->type) : a->type == CINN_TYPE_F32;
   return operate(builder, model);
 }
 

@@ -74,7 +74,7 @@ typedef struct cinn_instruction {
   bool contended;   // of a store: other threads may store there too; if it has an `op`, it applies that atomically
   bool streams;     // of a store on a CPU: it goes past the cache, and is aligned to 64 bytes
   bool is_index;    // integer arithmetic that does not overflow, and shifts by less than the width
-  bool approximate; // a float op that may be off by the few ulp that docs/architecture.md lists
+  bool approximate; // may be off by the few ulp that docs/architecture.md lists; a product may be added unrounded
   cinn_scalar constant;
   struct cinn_instruction *operands[CINN_MOST_OPERANDS]; // NULL where absent
   // The fields above identify a pure instruction. key.c must read each of them.

@@ -59,7 +59,8 @@ typedef struct cinn_buffer {
   const void *data; // of a constant
   // Of a tensor parameter or output, in elements, unless the layout is dense: for each axis a symbol or the constant 1.
   const cinn_dim *strides;
-  bool updated; // an `inout` parameter that kernels write
+  bool updated;    // an `inout` parameter that kernels write
+  bool is_scratch; // workspace of choices, which has no elements in a call that can take none of them
 } cinn_buffer;
 
 typedef struct cinn_size_slot {
@@ -104,10 +105,16 @@ typedef struct cinn_test {
   int64_t multiple;
 } cinn_test;
 
+typedef struct cinn_scratch {
+  cinn_buffer *buffer; // which the step's other choices may use too
+  cinn_dim elements;
+} cinn_scratch;
+
 typedef struct cinn_choice {
   const char *summary; // for people: the schedule and the sizes that it serves
   CINN_VECTOR(cinn_test) tests;
   CINN_VECTOR(cinn_launch) launches;
+  CINN_VECTOR(cinn_scratch) scratch; // workspace that it needs while it runs
 } cinn_choice;
 
 enum { CINN_LARGEST_NARROW_INDEX = 1 << 30 };

@@ -62,6 +62,27 @@ static void nest_parts(cinn_rewriter *rewriter, cinn_node *concat) {
   }
 }
 
+// Whether a node is a count: a size, or a little arithmetic on one.
+static bool is_count(const cinn_node *node, int depth) {
+  enum { DEEPEST = 4 };
+  if (node->op == CINN_OP_LITERAL) return depth || node->literal.real >= 1;
+  bool adjusts = node->op == CINN_OP_CAST || node->op == CINN_OP_SUB || node->op == CINN_OP_MAX;
+  for (int i = 0; i < node->operand_count; i++)
+    adjusts = adjusts && depth < DEEPEST && is_count(node->operands[i], depth + 1);
+  return adjusts || node->op == CINN_OP_DIM;
+}
+
+// A sum over a count becomes one node, so that no kernel need hold or store the sum, which may overflow.
+static cinn_node *join_mean(cinn_rewriter *rewriter, const cinn_node *quotient) {
+  if (quotient->op != CINN_OP_DIV || rewriter->options->exact) return NULL;
+  cinn_node sum = *quotient->operands[0];
+  if (sum.op != CINN_OP_SUM || sum.operand_count > 1 || sum.unfused || !is_count(quotient->operands[1], 0)) return NULL;
+  sum.operands = (cinn_node *[]){sum.operands[0], quotient->operands[1]};
+  sum.operand_count = 2;
+  sum.name = quotient->name;
+  return cinn_rewriter_add(rewriter, sum);
+}
+
 static cinn_node *copy_node(rewriting *self, const cinn_node *node) {
   cinn_rewriter *rewriter = &self->rewriter;
   if (node->op == CINN_OP_CONSTANT) return copy_constant(self, node);
@@ -81,7 +102,8 @@ static cinn_node *copy_node(rewriting *self, const cinn_node *node) {
     if (joined) return joined;
   }
   for (int i = 0; i < model.operand_count; i++) model.operands[i] = cinn_settle(rewriter, model.operands[i]);
-  return cinn_rewriter_add(rewriter, model);
+  cinn_node *mean = join_mean(rewriter, &model);
+  return mean ? mean : cinn_rewriter_add(rewriter, model);
 }
 
 cinn_graph *cinn_rewrite(const cinn_graph *graph, const cinn_lower_options *options) {

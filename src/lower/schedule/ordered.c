@@ -46,6 +46,11 @@ cinn_op cinn_scan_op(const cinn_body *body) {
   return body->group->leader->op == CINN_OP_RUNNING_SUM ? CINN_OP_ADD : CINN_OP_MUL;
 }
 
+cinn_type cinn_scan_total_type(const cinn_body *body) {
+  cinn_type type = cinn_ordered_value(body)->type;
+  return cinn_is_float(type) ? CINN_TYPE_F64 : type;
+}
+
 cinn_ref cinn_scan_identity(const cinn_site *site, cinn_type type) {
   bool adds = cinn_scan_op(site->body) == CINN_OP_ADD;
   if (adds && cinn_is_float(type)) return cinn_do_constant(site->builder, type, (cinn_scalar){.real = -0.0});
@@ -65,34 +70,6 @@ cinn_ref cinn_scan_add(const cinn_site *site, cinn_ref variable, cinn_ref x) {
                                                                             cinn_do_get(b, variable, NULL), x);
   cinn_do_set(b, variable, NULL, total);
   return total;
-}
-
-void cinn_scan_walk(const cinn_site *line, cinn_ref total, cinn_ref begin, cinn_ref end, int unroll, bool stores) {
-  cinn_builder *b = line->builder;
-  cinn_ref base = cinn_begin_for(b, "base", begin, end, cinn_index_number(b, unroll));
-  if (unroll == 1) {
-    cinn_site site = cinn_ordered_site(line, base);
-    cinn_ref value = cinn_scan_add(line, total, cinn_ordered_input(&site));
-    if (stores) cinn_ordered_store(&site, value);
-    cinn_end(b);
-    return;
-  }
-  // All loads come first, so that they are in flight together.
-  cinn_ref held = cinn_do_variable(b, "held", unroll);
-  for (int pass = 0; pass < 2; pass++) {
-    cinn_ref turn = cinn_begin_unrolled(b, "u", unroll), position = cinn_index_add(b, base, turn);
-    cinn_begin_if(b, cinn_index_less(b, position, end));
-    cinn_site site = cinn_ordered_site(line, position);
-    if (pass == 0) {
-      cinn_do_set(b, held, turn, cinn_ordered_input(&site));
-    } else {
-      cinn_ref value = cinn_scan_add(line, total, cinn_do_get(b, held, turn));
-      if (stores) cinn_ordered_store(&site, value);
-    }
-    cinn_end(b);
-    cinn_end(b);
-  }
-  cinn_end(b);
 }
 
 cinn_dim cinn_sort_wanted(const cinn_body *body) {

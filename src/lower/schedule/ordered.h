@@ -15,12 +15,12 @@ void cinn_ordered_store(cinn_site *site, cinn_ref value);
 // The op with which a scan combines two values, and the value that changes nothing.
 cinn_op cinn_scan_op(const cinn_body *body);
 cinn_ref cinn_scan_identity(const cinn_site *site, cinn_type type);
+// The type for a total that takes more than a chain of terms (generate/reducer.h).
+cinn_type cinn_scan_total_type(const cinn_body *body);
 // A variable that starts as the identity.
 cinn_ref cinn_scan_variable(const cinn_site *site, const char *name, cinn_type type, int lanes);
 // Combines x into a variable, and returns the new value.
 cinn_ref cinn_scan_add(const cinn_site *site, cinn_ref variable, cinn_ref x);
-// Walks [begin, end) of one line, or of one in each lane, and adds each step to the variable `total`.
-void cinn_scan_walk(const cinn_site *line, cinn_ref total, cinn_ref begin, cinn_ref end, int unroll, bool stores);
 
 // How many leading positions of each sorted line anything reads.
 cinn_dim cinn_sort_wanted(const cinn_body *body);

@@ -83,6 +83,18 @@ static cinn_access row_access(const tile *self, const cinn_product *product, int
                        .lanes = lanes};
 }
 
+// Moves a chain into its total, and starts the next with what that addition has lost (Dekker, 1971).
+static void carry_over(cinn_builder *b, cinn_ref total, cinn_ref chain) {
+  cinn_ref before = cinn_do_get(b, total, NULL), x = cinn_do_get(b, chain, NULL),
+           after = cinn_do_op(b, CINN_OP_ADD, before, x);
+  cinn_do_set(b, total, NULL, after);
+  cinn_ref lost = cinn_do_op(b, CINN_OP_ADD, cinn_do_op(b, CINN_OP_SUB, before, after), x),
+           none = cinn_do_number(b, x->type, 0);
+  cinn_ref infinity = cinn_do_constant(b, x->type, cinn_scalar_highest(x->type));
+  cinn_ref is_finite = cinn_do_op(b, CINN_OP_LESS, cinn_do_op(b, CINN_OP_ABS, after, NULL), infinity);
+  cinn_do_set(b, chain, NULL, cinn_do_select(b, is_finite, lost, none));
+}
+
 static void generate_tile(const tile *self, const cinn_product *product, int lanes) {
   const cinn_site *site = &self->site;
   cinn_builder *b = site->builder;
@@ -90,27 +102,39 @@ static void generate_tile(const tile *self, const cinn_product *product, int lan
   const cinn_matrix_layout *a = &product->layouts[CINN_PRODUCT_A];
   int count = cinn_dim_is_constant(product->rows) ? (int)cinn_min(TILE_ROWS, product->rows->constant) : TILE_ROWS;
   cinn_ref height = cinn_site_first(site, product->rows), one = cinn_index_number(b, 1);
-  cinn_ref sums[TILE_ROWS], rows[TILE_ROWS], zero = cinn_do_spread(b, cinn_do_number(b, wide, 0), lanes);
+  cinn_ref sums[TILE_ROWS], totals[TILE_ROWS], rows[TILE_ROWS],
+      zero = cinn_do_spread(b, cinn_do_number(b, wide, 0), lanes);
   for (int i = 0; i < count; i++) {
     // Rows past the end repeat the last, and store what it does.
     rows[i] = cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, self->row, cinn_index_number(b, i)),
                             cinn_index_sub(b, height, one));
     cinn_do_set(b, sums[i] = cinn_do_variable(b, "sum", 0), NULL, zero);
+    cinn_do_set(b, totals[i] = cinn_do_variable(b, "total", 0), NULL, zero);
   }
-  cinn_ref k = cinn_begin_for(b, "k", cinn_index_number(b, 0), cinn_site_first(site, product->depth), one);
+  cinn_ref depth = cinn_site_first(site, product->depth), span = cinn_index_number(b, CINN_LONGEST_CHAIN);
+  cinn_ref begin = cinn_begin_for(b, "chain", cinn_index_number(b, 0), depth, span),
+           end = cinn_index_add(b, begin, span);
+  cinn_ref k = cinn_begin_for(b, "k", begin, cinn_index_op(b, CINN_OP_MIN, end, depth), one);
   cinn_ref right = cinn_do_cast(b, cinn_do_load(b, row_access(self, product, CINN_PRODUCT_B, k, lanes), type), wide);
   for (int i = 0; i < count; i++) {
     cinn_ref start = advance(site, self->starts[CINN_PRODUCT_A], rows[i], a->row_stride);
     cinn_access access = {.memory = cinn_site_buffer(site, buffer_of(site->body, CINN_PRODUCT_A)),
                           .offset = advance(site, start, k, a->column_stride),
                           .lanes = 1};
-    cinn_ref term = cinn_do_op(b, CINN_OP_MUL, cinn_do_cast(b, cinn_do_load(b, access, type), wide), right);
+    cinn_ref term = (site->body->lowering->plan->options.exact ? cinn_do_op : cinn_do_approximate)(
+        b, CINN_OP_MUL, cinn_do_cast(b, cinn_do_load(b, access, type), wide), right);
     cinn_do_set(b, sums[i], NULL, cinn_do_op(b, CINN_OP_ADD, cinn_do_get(b, sums[i], NULL), term));
   }
   cinn_end(b);
-  for (int i = 0; i < count; i++)
-    cinn_do_store(b, row_access(self, product, CINN_PRODUCT_RESULT, rows[i], lanes), product->result_type,
-                  cinn_do_get(b, sums[i], NULL));
+  cinn_begin_if(b, cinn_index_less(b, end, depth));
+  for (int i = 0; i < count && cinn_is_float(wide); i++) carry_over(b, totals[i], sums[i]);
+  cinn_end(b);
+  cinn_end(b);
+  for (int i = 0; i < count; i++) {
+    cinn_ref total = cinn_do_get(b, totals[i], NULL);
+    total = cinn_do_op(b, CINN_OP_ADD, total, cinn_do_get(b, sums[i], NULL));
+    cinn_do_store(b, row_access(self, product, CINN_PRODUCT_RESULT, rows[i], lanes), product->result_type, total);
+  }
 }
 
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {

@@ -69,6 +69,50 @@ bool cinn_add_choice(cinn_scheduler *scheduler, const char *summary) {
   return true;
 }
 
+bool cinn_add_lanes_choice(cinn_scheduler *scheduler, const cinn_lanes *lanes, const char *what) {
+  cinn_test_lanes(scheduler, lanes);
+  return cinn_add_choice(scheduler,
+                         cinn_format(scheduler->lowering->context, "%s, %s", what, cinn_lanes_summary(lanes)));
+}
+
+static cinn_choice *last_choice(const cinn_scheduler *scheduler) {
+  return &scheduler->step->choices.items[scheduler->step->choices.count - 1];
+}
+
+// A call takes one choice, so the nth scratch of each can be the same buffer.
+cinn_buffer *cinn_add_scratch(cinn_scheduler *scheduler, const char *name, cinn_type type, cinn_dim elements) {
+  cinn_choice *choice = last_choice(scheduler);
+  cinn_buffer *buffer = NULL;
+  CINN_EACH (other, scheduler->step->choices) {
+    cinn_buffer *theirs =
+        other->scratch.count > choice->scratch.count ? other->scratch.items[choice->scratch.count].buffer : NULL;
+    if (theirs && theirs->type == type) buffer = theirs;
+  }
+  if (!buffer) buffer = cinn_scratch_buffer(scheduler->lowering, name, type);
+  CINN_PUSH(scheduler->lowering->context, choice->scratch, (cinn_scratch){buffer, elements});
+  cinn_signature_add_buffer(scheduler->lowering->context, scheduler->signature, buffer);
+  // The workspace is sized before addresses are known, so tests of multiples count as passed.
+  cinn_dims *dims = scheduler->dims;
+  cinn_dim margin = NULL;
+  CINN_EACH (test, choice->tests)
+    if (!test->multiple) margin = margin ? cinn_dim_min(dims, margin, test->value) : test->value;
+  if (margin) elements = cinn_dim_mul(dims, elements, cinn_clamp(scheduler, cinn_dim_offset(dims, margin, 1), 0, 1));
+  buffer->elements = buffer->elements ? cinn_dim_max(dims, buffer->elements, elements) : elements;
+  return buffer;
+}
+
+cinn_partials *cinn_add_partials(cinn_scheduler *scheduler, const cinn_sweeps *sweeps, cinn_dim count) {
+  cinn_context *context = scheduler->lowering->context;
+  cinn_partials *partials = CINN_NEW(context, cinn_partials);
+  partials->reducers = sweeps->reducers.items;
+  partials->fields = cinn_alloc(context, (size_t)sweeps->reducers.count, sizeof *partials->fields);
+  for (int i = 0; i < sweeps->reducers.count; i++)
+    for (int field = 0; field < partials->reducers[i].field_count; field++)
+      partials->fields[i][field] =
+          cinn_add_scratch(scheduler, "partial", cinn_reducer_field_type(&partials->reducers[i], field), count);
+  return partials;
+}
+
 static int add_variant(cinn_scheduler *scheduler, const cinn_recipe *recipe, const cinn_signature *signature,
                        bool wide) {
   cinn_context *context = scheduler->lowering->context;
@@ -86,7 +130,7 @@ static int add_variant(cinn_scheduler *scheduler, const cinn_recipe *recipe, con
 
 void cinn_add_launch(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch) {
   cinn_context *context = scheduler->lowering->context;
-  cinn_choice *choice = &scheduler->step->choices.items[scheduler->step->choices.count - 1];
+  cinn_choice *choice = last_choice(scheduler);
   if (!recipe.summary) recipe.summary = choice->summary;
   if (!recipe.signature) recipe.signature = scheduler->signature;
   const cinn_recipe *kept = cinn_copy(context, &recipe, 1, sizeof recipe);
@@ -99,7 +143,7 @@ void cinn_add_launch(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch 
 }
 
 void cinn_repeat_launch(cinn_scheduler *scheduler, cinn_launch launch) {
-  cinn_choice *choice = &scheduler->step->choices.items[scheduler->step->choices.count - 1];
+  cinn_choice *choice = last_choice(scheduler);
   for (int i = 0; i < 2; i++) {
     if (!launch.grid[i]) launch.grid[i] = cinn_number(scheduler, 1);
     if (!launch.block[i]) launch.block[i] = cinn_number(scheduler, 1);

@@ -13,6 +13,7 @@ typedef struct cinn_recipe {
   const cinn_sweeps *sweeps;
   const cinn_partials *partials;
   int phase, unroll;
+  bool is_long; // a thread may have more than one chain (reducer.h)
   int most_threads;
   int team_size;                       // 0 where the launch sets it
   const struct cinn_recipe *wide_twin; // what serves the same launch with 64-bit indices, if not this recipe
@@ -34,6 +35,12 @@ void cinn_test_multiple(cinn_scheduler *scheduler, cinn_dim value, int64_t multi
 void cinn_test_lanes(cinn_scheduler *scheduler, const cinn_lanes *lanes);
 // Starts a choice with the tests gathered. If it returns false, no call can reach the choice and it is not added.
 bool cinn_add_choice(cinn_scheduler *scheduler, const char *summary);
+// The same, with the lanes' tests and their summary added.
+bool cinn_add_lanes_choice(cinn_scheduler *scheduler, const cinn_lanes *lanes, const char *what);
+// Gives the last choice workspace, and adds it to the signature. Calls that fail the choice's tests do not pay for it.
+cinn_buffer *cinn_add_scratch(cinn_scheduler *scheduler, const char *name, cinn_type type, cinn_dim elements);
+// The same, for `count` states of each reducer.
+cinn_partials *cinn_add_partials(cinn_scheduler *scheduler, const cinn_sweeps *sweeps, cinn_dim count);
 // Adds to the last choice a launch of a new variant. Dims left NULL are 1, and settings 0.
 void cinn_add_launch(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch);
 // The same for the variants that `launch` names, which an earlier launch has made.
