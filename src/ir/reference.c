@@ -16,7 +16,7 @@ typedef struct array {
   cinn_type stored; // the node's type, or f32 for a narrow float that is not yet rounded
   const void *data;
   void *owned;
-  int readers_left;
+  int readers_left, divisions; // the latter: readers that divide it
 } array;
 
 typedef struct machine {
@@ -205,7 +205,9 @@ static void run_reduction(machine *self, const cinn_node *node, array *out) {
   int64_t count = element_count(out->shape);
   array *scratch = &self->arrays[self->array_count - 1];
   cinn_scalar *totals = allocate(self, scratch, cinn_is_float(type) ? CINN_TYPE_F64 : CINN_TYPE_I64, count);
-  void *data = allocate_result(self, node, computed_type(self, node));
+  // The sum behind a mean need not fit its type.
+  bool stays_wide = node->op == CINN_OP_SUM && !self->exact && out->divisions == out->readers_left;
+  void *data = allocate_result(self, node, stays_wide ? CINN_TYPE_F64 : computed_type(self, node));
   cinn_scalar identity, block[BLOCK];
   cinn_op step = reduction_step(node->op, type, &identity);
   for (int64_t i = 0; i < count; i++) totals[i] = identity;
@@ -415,6 +417,7 @@ cinn_argument *cinn_reference_run(cinn_context *context, const cinn_graph *graph
     const cinn_node *node = graph->nodes.items[i];
     self->arrays[i].shape = &shapes[i];
     for (int k = 0; k < node->operand_count; k++) operand(self, node, k)->readers_left++;
+    if (node->op == CINN_OP_DIV) operand(self, node, 0)->divisions++;
   }
   for (int i = 0; i < result_count(graph); i++) self->arrays[result_id(graph, i)].readers_left++;
   for (int i = 0; i < graph->nodes.count; i++)

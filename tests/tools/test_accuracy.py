@@ -91,6 +91,12 @@ def test_a_mean_whose_sum_does_not_fit(device, dtype, value):
         np.testing.assert_allclose(each, expected, DRIFT)
 
 
+def test_the_interpreter_agrees_on_a_large_variance(device):
+    x = RANDOM.uniform(-1e18, 1e18, (2, 5000)).astype(np.float32)
+    [(_, [got])] = results("var(x)", [x], device, "--check")
+    np.testing.assert_allclose(got, widen(x).var(), 1e-5)
+
+
 @pytest.mark.parametrize("dtype", ["f32", "f64"])
 def test_equal_products_cancel(device, dtype):
     zeros = [
