@@ -445,6 +445,8 @@ def test_decomposed_ops_keep_eager_layouts():
             F.logsigmoid(turned),
             turned.copysign(row),
             turned // row,
+            turned // 3,
+            turned.div(row, rounding_mode="floor"),
             turned.xlogy(row.abs()),
             turned.index_fill(1, torch.tensor([0, -1], device=row.device), 2.0),
         )

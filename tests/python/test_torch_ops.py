@@ -13,7 +13,7 @@ from collections import defaultdict
 import pytest
 import torch
 from cinn._torch import compile_graph
-from cinn._torch.decompositions import decompositions
+from cinn._torch.decompositions import MISLAID, decompositions
 from cinn._torch.lowering import RULES, TYPES
 from cinn._torch.report import recent
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -202,7 +202,7 @@ def test_claimed_op(op):
 
 
 def test_no_claimed_op_is_decomposed():
-    assert not RULES.keys() & decompositions().keys()
+    assert RULES.keys() & decompositions().keys() == set(MISLAID)  # which are traced whole
 
 
 def comparable(info):

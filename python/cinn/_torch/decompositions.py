@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from torch._prims_common import compute_elementwise_output_strides, suggest_memo
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .faults import Fault, eager_refusal
-from .lowering import RULES, aten
+from .lowering import RULES, aten, overloads
 from .sizes import all_equal
 
 Parts = Callable[..., Any]
@@ -33,19 +34,15 @@ KEEP_FORMAT = """reflection_pad2d reflection_pad3d replication_pad2d replication
     native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_functional _native_batch_norm_legit_no_training
     _batch_norm_no_update _batch_norm_with_update_functional"""
 ROW_MAJOR = "log_sigmoid_forward"
-UNTAGGED_POINTWISE = "floor_divide native_dropout_backward"
+UNTAGGED_POINTWISE = "native_dropout_backward"
+# These have rules, but tracing infers another layout than eager mode's. They stay whole, and a copy may follow.
+MISLAID = overloads("copysign.Tensor div.Tensor_mode floor_divide")
+
+_is_tracing_whole = ContextVar("is_tracing_whole", default=False)
 
 
 def _packets(names: str) -> set[Any]:
     return {getattr(aten, name) for name in names.split()}
-
-
-def _copysign(x: torch.Tensor, sign: Any) -> torch.Tensor:
-    dtype = torch.result_type(x, sign)
-    size = x.to(dtype if dtype.is_floating_point else torch.get_default_dtype()).abs()
-    if not isinstance(sign, torch.Tensor):
-        sign = x.new_full((), sign, dtype=torch.float64)
-    return torch.where(sign.signbit(), -size, size)
 
 
 def _in_format(choose: Callable[[torch.Tensor], Any], parts: Parts, x: torch.Tensor, *rest: Any, **named: Any) -> Any:
@@ -61,24 +58,36 @@ def _as_pointwise(op: Any, parts: Parts, *arguments: Any, **named: Any) -> Any:
     """The parts would take what the op refuses, and may let another operand decide the layout."""
     if eager_refusal(op, arguments, named):
         return NotImplemented
-    result, tensors = parts(*arguments, **named), [x for x in arguments if isinstance(x, torch.Tensor) and x.ndim]
-    if len(tensors) < 2 or not isinstance(result, torch.Tensor) or result.ndim < 2:
-        return result
-    return _laid_out_like(result, *tensors)
+    return _laid_out_like(parts(*arguments, **named), *arguments)
+
+
+def _whole(op: Any, *arguments: Any, **named: Any) -> Any:
+    if _is_tracing_whole.get():
+        return NotImplemented
+    token = _is_tracing_whole.set(True)
+    try:
+        return _laid_out_like(op(*arguments, **named), *arguments)
+    finally:
+        _is_tracing_whole.reset(token)
 
 
 def _binary_cross_entropy(parts: Parts, x: torch.Tensor, target: torch.Tensor, *rest: Any, **named: Any) -> Any:
     valid = (x >= 0) & (x <= 1) & (target >= 0) & (target <= 1)
     zeros = aten.index(torch.arange(1, device=x.device), [torch.where(valid, 0, Fault.PROBABILITY.index)])
-    loss = parts(x + zeros, target, *rest, **named)
-    return _laid_out_like(loss, x) if loss.ndim > 1 else loss
+    return _laid_out_like(parts(x + zeros, target, *rest, **named), x)
 
 
 def _roll(parts: Parts, x: torch.Tensor, shifts: Any, dims: Any = ()) -> Any:
     return _in_format(suggest_memory_format, parts, x, shifts, dims) if dims else parts(x, shifts, dims)
 
 
-def _laid_out_like(result: torch.Tensor, *operands: torch.Tensor) -> Any:
+def _laid_out_like(result: Any, *arguments: Any) -> Any:
+    """With the strides that an elementwise op of these arguments has in eager mode."""
+    operands = [x for x in arguments if isinstance(x, torch.Tensor) and x.ndim]
+    if not operands or not isinstance(result, torch.Tensor) or result.ndim < 2:
+        return result
+    if all_equal([*operands[0].shape, *operands[0].stride()], [*result.shape, *result.stride()]):
+        return result
     strides = compute_elementwise_output_strides(*(operand.expand(result.shape) for operand in operands))
     moving = [axis for axis, size in enumerate(result.shape) if not statically_known_true(size == 1)]
     if all_equal([strides[axis] for axis in moving], [result.stride(axis) for axis in moving]):
@@ -102,11 +111,8 @@ def _like_eager(op: Any, parts: Parts) -> Parts:
 def decompositions() -> dict[Any, Parts]:
     """An op with a rule is not decomposed, since tracing its parts would take longer than compiling it."""
     table = dict(core_aten_decompositions().items()) | get_decompositions(list(_packets(ADDED)))
-    table[aten.floor_divide.default] = partial(aten.div.Tensor_mode, rounding_mode="floor")
-    table[aten.copysign.Tensor] = _copysign
     for op, wrapper in (aten.binary_cross_entropy.default, _binary_cross_entropy), (aten.roll.default, _roll):
         table[op] = partial(wrapper, table[op])
     kept = _packets(KEPT)
-    return {
-        op: _like_eager(op, parts) for op, parts in table.items() if op not in RULES and op.overloadpacket not in kept
-    }
+    table = {op: parts for op, parts in table.items() if op not in RULES and op.overloadpacket not in kept}
+    return {op: _like_eager(op, parts) for op, parts in table.items()} | {op: partial(_whole, op) for op in MISLAID}

@@ -21,6 +21,7 @@ FORMULAS = {name: f"{name}({{all}})" for name in SAME_NAME.split()} | {
     "mul.Tensor mul.Scalar": "{0} * {1}",
     "div.Tensor div.Scalar": "{0} / {1}",
     "pow.Tensor_Tensor pow.Scalar": "pow({0}, {1})",
+    "copysign.Tensor": "copysign({0}, {1})",
     "fmax": "where(isnan({0}), {1}, where(isnan({1}), {0}, maximum({0}, {1})))",
     "fmin": "where(isnan({0}), {1}, where(isnan({1}), {0}, minimum({0}, {1})))",
     "clamp_min clamp_min.Tensor": "maximum({0}, {1})",
@@ -146,6 +147,11 @@ def remainder(name: str, op: Op, left: Operand, right: Operand) -> str:
 
 lowers("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor")(partial(remainder, "remainder"))
 lowers("fmod.Tensor fmod.Scalar")(partial(remainder, "fmod"))
+
+
+@lowers("floor_divide")
+def floor_divide(op: Op, left: Operand, right: Operand) -> str:
+    return divide(op, left, right, "floor")
 
 
 @lowers("div.Tensor_mode")
