@@ -19,7 +19,7 @@ static void add_joint_choices(cinn_scheduler *scheduler, cover *joint, bool is_c
   // Groups that update in place have an order beyond what they read.
   if (is_covered || !following || lowering->plan->graph->updates.count) return;
   cinn_group *const *next = lowering->groups.items + index + 1;
-  int covered = lowering->plan->options.target == CINN_TARGET_GPU
+  int covered = lowering->plan->options.target.kind == CINN_TARGET_GPU
                     ? cinn_schedule_jointly_for_gpu(scheduler, next, following)
                     : cinn_schedule_jointly_for_cpu(scheduler, *next);
   *joint = (cover){step->choices.items, step->choices.count, covered};
@@ -40,7 +40,7 @@ static void add_step(cinn_lowering *lowering, int index, cover *joint) {
   if (group->leader->op == CINN_OP_MATMUL)
     cinn_schedule_product(&scheduler);
   else
-    (plan->options.target == CINN_TARGET_GPU ? cinn_schedule_for_gpu : cinn_schedule_for_cpu)(&scheduler);
+    (plan->options.target.kind == CINN_TARGET_GPU ? cinn_schedule_for_gpu : cinn_schedule_for_cpu)(&scheduler);
   CINN_ENSURE(lowering->context, step.choices.count && !step.choices.items[step.choices.count - 1].tests.count);
   CINN_PUSH(lowering->context, plan->steps, step);
 }

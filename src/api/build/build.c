@@ -204,6 +204,7 @@ static void add_plans(const build_job *job, cinn_function *function, const cinn_
       if (entry->graph->has_fallback && function->options.strict)
         cinn_raise(context, CINN_UNSUPPORTED, entry->graph->fallback_at,
                    "@fallback asks for unfused ops; strict mode refuses the unfused rung");
+      if (gpu) function->architecture = job->architectures.items[0]; // the oldest
       cinn_entry_check(context, entry, cinn_entry_lower(function, entry));
       cinn_rung rung = unfused || entry->graph->has_fallback ? CINN_RUNG_UNFUSED
                        : entry->graph->frozen.count          ? CINN_RUNG_SPECIALIZED

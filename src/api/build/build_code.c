@@ -7,8 +7,8 @@
 static cinn_variant_list reachable_variants(cinn_context *context, const cinn_plan *plan) {
   bool *reached = CINN_ARRAY(context, bool, plan->variants.count);
   CINN_EACH (step, plan->steps) {
-    bool may_be_wide =
-        plan->options.target == CINN_TARGET_GPU && cinn_dim_range(step->largest_index).high > CINN_LARGEST_NARROW_INDEX;
+    bool may_be_wide = plan->options.target.kind == CINN_TARGET_GPU &&
+                       cinn_dim_range(step->largest_index).high > CINN_LARGEST_NARROW_INDEX;
     CINN_EACH (choice, step->choices)
       CINN_EACH (launch, choice->launches) {
         reached[launch->variant] = true;

@@ -118,16 +118,16 @@ static void lower(cinn_context *context, void *argument) {
   const cinn_compile_options *options = &job->function->options;
   const cinn_processor *processor = job->function->processor;
   bool has_library = cinn_finds_matrix_library(context, job->function, entry->graph);
-  cinn_plan *plan =
-      cinn_lower(entry->graph, (cinn_lower_options){.target = processor ? CINN_TARGET_CPU : CINN_TARGET_GPU,
-                                                    .vector_bytes = processor ? processor->vector_bytes : 0,
-                                                    .exact = options->exact,
-                                                    .has_matrix_library = has_library,
-                                                    .pool = &job->function->folded,
-                                                    .unfused = entry->attempt == CINN_TRY_UNFUSED,
-                                                    .layout = entry->layout,
-                                                    .knobs = job->function->knobs,
-                                                    .batch_invariant = options->batch_invariant});
+  cinn_target target = processor ? cinn_cpu_target(processor->vector_bytes, has_library)
+                                 : cinn_gpu_target(job->function->architecture, has_library);
+  cinn_plan *plan = cinn_lower(entry->graph, (cinn_lower_options){.target = target,
+                                                                  .exact = options->exact,
+
+                                                                  .pool = &job->function->folded,
+                                                                  .unfused = entry->attempt == CINN_TRY_UNFUSED,
+                                                                  .layout = entry->layout,
+                                                                  .knobs = job->function->knobs,
+                                                                  .batch_invariant = options->batch_invariant});
   cinn_executable *executable = &entry->executable;
   executable->storage = job->function->shared_storage ? job->function->shared_storage : &job->function->storage;
   if (!job->function->interprets)

@@ -73,7 +73,7 @@ static bool includes(const open_tests *all, const open_tests *some) {
 static void reach(cinn_region *region, const cinn_plan *plan, bool *reached) {
   CINN_EACH (step, plan->steps) {
     if (cinn_region_ask(region, step->work, CINN_EQUAL, 0) == CINN_YES) continue;
-    cinn_answer narrow = plan->options.target == CINN_TARGET_GPU
+    cinn_answer narrow = plan->options.target.kind == CINN_TARGET_GPU
                              ? cinn_region_ask(region, step->largest_index, CINN_AT_MOST, CINN_LARGEST_NARROW_INDEX)
                              : CINN_YES;
     CINN_VECTOR(open_tests) taken = {0};

@@ -70,7 +70,7 @@ void cinn_entry_keep_scripts(cinn_context *context, cinn_function *function, cin
   }
   form.alignment_masks = masks;
   form.sources = sources;
-  if (function->options.static_after && plan->options.target == CINN_TARGET_GPU && !function->is_spare) {
+  if (function->options.static_after && plan->options.target.kind == CINN_TARGET_GPU && !function->is_spare) {
     form.on_repeat = cinn_static_kernels_ask;
     form.state = cinn_static_kernels_of(context, function);
     form.owner = entry;

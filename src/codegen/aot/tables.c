@@ -96,7 +96,7 @@ static const char *images_row(table_writer *self, const cinn_aot_code *code, int
 }
 
 static int put_images(table_writer *self, const cinn_aot_plan *built, int number) {
-  int count = built->plan->options.target == CINN_TARGET_GPU ? built->code.count : 0;
+  int count = built->plan->options.target.kind == CINN_TARGET_GPU ? built->code.count : 0;
   cinn_text rows = {0};
   for (int i = 0; i < count; i++) {
     const char *offsets = cinn_format(self->context, "cinn_offsets_%d_%d", number, i);
@@ -135,7 +135,7 @@ static bool put_kernels(table_writer *self, const cinn_aot_plan *built, int numb
   cinn_text rows = {0};
   for (int i = 0; i < plan->variants.count; i++) {
     const cinn_variant *variant = &plan->variants.items[i];
-    bool has_code = plan->options.target == CINN_TARGET_CPU && built->code.items[0].kernels[i].size;
+    bool has_code = plan->options.target.kind == CINN_TARGET_CPU && built->code.items[0].kernels[i].size;
     const char *code = has_code ? cinn_format(self->context, "cinn_kernel_%d_%d", number, i) : "NULL";
     if (has_code) PUT(&self->out, "cinn_cpu_kernel %s;\n", code);
     cinn_append(self->context, &rows, "  {%s, %d, %d, %d, %d, %s, %s},\n", string(self, variant->name),

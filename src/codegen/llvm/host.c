@@ -197,7 +197,7 @@ static void build_step(run_builder *run, const cinn_step *step) {
   cinn_host_continue_if(host->function, has_work, done, "step");
 
   LLVMValueRef wide = constant(host, 0);
-  if (run->plan->options.target == CINN_TARGET_GPU)
+  if (run->plan->options.target.kind == CINN_TARGET_GPU)
     wide = LLVMBuildZExt(builder,
                          compare(host, cinn_host_dim(host, step->largest_index), LLVMIntSGT, CINN_LARGEST_NARROW_INDEX),
                          host->function->word, "wide");

@@ -105,7 +105,7 @@ static void put_step(writer *out, const cinn_plan *plan, const cinn_step *step) 
 
 cinn_bytes cinn_host_fingerprint(cinn_context *context, const cinn_plan *plan) {
   writer out = {.context = context};
-  put(&out, plan->options.target);
+  put(&out, plan->options.target.kind);
   put_graph(&out, plan->graph);
   cinn_stride_symbols strides = cinn_plan_strides(context, plan);
   put_dims(&out, strides.items, strides.count);

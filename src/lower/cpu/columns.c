@@ -7,7 +7,6 @@
 
 enum {
   WIDEST_BLOCK = 1024,
-  STATE_BYTES = 16 << 10, // of a block
   TASKS_WANTED = 32,
   SHORTEST_PIECE = 64,
   SMALLEST_PIECE = 1 << 16, // in elements
@@ -33,7 +32,9 @@ static int64_t widest_block(const cinn_passes *passes) {
   CINN_EACH (reducer, passes->sweeps->reducers)
     for (int field = 0; field < reducer->field_count; field++)
       bytes += cinn_type_bytes(cinn_reducer_field_type(reducer, field));
-  while (width > passes->runs->lanes->count && width * bytes > STATE_BYTES) width /= 2;
+  while (width > passes->runs->lanes->count &&
+         width * bytes > cinn_target_of(passes->sweeps->body)->first_cache_bytes / 2)
+    width /= 2;
   return width;
 }
 
@@ -116,7 +117,7 @@ static void take_rows(void *state, cinn_site *chunk) {
       if (self->rows[i].values[id]) sites[i].values[id] = self->rows[i].values[id];
     positions[i] = self->rows[i].indices[CINN_LOOP_INNER];
     sites[i].indices[CINN_LOOP_INNER] = cinn_index_add(b, positions[i], cinn_index_number(b, self->row_count));
-    if (!chunk->end) cinn_fetch_inputs(&sites[i], passes, self->sweep, 1);
+    if (!chunk->end) cinn_fetch_inputs(&sites[i], passes, self->sweep, chunk->lanes->count);
     sites[i].indices[CINN_LOOP_INNER] = positions[i];
   }
   for (int k = 0; k < passes->sweeps->reducers.count; k++) {

@@ -5,7 +5,6 @@
 
 #include "lower/cpu/stream.h"
 
-enum { CINN_SCRATCH_BYTES = 64 << 10 }; // about the most that a kernel keeps on its stack
 enum { CINN_TASK_SIZE_SETTING, CINN_PIECE_LENGTH_SETTING };
 
 // How many steps of the body make a task worth handing to a thread.

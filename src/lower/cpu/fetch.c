@@ -3,33 +3,40 @@
 #include "base/arithmetic.h"
 #include "lower/cpu/stream.h"
 
-enum { PAGE_BYTES = 4096, PAGES = 4, FETCH_STEPS = 512 };
+enum { PAGES = 4, FETCH_STEPS = 512 };
 
 static cinn_ref memory_of(const cinn_site *site, const cinn_node *node) {
   return cinn_site_buffer(site, site->body->lowering->info[node->id].buffer);
 }
 
-static int lines_in(int lanes, cinn_type type) {
-  return (int)cinn_max(1, lanes * cinn_type_bytes(type) / CINN_LINE_BYTES);
+static int lines_in(const cinn_site *site, cinn_ref memory, int lanes) {
+  return (int)cinn_max(1, lanes * cinn_type_bytes(memory->type) / cinn_target_of(site->body)->line_bytes);
 }
 
-static void fetch_lines(cinn_builder *b, cinn_ref memory, cinn_ref offset, int count, int apart, int level) {
-  for (int i = 0; i < count; i++)
+// As many lines as `lanes` elements fill, `apart` bytes from one to the next.
+static void fetch_lines(const cinn_site *site, cinn_ref memory, cinn_ref offset, int lanes, int apart) {
+  cinn_builder *b = site->builder;
+  for (int i = 0; i < lines_in(site, memory, lanes); i++)
     cinn_do_prefetch(b, memory,
-                     cinn_index_add(b, offset, cinn_index_number(b, i * apart / cinn_type_bytes(memory->type))), level);
+                     cinn_index_add(b, offset, cinn_index_number(b, i * apart / cinn_type_bytes(memory->type))), 1);
 }
 
 // The processor fetches ahead within each page that is being read, so a lone stream is asked for in an order that walks
 // several of the coming pages side by side.
-static void fetch_across_pages(cinn_builder *b, cinn_ref memory, cinn_ref offset, int count) {
-  int64_t page = PAGE_BYTES / cinn_type_bytes(memory->type), line = CINN_LINE_BYTES / cinn_type_bytes(memory->type);
+static void fetch_across_pages(const cinn_site *site, const cinn_value *load, int lanes) {
+  cinn_builder *b = site->builder;
+  const cinn_target *target = cinn_target_of(site->body);
+  cinn_ref memory = memory_of(site, load->node), offset = cinn_site_first(site, load->dim);
+  int64_t page = target->page_bytes / cinn_type_bytes(memory->type),
+          line = target->line_bytes / cinn_type_bytes(memory->type);
+  int count = lines_in(site, memory, lanes);
   cinn_ref within = cinn_index_wrap(b, offset, PAGES * page);
   cinn_ref place = cinn_index_add(b, cinn_index_sub(b, offset, within), cinn_index_shrink(b, within, PAGES));
   if (count < PAGES) {
     cinn_ref turn = cinn_index_wrap(b, cinn_index_shrink(b, offset, count * line), PAGES / count);
     place = cinn_index_add(b, place, cinn_index_scale(b, turn, count * page));
   }
-  fetch_lines(b, memory, cinn_index_add(b, place, cinn_index_number(b, PAGES * page)), count, PAGE_BYTES, 1);
+  fetch_lines(site, memory, cinn_index_add(b, place, cinn_index_number(b, PAGES * page)), lanes, target->page_bytes);
 }
 
 static bool is_stream(const cinn_passes *passes, int sweep, const cinn_value *value) {
@@ -57,7 +64,7 @@ static const cinn_value *lone_stream(const cinn_passes *passes, int sweep) {
   return lone && lone->dim == passes->runs->flat && cinn_type_bytes(lone->type) <= 4 ? lone : NULL;
 }
 
-static void fetch_streams(const cinn_site *site, const cinn_passes *passes, int sweep, int lanes, int level) {
+void cinn_fetch_inputs(const cinn_site *site, const cinn_passes *passes, int sweep, int lanes) {
   cinn_builder *b = site->builder;
   CINN_EACH (item, site->body->values) {
     const cinn_value *value = *item, *when = value->operands[0];
@@ -65,12 +72,8 @@ static void fetch_streams(const cinn_site *site, const cinn_passes *passes, int 
     cinn_ref offset = cinn_site_first(site, value->dim);
     if (when && site->values[when->id] && site->lanes->uniform[when->id])
       offset = cinn_do_select(b, site->values[when->id], offset, cinn_index_number(b, 0));
-    fetch_lines(b, memory_of(site, value->node), offset, lines_in(lanes, value->type), CINN_LINE_BYTES, level);
+    fetch_lines(site, memory_of(site, value->node), offset, lanes, cinn_target_of(site->body)->line_bytes);
   }
-}
-
-void cinn_fetch_inputs(const cinn_site *site, const cinn_passes *passes, int sweep, int level) {
-  fetch_streams(site, passes, sweep, site->lanes->count, level);
 }
 
 // Another task may then be writing what a later row's indices are read from.
@@ -119,7 +122,6 @@ static int move_to_next_row(cinn_site *site, const cinn_pass *pass) {
 }
 
 void cinn_fetch_for_chunk(const cinn_site *chunk, const cinn_site *later, const cinn_pass *pass) {
-  cinn_builder *b = chunk->builder;
   const cinn_passes *passes = pass->passes;
   cinn_site ahead = *later, next = *chunk;
   ahead.indices[CINN_LOOP_INNER] = chunk->indices[CINN_LOOP_INNER];
@@ -127,12 +129,12 @@ void cinn_fetch_for_chunk(const cinn_site *chunk, const cinn_site *later, const 
       sweep = pass->next_row ? 0 : pass->sweep;
   const cinn_value *lone = pass->is_long ? lone_stream(passes, sweep) : NULL;
   if (lanes && lone)
-    fetch_across_pages(b, memory_of(chunk, lone->node), cinn_site_first(&next, lone->dim), lines_in(lanes, lone->type));
+    fetch_across_pages(&next, lone, lanes);
   else if (lanes)
-    fetch_streams(pass->next_row ? &next : &ahead, passes, sweep, lanes, 1);
+    cinn_fetch_inputs(pass->next_row ? &next : &ahead, passes, sweep, lanes);
   CINN_EACH (result, chunk->body->results) {
     if (pass->sweep == passes->last && cinn_can_stream(chunk->lanes, result) && !cinn_streams(passes, result))
-      fetch_lines(b, memory_of(chunk, result->node), cinn_site_first(&ahead, result->offset),
-                  lines_in(chunk->lanes->count, result->node->type), CINN_LINE_BYTES, 1);
+      fetch_lines(chunk, memory_of(chunk, result->node), cinn_site_first(&ahead, result->offset), chunk->lanes->count,
+                  cinn_target_of(chunk->body)->line_bytes);
   }
 }

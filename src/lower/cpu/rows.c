@@ -25,7 +25,8 @@ enum {
 typedef enum row_class { SHORT, MEDIUM, LONG } row_class;
 
 static int64_t longest_held(const cinn_passes *passes) {
-  return cinn_min(LONGEST_SHORT_ROW, CINN_SCRATCH_BYTES / cinn_max(passes->held_bytes, 1));
+  return cinn_min(LONGEST_SHORT_ROW,
+                  cinn_target_of(passes->sweeps->body)->shared_bytes / cinn_max(passes->held_bytes, 1));
 }
 
 static cinn_ref *reserve_scratch(cinn_builder *b, const cinn_passes *passes) {

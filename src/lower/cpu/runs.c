@@ -3,7 +3,7 @@
 enum { SHORTEST_PERIOD = 4 }; // below it, gathering whole vectors is quicker
 
 const cinn_lanes *cinn_free_lanes(const cinn_body *body, int loop) {
-  return cinn_lanes_apart(body, loop, body->lowering->plan->options.vector_bytes / 4, 1, NULL);
+  return cinn_lanes_apart(body, loop, cinn_target_of(body)->vector_bytes / 4, 1, NULL);
 }
 
 typedef struct rewriter {

@@ -66,8 +66,8 @@ cinn_launch cinn_cpu_launch_over_lines(const cinn_scheduler *scheduler) {
 void cinn_cpu_schedule_scan(cinn_scheduler *scheduler) {
   const cinn_body *body = scheduler->body;
   if (cinn_contiguous_loop(body) == CINN_LOOP_OUTER) {
-    int bytes = scheduler->lowering->plan->options.vector_bytes;
-    add_columns(scheduler, (int)cinn_min(MOST_LANES, cinn_lanes_for(body, CINN_LOOP_OUTER, bytes)));
+
+    add_columns(scheduler, cinn_lanes_for(body, CINN_LOOP_OUTER, MOST_LANES));
     add_columns(scheduler, 1);
   }
   if (!cinn_add_choice(scheduler, "scan, one row after another")) return;

@@ -40,23 +40,23 @@ const cinn_passes *cinn_stream_plan(cinn_scheduler *scheduler, const cinn_passes
     if (!cinn_streams(copy, result)) continue;
     total += bytes;
     cinn_test_multiple(scheduler, cinn_dim_sub(scheduler->dims, address_of(body, result), address_of(body, lead)),
-                       CINN_LINE_BYTES);
+                       cinn_target_of(body)->line_bytes);
   }
-  cinn_test_at_most(scheduler, cinn_number(scheduler, CINN_STREAMING_BYTES / cinn_max(total, 1)),
+  cinn_test_at_most(scheduler, cinn_number(scheduler, cinn_target_of(body)->last_cache_bytes / cinn_max(total, 1)),
                     cinn_shape_elements(scheduler->dims, &body->domain.shape));
   cinn_signature_add_dim(scheduler->dims, scheduler->signature, address_of(body, lead));
   return copy;
 }
 
 static int line_steps(const cinn_passes *passes) {
-  return CINN_LINE_BYTES / cinn_type_bytes(passes->streaming->node->type);
+  return cinn_target_of(passes->sweeps->body)->line_bytes / cinn_type_bytes(passes->streaming->node->type);
 }
 
 const cinn_passes *cinn_stream_plan_whole_rows(cinn_scheduler *scheduler, const cinn_passes *passes) {
   passes = cinn_stream_plan(scheduler, passes);
   if (!passes) return NULL;
   const cinn_body *body = passes->runs->lanes->body;
-  cinn_test_multiple(scheduler, address_of(body, passes->streaming), CINN_LINE_BYTES);
+  cinn_test_multiple(scheduler, address_of(body, passes->streaming), cinn_target_of(body)->line_bytes);
   cinn_test_multiple(scheduler, body->extents[CINN_LOOP_INNER], line_steps(passes));
   return passes;
 }

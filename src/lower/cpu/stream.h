@@ -6,8 +6,6 @@
 
 #include "lower/cpu/passes.h"
 
-enum { CINN_LINE_BYTES = 64, CINN_STREAMING_BYTES = 8 << 20 };
-
 // A copy of the passes that streams, with the tests for it gathered. NULL if they cannot.
 const cinn_passes *cinn_stream_plan(cinn_scheduler *scheduler, const cinn_passes *passes);
 // The same, for a schedule that takes rows out of order: each must then be whole lines.

@@ -168,7 +168,7 @@ static void generate_woven(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_span rows = take_rows(&site);
   site.indices[CINN_LOOP_RUN] = rows.begin;
   int bytes = recipe->lanes->count * cinn_type_bytes(site.body->results.items->node->type);
-  int vectors = recipe->phase ? (int)cinn_max(1, CINN_LINE_BYTES / bytes) : 1;
+  int vectors = recipe->phase ? (int)cinn_max(1, cinn_target_of(site.body)->line_bytes / bytes) : 1;
   cinn_walk_chunks(&site, cinn_index_sub(b, rows.end, rows.begin), (cinn_chunking){vectors, vectors, NULL}, weave,
                    (void *)recipe);
 }
@@ -191,7 +191,7 @@ static void add_woven(cinn_scheduler *scheduler, const cinn_body *body, int coun
   cinn_dims *dims = scheduler->dims;
   const cinn_result *only = body->results.items;
   const cinn_buffer *buffer = buffer_of(body, only);
-  int64_t line = CINN_LINE_BYTES / cinn_type_bytes(buffer->type);
+  int64_t line = cinn_target_of(body)->line_bytes / cinn_type_bytes(buffer->type);
   cinn_recipe recipe = {generate_woven,
                         cinn_format(dims->context, "%swoven%d", streams ? "streaming_" : "", count),
                         .lanes = cinn_free_lanes(body, CINN_LOOP_OUTER),
@@ -200,9 +200,10 @@ static void add_woven(cinn_scheduler *scheduler, const cinn_body *body, int coun
                         .most_threads = 1};
   if (streams) { // every chunk must then start a line
     if (body->results.count > 1 || buffer->kind != CINN_BUFFER_OUTPUT || buffer->strides) return;
-    cinn_test_multiple(scheduler, buffer->address, CINN_LINE_BYTES);
+    cinn_test_multiple(scheduler, buffer->address, cinn_target_of(body)->line_bytes);
     cinn_test_multiple(scheduler, body->extents[CINN_LOOP_OUTER], line);
-    cinn_test_at_most(scheduler, cinn_number(scheduler, CINN_STREAMING_BYTES / cinn_type_bytes(buffer->type)),
+    cinn_test_at_most(scheduler,
+                      cinn_number(scheduler, cinn_target_of(body)->last_cache_bytes / cinn_type_bytes(buffer->type)),
                       buffer->elements);
   }
   cinn_test_at_most(scheduler, body->extents[CINN_LOOP_INNER], cinn_number(scheduler, count));
@@ -230,7 +231,7 @@ void cinn_cpu_schedule_tiles(cinn_scheduler *scheduler) {
     add_woven(&own, body, count, true);
     add_woven(&own, body, count, false);
   }
-  if (bytes * CINN_MOST_CPU_LANES * lanes > CINN_SCRATCH_BYTES) return;
+  if (bytes * CINN_MOST_CPU_LANES * lanes > cinn_target_of(body)->shared_bytes) return;
   const cinn_passes *streaming = cinn_stream_plan_whole_rows(&own, passes);
   if (streaming) add_tiles(&own, body, streaming, (int)cinn_max(TILE_WIDTH, cinn_stream_vectors(streaming) * lanes));
   add_tiles(&own, body, passes, TILE_WIDTH);

@@ -76,6 +76,9 @@ typedef struct cinn_body {
   cinn_map shared_values;           // while it is built
 } cinn_body;
 
+static inline const cinn_target *cinn_target_of(const cinn_body *body) { return &body->lowering->plan->options.target; }
+static inline bool cinn_is_for_gpu(const cinn_body *body) { return cinn_target_of(body)->kind == CINN_TARGET_GPU; }
+
 // Reduced axes to INNER and the others to OUTER; for other nodes, all to INNER.
 cinn_domain cinn_domain_of(const cinn_node *leader);
 // NULL if the members do not fit the domain, or if one needs another at a place that is not the current one.

@@ -273,7 +273,7 @@ bool cinn_lanes_are_wide(const cinn_lanes *lanes) {
   return wide;
 }
 
-int cinn_lanes_for(const cinn_body *body, int loop, int bytes) {
+int cinn_lanes_for(const cinn_body *body, int loop, int most) {
   int64_t widest = 0, widest_of_all = 0;
   CINN_EACH (item, body->values) {
     const cinn_value *value = *item;
@@ -285,5 +285,5 @@ int cinn_lanes_for(const cinn_body *body, int loop, int bytes) {
     if (!result->per_row && result->offset->loops) widest = cinn_max(widest, cinn_type_bytes(result->node->type));
   }
   if (!widest) widest = widest_of_all;
-  return widest ? (int)cinn_max(1, bytes / widest) : 1;
+  return widest ? (int)cinn_min(most, cinn_target_of(body)->vector_bytes / widest) : 1;
 }

@@ -57,5 +57,5 @@ cinn_walk cinn_lanes_load_walk(const cinn_lanes *lanes, const cinn_value *load);
 cinn_walk cinn_lanes_store_walk(const cinn_lanes *lanes, const cinn_result *result);
 // Whether every streamed load and every store that moves with the loop is aligned.
 bool cinn_lanes_are_wide(const cinn_lanes *lanes);
-// As many lanes as fit the widest of those accesses into `bytes`.
-int cinn_lanes_for(const cinn_body *body, int loop, int bytes);
+// As many lanes as fit the widest of those accesses into the target's vector, up to `most`.
+int cinn_lanes_for(const cinn_body *body, int loop, int most);

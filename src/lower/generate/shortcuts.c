@@ -1,6 +1,5 @@
 #include "lower/generate/shortcuts.h"
 
-static bool is_for_gpu(const cinn_body *body) { return body->lowering->plan->options.target == CINN_TARGET_GPU; }
 static bool moves(const cinn_value *value) { return value->loops & CINN_IN_INNER; }
 
 static cinn_ref multiply(cinn_builder *b, cinn_ref x, cinn_ref y) { return cinn_do_op(b, CINN_OP_MUL, x, y); }
@@ -40,11 +39,11 @@ static cinn_ref divide_floats(const cinn_site *site, const cinn_value *value, co
   const cinn_lower_options *options = &site->body->lowering->plan->options;
   if (value->type != CINN_TYPE_F32 || options->exact) return NULL;
   if (value->approximate) {
-    if (!is_for_gpu(site->body) || !is_at_least_one(value->operands[1])) return NULL;
+    if (!cinn_is_for_gpu(site->body) || !is_at_least_one(value->operands[1])) return NULL;
     bool is_reciprocal = x[0]->opcode == CINN_DO_CONSTANT && x[0]->constant.real == 1;
     return is_reciprocal ? cinn_do_reciprocal(b, x[1]) : multiply(b, x[0], cinn_do_reciprocal(b, x[1]));
   }
-  bool has_multiply_add = is_for_gpu(site->body) || options->vector_bytes >= 32;
+  bool has_multiply_add = options->target.has_multiply_add;
   return has_multiply_add && moves(value->operands[0]) && !moves(value->operands[1]) ? divide_by_fixed(b, x[0], x[1])
                                                                                      : NULL;
 }
@@ -52,7 +51,7 @@ static cinn_ref divide_floats(const cinn_site *site, const cinn_value *value, co
 cinn_dim cinn_size_dividing(const cinn_body *body, const cinn_value *value) {
   bool divides = value->op == CINN_OP_FLOOR_DIV || value->op == CINN_OP_TRUNC_DIV || value->op == CINN_OP_MOD ||
                  value->op == CINN_OP_FMOD;
-  if (!is_for_gpu(body) || value->kind != CINN_VALUE_OP || !divides) return NULL;
+  if (!cinn_is_for_gpu(body) || value->kind != CINN_VALUE_OP || !divides) return NULL;
   const cinn_value *divisor = value->operands[1];
   return divisor->kind == CINN_VALUE_INDEX && !divisor->loops ? divisor->dim : NULL;
 }

@@ -217,7 +217,7 @@ void cinn_gpu_schedule_columns(cinn_scheduler *scheduler) {
   const cinn_body *body = scheduler->body;
   const cinn_sweeps *sweeps = cinn_sweeps_plan(body, false, true);
   int widest = 0, bytes = state_bytes(sweeps, &widest), loaded = (int)cinn_max(1, cinn_sweeps_loaded_bytes(sweeps));
-  int lanes = cinn_lanes_for(body, CINN_LOOP_OUTER, CINN_WIDE_BYTES);
+  int lanes = cinn_lanes_for(body, CINN_LOOP_OUTER, INT32_MAX);
   while (lanes > 1 && (lanes * bytes > STATE_BYTES || lanes * widest > FIELD_BYTES)) lanes /= 2;
   const cinn_lanes *plans[CINN_MOST_LANE_PLANS];
   int count = cinn_gpu_lane_plans(body, CINN_LOOP_OUTER, lanes, false, plans);

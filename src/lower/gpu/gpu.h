@@ -4,7 +4,7 @@
 #include "lower/schedule/schedule.h"
 
 enum { CINN_PIECE_COUNT_SETTING, CINN_PIECE_CHUNKS_SETTING };
-enum { CINN_WARP = 32, CINN_WIDE_BYTES = 16, CINN_MOST_LANE_PLANS = 3 };
+enum { CINN_WARP = 32, CINN_MOST_LANE_PLANS = 3 };
 
 static inline const cinn_knobs *cinn_gpu_knobs(const cinn_scheduler *scheduler) {
   return &scheduler->lowering->plan->options.knobs;

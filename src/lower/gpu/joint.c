@@ -128,7 +128,7 @@ static bool add_rows_and_columns(cinn_scheduler *scheduler, cinn_riding riding, 
 static bool join_rows_and_columns(cinn_scheduler *scheduler, cinn_riding riding) {
   if (!riding.body) return false;
   const cinn_lanes *plans[CINN_MOST_LANE_PLANS];
-  int widest = (int)cinn_min(8, cinn_lanes_for(riding.body, CINN_LOOP_INNER, CINN_WIDE_BYTES));
+  int widest = cinn_lanes_for(riding.body, CINN_LOOP_INNER, 8);
   int count = cinn_gpu_lane_plans(riding.body, CINN_LOOP_INNER, widest, false, plans);
   bool joined = false;
   for (int i = 0; i < count; i++) joined |= add_rows_and_columns(scheduler, riding, plans[i]);

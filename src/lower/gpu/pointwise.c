@@ -36,8 +36,7 @@ static int choose_unroll(const cinn_scheduler *scheduler, const cinn_sweeps *swe
 }
 
 static int plan_lanes(const cinn_body *body, const cinn_lanes **plans) {
-  return cinn_gpu_lane_plans(body, CINN_LOOP_INNER, cinn_lanes_for(body, CINN_LOOP_INNER, CINN_WIDE_BYTES), true,
-                             plans);
+  return cinn_gpu_lane_plans(body, CINN_LOOP_INNER, cinn_lanes_for(body, CINN_LOOP_INNER, INT32_MAX), true, plans);
 }
 
 static void add_flat(cinn_scheduler *scheduler, const cinn_sweeps *sweeps, const cinn_lanes *lanes) {

@@ -321,8 +321,7 @@ void cinn_gpu_schedule_rows(cinn_scheduler *scheduler) {
   // Peeling ties the order of a sum to where its row starts.
   bool may_edge = !scheduler->lowering->plan->options.batch_invariant;
   const cinn_lanes *plans[CINN_MOST_LANE_PLANS];
-  int count = cinn_gpu_lane_plans(
-      body, CINN_LOOP_INNER, (int)cinn_min(8, cinn_lanes_for(body, CINN_LOOP_INNER, CINN_WIDE_BYTES)), may_edge, plans);
+  int count = cinn_gpu_lane_plans(body, CINN_LOOP_INNER, cinn_lanes_for(body, CINN_LOOP_INNER, 8), may_edge, plans);
   for (int i = 0; i < count; i++) {
     self.lanes = plans[i];
     add_classes(&self, i > 0 && plans[i - 1]->edged);

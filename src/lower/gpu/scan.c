@@ -306,8 +306,7 @@ static void add_cut_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn
 }
 
 static int lane_plans(const cinn_body *body, int loop, const cinn_lanes **plans) {
-  return cinn_gpu_lane_plans(body, loop, (int)cinn_min(MOST_LANES, cinn_lanes_for(body, loop, CINN_WIDE_BYTES)), false,
-                             plans);
+  return cinn_gpu_lane_plans(body, loop, cinn_lanes_for(body, loop, MOST_LANES), false, plans);
 }
 
 static void schedule_rows(cinn_scheduler *scheduler) {

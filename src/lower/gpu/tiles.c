@@ -8,7 +8,7 @@ enum {
   THREADS = 256,
   MOST_LANES = 8,
   BANK_BYTES = 4,
-  SHARED_BYTES = 48 * 1024,
+
   NARROWEST = 16, // a thinner tile idles most threads, and the cache serves plain loads as well
 };
 
@@ -153,7 +153,7 @@ static void add_tiles(cinn_scheduler *scheduler, const cinn_body *body, const ci
   const cinn_lanes *outer = cinn_lanes_plan(body, CINN_LOOP_OUTER, lanes, CINN_LANES_WHOLE, NULL);
   int bytes = 0;
   CINN_EACH (value, body->values) bytes += cinn_is_crossed(body, *value) ? tile_bytes(lanes, (*value)->type) : 0;
-  if (bytes > SHARED_BYTES || (lanes > 1 && !are_wide(inner, outer))) return;
+  if (bytes > cinn_target_of(body)->shared_bytes || (lanes > 1 && !are_wide(inner, outer))) return;
   for (int loop = 0; loop < 2; loop++)
     cinn_test_at_most(scheduler, cinn_number(scheduler, NARROWEST), body->extents[loop]);
   cinn_test_lanes(scheduler, inner);
@@ -174,7 +174,7 @@ void cinn_gpu_schedule_tiles(cinn_scheduler *scheduler) {
   if (!body) return;
   cinn_signature *signature = cinn_signature_of(body);
   for (int loop = 0; loop < 2; loop++) cinn_signature_add_divisor(scheduler->dims, signature, tiles_along(body, loop));
-  int lanes = (int)cinn_min(MOST_LANES, cinn_lanes_for(body, CINN_LOOP_INNER, CINN_WIDE_BYTES));
+  int lanes = cinn_lanes_for(body, CINN_LOOP_INNER, MOST_LANES);
   if (lanes > 1) add_tiles(scheduler, body, signature, lanes);
   add_tiles(scheduler, body, signature, 1);
 }

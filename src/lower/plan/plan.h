@@ -8,8 +8,7 @@
 
 #include "ir/graph.h"
 #include "lower/plan/knobs.h"
-
-typedef enum cinn_target_kind { CINN_TARGET_GPU, CINN_TARGET_CPU } cinn_target_kind;
+#include "lower/plan/target.h"
 
 // How a call's tensors lie in memory. Each layout is lowered apart, and serves the calls of those before it too.
 typedef enum cinn_layout {
@@ -25,13 +24,11 @@ typedef struct cinn_constant_pool {
 } cinn_constant_pool;
 
 typedef struct cinn_lower_options {
-  cinn_target_kind target;
-  int vector_bytes;     // on a CPU, the width of its vector registers
+  cinn_target target;
   bool exact;           // round after every op, with no approximate or contracted arithmetic
   bool unfused;         // one launch for each op
   bool batch_invariant; // the order of a reduction depends only on the reduced length
   cinn_layout layout;
-  bool has_matrix_library; // cuBLAS on a GPU, oneDNN on a CPU
   cinn_knobs knobs;
   cinn_constant_pool *pool; // may be NULL
 } cinn_lower_options;

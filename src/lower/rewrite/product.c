@@ -178,13 +178,13 @@ static cinn_product merge_axes(cinn_rewriter *rewriter, const cinn_product *unme
 
 // cuBLAS takes one stride between matrices.
 static bool has_few_levels(const cinn_rewriter *rewriter, const cinn_product *product) {
-  bool is_cublas = product->by_library && rewriter->options->target == CINN_TARGET_GPU;
+  bool is_cublas = product->by_library && rewriter->options->target.kind == CINN_TARGET_GPU;
   return product->batch.rank <= (is_cublas ? 1 : CINN_PRODUCT_LEVELS);
 }
 
 static bool library_takes(const cinn_lower_options *options, cinn_type type) {
-  if (!options->has_matrix_library || options->batch_invariant) return false;
-  return options->target == CINN_TARGET_GPU ? cinn_is_float(type) : type == CINN_TYPE_F32;
+  if (!options->target.has_matrix_library || options->batch_invariant) return false;
+  return options->target.kind == CINN_TARGET_GPU ? cinn_is_float(type) : type == CINN_TYPE_F32;
 }
 
 static bool can_pack(const cinn_rewriter *rewriter, const cinn_product *product, const cinn_node *b) {
@@ -193,7 +193,7 @@ static bool can_pack(const cinn_rewriter *rewriter, const cinn_product *product,
                             weights->column_stride};
   for (int i = 0; i < CINN_COUNT(fixed); i++)
     if (!cinn_dim_is_constant(fixed[i])) return false;
-  return product->by_library && rewriter->options->target == CINN_TARGET_CPU && b->op == CINN_OP_CONSTANT &&
+  return product->by_library && rewriter->options->target.kind == CINN_TARGET_CPU && b->op == CINN_OP_CONSTANT &&
          product->batch.rank == 0 && is_one(a->column_stride) && a->row_stride == product->depth;
 }
 

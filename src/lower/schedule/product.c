@@ -35,7 +35,7 @@ static void schedule_call(cinn_scheduler *scheduler, const cinn_product *product
       add_slot(scheduler, level < levels ? layout->batch_strides[level] : cinn_number(scheduler, 0));
   }
   scheduler->step->largest_index = cinn_number(scheduler, 0);
-  bool on_gpu = scheduler->lowering->plan->options.target == CINN_TARGET_GPU;
+  bool on_gpu = cinn_is_for_gpu(scheduler->body);
   cinn_add_choice(scheduler,
                   cinn_format(context, "matrix product by %s%s%s", on_gpu ? "cuBLAS" : "oneDNN",
                               product->weights ? ", packed weights" : "", product->has_bias ? ", bias" : ""));
@@ -143,7 +143,7 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   const cinn_site *site = &self.site;
   const cinn_product *product = site->body->group->leader->product;
   cinn_ref place = cinn_do_coordinate(b, CINN_BLOCK_X);
-  if (site->body->lowering->plan->options.target == CINN_TARGET_GPU)
+  if (cinn_is_for_gpu(site->body))
     place = cinn_index_add(b, cinn_index_scale(b, place, GPU_THREADS), cinn_do_coordinate(b, CINN_THREAD_X));
   cinn_begin_if(b, cinn_index_less(b, place, cinn_site_first(site, tiles->count)));
   self.column = cinn_named(cinn_index_scale(b, take_digit(site, &place, tiles->across), tiles->columns), "column");
@@ -183,11 +183,10 @@ static void describe_kernel(cinn_scheduler *scheduler, const cinn_product *produ
 static void schedule_kernel(cinn_scheduler *scheduler, const cinn_product *product, cinn_recipe recipe) {
   cinn_context *context = scheduler->lowering->context;
   cinn_dims *dims = scheduler->dims;
-  const cinn_lower_options *options = &scheduler->lowering->plan->options;
-  bool on_gpu = options->target == CINN_TARGET_GPU;
+  bool on_gpu = cinn_is_for_gpu(scheduler->body);
   tiling *tiles = CINN_NEW(context, tiling);
   int element_bytes = (int)cinn_max(cinn_type_bytes(product->type), 4);
-  tiles->columns = on_gpu ? GPU_TILE_COLUMNS : 2 * options->vector_bytes / element_bytes;
+  tiles->columns = on_gpu ? GPU_TILE_COLUMNS : 2 * cinn_target_of(scheduler->body)->vector_bytes / element_bytes;
   tiles->across = cinn_parts(scheduler, product->columns, tiles->columns);
   tiles->down = cinn_parts(scheduler, product->rows, TILE_ROWS);
   tiles->count =

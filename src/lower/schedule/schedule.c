@@ -122,7 +122,7 @@ static int add_variant(cinn_scheduler *scheduler, const cinn_recipe *recipe, con
   const char *name =
       cinn_format(context, "%s_%d_%s_%s%s", cinn_identifier(context, plan->graph->name ? plan->graph->name : "main"),
                   plan->steps.count, recipe->name, cinn_lanes_word(recipe->lanes),
-                  wide && plan->options.target == CINN_TARGET_GPU ? "_64" : "");
+                  wide && plan->options.target.kind == CINN_TARGET_GPU ? "_64" : "");
   CINN_PUSH(context, plan->variants,
             (cinn_variant){.name = name, .signature = signature, .wide = wide, .recipe = recipe});
   return plan->variants.count - 1;
@@ -134,7 +134,7 @@ void cinn_add_launch(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch 
   if (!recipe.summary) recipe.summary = choice->summary;
   if (!recipe.signature) recipe.signature = scheduler->signature;
   const cinn_recipe *kept = cinn_copy(context, &recipe, 1, sizeof recipe);
-  bool on_gpu = scheduler->lowering->plan->options.target == CINN_TARGET_GPU;
+  bool on_gpu = cinn_is_for_gpu(scheduler->body);
   launch.variant = add_variant(scheduler, kept, recipe.signature, !on_gpu);
   launch.wide_variant = on_gpu
                             ? add_variant(scheduler, recipe.wide_twin ? recipe.wide_twin : kept, recipe.signature, true)
@@ -155,7 +155,8 @@ void cinn_repeat_launch(cinn_scheduler *scheduler, cinn_launch launch) {
 
 const char *cinn_lanes_word(const cinn_lanes *lanes) {
   cinn_lowering *lowering = lanes->body->lowering;
-  if (lowering->plan->options.target == CINN_TARGET_CPU) return cinn_format(lowering->context, "x%d", lanes->count);
+  if (lowering->plan->options.target.kind == CINN_TARGET_CPU)
+    return cinn_format(lowering->context, "x%d", lanes->count);
   return lanes->count == 1 ? "narrow" : lanes->pitch > 1 ? "apart" : lanes->edged ? "edged" : "whole";
 }
 

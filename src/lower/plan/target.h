@@ -1,0 +1,30 @@
+// What lowering knows of the machine that a plan is for. Schedules take their limits from here and nowhere else.
+//
+// A target is in no key of the disk cache: code is stored under its own text, so whatever a field changes is in the
+// key.
+#pragma once
+
+#include <stdbool.h>
+
+typedef enum cinn_target_kind { CINN_TARGET_GPU, CINN_TARGET_CPU } cinn_target_kind;
+
+typedef struct cinn_target {
+  cinn_target_kind kind;
+  // Of a GPU, 90 for sm_90. A built library has one plan for all its architectures, so this is the oldest of them.
+  int architecture;
+  int vector_bytes; // the widest access of a thread
+  int shared_bytes; // a block's shared memory, or about what a task may keep on its stack
+  bool has_multiply_add;
+  bool has_matrix_library; // cuBLAS or oneDNN
+  // Of a CPU. These are typical rather than measured, so that results do not depend on the machine's caches.
+  int line_bytes, page_bytes, first_cache_bytes, last_cache_bytes;
+} cinn_target;
+
+static inline cinn_target cinn_gpu_target(int architecture, bool has_matrix_library) {
+  return (cinn_target){CINN_TARGET_GPU, architecture, 16, 48 << 10, true, has_matrix_library, 0, 0, 0, 0};
+}
+
+static inline cinn_target cinn_cpu_target(int vector_bytes, bool has_matrix_library) {
+  return (cinn_target){CINN_TARGET_CPU,    0,  vector_bytes, 64 << 10, vector_bytes >= 32,
+                       has_matrix_library, 64, 4096,         32 << 10, 8 << 20};
+}
