@@ -121,19 +121,22 @@ json_object *json_at(json_object *array, int index) {
   return index < json_count(array) ? json_object_array_get_idx(array, (size_t)index) : NULL;
 }
 
-static char *append_item(char *text, const char *separator, const char *key, json_object *item) {
-  char *longer = text_format("%s%s%s%s%s", text, *text ? separator : "", key ? key : "", key ? "=" : "",
-                             item ? json_object_get_string(item) : "null");
-  free(text);
-  return longer;
+typedef LIST(char) char_list;
+
+static void append_item(char_list *text, const char *separator, const char *key, json_object *item) {
+  const char *parts[] = {text->count ? separator : "", key ? key : "", key ? "=" : "",
+                         item ? json_object_get_string(item) : "null"};
+  for (int i = 0; i < COUNT_OF(parts); i++)
+    for (const char *c = parts[i]; *c; c++) LIST_PUSH(*text, *c);
 }
 
 char *json_join(json_object *value, const char *separator) {
-  char *text = allocate(1, 1);
-  for (int i = 0; i < json_count(value); i++) text = append_item(text, separator, NULL, json_at(value, i));
+  char_list text = {0};
+  for (int i = 0; i < json_count(value); i++) append_item(&text, separator, NULL, json_at(value, i));
   if (json_object_is_type(value, json_type_object)) {
     json_object_iter member;
-    json_object_object_foreachC(value, member) text = append_item(text, separator, member.key, member.val);
+    json_object_object_foreachC(value, member) append_item(&text, separator, member.key, member.val);
   }
-  return text;
+  LIST_PUSH(text, 0);
+  return text.items;
 }

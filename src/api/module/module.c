@@ -3,6 +3,7 @@
 #include "api/call/prebuilt.h"
 #include "api/support/api.h"
 #include "import/onnx.h"
+#include "ir/conditions.h"
 #include "ir/text.h"
 
 #include <inttypes.h>
@@ -75,9 +76,10 @@ static void build_outline(cinn_context *context, void *argument) {
 
 static const char *declared_dim(cinn_context *context, const cinn_graph *graph, cinn_dim dim) {
   if (!dim) return "?";
-  CINN_EACH (symbol, graph->symbols)
-    if (symbol->dim == dim) return symbol->named ? symbol->label : "?";
-  return cinn_dim_text(context, dim);
+  const cinn_atom *atom = cinn_dim_as_atom(dim);
+  int index = atom ? cinn_symbol_index(graph, atom) : -1;
+  if (index < 0) return cinn_dim_text(context, dim);
+  return graph->symbols.items[index].named ? graph->symbols.items[index].label : "?";
 }
 
 static cinn_input_info describe_input(cinn_context *context, const cinn_module *module, int index) {
