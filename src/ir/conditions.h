@@ -27,6 +27,8 @@ cinn_dim cinn_symbol_named(cinn_graph *graph, const char *label);
 // A place in graph->symbols, or -1: of a symbol, or of the one with this label or else this identifier.
 int cinn_symbol_index(const cinn_graph *graph, const cinn_atom *symbol);
 int cinn_symbol_called(const cinn_graph *graph, const char *name);
+// For each of graph->symbols, whether a call's shapes depend on it.
+const bool *cinn_free_symbols(cinn_context *context, const cinn_graph *graph);
 // Each dim of `pattern` is NULL (a fresh symbol), a constant, or an expression in named symbols. A NULL `pattern` takes
 // its rank from the sample. With `labels`, a repeated symbol is a guard rather than a requirement.
 // Returns the parameter's index. Raises where the sample's type or rank differs.

@@ -32,6 +32,16 @@ int cinn_symbol_called(const cinn_graph *graph, const char *name) {
   return symbol ? cinn_symbol_index(graph, cinn_dim_as_atom(symbol)) : -1;
 }
 
+const bool *cinn_free_symbols(cinn_context *context, const cinn_graph *graph) {
+  bool *is_free = CINN_ARRAY(context, bool, graph->symbols.count);
+  CINN_EACH (parameter, graph->parameters)
+    for (int axis = 0; axis < parameter->pattern.rank; axis++) {
+      cinn_atom_list symbols = cinn_dim_symbols(context, parameter->pattern.dims[axis]);
+      CINN_EACH (symbol, symbols) is_free[cinn_symbol_index(graph, *symbol)] = true;
+    }
+  return is_free;
+}
+
 cinn_dim cinn_symbol_named(cinn_graph *graph, const char *label) {
   cinn_dim symbol = cinn_map_get(&graph->builder->labels, label, strlen(label));
   if (symbol) return symbol;

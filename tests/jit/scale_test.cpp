@@ -63,4 +63,22 @@ TEST_P(Scale, FourTimesTheLayersCostAboutFourTimesAsMuch) {
 
 INSTANTIATE_TEST_SUITE_P(Scale, Scale, testing::ValuesIn(kForms), [](const auto &form) { return form.param.name; });
 
+TEST(ScaleOfPlans, TheWorkspaceIsBoundedOverRangesOfManySymbols) {
+  const int count = 300;
+  Function function("fn main(x: f32[n]" + Each(count, ", w#: f32[a#]") + ") {\n" +
+                        Each(count, "t# = break_graph(w# * 2)\nx = x + sum(t#)\n") + "return x" +
+                        Each(count, ", t# * sum(x)") + "\n}",
+                    {}, OpenDevice("cpu"));
+  std::vector<std::string> names = {"n"};
+  for (int k = 1; k <= count; k++) names.push_back("a" + std::to_string(k));
+  std::vector<cinn_symbol_range> ranges;
+  ranges.reserve(names.size());
+  for (const std::string &name : names) ranges.push_back({name.c_str(), 1, 1024});
+  size_t bytes = 0, live = size_t{count} * 1024 * sizeof(float);
+  ASSERT_EQ(cinn_workspace_size(function.get(), ranges.data(), count + 1, CINN_VIEWS_NONE, &bytes), CINN_OK)
+      << cinn_last_error();
+  EXPECT_GE(bytes, live);
+  EXPECT_LT(bytes, 2 * live);
+}
+
 } // namespace

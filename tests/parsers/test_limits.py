@@ -179,9 +179,36 @@ def test_a_long_chain_of_bindings():
 
 @pytest.mark.parametrize(
     ("form", "file", "device"),
-    [(form, "model.onnx", "cpu") for form in scaling.FORMS] + [("joined", "model.cinn", DEVICE)],
+    [(form, "model.onnx", "cpu") for form in scaling.FORMS]
+    + [(form, "model.cinn", DEVICE) for form in ("joined", "cache")],
 )
 def test_the_benchmarks_graphs_are_right(form, file, device):
-    model = scaling.write(form, 1800 if device == "cpu" else 1100, Path(file))
+    size = 1800 if form in ("wide", "joined") else 700
+    model = scaling.write(form, size if device == "cpu" else 1100 if form == "joined" else 200, Path(file))
     call = report("run", model, "--device", device, "--strict", "--check", "--dim", "n=3")["calls"][0]
     assert call["rung"] == "symbolic"
+
+
+@pytest.mark.parametrize("form", ["layers", "pairs"])
+def test_like_steps_share_the_code_of_the_host_program(form):
+    def count_lines(size):
+        return cinnc("emit", scaling.write(form, size, Path("model.cinn")), "--stage", "llvm").stdout.count("\n")
+
+    assert count_lines(2400) < 1.5 * count_lines(600)
+
+
+def test_a_long_concat_can_be_printed_and_read_again():
+    text = cinnc("emit", scaling.write("parts", 70, Path("model.cinn")), "--stage", "ir").stdout
+    parts = [np.full((1, 16 if k == 0 else k % 3), k, np.float32) for k in range(70)]
+    np.testing.assert_array_equal(run(source(text), [parts], device="ref")[1][0][0], np.concatenate(parts, axis=1))
+
+
+def test_a_library_with_many_inputs():
+    def total(count):
+        lines = [f"x0 = x0 + x{k}" for k in range(1, count)]
+        return source(function(*lines, result="x0", parameters=listed(count, "x{}: f32[n]")))
+
+    cinnc("build", total(600), "--device", "cpu", "--arch", "x86-64", "-o", "built")
+    inputs = [np.float32([k, 1]) for k in range(600)]
+    assert run("built/libmodel.so", [inputs], device="cpu")[1][0][0].tolist() == [599 * 300, 600]
+    assert "8192 is the most" in cinnc("build", total(8192), "--device", "cpu", "-o", "built", status=1).stderr

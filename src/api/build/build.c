@@ -141,6 +141,17 @@ static void refuse_stages(cinn_context *context, const cinn_graph *graph) {
                "a size here depends on data, which a library built ahead of time cannot serve: use the JIT");
 }
 
+// Each is a parameter of a C function, and compilers are slow with very many.
+static void refuse_many_arguments(cinn_context *context, const cinn_graph *graph) {
+  enum { MOST_BUILT_ARGUMENTS = 8192 };
+  int count = graph->parameters.count + graph->outputs.count;
+  if (count > MOST_BUILT_ARGUMENTS)
+    cinn_raise(
+        context, CINN_UNSUPPORTED, (cinn_location){.source = graph->at.source},
+        "the function has %d inputs and outputs, and %d is the most for a library built ahead of time: use the JIT",
+        count, MOST_BUILT_ARGUMENTS);
+}
+
 // The example call must not decide what the caller has not.
 static void refuse_other_constants(cinn_context *context, const cinn_graph *graph) {
   CINN_EACH (frozen, graph->frozen)
@@ -198,6 +209,7 @@ static void add_plans(const build_job *job, cinn_function *function, const cinn_
       entry->layout = (cinn_layout)layout;
       cinn_entry_check(context, entry, cinn_entry_build(function, entry, request));
       refuse_stages(context, entry->graph);
+      refuse_many_arguments(context, entry->graph);
       refuse_other_constants(context, entry->graph);
       if (!built->graph) built->graph = entry->graph;
       refuse_other_outputs(context, built, entry->graph);

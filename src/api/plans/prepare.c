@@ -3,6 +3,7 @@
 // The ranges are halved until, in each part, some entry provably serves every valid call.
 #include "api/call/prebuilt.h"
 #include "api/plans/region.h"
+#include "ir/conditions.h"
 
 #include <inttypes.h>
 #include <math.h>

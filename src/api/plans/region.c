@@ -1,7 +1,5 @@
 #include "api/plans/region.h"
 
-#include "ir/conditions.h"
-
 static void define(cinn_region *region, cinn_dim symbol, cinn_dim value) {
   const cinn_atom *atom = cinn_dim_as_atom(symbol);
   cinn_map_put(region->dims.context, &region->atoms, &atom->id, sizeof atom->id, (void *)value);
@@ -68,16 +66,6 @@ int cinn_region_widest(const cinn_region *region, cinn_dim dim) {
     widest = (int)((const cinn_dim *)atom->owner - region->symbols);
   }
   return widest;
-}
-
-const bool *cinn_free_symbols(cinn_context *context, const cinn_graph *outline) {
-  bool *is_free = CINN_ARRAY(context, bool, outline->symbols.count);
-  CINN_EACH (parameter, outline->parameters)
-    for (int axis = 0; axis < parameter->pattern.rank; axis++) {
-      cinn_atom_list symbols = cinn_dim_symbols(context, parameter->pattern.dims[axis]);
-      CINN_EACH (symbol, symbols) is_free[cinn_symbol_index(outline, *symbol)] = true;
-    }
-  return is_free;
 }
 
 // A value that has grown long is known only by its range.

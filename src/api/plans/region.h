@@ -20,8 +20,6 @@ typedef struct cinn_region {
   int culprit;  // a symbol whose range leaves a guard open, or else a requirement; or -1
 } cinn_region;
 
-// For each symbol of the outline, whether a call's shapes depend on it.
-const bool *cinn_free_symbols(cinn_context *context, const cinn_graph *outline);
 // `graph` is the outline, or another graph of its program with the same ranks.
 cinn_region *cinn_region_new(cinn_context *context, const cinn_graph *outline, cinn_ranges ranges,
                              const cinn_graph *graph);

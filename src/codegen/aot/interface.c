@@ -26,13 +26,6 @@ typedef struct parameter_names {
   bool *is_parameter;   // for each symbol: it is a `dim`
 } parameter_names;
 
-static bool signature_mentions(const cinn_graph *graph, cinn_dim symbol) {
-  CINN_EACH (parameter, graph->parameters)
-    for (int axis = 0; axis < parameter->pattern.rank; axis++)
-      if (cinn_dim_mentions(parameter->pattern.dims[axis], cinn_dim_as_atom(symbol))) return true;
-  return false;
-}
-
 // C and C++ keep a leading or doubled _ for themselves, and a word in capitals may be a macro.
 static const char *identifier(cinn_context *context, cinn_map *taken, const char *name) {
   char *plain = cinn_format(context, "%s", name), *end = plain;
@@ -44,6 +37,10 @@ static const char *identifier(cinn_context *context, cinn_map *taken, const char
       *end++ = '_';
   end[end > plain && end[-1] == '_' ? -1 : 0] = 0;
   return cinn_unique_identifier(context, taken, plain);
+}
+
+static int symbol_of(const cinn_graph *graph, const cinn_parameter *dim) {
+  return cinn_symbol_index(graph, cinn_dim_as_atom(dim->pattern.dims[0]));
 }
 
 static parameter_names choose_names(cinn_context *context, const cinn_aot_library *library, const cinn_graph *graph) {
@@ -58,16 +55,15 @@ static parameter_names choose_names(cinn_context *context, const cinn_aot_librar
     cinn_unique_identifier(context, &taken, cinn_format(context, "%.*s", length, word));
     word += length;
   }
+  const bool *is_free = cinn_free_symbols(context, graph);
   for (int i = 0; i < graph->symbols.count; i++)
-    if (signature_mentions(graph, graph->symbols.items[i].dim))
-      names.symbols[i] = identifier(context, &taken, cinn_dim_as_atom(graph->symbols.items[i].dim)->name);
+    if (is_free[i]) names.symbols[i] = identifier(context, &taken, cinn_dim_as_atom(graph->symbols.items[i].dim)->name);
   for (int i = 0; i < graph->parameters.count; i++) {
     const cinn_parameter *parameter = &graph->parameters.items[i];
-    for (int k = 0; parameter->kind == CINN_PARAMETER_DIM && k < graph->symbols.count; k++)
-      if (graph->symbols.items[k].dim == parameter->pattern.dims[0]) {
-        names.inputs[i] = names.symbols[k];
-        names.is_parameter[k] = true;
-      }
+    if (parameter->kind == CINN_PARAMETER_DIM) {
+      names.inputs[i] = names.symbols[symbol_of(graph, parameter)];
+      names.is_parameter[symbol_of(graph, parameter)] = true;
+    }
     if (!names.inputs[i]) names.inputs[i] = identifier(context, &taken, parameter->name);
   }
   for (int i = 0; i < graph->outputs.count; i++) {
@@ -85,13 +81,11 @@ static parameter_names number_names(cinn_context *context, const cinn_aot_librar
   parameter_names names = choose_names(context, library, graph);
   for (int i = 0; i < graph->parameters.count; i++) names.inputs[i] = cinn_format(context, "input_%d", i);
   for (int i = 0; i < graph->outputs.count; i++) names.outputs[i] = names.shapes[i] = cinn_format(context, "out_%d", i);
-  for (int k = 0; k < graph->symbols.count; k++) {
+  for (int k = 0; k < graph->symbols.count; k++)
     if (names.symbols[k]) names.symbols[k] = cinn_format(context, "symbol_%d", k);
-    for (int i = 0; names.is_parameter[k] && i < graph->parameters.count; i++)
-      if (graph->parameters.items[i].kind == CINN_PARAMETER_DIM &&
-          graph->parameters.items[i].pattern.dims[0] == graph->symbols.items[k].dim)
-        names.inputs[i] = names.symbols[k];
-  }
+  for (int i = 0; i < graph->parameters.count; i++)
+    if (graph->parameters.items[i].kind == CINN_PARAMETER_DIM)
+      names.inputs[i] = names.symbols[symbol_of(graph, &graph->parameters.items[i])];
   return names;
 }
 

@@ -128,6 +128,16 @@ static void link_plan(workshop *self, const cinn_aot_plan *built, int number) {
            cinn_format(context, "--redefine-syms=names %s plan_%d.o", objects.length ? "joined.o" : "host.o", number));
 }
 
+// A C compiler's optimizer takes quadratic time in the length of a function.
+static bool has_long_functions(const cinn_aot_library *library) {
+  enum { MOST_OPTIMIZED = 512 };
+  CINN_EACH (function, library->functions) {
+    const cinn_graph *graph = function->graph;
+    if (graph->parameters.count + graph->outputs.count + graph->conditions.count > MOST_OPTIMIZED) return true;
+  }
+  return false;
+}
+
 static void link_all(workshop *self) {
   cinn_context *context = self->context;
   const cinn_aot_library *library = self->library;
@@ -139,7 +149,9 @@ static void link_all(workshop *self) {
       cinn_append(context, &plans, "plan_%d.o\n", number++);
     }
   write_text(self, "plans", cinn_text_chars(&plans));
-  run_tool(self, "CC", "cc", "-std=gnu11 -O1 -g0 -w -fPIC -fvisibility=hidden -I. -c library.c -o library.o");
+  run_tool(self, "CC", "cc",
+           cinn_format(context, "-std=gnu11 -O%d -g0 -w -fPIC -fvisibility=hidden -I. -c library.c -o library.o",
+                       !has_long_functions(library)));
   run_tool(self, "CC", "cc", "-r -nostdlib -o joined.o library.o @plans libcinn_deployed.a");
 
   // Only the header's functions stay global, so that any number of libraries link into one program.

@@ -16,6 +16,7 @@ typedef struct table_writer {
   FILE *data;
   size_t data_size;
   cinn_map constants; // that are in the data, by address and size
+  int check;          // the number of the last plan that has one of its own
 } table_writer;
 
 // Returns where the bytes will be, in C. Write errors show when the file is closed.
@@ -152,7 +153,7 @@ static const char *put_plan(table_writer *self, const cinn_aot_function *functio
                             const cinn_aot_plan *built, int number) {
   const cinn_plan *plan = built->plan;
   cinn_c_text *out = &self->out;
-  put_check(self, function, plan->graph, number);
+  if (!built->repeats) put_check(self, function, plan->graph, self->check = number);
   PUT(out, "cinn_host_function cinn_measure_%d, cinn_run_%d;\n", number, number);
   bool checks_indices = put_kernels(self, built, number);
   int images = put_images(self, built, number);
@@ -171,7 +172,7 @@ static const char *put_plan(table_writer *self, const cinn_aot_function *functio
       self->context,
       "  {%d, %d, %d, \"%s\", cinn_frozen_%d, cinn_measure_%d, cinn_run_%d, cinn_check_%d, %d, %d, %d, %d,\n"
       "   cinn_kernels_%d, cinn_images_%d, cinn_constants_%d, cinn_sites_%d, %d},\n",
-      index, plan->options.layout, built->level, built->rung, number, number, number, number, plan->variants.count,
+      index, plan->options.layout, built->level, built->rung, number, number, number, self->check, plan->variants.count,
       images, plan->constants.count, plan->fault_sites.count, number, number, number, number, checks_indices);
 }
 
@@ -220,9 +221,10 @@ static const char *put_function(table_writer *self, const cinn_aot_function *fun
   CINN_EACH (choice, function->types)
     PUT(out, "{%s, %s}, ", string(self, choice->name), dtype_text(self, function, choice->type));
   PUT(out, "{0}};\nstatic const cinn_built_port cinn_ports_%d[] = {\n", index);
+  bool *is_updated = CINN_ARRAY(self->context, bool, graph->parameters.count);
+  CINN_EACH (update, graph->updates) is_updated[update->parameter] = true;
   CINN_EACH (parameter, graph->parameters) {
-    bool written = false;
-    CINN_EACH (update, graph->updates) written |= &graph->parameters.items[update->parameter] == parameter;
+    bool written = is_updated[parameter - graph->parameters.items];
     PUT(out, "  {%s, %s, %s, %d, %d},\n", string(self, parameter->name), kinds[parameter->kind],
         dtype_text(self, function, parameter->type),
         parameter->kind == CINN_PARAMETER_TENSOR ? parameter->given.rank : 0, written);
