@@ -161,6 +161,19 @@ def test_random_inputs_follow_the_seed():
     assert abs(first.mean()) < 0.03 and abs(first.std() - 1) < 0.03
 
 
+def test_a_large_random_input_is_filled_to_its_end():
+    file = source("fn main(x: f32[n]) {\n  return x[:3], x[4194301:]\n}\n")
+    cinnc("run", file, "--device", "ref", "--dim", "n=4194304", "-o", "out")
+    first, last = load_outputs(0)
+    assert first.all() and (first == last).all()
+
+
+def test_a_repeated_choice_is_printed_once():
+    file = source("fn main(x: f32[n]) {\n  return break_graph(x + 1) * 2\n}\n")
+    [line] = [line for line in cinnc("run", file, "--device", "sim").stdout.splitlines() if "pointwise" in line]
+    assert line.endswith("(2 times)")
+
+
 def test_set_and_range_steer_random_inputs():
     x, i, k = random_outputs("--dim", "n=999", "--range", "x=0.1..2", "--range", "i=-1..2", "--set", "k=1e-6")
     assert 0.1 <= x.min() < 0.2 and 1.9 < x.max() <= 2

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 enum {
   GROUPS = FLAGS_PROGRAM | FLAGS_DEVICE | FLAGS_CALLS | FLAGS_SEED | FLAGS_CHECK | FLAGS_JSON | FLAGS_BENCH,
@@ -77,18 +76,6 @@ static json_object *begin_case(const flags *given, const bench_case *job) {
   return entry;
 }
 
-static void show_progress(int done, int total, json_object *entry) {
-  enum { WIDTH = 24 };
-  if (!isatty(STDERR_FILENO)) return;
-  fputs("\r\033[K", stderr);
-  if (!entry) return;
-  char *name = printable(json_get_text(entry, "name"));
-  fputc('[', stderr);
-  for (int i = 0; i < WIDTH; i++) fputc(i < done * WIDTH / total ? '#' : '.', stderr);
-  fprintf(stderr, "] %d/%d %.36s", done + 1, total, name);
-  free(name);
-}
-
 // `station` is NULL for --compile-time. Returns false only where tuning fails or the record cannot be saved.
 static bool measure_all(const flags *given, bench *station, json_object *record, failure *error) {
   case_list cases = plan_cases(given, !station || station->simulated ? "count" : "bench");
@@ -97,10 +84,10 @@ static bool measure_all(const flags *given, bench *station, json_object *record,
   for (int i = 0; saved && i < cases.count; i++) {
     json_object *entry = begin_case(given, &cases.items[i]);
     json_object_array_add(json_get(record, "cases"), entry);
-    show_progress(i, cases.count, entry);
+    progress_show(i, cases.count, "cases");
     bool ok = station ? measure_case(station, &cases.items[i], entry, error)
                       : compile_time_from_start(given, &cases.items[i], entry, error);
-    show_progress(i, cases.count, NULL);
+    progress_show(cases.count, cases.count, "cases");
     json_set_bool(entry, "ok", ok);
     if (is_table(given)) table_print_case(record, entry);
     if (!ok) {

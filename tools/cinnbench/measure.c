@@ -223,8 +223,6 @@ static void record_ratio(subject *open, cinn_rung rung, const char *name, const 
 
 static bool measure_compiled(subject *open, json_object *entry, failure *error) {
   bench *station = open->station;
-  if (!arguments_place(&open->placed, &open->loaded, station->device, open->function, &open->inputs, error))
-    return false;
   if (station->simulated) counters_start(&station->simulator, &open->placed);
   json_object *report = NULL, *counts = json_object_new_object();
   bool ok = arguments_call(&open->placed, open->function, &report, error);
@@ -243,25 +241,37 @@ static bool measure_compiled(subject *open, json_object *entry, failure *error) 
   return ok && (!station->simulated || record_host_time(open, entry, error));
 }
 
+static bool subject_load(subject *open, const flags *given, const bench_case *job, failure *error) {
+  return program_load(&open->loaded, job->file, given, error) &&
+         program_choose_inputs(&open->loaded, job->request.folder, error) &&
+         inputs_make(&open->loaded, &job->request, false, &open->inputs, error);
+}
+
+static bool subject_compile(subject *open, const char *cache, failure *error) {
+  cinn_compile_options options = program_options(&open->loaded);
+  cinn_device *device = open->station->device;
+  options.cache_folder = cache;
+  options.no_cache = false;
+  return succeeded(cinn_compile(open->loaded.module, device, &options, &open->function), error) &&
+         arguments_place(&open->placed, &open->loaded, device, open->function, &open->inputs, error);
+}
+
+static void subject_close(subject *open) {
+  arguments_release(&open->placed);
+  arrays_release(&open->inputs);
+  cinn_function_release(open->function);
+  program_release(&open->loaded);
+}
+
 bool measure_case(bench *station, const bench_case *job, json_object *entry, failure *error) {
   subject open = {.station = station};
   char *cache = scratch_folder(error);
-  bool ok = cache && program_load(&open.loaded, job->file, station->given, error) &&
-            program_choose_inputs(&open.loaded, job->request.folder, error) &&
-            inputs_make(&open.loaded, &job->request, false, &open.inputs, error) &&
+  bool ok = cache && subject_load(&open, station->given, job, error) &&
             compile_time_measure(station, job, cache, false, &open.inputs, entry, error) &&
-            compile_time_measure(station, job, cache, true, &open.inputs, entry, error);
-  if (ok) {
-    cinn_compile_options options = program_options(&open.loaded);
-    options.cache_folder = cache;
-    ok = succeeded(cinn_compile(open.loaded.module, station->device, &options, &open.function), error) &&
-         measure_compiled(&open, entry, error);
-  }
+            compile_time_measure(station, job, cache, true, &open.inputs, entry, error) &&
+            subject_compile(&open, cache, error) && measure_compiled(&open, entry, error);
   if (station->simulated) station->simulator.clear_fault();
-  arguments_release(&open.placed);
-  arrays_release(&open.inputs);
-  cinn_function_release(open.function);
-  program_release(&open.loaded);
+  subject_close(&open);
   if (cache) folder_remove(cache);
   free(cache);
   return ok;
@@ -284,23 +294,13 @@ bool measure_cost(bench *station, const flags *given, const bench_case *job, con
                   failure *error) {
   subject open = {.station = station};
   json_object *report = NULL, *entry = json_object_new_object();
-  bool ok = program_load(&open.loaded, job->file, given, error) &&
-            program_choose_inputs(&open.loaded, job->request.folder, error) &&
-            inputs_make(&open.loaded, &job->request, false, &open.inputs, error);
-  cinn_compile_options options = program_options(&open.loaded);
-  options.cache_folder = cache;
-  options.no_cache = false;
-  ok = ok && succeeded(cinn_compile(open.loaded.module, station->device, &options, &open.function), error) &&
-       arguments_place(&open.placed, &open.loaded, station->device, open.function, &open.inputs, error);
+  bool ok = subject_load(&open, given, job, error) && subject_compile(&open, cache, error);
   if (ok && station->simulated) station->simulator.reset();
   ok = ok && arguments_call(&open.placed, open.function, &report, error) &&
        (station->simulated || record_time(&open, entry, error));
   if (ok) *cost = station->simulated ? counted_cost(station, report) : json_get_number(entry, "median_us");
   json_object_put(report);
   json_object_put(entry);
-  arguments_release(&open.placed);
-  arrays_release(&open.inputs);
-  cinn_function_release(open.function);
-  program_release(&open.loaded);
+  subject_close(&open);
   return ok;
 }

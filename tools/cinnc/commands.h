@@ -3,6 +3,8 @@
 
 #include "common/flags.h"
 
+enum { REPORT_VERSION = 1 };
+
 int command_run(const flags *given);
 int command_build(const flags *given);
 

@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { REPORT_VERSION = 1 };
-
 typedef struct subject {
   program loaded;
   cinn_device *device; // NULL without --device: the plan is then for an H100
@@ -86,19 +84,6 @@ int command_emit(const flags *given) {
   cinn_free(text);
   subject_close(&open);
   return ok ? STATUS_DONE : failure_print(&error);
-}
-
-// Prints the library's report, or the failure to get one, and frees it.
-static int show(const flags *given, bool ok, char *text, const failure *error, int (*print)(json_object *, FILE *)) {
-  json_object *report = json_take_report(text);
-  int status = ok ? print(report, given->json ? NULL : stdout) : failure_print(error);
-  if (given->json) {
-    json_set_integer(report, "format_version", REPORT_VERSION);
-    if (!ok) json_set_text(report, "error", error->message);
-    json_print(stdout, report);
-  }
-  json_object_put(report);
-  return status;
 }
 
 static void print_conditions(FILE *stream, const char *title, json_object *conditions) {
@@ -177,16 +162,6 @@ static int print_explanation(json_object *report, FILE *stream) {
   return STATUS_DONE;
 }
 
-int command_explain(const flags *given) {
-  subject open = {0};
-  failure error;
-  char *text = NULL;
-  bool ok = subject_open(&open, given, &error) &&
-            succeeded(cinn_explain(open.function, open.tensors, open.inputs.count, &text), &error);
-  subject_close(&open);
-  return show(given, ok, text, &error, print_explanation);
-}
-
 static int print_verification(json_object *report, FILE *stream) {
   json_object *mismatches = json_get(report, "mismatches");
   int count = json_count(mismatches);
@@ -202,12 +177,24 @@ static int print_verification(json_object *report, FILE *stream) {
   return count || !checked ? STATUS_FAILED : STATUS_DONE;
 }
 
-int command_verify(const flags *given) {
+static int explain_or_verify(const flags *given, bool explains) {
   subject open = {0};
   failure error;
   char *text = NULL;
   bool ok = subject_open(&open, given, &error) &&
-            succeeded(cinn_verify(open.function, (int)given->samples, (uint64_t)given->seed, &text), &error);
+            succeeded(explains ? cinn_explain(open.function, open.tensors, open.inputs.count, &text)
+                               : cinn_verify(open.function, (int)given->samples, (uint64_t)given->seed, &text),
+                      &error);
   subject_close(&open);
-  return show(given, ok, text, &error, print_verification);
+  json_object *report = json_take_report(text);
+  FILE *stream = given->json ? NULL : stdout;
+  int status = !ok ? failure_print(&error) : (explains ? print_explanation : print_verification)(report, stream);
+  json_set_integer(report, "format_version", REPORT_VERSION);
+  if (!ok) json_set_text(report, "error", error.message);
+  if (given->json) json_print(stdout, report);
+  json_object_put(report);
+  return status;
 }
+
+int command_explain(const flags *given) { return explain_or_verify(given, true); }
+int command_verify(const flags *given) { return explain_or_verify(given, false); }

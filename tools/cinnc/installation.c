@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { REPORT_VERSION = 1 };
-
 // Prints a report as JSON or as text, and frees it.
 static int show(const flags *given, json_object *report, void (*print)(json_object *report)) {
   json_set_integer(report, "format_version", REPORT_VERSION);

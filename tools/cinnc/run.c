@@ -15,8 +15,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { REPORT_VERSION = 1 };
-
 typedef struct compiled {
   char *inputs; // their names
   cinn_function *function;
@@ -176,8 +174,14 @@ static void print_call(int index, json_object *entry, bool checked) {
          json_get_text(entry, "rung"), launches, launches == 1 ? "" : "es", checked ? ", matches ref" : "");
   if (*json_get_text(entry, "reason")) printf("    because %s\n", json_get_text(entry, "reason"));
   json_object *choices = json_get(entry, "choices");
-  for (int i = 0; launches && i < json_count(choices); i++)
-    printf("    %s\n", json_object_get_string(json_at(choices, i)));
+  json_object *uses = json_object_new_object(); // a model's layers repeat their choices
+  for (int i = 0; launches && i < json_count(choices); i++) {
+    const char *choice = json_object_get_string(json_at(choices, i));
+    json_set_integer(uses, choice, json_get_integer(uses, choice) + 1);
+  }
+  json_object_object_foreach(uses, choice, count)
+      printf(json_object_get_int(count) > 1 ? "    %s (%d times)\n" : "    %s\n", choice, json_object_get_int(count));
+  json_object_put(uses);
   json_object *collectives = json_get(entry, "collectives");
   for (int i = 0; i < json_count(collectives); i++)
     printf("    %s over %s, %" PRId64 " bytes\n", json_get_text(json_at(collectives, i), "kind"),

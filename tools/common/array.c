@@ -122,8 +122,11 @@ bool arrays_agree(const array *got, const array *expected, bool quantized, failu
   bool is_float = dtype_is_float(dtype), may_tie = quantized && dtype.bits == 8 && dtype.code != CINN_DTYPE_BOOL;
   double typical = is_float ? typical_size(expected) : 0;
   size_t wrong = 0, ties = 0, first = 0;
-  for (size_t i = 0; i < got->count; i++) {
-    if (memcmp(element(got, i), element(expected, i), dtype_bytes(dtype)) == 0) continue;
+  for (size_t i = 0, width = dtype_bytes(dtype); i < got->count; i++) {
+    enum { RUN = 64 };
+    while (i % RUN == 0 && i + RUN < got->count && !memcmp(element(got, i), element(expected, i), RUN * width))
+      i += RUN;
+    if (memcmp(element(got, i), element(expected, i), width) == 0) continue;
     double ours = number_at(got, i), theirs = number_at(expected, i), distance = fabs(ours - theirs);
     if (is_float && isnan(ours) && isnan(theirs)) continue;
     double allowed = fmax(tolerance(dtype) * (fabs(theirs) + typical), finest_step(dtype));

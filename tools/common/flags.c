@@ -40,7 +40,7 @@ bool parse_sizes(const char *text, integer_list *values) {
       text += 2;
       if (!take_integer(&text, &high) || high < low) return false;
     }
-    for (; low<high; low = low> high / 2 ? high : low ? 2 * low : 1) LIST_PUSH(*values, low);
+    for (; high > low; low = low > high / 2 ? high : low ? 2 * low : 1) LIST_PUSH(*values, low);
     LIST_PUSH(*values, high);
     if (*text != ',') return !*text;
   }

@@ -33,14 +33,19 @@ static double draw(distribution from, bool integral, uint64_t *state) {
   return fmin(ceil(from.low) + floor(share * (floor(from.high) - ceil(from.low) + 1)), floor(from.high));
 }
 
+// Drawing would take most of a large benchmark's time, so the numbers repeat: after a prime count, lest rows be equal.
 static void fill_random(array *values, distribution from, uint64_t seed) {
+  enum { PERIOD = 4194301 };
   cinn_dtype dtype = values->type.dtype;
   double numbers[CHUNK];
-  for (size_t done = 0; done < values->count; done += CHUNK) {
-    size_t count = values->count - done < CHUNK ? values->count - done : CHUNK;
+  size_t drawn = values->count < PERIOD ? values->count : PERIOD, period = PERIOD * dtype_bytes(dtype);
+  for (size_t done = 0; done < drawn; done += CHUNK) {
+    size_t count = drawn - done < CHUNK ? drawn - done : CHUNK;
     for (size_t i = 0; i < count; i++) numbers[i] = draw(from, !dtype_is_float(dtype), &seed);
     cinn_dtype_convert(dtype, (char *)values->data + done * dtype_bytes(dtype), DTYPE_F64, numbers, count);
   }
+  for (size_t done = period; done < values->bytes; done += period)
+    memcpy((char *)values->data + done, values->data, values->bytes - done < period ? values->bytes - done : period);
 }
 
 static uint64_t common_divisor(uint64_t a, uint64_t b) { return b ? common_divisor(b, a % b) : a; }

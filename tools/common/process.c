@@ -54,6 +54,14 @@ void usage_error(const char *format, ...) {
   exit(STATUS_USAGE);
 }
 
+void progress_show(int done, int total, const char *what) {
+  static const char bar[] = "########################";
+  int width = (int)sizeof bar - 1;
+  if (!isatty(STDERR_FILENO)) return;
+  fputs("\r\033[K", stderr);
+  if (done < total) fprintf(stderr, "[%-*.*s] %d of %d %s", width, done * width / total, bar, done, total, what);
+}
+
 static _Noreturn void out_of_memory(void) {
   fprintf(stderr, "%s: out of memory\n", program_invocation_short_name);
   exit(STATUS_FAILED);

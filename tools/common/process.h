@@ -29,6 +29,8 @@ static inline bool succeeded(cinn_status status, failure *error) {
 // Prints the message on standard error and returns STATUS_FAILED.
 int failure_print(const failure *error);
 _Noreturn void usage_error(const char *format, ...) TOOL_PRINTF(1);
+// A bar on standard error, if that is a terminal. The last step erases it.
+void progress_show(int done, int total, const char *what);
 
 // Zeroed memory for free(), never NULL.
 void *allocate(size_t count, size_t size);

@@ -95,16 +95,10 @@ void program_release(program *loaded) {
   loaded->module = loaded->plain = NULL;
 }
 
-// A few kernels take too little time for a bar. The last step erases it.
 static void show_progress(void *state, int done, int total) {
   (void)state;
-  enum { FEWEST_KERNELS = 4, WIDTH = 24 };
-  if (total < FEWEST_KERNELS) return;
-  fputs("\r\033[K", stderr);
-  if (done == total) return;
-  fputs("compiling [", stderr);
-  for (int i = 0; i < WIDTH; i++) fputc(i * total < done * WIDTH ? '#' : ' ', stderr);
-  fprintf(stderr, "] %d of %d kernels", done, total);
+  enum { FEWEST_KERNELS = 4 }; // fewer take too little time for a bar
+  if (total >= FEWEST_KERNELS) progress_show(done, total, "kernels compiled");
 }
 
 static void log_plan(void *state, const char *line) {
@@ -126,7 +120,7 @@ cinn_compile_options program_options(const program *loaded) {
                                 .tf32 = given->tf32,
                                 .static_after = (int)given->static_after,
                                 .tuning = given->tuning,
-                                .progress = isatty(STDERR_FILENO) ? show_progress : NULL,
+                                .progress = show_progress,
                                 .no_cache = given->no_cache,
                                 .log = topics && strstr(topics, "plans") ? log_plan : NULL};
 }
