@@ -1,4 +1,4 @@
-"""Small array libraries that speak DLPack, in host memory or in the simulator's."""
+"""Small array libraries that speak DLPack, in host memory or in a GPU's."""
 
 import ctypes as c
 import os
@@ -11,7 +11,9 @@ HOST, CUDA = 1, 2
 TABLE_NAME, TENSOR_NAME = b"dlpack_exchange_api", b"dltensor_versioned"  # a capsule does not own its name
 CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 
-driver = c.CDLL(str(Path(os.environ["CINN_TEST_BIN"]).parent / "lib" / "libcinnsim.so"))
+SIMULATOR = str(Path(os.environ["CINN_TEST_BIN"]).parent / "lib" / "libcinnsim.so")
+ON_CUDA = os.environ.get("CINN_TEST_DEVICE") == "cuda"
+driver = c.CDLL(os.environ.get("CINN_CUDA_DRIVER", "libcuda.so.1") if ON_CUDA else SIMULATOR)
 
 
 def cuda(name, *arguments):

@@ -9,6 +9,7 @@ import numpy as np
 
 BIN = Path(os.environ.get("CINN_TEST_BIN", Path(__file__).parents[2] / "build/bin")).resolve()
 DEVICE = os.environ.get("CINN_TEST_DEVICE", "sim")
+LARGE = bool(os.environ.get("CINN_TEST_LARGE"))  # sizes that only a real GPU can afford
 MODELS = Path(__file__).resolve().parents[1] / "models"
 
 BF16 = np.dtype("V2")
@@ -86,6 +87,8 @@ def run(file, calls, *flags, device=DEVICE):
     """The report of one process that makes all the calls, and each call's outputs."""
     inputs = [word for index, call in enumerate(calls) for word in save_inputs(f"in{index}", call)]
     result = report("run", file, "--device", device, "-o", "out", *inputs, *flags)
+    for call in result["calls"] if device == "cuda" else []:
+        call.pop("traffic", None)  # a card counts none, so nor may the simulator where it stands in for one
     return result, [load_outputs(index) for index in range(len(calls))]
 
 

@@ -92,7 +92,8 @@ def test_odd_rows_and_columns_are_reduced_in_one_reading():
         lambda x: [x - x.max(1, keepdims=True), (x * x).sum(0)],
         [([normal(1100, 515, dtype="f4")], "in the same reading, one element")],
     )
-    assert call["traffic"]["input_0"]["bytes"] == 1100 * 515 * 4
+    if DEVICE == "sim":
+        assert call["traffic"]["input_0"]["bytes"] == 1100 * 515 * 4
 
 
 def test_the_equal_parts_of_a_concat_share_one_reading():
@@ -101,7 +102,8 @@ def test_the_equal_parts_of_a_concat_share_one_reading():
         lambda x: [np.hstack([x * 2, -x, x * x]) + 1],
         [([normal(m, n)], "pointwise") for m, n in [(5, 64), (3, 301), (4, 3)]],
     )
-    assert [call["traffic"]["input_0"]["bytes"] for call in calls] == [2 * 5 * 64, 2 * 3 * 301, 2 * 4 * 3]
+    if DEVICE == "sim":
+        assert [call["traffic"]["input_0"]["bytes"] for call in calls] == [2 * 5 * 64, 2 * 3 * 301, 2 * 4 * 3]
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("bf16", BF16), ("f32", "f4")])
@@ -116,7 +118,7 @@ def test_even_and_odd_elements_move_together(name, dtype):
         expect,
         [([normal(5, 72, dtype=dtype)], "even and odd together"), ([normal(3, 14, dtype=dtype)], "one element")],
     )
-    for traffic in (calls[0]["traffic"][key] for key in ("input_0", "output_0")):
+    for traffic in (calls[0]["traffic"][key] for key in ("input_0", "output_0") if DEVICE == "sim"):
         assert traffic["bytes"] == 16 * traffic["accesses"] == 5 * 72 * np.dtype(dtype).itemsize
 
 

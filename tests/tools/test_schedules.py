@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from support import BF16, DEVICE, assert_close, narrow, run, source, widen
 
-pytestmark = pytest.mark.skipif(DEVICE != "sim", reason="the sizes suit the simulator's device")
 RANDOM = np.random.default_rng(0)
 
 
@@ -24,7 +23,8 @@ def test_rows_and_columns_are_reduced_in_one_reading(order):
     for [x], (rows, columns) in zip(calls, results, strict=True):
         assert_close(rows, widen(x) - widen(x).max(1, keepdims=True))
         assert_close(columns, (widen(x) ** 2).sum(0))
-    assert [call["traffic"]["input_0"]["bytes"] for call in report["calls"]] == [1100 * 1032 * 2, 5 * 1032 * 4, 0]
+    if DEVICE == "sim":
+        assert [call["traffic"]["input_0"]["bytes"] for call in report["calls"]] == [1100 * 1032 * 2, 5 * 1032 * 4, 0]
 
 
 def test_small_independent_groups_share_a_launch():
@@ -36,7 +36,8 @@ def test_small_independent_groups_share_a_launch():
     for (x, y, z), got in zip(calls, results, strict=True):
         for array, expected in zip(got, [x + 1, np.exp(y), z.T * 2], strict=True):
             assert_close(array, expected)
-    assert [call["launches"] for call in report["calls"]] == [1, 1, 2, 3]
+    if DEVICE == "sim":  # the sizes suit its device
+        assert [call["launches"] for call in report["calls"]] == [1, 1, 2, 3]
 
 
 @pytest.mark.parametrize("shape", [(2, 70001), (400, 20008), (70001, 8), (30011, 3)])
@@ -50,7 +51,8 @@ def test_statistics_of_long_axes_take_one_reading_and_survive_a_large_mean(shape
     assert_close(variance, widen(x).var(axis))
     assert_close(log_sum - 3000, np.log(np.exp(widen(x) - 3000).sum(axis)))
     assert_close(best, x.argmax(axis))
-    assert report["calls"][0]["traffic"]["input_0"]["bytes"] == x.nbytes
+    if DEVICE == "sim":
+        assert report["calls"][0]["traffic"]["input_0"]["bytes"] == x.nbytes
 
 
 def test_indices_beyond_32_bits():
