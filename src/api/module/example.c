@@ -94,11 +94,21 @@ static int64_t within_facts(const cinn_atom *atom, int64_t value) {
   return raised > atom->range.high ? cinn_floor_div(atom->range.high, multiple) * multiple : raised;
 }
 
+// A pinned symbol that the facts have replaced by another gives that one its value.
+static void pass_on_pin(const search *state, const bool *pinned, size_t symbol) {
+  const cinn_atom *atom = cinn_dim_as_atom(state->graph->symbols.items[symbol].dim);
+  while (atom && atom->replacement) atom = cinn_dim_as_atom(atom->replacement);
+  int heir = atom ? cinn_symbol_index(state->graph, atom) : -1;
+  if (heir >= 0 && !pinned[heir]) set_atom(state, atom->self, state->values[heir] = state->values[symbol]);
+}
+
 // Gives every free symbol at once the value that the facts ask for, which is kept if that helps.
 static int follow_facts(cinn_context *context, const search *state, const bool *pinned, int best) {
   const cinn_graph *graph = state->graph;
   size_t count = (size_t)graph->symbols.count;
   const int64_t *before = cinn_copy(context, state->values, count, sizeof *before);
+  for (size_t i = 0; i < count; i++)
+    if (pinned[i]) pass_on_pin(state, pinned, i);
   for (size_t i = 0; i < count; i++) {
     const cinn_atom *atom = cinn_dim_as_atom(graph->symbols.items[i].dim);
     int64_t value = atom->replacement ? evaluate(state, atom->replacement) : within_facts(atom, state->values[i]);
