@@ -51,6 +51,7 @@ typedef struct sim_memory {
   uint64_t addresses_used, device_bytes;
   uint32_t block_serial;
   sim_tally *tallies, unnamed, uncounted;
+  void *tallies_by_name;                 // a tree of tsearch
   sim_range freed[SIM_REMEMBERED_FREES]; // a ring, for messages
   size_t free_count;
 } sim_memory;

@@ -1,16 +1,25 @@
 // The names of memory ranges, and the counts that go with them.
 #include "sim/memory.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
+static int by_name(const void *a, const void *b) {
+  return strcmp(((const sim_tally *)a)->name, ((const sim_tally *)b)->name);
+}
+
 sim_tally *sim_tally_named(sim_memory *memory, const char *name, bool create) {
-  for (sim_tally *tally = memory->tallies; tally; tally = tally->next)
-    if (strcmp(tally->name, name) == 0) return tally;
+  sim_tally **known = tfind(&(sim_tally){.name = name}, &memory->tallies_by_name, by_name);
+  if (known) return *known;
   size_t size = strlen(name) + 1;
   sim_tally *tally = create ? calloc(1, sizeof *tally + size) : NULL;
   if (!tally) return NULL;
   tally->name = memcpy(tally + 1, name, size);
+  if (!tsearch(tally, &memory->tallies_by_name, by_name)) {
+    free(tally);
+    return NULL;
+  }
   tally->next = memory->tallies;
   return memory->tallies = tally;
 }
@@ -63,9 +72,6 @@ void sim_reset_traffic(sim_memory *memory) {
 }
 
 void sim_forget_names(sim_memory *memory) {
-  while (memory->tallies) {
-    sim_tally *tally = memory->tallies;
-    memory->tallies = tally->next;
-    free(tally);
-  }
+  tdestroy(memory->tallies_by_name, free);
+  memory->tallies_by_name = memory->tallies = NULL;
 }
