@@ -161,6 +161,10 @@ LONG = {
         *[f"v{k} = break_graph(x)\nx = -v{k}" for k in range(640)],
         result=f"stack([{', '.join(' * '.join(f'sign(v{k + i})' for i in range(20)) for k in range(0, 640, 20))}])",
     ),
+    "concat of views": function(
+        parameters="x: f32[n], " + listed(40, "x{0}: f32[a{0}, b{0}, c{0}, d{0}]"),
+        result=f"concat([x, {listed(40, 'reshape(permute_dims(x{}, [2, 0, 3, 1])[::2, 1:], [-1])')}])",
+    ),
     "stores": function(*["x[1:] = x[:-1] + sum(x) * 0.001"] * 40, result="", parameters="inout x: f32[n]"),
 }
 

@@ -8,7 +8,9 @@ enum {
   MOST_WORK = 1024,         // in one expression, which bounds the size of kernels
   MOST_LOADS = 24,
   MOST_JOINED_LOADS = 128, // of all the parts of a concat together; a kernel takes only so many buffers
-  DEEPEST = 200,           // bounds the recursion of evaluation
+  FEW_LOADS = 4,
+  MOST_SLOTS = 400, // estimated, of the 512 that a kernel may have
+  DEEPEST = 200,    // bounds the recursion of evaluation
 };
 
 // What one element of a node costs when nothing between it and the roots is stored.
@@ -93,6 +95,43 @@ static bool is_worth_storing(const cinn_node *node, const cost *own) {
   return own->users > 1 && (own->bytes > 2 * (int64_t)cinn_type_bytes(node->type) || own->work > MOST_SHARED_WORK);
 }
 
+// Estimates the parameters of a kernel that computes a node, from the tensors and the distinct sizes that it meets.
+typedef struct slot_count {
+  const cinn_lowering *lowering;
+  int *node_marks, *size_marks; // by id
+  int mark;
+} slot_count;
+
+static int slots_for_size(const slot_count *self, cinn_dim size) {
+  enum { SLOTS_FOR_A_SIZE = 3 }; // itself or a product with it, and a divider
+  if (cinn_dim_is_constant(size) || self->size_marks[size->id] == self->mark) return 0;
+  self->size_marks[size->id] = self->mark;
+  return SLOTS_FOR_A_SIZE;
+}
+
+static int slots_for_node(const slot_count *self, const cinn_node *node, bool is_read) {
+  if (self->node_marks[node->id] == self->mark) return 0;
+  self->node_marks[node->id] = self->mark;
+  int slots = node->op == CINN_OP_DIM     ? slots_for_size(self, node->dim)
+              : node->op == CINN_OP_SLICE ? slots_for_size(self, node->slice.start)
+                                          : 0;
+  for (int axis = 0; axis < node->shape.rank; axis++) slots += slots_for_size(self, node->shape.dims[axis]);
+  const cinn_node_info *info = self->lowering->info;
+  if (is_read) return slots + 1 + (info[node->id].buffer && info[node->id].buffer->strides ? node->shape.rank : 0);
+  for (int i = 0; i < node->operand_count; i++) {
+    const cinn_node *operand = node->operands[i];
+    slots += slots_for_node(self, operand, info[operand->id].is_root || cinn_is_given(operand));
+  }
+  return slots;
+}
+
+static void keep_slots_few(cinn_lowering *lowering, slot_count *count, const cinn_node *node) {
+  count->mark++;
+  if (slots_for_node(count, node, false) <= MOST_SLOTS) return;
+  for (int i = 0; i < node->operand_count; i++)
+    if (node->operands[i]->operand_count) lowering->info[node->operands[i]->id].is_root = true;
+}
+
 // A product reads and writes only memory.
 static void isolate_product(cinn_lowering *lowering, const cinn_node *node) {
   cinn_node_info *info = &lowering->info[node->id];
@@ -120,6 +159,8 @@ void cinn_choose_roots(cinn_lowering *lowering) {
   }
   cost *costs = CINN_ARRAY(lowering->context, cost, (size_t)lowering->nodes.count);
   count_users(lowering, costs);
+  slot_count slots = {lowering, CINN_ARRAY(lowering->context, int, (size_t)lowering->nodes.count),
+                      CINN_ARRAY(lowering->context, int, lowering->dims->polynomials.count), 0};
   CINN_EACH (item, lowering->nodes) {
     const cinn_node *node = *item;
     add_up(lowering, node, costs);
@@ -127,6 +168,7 @@ void cinn_choose_roots(cinn_lowering *lowering) {
          i++)
       if (costs[node->operands[i]->id].loads > MOST_JOINED_LOADS / node->operand_count)
         make_root(lowering, node->operands[i]);
+    if (costs[node->id].loads > FEW_LOADS && node->operand_count > 1) keep_slots_few(lowering, &slots, node);
     if (is_worth_storing(node, &costs[node->id])) lowering->info[node->id].is_root = true;
   }
 }
