@@ -47,7 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--jobs", type=int, default=len(os.sched_getaffinity(0)), help="checks at a time (one for each core)"
     )
-    parser.add_argument("--sample", type=int, default=0, metavar="N", help="only N checks of each part")
+    parser.add_argument("--sample", type=int, default=0, metavar="N", help="only N jobs a part, and N tests a job")
     given = parser.parse_intermixed_args()
     if unknown := set(given.parts) - {row[0] for row in PARTS}:
         parser.error(f"no part is called {unknown.pop()}")

@@ -25,7 +25,7 @@ class Choices:
     kernels: dict[str, dict[str, Any]]  # as `cinnc kernels --json` has them
     narrowed: bool  # by --only
     deep: bool  # the parts were named
-    sample: int  # the most checks in a part, or 0
+    sample: int  # the most jobs in a part, and tests in a job, or 0
 
     @property
     def timed_device(self) -> str:
@@ -93,7 +93,8 @@ def cinnbench(least: int, *flags: str) -> Maker:
         for name, kernel in chosen.kernels.items():
             shapes = kernel["presets"]["count" if chosen.simulated else "bench"]
             by_size = sorted((math.prod(map(int, re.findall(r"=(\d+)", shape))), shape) for shape in shapes)
-            shape = next((shape for size, shape in by_size if size > least), by_size[-1][1])
+            bound = math.inf if least and "@gathered" in kernel["source"] else least  # a table's dims move nothing
+            shape = next((shape for size, shape in by_size if size > bound), by_size[-1][1])
             command = ["cinnbench", name, "--device", chosen.timed_device, "--type", "T=bf16", "-o", "RECORD", *flags]
             jobs.append(Job(name, command if chosen.deep else [*command, "--shape", shape, "--no-ratios"], timed=True))
         return jobs

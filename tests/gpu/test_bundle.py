@@ -79,6 +79,14 @@ def test_a_wrong_value_is_reported_and_an_earlier_run_is_kept(bundle):
     assert "1 of 1 parts passed" in read("run-1/summary.txt", "results")
 
 
+def test_nothing_is_timed_on_a_shared_gpu(bundle):
+    Path("nvidia-smi").write_text("#!/bin/sh\necho 4321, trainer\n")
+    Path("nvidia-smi").chmod(0o755)
+    variables = {"CINN_CUDA_DRIVER": str(BIN.parent / "lib/libclocked_driver.so"), "PATH": f"{Path.cwd()}:{os.defpath}"}
+    shown = run(bundle, "latency", "--only", "rmsnorm", status=3, **variables)
+    assert verdicts(shown) == {"latency": "skipped"} and "shared with 4321, trainer" in shown
+
+
 def test_no_gpu_is_no_pass(bundle):
     shown = run(bundle, status=1, CINN_CUDA_DRIVER="/nowhere/libcuda.so.1")
     assert "cannot open the CUDA driver" in shown and set(verdicts(shown).values()) == {"skipped"}
