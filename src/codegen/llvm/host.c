@@ -87,6 +87,8 @@ typedef struct slot_area {
 typedef struct run_builder {
   cinn_host_dims host;
   const cinn_plan *plan;
+  LLVMTypeRef launch_type;
+  LLVMValueRef launch;
   CINN_VECTOR(slot_area) areas;
 } run_builder;
 
@@ -158,11 +160,7 @@ static void build_launch(run_builder *run, const cinn_launch *launch, bool only,
       constant(host, only && !uses_workspace(area->signature)), area->slots};
   for (int i = 0; i < CINN_COUNT(sizes); i++) // an extent that is not given is 1, and a setting 0
     arguments[4 + i] = sizes[i] ? cinn_host_dim(host, sizes[i]) : constant(host, i < 4);
-  LLVMTypeRef parameters[LAUNCH_ARGUMENTS];
-  for (int i = 0; i < LAUNCH_ARGUMENTS; i++) parameters[i] = LLVMTypeOf(arguments[i]);
-  LLVMTypeRef type = LLVMFunctionType(LLVMInt32TypeInContext(host->unit->llvm), parameters, LAUNCH_ARGUMENTS, false);
-  LLVMValueRef callee = cinn_host_pointer(function, offsetof(cinn_frame, launch), type);
-  LLVMValueRef result = LLVMBuildCall2(builder, type, callee, arguments, LAUNCH_ARGUMENTS, "");
+  LLVMValueRef result = LLVMBuildCall2(builder, run->launch_type, run->launch, arguments, LAUNCH_ARGUMENTS, "");
   if (only)
     LLVMBuildRet(builder, result);
   else
@@ -230,8 +228,15 @@ static void build_step(run_builder *run, const cinn_step *step) {
 static void build_run(cinn_llvm_unit *unit, const cinn_plan *plan) {
   run_builder run = {cinn_host_begin(unit, plan, CINN_RUN_SYMBOL, false, plan->steps.count, MOST_STRAIGHT_STEPS),
                      .plan = plan};
+  const cinn_host_builder *function = run.host.function;
+  LLVMTypeRef parameters[LAUNCH_ARGUMENTS];
+  for (int i = 0; i < LAUNCH_ARGUMENTS; i++)
+    parameters[i] = i == 0 || i == 3 ? LLVMPointerType(function->word, 0) : function->word;
+  run.launch_type = LLVMFunctionType(LLVMInt32TypeInContext(unit->llvm), parameters, LAUNCH_ARGUMENTS, false);
   CINN_EACH (step, plan->steps) {
     cinn_host_next_part(&run.host);
+    if (function->is_tabled || !run.launch)
+      run.launch = cinn_host_pointer(function, offsetof(cinn_frame, launch), run.launch_type);
     build_step(&run, step);
   }
   cinn_host_end(&run.host);
