@@ -5,7 +5,19 @@
 typedef struct sharing_job {
   cinn_entry *entry;
   cinn_variant_list variants;
+  cinn_context *scratch; // holds one kernel at a time
 } sharing_job;
+
+typedef struct key_job {
+  const cinn_plan *plan;
+  int variant;
+  cinn_bytes key;
+} key_job;
+
+static void make_key(cinn_context *context, void *argument) {
+  key_job *job = argument;
+  job->key = cinn_kernel_key(context, cinn_kernel_build_in(context, job->plan, job->variant));
+}
 
 static void find_originals(cinn_context *context, void *argument) {
   const sharing_job *job = argument;
@@ -13,7 +25,13 @@ static void find_originals(cinn_context *context, void *argument) {
   if (!entry->originals) entry->originals = CINN_ARRAY(context, const int *, entry->plan->variants.count);
   CINN_EACH (variant, job->variants) {
     if (entry->originals[*variant]) continue;
-    cinn_bytes key = cinn_kernel_key(context, cinn_kernel_build(entry->plan, *variant));
+    key_job made = {entry->plan, .variant = *variant};
+    cinn_context_release(job->scratch);
+    if (cinn_protect(job->scratch, make_key, &made) != CINN_OK) {
+      context->error = job->scratch->error;
+      cinn_reraise(context);
+    }
+    cinn_bytes key = made.key;
     int *original = cinn_map_get(&entry->kernels_by_key, key.data, key.size);
     if (!original) {
       original = cinn_copy(context, variant, 1, sizeof *variant);
@@ -26,7 +44,10 @@ static void find_originals(cinn_context *context, void *argument) {
 cinn_variant_list cinn_variants_distinct(cinn_context *context, cinn_function *function, cinn_entry *entry,
                                          cinn_variant_list variants) {
   int64_t start = cinn_nanoseconds();
-  cinn_entry_check(context, entry, cinn_protect(&entry->context, find_originals, &(sharing_job){entry, variants}));
+  cinn_context scratch = {0};
+  cinn_status status = cinn_protect(&entry->context, find_originals, &(sharing_job){entry, variants, &scratch});
+  cinn_context_release(&scratch);
+  cinn_entry_check(context, entry, status);
   function->statistics.lower_time += cinn_nanoseconds() - start;
   cinn_variant_list distinct = {0};
   bool *listed = CINN_ARRAY(context, bool, entry->plan->variants.count);

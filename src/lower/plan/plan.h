@@ -145,6 +145,8 @@ cinn_stride_symbols cinn_plan_strides(cinn_context *context, const cinn_plan *pl
 // Both use the graph's context and dims, so they are not thread-safe for one graph.
 cinn_plan *cinn_lower(cinn_graph *graph, cinn_lower_options options);
 const struct cinn_kernel *cinn_kernel_build(const cinn_plan *plan, int variant);
+// The same, with the kernel in a context that may die first. A failure is raised in either.
+const struct cinn_kernel *cinn_kernel_build_in(cinn_context *context, const cinn_plan *plan, int variant);
 
 // For people: the groups with their ops, buffers and choices; and one kernel's IR.
 const char *cinn_plan_text(const cinn_plan *plan);

@@ -195,8 +195,11 @@ static void add_arguments(cinn_builder *builder, const cinn_signature *signature
   for (int i = 0; i < CINN_SETTING_COUNT; i++) add_argument(builder, kernel->index_type, "unused");
 }
 
-const cinn_kernel *cinn_kernel_build(const cinn_plan *plan, int index) {
-  cinn_context *context = plan->graph->context;
+const cinn_kernel *cinn_kernel_build(const cinn_plan *plan, int variant) {
+  return cinn_kernel_build_in(plan->graph->context, plan, variant);
+}
+
+const cinn_kernel *cinn_kernel_build_in(cinn_context *context, const cinn_plan *plan, int index) {
   const cinn_variant *variant = &plan->variants.items[index];
   const cinn_recipe *recipe = variant->recipe;
   cinn_kernel *kernel = CINN_NEW(context, cinn_kernel);
