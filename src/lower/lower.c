@@ -1,13 +1,27 @@
 // The order of the passes from a graph to a plan.
+#include "lower/cpu/cpu.h"
 #include "lower/fuse/stores.h"
-#include "lower/rewrite/product.h"
-#include "lower/schedule/schedule.h"
+#include "lower/gpu/gpu.h"
+#include "lower/rewrite/rewrite.h"
 
 // The choices with which an earlier step does the work of the next few groups.
 typedef struct cover {
   const cinn_choice *choices;
   int choice_count, groups_left;
 } cover;
+
+static const cinn_schedules *schedules_for(const cinn_body *body) {
+  return cinn_is_for_gpu(body) ? &cinn_gpu_schedules : &cinn_cpu_schedules;
+}
+
+static cinn_schedule *choose_schedule(const cinn_body *body) {
+  const cinn_schedules *schedules = schedules_for(body);
+  const cinn_node *leader = body->group->leader;
+  if (leader->op == CINN_OP_MATMUL) return cinn_schedule_product;
+  if (cinn_is_ordered(leader)) return leader->op == CINN_OP_ARGSORT ? schedules->sort : schedules->scan;
+  if (!cinn_is_reduction(leader)) return schedules->pointwise;
+  return cinn_contiguous_loop(body) == CINN_LOOP_OUTER ? schedules->columns : schedules->rows;
+}
 
 static void add_joint_choices(cinn_scheduler *scheduler, cover *joint, bool is_covered, int index) {
   cinn_lowering *lowering = scheduler->lowering;
@@ -18,10 +32,7 @@ static void add_joint_choices(cinn_scheduler *scheduler, cover *joint, bool is_c
   int following = lowering->groups.count - index - 1;
   // Groups that update in place have an order beyond what they read.
   if (is_covered || !following || lowering->plan->graph->updates.count) return;
-  cinn_group *const *next = lowering->groups.items + index + 1;
-  int covered = lowering->plan->options.target.kind == CINN_TARGET_GPU
-                    ? cinn_schedule_jointly_for_gpu(scheduler, next, following)
-                    : cinn_schedule_jointly_for_cpu(scheduler, *next);
+  int covered = schedules_for(scheduler->body)->joint(scheduler, lowering->groups.items + index + 1, following);
   *joint = (cover){step->choices.items, step->choices.count, covered};
 }
 
@@ -37,10 +48,9 @@ static void add_step(cinn_lowering *lowering, int index, cover *joint) {
   CINN_PUSH(lowering->context, plan->checked_sizes, step.largest_index);
   cinn_scheduler scheduler = {lowering, lowering->dims, &step, body, cinn_signature_of(body), {0}};
   add_joint_choices(&scheduler, joint, is_covered, index);
-  if (group->leader->op == CINN_OP_MATMUL)
-    cinn_schedule_product(&scheduler);
-  else
-    (plan->options.target.kind == CINN_TARGET_GPU ? cinn_schedule_for_gpu : cinn_schedule_for_cpu)(&scheduler);
+  cinn_schedule *schedule = choose_schedule(body);
+  if (schedule == schedules_for(body)->pointwise && cinn_reads_across(body)) schedules_for(body)->tiles(&scheduler);
+  schedule(&scheduler);
   CINN_ENSURE(lowering->context, step.choices.count && !step.choices.items[step.choices.count - 1].tests.count);
   CINN_PUSH(lowering->context, plan->steps, step);
 }

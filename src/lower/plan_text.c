@@ -18,10 +18,9 @@ static void print_step(const cinn_plan *plan, cinn_text *text, const cinn_step *
   CINN_EACH (node, body->visited) {
     bool is_read = false;
     CINN_EACH (value, body->values) is_read |= (*value)->kind == CINN_VALUE_LOAD && (*value)->node == *node;
-    if (is_read) print_buffer(context, text, "reads", body->lowering->info[(*node)->id].buffer);
+    if (is_read) print_buffer(context, text, "reads", cinn_buffer_of(body, (*node)));
   }
-  CINN_EACH (result, body->results)
-    print_buffer(context, text, "writes", body->lowering->info[result->node->id].buffer);
+  CINN_EACH (result, body->results) print_buffer(context, text, "writes", cinn_buffer_of(body, result->node));
   CINN_EACH (choice, step->choices) {
     cinn_append(context, text, "  choice: %s\n", cinn_printable(context, choice->summary));
     CINN_EACH (test, choice->tests) {

@@ -44,7 +44,7 @@ static cinn_access state_access(const block *self, const cinn_site *chunk, int i
   cinn_access access = {self->memories[index].fields[field], chunk->indices[CINN_LOOP_OUTER],
                         .lanes = chunk->lanes->count};
   if (!piece) return access;
-  cinn_ref first = cinn_index_mul(b, piece, cinn_site_first(chunk, chunk->body->extents[CINN_LOOP_OUTER]));
+  cinn_ref first = cinn_index_mul(b, piece, cinn_site_extent(chunk, CINN_LOOP_OUTER));
   access.memory = cinn_site_buffer(chunk, self->recipe->partials->fields[index][field]);
   access.offset = cinn_index_add(b, first, cinn_run_position(chunk));
   access.end = chunk->end;
@@ -91,7 +91,7 @@ static void start_states(void *state, cinn_site *chunk) {
   for (int i = 0; i < self->passes->sweeps->reducers.count; i++) {
     const cinn_reducer *reducer = &self->passes->sweeps->reducers.items[i];
     cinn_state start = cinn_reducer_empty(b, reducer);
-    if (self->recipe->partials && reducer->sweep < self->recipe->phase) start = merge_pieces(self, chunk, i);
+    if (self->recipe->partials && reducer->sweep < self->recipe->sweep) start = merge_pieces(self, chunk, i);
     store_state(self, chunk, i, NULL, start);
   }
 }
@@ -116,7 +116,7 @@ static void take_rows(void *state, cinn_site *chunk) {
     for (int id = 0; id < chunk->body->values.count; id++)
       if (self->rows[i].values[id]) sites[i].values[id] = self->rows[i].values[id];
     positions[i] = self->rows[i].indices[CINN_LOOP_INNER];
-    sites[i].indices[CINN_LOOP_INNER] = cinn_index_add(b, positions[i], cinn_index_number(b, self->row_count));
+    sites[i].indices[CINN_LOOP_INNER] = cinn_index_offset(b, positions[i], self->row_count);
     if (!chunk->end) cinn_fetch_inputs(&sites[i], passes, self->sweep, chunk->lanes->count);
     sites[i].indices[CINN_LOOP_INNER] = positions[i];
   }
@@ -139,7 +139,7 @@ static cinn_ref walk_rows(block *self, const cinn_site *run, cinn_ref width, cin
   cinn_site rows[CINN_MOST_CHUNKS];
   for (int i = 0; i < count; i++) {
     rows[i] = cinn_site_enter(run);
-    rows[i].indices[CINN_LOOP_INNER] = cinn_index_add(b, first, cinn_index_number(b, i));
+    rows[i].indices[CINN_LOOP_INNER] = cinn_index_offset(b, first, i);
     CINN_EACH (value, run->body->values) {
       if (self->passes->needed[self->sweep][(*value)->id] && run->lanes->uniform[(*value)->id])
         cinn_site_value(&rows[i], *value);
@@ -190,11 +190,10 @@ static void walk_chains(block *self, const cinn_site *run, cinn_ref width, cinn_
   cinn_builder *b = run->builder;
   cinn_ref span = cinn_index_number(b, CINN_LONGEST_CHAIN),
            begin = cinn_begin_for(b, "chain", piece.begin, piece.end, span);
-  cinn_ref end = cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, begin, span), piece.end);
+  cinn_ref end = cinn_index_min(b, cinn_index_add(b, begin, span), piece.end);
   walk_piece(self, run, width, (cinn_span){begin, end});
   // A shorter axis is one chain, of weight 1.
-  cinn_begin_if(b,
-                cinn_index_op(b, CINN_OP_LESS_EQUAL, span, cinn_site_first(run, run->body->extents[CINN_LOOP_INNER])));
+  cinn_begin_if(b, cinn_index_op(b, CINN_OP_LESS_EQUAL, span, cinn_site_extent(run, CINN_LOOP_INNER)));
   end_chains(self, run, width, cinn_index_op(b, CINN_OP_EQUAL, begin, piece.begin),
              cinn_index_op(b, CINN_OP_EQUAL, end, piece.end));
   cinn_end(b);
@@ -231,12 +230,12 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_ref width;
   cinn_site run = cinn_runs_begin(&site, passes->runs, columns.begin, columns.end, &width);
   cinn_walk_chunks(&run, width, singly, start_states, &self);
-  int last = recipe->partials ? recipe->phase : sweeps->count;
-  for (self.sweep = recipe->phase; self.sweep <= cinn_min(last, passes->last); self.sweep++) {
+  int last = recipe->partials ? recipe->sweep : sweeps->count;
+  for (self.sweep = recipe->sweep; self.sweep <= cinn_min(last, passes->last); self.sweep++) {
     (recipe->is_long && cinn_sweeps_drift(sweeps, self.sweep) ? walk_chains : walk_piece)(&self, &run, width, piece);
   }
   self.sweep = last;
-  cinn_ref is_first = cinn_index_op(b, CINN_OP_EQUAL, cinn_do_coordinate(b, CINN_BLOCK_Y), cinn_index_number(b, 0));
+  cinn_ref is_first = cinn_index_is_zero(b, cinn_do_coordinate(b, CINN_BLOCK_Y));
   cinn_begin_if(b, last == sweeps->count ? is_first : NULL);
   cinn_walk_chunks(&run, width, singly, finish_columns, &self);
   cinn_end(b);
@@ -262,8 +261,7 @@ static const cinn_passes *plan_passes(const cinn_scheduler *scheduler, bool read
 static cinn_launch launch_over_blocks(const cinn_scheduler *scheduler, const cinn_passes *passes) {
   const cinn_dim *extents = scheduler->body->extents;
   cinn_launch launch =
-      cinn_cpu_launch(scheduler, cinn_parts(scheduler, extents[CINN_LOOP_OUTER], widest_block(passes)), NULL);
-  launch.settings[CINN_TASK_SIZE_SETTING] = cinn_number(scheduler, widest_block(passes));
+      cinn_cpu_launch(scheduler, extents[CINN_LOOP_OUTER], cinn_number(scheduler, widest_block(passes)));
   launch.settings[CINN_PIECE_LENGTH_SETTING] = extents[CINN_LOOP_INNER];
   return launch;
 }
@@ -275,7 +273,7 @@ void cinn_cpu_schedule_tiny_rows(cinn_scheduler *scheduler) {
   if (cinn_dim_holds(scheduler->dims, longest, CINN_LESS, extents[CINN_LOOP_INNER])) return;
   const cinn_passes *passes = plan_passes(scheduler, false);
   cinn_test_at_most(scheduler, extents[CINN_LOOP_INNER], longest);
-  cinn_test_at_most(scheduler, cinn_number(scheduler, FEWEST_TINY_ROWS), extents[CINN_LOOP_OUTER]);
+  cinn_test_from(scheduler, extents[CINN_LOOP_OUTER], FEWEST_TINY_ROWS);
   cinn_recipe recipe = {generate, .name = "tiny_rows"};
   if (cinn_cpu_add_choice(scheduler, passes, "tiny rows, one in each lane", &recipe))
     cinn_add_launch(scheduler, recipe, launch_over_blocks(scheduler, passes));
@@ -286,17 +284,15 @@ void cinn_cpu_schedule_columns(cinn_scheduler *scheduler) {
   const cinn_passes *passes = plan_passes(scheduler, true);
   cinn_dim columns = scheduler->body->extents[CINN_LOOP_OUTER], length = scheduler->body->extents[CINN_LOOP_INNER];
   cinn_launch launch = launch_over_blocks(scheduler, passes);
-  cinn_dim one = cinn_number(scheduler, 1), pieces = count_pieces(scheduler, cinn_dim_max(dims, launch.grid[0], one));
+  cinn_dim pieces = count_pieces(scheduler, cinn_at_least_one(scheduler, launch.grid[0]));
 
   bool is_long = cinn_dim_range(length).high >= CINN_LONGEST_CHAIN;
   cinn_recipe recipe = {generate, "split_columns", .is_long = is_long};
-  cinn_test_at_most(scheduler, cinn_number(scheduler, 2), pieces);
+  cinn_test_from(scheduler, pieces, 2);
   if (cinn_cpu_add_choice(scheduler, passes, "blocks of columns in pieces", &recipe)) {
     recipe.partials = cinn_add_partials(scheduler, passes->sweeps, cinn_dim_mul(dims, pieces, columns));
-    cinn_launch split = launch;
-    split.settings[CINN_PIECE_LENGTH_SETTING] = cinn_dim_max(dims, cinn_dim_ceil_div(dims, length, pieces), one);
-    split.grid[1] = cinn_dim_ceil_div(dims, length, split.settings[CINN_PIECE_LENGTH_SETTING]);
-    cinn_cpu_add_split_launches(scheduler, recipe, split);
+    cinn_dim piece_length = cinn_at_least_one(scheduler, cinn_dim_ceil_div(dims, length, pieces));
+    cinn_cpu_add_split_launches(scheduler, recipe, cinn_cpu_in_pieces(scheduler, launch, piece_length));
   }
   recipe = (cinn_recipe){generate, "columns", .is_long = is_long};
   if (cinn_cpu_add_choice(scheduler, passes, "blocks of columns", &recipe)) cinn_add_launch(scheduler, recipe, launch);
@@ -312,8 +308,7 @@ void cinn_cpu_finish_columns(cinn_scheduler *scheduler, const cinn_partials *par
                         .lanes = passes->runs->lanes,
                         .sweeps = passes->sweeps,
                         .partials = partials,
-                        .phase = passes->sweeps->count,
-                        .most_threads = 1,
+                        .sweep = passes->sweeps->count,
                         .detail = passes};
   cinn_add_launch(scheduler, recipe, launch);
 }

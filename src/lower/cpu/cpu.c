@@ -22,7 +22,7 @@ int64_t cinn_cpu_task_steps(const cinn_body *body, bool streams) {
   return streams ? STREAMING_FACTOR * steps : steps;
 }
 
-cinn_launch cinn_cpu_launch(const cinn_scheduler *scheduler, cinn_dim tasks, cinn_dim pieces) {
+cinn_launch cinn_cpu_launch(const cinn_scheduler *scheduler, cinn_dim count, cinn_dim each) {
   const cinn_body *body = scheduler->body;
   cinn_dim steps = cinn_shape_elements(scheduler->dims, &body->domain.shape);
   cinn_dim threads = cinn_dim_div(scheduler->dims, steps,
@@ -30,8 +30,15 @@ cinn_launch cinn_cpu_launch(const cinn_scheduler *scheduler, cinn_dim tasks, cin
   // Updates that may meet are made in order, by one thread. That needs no atomics, and always gives the same bits.
   CINN_EACH (result, body->results)
     if (result->node->op == CINN_OP_SCATTER && !cinn_is_distinct(result)) threads = cinn_number(scheduler, 1);
-  return (cinn_launch){.grid = {tasks, pieces},
-                       .block = {cinn_dim_max(scheduler->dims, threads, cinn_number(scheduler, 1))}};
+  return (cinn_launch){.grid = {cinn_dim_ceil_div(scheduler->dims, count, each)},
+                       .block = {cinn_at_least_one(scheduler, threads)},
+                       .settings = {[CINN_TASK_SIZE_SETTING] = each}};
+}
+
+cinn_launch cinn_cpu_in_pieces(const cinn_scheduler *scheduler, cinn_launch launch, cinn_dim length) {
+  launch.grid[1] = cinn_dim_ceil_div(scheduler->dims, scheduler->body->extents[CINN_LOOP_INNER], length);
+  launch.settings[CINN_PIECE_LENGTH_SETTING] = length;
+  return launch;
 }
 
 bool cinn_cpu_add_choice(cinn_scheduler *scheduler, const cinn_passes *passes, const char *summary,
@@ -40,7 +47,7 @@ bool cinn_cpu_add_choice(cinn_scheduler *scheduler, const cinn_passes *passes, c
   recipe->lanes = passes->runs->lanes;
   recipe->sweeps = passes->sweeps;
   recipe->detail = passes;
-  recipe->most_threads = 1;
+
   if (passes->streaming) recipe->name = cinn_format(context, "streaming_%s", recipe->name);
   return cinn_add_choice(scheduler, cinn_format(context, "%s, %d elements at a time%s", summary, recipe->lanes->count,
                                                 passes->streaming ? ", stored past the cache" : ""));
@@ -49,9 +56,9 @@ bool cinn_cpu_add_choice(cinn_scheduler *scheduler, const cinn_passes *passes, c
 void cinn_cpu_add_split_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch) {
   const cinn_passes *passes = recipe.detail;
   const char *name = recipe.name;
-  for (recipe.phase = 0; recipe.phase <= recipe.sweeps->count; recipe.phase++) {
-    if (recipe.phase > passes->last) launch.grid[1] = launch.block[0] = NULL;
-    recipe.name = cinn_format(scheduler->lowering->context, "%s%d", name, recipe.phase);
+  for (recipe.sweep = 0; recipe.sweep <= recipe.sweeps->count; recipe.sweep++) {
+    if (recipe.sweep > passes->last) launch.grid[1] = launch.block[0] = NULL;
+    recipe.name = cinn_format(scheduler->lowering->context, "%s%d", name, recipe.sweep);
     cinn_add_launch(scheduler, recipe, launch);
   }
 }
@@ -61,31 +68,18 @@ cinn_span cinn_cpu_share(const cinn_site *site, int setting, int loop) {
   bool is_piece = setting == CINN_PIECE_LENGTH_SETTING;
   cinn_ref size = cinn_site_setting(site, setting, is_piece ? "piece_length" : "task_size");
   cinn_ref begin = cinn_index_mul(b, cinn_do_coordinate(b, is_piece ? CINN_BLOCK_Y : CINN_BLOCK_X), size);
-  cinn_ref extent = cinn_site_first(site, site->body->extents[loop]);
+  cinn_ref extent = cinn_site_extent(site, loop);
   return (cinn_span){cinn_named(begin, "begin"),
-                     cinn_named(cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, begin, size), extent), "end")};
+                     cinn_named(cinn_index_min(b, cinn_index_add(b, begin, size), extent), "end")};
 }
 
 cinn_ref cinn_cpu_piece_count(const cinn_site *site) {
   cinn_builder *b = site->builder;
   cinn_ref length = cinn_site_setting(site, CINN_PIECE_LENGTH_SETTING, "piece_length");
-  cinn_ref last =
-      cinn_index_sub(b, cinn_site_first(site, site->body->extents[CINN_LOOP_INNER]), cinn_index_number(b, 1));
-  return cinn_named(cinn_index_add(b, cinn_do_op(b, CINN_OP_TRUNC_DIV, last, length), cinn_index_number(b, 1)),
-                    "pieces");
+  cinn_ref last = cinn_index_sub(b, cinn_site_extent(site, CINN_LOOP_INNER), cinn_index_number(b, 1));
+  return cinn_named(cinn_index_offset(b, cinn_do_op(b, CINN_OP_TRUNC_DIV, last, length), 1), "pieces");
 }
 
-void cinn_schedule_for_cpu(cinn_scheduler *scheduler) {
-  const cinn_body *body = scheduler->body;
-  if (cinn_is_ordered(body->group->leader)) {
-    (body->group->leader->op == CINN_OP_ARGSORT ? cinn_cpu_schedule_sort : cinn_cpu_schedule_scan)(scheduler);
-  } else if (body->domain.loop_count == 1) {
-    if (cinn_reads_across(body)) cinn_cpu_schedule_tiles(scheduler);
-    cinn_cpu_schedule_deal(scheduler);
-    cinn_cpu_schedule_pointwise(scheduler);
-  } else if (cinn_contiguous_loop(body) == CINN_LOOP_OUTER) {
-    cinn_cpu_schedule_columns(scheduler);
-  } else {
-    cinn_cpu_schedule_rows(scheduler);
-  }
-}
+const cinn_schedules cinn_cpu_schedules = {
+    cinn_cpu_schedule_pointwise, cinn_cpu_schedule_rows,  cinn_cpu_schedule_columns, cinn_cpu_schedule_scan,
+    cinn_cpu_schedule_sort,      cinn_cpu_schedule_tiles, cinn_cpu_schedule_jointly};

@@ -9,8 +9,10 @@ enum { CINN_TASK_SIZE_SETTING, CINN_PIECE_LENGTH_SETTING };
 
 // How many steps of the body make a task worth handing to a thread.
 int64_t cinn_cpu_task_steps(const cinn_body *body, bool streams);
-// A launch of that grid, with as many threads as the body's work is worth. `pieces` may be NULL.
-cinn_launch cinn_cpu_launch(const cinn_scheduler *scheduler, cinn_dim tasks, cinn_dim pieces);
+// A launch whose tasks take `each` of `count` steps, with as many threads as the body's work is worth.
+cinn_launch cinn_cpu_launch(const cinn_scheduler *scheduler, cinn_dim count, cinn_dim each);
+// The same launch with INNER cut into pieces of that length, along the grid's y.
+cinn_launch cinn_cpu_in_pieces(const cinn_scheduler *scheduler, cinn_launch launch, cinn_dim length);
 // Starts a choice, and gives the recipe that launches in it share. Returns false as cinn_add_choice does.
 bool cinn_cpu_add_choice(cinn_scheduler *scheduler, const cinn_passes *passes, const char *summary,
                          cinn_recipe *recipe);
@@ -26,15 +28,12 @@ cinn_span cinn_cpu_share(const cinn_site *site, int setting, int loop);
 // The number of pieces that INNER has, where it is split.
 cinn_ref cinn_cpu_piece_count(const cinn_site *site);
 
-void cinn_cpu_schedule_pointwise(cinn_scheduler *scheduler);
-void cinn_cpu_schedule_deal(cinn_scheduler *scheduler);
-void cinn_cpu_schedule_tiles(cinn_scheduler *scheduler);
-void cinn_cpu_schedule_tiny_rows(cinn_scheduler *scheduler);
-void cinn_cpu_schedule_rows(cinn_scheduler *scheduler);
-void cinn_cpu_schedule_columns(cinn_scheduler *scheduler);
+extern const cinn_schedules cinn_cpu_schedules;
+cinn_schedule cinn_cpu_schedule_pointwise, cinn_cpu_schedule_rows, cinn_cpu_schedule_columns, cinn_cpu_schedule_scan,
+    cinn_cpu_schedule_sort, cinn_cpu_schedule_tiles, cinn_cpu_schedule_deal, cinn_cpu_schedule_tiny_rows;
+int cinn_cpu_schedule_jointly(cinn_scheduler *scheduler, cinn_group *const *following, int count);
+
 // Adds the launch that merges partial results, one for each column and each `piece_length` rows.
 void cinn_cpu_finish_columns(cinn_scheduler *scheduler, const cinn_partials *partials, cinn_dim piece_length);
-void cinn_cpu_schedule_scan(cinn_scheduler *scheduler);
-void cinn_cpu_schedule_sort(cinn_scheduler *scheduler);
 // A launch whose tasks take whole lines of a scan or a sort, by CINN_TASK_SIZE_SETTING.
 cinn_launch cinn_cpu_launch_over_lines(const cinn_scheduler *scheduler);

@@ -6,7 +6,7 @@
 enum { PAGES = 4, FETCH_STEPS = 512 };
 
 static cinn_ref memory_of(const cinn_site *site, const cinn_node *node) {
-  return cinn_site_buffer(site, site->body->lowering->info[node->id].buffer);
+  return cinn_site_buffer(site, cinn_buffer_of(site->body, node));
 }
 
 static int lines_in(const cinn_site *site, cinn_ref memory, int lanes) {
@@ -17,8 +17,7 @@ static int lines_in(const cinn_site *site, cinn_ref memory, int lanes) {
 static void fetch_lines(const cinn_site *site, cinn_ref memory, cinn_ref offset, int lanes, int apart) {
   cinn_builder *b = site->builder;
   for (int i = 0; i < lines_in(site, memory, lanes); i++)
-    cinn_do_prefetch(b, memory,
-                     cinn_index_add(b, offset, cinn_index_number(b, i * apart / cinn_type_bytes(memory->type))), 1);
+    cinn_do_prefetch(b, memory, cinn_index_offset(b, offset, i * apart / cinn_type_bytes(memory->type)), 1);
 }
 
 // The processor fetches ahead within each page that is being read, so a lone stream is asked for in an order that walks
@@ -36,7 +35,7 @@ static void fetch_across_pages(const cinn_site *site, const cinn_value *load, in
     cinn_ref turn = cinn_index_wrap(b, cinn_index_shrink(b, offset, count * line), PAGES / count);
     place = cinn_index_add(b, place, cinn_index_scale(b, turn, count * page));
   }
-  fetch_lines(site, memory, cinn_index_add(b, place, cinn_index_number(b, PAGES * page)), lanes, target->page_bytes);
+  fetch_lines(site, memory, cinn_index_offset(b, place, PAGES * page), lanes, target->page_bytes);
 }
 
 static bool is_stream(const cinn_passes *passes, int sweep, const cinn_value *value) {
@@ -79,7 +78,7 @@ void cinn_fetch_inputs(const cinn_site *site, const cinn_passes *passes, int swe
 // Another task may then be writing what a later row's indices are read from.
 static bool is_updating(const cinn_body *body) {
   CINN_EACH (result, body->results) {
-    const cinn_buffer *buffer = body->lowering->info[result->node->id].buffer;
+    const cinn_buffer *buffer = cinn_buffer_of(body, result->node);
     if (buffer->updated || result->node->op == CINN_OP_SCATTER) return true;
   }
   return false;
@@ -88,9 +87,8 @@ static bool is_updating(const cinn_body *body) {
 cinn_site cinn_fetch_row(const cinn_site *row, const cinn_passes *passes, cinn_ref distance) {
   cinn_builder *b = row->builder;
   cinn_site next = cinn_site_enter(row);
-  cinn_ref last = cinn_index_sub(b, cinn_site_first(row, row->body->extents[CINN_LOOP_OUTER]), cinn_index_number(b, 1));
-  next.indices[CINN_LOOP_OUTER] =
-      cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, row->indices[CINN_LOOP_OUTER], distance), last);
+  cinn_ref last = cinn_index_sub(b, cinn_site_extent(row, CINN_LOOP_OUTER), cinn_index_number(b, 1));
+  next.indices[CINN_LOOP_OUTER] = cinn_index_min(b, cinn_index_add(b, row->indices[CINN_LOOP_OUTER], distance), last);
   CINN_EACH (value, row->body->values) {
     if (!is_stream(passes, 0, *value)) continue;
     CINN_EACH (input, (*value)->inputs)
@@ -113,7 +111,7 @@ static int move_to_next_row(cinn_site *site, const cinn_pass *pass) {
   cinn_builder *b = site->builder;
   int last = pass->passes->last, parts = last == 1 ? 2 : 4, first = pass->sweep + (last == 2 && pass->sweep == 2);
   int slowdown = last == 2 && pass->sweep == 1 ? 2 : parts;
-  cinn_ref length = cinn_site_first(site, site->body->extents[CINN_LOOP_INNER]), position = cinn_run_position(site);
+  cinn_ref length = cinn_site_extent(site, CINN_LOOP_INNER), position = cinn_run_position(site);
   site->indices[CINN_LOOP_OUTER] = pass->next_row->indices[CINN_LOOP_OUTER];
   site->values = pass->next_row->values;
   site->indices[CINN_LOOP_RUN] = cinn_index_shrink(b, cinn_index_scale(b, length, first), parts);

@@ -12,7 +12,6 @@ enum {
   LARGE_SWEEP = 64,
 };
 
-static bool moves(const cinn_value *value) { return value->loops & CINN_IN_INNER; }
 static bool is_wide(const cinn_lanes *lanes, const cinn_value *value) {
   return value->kind == CINN_VALUE_LOAD && cinn_lanes_load_walk(lanes, value) == CINN_WALK_CONSECUTIVE;
 }
@@ -30,10 +29,10 @@ static void plan_sweep(cinn_passes *passes, int sweep, int *first_sweep, const i
   CINN_EACH (reducer, sweeps->reducers) needed[reducer->input->id] |= reducer->sweep == sweep;
   CINN_EACH (rider, body->riders) needed[(*rider)->id] |= sweep == 0;
   CINN_EACH (result, body->results) needed[result->value->id] |= !result->per_row && sweep == passes->last;
-  CINN_EACH (check, body->checks) needed[(*check)->id] |= moves(*check) && sweeps->level[(*check)->id] == sweep;
+  CINN_EACH (check, body->checks) needed[(*check)->id] |= cinn_moves(*check) && sweeps->level[(*check)->id] == sweep;
   for (int id = body->values.count - 1; id >= 0; id--) {
     const cinn_value *value = body->values.items[id];
-    if (!needed[id] || !moves(value)) continue;
+    if (!needed[id] || !cinn_moves(value)) continue;
     if (cost && first_sweep[id] < sweep && cost[id] >= WORTH_HOLDING && value->kind <= CINN_VALUE_OP) {
       if (passes->held_by[id] == INT_MAX) passes->held_bytes += cinn_type_bytes(value->type);
       passes->held_by[id] = first_sweep[id];
@@ -59,7 +58,7 @@ cinn_passes *cinn_passes_plan(const cinn_runs *runs, bool holds, bool read_once)
   CINN_EACH (item, body->values) {
     int id = (*item)->id;
     passes->held_by[id] = first_sweep[id] = INT_MAX;
-    if (runs->lanes->uniform[id] || !moves(*item)) continue;
+    if (runs->lanes->uniform[id] || !cinn_moves(*item)) continue;
     cost[id] = own_cost(runs->lanes, *item);
     CINN_EACH (input, (*item)->inputs) cost[id] = (int)cinn_min(cost[id] + cost[(*input)->id], WORTH_HOLDING);
   }
@@ -76,13 +75,11 @@ int cinn_passes_unroll(const cinn_passes *passes, int sweep) {
 
 void cinn_finish_chunk(cinn_site *chunk, const cinn_passes *passes, int sweep, const cinn_stretch *stretch) {
   const cinn_body *body = chunk->body;
-  CINN_EACH (check, body->checks) {
+  CINN_EACH (check, body->checks)
     if (passes->needed[sweep][(*check)->id]) cinn_site_value(chunk, *check);
-  }
   if (sweep != passes->last) return;
-  CINN_EACH (result, body->results) {
+  CINN_EACH (result, body->results)
     if (!result->per_row) cinn_site_value(chunk, result->value);
-  }
   CINN_EACH (result, body->results) {
     if (cinn_streams(passes, result))
       cinn_stream_store(chunk, stretch, result);
@@ -125,10 +122,9 @@ static void compare_lanes(cinn_site *chunk, const bool *needed) {
     if (!rises && cinn_lanes_walk(chunk->lanes, cinn_dim_scale(dims, value->dim, -1)) != CINN_WALK_CONSECUTIVE)
       continue;
     cinn_ref first = cinn_site_first(chunk, value->dim);
-    cinn_ref limit =
-        rises ? cinn_index_sub(b, cinn_index_number(b, 0), first) : cinn_index_add(b, first, cinn_index_number(b, 1));
+    cinn_ref limit = rises ? cinn_index_sub(b, cinn_index_number(b, 0), first) : cinn_index_offset(b, first, 1);
     cinn_ref below = cinn_index_less(b, cinn_do_lane(b, chunk->lanes->count), limit);
-    chunk->values[value->id] = rises ? cinn_do_op(b, CINN_OP_NOT, below, NULL) : below;
+    chunk->values[value->id] = rises ? cinn_do_not(b, below) : below;
   }
 }
 
@@ -160,7 +156,7 @@ static void visit_chunk(void *state, cinn_site *chunk) {
     cinn_ref x[CINN_MOST_CHUNKS], positions[CINN_MOST_CHUNKS];
     for (int i = 0; i < count; i++) {
       x[i] = cinn_do_part(b, all, i * lanes, lanes);
-      cinn_ref first = cinn_index_add(b, cinn_run_position(chunk), cinn_index_number(b, (int64_t)i * lanes));
+      cinn_ref first = cinn_index_offset(b, cinn_run_position(chunk), (int64_t)i * lanes);
       positions[i] = cinn_index_add(b, first, cinn_do_lane(b, lanes));
     }
     cinn_state before = cinn_state_get(b, pass->states[k]);
@@ -173,7 +169,7 @@ static void visit_chunk(void *state, cinn_site *chunk) {
 
 void cinn_pass_prepare(cinn_site *row, const cinn_passes *passes, int sweep) {
   CINN_EACH (value, row->body->values)
-    if (passes->needed[sweep][(*value)->id] && !moves(*value)) cinn_site_value(row, *value);
+    if (passes->needed[sweep][(*value)->id] && !cinn_moves(*value)) cinn_site_value(row, *value);
 }
 
 void cinn_pass_generate(cinn_site *row, const cinn_pass *pass) {

@@ -13,14 +13,12 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
 static void add(cinn_scheduler *scheduler, const cinn_passes *passes) {
   cinn_recipe recipe = {generate, .name = "pointwise"};
   if (!passes || !cinn_cpu_add_choice(scheduler, passes, "pointwise", &recipe)) return;
-  int64_t steps = cinn_cpu_task_steps(scheduler->body, passes->streaming);
-  cinn_launch launch =
-      cinn_cpu_launch(scheduler, cinn_parts(scheduler, scheduler->body->extents[CINN_LOOP_INNER], steps), NULL);
-  launch.settings[CINN_TASK_SIZE_SETTING] = cinn_number(scheduler, steps);
-  cinn_add_launch(scheduler, recipe, launch);
+  cinn_dim steps = cinn_number(scheduler, cinn_cpu_task_steps(scheduler->body, passes->streaming));
+  cinn_add_launch(scheduler, recipe, cinn_cpu_launch(scheduler, scheduler->body->extents[CINN_LOOP_INNER], steps));
 }
 
 void cinn_cpu_schedule_pointwise(cinn_scheduler *scheduler) {
+  cinn_cpu_schedule_deal(scheduler);
   const cinn_passes *passes =
       cinn_passes_plan(cinn_runs_plan(scheduler->body, CINN_LOOP_INNER, scheduler->signature), false, false);
   add(scheduler, cinn_stream_plan(scheduler, passes));

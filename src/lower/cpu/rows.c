@@ -61,7 +61,7 @@ static void run_sweep(cinn_site *row, cinn_pass pass, int sweep, bool is_short, 
     cinn_pass_prepare(row, pass.passes, sweep);
     cinn_ref span = cinn_index_number(b, (int64_t)CINN_LONGEST_CHAIN * lanes);
     pass.begin = cinn_begin_for(b, "chain", pass.begin, pass.end, span);
-    pass.end = cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, pass.begin, span), pass.end);
+    pass.end = cinn_index_min(b, cinn_index_add(b, pass.begin, span), pass.end);
   }
   cinn_pass_generate(row, &pass);
   for (int i = 0; i < sweeps->reducers.count; i++)
@@ -112,7 +112,6 @@ static const cinn_rider *start_riders(const cinn_site *site, const cinn_recipe *
   return riders;
 }
 
-// recipe->unroll is the row_class.
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   const cinn_passes *passes = recipe->detail;
   cinn_site row = cinn_site_open(b, recipe->lanes);
@@ -120,23 +119,23 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_ref zero = cinn_index_number(b, 0);
   cinn_pass pass = {.passes = passes,
                     .begin = zero,
-                    .end = cinn_site_first(&row, row.body->extents[CINN_LOOP_INNER]),
+                    .end = cinn_site_extent(&row, CINN_LOOP_INNER),
                     .scratch = reserve_scratch(b, passes),
                     .scratch_offset = cinn_index_number(b, CINN_MOST_CPU_LANES),
-                    .is_long = recipe->unroll != SHORT || passes->streaming};
+                    .is_long = recipe->kind != SHORT || passes->streaming};
   pass.stretch =
       cinn_stretch_open(b, passes, cinn_index_mul(b, rows.begin, pass.end), cinn_index_mul(b, rows.end, pass.end));
   if (row.body->riders.count) pass.riders = start_riders(&row, recipe, rows, pass.end);
   row.indices[CINN_LOOP_OUTER] = cinn_begin_for(b, "row", rows.begin, rows.end, cinn_index_number(b, 1));
   if (pass.riders) pass.rider_offset = offset_of_chain(b, row.indices[CINN_LOOP_OUTER], pass.end);
   cinn_site next_row;
-  if (recipe->unroll != LONG && passes->last > 0) {
+  if (recipe->kind != LONG && passes->last > 0) {
     next_row = cinn_fetch_row(&row, passes, cinn_site_first(&row, rows_holding(row.body, FETCH_STEPS)));
     pass.next_row = &next_row;
   }
   cinn_state *states = CINN_ARRAY(b->context, cinn_state, (size_t)passes->sweeps->reducers.count);
   for (int sweep = 0; sweep <= passes->last; sweep++) {
-    run_sweep(&row, pass, sweep, recipe->unroll == SHORT, states);
+    run_sweep(&row, pass, sweep, recipe->kind == SHORT, states);
     finish_sweep(&row, passes->sweeps, sweep, states);
   }
   cinn_finish_row(&row);
@@ -146,7 +145,7 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
 static cinn_access partial_access(const cinn_site *row, const cinn_buffer *buffer, cinn_ref piece) {
   cinn_builder *b = row->builder;
   cinn_ref first = cinn_index_mul(b, row->indices[CINN_LOOP_OUTER], cinn_cpu_piece_count(row));
-  return (cinn_access){.memory = cinn_site_buffer(row, buffer), .offset = cinn_index_add(b, first, piece), .lanes = 1};
+  return cinn_at(cinn_site_buffer(row, buffer), cinn_index_add(b, first, piece));
 }
 
 static void merge_pieces(cinn_site *row, const cinn_recipe *recipe, int index) {
@@ -171,19 +170,19 @@ static void generate_split(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_ref piece = cinn_do_coordinate(b, CINN_BLOCK_Y);
   row.indices[CINN_LOOP_OUTER] = cinn_do_coordinate(b, CINN_BLOCK_X);
   for (int i = 0; i < sweeps->reducers.count; i++)
-    if (sweeps->reducers.items[i].sweep < recipe->phase) merge_pieces(&row, recipe, i);
+    if (sweeps->reducers.items[i].sweep < recipe->sweep) merge_pieces(&row, recipe, i);
   cinn_span share = cinn_cpu_share(&row, CINN_PIECE_LENGTH_SETTING, CINN_LOOP_INNER);
   cinn_state *states = CINN_ARRAY(b->context, cinn_state, (size_t)sweeps->reducers.count);
-  if (recipe->phase <= passes->last)
+  if (recipe->sweep <= passes->last)
     run_sweep(&row, (cinn_pass){.passes = passes, .begin = share.begin, .end = share.end, .is_long = true},
-              recipe->phase, false, states);
+              recipe->sweep, false, states);
   for (int i = 0; i < sweeps->reducers.count; i++)
     for (int field = 0; field < CINN_MOST_FIELDS && states[i].fields[field]; field++) {
       const cinn_buffer *buffer = recipe->partials->fields[i][field];
       cinn_do_store(b, partial_access(&row, buffer, piece), buffer->type, states[i].fields[field]);
     }
-  if (recipe->phase < sweeps->count) return;
-  cinn_begin_if(b, cinn_index_op(b, CINN_OP_EQUAL, piece, cinn_index_number(b, 0)));
+  if (recipe->sweep < sweeps->count) return;
+  cinn_begin_if(b, cinn_index_is_zero(b, piece));
   cinn_finish_row(&row);
   cinn_end(b);
 }
@@ -207,8 +206,8 @@ static void add_split(cinn_scheduler *scheduler, const cinn_passes *passes) {
     cinn_test_at_most(scheduler, shortest, length);
     if (!cinn_cpu_add_choice(scheduler, choices[i], "rows in pieces", &recipe)) continue;
     recipe.partials = cinn_add_partials(scheduler, passes->sweeps, cinn_dim_mul(dims, rows, pieces));
-    cinn_launch launch = cinn_cpu_launch(scheduler, rows, pieces);
-    launch.settings[CINN_PIECE_LENGTH_SETTING] = piece_length;
+    cinn_launch launch =
+        cinn_cpu_in_pieces(scheduler, cinn_cpu_launch(scheduler, rows, cinn_number(scheduler, 1)), piece_length);
     cinn_cpu_add_split_launches(scheduler, recipe, launch);
   }
 }
@@ -220,16 +219,13 @@ static void add_rows(cinn_scheduler *scheduler, const cinn_passes *passes, row_c
   const cinn_body *body = scheduler->body;
   const cinn_passes *choices[] = {cinn_stream_plan(scheduler, passes), passes};
   for (int i = !choices[0]; i < CINN_COUNT(choices); i++) {
-    cinn_recipe recipe = {generate, cinn_format(scheduler->lowering->context, "%s_rows", name), .unroll = (int)class_};
-    if (longest) cinn_test_at_most(scheduler, body->extents[CINN_LOOP_INNER], cinn_number(scheduler, longest));
+    cinn_recipe recipe = {generate, cinn_format(scheduler->lowering->context, "%s_rows", name), .kind = (int)class_};
+    if (longest) cinn_test_up_to(scheduler, body->extents[CINN_LOOP_INNER], longest);
     if (!cinn_cpu_add_choice(scheduler, choices[i], cinn_format(scheduler->lowering->context, "%s rows", name),
                              &recipe))
       continue;
     cinn_dim each = rows_holding(body, cinn_cpu_task_steps(body, choices[i]->streaming));
-    cinn_launch launch =
-        cinn_cpu_launch(scheduler, cinn_dim_ceil_div(scheduler->dims, body->extents[CINN_LOOP_OUTER], each), NULL);
-    launch.settings[CINN_TASK_SIZE_SETTING] = each;
-    cinn_add_launch(scheduler, recipe, launch);
+    cinn_add_launch(scheduler, recipe, cinn_cpu_launch(scheduler, body->extents[CINN_LOOP_OUTER], each));
   }
 }
 
@@ -245,8 +241,8 @@ void cinn_cpu_schedule_rows(cinn_scheduler *scheduler) {
   add_rows(scheduler, reading_once, LONG);
 }
 
-int cinn_schedule_jointly_for_cpu(cinn_scheduler *scheduler, const cinn_group *following) {
-  cinn_riding riding = cinn_find_riders(scheduler->body->group, following);
+int cinn_cpu_schedule_jointly(cinn_scheduler *scheduler, cinn_group *const *following, int group_count) {
+  cinn_riding riding = group_count ? cinn_find_riders(scheduler->body->group, following[0]) : (cinn_riding){0};
   if (!riding.body) return 0;
   cinn_dims *dims = scheduler->dims;
   cinn_scheduler rows = *scheduler, columns = *scheduler;
@@ -266,10 +262,10 @@ int cinn_schedule_jointly_for_cpu(cinn_scheduler *scheduler, const cinn_group *f
   cinn_partials *partials = NULL;
   const cinn_passes *choices[] = {cinn_stream_plan(&rows, passes), passes};
   for (int i = !choices[0]; i < CINN_COUNT(choices); i++) {
-    cinn_recipe recipe = {generate, "rows_and_columns", .unroll = MEDIUM};
-    cinn_test_at_most(&rows, cinn_number(&rows, FEWEST_RIDDEN_TASKS), tasks);
-    cinn_test_at_most(&rows, cinn_number(&rows, SHORTEST_RIDDEN_ROW), length);
-    cinn_test_at_most(&rows, length, cinn_number(&rows, LONGEST_FETCHED_ROW));
+    cinn_recipe recipe = {generate, "rows_and_columns", .kind = MEDIUM};
+    cinn_test_from(&rows, tasks, FEWEST_RIDDEN_TASKS);
+    cinn_test_from(&rows, length, SHORTEST_RIDDEN_ROW);
+    cinn_test_up_to(&rows, length, LONGEST_FETCHED_ROW);
     if (!cinn_cpu_add_choice(&rows, choices[i], "rows, with the columns' totals in the same reading", &recipe))
       continue;
     partials =
@@ -278,9 +274,7 @@ int cinn_schedule_jointly_for_cpu(cinn_scheduler *scheduler, const cinn_group *f
     for (int k = 0; k < rows.body->riders.count; k++)
       cinn_signature_add_buffer(dims->context, rows.signature, partials->fields[k][0]);
     recipe.partials = partials;
-    cinn_launch launch = cinn_cpu_launch(&rows, tasks, NULL);
-    launch.settings[CINN_TASK_SIZE_SETTING] = each;
-    cinn_add_launch(&rows, recipe, launch);
+    cinn_add_launch(&rows, recipe, cinn_cpu_launch(&rows, count, each));
     cinn_cpu_finish_columns(&columns, partials, chain);
   }
   return partials != NULL;

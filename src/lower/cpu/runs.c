@@ -20,9 +20,8 @@ static cinn_dim start_of(const rewriter *self, cinn_dim dim) {
 }
 
 static void add_cut(const rewriter *self, cinn_cut cut) {
-  CINN_EACH (known, self->runs->cuts) {
+  CINN_EACH (known, self->runs->cuts)
     if (known->position == cut.position && known->period == cut.period) return;
-  }
   CINN_PUSH(self->dims->context, self->runs->cuts, cut);
 }
 
@@ -115,7 +114,7 @@ static cinn_ref shorten(const cinn_site *run, cinn_cut cut, cinn_ref length) {
   // Nothing is left where a boundary has been passed, or where the period is 0 and so is never used.
   cinn_ref applies = cinn_index_less(b, zero, left);
   if (cut.period) applies = cinn_do_both(b, applies, cinn_index_less(b, zero, period));
-  return cinn_do_select(b, applies, cinn_index_op(b, CINN_OP_MIN, left, length), length);
+  return cinn_do_select(b, applies, cinn_index_min(b, left, length), length);
 }
 
 cinn_site cinn_runs_begin(const cinn_site *outer, const cinn_runs *runs, cinn_ref begin, cinn_ref end,
@@ -124,7 +123,7 @@ cinn_site cinn_runs_begin(const cinn_site *outer, const cinn_runs *runs, cinn_re
   cinn_site run = cinn_site_enter(outer);
   cinn_ref step = NULL;
   if (runs->cuts.count) {
-    cinn_do_set(b, step = cinn_do_variable(b, "run_length", 0), NULL, begin);
+    step = cinn_do_start(b, "run_length", begin);
     begin = cinn_begin_for(b, "start", begin, end, step);
   }
   run.indices[CINN_LOOP_RUN] = begin;
@@ -186,7 +185,7 @@ void cinn_walk_chunks(const cinn_site *run, cinn_ref length, cinn_chunking chunk
     cinn_ref before =
         cinn_index_wrap(b, cinn_index_sub(b, zero, chunking.head), (int64_t)chunking.fewest * run->lanes->count);
     visit_chunks(&self, HEAD, cinn_index_sub(b, zero, before), zero, chunking.fewest);
-    done = cinn_index_op(b, CINN_OP_MIN, chunking.head, length);
+    done = cinn_index_min(b, chunking.head, length);
   }
   if (chunking.most > chunking.fewest) done = visit_whole(&self, done, chunking.most);
   visit_chunks(&self, TAIL, visit_whole(&self, done, chunking.fewest), length, chunking.fewest);

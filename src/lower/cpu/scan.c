@@ -11,7 +11,7 @@ static void generate_rows(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_span rows = cinn_cpu_share(&line, CINN_TASK_SIZE_SETTING, CINN_LOOP_OUTER);
   line.indices[CINN_LOOP_OUTER] = cinn_begin_for(b, "row", rows.begin, rows.end, cinn_index_number(b, 1));
   cinn_ref total = cinn_scan_variable(&line, "total", cinn_scan_total_type(line.body), 1);
-  cinn_ref length = cinn_site_first(&line, line.body->extents[CINN_LOOP_INNER]);
+  cinn_ref length = cinn_site_extent(&line, CINN_LOOP_INNER);
   cinn_site site =
       cinn_ordered_site(&line, cinn_begin_for(b, "base", cinn_index_number(b, 0), length, cinn_index_number(b, 1)));
   cinn_ordered_store(&site, cinn_scan_add(&line, total, cinn_ordered_input(&site)));
@@ -29,7 +29,7 @@ static void generate_columns(cinn_builder *b, const cinn_recipe *recipe) {
   total.offset = cinn_begin_for(b, "column", zero, cinn_index_sub(b, columns.end, columns.begin), lanes);
   cinn_do_store(b, total, type, cinn_scan_identity(&band, type));
   cinn_end(b);
-  cinn_ref length = cinn_site_first(&band, band.body->extents[CINN_LOOP_INNER]);
+  cinn_ref length = cinn_site_extent(&band, CINN_LOOP_INNER);
   cinn_site site = cinn_ordered_site(&band, cinn_begin_for(b, "i", zero, length, cinn_index_number(b, 1)));
   site.indices[CINN_LOOP_OUTER] = cinn_begin_for(b, "column", columns.begin, columns.end, lanes);
   total.offset = cinn_index_sub(b, site.indices[CINN_LOOP_OUTER], columns.begin);
@@ -46,21 +46,16 @@ static void add_columns(cinn_scheduler *scheduler, int count) {
   const cinn_lanes *lanes = cinn_lanes_plan(body, CINN_LOOP_OUTER, count, CINN_LANES_WHOLE, NULL);
   if (!lanes || !cinn_lanes_are_wide(lanes)) return;
   if (!cinn_add_lanes_choice(scheduler, lanes, "scan, bands of columns")) return;
-  cinn_launch launch = cinn_cpu_launch(scheduler, cinn_parts(scheduler, body->extents[CINN_LOOP_OUTER], BAND), NULL);
-  launch.settings[CINN_TASK_SIZE_SETTING] = cinn_number(scheduler, BAND);
-  cinn_add_launch(scheduler, (cinn_recipe){generate_columns, "scan_columns", .lanes = lanes, .most_threads = 1},
-                  launch);
+  cinn_launch launch = cinn_cpu_launch(scheduler, body->extents[CINN_LOOP_OUTER], cinn_number(scheduler, BAND));
+  cinn_add_launch(scheduler, (cinn_recipe){generate_columns, "scan_columns", .lanes = lanes}, launch);
 }
 
 cinn_launch cinn_cpu_launch_over_lines(const cinn_scheduler *scheduler) {
   cinn_dims *dims = scheduler->dims;
   const cinn_body *body = scheduler->body;
-  cinn_dim length = cinn_dim_max(dims, body->extents[CINN_LOOP_INNER], cinn_number(scheduler, 1));
+  cinn_dim length = cinn_at_least_one(scheduler, body->extents[CINN_LOOP_INNER]);
   cinn_dim lines = cinn_dim_div(dims, cinn_number(scheduler, cinn_cpu_task_steps(body, false)), length);
-  lines = cinn_dim_max(dims, lines, cinn_number(scheduler, 1));
-  cinn_launch launch = cinn_cpu_launch(scheduler, cinn_dim_ceil_div(dims, body->extents[CINN_LOOP_OUTER], lines), NULL);
-  launch.settings[CINN_TASK_SIZE_SETTING] = lines;
-  return launch;
+  return cinn_cpu_launch(scheduler, body->extents[CINN_LOOP_OUTER], cinn_at_least_one(scheduler, lines));
 }
 
 void cinn_cpu_schedule_scan(cinn_scheduler *scheduler) {
@@ -71,7 +66,6 @@ void cinn_cpu_schedule_scan(cinn_scheduler *scheduler) {
     add_columns(scheduler, 1);
   }
   if (!cinn_add_choice(scheduler, "scan, one row after another")) return;
-  cinn_recipe recipe = {generate_rows, "scan_rows", .most_threads = 1,
-                        .lanes = cinn_lanes_plan(body, CINN_LOOP_INNER, 1, CINN_LANES_WHOLE, NULL)};
+  cinn_recipe recipe = {generate_rows, "scan_rows", .lanes = cinn_one_lane(body, CINN_LOOP_INNER)};
   cinn_add_launch(scheduler, recipe, cinn_cpu_launch_over_lines(scheduler));
 }

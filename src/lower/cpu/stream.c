@@ -2,13 +2,9 @@
 
 #include "base/arithmetic.h"
 
-static const cinn_buffer *buffer_of(const cinn_body *body, const cinn_result *result) {
-  return body->lowering->info[result->node->id].buffer;
-}
-
 // Only a buffer that the kernel fills, rather than updates, has no lines worth keeping.
 bool cinn_can_stream(const cinn_lanes *lanes, const cinn_result *result) {
-  return !result->per_row && buffer_of(lanes->body, result)->kind != CINN_BUFFER_PARAMETER &&
+  return !result->per_row && cinn_buffer_of(lanes->body, result->node)->kind != CINN_BUFFER_PARAMETER &&
          result->node->op != CINN_OP_SCATTER && cinn_lanes_walk(lanes, result->offset) == CINN_WALK_CONSECUTIVE;
 }
 
@@ -19,7 +15,7 @@ bool cinn_streams(const cinn_passes *passes, const cinn_result *result) {
 }
 
 static cinn_dim address_of(const cinn_body *body, const cinn_result *result) {
-  cinn_dim address = buffer_of(body, result)->address;
+  cinn_dim address = cinn_buffer_of(body, result->node)->address;
   return address ? address : cinn_dim_constant(body->lowering->dims, 0); // as good as the workspace's
 }
 
@@ -42,8 +38,8 @@ const cinn_passes *cinn_stream_plan(cinn_scheduler *scheduler, const cinn_passes
     cinn_test_multiple(scheduler, cinn_dim_sub(scheduler->dims, address_of(body, result), address_of(body, lead)),
                        cinn_target_of(body)->line_bytes);
   }
-  cinn_test_at_most(scheduler, cinn_number(scheduler, cinn_target_of(body)->last_cache_bytes / cinn_max(total, 1)),
-                    cinn_shape_elements(scheduler->dims, &body->domain.shape));
+  cinn_test_from(scheduler, cinn_shape_elements(scheduler->dims, &body->domain.shape),
+                 cinn_target_of(body)->last_cache_bytes / cinn_max(total, 1));
   cinn_signature_add_dim(scheduler->dims, scheduler->signature, address_of(body, lead));
   return copy;
 }
@@ -98,7 +94,7 @@ void cinn_stream_store(cinn_site *chunk, const cinn_stretch *stretch, const cinn
     chunk->streams = false;
     return;
   }
-  const cinn_buffer *buffer = buffer_of(chunk->body, result);
+  const cinn_buffer *buffer = cinn_buffer_of(chunk->body, result->node);
   cinn_ref pending = stretch->pending[result - chunk->body->results.items];
   cinn_ref own = cinn_do_cast(b, cinn_site_value(chunk, result->value), buffer->type);
   cinn_ref line = cinn_do_select(b, cinn_site_mask(chunk), own, cinn_do_get(b, pending, NULL));
@@ -114,8 +110,8 @@ void cinn_stream_store(cinn_site *chunk, const cinn_stretch *stretch, const cinn
   access.streams = true;
   cinn_do_store(b, access, buffer->type, line);
   cinn_end(b);
-  cinn_ref is_done = cinn_index_op(b, CINN_OP_LESS_EQUAL, cinn_index_op(b, CINN_OP_MIN, end, lanes), chunk->end);
-  cinn_begin_if(b, cinn_do_both(b, is_done, cinn_do_op(b, CINN_OP_NOT, is_whole, NULL)));
+  cinn_ref is_done = cinn_index_op(b, CINN_OP_LESS_EQUAL, cinn_index_min(b, end, lanes), chunk->end);
+  cinn_begin_if(b, cinn_do_both(b, is_done, cinn_do_not(b, is_whole)));
   cinn_do_store(b, (cinn_access){access.memory, access.offset, NULL, first, end, .lanes = line->lanes}, buffer->type,
                 line);
   cinn_end(b);

@@ -288,9 +288,8 @@ static cinn_value *load(evaluation *self, const cinn_node *node, const cinn_posi
 static cinn_value *read_root(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
   if (!is_member(self, node)) return load(self, node, at, when);
   cinn_dim offset = offset_in(self, node, at);
-  CINN_EACH (result, self->body->results) {
+  CINN_EACH (result, self->body->results)
     if (result->node == node && result->offset == offset && !self->info[node->id].sealed) return result->value;
-  }
   self->failed = true;
   return cinn_value_literal(self->body, node->type, (cinn_scalar){0});
 }
@@ -390,5 +389,11 @@ void cinn_body_trim(cinn_body *body) {
     body->values.items[kept++] = *value;
   }
   body->values.count = kept;
-  cinn_allow_contractions(body);
+  cinn_allow_multiply_adds(body);
+}
+
+cinn_body *cinn_body_over(const cinn_body *body, const cinn_domain *domain) {
+  cinn_body *other = cinn_body_build(body->lowering, body->group, domain);
+  if (other) cinn_body_trim(other);
+  return other;
 }

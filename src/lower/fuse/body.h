@@ -76,6 +76,9 @@ typedef struct cinn_body {
   cinn_map shared_values;           // while it is built
 } cinn_body;
 
+static inline cinn_buffer *cinn_buffer_of(const cinn_body *body, const cinn_node *node) {
+  return body->lowering->info[node->id].buffer;
+}
 static inline const cinn_target *cinn_target_of(const cinn_body *body) { return &body->lowering->plan->options.target; }
 static inline bool cinn_is_for_gpu(const cinn_body *body) { return cinn_target_of(body)->kind == CINN_TARGET_GPU; }
 
@@ -85,8 +88,10 @@ cinn_domain cinn_domain_of(const cinn_node *leader);
 cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain);
 // Keeps only the results that have buffers, and the values that they need.
 void cinn_body_trim(cinn_body *body);
-// Marks as approximate the products that a sum may take unrounded (contraction.c). Trimming ends with this.
-void cinn_allow_contractions(cinn_body *body);
+// The same group over other loops, trimmed; or NULL.
+cinn_body *cinn_body_over(const cinn_body *body, const cinn_domain *domain);
+// Marks as approximate the products that a sum may take unrounded (multiply_add.c). Trimming ends with this.
+void cinn_allow_multiply_adds(cinn_body *body);
 
 // Whether neighbouring steps of `loop` reach neighbouring elements, at least mostly.
 bool cinn_is_contiguous(const cinn_body *body, int loop, cinn_dim offset);
@@ -112,6 +117,8 @@ cinn_value *cinn_value_weight(cinn_body *body, cinn_type type);
 // The dim that an i64 value is known to be, or NULL.
 cinn_dim cinn_value_as_dim(cinn_body *body, const cinn_value *value);
 
+// Whether a value changes along INNER.
+static inline bool cinn_moves(const cinn_value *value) { return value->loops & CINN_IN_INNER; }
 static inline bool cinn_value_is(const cinn_value *value, cinn_value_kind kind, cinn_op op) {
   return value->kind == kind && value->op == op;
 }

@@ -128,9 +128,8 @@ static bool share_a_read(const cinn_group *a, const cinn_group *b) {
   bool scatters = a->leader->op == CINN_OP_SCATTER && b->leader->op == CINN_OP_SCATTER;
   CINN_EACH (x, a->body->values) {
     if (scatters ? (*x)->kind != CINN_VALUE_LOAD : !(*x)->streamed) continue;
-    CINN_EACH (y, b->body->values) {
+    CINN_EACH (y, b->body->values)
       if ((scatters ? (*y)->kind == CINN_VALUE_LOAD : (*y)->streamed) && (*y)->node == (*x)->node) return true;
-    }
   }
   return false;
 }

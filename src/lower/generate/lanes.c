@@ -8,9 +8,8 @@ static cinn_walk walk(cinn_lanes *lanes, cinn_dim index);
 static bool is_multiple(cinn_lanes *lanes, cinn_dim size) {
   if (cinn_dim_known_multiple(size) % lanes->count == 0) return true;
   cinn_dims *dims = lanes->body->lowering->dims;
-  CINN_EACH (known, lanes->multiples) {
+  CINN_EACH (known, lanes->multiples)
     if (cinn_dim_divide_exactly(dims, size, *known)) return true;
-  }
   cinn_dim rest = cinn_dim_mod(dims, size, cinn_dim_constant(dims, lanes->count));
   if (!lanes->may_assume || cinn_dim_range(rest).low > 0) return cinn_dim_is(rest, 0);
   // A size such as 2 * n + 1 is never a multiple.
@@ -117,6 +116,10 @@ cinn_lanes *cinn_lanes_plan(const cinn_body *body, int loop, int count, cinn_lan
   CINN_EACH (value, body->values) lanes->uniform[(*value)->id] = is_uniform(lanes, *value);
   if (mode == CINN_LANES_PAIRED) find_pairs(lanes);
   return lanes;
+}
+
+cinn_lanes *cinn_one_lane(const cinn_body *body, int loop) {
+  return cinn_lanes_plan(body, loop, 1, CINN_LANES_WHOLE, NULL);
 }
 
 // Whether a quotient or remainder in `index` keeps to one side of its divisor only because of where vectors start.
@@ -281,9 +284,8 @@ int cinn_lanes_for(const cinn_body *body, int loop, int most) {
     widest_of_all = cinn_max(widest_of_all, cinn_type_bytes(value->type));
     if (value->streamed) widest = cinn_max(widest, cinn_type_bytes(value->type));
   }
-  CINN_EACH (result, body->results) {
+  CINN_EACH (result, body->results)
     if (!result->per_row && result->offset->loops) widest = cinn_max(widest, cinn_type_bytes(result->node->type));
-  }
   if (!widest) widest = widest_of_all;
   return widest ? (int)cinn_min(most, cinn_target_of(body)->vector_bytes / widest) : 1;
 }

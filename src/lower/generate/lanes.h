@@ -39,6 +39,7 @@ typedef struct cinn_lanes {
 
 // NULL if the loop cannot be whole. A NULL origin is 0.
 cinn_lanes *cinn_lanes_plan(const cinn_body *body, int loop, int count, cinn_lane_mode mode, cinn_dim origin);
+cinn_lanes *cinn_one_lane(const cinn_body *body, int loop);
 // Lets edged lanes serve tensors that are all as misaligned as `lead`, unless an index needs its vectors to start
 // where they do.
 void cinn_lanes_allow_skew(cinn_lanes *lanes, const cinn_buffer *lead);

@@ -80,7 +80,7 @@ static cinn_ref is_nan(cinn_builder *b, cinn_ref x) { return cinn_do_op(b, CINN_
 // Strictly, with NaN the best of all.
 static cinn_ref beats(cinn_builder *b, cinn_op op, cinn_ref x, cinn_ref y) {
   cinn_ref low = op == CINN_OP_MAX ? x : y, high = op == CINN_OP_MAX ? y : x;
-  cinn_ref ahead = cinn_do_op(b, CINN_OP_NOT, cinn_do_op(b, CINN_OP_LESS_EQUAL, low, high), NULL);
+  cinn_ref ahead = cinn_do_not(b, cinn_do_op(b, CINN_OP_LESS_EQUAL, low, high));
   return cinn_is_float(x->type) ? cinn_do_both(b, ahead, cinn_do_op(b, CINN_OP_EQUAL, y, y)) : ahead;
 }
 
@@ -148,8 +148,7 @@ cinn_state cinn_reducer_merge(cinn_builder *b, const cinn_reducer *reducer, cinn
   switch (reducer->kind) {
   case CINN_REDUCER_PLAIN: return (cinn_state){{cinn_do_op(b, op, x[0], y[0])}};
   case CINN_REDUCER_POSITION: {
-    cinn_ref earlier =
-        cinn_do_both(b, cinn_do_op(b, CINN_OP_NOT, beats(b, op, x[0], y[0]), NULL), cinn_index_less(b, y[1], x[1]));
+    cinn_ref earlier = cinn_do_both(b, cinn_do_not(b, beats(b, op, x[0], y[0])), cinn_index_less(b, y[1], x[1]));
     return choose(b, cinn_do_op(b, CINN_OP_OR, beats(b, op, y[0], x[0]), earlier), second, first);
   }
   case CINN_REDUCER_EXP_SUM: {
@@ -233,8 +232,8 @@ void cinn_reducer_finish(cinn_site *row, const cinn_reducer *reducer, cinn_state
   cinn_ref *x = state.fields,
            result = reducer->kind == CINN_REDUCER_POSITION ? cinn_do_cast(b, x[1], CINN_TYPE_I64) : x[0];
   if (reducer->centre) {
-    cinn_ref length = cinn_site_first(row, row->body->extents[CINN_LOOP_INNER]);
-    cinn_ref is_empty = cinn_index_op(b, CINN_OP_EQUAL, length, cinn_index_number(b, 0));
+    cinn_ref length = cinn_site_extent(row, CINN_LOOP_INNER);
+    cinn_ref is_empty = cinn_index_is_zero(b, length);
     cinn_ref centre = cinn_site_value(row, reducer->centre), gap = subtract(b, x[0], centre);
     result = reducer->kind == CINN_REDUCER_EXP_SUM ? multiply(b, x[1], exp_of_gap(b, reducer, x[0], centre))
                                                    : add(b, x[1], multiply(b, multiply(b, gap, gap), x[2]));

@@ -1,7 +1,5 @@
 #include "lower/generate/shortcuts.h"
 
-static bool moves(const cinn_value *value) { return value->loops & CINN_IN_INNER; }
-
 static cinn_ref multiply(cinn_builder *b, cinn_ref x, cinn_ref y) { return cinn_do_op(b, CINN_OP_MUL, x, y); }
 static cinn_ref with_word(cinn_builder *b, cinn_op op, cinn_ref x, int64_t word) {
   return cinn_do_op(b, op, x, cinn_do_number(b, x->type, word));
@@ -44,8 +42,9 @@ static cinn_ref divide_floats(const cinn_site *site, const cinn_value *value, co
     return is_reciprocal ? cinn_do_reciprocal(b, x[1]) : multiply(b, x[0], cinn_do_reciprocal(b, x[1]));
   }
   bool has_multiply_add = options->target.has_multiply_add;
-  return has_multiply_add && moves(value->operands[0]) && !moves(value->operands[1]) ? divide_by_fixed(b, x[0], x[1])
-                                                                                     : NULL;
+  return has_multiply_add && cinn_moves(value->operands[0]) && !cinn_moves(value->operands[1])
+             ? divide_by_fixed(b, x[0], x[1])
+             : NULL;
 }
 
 cinn_dim cinn_size_dividing(const cinn_body *body, const cinn_value *value) {
@@ -80,9 +79,9 @@ static bool is_widened_index(cinn_ref x) {
 // A position against an i64 that is fixed meanwhile, as in a one-hot: clamping that number changes no answer.
 static cinn_ref compare_with_position(const cinn_site *site, const cinn_value *value, const cinn_ref *x) {
   cinn_builder *b = site->builder;
-  int side = value->operands[1]->kind == CINN_VALUE_INDEX && moves(value->operands[1]);
-  if (value->operands[side]->kind != CINN_VALUE_INDEX || !moves(value->operands[side]) ||
-      moves(value->operands[!side]) || !is_widened_index(x[side]))
+  int side = value->operands[1]->kind == CINN_VALUE_INDEX && cinn_moves(value->operands[1]);
+  if (value->operands[side]->kind != CINN_VALUE_INDEX || !cinn_moves(value->operands[side]) ||
+      cinn_moves(value->operands[!side]) || !is_widened_index(x[side]))
     return NULL;
   cinn_ref narrow[2], clamped = with_word(b, CINN_OP_MIN, with_word(b, CINN_OP_MAX, x[!side], INT32_MIN), INT32_MAX);
   narrow[side] = x[side]->operands[0];

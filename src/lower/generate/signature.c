@@ -2,25 +2,22 @@
 #include "lower/generate/shortcuts.h"
 
 void cinn_signature_add_buffer(cinn_context *context, cinn_signature *signature, cinn_buffer *buffer) {
-  CINN_EACH (known, signature->buffers) {
+  CINN_EACH (known, signature->buffers)
     if (*known == buffer) return;
-  }
   CINN_PUSH(context, signature->buffers, buffer);
 }
 
 static void add_size(cinn_context *context, cinn_signature *signature, cinn_size_slot size) {
-  CINN_EACH (known, signature->sizes) {
+  CINN_EACH (known, signature->sizes)
     if (known->value == size.value && known->is_data == size.is_data) return;
-  }
   CINN_PUSH(context, signature->sizes, size);
 }
 
 static void add_divider(cinn_dims *dims, cinn_signature *signature, cinn_dim divisor) {
   if (divisor->loops) cinn_signature_add_dim(dims, signature, divisor);
   if (cinn_dim_is_constant(divisor) || divisor->loops) return;
-  CINN_EACH (known, signature->divisors) {
+  CINN_EACH (known, signature->divisors)
     if (*known == divisor) return;
-  }
   CINN_PUSH(dims->context, signature->divisors, divisor);
 }
 
@@ -109,9 +106,8 @@ typedef struct bounds {
 } bounds;
 
 static cinn_dim note_bound(bounds *self, cinn_dim bound) {
-  CINN_EACH (known, self->list) {
+  CINN_EACH (known, self->list)
     if (*known == bound) return bound;
-  }
   CINN_PUSH(self->dims->context, self->list, bound);
   return bound;
 }
@@ -147,7 +143,7 @@ cinn_dim cinn_largest_index(const cinn_body *body) {
   note_bound(&self, largest);
   CINN_EACH (node, body->visited) {
     note_bound(&self, cinn_shape_elements(self.dims, &(*node)->shape));
-    const cinn_buffer *buffer = body->lowering->info[(*node)->id].buffer;
+    const cinn_buffer *buffer = cinn_buffer_of(body, (*node));
     if (!buffer || !buffer->strides) continue;
     cinn_dim span = cinn_dim_constant(self.dims, 0);
     for (int axis = 0; axis < (*node)->shape.rank; axis++) {

@@ -146,10 +146,12 @@ static cinn_ref generate_dim(const cinn_site *site, cinn_dim dim, bool all_lanes
   }
   // The constant goes last, where it can become part of an address.
   cinn_ref sum = combine_outer_first(b, CINN_OP_ADD, terms, count, cinn_index_number(b, 0));
-  return cinn_index_add(b, sum, cinn_index_number(b, dim->constant));
+  return cinn_index_offset(b, sum, dim->constant);
 }
 
 cinn_ref cinn_site_first(const cinn_site *site, cinn_dim dim) { return generate_dim(site, dim, false); }
+
+cinn_ref cinn_site_extent(const cinn_site *site, int loop) { return cinn_site_first(site, site->body->extents[loop]); }
 
 cinn_ref cinn_site_mask(const cinn_site *site) {
   cinn_builder *b = site->builder;
@@ -180,7 +182,7 @@ static cinn_access access_at(const cinn_site *site, const cinn_buffer *buffer, c
 
 static cinn_ref generate_load(cinn_site *site, const cinn_value *value) {
   cinn_builder *b = site->builder;
-  const cinn_buffer *buffer = site->body->lowering->info[value->node->id].buffer;
+  const cinn_buffer *buffer = cinn_buffer_of(site->body, value->node);
   if (buffer->kind == CINN_BUFFER_SCALAR) return cinn_do_cast(b, cinn_site_buffer(site, buffer), value->type);
   cinn_walk walk = cinn_lanes_load_walk(site->lanes, value);
   cinn_access access = access_at(site, buffer, value->dim, walk);
@@ -193,7 +195,7 @@ static cinn_ref generate_place(cinn_site *site, const cinn_value *value) {
   cinn_builder *b = site->builder;
   cinn_lowering *lowering = site->body->lowering;
   cinn_ref index = site->values[value->operands[0]->id], in_range = site->values[value->operands[1]->id];
-  cinn_ref size = cinn_site_first(site, value->dim), bad = cinn_do_op(b, CINN_OP_NOT, in_range, NULL);
+  cinn_ref size = cinn_site_first(site, value->dim), bad = cinn_do_not(b, in_range);
   if (value->operands[2]) bad = cinn_do_both(b, bad, site->values[value->operands[2]->id]);
   if (index->lanes > bad->lanes) bad = cinn_do_spread(b, bad, index->lanes); // a test may hold for all lanes at once
   if (bad->lanes > 1) bad = cinn_do_both(b, bad, cinn_site_mask(site));
@@ -240,7 +242,7 @@ static cinn_ref generate_value(cinn_site *site, const cinn_value *value) {
 static cinn_ref generate_in_lane(const cinn_site *site, const cinn_value *value, int lane) {
   cinn_site one = cinn_site_enter(site);
   int loop = site->lanes->loop;
-  one.lanes = cinn_lanes_plan(site->body, loop, 1, CINN_LANES_WHOLE, NULL);
+  one.lanes = cinn_one_lane(site->body, loop);
   one.indices[loop] = cinn_index_add(site->builder, site->indices[loop], cinn_index_number(site->builder, lane));
   for (int id = 0; id < site->body->values.count; id++)
     if (!site->lanes->uniform[id]) one.values[id] = NULL;
@@ -270,7 +272,7 @@ cinn_ref cinn_site_value(cinn_site *site, const cinn_value *value) {
 }
 
 void cinn_site_store(cinn_site *site, const cinn_result *result) {
-  const cinn_buffer *buffer = site->body->lowering->info[result->node->id].buffer;
+  const cinn_buffer *buffer = cinn_buffer_of(site->body, result->node);
   cinn_ref value = cinn_site_value(site, result->value);
   if (cinn_dim_is(buffer->elements, 0)) return; // never reached, and its offset has lost the indices
   const cinn_result *partner = cinn_lanes_partner(site->lanes, result);

@@ -22,6 +22,7 @@ cinn_site cinn_site_enter(const cinn_site *outer);
 cinn_ref cinn_site_lane_steps(const cinn_site *site);
 // A dim in lane 0.
 cinn_ref cinn_site_first(const cinn_site *site, cinn_dim dim);
+cinn_ref cinn_site_extent(const cinn_site *site, int loop);
 // n // divisor for n >= 0, where the divisor is a constant or one of the signature's.
 cinn_ref cinn_site_divide(const cinn_site *site, cinn_ref n, cinn_dim divisor);
 // Which lanes are inside the loop, or NULL for all.

@@ -4,11 +4,9 @@
 
 #include <math.h>
 
-static bool moves(const cinn_value *value) { return value->loops & CINN_IN_INNER; }
-
 // Loaded at the start of a sweep, so that all of a thread's requests to DRAM are in flight together.
 static bool is_large(const cinn_value *value) {
-  return value->kind == CINN_VALUE_LOAD && moves(value) && (value->streamed || (value->dim->loops & CINN_IN_DATA));
+  return value->kind == CINN_VALUE_LOAD && cinn_moves(value) && (value->streamed || (value->dim->loops & CINN_IN_DATA));
 }
 
 static bool is_prompt(const cinn_sweeps *sweeps, const cinn_value *value) {
@@ -28,12 +26,12 @@ static bool is_cheaper_to_redo(const cinn_sweeps *sweeps, const cinn_value *valu
 
 static bool is_stored_in(const cinn_sweeps *sweeps, const cinn_result *result, int sweep) {
   // What is updated in place waits until no sweep will read the old value.
-  bool waits = sweeps->body->lowering->info[result->node->id].buffer->updated;
+  bool waits = cinn_buffer_of(sweeps->body, result->node)->updated;
   return !result->per_row && (waits ? sweeps->count : sweeps->level[result->value->id]) == sweep;
 }
 
 static bool is_checked_in(const cinn_sweeps *sweeps, const cinn_value *check, int sweep) {
-  return moves(check) && sweeps->level[check->id] == sweep;
+  return cinn_moves(check) && sweeps->level[check->id] == sweep;
 }
 
 static bool comes_from_earlier(const cinn_sweeps *sweeps, const cinn_value *value, int sweep) {
@@ -51,7 +49,7 @@ static bool *needed_in(const cinn_sweeps *sweeps, int sweep) {
   for (int id = body->values.count - 1; id >= 0; id--) {
     const cinn_value *value = body->values.items[id];
     needed[id] |= sweeps->holds && is_prompt(sweeps, value) && sweeps->prompt[id] == sweep + 2;
-    if (!needed[id] || !moves(value) || comes_from_earlier(sweeps, value, sweep)) continue;
+    if (!needed[id] || !cinn_moves(value) || comes_from_earlier(sweeps, value, sweep)) continue;
     CINN_EACH (input, value->inputs) needed[(*input)->id] = true;
   }
   return needed;
@@ -63,7 +61,7 @@ static void plan_carries(cinn_sweeps *sweeps) {
   for (int sweep = 0; sweep <= sweeps->count; sweep++) {
     const bool *needed = needed_in(sweeps, sweep);
     for (int id = 0; id < body->values.count; id++) {
-      if (!needed[id] || !moves(body->values.items[id])) continue;
+      if (!needed[id] || !cinn_moves(body->values.items[id])) continue;
       sweeps->carried[id] |= comes_from_earlier(sweeps, body->values.items[id], sweep);
       sweeps->first_sweep[id] = (int)cinn_min(sweeps->first_sweep[id], sweep);
     }
@@ -165,7 +163,7 @@ static const cinn_sweeps *with_prompt_loads(const cinn_sweeps *plain, const cinn
     const bool *needed = needed_in(plain, sweep);
     CINN_EACH (item, body->values) {
       int id = (*item)->id;
-      bool is_small = (*item)->kind == CINN_VALUE_LOAD && moves(*item) && !is_large(*item) && !plain->level[id];
+      bool is_small = (*item)->kind == CINN_VALUE_LOAD && cinn_moves(*item) && !is_large(*item) && !plain->level[id];
       if (!is_small || !needed[id] || sweeps->prompt[id] || (lanes->steps && lanes->steps[id])) continue;
       sweeps->prompt[id] = sweep + 1;
       bytes += register_bytes(lanes, *item);
@@ -225,7 +223,7 @@ static cinn_site begin_chunks(const walker *self, const share *part, cinn_ref *t
   }
   CINN_EACH (item, site.body->values) {
     int id = (*item)->id;
-    if (self->needed[id] && moves(*item) && comes_from_earlier(self->sweeps, *item, self->sweep))
+    if (self->needed[id] && cinn_moves(*item) && comes_from_earlier(self->sweeps, *item, self->sweep))
       site.values[id] = cinn_do_get(b, part->kept[id], *turn);
   }
   return site;
@@ -237,12 +235,11 @@ static void end_chunks(const walker *self) {
 }
 
 static bool is_fresh(const walker *self, const cinn_value *value) {
-  return self->needed[value->id] && moves(value) && !comes_from_earlier(self->sweeps, value, self->sweep);
+  return self->needed[value->id] && cinn_moves(value) && !comes_from_earlier(self->sweeps, value, self->sweep);
 }
 
 static cinn_ref new_array(const walker *self, const share *part, const cinn_value *value) {
-  const char *name =
-      value->kind == CINN_VALUE_LOAD ? self->row->body->lowering->info[value->node->id].buffer->name : value->name;
+  const char *name = value->kind == CINN_VALUE_LOAD ? cinn_buffer_of(self->row->body, value->node)->name : value->name;
   name = cinn_format(self->builder->context, "%s_%s", name ? name : "value", part->is_edge ? "edge" : "held");
   return cinn_do_variable(self->builder, name, part->count);
 }
@@ -326,7 +323,7 @@ static void stream_chunks(walker *self) {
   cinn_ref full = cinn_index_less(b, cinn_index_add(b, self->chunks.base, reach), team->end);
   int copies = self->row->lanes->count == 1 && team->unroll > 2 ? 2 : 1;
   for (int copy = 0; copy < copies; copy++) {
-    cinn_begin_if(b, copies == 1 ? NULL : copy ? cinn_do_op(b, CINN_OP_NOT, full, NULL) : full);
+    cinn_begin_if(b, copies == 1 ? NULL : copy ? cinn_do_not(b, full) : full);
     self->chunks.is_full = copies == 2 && copy == 0;
     load_ahead(self, &self->chunks);
     compute(self, &self->chunks);
@@ -351,7 +348,7 @@ static const cinn_state *stream_in_chains(walker *self, cinn_ref begin) {
       totals[i] = cinn_total_variables(b, &self->reducers[i], team->state_lanes, CINN_TYPE_F64);
   cinn_ref span = cinn_index_scale(b, team->size, CINN_LONGEST_CHAIN * team->state_lanes / self->row->lanes->count);
   begin = cinn_begin_for(b, "chain", begin, team->end, span);
-  stream(self, begin, cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, begin, span), team->end));
+  stream(self, begin, cinn_index_min(b, cinn_index_add(b, begin, span), team->end));
   for (int i = 0; i < self->reducer_count; i++)
     if (totals[i].fields[0]) cinn_end_chain(self->row, &self->reducers[i], totals[i], self->states[i]);
   cinn_end(b);
@@ -364,7 +361,7 @@ static void generate_sweep(walker *self) {
   const cinn_state *totals = NULL;
   self->needed = needed_in(self->sweeps, self->sweep);
   CINN_EACH (value, self->row->body->values)
-    if (self->needed[(*value)->id] && !moves(*value)) cinn_site_value(self->row, *value);
+    if (self->needed[(*value)->id] && !cinn_moves(*value)) cinn_site_value(self->row, *value);
   if (team->edge_lanes) load_ahead(self, &self->edge);
   self->chunks.base = cinn_index_add(b, team->begin, team->stride ? team->start : team->member);
   if (self->sweeps->holds) {
@@ -443,14 +440,12 @@ static void start_reducers(walker *self, int lanes) {
 
 void cinn_finish_row(const cinn_site *row) {
   cinn_site site = cinn_site_enter(row);
-  CINN_EACH (check, site.body->checks) {
-    if (!moves(*check)) cinn_site_value(&site, *check);
-  }
+  CINN_EACH (check, site.body->checks)
+    if (!cinn_moves(*check)) cinn_site_value(&site, *check);
   CINN_EACH (result, site.body->results) // all reads come before any store
     if (result->per_row) cinn_site_value(&site, result->value);
-  CINN_EACH (result, site.body->results) {
+  CINN_EACH (result, site.body->results)
     if (result->per_row) cinn_site_store(&site, result);
-  }
 }
 
 // Rows that stay in registers have a greatest length. Its weight serves them all, and costs nothing to work out.
@@ -482,7 +477,7 @@ void cinn_sweeps_generate(cinn_site *row, const cinn_sweeps *sweeps, const cinn_
   self.chunks = new_share(&self, false);
   if (team->edge_lanes) self.edge = new_share(&self, true);
   for (; self.sweep < sweeps->count; self.sweep++) {
-    bool is_done = team->partials && self.sweep < team->phase, is_last = team->partials && !is_done;
+    bool is_done = team->partials && self.sweep < team->sweep, is_last = team->partials && !is_done;
     start_reducers(&self, team->state_lanes);
     if (is_done)
       merge_partials(&self);
@@ -499,7 +494,7 @@ void cinn_sweeps_generate(cinn_site *row, const cinn_sweeps *sweeps, const cinn_
   }
   self.reducer_count = 0;
   if (has_work(sweeps, self.sweep)) generate_sweep(&self);
-  cinn_ref first_piece = team->partials ? cinn_index_op(b, CINN_OP_EQUAL, team->piece, cinn_index_number(b, 0)) : NULL;
+  cinn_ref first_piece = team->partials ? cinn_index_is_zero(b, team->piece) : NULL;
   cinn_begin_if(b, cinn_do_both(b, team->writes, first_piece));
   cinn_finish_row(row);
   cinn_end(b);

@@ -59,9 +59,9 @@ typedef struct cinn_team {
                   int count, bool only_writer);
   const cinn_rider *riders; // one for each of the body's
   void *scratch;            // for `combine`
-  // A split reduction is one kernel for each sweep. Each merges the pieces of earlier sweeps, then runs sweep `phase`.
+  // A split reduction is one kernel for each sweep. Each merges the pieces of earlier sweeps, then runs `sweep`.
   const cinn_partials *partials;
-  int phase;
+  int sweep;
   cinn_ref piece, pieces;
   cinn_ref partial_offset, partial_stride; // of piece 0, and between pieces
 } cinn_team;

@@ -49,8 +49,7 @@ static void gather(cinn_builder *b, const cinn_team *team, const cinn_reducer *r
                    int gatherers, cinn_ref end) {
   cinn_ref step = cinn_index_number(b, gatherers), stays = cinn_index_less(b, team->member, step);
   cinn_begin_if(b, cinn_index_less(b, step, end));
-  publish(b, team, variables,
-          cinn_do_both(b, cinn_do_op(b, CINN_OP_NOT, stays, NULL), cinn_index_less(b, team->member, end)));
+  publish(b, team, variables, cinn_do_both(b, cinn_do_not(b, stays), cinn_index_less(b, team->member, end)));
   cinn_begin_if(b, stays);
   cinn_ref other = cinn_begin_for(b, "other", cinn_index_add(b, team->member, step), end, step);
   cinn_state_merge_into(b, reducer, variables, published_by(b, team, variables, other));
@@ -66,10 +65,9 @@ static void combine(const cinn_team *team, cinn_builder *b, const cinn_reducer *
   for (int i = 0; i < count; i++) {
     if (((cinn_ref *)team->scratch)[0]) cinn_do_barrier(b); // the slots are in use
     gather(b, team, &reducers[i], states[i], BRANCHES, team->size);
-    gather(b, team, &reducers[i], states[i], 1,
-           cinn_index_op(b, CINN_OP_MIN, team->size, cinn_index_number(b, BRANCHES)));
+    gather(b, team, &reducers[i], states[i], 1, cinn_index_min(b, team->size, cinn_index_number(b, BRANCHES)));
     if (only_writer) continue;
-    publish(b, team, states[i], cinn_index_op(b, CINN_OP_EQUAL, team->member, zero));
+    publish(b, team, states[i], cinn_index_is_zero(b, team->member));
     cinn_state_set(b, states[i], published_by(b, team, states[i], zero));
   }
 }
@@ -98,7 +96,7 @@ static cinn_ref column_apart(cinn_site *site, cinn_ref thread, cinn_ref *exists)
   thread = cinn_index_sub(b, thread, cinn_index_mul(b, batch, cinn_site_first(site, threads_in_period(lanes))));
   cinn_ref within = cinn_index_wrap(b, thread, CINN_WARP);
   cinn_ref first = cinn_index_add(b, cinn_index_scale(b, cinn_index_sub(b, thread, within), lanes->count), within);
-  cinn_ref left = cinn_index_add(b, cinn_index_sub(b, period, first), cinn_index_number(b, CINN_WARP - 1));
+  cinn_ref left = cinn_index_offset(b, cinn_index_sub(b, period, first), CINN_WARP - 1);
   site->end = cinn_named(cinn_index_shrink(b, left, CINN_WARP), "own_columns");
   *exists = cinn_index_less(b, first, period);
   return cinn_index_add(b, cinn_index_mul(b, batch, period), first);
@@ -115,18 +113,16 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
       .combine = combine,
       .scratch = memories,
   };
-  cinn_ref column = cinn_index_mul(b, cinn_do_coordinate(b, CINN_BLOCK_X), cinn_do_coordinate(b, CINN_THREADS_X));
-  column = cinn_index_add(b, column, cinn_do_coordinate(b, CINN_THREAD_X));
-  team.partial_stride = cinn_site_first(&site, site.body->extents[CINN_LOOP_OUTER]);
+  cinn_ref column = cinn_gpu_place_in_grid(b, CINN_THREADS_X, CINN_THREAD_X);
+  team.partial_stride = cinn_site_extent(&site, CINN_LOOP_OUTER);
   // Threads beyond the last column stay for the barriers, with nothing to do.
   cinn_ref exists = NULL;
   column =
       recipe->lanes->period ? column_apart(&site, column, &exists) : cinn_index_scale(b, column, recipe->lanes->count);
   exists = cinn_named(cinn_do_both(b, exists, cinn_index_less(b, column, team.partial_stride)), "column_exists");
   team.partial_offset = site.indices[CINN_LOOP_OUTER] = cinn_named(cinn_do_select(b, exists, column, zero), "column");
-  cinn_gpu_take_piece(&site, recipe, &team,
-                      cinn_do_select(b, exists, cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]), zero));
-  team.writes = cinn_do_both(b, exists, cinn_index_op(b, CINN_OP_EQUAL, team.member, zero));
+  cinn_gpu_take_piece(&site, recipe, &team, cinn_do_select(b, exists, cinn_site_extent(&site, CINN_LOOP_INNER), zero));
+  team.writes = cinn_do_both(b, exists, cinn_index_is_zero(b, team.member));
   cinn_sweeps_generate(&site, recipe->sweeps, &team);
 }
 
@@ -162,9 +158,7 @@ static cinn_dim count_pieces(const cinn_scheduler *scheduler, const cinn_sweeps 
                              int64_t shortest) {
   cinn_dims *dims = scheduler->dims;
   if (scheduler->lowering->plan->options.batch_invariant) return cinn_number(scheduler, 1);
-  cinn_dim wanted =
-      cinn_dim_scale(dims, scheduler->lowering->plan->processors, cinn_gpu_knobs(scheduler)->column_blocks);
-  cinn_dim filling = cinn_dim_div(dims, wanted, cinn_dim_max(dims, launch->grid[0], cinn_number(scheduler, 1)));
+  cinn_dim filling = cinn_gpu_pieces_to_fill(scheduler, launch->grid[0], cinn_gpu_knobs(scheduler)->column_blocks);
   cinn_dim length = cinn_dim_max(dims, cinn_dim_scale(dims, launch->block[1], 2 * (int64_t)STEPS_WANTED),
                                  cinn_number(scheduler, shortest));
   cinn_dim pieces = cinn_dim_min(dims, filling, cinn_dim_div(dims, scheduler->body->extents[CINN_LOOP_INNER], length));
@@ -173,7 +167,7 @@ static cinn_dim count_pieces(const cinn_scheduler *scheduler, const cinn_sweeps 
 }
 
 static bool begin_class(cinn_scheduler *scheduler, const cinn_lanes *lanes, const char *what) {
-  if (lanes->period) cinn_test_at_most(scheduler, cinn_number(scheduler, FEWEST_COLUMNS_APART), lanes->period);
+  if (lanes->period) cinn_test_from(scheduler, lanes->period, FEWEST_COLUMNS_APART);
   return cinn_add_lanes_choice(scheduler, lanes, what);
 }
 
@@ -199,14 +193,13 @@ static void add_classes(cinn_scheduler *scheduler, cinn_recipe recipe, int64_t s
     cinn_recipe in_chains = recipe;
     in_chains.is_long = true;
     cinn_dim splits = cinn_clamp(scheduler, cinn_dim_offset(dims, pieces, 1 - FEWEST_PIECES), 0, 1);
-    cinn_dim taken =
-        cinn_dim_max(dims, cinn_dim_mul(dims, splits, pieces), cinn_number(scheduler, 1)); // by the classes below
+    cinn_dim taken = cinn_at_least_one(scheduler, cinn_dim_mul(dims, splits, pieces)); // by the classes below
     cinn_dim chains = cinn_dim_mul(dims, taken, launch.block[1]);
-    cinn_test_at_most(scheduler, cinn_number(scheduler, USUAL_TEAM * CINN_LONGEST_CHAIN + 1), length);
+    cinn_test_from(scheduler, length, USUAL_TEAM * CINN_LONGEST_CHAIN + 1);
     cinn_test_at_most(scheduler, cinn_dim_offset(dims, cinn_dim_scale(dims, chains, CINN_LONGEST_CHAIN), 1), length);
     add_split_class(scheduler, in_chains, launch, pieces);
   }
-  cinn_test_at_most(scheduler, cinn_number(scheduler, FEWEST_PIECES), pieces);
+  cinn_test_from(scheduler, pieces, FEWEST_PIECES);
   add_split_class(scheduler, recipe, launch, pieces);
   if (begin_class(scheduler, recipe.lanes, "columns")) cinn_add_launch(scheduler, recipe, launch);
 }
@@ -252,10 +245,10 @@ void cinn_gpu_finish_columns(cinn_scheduler *scheduler, const cinn_lanes *rows, 
                         cinn_format(scheduler->lowering->context, "finish_%s_columns", cinn_lanes_word(rows)),
                         .summary = "the columns' partial results merged",
 
-                        .lanes = cinn_lanes_plan(body, CINN_LOOP_OUTER, 1, CINN_LANES_WHOLE, NULL),
+                        .lanes = cinn_one_lane(body, CINN_LOOP_OUTER),
                         .sweeps = sweeps,
                         .partials = partials,
-                        .phase = sweeps->count,
+                        .sweep = sweeps->count,
                         .unroll = 1,
                         .most_threads = THREADS};
   cinn_add_launch(scheduler, recipe,

@@ -16,16 +16,18 @@ int cinn_gpu_lane_plans(const cinn_body *body, int loop, int count, bool may_edg
 // Register bytes for each chunk, given those for each element.
 int cinn_gpu_chunk_bytes(const cinn_lanes *lanes, int element_bytes);
 
+// How many pieces of `blocks` blocks each give every multiprocessor `wanted` blocks. It may be 0.
+cinn_dim cinn_gpu_pieces_to_fill(const cinn_scheduler *scheduler, cinn_dim blocks, int wanted);
+// A thread's number along the grid's x, where blocks have `width` such threads, and `own` is its place among them.
+cinn_ref cinn_gpu_place_in_grid(cinn_builder *builder, cinn_coordinate width, cinn_coordinate own);
+
 // A pointwise body that takes the parts of a concat together, if that pays; else the same body.
 const cinn_body *cinn_gpu_walk_parts(const cinn_body *body);
 
-void cinn_gpu_schedule_pointwise(cinn_scheduler *scheduler);
-void cinn_gpu_schedule_rows(cinn_scheduler *scheduler);
-void cinn_gpu_schedule_columns(cinn_scheduler *scheduler);
-void cinn_gpu_schedule_scan(cinn_scheduler *scheduler);
-void cinn_gpu_schedule_sort(cinn_scheduler *scheduler);
-// Adds choices for the sizes at which tiles pay; the pointwise schedule serves the rest.
-void cinn_gpu_schedule_tiles(cinn_scheduler *scheduler);
+extern const cinn_schedules cinn_gpu_schedules;
+cinn_schedule cinn_gpu_schedule_pointwise, cinn_gpu_schedule_rows, cinn_gpu_schedule_columns, cinn_gpu_schedule_scan,
+    cinn_gpu_schedule_sort, cinn_gpu_schedule_tiles;
+int cinn_gpu_schedule_jointly(cinn_scheduler *scheduler, cinn_group *const *following, int count);
 
 // For joint.c. A block as the team of one row, and the pointwise kernel's work for one block.
 cinn_team cinn_gpu_block_team(cinn_builder *builder, int unroll);

@@ -35,8 +35,7 @@ static void generate_rows(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_site site = cinn_site_open(b, recipe->lanes);
   int lanes = recipe->lanes->count, count = site.body->riders.count;
   cinn_team team = cinn_gpu_block_team(b, recipe->unroll);
-  cinn_ref length = cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]),
-           piece = cinn_do_coordinate(b, CINN_BLOCK_X);
+  cinn_ref length = cinn_site_extent(&site, CINN_LOOP_INNER), piece = cinn_do_coordinate(b, CINN_BLOCK_X);
   team.begin = cinn_index_number(b, 0);
   team.end = cinn_gpu_peel(&site, &team, length, NULL);
   team.writes = cinn_index_op(b, CINN_OP_EQUAL, team.member, team.begin);
@@ -51,9 +50,8 @@ static void generate_rows(cinn_builder *b, const cinn_recipe *recipe) {
   }
 
   cinn_site row = cinn_site_enter(&site);
-  row.indices[CINN_LOOP_OUTER] =
-      cinn_begin_for(b, "row", piece, cinn_site_first(&site, site.body->extents[CINN_LOOP_OUTER]),
-                     cinn_site_setting(&site, CINN_PIECE_COUNT_SETTING, "pieces"));
+  row.indices[CINN_LOOP_OUTER] = cinn_begin_for(b, "row", piece, cinn_site_extent(&site, CINN_LOOP_OUTER),
+                                                cinn_site_setting(&site, CINN_PIECE_COUNT_SETTING, "pieces"));
   cinn_sweeps_generate(&row, recipe->sweeps, &team);
   cinn_do_barrier(b); // the next row reuses the shared memory
   cinn_end(b);
@@ -90,9 +88,9 @@ static bool add_rows_and_columns(cinn_scheduler *scheduler, cinn_riding riding, 
 
   int64_t each = (int64_t)unroll * lanes->count;
   cinn_test_at_most(scheduler, cinn_dim_scale(dims, plan->processors, ROWS_EACH), count);
-  cinn_test_at_most(scheduler, cinn_number(scheduler, CINN_WARP * each), length);
-  cinn_test_at_most(scheduler, length, cinn_number(scheduler, ROW_BLOCK * each));
-  cinn_test_at_most(scheduler, count, cinn_number(scheduler, MOST_ROWS));
+  cinn_test_from(scheduler, length, CINN_WARP * each);
+  cinn_test_up_to(scheduler, length, ROW_BLOCK * each);
+  cinn_test_up_to(scheduler, count, MOST_ROWS);
   if (!cinn_add_lanes_choice(scheduler, lanes, "rows in registers, with the columns' totals in the same reading"))
     return false;
   cinn_dim threads = cinn_dim_scale(
@@ -178,8 +176,8 @@ static bool join_small_groups(cinn_scheduler *scheduler, const cinn_group *const
   cinn_dims *dims = scheduler->dims;
   cinn_dim elements = cinn_number(scheduler, 0), blocks = elements;
   for (int i = 0; i < count; i++) elements = cinn_dim_add(dims, elements, groups[i]->body->extents[CINN_LOOP_INNER]);
-  cinn_test_at_most(scheduler, cinn_number(scheduler, 1), scheduler->step->work); // else this step does not run
-  cinn_test_at_most(scheduler, elements, cinn_number(scheduler, MOST_SMALL_ELEMENTS));
+  cinn_test_from(scheduler, scheduler->step->work, 1); // else this step does not run
+  cinn_test_up_to(scheduler, elements, MOST_SMALL_ELEMENTS);
   if (!cinn_add_choice(scheduler,
                        cinn_format(dims->context, "%d small groups side by side, one element at a time", count)))
     return false;
@@ -187,7 +185,7 @@ static bool join_small_groups(cinn_scheduler *scheduler, const cinn_group *const
   cinn_signature *signature = CINN_NEW(dims->context, cinn_signature);
   for (self->count = 0; self->count < count; self->count++) {
     const cinn_body *body = groups[self->count]->body;
-    self->parts[self->count] = (cinn_recipe){.lanes = cinn_lanes_plan(body, CINN_LOOP_INNER, 1, CINN_LANES_WHOLE, NULL),
+    self->parts[self->count] = (cinn_recipe){.lanes = cinn_one_lane(body, CINN_LOOP_INNER),
                                              .sweeps = cinn_sweeps_plan(body, true, false),
                                              .unroll = SMALL_UNROLL,
                                              .most_threads = SMALL_BLOCK};
@@ -207,7 +205,7 @@ static bool join_small_groups(cinn_scheduler *scheduler, const cinn_group *const
   return true;
 }
 
-int cinn_schedule_jointly_for_gpu(cinn_scheduler *scheduler, cinn_group *const *following, int count) {
+int cinn_gpu_schedule_jointly(cinn_scheduler *scheduler, cinn_group *const *following, int count) {
   const cinn_group *groups[MOST_PARTS] = {scheduler->body->group};
   if (join_rows_and_columns(scheduler, cinn_find_riders(groups[0], following[0]))) return 1;
   int listed = (int)cinn_min(count + 1, MOST_PARTS);

@@ -15,9 +15,8 @@ static const cinn_body *walk_parts_of(const cinn_body *body, const cinn_node *co
   cinn_domain domain = {concat->operands[0]->shape, 1, .parts = concat->operand_count, .part_axis = concat->axis};
   for (int i = 1; i < concat->operand_count; i++)
     if (concat->operands[i]->shape.dims[concat->axis] != domain.shape.dims[concat->axis]) return NULL;
-  cinn_body *parted = cinn_body_build(body->lowering, body->group, &domain);
+  cinn_body *parted = cinn_body_over(body, &domain);
   if (!parted) return NULL;
-  cinn_body_trim(parted);
   bool pays = count_boundaries(parted) < count_boundaries(body) && parted->values.count <= MOST_VALUES;
   bool is_dense = true;
   CINN_EACH (result, parted->results) is_dense &= cinn_is_contiguous(parted, CINN_LOOP_INNER, result->offset);

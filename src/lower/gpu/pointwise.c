@@ -13,8 +13,7 @@ void cinn_gpu_generate_pointwise(cinn_builder *b, const cinn_recipe *recipe, cin
       .begin = cinn_index_scale(b, block, (int64_t)recipe->most_threads * recipe->unroll),
       .unroll = recipe->unroll,
   };
-  team.end = cinn_gpu_peel(&site, &team, cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]),
-                           cinn_index_op(b, CINN_OP_EQUAL, block, cinn_index_number(b, 0)));
+  team.end = cinn_gpu_peel(&site, &team, cinn_site_extent(&site, CINN_LOOP_INNER), cinn_index_is_zero(b, block));
   cinn_sweeps_generate(&site, recipe->sweeps, &team);
 }
 
@@ -69,9 +68,8 @@ static void generate_by_rows(cinn_builder *b, const cinn_recipe *recipe) {
       .begin = cinn_index_scale(b, cinn_named(piece, "piece"), (int64_t)CINN_WARP * recipe->unroll),
       .unroll = recipe->unroll,
   };
-  cinn_begin_if(b, cinn_index_less(b, row, cinn_site_first(&site, site.body->extents[CINN_LOOP_OUTER])));
-  team.end = cinn_gpu_peel(&site, &team, cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]),
-                           cinn_index_op(b, CINN_OP_EQUAL, piece, cinn_index_number(b, 0)));
+  cinn_begin_if(b, cinn_index_less(b, row, cinn_site_extent(&site, CINN_LOOP_OUTER)));
+  team.end = cinn_gpu_peel(&site, &team, cinn_site_extent(&site, CINN_LOOP_INNER), cinn_index_is_zero(b, piece));
   cinn_sweeps_generate(&site, recipe->sweeps, &team);
   cinn_end(b);
 }
@@ -84,7 +82,7 @@ static void add_by_rows(const cinn_scheduler *flat, const cinn_body *body, int s
   const cinn_lanes *lanes = plans[narrowest];
   for (int i = narrowest - 1; i >= 0; i--)
     if (plans[i]->edged) lanes = plans[i];
-  cinn_test_at_most(&scheduler, cinn_number(&scheduler, SHORTEST_ROW), body->extents[CINN_LOOP_INNER]);
+  cinn_test_from(&scheduler, body->extents[CINN_LOOP_INNER], SHORTEST_ROW);
 
   cinn_context *context = flat->lowering->context;
   if (!cinn_add_lanes_choice(
@@ -133,9 +131,9 @@ static void add_row_choices(const cinn_scheduler *scheduler) {
   domain.loop_count = 2;
   for (int axis = 0; fewest && axis + 1 < domain.shape.rank; axis++) {
     domain.loop_of[axis] = CINN_LOOP_OUTER;
-    cinn_body *body = cinn_body_build(scheduler->lowering, scheduler->body->group, &domain);
+    cinn_body *body = cinn_body_over(scheduler->body, &domain);
     if (!body || cinn_dim_range(body->extents[CINN_LOOP_INNER]).high < SHORTEST_ROW) break;
-    cinn_body_trim(body);
+
     int divisors = count_divisors(body);
     if (divisors < fewest) bodies[count++] = body;
     fewest = (int)cinn_min(fewest, divisors);
@@ -144,6 +142,8 @@ static void add_row_choices(const cinn_scheduler *scheduler) {
 }
 
 void cinn_gpu_schedule_pointwise(cinn_scheduler *scheduler) {
+  const cinn_body *parted = cinn_gpu_walk_parts(scheduler->body);
+  if (parted != scheduler->body) scheduler->signature = cinn_signature_of(scheduler->body = parted);
   const cinn_sweeps *sweeps = cinn_sweeps_plan(scheduler->body, true, false);
   const cinn_lanes *plans[CINN_MOST_LANE_PLANS];
   int count = plan_lanes(scheduler->body, plans), first = plans[0]->count > 1 && !plans[0]->edged;

@@ -69,17 +69,14 @@ static void combine_in_block(const cinn_team *team, cinn_builder *b, const cinn_
   int most_warps = b->kernel->most_threads / CINN_WARP;
   merge_across_lanes(&self, CINN_WARP, NULL);
   cinn_state *memories = CINN_ARRAY(b->context, cinn_state, (size_t)count);
-  cinn_begin_if(b,
-                cinn_index_op(b, CINN_OP_EQUAL, cinn_index_wrap(b, team->member, CINN_WARP), cinn_index_number(b, 0)));
+  cinn_begin_if(b, cinn_index_is_zero(b, cinn_index_wrap(b, team->member, CINN_WARP)));
   for (int i = 0; i < count; i++) {
     cinn_state state = cinn_state_get(b, states[i]);
     for (int field = 0; field < reducers[i].field_count; field++) {
       cinn_type type = state.fields[field]->type;
       memories[i].fields[field] = cinn_do_shared(b, "by_warp", most_warps * cinn_type_bytes(type));
-      cinn_do_store(
-          b,
-          (cinn_access){.memory = memories[i].fields[field], .offset = cinn_index_shrink(b, team->member, CINN_WARP)},
-          type, state.fields[field]);
+      cinn_do_store(b, cinn_at(memories[i].fields[field], cinn_index_shrink(b, team->member, CINN_WARP)), type,
+                    state.fields[field]);
     }
   }
   cinn_end(b);
@@ -91,8 +88,7 @@ static void combine_in_block(const cinn_team *team, cinn_builder *b, const cinn_
   for (int i = 0; i < count; i++)
     for (int field = 0; field < reducers[i].field_count; field++) {
       cinn_ref variable = states[i].fields[field];
-      cinn_do_set(b, variable, NULL,
-                  cinn_do_load(b, (cinn_access){.memory = memories[i].fields[field], .offset = warp}, variable->type));
+      cinn_do_set(b, variable, NULL, cinn_do_load(b, cinn_at(memories[i].fields[field], warp), variable->type));
     }
   cinn_end(b);
   merge_across_lanes(&self, most_warps, NULL);
@@ -123,22 +119,19 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
     team.stride = NULL;
     team.combine = combine_in_warp;
     // Threads beyond the last row stay for the shuffles, with nothing to do.
-    row = cinn_index_add(b, cinn_index_mul(b, row, cinn_do_coordinate(b, CINN_THREADS_Y)),
-                         cinn_do_coordinate(b, CINN_THREAD_Y));
-    exists =
-        cinn_named(cinn_index_less(b, row, cinn_site_first(&site, site.body->extents[CINN_LOOP_OUTER])), "row_exists");
+    row = cinn_gpu_place_in_grid(b, CINN_THREADS_Y, CINN_THREAD_Y);
+    exists = cinn_named(cinn_index_less(b, row, cinn_site_extent(&site, CINN_LOOP_OUTER)), "row_exists");
     row = cinn_do_select(b, exists, row, zero);
   }
   site.indices[CINN_LOOP_OUTER] = cinn_named(row, "row");
-  cinn_ref length = cinn_do_select(b, exists, cinn_site_first(&site, site.body->extents[CINN_LOOP_INNER]), zero);
-  cinn_ref first_piece =
-      recipe->partials ? cinn_index_op(b, CINN_OP_EQUAL, cinn_do_coordinate(b, CINN_BLOCK_Y), zero) : NULL;
+  cinn_ref length = cinn_do_select(b, exists, cinn_site_extent(&site, CINN_LOOP_INNER), zero);
+  cinn_ref first_piece = recipe->partials ? cinn_index_is_zero(b, cinn_do_coordinate(b, CINN_BLOCK_Y)) : NULL;
   cinn_gpu_take_piece(&site, recipe, &team, cinn_gpu_peel(&site, &team, length, first_piece));
   if (team.partials) {
     team.partial_offset = cinn_index_mul(b, row, team.pieces);
     team.partial_stride = cinn_index_number(b, 1);
   }
-  team.writes = cinn_do_both(b, exists, cinn_index_op(b, CINN_OP_EQUAL, team.member, zero));
+  team.writes = cinn_do_both(b, exists, cinn_index_is_zero(b, team.member));
   cinn_sweeps_generate(&site, recipe->sweeps, &team);
 }
 
@@ -169,8 +162,8 @@ static bool begin_class(const rows *self, const char *what, int64_t most_chunks)
   cinn_scheduler *scheduler = self->scheduler;
   cinn_context *context = scheduler->lowering->context;
   int64_t longest = most_chunks * self->lanes->count;
-  if (most_chunks) cinn_test_at_most(scheduler, self->length, cinn_number(scheduler, longest));
-  if (self->lanes->edged) cinn_test_at_most(scheduler, cinn_number(scheduler, SHORTEST_PEELED), self->length);
+  if (most_chunks) cinn_test_up_to(scheduler, self->length, longest);
+  if (self->lanes->edged) cinn_test_from(scheduler, self->length, SHORTEST_PEELED);
   cinn_test_lanes(scheduler, self->lanes);
   const char *limit =
       most_chunks ? cinn_format(context, "; %s <= %" PRId64, cinn_dim_text(context, self->length), longest) : "";
@@ -251,8 +244,7 @@ static cinn_dim count_pieces(const rows *self) {
   const cinn_scheduler *scheduler = self->scheduler;
   cinn_dims *dims = scheduler->dims;
   const cinn_knobs *knobs = cinn_gpu_knobs(scheduler);
-  cinn_dim wanted = cinn_dim_scale(dims, scheduler->lowering->plan->processors, knobs->row_blocks);
-  cinn_dim filling = cinn_dim_div(dims, wanted, cinn_dim_max(dims, self->count, cinn_number(scheduler, 1)));
+  cinn_dim filling = cinn_gpu_pieces_to_fill(scheduler, self->count, knobs->row_blocks);
   cinn_dim pieces = cinn_dim_min(dims, filling, cinn_parts(scheduler, self->length, knobs->shortest_piece));
   if (cinn_sweeps_drift(self->streamed, CINN_ANY_SWEEP))
     pieces = cinn_dim_max(dims, pieces, cinn_parts(scheduler, self->length, LONGEST_STREAM));
@@ -263,7 +255,7 @@ static void add_split_class(rows *self) {
   cinn_scheduler *scheduler = self->scheduler;
   const cinn_plan *plan = scheduler->lowering->plan;
   if (plan->options.batch_invariant) return;
-  cinn_test_at_most(scheduler, cinn_number(scheduler, cinn_gpu_knobs(scheduler)->longest_unsplit + 1), self->length);
+  cinn_test_from(scheduler, self->length, cinn_gpu_knobs(scheduler)->longest_unsplit + 1);
   cinn_test_at_most(scheduler, self->count, cinn_dim_scale(scheduler->dims, plan->processors, SPLIT_BELOW));
   if (!begin_class(self, "few long rows, each split over blocks", 0)) return;
   if (!self->pieces) self->pieces = count_pieces(self);

@@ -19,7 +19,7 @@ enum {
   MOST_COLUMN_PIECES = 128,
 };
 enum { PIECE_LENGTH_SETTING };
-enum { PHASE_WHOLE, PHASE_TOTALS, PHASE_PIECES };
+enum { SCAN_WHOLE, SCAN_TOTALS, SCAN_PIECES };
 
 typedef struct scan {
   cinn_builder *builder;
@@ -45,16 +45,16 @@ static void take_piece(scan *self, cinn_ref chunks) {
   cinn_builder *b = self->builder;
   self->begin = cinn_index_number(b, 0);
   self->end = chunks;
-  if (self->recipe->phase == PHASE_WHOLE) return;
+  if (self->recipe->kind == SCAN_WHOLE) return;
   cinn_ref length = cinn_site_setting(&self->line, PIECE_LENGTH_SETTING, "piece_length");
   self->begin = cinn_named(cinn_index_mul(b, self->piece, length), "begin");
-  self->end = cinn_named(cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, self->begin, length), chunks), "end");
+  self->end = cinn_named(cinn_index_min(b, cinn_index_add(b, self->begin, length), chunks), "end");
 }
 
 static cinn_access total_of_piece(const scan *self, cinn_ref piece) {
   cinn_builder *b = self->builder;
   const cinn_site *line = &self->line;
-  cinn_ref lines = cinn_site_first(line, line->body->extents[CINN_LOOP_OUTER]);
+  cinn_ref lines = cinn_site_extent(line, CINN_LOOP_OUTER);
   return (cinn_access){.memory = cinn_site_buffer(line, self->recipe->detail),
                        .offset = cinn_index_add(b, cinn_index_mul(b, piece, lines), line->indices[CINN_LOOP_OUTER]),
                        .lanes = line->lanes->loop == CINN_LOOP_OUTER ? line->lanes->count : 1,
@@ -92,8 +92,8 @@ static prefix scan_block(const scan *self, cinn_ref x) {
   cinn_builder *b = self->builder;
   cinn_ref thread = cinn_do_coordinate(b, CINN_THREAD_X), warp = cinn_index_shrink(b, thread, CINN_WARP);
   cinn_ref memory = cinn_do_shared(b, "by_warp", LINE_BLOCK / CINN_WARP * cinn_type_bytes(self->type));
-  cinn_begin_if(b, cinn_index_op(b, CINN_OP_EQUAL, cinn_index_wrap(b, thread, CINN_WARP), cinn_index_number(b, 0)));
-  cinn_do_store(b, (cinn_access){.memory = memory, .offset = warp}, self->type, x);
+  cinn_begin_if(b, cinn_index_is_zero(b, cinn_index_wrap(b, thread, CINN_WARP)));
+  cinn_do_store(b, cinn_at(memory, warp), self->type, x);
   cinn_end(b);
   cinn_do_barrier(b);
   cinn_ref identity = cinn_scan_identity(&self->line, self->type);
@@ -101,8 +101,7 @@ static prefix scan_block(const scan *self, cinn_ref x) {
   for (int other = 0; other < LINE_BLOCK / CINN_WARP; other++) {
     cinn_ref number = cinn_index_number(b, other);
     result.before = cinn_do_select(b, cinn_index_op(b, CINN_OP_EQUAL, warp, number), result.total, result.before);
-    result.total =
-        combine(self, result.total, cinn_do_load(b, (cinn_access){.memory = memory, .offset = number}, self->type));
+    result.total = combine(self, result.total, cinn_do_load(b, cinn_at(memory, number), self->type));
   }
   cinn_do_barrier(b);
   return result;
@@ -199,7 +198,7 @@ static void total_piece(const scan *self, cinn_ref own) {
   cinn_scan_add(&self->line, own, cinn_do_get(b, chain, NULL));
   cinn_end(b);
   cinn_ref total = total_of_block(self, own);
-  cinn_begin_if(b, cinn_index_op(b, CINN_OP_EQUAL, thread, cinn_index_number(b, 0)));
+  cinn_begin_if(b, cinn_index_is_zero(b, thread));
   cinn_do_store(b, total_of_piece(self, self->piece), self->type, total);
   cinn_end(b);
 }
@@ -213,23 +212,21 @@ static void add_earlier_pieces(const scan *self, cinn_ref variable, cinn_ref fir
 
 static void generate_rows(cinn_builder *b, const cinn_recipe *recipe) {
   scan self = open_scan(b, recipe);
-  const cinn_dim *extents = self.line.body->extents;
   cinn_ref row = cinn_do_coordinate(b, CINN_BLOCK_X), width = cinn_index_number(b, CINN_WARP), exists = NULL;
   if (recipe->most_threads == WARP_BLOCK) { // threads beyond the last row stay for the shuffles
-    row = cinn_index_add(b, cinn_index_mul(b, row, cinn_do_coordinate(b, CINN_THREADS_Y)),
-                         cinn_do_coordinate(b, CINN_THREAD_Y));
-    exists = cinn_named(cinn_index_less(b, row, cinn_site_first(&self.line, extents[CINN_LOOP_OUTER])), "row_exists");
+    row = cinn_gpu_place_in_grid(b, CINN_THREADS_Y, CINN_THREAD_Y);
+    exists = cinn_named(cinn_index_less(b, row, cinn_site_extent(&self.line, CINN_LOOP_OUTER)), "row_exists");
     width = cinn_do_coordinate(b, CINN_THREADS_X);
   }
   self.line.indices[CINN_LOOP_OUTER] = cinn_named(row, "row");
-  take_piece(&self, cinn_index_shrink(b, cinn_site_first(&self.line, extents[CINN_LOOP_INNER]), recipe->lanes->count));
+  take_piece(&self, cinn_index_shrink(b, cinn_site_extent(&self.line, CINN_LOOP_INNER), recipe->lanes->count));
   cinn_type carried = exists ? self.type : cinn_scan_total_type(self.line.body); // a warp has few tiles
   cinn_ref carry = cinn_scan_variable(&self.line, "carry", carried, 1);
-  if (recipe->phase == PHASE_TOTALS) {
+  if (recipe->kind == SCAN_TOTALS) {
     total_piece(&self, carry);
     return;
   }
-  if (recipe->phase == PHASE_PIECES) {
+  if (recipe->kind == SCAN_PIECES) {
     add_earlier_pieces(&self, carry, cinn_do_coordinate(b, CINN_THREAD_X), LINE_BLOCK);
     cinn_do_set(b, carry, NULL, cinn_do_cast(b, total_of_block(&self, carry), carried));
   }
@@ -249,7 +246,7 @@ static void walk_chain(const scan *self, cinn_ref chain, cinn_ref start, cinn_re
       cinn_do_set(b, held, turn, cinn_ordered_input(&site));
     } else {
       cinn_ref so_far = cinn_scan_add(&self->line, chain, cinn_do_get(b, held, turn));
-      if (self->recipe->phase != PHASE_TOTALS) cinn_ordered_store(&site, combine(self, start, so_far));
+      if (self->recipe->kind != SCAN_TOTALS) cinn_ordered_store(&site, combine(self, start, so_far));
     }
     end_chunks(self);
   }
@@ -258,37 +255,34 @@ static void walk_chain(const scan *self, cinn_ref chain, cinn_ref start, cinn_re
 
 static void generate_columns(cinn_builder *b, const cinn_recipe *recipe) {
   scan self = open_scan(b, recipe);
-  const cinn_dim *extents = self.line.body->extents;
   cinn_ref thread = cinn_index_add(b, cinn_index_scale(b, cinn_do_coordinate(b, CINN_BLOCK_X), WARP_BLOCK),
                                    cinn_do_coordinate(b, CINN_THREAD_X));
   cinn_ref column = cinn_named(cinn_index_scale(b, thread, recipe->lanes->count), "column");
   self.line.indices[CINN_LOOP_OUTER] = column;
-  take_piece(&self, cinn_site_first(&self.line, extents[CINN_LOOP_INNER]));
-  cinn_begin_if(b, cinn_index_less(b, column, cinn_site_first(&self.line, extents[CINN_LOOP_OUTER])));
+  take_piece(&self, cinn_site_extent(&self.line, CINN_LOOP_INNER));
+  cinn_begin_if(b, cinn_index_less(b, column, cinn_site_extent(&self.line, CINN_LOOP_OUTER)));
   int lanes = recipe->lanes->count;
   cinn_ref before = cinn_scan_variable(&self.line, "before", self.type, lanes),
            span = cinn_index_number(b, CINN_LONGEST_CHAIN);
-  if (recipe->phase == PHASE_PIECES) add_earlier_pieces(&self, before, cinn_index_number(b, 0), 1);
-  cinn_ref total = cinn_do_variable(b, "total", 0);
-  cinn_do_set(b, total, NULL, cinn_do_cast(b, cinn_do_get(b, before, NULL), cinn_scan_total_type(self.line.body)));
+  if (recipe->kind == SCAN_PIECES) add_earlier_pieces(&self, before, cinn_index_number(b, 0), 1);
+  cinn_ref total =
+      cinn_do_start(b, "total", cinn_do_cast(b, cinn_do_get(b, before, NULL), cinn_scan_total_type(self.line.body)));
   cinn_ref begin = cinn_begin_for(b, "begin", self.begin, self.end, span);
   cinn_ref chain = cinn_scan_variable(&self.line, "chain", self.type, lanes);
   walk_chain(&self, chain, cinn_do_cast(b, cinn_do_get(b, total, NULL), self.type), begin,
-             cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, begin, span), self.end));
+             cinn_index_min(b, cinn_index_add(b, begin, span), self.end));
   cinn_scan_add(&self.line, total, cinn_do_get(b, chain, NULL));
   cinn_end(b);
-  if (recipe->phase == PHASE_TOTALS)
+  if (recipe->kind == SCAN_TOTALS)
     cinn_do_store(b, total_of_piece(&self, self.piece), self.type, cinn_do_get(b, total, NULL));
   cinn_end(b);
 }
 
 // As many pieces as fill the device when `blocks` are needed for each, up to `most`.
 static cinn_dim count_pieces(const cinn_scheduler *scheduler, cinn_dim blocks, cinn_dim most) {
-  const cinn_plan *plan = scheduler->lowering->plan;
-  cinn_dims *dims = scheduler->dims;
-  cinn_dim one = cinn_number(scheduler, 1), wanted = cinn_dim_scale(dims, plan->processors, BLOCKS_WANTED);
-  cinn_dim filling = cinn_dim_div(dims, wanted, cinn_dim_max(dims, blocks, one));
-  return plan->options.batch_invariant ? one : cinn_dim_max(dims, cinn_dim_min(dims, filling, most), one);
+  if (scheduler->lowering->plan->options.batch_invariant) return cinn_number(scheduler, 1);
+  cinn_dim filling = cinn_gpu_pieces_to_fill(scheduler, blocks, BLOCKS_WANTED);
+  return cinn_at_least_one(scheduler, cinn_dim_min(scheduler->dims, filling, most));
 }
 
 static void add_cut_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch, cinn_dim pieces,
@@ -298,9 +292,9 @@ static void add_cut_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn
   launch.settings[PIECE_LENGTH_SETTING] = piece_length;
   recipe.detail = cinn_add_scratch(scheduler, "totals", cinn_ordered_value(scheduler->body)->type,
                                    cinn_dim_mul(scheduler->dims, pieces, scheduler->body->extents[CINN_LOOP_OUTER]));
-  for (recipe.phase = PHASE_TOTALS; recipe.phase <= PHASE_PIECES; recipe.phase++) {
+  for (recipe.kind = SCAN_TOTALS; recipe.kind <= SCAN_PIECES; recipe.kind++) {
     recipe.name =
-        cinn_format(scheduler->lowering->context, "%s_%s", name, recipe.phase == PHASE_TOTALS ? "totals" : "pieces");
+        cinn_format(scheduler->lowering->context, "%s_%s", name, recipe.kind == SCAN_TOTALS ? "totals" : "pieces");
     cinn_add_launch(scheduler, recipe, launch);
   }
 }
@@ -319,7 +313,7 @@ static void schedule_rows(cinn_scheduler *scheduler) {
   for (int i = 0; i < plan_count; i++) {
     const cinn_lanes *lanes = plans[i];
     cinn_dim chunks = cinn_parts(scheduler, length, lanes->count);
-    cinn_test_at_most(scheduler, length, cinn_number(scheduler, (int64_t)LONGEST_IN_WARP * lanes->count));
+    cinn_test_up_to(scheduler, length, (int64_t)LONGEST_IN_WARP * lanes->count);
     if (cinn_add_lanes_choice(scheduler, lanes, "scan, a warp or less for each row")) {
       cinn_dim team = cinn_clamp(scheduler, cinn_dim_bit_ceil(dims, cinn_parts(scheduler, chunks, 2)), 2, CINN_WARP);
       cinn_dim per_block = cinn_dim_div(dims, cinn_number(scheduler, WARP_BLOCK), team);
@@ -329,8 +323,8 @@ static void schedule_rows(cinn_scheduler *scheduler) {
     }
     cinn_recipe recipe = {generate_rows, "scan_block", .lanes = lanes, .unroll = UNROLL, .most_threads = LINE_BLOCK};
     cinn_launch launch = {.grid = {count}, .block = {cinn_number(scheduler, LINE_BLOCK)}};
-    cinn_test_at_most(scheduler, cinn_number(scheduler, LONGEST_UNSPLIT + 1), length);
-    cinn_test_at_most(scheduler, cinn_number(scheduler, 2), pieces);
+    cinn_test_from(scheduler, length, LONGEST_UNSPLIT + 1);
+    cinn_test_from(scheduler, pieces, 2);
     if (cinn_add_lanes_choice(scheduler, lanes, "scan, few long rows, each split over blocks")) {
       cinn_dim rounds = cinn_parts(scheduler, cinn_dim_ceil_div(dims, chunks, pieces), CINN_WARP);
       add_cut_launches(scheduler, recipe, launch, pieces, cinn_dim_scale(dims, rounds, CINN_WARP));
@@ -358,11 +352,11 @@ static void schedule_columns(cinn_scheduler *scheduler) {
                           .most_threads = WARP_BLOCK};
     cinn_launch launch = {.grid = {cinn_parts(scheduler, count, (int64_t)WARP_BLOCK * lanes->count)},
                           .block = {cinn_number(scheduler, WARP_BLOCK)}};
-    cinn_test_at_most(scheduler, cinn_number(scheduler, 0), margin);
-    cinn_test_at_most(scheduler, cinn_number(scheduler, 2), pieces);
+    cinn_test_from(scheduler, margin, 0);
+    cinn_test_from(scheduler, pieces, 2);
     if (cinn_add_lanes_choice(scheduler, lanes, "scan, columns cut into pieces"))
       add_cut_launches(scheduler, recipe, launch, pieces, cinn_dim_ceil_div(dims, length, pieces));
-    cinn_test_at_most(scheduler, cinn_number(scheduler, 0), margin);
+    cinn_test_from(scheduler, margin, 0);
     if (cinn_add_lanes_choice(scheduler, lanes, "scan, a thread for each column"))
       cinn_add_launch(scheduler, recipe, launch);
   }

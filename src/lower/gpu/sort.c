@@ -6,6 +6,7 @@
 
 enum { TILE_BITS = 10, TILE = 1 << TILE_BITS, TILE_THREADS = TILE / 2, MERGE_THREADS = 128, WAY_BITS = 3 };
 enum { SPAN_BITS_SETTING, HALF_SETTING };
+enum { STORES_RUNS, STORES_RESULTS };
 
 // The sizes and memory that a sort's kernels share. Each buffer has two halves, which the merges read in turn.
 typedef struct layout {
@@ -13,10 +14,6 @@ typedef struct layout {
   cinn_dim tiles;         // for each line
   cinn_buffer *keys, *positions;
 } layout;
-
-typedef struct pair {
-  cinn_ref key, position;
-} pair;
 
 typedef struct sorter {
   cinn_builder *builder;
@@ -30,14 +27,13 @@ typedef struct sorter {
 static sorter open_sorter(cinn_builder *b, const cinn_recipe *recipe) {
   const cinn_body *body = recipe->lanes->body;
   sorter self = {b, recipe->detail, cinn_site_open(b, recipe->lanes), cinn_sort_key_type(body),
-                 .is_last = recipe->phase};
-  self.length = cinn_site_first(&self.line, body->extents[CINN_LOOP_INNER]);
-  self.lines = cinn_site_first(&self.line, body->extents[CINN_LOOP_OUTER]);
+                 .is_last = recipe->kind == STORES_RESULTS};
+  self.length = cinn_site_extent(&self.line, CINN_LOOP_INNER);
+  self.lines = cinn_site_extent(&self.line, CINN_LOOP_OUTER);
   self.wanted = cinn_site_first(&self.line, self.layout->wanted);
   return self;
 }
 
-static cinn_ref least(cinn_builder *b, cinn_ref x, cinn_ref y) { return cinn_index_op(b, CINN_OP_MIN, x, y); }
 static cinn_ref shift_left(cinn_builder *b, cinn_ref x, cinn_ref bits) {
   return cinn_index_op(b, CINN_OP_SHIFT_LEFT, x, bits);
 }
@@ -52,10 +48,13 @@ static cinn_ref start_of_line(const sorter *self, cinn_ref half) {
   return cinn_index_mul(b, line, self->length);
 }
 
-static cinn_access at(cinn_ref memory, cinn_ref offset) { return (cinn_access){.memory = memory, .offset = offset}; }
+static cinn_pair runs_of(const sorter *self) {
+  return (cinn_pair){cinn_site_buffer(&self->line, self->layout->keys),
+                     cinn_site_buffer(&self->line, self->layout->positions)};
+}
 
 // Stores the pair that has `rank` in the run from `start`.
-static void emit(const sorter *self, cinn_ref half, cinn_ref start, cinn_ref rank, pair x) {
+static void emit(const sorter *self, cinn_ref half, cinn_ref start, cinn_ref rank, cinn_pair x) {
   cinn_builder *b = self->builder;
   cinn_begin_if(b, cinn_index_less(b, rank, self->wanted));
   if (self->is_last) {
@@ -63,26 +62,14 @@ static void emit(const sorter *self, cinn_ref half, cinn_ref start, cinn_ref ran
     cinn_ordered_store(&site, x.position);
   } else {
     cinn_ref offset = cinn_index_add(b, start_of_line(self, half), cinn_index_add(b, start, rank));
-    cinn_do_store(b, at(cinn_site_buffer(&self->line, self->layout->keys), offset), self->key_type, x.key);
-    cinn_do_store(b, at(cinn_site_buffer(&self->line, self->layout->positions), offset), self->layout->positions->type,
-                  x.position);
+    cinn_pair_store(&self->line, runs_of(self), offset, CINN_TYPE_I64, x);
   }
   cinn_end(b);
 }
 
-static pair load_slot(const sorter *self, pair memory, cinn_ref slot) {
-  return (pair){cinn_do_load(self->builder, at(memory.key, slot), self->key_type),
-                cinn_do_load(self->builder, at(memory.position, slot), CINN_TYPE_I32)};
-}
-
-static void store_slot(const sorter *self, pair memory, cinn_ref slot, pair x) {
-  cinn_do_store(self->builder, at(memory.key, slot), self->key_type, x.key);
-  cinn_do_store(self->builder, at(memory.position, slot), CINN_TYPE_I32, x.position);
-}
-
 // Each round makes sorted runs twice as long: its first step compares mirrored slots, and the others halve the
 // distance.
-static void run_network(const sorter *self, pair memory, cinn_ref width) {
+static void run_network(const sorter *self, cinn_pair memory, cinn_ref width) {
   cinn_builder *b = self->builder;
   cinn_ref zero = cinn_index_number(b, 0), one = cinn_index_number(b, 1), thread = cinn_do_coordinate(b, CINN_THREAD_X);
   cinn_ref round = cinn_begin_for(b, "round", zero, cinn_index_number(b, TILE_BITS), one);
@@ -91,15 +78,15 @@ static void run_network(const sorter *self, pair memory, cinn_ref width) {
   cinn_ref distance = cinn_named(shift_left(b, one, cinn_index_sub(b, round, step)), "distance");
   cinn_ref below = cinn_index_sub(b, distance, one);
   cinn_ref low = cinn_index_sub(b, cinn_index_scale(b, thread, 2), cinn_index_op(b, CINN_OP_AND, thread, below));
-  cinn_ref flip =
-      cinn_do_select(b, cinn_index_op(b, CINN_OP_EQUAL, step, zero), cinn_index_add(b, distance, below), distance);
+  cinn_ref flip = cinn_do_select(b, cinn_index_is_zero(b, step), cinn_index_add(b, distance, below), distance);
   cinn_ref high = cinn_index_op(b, CINN_OP_XOR, low, flip);
-  pair x = load_slot(self, memory, low), y = load_slot(self, memory, high);
+  cinn_pair x = cinn_pair_load(&self->line, memory, low, CINN_TYPE_I32),
+            y = cinn_pair_load(&self->line, memory, high, CINN_TYPE_I32);
   cinn_ref by_position =
       cinn_do_both(b, cinn_do_op(b, CINN_OP_EQUAL, x.key, y.key), cinn_do_op(b, CINN_OP_LESS, y.position, x.position));
   cinn_begin_if(b, cinn_do_op(b, CINN_OP_OR, cinn_do_op(b, CINN_OP_LESS, y.key, x.key), by_position));
-  store_slot(self, memory, low, y);
-  store_slot(self, memory, high, x);
+  cinn_pair_store(&self->line, memory, low, CINN_TYPE_I32, y);
+  cinn_pair_store(&self->line, memory, high, CINN_TYPE_I32, x);
   cinn_end(b);
   cinn_do_barrier(b);
   cinn_end(b);
@@ -135,23 +122,22 @@ static slot begin_slots(sorter *self, cinn_ref width) {
 static void generate_tiles(cinn_builder *b, const cinn_recipe *recipe) {
   sorter self = open_sorter(b, recipe);
   cinn_ref width = self.is_last ? cinn_site_first(&self.line, self.layout->width) : cinn_index_number(b, TILE);
-  pair memory = {cinn_do_shared(b, "keys", TILE * cinn_type_bytes(self.key_type)),
-                 cinn_do_shared(b, "positions", TILE * cinn_type_bytes(CINN_TYPE_I32))};
+  cinn_pair memory = {cinn_do_shared(b, "keys", TILE * cinn_type_bytes(self.key_type)),
+                      cinn_do_shared(b, "positions", TILE * cinn_type_bytes(CINN_TYPE_I32))};
   slot own = begin_slots(&self, width);
-  cinn_ref key = cinn_do_variable(b, "key", 0);
-  cinn_do_set(b, key, NULL,
-              cinn_do_constant(b, self.key_type, cinn_scalar_highest(self.key_type))); // padding stays last
+  cinn_ref key = cinn_do_start(
+      b, "key", cinn_do_constant(b, self.key_type, cinn_scalar_highest(self.key_type))); // padding stays last
   cinn_begin_if(b, own.exists);
   cinn_site site = cinn_ordered_site(&self.line, cinn_index_add(b, own.start, own.rank));
   cinn_do_set(b, key, NULL, cinn_do_cast(b, cinn_ordered_input(&site), self.key_type));
   cinn_end(b);
-  store_slot(&self, memory, own.number, (pair){cinn_do_get(b, key, NULL), own.rank});
+  cinn_pair_store(&self.line, memory, own.number, CINN_TYPE_I32, (cinn_pair){cinn_do_get(b, key, NULL), own.rank});
   cinn_end(b);
   cinn_do_barrier(b);
   run_network(&self, memory, width);
   own = begin_slots(&self, width);
   cinn_begin_if(b, own.exists);
-  pair x = load_slot(&self, memory, own.number);
+  cinn_pair x = cinn_pair_load(&self.line, memory, own.number, CINN_TYPE_I32);
   x.position = cinn_index_add(b, own.start, cinn_do_cast(b, x.position, own.start->type));
   emit(&self, cinn_index_number(b, 0), own.start, own.rank, x);
   cinn_end(b);
@@ -169,7 +155,7 @@ static cinn_ref search(const sorter *self, cinn_ref offset, cinn_ref count, cinn
   cinn_ref more = cinn_index_add(b, known, shift_left(b, one, cinn_index_sub(b, bits, step)));
   cinn_begin_if(b, cinn_index_op(b, CINN_OP_LESS_EQUAL, more, count));
   cinn_ref last = cinn_index_add(b, offset, cinn_index_sub(b, more, one));
-  cinn_ref other = cinn_do_load(b, at(cinn_site_buffer(&self->line, self->layout->keys), last), self->key_type);
+  cinn_ref other = cinn_do_load(b, cinn_at(runs_of(self).key, last), self->key_type);
   cinn_ref before = cinn_do_op(b, CINN_OP_OR, cinn_do_op(b, CINN_OP_LESS, other, key),
                                cinn_do_both(b, ties_count, cinn_do_op(b, CINN_OP_EQUAL, other, key)));
   cinn_do_set(b, found, NULL, cinn_do_select(b, before, more, known));
@@ -183,7 +169,7 @@ static void generate_merge(cinn_builder *b, const cinn_recipe *recipe) {
   sorter self = open_sorter(b, recipe);
   cinn_ref zero = cinn_index_number(b, 0), one = cinn_index_number(b, 1);
   cinn_ref bits = cinn_site_setting(&self.line, SPAN_BITS_SETTING, "span_bits"), span = shift_left(b, one, bits);
-  cinn_ref half = cinn_site_setting(&self.line, HALF_SETTING, "half"), kept = least(b, span, self.wanted);
+  cinn_ref half = cinn_site_setting(&self.line, HALF_SETTING, "half"), kept = cinn_index_min(b, span, self.wanted);
   cinn_ref runs = cinn_index_add(b, shift_right(b, cinn_index_sub(b, self.length, one), bits), one);
   cinn_ref thread = cinn_index_add(b, cinn_index_scale(b, cinn_do_coordinate(b, CINN_BLOCK_X), MERGE_THREADS),
                                    cinn_do_coordinate(b, CINN_THREAD_X));
@@ -195,17 +181,14 @@ static void generate_merge(cinn_builder *b, const cinn_recipe *recipe) {
   self.line.indices[CINN_LOOP_OUTER] = cinn_named(line, "row");
   cinn_begin_if(b, cinn_do_both(b, cinn_index_less(b, line, self.lines), cinn_index_less(b, place, self.length)));
   cinn_ref base = start_of_line(&self, half), offset = cinn_index_add(b, base, place);
-  const cinn_buffer *positions = self.layout->positions;
-  pair x = {cinn_do_load(b, at(cinn_site_buffer(&self.line, self.layout->keys), offset), self.key_type),
-            cinn_do_load(b, at(cinn_site_buffer(&self.line, positions), offset), positions->type)};
+  cinn_pair x = cinn_pair_load(&self.line, runs_of(&self), offset, CINN_TYPE_I64);
   cinn_ref first = self.is_last ? zero : cinn_index_sub(b, run, cinn_index_wrap(b, run, 1 << WAY_BITS));
-  cinn_ref end = self.is_last ? runs : least(b, cinn_index_add(b, first, cinn_index_number(b, 1 << WAY_BITS)), runs);
-  cinn_ref merged = cinn_do_variable(b, "merged", 0);
-  cinn_do_set(b, merged, NULL, rank);
+  cinn_ref end = self.is_last ? runs : cinn_index_min(b, cinn_index_offset(b, first, 1 << WAY_BITS), runs);
+  cinn_ref merged = cinn_do_start(b, "merged", rank);
   cinn_ref other = cinn_begin_for(b, "other", first, end, one), so_far = cinn_do_get(b, merged, NULL);
   cinn_begin_if(b,
                 cinn_do_both(b, cinn_do_op(b, CINN_OP_NOT_EQUAL, other, run), cinn_index_less(b, so_far, self.wanted)));
-  cinn_ref start = shift_left(b, other, bits), count = least(b, kept, cinn_index_sub(b, self.length, start));
+  cinn_ref start = shift_left(b, other, bits), count = cinn_index_min(b, kept, cinn_index_sub(b, self.length, start));
   cinn_ref ahead = search(&self, cinn_index_add(b, base, start), count, bits, x.key, cinn_index_less(b, other, run));
   cinn_do_set(b, merged, NULL, cinn_index_add(b, so_far, ahead));
   cinn_end(b);
@@ -237,7 +220,7 @@ static void launch(planner *self, bool merges, bool is_last, cinn_launch model) 
                         names[merges][is_last],
                         merges ? "sort, merging runs" : "sort, a tile for each block",
                         .lanes = self->lanes,
-                        .phase = is_last,
+                        .kind = is_last ? STORES_RESULTS : STORES_RUNS,
                         .most_threads = threads,
                         .detail = self->layout};
   cinn_add_launch(self->scheduler, recipe, model);
@@ -248,7 +231,7 @@ static void launch(planner *self, bool merges, bool is_last, cinn_launch model) 
 static void add_merging_class(planner *self, int merges) {
   cinn_scheduler *scheduler = self->scheduler;
   cinn_dims *dims = scheduler->dims;
-  cinn_test_at_most(scheduler, cinn_number(scheduler, ((int64_t)TILE << WAY_BITS * (merges - 1)) + 1), self->length);
+  cinn_test_from(scheduler, self->length, ((int64_t)TILE << WAY_BITS * (merges - 1)) + 1);
   if (!cinn_add_choice(scheduler, cinn_format(scheduler->lowering->context, "sort, tiles and %d merge%s", merges,
                                               merges > 1 ? "s" : "")))
     return;
@@ -273,7 +256,7 @@ void cinn_gpu_schedule_sort(cinn_scheduler *scheduler) {
   layout *shared = CINN_NEW(lowering->context, layout);
   planner self = {scheduler,
                   shared,
-                  cinn_lanes_plan(body, CINN_LOOP_INNER, 1, CINN_LANES_WHOLE, NULL),
+                  cinn_one_lane(body, CINN_LOOP_INNER),
                   body->extents[CINN_LOOP_INNER],
                   body->extents[CINN_LOOP_OUTER],
                   .pairs = cinn_dim_scale(dims, cinn_shape_elements(dims, &body->domain.shape), 2)};

@@ -45,7 +45,7 @@ static cinn_site begin_vectors(const cinn_site *block, const tile *self, const c
   int per_row = SIDE / lanes->count;
   cinn_ref thread = cinn_do_coordinate(b, CINN_THREAD_X), left[2];
   for (int loop = 0; loop < 2; loop++)
-    left[loop] = cinn_index_sub(b, cinn_site_first(block, block->body->extents[loop]), self->corner[loop]);
+    left[loop] = cinn_index_sub(b, cinn_site_extent(block, loop), self->corner[loop]);
   within[lanes->loop] = cinn_index_scale(b, cinn_index_wrap(b, thread, per_row), lanes->count);
   cinn_begin_if(b, cinn_index_less(b, within[lanes->loop], left[lanes->loop]));
   cinn_site site = cinn_site_enter(block);
@@ -104,7 +104,7 @@ static void drain_tiles(const cinn_site *block, const tile *self) {
     cinn_type type = body->values.items[id]->type;
     cinn_ref first = place_in_tile(b, lanes, type, within); // the lanes share their key
     cinn_ref offset = cinn_index_add(b, first, cinn_index_scale(b, cinn_do_lane(b, lanes), SIDE));
-    site.values[id] = cinn_do_load(b, (cinn_access){.memory = self->memories[id], .offset = offset}, type);
+    site.values[id] = cinn_do_load(b, cinn_at(self->memories[id], offset), type);
   }
   CINN_EACH (check, body->checks) cinn_site_value(&site, *check);
   CINN_EACH (result, body->results) cinn_site_value(&site, result->value);
@@ -154,8 +154,7 @@ static void add_tiles(cinn_scheduler *scheduler, const cinn_body *body, const ci
   int bytes = 0;
   CINN_EACH (value, body->values) bytes += cinn_is_crossed(body, *value) ? tile_bytes(lanes, (*value)->type) : 0;
   if (bytes > cinn_target_of(body)->shared_bytes || (lanes > 1 && !are_wide(inner, outer))) return;
-  for (int loop = 0; loop < 2; loop++)
-    cinn_test_at_most(scheduler, cinn_number(scheduler, NARROWEST), body->extents[loop]);
+  for (int loop = 0; loop < 2; loop++) cinn_test_from(scheduler, body->extents[loop], NARROWEST);
   cinn_test_lanes(scheduler, inner);
   cinn_test_lanes(scheduler, outer);
   if (!cinn_add_choice(scheduler, cinn_format(dims->context, "transposing %d by %d tiles, %s", SIDE, SIDE,

@@ -164,6 +164,8 @@ cinn_ref cinn_do_select(cinn_builder *builder, cinn_ref condition, cinn_ref yes,
       (cinn_instruction){.op = CINN_OP_SELECT, .type = yes->type, .packed = packed, .operands = {condition, yes, no}});
 }
 
+cinn_ref cinn_do_not(cinn_builder *builder, cinn_ref x) { return cinn_do_op(builder, CINN_OP_NOT, x, NULL); }
+
 cinn_ref cinn_do_both(cinn_builder *builder, cinn_ref a, cinn_ref b) {
   if (!a || is_integer(a, 1)) return b;
   return !b || is_integer(b, 1) ? a : cinn_do_op(builder, CINN_OP_AND, a, b);
@@ -233,6 +235,24 @@ cinn_ref cinn_index_op(cinn_builder *builder, cinn_op op, cinn_ref a, cinn_ref b
   return operate(builder, model);
 }
 
+cinn_ref cinn_index_add(cinn_builder *b, cinn_ref x, cinn_ref y) { return cinn_index_op(b, CINN_OP_ADD, x, y); }
+cinn_ref cinn_index_sub(cinn_builder *b, cinn_ref x, cinn_ref y) { return cinn_index_op(b, CINN_OP_SUB, x, y); }
+cinn_ref cinn_index_mul(cinn_builder *b, cinn_ref x, cinn_ref y) { return cinn_index_op(b, CINN_OP_MUL, x, y); }
+cinn_ref cinn_index_min(cinn_builder *b, cinn_ref x, cinn_ref y) { return cinn_index_op(b, CINN_OP_MIN, x, y); }
+cinn_ref cinn_index_less(cinn_builder *b, cinn_ref x, cinn_ref y) { return cinn_index_op(b, CINN_OP_LESS, x, y); }
+
+cinn_ref cinn_index_is_zero(cinn_builder *builder, cinn_ref a) {
+  return cinn_index_op(builder, CINN_OP_EQUAL, a, cinn_index_number(builder, 0));
+}
+
+cinn_ref cinn_index_offset(cinn_builder *builder, cinn_ref a, int64_t amount) {
+  return cinn_index_add(builder, a, cinn_index_number(builder, amount));
+}
+
+cinn_ref cinn_index_scale(cinn_builder *builder, cinn_ref a, int64_t factor) {
+  return cinn_index_mul(builder, a, cinn_index_number(builder, factor));
+}
+
 cinn_ref cinn_index_shrink(cinn_builder *builder, cinn_ref a, int64_t divisor) {
   return cinn_index_op(builder, CINN_OP_SHIFT_RIGHT, a, cinn_index_number(builder, __builtin_ctzll((uint64_t)divisor)));
 }
@@ -261,6 +281,12 @@ void cinn_do_set(cinn_builder *builder, cinn_ref variable, cinn_ref index, cinn_
   x = convert(builder, cinn_do_spread(builder, x, variable->lanes), x->type, variable->packed);
   cinn_do(builder,
           (cinn_instruction){CINN_DO_SET, .type = x->type, .lanes = x->lanes, .operands = {variable, index, x}});
+}
+
+cinn_ref cinn_do_start(cinn_builder *builder, const char *name, cinn_ref x) {
+  cinn_ref variable = cinn_do_variable(builder, name, 0);
+  cinn_do_set(builder, variable, NULL, x);
+  return variable;
 }
 
 cinn_ref cinn_do_shared(cinn_builder *builder, const char *name, int bytes) {

@@ -32,6 +32,7 @@ cinn_ref cinn_do_multiply_add(cinn_builder *builder, cinn_ref a, cinn_ref b, cin
 cinn_ref cinn_do_reciprocal(cinn_builder *builder, cinn_ref x);
 // A NULL condition holds.
 cinn_ref cinn_do_select(cinn_builder *builder, cinn_ref condition, cinn_ref yes, cinn_ref no);
+cinn_ref cinn_do_not(cinn_builder *builder, cinn_ref x);
 cinn_ref cinn_do_both(cinn_builder *builder, cinn_ref a, cinn_ref b);
 cinn_ref cinn_do_cast(cinn_builder *builder, cinn_ref x, cinn_type type);
 // A cast whose result is packed, if the type is narrow and there are several lanes.
@@ -47,31 +48,30 @@ cinn_ref cinn_do_fold(cinn_builder *builder, cinn_op op, cinn_ref start, cinn_re
 // Arithmetic on the kernel's index type.
 cinn_ref cinn_index_number(cinn_builder *builder, int64_t value);
 cinn_ref cinn_index_op(cinn_builder *builder, cinn_op op, cinn_ref a, cinn_ref b);
-static inline cinn_ref cinn_index_add(cinn_builder *builder, cinn_ref a, cinn_ref b) {
-  return cinn_index_op(builder, CINN_OP_ADD, a, b);
-}
-static inline cinn_ref cinn_index_sub(cinn_builder *builder, cinn_ref a, cinn_ref b) {
-  return cinn_index_op(builder, CINN_OP_SUB, a, b);
-}
-static inline cinn_ref cinn_index_mul(cinn_builder *builder, cinn_ref a, cinn_ref b) {
-  return cinn_index_op(builder, CINN_OP_MUL, a, b);
-}
-static inline cinn_ref cinn_index_less(cinn_builder *builder, cinn_ref a, cinn_ref b) {
-  return cinn_index_op(builder, CINN_OP_LESS, a, b);
-}
-static inline cinn_ref cinn_index_scale(cinn_builder *builder, cinn_ref a, int64_t factor) {
-  return cinn_index_mul(builder, a, cinn_index_number(builder, factor));
-}
+cinn_ref cinn_index_add(cinn_builder *builder, cinn_ref a, cinn_ref b);
+cinn_ref cinn_index_sub(cinn_builder *builder, cinn_ref a, cinn_ref b);
+cinn_ref cinn_index_mul(cinn_builder *builder, cinn_ref a, cinn_ref b);
+cinn_ref cinn_index_min(cinn_builder *builder, cinn_ref a, cinn_ref b);
+cinn_ref cinn_index_less(cinn_builder *builder, cinn_ref a, cinn_ref b);
+cinn_ref cinn_index_is_zero(cinn_builder *builder, cinn_ref a);
+cinn_ref cinn_index_offset(cinn_builder *builder, cinn_ref a, int64_t amount);
+cinn_ref cinn_index_scale(cinn_builder *builder, cinn_ref a, int64_t factor);
 // These round down. The divisor is a power of two.
 cinn_ref cinn_index_shrink(cinn_builder *builder, cinn_ref a, int64_t divisor);
 cinn_ref cinn_index_wrap(cinn_builder *builder, cinn_ref a, int64_t divisor);
 
 // A variable takes its type and lanes from the first value that it is set to. `count` is 0 for a single one.
 cinn_ref cinn_do_variable(cinn_builder *builder, const char *name, int count);
+// A single variable that starts as x.
+cinn_ref cinn_do_start(cinn_builder *builder, const char *name, cinn_ref x);
 cinn_ref cinn_do_get(cinn_builder *builder, cinn_ref variable, cinn_ref index);
 void cinn_do_set(cinn_builder *builder, cinn_ref variable, cinn_ref index, cinn_ref x);
 
 cinn_ref cinn_do_shared(cinn_builder *builder, const char *name, int bytes);
+// A plain access, with as many lanes as its offset.
+static inline cinn_access cinn_at(cinn_ref memory, cinn_ref offset) {
+  return (cinn_access){memory, offset, .lanes = 1};
+}
 // These give and take bools as bools.
 cinn_ref cinn_do_load(cinn_builder *builder, cinn_access access, cinn_type type);
 void cinn_do_store(cinn_builder *builder, cinn_access access, cinn_type type, cinn_ref x);

@@ -1,9 +1,8 @@
 #include "lower/schedule/ordered.h"
 
 const cinn_value *cinn_ordered_value(const cinn_body *body) {
-  CINN_EACH (value, body->values) {
+  CINN_EACH (value, body->values)
     if ((*value)->kind == CINN_VALUE_ORDERED) return *value;
-  }
   return NULL;
 }
 
@@ -17,9 +16,8 @@ static bool follows_order(const cinn_value *value, const cinn_value *ordered, bo
   if (value == ordered) return true;
   if (seen[value->id]) return false;
   seen[value->id] = true;
-  CINN_EACH (input, value->inputs) {
+  CINN_EACH (input, value->inputs)
     if (follows_order(*input, ordered, seen)) return true;
-  }
   return false;
 }
 
@@ -58,9 +56,7 @@ cinn_ref cinn_scan_identity(const cinn_site *site, cinn_type type) {
 }
 
 cinn_ref cinn_scan_variable(const cinn_site *site, const char *name, cinn_type type, int lanes) {
-  cinn_ref variable = cinn_do_variable(site->builder, name, 0);
-  cinn_do_set(site->builder, variable, NULL, cinn_do_spread(site->builder, cinn_scan_identity(site, type), lanes));
-  return variable;
+  return cinn_do_start(site->builder, name, cinn_do_spread(site->builder, cinn_scan_identity(site, type), lanes));
 }
 
 cinn_ref cinn_scan_add(const cinn_site *site, cinn_ref variable, cinn_ref x) {
@@ -92,4 +88,14 @@ cinn_dim cinn_sort_wanted(const cinn_body *body) {
 cinn_type cinn_sort_key_type(const cinn_body *body) {
   cinn_type type = body->group->leader->operands[0]->type;
   return cinn_type_bytes(type) < 4 ? CINN_TYPE_I32 : type;
+}
+
+cinn_pair cinn_pair_load(const cinn_site *site, cinn_pair memory, cinn_ref offset, cinn_type position_type) {
+  cinn_ref key = cinn_do_load(site->builder, cinn_at(memory.key, offset), cinn_sort_key_type(site->body));
+  return (cinn_pair){key, cinn_do_load(site->builder, cinn_at(memory.position, offset), position_type)};
+}
+
+void cinn_pair_store(const cinn_site *site, cinn_pair memory, cinn_ref offset, cinn_type position_type, cinn_pair x) {
+  cinn_do_store(site->builder, cinn_at(memory.key, offset), cinn_sort_key_type(site->body), x.key);
+  cinn_do_store(site->builder, cinn_at(memory.position, offset), position_type, x.position);
 }

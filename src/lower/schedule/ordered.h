@@ -26,3 +26,10 @@ cinn_ref cinn_scan_add(const cinn_site *site, cinn_ref variable, cinn_ref x);
 cinn_dim cinn_sort_wanted(const cinn_body *body);
 // Keys are held in registers and memory as this type, which orders them alike.
 cinn_type cinn_sort_key_type(const cinn_body *body);
+
+// A key with its place in the line, or the memories that hold them.
+typedef struct cinn_pair {
+  cinn_ref key, position;
+} cinn_pair;
+cinn_pair cinn_pair_load(const cinn_site *site, cinn_pair memory, cinn_ref offset, cinn_type position_type);
+void cinn_pair_store(const cinn_site *site, cinn_pair memory, cinn_ref offset, cinn_type position_type, cinn_pair x);

@@ -106,15 +106,14 @@ static void generate_tile(const tile *self, const cinn_product *product, int lan
       zero = cinn_do_spread(b, cinn_do_number(b, wide, 0), lanes);
   for (int i = 0; i < count; i++) {
     // Rows past the end repeat the last, and store what it does.
-    rows[i] = cinn_index_op(b, CINN_OP_MIN, cinn_index_add(b, self->row, cinn_index_number(b, i)),
-                            cinn_index_sub(b, height, one));
-    cinn_do_set(b, sums[i] = cinn_do_variable(b, "sum", 0), NULL, zero);
-    cinn_do_set(b, totals[i] = cinn_do_variable(b, "total", 0), NULL, zero);
+    rows[i] = cinn_index_min(b, cinn_index_offset(b, self->row, i), cinn_index_sub(b, height, one));
+    sums[i] = cinn_do_start(b, "sum", zero);
+    totals[i] = cinn_do_start(b, "total", zero);
   }
   cinn_ref depth = cinn_site_first(site, product->depth), span = cinn_index_number(b, CINN_LONGEST_CHAIN);
   cinn_ref begin = cinn_begin_for(b, "chain", cinn_index_number(b, 0), depth, span),
            end = cinn_index_add(b, begin, span);
-  cinn_ref k = cinn_begin_for(b, "k", begin, cinn_index_op(b, CINN_OP_MIN, end, depth), one);
+  cinn_ref k = cinn_begin_for(b, "k", begin, cinn_index_min(b, end, depth), one);
   cinn_ref right = cinn_do_cast(b, cinn_do_load(b, row_access(self, product, CINN_PRODUCT_B, k, lanes), type), wide);
   for (int i = 0; i < count; i++) {
     cinn_ref start = advance(site, self->starts[CINN_PRODUCT_A], rows[i], a->row_stride);
@@ -195,9 +194,10 @@ static void schedule_kernel(cinn_scheduler *scheduler, const cinn_product *produ
   cinn_add_choice(scheduler, cinn_format(context, "matrix product in tiles of %d x %d", TILE_ROWS, tiles->columns));
   recipe.generate = generate;
   recipe.detail = tiles;
-  recipe.most_threads = on_gpu ? GPU_THREADS : 1;
+
   cinn_launch launch = {.grid = {tiles->count}};
   if (on_gpu) {
+    recipe.most_threads = GPU_THREADS;
     launch.grid[0] = cinn_parts(scheduler, tiles->count, GPU_THREADS);
     launch.block[0] = cinn_number(scheduler, GPU_THREADS);
   } else {
@@ -211,8 +211,7 @@ static void schedule_kernel(cinn_scheduler *scheduler, const cinn_product *produ
 
 void cinn_schedule_product(cinn_scheduler *scheduler) {
   const cinn_product *product = scheduler->body->group->leader->product;
-  cinn_recipe recipe = {.name = "product",
-                        .lanes = cinn_lanes_plan(scheduler->body, CINN_LOOP_INNER, 1, CINN_LANES_WHOLE, NULL)};
+  cinn_recipe recipe = {.name = "product", .lanes = cinn_one_lane(scheduler->body, CINN_LOOP_INNER)};
   scheduler->signature = CINN_NEW(scheduler->lowering->context, cinn_signature);
   (product->by_library ? schedule_call : schedule_kernel)(scheduler, product, recipe);
 }

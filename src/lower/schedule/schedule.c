@@ -21,6 +21,14 @@ void cinn_test_at_most(cinn_scheduler *scheduler, cinn_dim a, cinn_dim b) {
              (cinn_test){known == CINN_NO ? cinn_number(scheduler, -1) : cinn_dim_sub(scheduler->dims, b, a), 0});
 }
 
+void cinn_test_from(cinn_scheduler *scheduler, cinn_dim value, int64_t least) {
+  cinn_test_at_most(scheduler, cinn_number(scheduler, least), value);
+}
+
+void cinn_test_up_to(cinn_scheduler *scheduler, cinn_dim value, int64_t most) {
+  cinn_test_at_most(scheduler, value, cinn_number(scheduler, most));
+}
+
 void cinn_test_multiple(cinn_scheduler *scheduler, cinn_dim value, int64_t multiple) {
   if (cinn_dim_known_multiple(value) % multiple) add_test(scheduler, (cinn_test){value, multiple});
 }
@@ -48,7 +56,7 @@ void cinn_test_lanes(cinn_scheduler *scheduler, const cinn_lanes *lanes) {
     if (value->kind == CINN_VALUE_LOAD) test_address(scheduler, lanes, cinn_lanes_load_walk(lanes, value), value->node);
     const cinn_atom *step = lanes->steps ? lanes->steps[value->id] : NULL;
     if (!step) continue;
-    cinn_test_at_most(scheduler, cinn_number(scheduler, lanes->count), step->right);
+    cinn_test_from(scheduler, step->right, lanes->count);
     cinn_signature_add_dim(scheduler->dims, scheduler->signature, step->right);
   }
   CINN_EACH (result, lanes->body->results)
@@ -207,7 +215,7 @@ const cinn_kernel *cinn_kernel_build_in(cinn_context *context, const cinn_plan *
                           .origin = cinn_group_origin(context, recipe->lanes->body->group),
                           .summary = cinn_printable(context, recipe->summary),
                           .index_type = variant->wide ? CINN_TYPE_I64 : CINN_TYPE_I32,
-                          .most_threads = recipe->most_threads};
+                          .most_threads = (int)cinn_max(1, recipe->most_threads)};
   cinn_builder builder = {.context = context, .kernel = kernel, .block = &kernel->body};
   add_arguments(&builder, variant->signature);
   recipe->generate(&builder, recipe);

@@ -4,20 +4,23 @@
 
 #include "lower/generate/sweep.h"
 
-// All that is needed to build a variant later.
+// All that is needed to generate a variant later. A schedule sets the fields that its `generate` reads.
 typedef struct cinn_recipe {
   void (*generate)(cinn_builder *builder, const struct cinn_recipe *recipe);
   const char *name, *summary;
   const cinn_signature *signature;
   const cinn_lanes *lanes;
   const cinn_sweeps *sweeps;
-  const cinn_partials *partials;
-  int phase, unroll;
-  bool is_long; // a thread may have more than one chain (reducer.h)
-  int most_threads;
+  const cinn_partials *partials;       // of a split reduction
+  int sweep;                           // the one that this kernel of a split reduction runs
+  int unroll;                          // chunks that a thread loads before it uses any
+  int tile_width;                      // in steps of INNER
+  int most_threads;                    // in a block; 0 for 1
   int team_size;                       // 0 where the launch sets it
-  const struct cinn_recipe *wide_twin; // what serves the same launch with 64-bit indices, if not this recipe
+  bool is_long;                        // a thread may have more than one chain
+  int kind;                            // which of the schedule's kernels this is, by an enum of its own
   const void *detail;                  // the schedule's own
+  const struct cinn_recipe *wide_twin; // what serves the same launch with 64-bit indices, if not this recipe
 } cinn_recipe;
 
 typedef struct cinn_scheduler {
@@ -30,6 +33,8 @@ typedef struct cinn_scheduler {
 } cinn_scheduler;
 
 void cinn_test_at_most(cinn_scheduler *scheduler, cinn_dim a, cinn_dim b);
+void cinn_test_from(cinn_scheduler *scheduler, cinn_dim value, int64_t least);
+void cinn_test_up_to(cinn_scheduler *scheduler, cinn_dim value, int64_t most);
 void cinn_test_multiple(cinn_scheduler *scheduler, cinn_dim value, int64_t multiple);
 // What the lanes assume, and the alignment of each buffer that they access wide.
 void cinn_test_lanes(cinn_scheduler *scheduler, const cinn_lanes *lanes);
@@ -56,15 +61,23 @@ static inline cinn_dim cinn_number(const cinn_scheduler *scheduler, int64_t valu
 static inline cinn_dim cinn_parts(const cinn_scheduler *scheduler, cinn_dim whole, int64_t part) {
   return cinn_dim_ceil_div(scheduler->dims, whole, cinn_number(scheduler, part));
 }
+static inline cinn_dim cinn_at_least_one(const cinn_scheduler *scheduler, cinn_dim value) {
+  return cinn_dim_max(scheduler->dims, value, cinn_number(scheduler, 1));
+}
 static inline cinn_dim cinn_clamp(const cinn_scheduler *scheduler, cinn_dim value, int64_t low, int64_t high) {
   cinn_dims *dims = scheduler->dims;
   return cinn_dim_min(dims, cinn_dim_max(dims, value, cinn_number(scheduler, low)), cinn_number(scheduler, high));
 }
 
-// Adds choices that also do the work of some of the `count` groups that follow, and returns how many. Those groups
-// start with the same tests, under which they launch nothing.
-int cinn_schedule_jointly_for_gpu(cinn_scheduler *scheduler, cinn_group *const *following, int count);
-int cinn_schedule_jointly_for_cpu(cinn_scheduler *scheduler, const cinn_group *following);
-void cinn_schedule_product(cinn_scheduler *scheduler);
-void cinn_schedule_for_gpu(cinn_scheduler *scheduler);
-void cinn_schedule_for_cpu(cinn_scheduler *scheduler);
+// A target's schedules, by the kind of group. Each adds choices for every size and alignment.
+typedef void cinn_schedule(cinn_scheduler *scheduler);
+typedef struct cinn_schedules {
+  cinn_schedule *pointwise, *rows, *columns, *scan, *sort;
+  cinn_schedule *tiles; // for the sizes of a transpose at which tiles pay; `pointwise` serves the rest
+  // Adds choices that also do the work of some of the `count` groups that follow, and returns how many. Those groups
+  // start with the same tests, under which they launch nothing.
+  int (*joint)(cinn_scheduler *scheduler, cinn_group *const *following, int count);
+} cinn_schedules;
+
+// The same on every target.
+cinn_schedule cinn_schedule_product;

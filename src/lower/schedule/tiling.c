@@ -31,20 +31,21 @@ static bool divide_axes(const cinn_body *probe, const cinn_value *load, cinn_dom
   return true;
 }
 
-static cinn_body *tile_as(const cinn_body *body, const cinn_shape *shape) {
-  if (shape->rank < 2) return NULL;
+const cinn_body *cinn_probe(const cinn_body *body, const cinn_shape *shape) {
   cinn_domain domain = {.shape = *shape, .loop_count = shape->rank};
   for (int axis = 0; axis < shape->rank; axis++) domain.loop_of[axis] = shape->rank - 1 - axis;
-  const cinn_body *probe = cinn_body_build(body->lowering, body->group, &domain);
+  return cinn_body_build(body->lowering, body->group, &domain);
+}
+
+static cinn_body *tile_as(const cinn_body *body, const cinn_shape *shape) {
+  const cinn_body *probe = shape->rank < 2 ? NULL : cinn_probe(body, shape);
   if (!probe) return NULL;
+  cinn_domain domain = probe->domain;
   CINN_EACH (load, probe->values) {
-    if (!(*load)->streamed || !divide_axes(probe, *load, &domain)) continue;
-    cinn_body *tiled = cinn_body_build(body->lowering, body->group, &domain);
+    cinn_body *tiled = (*load)->streamed && divide_axes(probe, *load, &domain) ? cinn_body_over(body, &domain) : NULL;
     if (!tiled) continue;
-    cinn_body_trim(tiled);
-    CINN_EACH (value, tiled->values) {
+    CINN_EACH (value, tiled->values)
       if (cinn_is_crossed(tiled, *value)) return tiled;
-    }
   }
   return NULL;
 }
@@ -52,8 +53,7 @@ static cinn_body *tile_as(const cinn_body *body, const cinn_shape *shape) {
 // A reshape after the transpose may hide its axes from the results, so the transposes' own shapes are tried too.
 cinn_body *cinn_tiled_body(const cinn_body *body) {
   cinn_body *tiled = tile_as(body, &body->domain.shape);
-  CINN_EACH (node, body->visited) {
+  CINN_EACH (node, body->visited)
     if (!tiled && (*node)->op == CINN_OP_TRANSPOSE) tiled = tile_as(body, &(*node)->shape);
-  }
   return tiled;
 }

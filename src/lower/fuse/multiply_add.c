@@ -89,7 +89,7 @@ static void keep_rounded(cinn_value *value, int depth) {
     keep_rounded(value->operands[i], depth + 1);
 }
 
-void cinn_allow_contractions(cinn_body *body) {
+void cinn_allow_multiply_adds(cinn_body *body) {
   if (body->lowering->plan->options.exact) return;
   int *uses = CINN_ARRAY(body->lowering->context, int, (size_t)body->values.count);
   CINN_EACH (value, body->values)
