@@ -10,6 +10,7 @@ if [[ ! $seconds =~ ^[1-9][0-9]*$ || ! " ${parsers[*]}" =~ ^( (text|onnx|tensor|
 fi
 
 work=$build_dir-libfuzzer
+export CINN_VERIFY=1
 need_packages clang libclang-rt-dev libomp-dev llvm time
 need_python test
 build cinnc cinnsim # which make the cache's seeds

@@ -11,6 +11,8 @@ if("${CMAKE_C_FLAGS} ${CMAKE_C_FLAGS_${build_type}}" MATCHES "-fsanitize=[a-z,-]
   set(CINN_PYTHON_PRELOAD "LD_PRELOAD=${runtime} libstdc++.so.6" LSAN_OPTIONS=detect_leaks=0)
 endif()
 
+set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_SOURCE_DIR}/verify.cmake)
+
 # Each folder here with a CMakeLists.txt holds the tests of one layer.
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})

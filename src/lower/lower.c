@@ -2,6 +2,7 @@
 #include "lower/cpu/cpu.h"
 #include "lower/fuse/stores.h"
 #include "lower/gpu/gpu.h"
+#include "lower/plan/verify.h"
 #include "lower/rewrite/rewrite.h"
 
 // The choices with which an earlier step does the work of the next few groups.
@@ -51,7 +52,7 @@ static void add_step(cinn_lowering *lowering, int index, cover *joint) {
   cinn_schedule *schedule = choose_schedule(body);
   if (schedule == schedules_for(body)->pointwise && cinn_reads_across(body)) schedules_for(body)->tiles(&scheduler);
   schedule(&scheduler);
-  CINN_ENSURE(lowering->context, step.choices.count && !step.choices.items[step.choices.count - 1].tests.count);
+
   CINN_PUSH(lowering->context, plan->steps, step);
 }
 
@@ -65,6 +66,7 @@ static cinn_lowering *make_groups(cinn_graph *original, cinn_lower_options optio
   *plan = (cinn_plan){.graph = original, .options = options, .processors = processors};
   plan->options.knobs = cinn_knobs_filled(options.knobs);
   const cinn_graph *graph = cinn_separate_stores(original, options.layout, caution);
+  if (cinn_verifies()) cinn_verify_graph(graph);
   cinn_lowering *lowering = CINN_NEW(context, cinn_lowering);
   *lowering = (cinn_lowering){.context = context, .dims = graph->dims, .plan = plan};
   cinn_defer(context, release_arena, &lowering->tables);
@@ -74,6 +76,7 @@ static cinn_lowering *make_groups(cinn_graph *original, cinn_lower_options optio
   cinn_place_outputs(lowering, graph);
   cinn_choose_roots(lowering);
   cinn_fuse(lowering);
+  if (cinn_verifies()) cinn_verify_groups(lowering);
   return !graph->updates.count || cinn_order_stores(lowering) ? lowering : NULL;
 }
 
@@ -84,6 +87,7 @@ cinn_plan *cinn_lower(cinn_graph *graph, cinn_lower_options options) {
     cinn_raise(context, CINN_UNSUPPORTED, graph->data_sizes.items[0].at,
                "this size depends on data, so the function has a plan for each stage rather than one");
   graph = cinn_rewrite(graph, &options);
+  if (cinn_verifies()) cinn_verify_graph(graph);
   cinn_dim processors = cinn_dim_symbol_in(graph->dims, "processors", (cinn_range){1, MOST_PROCESSORS});
   cinn_lowering *lowering = NULL;
   for (cinn_caution caution = 0; !lowering && caution < CINN_CAUTION_COUNT; caution++)
@@ -95,11 +99,13 @@ cinn_plan *cinn_lower(cinn_graph *graph, cinn_lower_options options) {
     cinn_body_trim(lowering->groups.items[i]->body);
     cinn_place_reads(lowering, lowering->groups.items[i]->body);
   }
+  if (cinn_verifies()) cinn_verify_groups(lowering);
   cover joint = {0};
   for (int i = 0; i < lowering->groups.count; i++) add_step(lowering, i, &joint);
   cinn_lay_out_workspace(plan);
   CINN_EACH (buffer, plan->buffers)
     CINN_PUSH(context, plan->checked_sizes,
               cinn_dim_scale(graph->dims, (*buffer)->elements, cinn_type_bytes((*buffer)->type)));
+  if (cinn_verifies()) cinn_verify_plan(plan);
   return plan;
 }

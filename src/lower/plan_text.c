@@ -32,6 +32,9 @@ static void print_step(const cinn_plan *plan, cinn_text *text, const cinn_step *
         cinn_append(context, text, "%s >= 0", value);
     }
     if (choice->tests.count) cinn_append(context, text, "\n");
+    CINN_EACH (scratch, choice->scratch)
+      cinn_append(context, text, "    needs scratch: %s[%s]\n", cinn_type_name(scratch->buffer->type),
+                  cinn_printable(context, cinn_dim_text(context, scratch->elements)));
     CINN_EACH (launch, choice->launches)
       cinn_append(context, text, "    runs %s\n", plan->variants.items[launch->variant].name);
   }
@@ -41,4 +44,24 @@ const char *cinn_plan_text(const cinn_plan *plan) {
   cinn_text text = {0};
   CINN_EACH (step, plan->steps) print_step(plan, &text, step);
   return cinn_text_chars(&text);
+}
+
+// Buffers that share memory have one offset, and count as the largest of them.
+const char *cinn_workspace_text(cinn_context *context, const cinn_plan *plan) {
+  cinn_dims *dims = plan->graph->dims;
+  cinn_dim total = cinn_dim_constant(dims, 0);
+  cinn_map largest = {0};
+  bool has_scratch = false;
+  CINN_EACH (item, plan->buffers) {
+    const cinn_buffer *buffer = *item;
+    has_scratch |= buffer->is_scratch;
+    if (buffer->kind != CINN_BUFFER_WORKSPACE || buffer->is_scratch) continue;
+    cinn_dim bytes = cinn_dim_scale(dims, buffer->elements, cinn_type_bytes(buffer->type));
+    cinn_dim before = cinn_map_get(&largest, &buffer->offset->id, sizeof(int));
+    if (before) bytes = cinn_dim_max(dims, before, bytes);
+    total = cinn_dim_add(dims, before ? cinn_dim_sub(dims, total, before) : total, bytes);
+    cinn_map_put(context, &largest, &buffer->offset->id, sizeof(int), (void *)bytes);
+  }
+  return cinn_format(context, "%s%s", cinn_dim_text(context, total),
+                     has_scratch ? " (and scratch, at sizes that split a reduction, scan or sort)" : "");
 }

@@ -116,6 +116,7 @@ class Judge:
     def __init__(self):
         self.process, self.counts = None, collections.Counter()
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+        os.environ["CINN_VERIFY"] = "1"
 
     def __del__(self):
         self.stop()

@@ -256,6 +256,13 @@ def test_explain_names_the_origin_of_a_guard():
     assert all(guard["expr"] in cinnc("explain", file).stdout for guard in guards)
 
 
+def test_explain_gives_the_workspace_plainly():
+    file = source("fn main(x: f32[m, n]) { return break_graph(break_graph(x * x) + 1) * x }")
+    assert report("explain", file, "--device", "sim")["workspace"] == "8 * m * n"
+    file = source("fn main(x: f32[m, n]) { return sum(break_graph(x * x), axis=0) }")
+    assert report("explain", file, "--device", "sim")["workspace"].startswith("4 * m * n (and scratch")
+
+
 def test_the_cache_is_used_listed_and_cleared():
     arguments = ["run", "rmsnorm", "--device", "sim"]
     assert report(*arguments)["kernels_compiled"] == 1

@@ -106,14 +106,6 @@ static const char *why_ended(const cinn_map *producers, const cinn_group *group)
   return group->ended ? group->ended : "its reader takes its results from memory";
 }
 
-static void append_workspace(cinn_context *context, cinn_text *text, const cinn_plan *plan) {
-  cinn_append(context, text, text->length ? " + %s" : "%s", cinn_dim_text(context, plan->workspace_bytes));
-  CINN_EACH (offset, plan->offsets)
-    cinn_append(context, text, "%s%s = %s", offset == plan->offsets.items ? " (where " : ", ",
-                cinn_dim_text(context, offset->symbol), cinn_dim_text(context, offset->value));
-  if (plan->offsets.count) cinn_append(context, text, ")");
-}
-
 static void report_group(cinn_json *json, const cinn_plan *plan, const cinn_step *step, cinn_map *writers,
                          const cinn_map *producers) {
   cinn_json_open(json, NULL, '{');
@@ -164,7 +156,7 @@ static void explain(cinn_context *context, void *argument) {
     cinn_entry_check(context, part, cinn_entry_lower(function, part));
     cinn_map writers = {0}, producers = find_producers(context, part->plan);
     CINN_EACH (step, part->plan->steps) report_group(&json, part->plan, step, &writers, &producers);
-    append_workspace(context, &workspace, part->plan);
+    cinn_append(context, &workspace, stage ? " + %s" : "%s", cinn_workspace_text(context, part->plan));
     if (entry->stages) cinn_append(context, &text, "stage %d\n", stage);
     cinn_append(context, &text, "%s", cinn_entry_text(context, part, -1));
   }

@@ -1,4 +1,4 @@
-// Choosing a CPU schedule, and what the schedules share.
+// The table of the CPU's schedules, and what they share.
 #include "lower/cpu/cpu.h"
 
 #include "lower/fuse/stores.h"

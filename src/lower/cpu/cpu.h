@@ -1,4 +1,4 @@
-// The CPU schedules. A launch is a grid of tasks, which threads run in any order.
+// This room has the CPU's schedules. A launch is a grid of tasks, which threads run in any order.
 //
 // Where tasks and pieces begin depends on sizes alone, so the number of threads changes no result.
 #pragma once

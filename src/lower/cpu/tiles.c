@@ -18,7 +18,8 @@ enum { STORES_THROUGH_CACHE, STORES_PAST_CACHE };
 
 static bool is_turned(const cinn_passes *passes, const cinn_value *value) { return passes->held_by[value->id] < 0; }
 
-// Leaves lane 0 of every vector first, then lane 1 of every vector, and so on.
+// Leaves lane 0 of every vector first, then lane 1 of every vector, and so on. Each round of interleaving rotates the
+// bits of an element's place by one, so log2(count) rounds move its vector's number from the top to the bottom.
 static void transpose(cinn_builder *b, cinn_ref *vectors, int count) {
   if (count == 3) {
     cinn_ref *before = cinn_copy(b->context, vectors, 3, sizeof(cinn_ref));

@@ -173,7 +173,7 @@ static void note_uses(layout *self, const cinn_signature *signature, int step) {
   }
 }
 
-// Any layout is right at all sizes. This one is smallest where they are about TYPICAL_SIZE.
+// The layout is smallest where sizes are about TYPICAL_SIZE.
 static void estimate_sizes(layout *self, cinn_dims *dims) {
   enum { TYPICAL_SIZE = 200 };
   int64_t *values = self->values = CINN_ARRAY(self->context, int64_t, (size_t)dims->atoms.count);
@@ -259,6 +259,8 @@ static cinn_dim bind_offset(cinn_plan *plan, cinn_dim value) {
   return symbol;
 }
 
+// The workspace is a row of regions. A region's tenants are live in different steps, and its size is the largest of
+// theirs as a dim, so the layout is right at all sizes.
 void cinn_lay_out_workspace(cinn_plan *plan) {
   enum { LONGEST_OFFSET = 24 }; // in atoms
   cinn_dims *dims = plan->graph->dims;

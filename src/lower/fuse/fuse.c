@@ -28,7 +28,8 @@ static void note_reads(fusion *self, const cinn_group *group) {
   }
 }
 
-// Searches forward, where there are few groups as yet.
+// Merging two groups with a third on a path between them would make a cycle. The search goes forward, where there are
+// few groups as yet.
 static bool must_run_between(fusion *self, cinn_group *first, const cinn_group *last) {
   cinn_lowering *lowering = self->lowering;
   int steps = 0;

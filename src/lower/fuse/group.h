@@ -1,4 +1,4 @@
-// Fusion: which nodes are kept in memory, and which are computed by one kernel.
+// This room decides which nodes are kept in memory and which share a kernel, and gives each kernel its body.
 //
 // A root is a node with a place of its own: a reduction, an output, or a value that costs more to recompute than to
 // store. All other nodes are recomputed wherever they are needed. A group is a set of roots that one loop nest
@@ -58,6 +58,8 @@ void cinn_choose_roots(cinn_lowering *lowering);
 void cinn_fuse(cinn_lowering *lowering);
 // Puts each group after all that it needs, and drops the empty ones. False where some need each other.
 bool cinn_order_groups(cinn_lowering *lowering);
+// See plan/verify.h.
+void cinn_verify_groups(const cinn_lowering *lowering);
 
 // Buffers (buffers.c). Outputs become roots with buffers; after fusion, so does each node that a group reads.
 void cinn_place_outputs(cinn_lowering *lowering, const cinn_graph *graph);

@@ -49,6 +49,8 @@ static cinn_walk walk_atom(cinn_lanes *lanes, const cinn_atom *atom) {
   return atom->kind == CINN_ATOM_DIV ? CINN_WALK_UNIFORM : CINN_WALK_ALIGNED;
 }
 
+// An index counts up if one term of it does, with a coefficient of 1, and the others are uniform. Lanes that start on a
+// multiple of their count never cross a larger multiple, so dividing by one leaves a uniform quotient (walk_atom).
 static cinn_walk walk(cinn_lanes *lanes, cinn_dim index) {
   if (lanes->count == 1 || !(index->loops >> lanes->loop & 1)) return CINN_WALK_UNIFORM;
   const cinn_atom *moving = NULL;

@@ -156,7 +156,7 @@ cinn_state cinn_reducer_merge(cinn_builder *b, const cinn_reducer *reducer, cinn
     return (cinn_state){{peak, add(b, multiply(b, x[1], exp_of_gap(b, reducer, x[0], peak)),
                                    multiply(b, y[1], exp_of_gap(b, reducer, y[0], peak)))}};
   }
-  default: { // Chan, Golub and LeVeque's pairwise update
+  default: { // Chan, Golub and LeVeque: each part's squares about its own mean, plus those of the means about theirs
     cinn_ref count = add(b, x[2], y[2]), gap = subtract(b, y[0], x[0]);
     cinn_ref step = multiply(b, gap, factor(b, reducer, CINN_OP_DIV, y[2], nonzero(b, count)));
     cinn_ref between = multiply(b, multiply(b, step, x[2]), gap);

@@ -1,4 +1,5 @@
-// Turning a body's values into kernel IR, at a given step of its loops.
+// This room turns a body into kernel IR, in the same way for every target. A schedule opens the loops, and asks a site
+// for the body's values at one step of them.
 #pragma once
 
 #include "lower/generate/lanes.h"

@@ -192,8 +192,8 @@ static void add_classes(cinn_scheduler *scheduler, cinn_recipe recipe, int64_t s
   if (cinn_sweeps_drift(recipe.sweeps, CINN_ANY_SWEEP)) {
     cinn_recipe in_chains = recipe;
     in_chains.is_long = true;
-    cinn_dim splits = cinn_clamp(scheduler, cinn_dim_offset(dims, pieces, 1 - FEWEST_PIECES), 0, 1);
-    cinn_dim taken = cinn_at_least_one(scheduler, cinn_dim_mul(dims, splits, pieces)); // by the classes below
+    // Too few pieces are not taken below, and count as one.
+    cinn_dim taken = cinn_at_least_one(scheduler, cinn_dim_offset(dims, pieces, 1 - FEWEST_PIECES));
     cinn_dim chains = cinn_dim_mul(dims, taken, launch.block[1]);
     cinn_test_from(scheduler, length, USUAL_TEAM * CINN_LONGEST_CHAIN + 1);
     cinn_test_at_most(scheduler, cinn_dim_offset(dims, cinn_dim_scale(dims, chains, CINN_LONGEST_CHAIN), 1), length);

@@ -1,4 +1,4 @@
-// Choosing a GPU schedule, and what the schedules share.
+// The table of the GPU's schedules, and what they share.
 #include "lower/gpu/gpu.h"
 
 #include "base/arithmetic.h"

@@ -1,4 +1,4 @@
-// The GPU schedules. Each gives a group all its choices, for every size and alignment.
+// This room has the GPU's schedules, which deal a body's steps to blocks and threads.
 #pragma once
 
 #include "lower/schedule/schedule.h"

@@ -164,7 +164,8 @@ static cinn_ref search(const sorter *self, cinn_ref offset, cinn_ref count, cinn
   return cinn_do_get(b, found, NULL);
 }
 
-// Runs cover `span` elements each. The last merge takes all of them, however many.
+// A pair's place is its rank in its own run plus the keys ahead of it in each other. Ties count only in earlier runs,
+// so places are distinct and the sort is stable. Runs cover `span` elements each; the last merge takes all of them.
 static void generate_merge(cinn_builder *b, const cinn_recipe *recipe) {
   sorter self = open_sorter(b, recipe);
   cinn_ref zero = cinn_index_number(b, 0), one = cinn_index_number(b, 1);

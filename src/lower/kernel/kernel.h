@@ -1,4 +1,5 @@
-// The kernel IR: structured SSA with variables, loops and short vectors. Emitters print it and decide nothing.
+// This room has the kernel IR, which schedules write and emitters print: structured SSA with variables, loops and short
+// vectors. Emitters decide nothing.
 //
 // An operand with one lane stands for that value in every lane. Narrow floats are raw bits, on which only CAST, BITCAST
 // and SELECT work. Memory holds bool as u8. Pure instructions are total, and sit in the outermost block that has their
@@ -115,6 +116,15 @@ typedef struct cinn_access {
 static inline bool cinn_is_pure(const cinn_instruction *instruction) { return instruction->opcode <= CINN_DO_FOLD; }
 static inline bool cinn_has_effect(const cinn_instruction *instruction) { return instruction->opcode >= CINN_DO_SET; }
 
+typedef struct cinn_opcode_info {
+  const char *name;
+  unsigned needed; // a bit for each operand that may not be NULL
+  bool not_on_gpus, not_on_cpus;
+} cinn_opcode_info;
+extern const cinn_opcode_info cinn_opcodes[];
+
+// See plan/verify.h.
+void cinn_verify_kernel(cinn_context *context, const cinn_kernel *kernel, const cinn_target *target);
 // Equal for kernels that differ only in their names, so that one can run in place of another.
 cinn_bytes cinn_kernel_key(cinn_context *context, const cinn_kernel *kernel);
 // The variant with its sizes, divisors and settings fixed at those in `slots`, for blocks of these threads. Like

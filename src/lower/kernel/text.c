@@ -4,31 +4,31 @@
 
 #include <inttypes.h>
 
-static const char *const opcode_names[] = {
-    [CINN_DO_LANE] = "lane",
-    [CINN_DO_SPREAD] = "spread",
-    [CINN_DO_QUOTIENT] = "quotient",
-    [CINN_DO_INTERLEAVE] = "interleave",
-    [CINN_DO_PART] = "part",
-    [CINN_DO_FOLD] = "fold",
-    [CINN_DO_VARIABLE] = "variable",
-    [CINN_DO_GET] = "get",
-    [CINN_DO_SHARED] = "shared",
-    [CINN_DO_LOAD] = "load",
-    [CINN_DO_SHUFFLE] = "shuffle",
-    [CINN_DO_COUNTER] = "counter",
-    [CINN_DO_SET] = "set",
-    [CINN_DO_STORE] = "store",
-    [CINN_DO_FAULT] = "fault",
-    [CINN_DO_PREFETCH] = "prefetch",
-    [CINN_DO_BARRIER] = "barrier",
-    [CINN_DO_IF] = "if",
-    [CINN_DO_FOR] = "for",
-    [CINN_DO_OP] = "",
-    [CINN_DO_ALTERNATE] = "alternate",
-    [CINN_DO_WEAVE] = "weave",
-    [CINN_DO_MULTIPLY_ADD] = "multiply_add",
-    [CINN_DO_RECIPROCAL] = "reciprocal",
+const cinn_opcode_info cinn_opcodes[] = {
+    [CINN_DO_LANE] = {"lane", .needed = 0x0},
+    [CINN_DO_SPREAD] = {"spread", .needed = 0x1},
+    [CINN_DO_OP] = {"", .needed = 0x1},
+    [CINN_DO_QUOTIENT] = {"quotient", .needed = 0x3},
+    [CINN_DO_MULTIPLY_ADD] = {"multiply_add", .needed = 0x7},
+    [CINN_DO_RECIPROCAL] = {"reciprocal", .needed = 0x1, .not_on_cpus = true},
+    [CINN_DO_INTERLEAVE] = {"interleave", .needed = 0x3, .not_on_gpus = true},
+    [CINN_DO_ALTERNATE] = {"alternate", .needed = 0x1, .not_on_cpus = true},
+    [CINN_DO_WEAVE] = {"weave", .needed = 0x3, .not_on_cpus = true},
+    [CINN_DO_PART] = {"part", .needed = 0x1, .not_on_gpus = true},
+    [CINN_DO_FOLD] = {"fold", .needed = 0x3},
+    [CINN_DO_VARIABLE] = {"variable", .needed = 0x0},
+    [CINN_DO_GET] = {"get", .needed = 0x1},
+    [CINN_DO_SHARED] = {"shared", .needed = 0x0},
+    [CINN_DO_LOAD] = {"load", .needed = 0x3},
+    [CINN_DO_SHUFFLE] = {"shuffle", .needed = 0x3, .not_on_cpus = true},
+    [CINN_DO_COUNTER] = {"counter", .needed = 0x0},
+    [CINN_DO_SET] = {"set", .needed = 0x5},
+    [CINN_DO_STORE] = {"store", .needed = 0x23},
+    [CINN_DO_FAULT] = {"fault", .needed = 0xf},
+    [CINN_DO_PREFETCH] = {"prefetch", .needed = 0x3, .not_on_gpus = true},
+    [CINN_DO_BARRIER] = {"barrier", .needed = 0x0, .not_on_cpus = true},
+    [CINN_DO_IF] = {"if", .needed = 0x1},
+    [CINN_DO_FOR] = {"for", .needed = 0x7},
 };
 
 static void print_operand(cinn_context *context, cinn_text *text, const cinn_instruction *x) {
@@ -56,7 +56,7 @@ static void print_block(cinn_context *context, cinn_text *text, const cinn_block
       cinn_append(context, text, " = ");
     }
     cinn_append(context, text, "%s%s%s%s%s", x->approximate ? "approximate " : "", x->aligned ? "aligned " : "",
-                x->packed ? "packed " : "", opcode_names[x->opcode], x->opcode == CINN_DO_FOLD ? "." : "");
+                x->packed ? "packed " : "", cinn_opcodes[x->opcode].name, x->opcode == CINN_DO_FOLD ? "." : "");
     if (x->contended) cinn_append(context, text, x->op ? ".atomic." : ".contended");
     if (x->op) cinn_append(context, text, "%s", cinn_ops[x->op].name);
     if (x->streams) cinn_append(context, text, ".streaming");

@@ -1,4 +1,5 @@
-// A lowered graph: its buffers, and for each fused group a bounded family of ways to run it.
+// This room has what lowering takes and gives: a target, and a plan. A plan is a graph's buffers, and for each fused
+// group a bounded family of ways to run it. docs/architecture.md has a glossary for all the rooms.
 //
 // Everything that the host computes for a call is a dim over the graph's symbols, `processors` and buffer addresses.
 // Calls are remembered by their alignment, so only an address's remainder by CINN_BUFFER_ALIGNMENT, or by a tested
@@ -150,4 +151,6 @@ const struct cinn_kernel *cinn_kernel_build_in(cinn_context *context, const cinn
 
 // For people: the groups with their ops, buffers and choices; and one kernel's IR.
 const char *cinn_plan_text(const cinn_plan *plan);
+// The bytes of the results that wait between groups, without padding.
+const char *cinn_workspace_text(cinn_context *context, const cinn_plan *plan);
 const char *cinn_kernel_text(cinn_context *context, const struct cinn_kernel *kernel);

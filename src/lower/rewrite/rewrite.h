@@ -1,5 +1,5 @@
-// The graph as the other passes want it: equal nodes shared, constants folded, and products laid out in memory.
-// A SUM may have a second operand here, a count to divide by.
+// This room makes the graph that the other passes want: equal nodes shared, constants folded, and products laid out in
+// memory. A SUM may have a second operand here, a count to divide by.
 //
 // The rewritten graph is a new one over the same dims. The original is left as it was.
 #pragma once

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "lower/plan/names.h"
+#include "lower/plan/verify.h"
 
 static bool has_test(const cinn_test *tests, int count, cinn_test test) {
   for (int i = 0; i < count; i++)
@@ -220,5 +221,6 @@ const cinn_kernel *cinn_kernel_build_in(cinn_context *context, const cinn_plan *
   add_arguments(&builder, variant->signature);
   recipe->generate(&builder, recipe);
   cinn_builder_finish(&builder);
+  if (cinn_verifies()) cinn_verify_kernel(context, kernel, &plan->options.target);
   return kernel;
 }

@@ -1,5 +1,6 @@
-// Giving a group its choices. A schedule lists them from the most particular to the most general; those that the facts
-// rule out, or that an earlier one covers, are dropped here.
+// This room has what the targets' schedules share. A schedule gives a group its choices, from the most particular to
+// the most general. For each it states tests, then scratch, then launches. A choice that the facts rule out, or whose
+// tests include all of an earlier one's, is dropped here.
 #pragma once
 
 #include "lower/generate/sweep.h"

@@ -1,5 +1,6 @@
 // A variant for one launch. Constants go in after the kernel is built, so that no schedule can decide differently.
 #include "lower/kernel/kernel.h"
+#include "lower/plan/verify.h"
 
 static void make_constant(cinn_instruction *instruction, int64_t value) {
   instruction->opcode = CINN_DO_CONSTANT;
@@ -36,5 +37,6 @@ const cinn_kernel *cinn_kernel_build_static(const cinn_plan *plan, int variant, 
     kernel->arguments[slot] = unused;
   }
   fix_threads(&kernel->body, threads);
+  if (cinn_verifies()) cinn_verify_kernel(context, kernel, &plan->options.target);
   return kernel;
 }

@@ -1,0 +1,2 @@
+# CTest reads this, and every test inherits it.
+set(ENV{CINN_VERIFY} 1)
