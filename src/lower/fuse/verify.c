@@ -2,7 +2,7 @@
 
 #include "lower/fuse/body.h"
 
-#define REQUIRE(holds, invariant) cinn_verify_rule(lowering->context, holds, "a group", invariant)
+#define REQUIRE(holds, invariant) CINN_RULE(lowering->context, "a group", holds, invariant)
 
 void cinn_verify_groups(const cinn_lowering *lowering) {
   bool *computed = CINN_ARRAY(lowering->context, bool, (size_t)lowering->nodes.count);

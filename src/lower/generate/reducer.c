@@ -169,17 +169,11 @@ static cinn_ref sum_of_lanes(cinn_builder *b, cinn_ref x) {
   return cinn_do_fold(b, CINN_OP_ADD, cinn_do_number(b, x->type, 0), x);
 }
 
-// The same tree as a plain reducer's, so that a kernel with both computes it once.
+// Every reducer takes vectors by this one tree, so that a kernel with a sum and a variance computes it once.
 static cinn_ref pairwise(cinn_builder *b, cinn_op op, const cinn_ref *x, int count) {
   if (count == 1) return x[0];
   cinn_ref first = pairwise(b, op, x, count / 2);
   return cinn_do_op(b, op, first, pairwise(b, op, x + count / 2, count - count / 2));
-}
-
-static cinn_state merge_pairwise(cinn_builder *b, const cinn_reducer *reducer, const cinn_ref *x, int count) {
-  if (count == 1) return (cinn_state){{x[0]}};
-  cinn_state first = merge_pairwise(b, reducer, x, count / 2);
-  return cinn_reducer_merge(b, reducer, first, merge_pairwise(b, reducer, x + count / 2, count - count / 2));
 }
 
 static cinn_state add_exponentials(cinn_builder *b, const cinn_reducer *reducer, cinn_state state, const cinn_ref *x,
@@ -209,8 +203,9 @@ cinn_state cinn_state_add_all(cinn_builder *b, const cinn_reducer *reducer, cinn
     return state;
   }
   if (reducer->kind == CINN_REDUCER_EXP_SUM) return add_exponentials(b, reducer, state, x, count);
-  return cinn_reducer_merge(b, reducer, state,
-                            reducer->centre ? summarise_vectors(b, x, count) : merge_pairwise(b, reducer, x, count));
+  if (reducer->kind == CINN_REDUCER_SQUARE_SUM)
+    return cinn_reducer_merge(b, reducer, state, summarise_vectors(b, x, count));
+  return (cinn_state){{cinn_do_op(b, op_of(reducer), state.fields[0], pairwise(b, op_of(reducer), x, count))}};
 }
 
 cinn_state cinn_state_collapse(cinn_builder *b, const cinn_reducer *reducer, cinn_state state) {

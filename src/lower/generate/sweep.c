@@ -359,10 +359,11 @@ static void generate_sweep(walker *self) {
   cinn_builder *b = self->builder;
   const cinn_team *team = self->team;
   const cinn_state *totals = NULL;
+  bool has_edges = self->edge.kept;
   self->needed = needed_in(self->sweeps, self->sweep);
   CINN_EACH (value, self->row->body->values)
     if (self->needed[(*value)->id] && !cinn_moves(*value)) cinn_site_value(self->row, *value);
-  if (team->edge_lanes) load_ahead(self, &self->edge);
+  if (has_edges) load_ahead(self, &self->edge);
   self->chunks.base = cinn_index_add(b, team->begin, team->stride ? team->start : team->member);
   if (self->sweeps->holds) {
     load_ahead(self, &self->chunks);
@@ -372,11 +373,11 @@ static void generate_sweep(walker *self) {
   } else {
     stream(self, self->chunks.base, team->end);
   }
-  if (team->edge_lanes) compute(self, &self->edge);
+  if (has_edges) compute(self, &self->edge);
   for (int i = 0; i < self->reducer_count; i++) {
     const cinn_reducer *reducer = &self->reducers[i];
     if (totals && totals[i].fields[0]) {
-      if (team->edge_lanes) cinn_end_chain(self->row, reducer, totals[i], self->states[i]);
+      if (has_edges) cinn_end_chain(self->row, reducer, totals[i], self->states[i]);
       cinn_state_set(b, self->states[i], cinn_state_cast(b, cinn_state_get(b, totals[i]), reducer->input->type));
     } else if (reducer->value->operands[1]) {
       cinn_state_set(b, self->states[i], cinn_state_weigh(self->row, reducer, cinn_state_get(b, self->states[i])));

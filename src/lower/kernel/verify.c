@@ -2,7 +2,7 @@
 
 #include "lower/kernel/kernel.h"
 
-#define REQUIRE(holds, invariant) cinn_verify_rule(self->context, holds, self->kernel->variant->name, invariant)
+#define REQUIRE(holds, invariant) CINN_RULE(self->context, self->kernel->variant->name, holds, invariant)
 
 typedef const cinn_instruction *ref;
 

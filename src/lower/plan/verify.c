@@ -2,17 +2,11 @@
 
 #include <stdlib.h>
 
-#define REQUIRE(holds, invariant) cinn_verify_rule(context, holds, subject, invariant)
+#define REQUIRE(holds, invariant) CINN_RULE(context, subject, holds, invariant)
 
 bool cinn_verifies(void) {
   const char *value = secure_getenv("CINN_VERIFY");
   return value && *value && *value != '0';
-}
-
-void cinn_verify_rule(cinn_context *context, bool holds, const char *subject, const char *invariant) {
-  if (!holds)
-    cinn_raise(context, CINN_INTERNAL_ERROR, CINN_NOWHERE, "internal error: %s breaks the rule that %s", subject,
-               invariant);
 }
 
 void cinn_verify_graph(const cinn_graph *graph) {

@@ -5,7 +5,10 @@
 #include "lower/plan/plan.h"
 
 bool cinn_verifies(void);
-void cinn_verify_rule(cinn_context *context, bool holds, const char *subject, const char *invariant);
+#define CINN_RULE(context, subject, holds, rule)                                                                       \
+  ((holds) ? (void)0                                                                                                   \
+           : cinn_raise(context, CINN_INTERNAL_ERROR, CINN_NOWHERE, "internal error: %s breaks the rule that " rule,   \
+                        subject))
 
 // After each pass from graph to graph.
 void cinn_verify_graph(const cinn_graph *graph);
