@@ -217,7 +217,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cinnc", default="build/bin/cinnc")
     parser.add_argument("--device", default="cpu", help="for `call`")
-    parser.add_argument("--sizes", nargs="+", type=int, default=[1000, 8000, 64000], help="in nodes")
+    parser.add_argument("--sizes", nargs="+", type=int, default=[1000, 4000, 16000], help="in nodes")
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=list(FORMS))
     parser.add_argument("--formats", nargs="+", choices=["cinn", "onnx"], default=["cinn", "onnx"])
     parser.add_argument("--steps", nargs="+", choices=["plan", "call"], default=["plan", "call"])
