@@ -46,8 +46,19 @@ const char *cinn_plan_text(const cinn_plan *plan) {
   return cinn_text_chars(&text);
 }
 
-// Buffers that share memory have one offset, and count as the largest of them.
+static const char *workspace_by_offsets(cinn_context *context, const cinn_plan *plan) {
+  cinn_text text = {0};
+  cinn_append(context, &text, "%s", cinn_dim_text(context, plan->workspace_bytes));
+  CINN_EACH (offset, plan->offsets)
+    cinn_append(context, &text, "%s%s = %s", offset == plan->offsets.items ? " (where " : ", ",
+                cinn_dim_text(context, offset->symbol), cinn_dim_text(context, offset->value));
+  if (plan->offsets.count) cinn_append(context, &text, ")");
+  return cinn_text_chars(&text);
+}
+
+// Buffers that share memory have one offset, and count as the largest of them. A long sum is given as it is laid out.
 const char *cinn_workspace_text(cinn_context *context, const cinn_plan *plan) {
+  enum { LONGEST_SUM = 64 }; // in atoms
   cinn_dims *dims = plan->graph->dims;
   cinn_dim total = cinn_dim_constant(dims, 0);
   cinn_map largest = {0};
@@ -60,6 +71,7 @@ const char *cinn_workspace_text(cinn_context *context, const cinn_plan *plan) {
     cinn_dim before = cinn_map_get(&largest, &buffer->offset->id, sizeof(int));
     if (before) bytes = cinn_dim_max(dims, before, bytes);
     total = cinn_dim_add(dims, before ? cinn_dim_sub(dims, total, before) : total, bytes);
+    if (total->parts > LONGEST_SUM) return workspace_by_offsets(context, plan);
     cinn_map_put(context, &largest, &buffer->offset->id, sizeof(int), (void *)bytes);
   }
   return cinn_format(context, "%s%s", cinn_dim_text(context, total),

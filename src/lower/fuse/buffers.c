@@ -157,7 +157,8 @@ typedef struct layout {
   cinn_context *context;
   CINN_VECTOR(lifetime) lifetimes;
   CINN_VECTOR(region) regions;
-  int64_t *values; // of atoms, for estimates
+  int64_t *values;   // of atoms, for estimates
+  cinn_map failures; // the pairs of sizes of which one is not proved to fit in the other
 } layout;
 
 static void note_uses(layout *self, const cinn_signature *signature, int step) {
@@ -225,23 +226,35 @@ static bool outgrows(const layout *self, cinn_dim bytes, const cinn_atom *symbol
   return is_known && is_more;
 }
 
+// Once very many proofs have failed, a buffer gets only its first.
+static bool is_proved_to_fit(layout *self, cinn_dims *dims, cinn_dim bytes, cinn_dim room, int *proofs) {
+  enum { MANY_FAILURES = 512 };
+  const int key[] = {bytes->id, room->id};
+  if (cinn_map_get(&self->failures, key, sizeof key) || (self->failures.count > MANY_FAILURES && *proofs > 0))
+    return false;
+  ++*proofs;
+  if (cinn_dim_holds(dims, bytes, CINN_AT_MOST, room)) return true;
+  cinn_map_put(self->context, &self->failures, key, sizeof key, self);
+  return false;
+}
+
 // A free region that is known to be large enough, else any free one, which grows to fit. Of very many regions only the
 // oldest and the newest are tried, which keeps the time linear.
 static int choose_region(layout *self, const cinn_plan *plan, cinn_dim bytes, const lifetime *life) {
-  enum { TRIED_AT_EACH_END = 256, MOST_PROOFS = 32, DEEPEST_GROWN = 16 };
+  enum { TRIED_AT_EACH_END = 256, MOST_COMPARED = 32, DEEPEST_GROWN = 16 };
   cinn_atom_list symbols = cinn_dim_symbols(self->context, bytes);
   const cinn_atom *youngest = symbols.count ? symbols.items[symbols.count - 1] : NULL;
-  int best = -1, best_score = -1, proofs = 0;
+  int best = -1, best_score = -1, compared = 0, proofs = 0;
   for (int i = 0; i < self->regions.count && best_score < 2; i++) {
     if (i == TRIED_AT_EACH_END) i = (int)cinn_max(i, self->regions.count - TRIED_AT_EACH_END);
     const region *own = &self->regions.items[i];
     int next = place_in(own, life);
     if (next < own->tenants.count && own->tenants.items[next]->first <= life->last) continue;
-    bool is_worth_proving =
-        own->bytes != bytes && best_score < 1 && proofs++ < MOST_PROOFS && !outgrows(self, bytes, youngest, own->bytes);
+    bool is_worth_proving = own->bytes != bytes && best_score < 1 && compared++ < MOST_COMPARED &&
+                            !outgrows(self, bytes, youngest, own->bytes);
     int score = own->bytes == bytes
                     ? 2
-                    : is_worth_proving && cinn_dim_holds(plan->graph->dims, bytes, CINN_AT_MOST, own->bytes);
+                    : is_worth_proving && is_proved_to_fit(self, plan->graph->dims, bytes, own->bytes, &proofs);
     if (score > best_score && (score || own->bytes->depth < DEEPEST_GROWN)) {
       best = i;
       best_score = score;
