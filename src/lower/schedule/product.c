@@ -43,6 +43,7 @@ static void schedule_call(cinn_scheduler *scheduler, const cinn_product *product
   int first = plan->variants.count;
   cinn_add_launch(scheduler, recipe, (cinn_launch){0});
   plan->variants.count = first + 1; // it needs no twin
+  scheduler->step->choices.items[0].launches.items[0].wide_variant = first;
   plan->variants.items[first].library_call = product;
   plan->variants.items[first].name = on_gpu ? "cublas_gemm" : "dnnl_matmul";
 }
