@@ -25,7 +25,15 @@ runtime
 codegen/cuda    ir lower/plan lower/kernel
 codegen/llvm    ir lower/plan lower/kernel runtime
 codegen/aot     ir lower/plan runtime
-api/*           api/* ir ir/* import lower lower/plan lower/kernel lower/rewrite lower/fuse codegen/* runtime
+api/support     ir runtime
+api/module      ir ir/sharding import runtime api/support
+api/code        lower/plan lower/kernel codegen/cuda codegen/llvm api/support api/module
+api/plans       ir ir/sharding lower/plan lower/kernel lower/rewrite codegen/llvm runtime api/support api/module api/code
+api/mesh        ir ir/sharding api/support api/plans
+api/library     api/support api/module
+api/call        runtime api/support api/mesh api/library
+api/inspect     ir lower/plan lower/fuse codegen/cuda codegen/llvm runtime api/support api/module api/plans api/mesh
+api/build       ir codegen/aot api/support api/plans
 mpi
 sim
 sim/ptx         sim

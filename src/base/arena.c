@@ -37,6 +37,7 @@ static char *add_block(cinn_arena *arena, size_t size) {
   if (!block) return NULL;
   block->older = arena->blocks;
   arena->blocks = block;
+  arena->bytes += size;
   return block->bytes;
 }
 

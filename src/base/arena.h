@@ -8,6 +8,7 @@ typedef struct cinn_arena {
   struct cinn_arena_block *blocks;
   struct cinn_arena_cleanup *cleanups;
   char *next, *end;
+  size_t bytes; // of its blocks
 } cinn_arena;
 
 // Zeroed and 16-byte aligned, or NULL when memory is short. A zeroed cinn_arena is an empty one.

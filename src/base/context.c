@@ -1,5 +1,7 @@
 #include "base/context.h"
 
+#include "base/interrupt.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -33,9 +35,11 @@ void *cinn_alloc(cinn_context *context, size_t count, size_t size) {
 
 void *cinn_alloc_in(cinn_context *context, cinn_arena *arena, size_t count, size_t size) {
   size_t bytes;
+  size_t before = arena->bytes;
   void *memory = __builtin_mul_overflow(count, size, &bytes) ? NULL : cinn_arena_alloc(arena, bytes);
   if (!memory)
     cinn_raise(context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory for %zu items of %zu bytes", count, size);
+  if (arena->bytes != before) cinn_check_interrupt(context);
   return memory;
 }
 

@@ -57,7 +57,8 @@ static cinn_graph *build_once(cinn_context *context, const cinn_program *program
   }
   // Arithmetic on dims does not know where it is.
   const char *file = program->source ? program->source->name : "";
-  if (status != CINN_OUT_OF_MEMORY && strncmp(context->error.message, file, strnlen(file, CINN_MESSAGE_BYTES / 4)) != 0)
+  if (status != CINN_OUT_OF_MEMORY && status != CINN_INTERRUPTED &&
+      strncmp(context->error.message, file, strnlen(file, CINN_MESSAGE_BYTES / 4)) != 0)
     cinn_raise(context, status, graph->at, "%s", context->error.message);
   cinn_reraise(context);
 }

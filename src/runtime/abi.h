@@ -3,13 +3,14 @@
 
 #include <stdint.h>
 
-// Written by a kernel, only when an index is out of range. It is zero until then.
+// Written by a kernel, only when an index is out of range. `site` is zero until then.
 //
 // A GPU's atomics on host memory are not atomic to the host, so the host leaves `claimed` alone and only clears `site`.
 typedef struct cinn_fault_record {
   uint32_t claimed; // a lock among threads; if `site` is 0, its holder writes the rest, and `site` last
   uint32_t site;    // 1 + the place in plan->fault_sites
   int64_t index, size;
+  int64_t is_fatal; // set by the host: a GPU's thread traps once it has written the rest
 } cinn_fault_record;
 
 enum { CINN_CALL_LEVELS = 3 };

@@ -1,11 +1,9 @@
-// Calling the functions of a built library.
+// A built library as the runner's provider. It can make no new plan, so where the table falls short it says why.
 #include "runtime/instance.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-
-enum { DENSE, STRIDED_ROWS, ANY_STRIDES }; // the layouts
 
 static _Thread_local cinn_error last_error;
 
@@ -22,168 +20,112 @@ cinn_status cinn_built_refuse(cinn_status code, const char *message, int count, 
   return last_error.code = code;
 }
 
-static int axis_count(const cinn_built_function *function) {
-  int count = 0;
-  for (int i = 0; i < function->input_count + function->output_count; i++) count += function->ports[i].rank;
-  return count;
+cinn_status cinn_built_overflow(const char *function) {
+  return CINN_BUILT_FAIL(CINN_BAD_INPUT, "%s: at these sizes, that of a tensor or of the workspace overflows 64 bits",
+                         function);
 }
 
-static cinn_status refuse_sizes(const cinn_instance *instance, int index, const int64_t *given) {
-  const cinn_built_function *function = &instance->library->descriptor->functions[index];
-  const int64_t *size = given;
-  for (const cinn_built_port *port = function->ports; given && port < function->ports + function->input_count; port++)
+static const cinn_built_plan *built_of(const cinn_routine *routine) { return ((cinn_loaded_plan *)routine)->built; }
+
+static cinn_status check_range(const cinn_built_function *function, const int64_t *size) {
+  for (const cinn_port *port = function->ports; port < function->ports + function->input_count; port++)
     for (int axis = 0; axis < (port->kind == CINN_INPUT_DIM ? 1 : port->rank); axis++, size++)
       if (*size < 0 || *size > CINN_LARGEST_GIVEN)
         return CINN_BUILT_FAIL(CINN_BAD_INPUT, "%s: %s gives the size %" PRId64 ", but sizes go from 0 to %" PRId64,
                                function->name, port->name, *size, CINN_LARGEST_GIVEN);
-  // A plan that takes the sizes has overflowed. Otherwise a call that is invalid is told so, and any other why the
-  // last plan, which is the most general, does not serve it.
-  int64_t symbols[function->symbol_count + 1];
-  cinn_status status = CINN_OK;
-  for (int i = 0; given && i < instance->plan_count; i++) {
-    if (instance->plans[i].built->function != index) continue;
-    status = instance->plans[i].built->check(given, symbols);
-    if (status != CINN_UNSUPPORTED) break;
-  }
-  if (status != CINN_OK) return status;
-  return CINN_BUILT_FAIL(CINN_BAD_INPUT, "%s: at these sizes, that of a tensor or of the workspace overflows 64 bits",
-                         function->name);
-}
-
-// The plan that serves the frame, with the frame measured; or NULL.
-static cinn_loaded_plan *find_plan(cinn_instance *instance, int function, int layout, cinn_frame *frame) {
-  frame->processors = instance->device->info.processors;
-  for (cinn_loaded_plan *plan = instance->plans; frame->given && plan < instance->plans + instance->plan_count; plan++)
-    if (plan->built->function == function && plan->built->layout == layout && plan->built->measure(frame) == 0)
-      return plan;
-  return NULL;
-}
-
-cinn_status cinn_built_measure(cinn_instance *instance, int function, const int64_t *given, int64_t *output_sizes,
-                               size_t *workspace_bytes) {
-  int64_t strides[axis_count(&instance->library->descriptor->functions[function]) + 1];
-  memset(strides, 0, sizeof strides);
-  cinn_frame frame = {.given = given, .strides = strides, .output_sizes = output_sizes};
-  int layout = DENSE;
-  for (*workspace_bytes = 0; find_plan(instance, function, layout, &frame); layout++)
-    if ((size_t)frame.workspace_bytes > *workspace_bytes) *workspace_bytes = (size_t)frame.workspace_bytes;
-  return layout == DENSE ? refuse_sizes(instance, function, given) : CINN_OK;
-}
-
-// Writes a frame's strides for a tensor that is not empty, and raises *layout to serve it. Returns what is wrong, if
-// anything. A stride that is never taken becomes 0, which passes every test of alignment.
-static const char *take_strides(const cinn_built_port *port, const int64_t *shape, const int64_t *given,
-                                int64_t *strides, int *layout) {
-  uint64_t dense = 1, span = 0, reach;
-  for (int axis = port->rank - 1; axis >= 0; dense *= (uint64_t)shape[axis--]) {
-    strides[axis] = shape[axis] == 1 ? 0 : given ? given[axis] : (int64_t)dense;
-    if (shape[axis] == 1 || !given) continue;
-    if (given[axis] == 0 && port->written) return "is written, but has a stride of 0";
-    if (__builtin_mul_overflow(cinn_magnitude(given[axis]), (uint64_t)shape[axis] - 1, &reach) ||
-        reach > CINN_LARGEST_GIVEN || (span += reach) > CINN_LARGEST_GIVEN)
-      return "has strides that reach beyond any memory";
-    int needed = (uint64_t)given[axis] == dense ? DENSE : axis == port->rank - 1 ? ANY_STRIDES : STRIDED_ROWS;
-    if (needed > *layout) *layout = needed;
-  }
-  return NULL;
-}
-
-static cinn_status check_tensors(const cinn_built_function *function, const cinn_built_call *call,
-                                 const int64_t *output_sizes, int64_t *strides, int *layout) {
-  const int64_t *shape = call->given, *const *given = call->strides;
-  for (int i = 0; i < function->input_count + function->output_count; i++) {
-    const cinn_built_port *port = &function->ports[i];
-    if (i == function->input_count) shape = output_sizes;
-    shape += port->kind == CINN_INPUT_DIM;
-    if (port->kind != CINN_INPUT_TENSOR) continue;
-    bool empty = false;
-    for (int axis = 0; axis < port->rank; axis++) {
-      empty |= shape[axis] == 0;
-      strides[axis] = 0;
-    }
-    uint64_t address = call->arguments[i];
-    const char *problem = empty                                   ? NULL
-                          : !address                              ? "has no data"
-                          : address & (port->dtype.bits / 8 - 1u) ? "is not aligned to the size of its elements"
-                          : given                                 ? take_strides(port, shape, *given, strides, layout)
-                                                                  : NULL;
-    if (problem) return CINN_BUILT_FAIL(CINN_BAD_INPUT, "%s: %s %s", function->name, port->name, problem);
-    shape += port->rank;
-    strides += port->rank;
-    if (given) given++;
-  }
   return CINN_OK;
 }
 
-static cinn_status refuse_views(const cinn_instance *instance, const cinn_built_call *call, int layout) {
-  for (int i = 0; i < instance->plan_count; i++)
-    if (instance->plans[i].built->layout == layout) return refuse_sizes(instance, call->function, call->given);
-  return CINN_BUILT_FAIL(CINN_UNSUPPORTED, "%s: these strides need a library built with --views %s",
-                         instance->library->descriptor->functions[call->function].name,
-                         layout == STRIDED_ROWS ? "rows" : "any");
+// A call that is invalid is told so, and any other why the last plan, which is the most general, does not serve it.
+// Where a plan takes the sizes, they have overflowed in its host program.
+cinn_status cinn_refuse_sizes(const cinn_loaded_function *function, const int64_t *given, const int64_t *data_sizes,
+                              int known) {
+  CINN_TRY(check_range(function->built, given));
+  cinn_status status = CINN_UNSUPPORTED;
+  for (const cinn_routine *routine = function->callee.routines; routine && status == CINN_UNSUPPORTED;
+       routine = routine->next)
+    status = built_of(routine)->check(given, data_sizes, known, NULL, NULL);
+  return status == CINN_OK ? cinn_built_overflow(function->built->name) : status;
 }
 
-typedef struct reporting {
-  const cinn_built_plan *plan;
-  cinn_built_report *report;
-} reporting;
-
-static void report_launch(void *state, int variant, const cinn_geometry *geometry) {
-  const reporting *job = state;
-  job->report->launched(job->report, job->plan->kernels[variant].name, geometry->grid, geometry->block);
+static cinn_status refuse(cinn_callee *callee, const cinn_invocation *call) {
+  const cinn_loaded_function *function = (cinn_loaded_function *)callee;
+  const cinn_built_function *built = function->built;
+  CINN_TRY(cinn_refuse_types(built->name, built->ports, built->input_count, call));
+  bool has_layout = false;
+  for (const cinn_routine *routine = callee->routines; routine; routine = routine->next)
+    has_layout |= routine->layout == call->layout || cinn_has_stages(routine);
+  if (!has_layout)
+    return CINN_BUILT_FAIL(CINN_UNSUPPORTED, "%s: these strides need a library built with --views %s", built->name,
+                           call->layout == CINN_VIEWS_ROWS ? "rows" : "any");
+  CINN_LOCAL_ARRAY(int64_t, given, (size_t)callee->routines->given_count);
+  if (!given) return cinn_out_of_memory(call->error);
+  cinn_gather_sizes(built->ports, call->inputs, call->input_count, given);
+  return cinn_refuse_sizes(function, given, call->data_sizes, call->data_size_count);
 }
 
-static cinn_status write_report(const cinn_instance *instance, const cinn_loaded_plan *plan, const cinn_frame *frame,
-                                cinn_built_report *report) {
-  report->plan = (int)(plan - instance->plans) - plan->built->layout; // its layouts follow a dense plan
-  report->rung = plan->built->rung;
-  report->frozen = plan->built->frozen;
-  report->workspace_bytes = frame->workspace_bytes;
-  cinn_executable_rehearse(&plan->executable, frame, report_launch, &(reporting){plan->built, report});
-  return plan->built->check(frame->given, report->symbols);
-}
-
-cinn_status cinn_built_run(cinn_instance *instance, const cinn_built_call *call) {
-  const cinn_built_function *function = &instance->library->descriptor->functions[call->function];
-  CINN_TRY(cinn_built_poll(instance));
-  int axes = axis_count(function), layout = DENSE;
-  int64_t output_sizes[axes + 1], strides[axes + 1];
-  cinn_frame frame = {
-      .given = call->given, .arguments = call->arguments, .strides = strides, .output_sizes = output_sizes};
-  cinn_loaded_plan *plan = find_plan(instance, call->function, DENSE, &frame);
-  if (!plan) return refuse_sizes(instance, call->function, call->given);
-  CINN_TRY(check_tensors(function, call, output_sizes, strides, &layout));
-  if (layout != DENSE) plan = find_plan(instance, call->function, layout, &frame);
-  if (!plan) return refuse_views(instance, call, layout);
-  if (call->workspace && frame.workspace_bytes)
-    CINN_TRY(cinn_frame_use_workspace(&frame, call->workspace, call->workspace_bytes, &last_error));
-  bool allocates = call->only_if_ready && !call->workspace && frame.workspace_bytes &&
-                   !cinn_workspace_holds(&instance->storage, call->stream, (size_t)frame.workspace_bytes);
+static cinn_status check(cinn_execution *run, bool *serves) {
+  const cinn_invocation *call = run->call;
+  CINN_TRY(check_range(((cinn_loaded_function *)run->callee)->built, run->frame.given));
   cinn_status status =
-      allocates ? CINN_WOULD_COMPILE : cinn_executable_run(&plan->executable, &frame, call->stream, &last_error);
-  if (status == CINN_WOULD_COMPILE) {
-    if (call->only_if_ready || cinn_is_capturing(instance->device, call->stream))
-      return CINN_BUILT_FAIL(status, "%s: to be captured or not to wait, the library must have been prepared%s",
-                             function->name, frame.workspace_bytes ? ", and the call be given a workspace" : "");
-    CINN_TRY(cinn_instance_load(instance, plan, &frame));
-    status = cinn_executable_run(&plan->executable, &frame, call->stream, &last_error);
-  }
-  return status == CINN_OK && call->report ? write_report(instance, plan, &frame, call->report) : status;
+      built_of(run->routine)->check(run->frame.given, call->data_sizes, call->data_size_count, NULL, run->values);
+  *serves = status == CINN_OK;
+  return status == CINN_UNSUPPORTED ? CINN_OK : status;
 }
 
-cinn_status cinn_built_poll(cinn_instance *instance) {
-  for (int i = 0; instance->checks_indices && i < instance->plan_count; i++) {
-    const cinn_built_plan *built = instance->plans[i].built;
-    cinn_fault_record fault;
-    if (!cinn_executable_take_fault(&instance->plans[i].executable, &fault)) continue;
-    return CINN_BUILT_FAIL(CINN_BAD_INPUT, "%sindex %" PRId64 " is out of range for an axis of size %" PRId64,
-                           fault.site <= (uint32_t)built->fault_site_count ? built->fault_sites[fault.site - 1] : "",
-                           fault.index, fault.size);
-  }
+static cinn_status load(const cinn_execution *run) {
+  const cinn_loaded_function *function = (cinn_loaded_function *)run->callee;
+  bool launches = cinn_launches(run->routine);
+  if (launches && cinn_is_restrained(run->callee->storage, run->call->options))
+    return CINN_BUILT_FAIL(CINN_WOULD_COMPILE, "%s: to be captured or not to wait, the library must have been prepared",
+                           function->built->name);
+  return cinn_instance_load(function->instance, (cinn_loaded_plan *)run->routine, launches ? &run->frame : NULL);
+}
+
+static cinn_status report_launch(void *state, const cinn_launch_request *launch) {
+  const cinn_execution *run = state;
+  cinn_built_report *report = run->call->report;
+  report->launched(report, run->routine->executable.form.kernels[launch->variant].name, launch->geometry.grid,
+                   launch->geometry.block);
   return CINN_OK;
+}
+
+static cinn_status report(const cinn_execution *run) {
+  const cinn_invocation *call = run->call;
+  const cinn_built_plan *built = built_of(run->routine);
+  cinn_built_report *report = call->report;
+  report->workspace_bytes += run->frame.workspace_bytes;
+  if (built->form.run) cinn_executable_visit(&run->routine->executable, &run->frame, report_launch, (void *)run);
+  if (call->is_inner) return CINN_OK;
+  const cinn_instance *instance = ((cinn_loaded_function *)run->callee)->instance;
+  report->plan = (int)(built - instance->library->plans) - (int)built->layout; // its layouts follow a dense plan
+  report->rung = built->rung;
+  report->frozen = built->frozen;
+  return built->check(run->frame.given, call->data_sizes, call->data_size_count, report->symbols, NULL);
+}
+
+const cinn_provider cinn_built_provider = {.find = refuse, .check = check, .load = load, .report = report};
+
+cinn_status cinn_built_run(cinn_instance *instance, const cinn_built_request *request) {
+  cinn_type_list types = {request->types, request->type_capacity, request->type_count};
+  cinn_invocation call = {request->inputs,
+                          request->outputs,
+                          request->input_count,
+                          request->output_count,
+                          request->options,
+                          &last_error,
+                          request->type_count ? &types : NULL,
+                          request->report,
+                          .is_captured = request->is_captured};
+  return cinn_run(instance->callees[request->function], &call);
+}
+
+cinn_status cinn_built_take_fault(cinn_instance *instance, int occasion, void *stream) {
+  return cinn_take_fault(&instance->storage, (cinn_occasion)occasion, stream, &last_error);
 }
 
 cinn_status cinn_built_synchronize(cinn_instance *instance, void *stream) {
-  CINN_TRY(instance->device->backend->synchronize(instance->device, stream, &last_error));
-  return cinn_built_poll(instance);
+  cinn_device *device = instance->storage.device;
+  CINN_TRY(device->backend->synchronize(device, stream, &last_error));
+  return cinn_built_take_fault(instance, CINN_ON_WAIT, stream);
 }

@@ -1,4 +1,5 @@
 // The device that runs kernels on this process's threads. A launch is done when it returns.
+#include "base/fork_gate.h"
 #include "runtime/device.h"
 #include "runtime/product.h"
 
@@ -54,19 +55,20 @@ static void share_tasks(cinn_cpu_kernel *kernel, void **parameters, const cinn_g
   for (int64_t task = 0; task < tasks; task++) kernel(parameters, task / height, task % height);
 }
 
-int cinn_cpu_threads(const cinn_device *device) {
-  int allowed = has_forked ? 1 : ((const cpu_device *)device)->threads;
+int cinn_cpu_threads(const cinn_device *device, cinn_queue queue) {
+  int wanted = queue.threads ? queue.threads : ((const cpu_device *)device)->threads;
+  int allowed = has_forked ? 1 : wanted > MOST_THREADS ? MOST_THREADS : wanted;
   return allowed ? allowed : omp_get_max_threads();
 }
 
 static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry *geometry, void **parameters,
-                          void *stream, cinn_error *error) {
-  (void)stream, (void)error;
+                          cinn_queue queue, cinn_error *error) {
+  (void)error;
   cinn_cpu_kernel *kernel = (cinn_cpu_kernel *)entry;
   int64_t tasks = geometry->grid[0] * geometry->grid[1];
   int64_t threads = geometry->block[0] < tasks ? geometry->block[0] : tasks;
   if (threads > 1) {
-    int allowed = cinn_cpu_threads(device);
+    int allowed = cinn_cpu_threads(device, queue);
     if (threads > allowed) threads = allowed;
   }
   if (threads > 1)
@@ -78,9 +80,12 @@ static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry 
 }
 
 static cinn_status multiply(cinn_device *device, const cinn_product_form *form, const void *packed,
-                            const cinn_product_call *call, void *stream, cinn_error *error) {
+                            const cinn_product_call *call, cinn_queue queue, cinn_error *error) {
   cinn_matrix_library *library = device->matrix_library;
-  return library->multiply(library, form, packed, call, stream, error);
+  cinn_fork_gate_enter();
+  cinn_status status = library->multiply(library, form, packed, call, queue, error);
+  cinn_fork_gate_leave();
+  return status;
 }
 
 static void destroy(cinn_device *device) {

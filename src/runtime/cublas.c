@@ -39,7 +39,7 @@ static void close_library(cinn_matrix_library *library) {
 static cublasOperation_t operation_of(const cinn_blas_matrix *x) { return x->transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
 
 static cinn_status multiply(cinn_matrix_library *library, const cinn_product_form *form, const void *packed,
-                            const cinn_product_call *call, void *stream, cinn_error *error) {
+                            const cinn_product_call *call, cinn_queue queue, cinn_error *error) {
   (void)packed;
   static const float single_factors[] = {1, 0};
   static const double double_factors[] = {1, 0};
@@ -55,7 +55,7 @@ static cinn_status multiply(cinn_matrix_library *library, const cinn_product_for
   const char *one = bits == 64 ? (const char *)double_factors : (const char *)single_factors;
   cinn_blas_call x = cinn_blas_call_of(call, bits / 8, bits / 8 << form->widens);
   pthread_mutex_lock(&self->lock);
-  cublasStatus_t status = self->set_stream(self->handle, stream);
+  cublasStatus_t status = self->set_stream(self->handle, queue.stream);
   // cuBLAS is column-major, so it sees each matrix transposed and takes them in the other order.
   if (status == CUBLAS_STATUS_SUCCESS)
     status = self->gemm(self->handle, operation_of(&x.b), operation_of(&x.a), x.columns, x.rows, x.depth, one,

@@ -3,6 +3,7 @@
 #include "runtime/device.h"
 #include "runtime/driver.h"
 #include "runtime/product.h"
+#include "runtime/retire.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -15,6 +16,8 @@ typedef struct cuda_device {
   cinn_device base;
   CUdevice handle;
   CUcontext context;
+  _Atomic(CUmemoryPool) pool; // from its first use
+  cinn_backend backend;
   char name[128], architecture[32];
   cinn_driver driver;
 } cuda_device;
@@ -66,6 +69,7 @@ static void destroy(cinn_device *device) {
   cuda_device *cuda = (cuda_device *)device;
   cinn_matrix_library *library = device->matrix_library;
   if (library) RELEASE(cuda, library->close(library));
+  if (cuda->pool) (void)BESIDE_CAPTURES(cuda, cuda->driver.pool_destroy(cuda->pool));
   if (cuda->context) cuda->driver.context_release(cuda->handle);
   free(cuda);
 }
@@ -74,6 +78,7 @@ static cinn_status allocate(cinn_device *device, size_t bytes, void **memory, ci
   cuda_device *cuda = (cuda_device *)device;
   CUdeviceptr address = 0;
   CUresult result = BESIDE_CAPTURES(cuda, cuda->driver.allocate(&address, bytes));
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && cinn_await_retired()) return allocate(device, bytes, memory, error);
   *memory = (void *)(uintptr_t)address;
   if (result == CUDA_SUCCESS) return CINN_OK;
   char action[64];
@@ -85,6 +90,50 @@ static cinn_status free_memory(cinn_device *device, void *memory, cinn_error *er
   cuda_device *cuda = (cuda_device *)device;
   return cinn_driver_check(&cuda->driver, BESIDE_CAPTURES(cuda, cuda->driver.free((uintptr_t)memory)),
                            "free device memory", error);
+}
+
+// Freeing waits for the whole device. So does cuCtxSynchronize, but that would spoil another thread's capture.
+static void settle(cinn_device *device) {
+  void *memory = NULL;
+  cinn_error ignored;
+  if (allocate(device, 1, &memory, &ignored) == CINN_OK) free_memory(device, memory, &ignored);
+}
+
+// The driver's default pool would give its memory up at every wait, and map it again for the next call.
+static CUresult make_pool(cuda_device *cuda) {
+  CUmemoryPool pool = NULL, none = NULL;
+  CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                               .location = {CU_MEM_LOCATION_TYPE_DEVICE, cuda->base.info.memory.ordinal}};
+  CUresult result = cuda->driver.pool_create(&pool, &properties);
+  if (result != CUDA_SUCCESS) return result;
+  result = cuda->driver.pool_set(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &(cuuint64_t){UINT64_MAX});
+  if (result != CUDA_SUCCESS || !atomic_compare_exchange_strong(&cuda->pool, &none, pool))
+    cuda->driver.pool_destroy(pool);
+  return result;
+}
+
+// During a capture these two become nodes of the graph, which then has memory of its own.
+static cinn_status borrow(cinn_device *device, size_t bytes, void *stream, void **memory, cinn_error *error) {
+  cuda_device *cuda = (cuda_device *)device;
+  CUdeviceptr address = 0;
+  CUresult result = cuda->pool ? CUDA_SUCCESS : BESIDE_CAPTURES(cuda, make_pool(cuda));
+  if (result == CUDA_SUCCESS)
+    result = BESIDE_CAPTURES(cuda, cuda->driver.pool_allocate(&address, bytes, cuda->pool, stream));
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && cinn_await_retired()) return borrow(device, bytes, stream, memory, error);
+  *memory = (void *)(uintptr_t)address;
+  if (result == CUDA_SUCCESS && bytes > device->pool.held) device->pool.held = bytes;
+  return cinn_driver_check(&cuda->driver, result, "take a workspace from the GPU's memory pool", error);
+}
+
+static void give_back(cinn_device *device, void *memory, void *stream) {
+  cuda_device *cuda = (cuda_device *)device;
+  (void)BESIDE_CAPTURES(cuda, cuda->driver.pool_free((uintptr_t)memory, stream));
+}
+
+static void trim(cinn_device *device, size_t bytes) {
+  cuda_device *cuda = (cuda_device *)device;
+  if (cuda->pool) (void)BESIDE_CAPTURES(cuda, cuda->driver.pool_trim(cuda->pool, bytes));
+  device->pool.held = bytes;
 }
 
 static CUresult copy_here(const cinn_driver *driver, cinn_direction direction, void *to, const void *from, size_t bytes,
@@ -133,6 +182,29 @@ static cinn_status ask_capturing(cinn_device *device, void *stream, bool *captur
   bool implicit = result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
   *capturing = implicit || status != CU_STREAM_CAPTURE_STATUS_NONE;
   return cinn_driver_check(&cuda->driver, implicit ? CUDA_SUCCESS : result, "ask whether a stream is captured", error);
+}
+
+static CUresult give_to_graph(const cinn_driver *driver, CUstream stream, CUuserObject object) {
+  CUstreamCaptureStatus status;
+  CUgraph graph = NULL;
+  CUresult result = driver->stream_get_capture(stream, &status, NULL, &graph, NULL, NULL);
+  return result != CUDA_SUCCESS ? result
+         : graph                ? driver->graph_retain_object(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE)
+                                : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+}
+
+static cinn_status tie_to_capture(cinn_device *device, void *stream, void (*release)(void *), void *thing,
+                                  cinn_error *error) {
+  cuda_device *cuda = (cuda_device *)device;
+  CUuserObject object = NULL;
+  CUresult result =
+      IN_CONTEXT(cuda, cuda->driver.object_create(&object, thing, release, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+  bool is_given = false;
+  if (object)
+    result = IN_CONTEXT(cuda, (result = give_to_graph(&cuda->driver, stream, object), is_given = !result, result));
+  if (!object) release(thing);
+  if (object && !is_given) cuda->driver.object_release(object, 1);
+  return cinn_driver_check(&cuda->driver, result, "join the stream's capture", error);
 }
 
 static void free_mapped(cinn_device *device, void *memory) {
@@ -195,7 +267,7 @@ static void unload(cinn_device *device, void *module) {
 }
 
 static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry *geometry, void **parameters,
-                          void *stream, cinn_error *error) {
+                          cinn_queue queue, cinn_error *error) {
   cuda_device *cuda = (cuda_device *)device;
   const int64_t *grid = geometry->grid, *block = geometry->block;
   // The driver takes 32 bits of each, and would run part of a larger grid without complaint.
@@ -207,18 +279,18 @@ static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry 
                      grid[0], grid[1], block[0], block[1]);
   CUresult result =
       IN_CONTEXT(cuda, cuda->driver.launch(entry, (unsigned)grid[0], (unsigned)grid[1], 1, (unsigned)block[0],
-                                           (unsigned)block[1], 1, 0, stream, parameters, NULL));
+                                           (unsigned)block[1], 1, 0, queue.stream, parameters, NULL));
   return cinn_driver_check(&cuda->driver, result, "launch a kernel", error);
 }
 
-static void *make_graph(cinn_device *device, const cinn_scripted_launch *launches, int count) {
+static void *make_graph(cinn_device *device, const cinn_recorded_launch *launches, int count) {
   cuda_device *cuda = (cuda_device *)device;
   cinn_cuda_graph *graph = NULL;
   (void)BESIDE_CAPTURES(cuda, cinn_cuda_graph_make(&cuda->driver, launches, count, &graph));
   return graph;
 }
 
-static bool replay_graph(cinn_device *device, void *graph, cinn_scripted_launch *launches, void *stream) {
+static bool replay_graph(cinn_device *device, void *graph, cinn_recorded_launch *launches, void *stream) {
   cuda_device *cuda = (cuda_device *)device;
   CUresult result = CUDA_ERROR_UNKNOWN;
   (void)IN_CONTEXT(cuda, result = cinn_cuda_graph_replay(&cuda->driver, graph, launches, stream));
@@ -238,15 +310,15 @@ static cinn_status open_matrix_library(cinn_device *device, cinn_matrix_library 
 }
 
 static cinn_status multiply(cinn_device *device, const cinn_product_form *form, const void *packed,
-                            const cinn_product_call *call, void *stream, cinn_error *error) {
+                            const cinn_product_call *call, cinn_queue queue, cinn_error *error) {
   cuda_device *cuda = (cuda_device *)device;
   cinn_matrix_library *library = device->matrix_library;
   cinn_status status = CINN_OK;
   // cuBLAS does not promise to write an empty sum.
   size_t bytes = (size_t)(call->counts[0] * call->rows * call->columns) * (form->dtype.bits / 8 << form->widens);
   CUresult result = call->depth == 0
-                        ? IN_CONTEXT(cuda, cuda->driver.fill(call->c, 0, bytes, stream))
-                        : BESIDE_CAPTURES(cuda, (status = library->multiply(library, form, packed, call, stream, error),
+                        ? IN_CONTEXT(cuda, cuda->driver.fill(call->c, 0, bytes, queue.stream))
+                        : BESIDE_CAPTURES(cuda, (status = library->multiply(library, form, packed, call, queue, error),
                                                  CUDA_SUCCESS));
   return status != CINN_OK ? status : cinn_driver_check(&cuda->driver, result, "multiply matrices", error);
 }
@@ -256,6 +328,11 @@ static const cinn_backend backend = {.destroy = destroy,
                                      .free = free_memory,
                                      .copy = copy,
                                      .upload = upload,
+                                     .borrow = borrow,
+                                     .give_back = give_back,
+                                     .trim = trim,
+                                     .settle = settle,
+                                     .tie_to_capture = tie_to_capture,
                                      .synchronize = synchronize,
                                      .ask_capturing = ask_capturing,
                                      .allocate_mapped = allocate_mapped,
@@ -263,7 +340,6 @@ static const cinn_backend backend = {.destroy = destroy,
                                      .load = load,
                                      .unload = unload,
                                      .launch = launch,
-                                     .make_graph = make_graph,
                                      .replay_graph = replay_graph,
                                      .free_graph = free_graph,
                                      .open_matrix_library = open_matrix_library,
@@ -299,7 +375,18 @@ static CUresult describe(cuda_device *cuda, int ordinal) {
   return result;
 }
 
+// It is off by default until a real GPU has passed its test.
+static cinn_status choose_replay(cuda_device *cuda, cinn_error *error) {
+  const char *chosen = secure_getenv("CINN_GRAPH_REPLAY");
+  if (!chosen || !*chosen || !strcmp(chosen, "0")) return CINN_OK;
+  if (strcmp(chosen, "1") != 0)
+    return cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "CINN_GRAPH_REPLAY is '%s': use 0 or 1", chosen);
+  cuda->backend.make_graph = make_graph;
+  return CINN_OK;
+}
+
 static cinn_status start(cuda_device *cuda, const char *path, int ordinal, cinn_error *error) {
+  CINN_TRY(choose_replay(cuda, error));
   const cinn_driver *driver = &cuda->driver;
   CINN_TRY(cinn_driver_open(&cuda->driver, path, error));
   char action[64];
@@ -315,7 +402,8 @@ static cinn_status start(cuda_device *cuda, const char *path, int ordinal, cinn_
 cinn_status cinn_cuda_device_open(const char *driver, int ordinal, cinn_device **device, cinn_error *error) {
   cuda_device *cuda = calloc(1, sizeof *cuda);
   if (!cuda) return cinn_out_of_memory(error);
-  cuda->base.backend = &backend;
+  cuda->backend = backend;
+  cuda->base.backend = &cuda->backend;
   atomic_init(&cuda->base.references, 1);
   cinn_status status = start(cuda, driver, ordinal, error);
   if (status == CINN_OK)

@@ -9,7 +9,7 @@ struct cinn_cuda_graph {
   CUgraphNode nodes[];
 };
 
-static CUDA_KERNEL_NODE_PARAMS describe(const cinn_scripted_launch *launch) {
+static CUDA_KERNEL_NODE_PARAMS describe(const cinn_recorded_launch *launch) {
   const cinn_geometry *geometry = &launch->geometry;
   return (CUDA_KERNEL_NODE_PARAMS){.func = launch->entry,
                                    .gridDimX = (unsigned)geometry->grid[0],
@@ -27,7 +27,7 @@ void cinn_cuda_graph_free(const cinn_driver *driver, cinn_cuda_graph *graph) {
   free(graph);
 }
 
-CUresult cinn_cuda_graph_make(const cinn_driver *driver, const cinn_scripted_launch *launches, int count,
+CUresult cinn_cuda_graph_make(const cinn_driver *driver, const cinn_recorded_launch *launches, int count,
                               cinn_cuda_graph **graph) {
   for (int i = 0; i < count; i++) { // a node would take the low 32 bits
     const cinn_geometry *geometry = &launches[i].geometry;
@@ -50,7 +50,7 @@ CUresult cinn_cuda_graph_make(const cinn_driver *driver, const cinn_scripted_lau
   return result;
 }
 
-CUresult cinn_cuda_graph_replay(const cinn_driver *driver, cinn_cuda_graph *graph, cinn_scripted_launch *launches,
+CUresult cinn_cuda_graph_replay(const cinn_driver *driver, cinn_cuda_graph *graph, cinn_recorded_launch *launches,
                                 CUstream stream) {
   for (int i = 0; i < graph->count; i++) {
     if (!launches[i].changed) continue;

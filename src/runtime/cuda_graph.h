@@ -2,15 +2,15 @@
 #pragma once
 
 #include "runtime/driver.h"
-#include "runtime/script.h"
+#include "runtime/recording.h"
 
 typedef struct cinn_cuda_graph cinn_cuda_graph;
 
 // Leaves *graph alone on failure.
-CUresult cinn_cuda_graph_make(const cinn_driver *driver, const cinn_scripted_launch *launches, int count,
+CUresult cinn_cuda_graph_make(const cinn_driver *driver, const cinn_recorded_launch *launches, int count,
                               cinn_cuda_graph **graph);
 // Patches the launches that have changed, which leaves replays that are already queued as they were.
-CUresult cinn_cuda_graph_replay(const cinn_driver *driver, cinn_cuda_graph *graph, cinn_scripted_launch *launches,
+CUresult cinn_cuda_graph_replay(const cinn_driver *driver, cinn_cuda_graph *graph, cinn_recorded_launch *launches,
                                 CUstream stream);
 // Replays that are queued still run.
 void cinn_cuda_graph_free(const cinn_driver *driver, cinn_cuda_graph *graph);

@@ -1,11 +1,13 @@
 // The one symbol through which cinn's tools call a shared library that `cinnc build` made.
 //
 // This is a stored format: libraries outlive the release that built them. Any change needs a new symbol.
+// Libraries of version 2 have only the second, and leave `measure`, `call` and `poll` NULL.
 #pragma once
 
 #include "cinn/cinn.h"
 
-#define CINN_DESCRIPTOR_SYMBOL "cinn_library_v1"
+#define CINN_DESCRIPTOR_1_SYMBOL "cinn_library_v1"
+#define CINN_DESCRIPTOR_SYMBOL "cinn_library_v2"
 
 typedef struct cinn_built_port {
   const char *name;
@@ -45,7 +47,7 @@ typedef struct cinn_built_report {
   void (*launched)(struct cinn_built_report *report, const char *kernel, const int64_t *grid, const int64_t *block);
 } cinn_built_report;
 
-// `given` and `arguments` are as in a cinn_frame (runtime/abi.h).
+// Of version 1. `given` and `arguments` are as in a cinn_frame (runtime/abi.h).
 typedef struct cinn_built_call {
   int function;
   const int64_t *given;
@@ -73,3 +75,20 @@ typedef struct cinn_descriptor {
   cinn_status (*call)(cinn_instance *instance, const cinn_built_call *call);
   cinn_status (*poll)(cinn_instance *instance);
 } cinn_descriptor;
+
+// cinn_call, or with `type_count` cinn_output_types. The options may be longer than the library knows.
+typedef struct cinn_built_request {
+  int function, input_count, output_count, type_capacity;
+  const cinn_tensor *inputs, *outputs;
+  const cinn_call_options *options;
+  cinn_tensor_type *types;
+  int *type_count;
+  cinn_built_report *report; // or NULL; its workspace_bytes start at 0
+  bool is_captured;
+} cinn_built_request;
+
+typedef struct cinn_descriptor_2 {
+  cinn_descriptor base;
+  cinn_status (*run)(cinn_instance *instance, const cinn_built_request *request);
+  cinn_status (*take_fault)(cinn_instance *instance, int occasion, void *stream); // see runtime/faults.h
+} cinn_descriptor_2;

@@ -21,7 +21,13 @@ typedef struct cinn_geometry {
   int64_t grid[2], block[2];
 } cinn_geometry;
 
-struct cinn_scripted_launch;
+// Where a launch goes.
+typedef struct cinn_queue {
+  void *stream; // on a GPU
+  int threads;  // on a CPU: the most to use, or 0 for the device's
+} cinn_queue;
+
+struct cinn_recorded_launch;
 struct cinn_matrix_library;
 struct cinn_product_form;
 struct cinn_product_call;
@@ -33,30 +39,57 @@ typedef struct cinn_backend {
   cinn_status (*copy)(cinn_device *device, cinn_direction direction, void *to, const void *from, size_t bytes,
                       void *stream, cinn_error *error);
   cinn_status (*synchronize)(cinn_device *device, void *stream, cinn_error *error);
-  // Copies into memory that no stream uses yet, without waiting for any. May be NULL where `copy` does that.
+  // Copies into memory that no stream uses yet, without waiting for any.
   cinn_status (*upload)(cinn_device *device, void *to, const void *from, size_t bytes, cinn_error *error);
-  // Zeroed host memory that kernels can write at `address`.
-  cinn_status (*allocate_mapped)(cinn_device *device, size_t bytes, void **memory, uint64_t *address,
-                                 cinn_error *error);
-  void (*free_mapped)(cinn_device *device, void *memory);
+  // Behind pool.h. Trimming keeps enough for requests of `bytes`.
+  cinn_status (*borrow)(cinn_device *device, size_t bytes, void *stream, void **memory, cinn_error *error);
+  void (*give_back)(cinn_device *device, void *memory, void *stream);
+  void (*trim)(cinn_device *device, size_t bytes);
   // The rest are NULL on a device that runs no kernels.
   cinn_status (*load)(cinn_device *device, const cinn_kernel_image *image, void **module, void **entry,
                       cinn_error *error);
   void (*unload)(cinn_device *device, void *module);
   cinn_status (*launch)(cinn_device *device, void *entry, const cinn_geometry *geometry, void **parameters,
-                        void *stream, cinn_error *error);
-  // Whether work on the stream is being recorded, so that nothing may be allocated or waited for. May be NULL.
-  cinn_status (*ask_capturing)(cinn_device *device, void *stream, bool *capturing, cinn_error *error);
-  // Kernel launches as one graph; NULL where the device has none. The first gives NULL if it cannot be made. Replaying
-  // first takes in the launches that are marked as changed, and returns false if it has queued nothing.
-  void *(*make_graph)(cinn_device *device, const struct cinn_scripted_launch *launches, int count);
-  bool (*replay_graph)(cinn_device *device, void *graph, struct cinn_scripted_launch *launches, void *stream);
-  void (*free_graph)(cinn_device *device, void *graph);
+                        cinn_queue queue, cinn_error *error);
   // See runtime/product.h. The first leaves *library alone if the machine has none.
   cinn_status (*open_matrix_library)(cinn_device *device, struct cinn_matrix_library **library, cinn_error *error);
   cinn_status (*multiply)(cinn_device *device, const struct cinn_product_form *form, const void *packed,
-                          const struct cinn_product_call *call, void *stream, cinn_error *error);
+                          const struct cinn_product_call *call, cinn_queue queue, cinn_error *error);
+
+  // The rest are only a GPU's.
+
+  // Zeroed host memory that kernels can write at `address`.
+  cinn_status (*allocate_mapped)(cinn_device *device, size_t bytes, void **memory, uint64_t *address,
+                                 cinn_error *error);
+  void (*free_mapped)(cinn_device *device, void *memory);
+  // Waits for all queued work, and spoils no capture.
+  void (*settle)(cinn_device *device);
+  // Whether work on the stream is being recorded, so that nothing may be compiled or waited for.
+  cinn_status (*ask_capturing)(cinn_device *device, void *stream, bool *capturing, cinn_error *error);
+  // Calls release(thing), which may not use the driver, once the stream's capture and all graphs from it are gone. It
+  // does so after a failure too.
+  cinn_status (*tie_to_capture)(cinn_device *device, void *stream, void (*release)(void *), void *thing,
+                                cinn_error *error);
+  // Kernel launches as one graph; NULL unless $CINN_GRAPH_REPLAY is 1. The first gives NULL if it cannot be made.
+  // Replaying first takes in the launches that are marked as changed, and returns false if it has queued nothing.
+  void *(*make_graph)(cinn_device *device, const struct cinn_recorded_launch *launches, int count);
+  bool (*replay_graph)(cinn_device *device, void *graph, struct cinn_recorded_launch *launches, void *stream);
+  void (*free_graph)(cinn_device *device, void *graph);
 } cinn_backend;
+
+enum { CINN_POOL_SLOTS = 256 };
+
+// See pool.h.
+typedef struct cinn_pool {
+  atomic_int users;
+  atomic_size_t held, reserved, largest, recent; // bytes; the last two of one request, ever and in this period
+  atomic_long period;
+  atomic_int slot_count; // that have ever held a block of host memory
+  struct {
+    _Atomic(void *) block;
+    atomic_size_t bytes;
+  } slots[CINN_POOL_SLOTS];
+} cinn_pool;
 
 struct cinn_device {
   const cinn_backend *backend;
@@ -64,6 +97,11 @@ struct cinn_device {
   atomic_int references;
   _Atomic(struct cinn_matrix_library *) matrix_library; // once it is open
   char note[256];
+  cinn_pool pool;
+  // For the public API.
+  atomic_bool is_released;         // by the user
+  struct cinn_function *functions; // on a GPU, whose faults a copy reports
+  cinn_error unreported;           // the fault of one that is gone
 };
 
 // `driver` may be NULL: see cinn_driver_open.
@@ -73,7 +111,11 @@ cinn_status cinn_host_device_open(cinn_device **device, cinn_error *error);
 // The same memory, and kernels on OpenMP's threads: at most `threads`, or if that is 0 as many as OpenMP offers.
 cinn_status cinn_cpu_device_open(int64_t threads, cinn_device **device, cinn_error *error);
 // How many threads a launch on such a device may use now.
-int cinn_cpu_threads(const cinn_device *device);
+int cinn_cpu_threads(const cinn_device *device, cinn_queue queue);
+
+static inline bool cinn_is_gpu(const cinn_device *device) {
+  return device && device->info.memory.kind == CINN_MEMORY_CUDA;
+}
 
 static inline cinn_device *cinn_device_retain(cinn_device *device) {
   if (device) atomic_fetch_add(&device->references, 1);
@@ -86,8 +128,7 @@ static inline void cinn_device_drop(cinn_device *device) {
 
 static inline cinn_status cinn_ask_capturing(cinn_device *device, void *stream, bool *capturing, cinn_error *error) {
   *capturing = false;
-  return device && device->backend->ask_capturing ? device->backend->ask_capturing(device, stream, capturing, error)
-                                                  : CINN_OK;
+  return cinn_is_gpu(device) ? device->backend->ask_capturing(device, stream, capturing, error) : CINN_OK;
 }
 
 // False where the driver cannot say; the stream's next use then reports why.

@@ -361,8 +361,7 @@ static dnnl_status_t multiply_stack(const dnnl *self, const cinn_product_call *c
 }
 
 static cinn_status multiply(cinn_matrix_library *library, const cinn_product_form *form, const void *packed,
-                            const cinn_product_call *call, void *stream, cinn_error *error) {
-  (void)stream;
+                            const cinn_product_call *call, cinn_queue queue, cinn_error *error) {
   dnnl *self = (dnnl *)library;
   int64_t count = 1;
   for (int level = 0; level < CINN_CALL_LEVELS; level++) count *= call->counts[level];
@@ -373,7 +372,8 @@ static cinn_status multiply(cinn_matrix_library *library, const cinn_product_for
   }
   // OpenMP ends the threads that a smaller team leaves out, so a product takes all or one.
   bool is_small = (double)elements * (double)call->depth < MULTIPLICATIONS_FOR_A_THREAD;
-  int threads = is_small || omp_in_parallel() ? 1 : cinn_cpu_threads(self->device), before = use_threads(threads);
+  int threads = is_small || omp_in_parallel() ? 1 : cinn_cpu_threads(self->device, queue),
+      before = use_threads(threads);
   dnnl_status_t status =
       packed ? multiply_packed(self, form, packed, call, threads) : multiply_stack(self, call, count, threads);
   use_threads(before);

@@ -24,6 +24,12 @@
   X(context_set, cuCtxSetCurrent, 4000)                                                                                \
   X(allocate, cuMemAlloc, 3020)                                                                                        \
   X(free, cuMemFree, 3020)                                                                                             \
+  X(pool_create, cuMemPoolCreate, 11020)                                                                               \
+  X(pool_set, cuMemPoolSetAttribute, 11020)                                                                            \
+  X(pool_trim, cuMemPoolTrimTo, 11020)                                                                                 \
+  X(pool_destroy, cuMemPoolDestroy, 11020)                                                                             \
+  X(pool_allocate, cuMemAllocFromPoolAsync, 11020)                                                                     \
+  X(pool_free, cuMemFreeAsync, 11020)                                                                                  \
   X(host_allocate, cuMemHostAlloc, 2020)                                                                               \
   X(host_free, cuMemFreeHost, 2000)                                                                                    \
   X(host_get_address, cuMemHostGetDevicePointer, 3020)                                                                 \
@@ -35,6 +41,10 @@
   X(stream_destroy, cuStreamDestroy, 4000)                                                                             \
   X(stream_synchronize, cuStreamSynchronize, 2000)                                                                     \
   X(stream_is_capturing, cuStreamIsCapturing, 10000)                                                                   \
+  X(stream_get_capture, cuStreamGetCaptureInfo, 11030)                                                                 \
+  X(object_create, cuUserObjectCreate, 11030)                                                                          \
+  X(object_release, cuUserObjectRelease, 11030)                                                                        \
+  X(graph_retain_object, cuGraphRetainUserObject, 11030)                                                               \
   X(module_load, cuModuleLoadData, 2000)                                                                               \
   X(module_unload, cuModuleUnload, 2000)                                                                               \
   X(module_get_function, cuModuleGetFunction, 2000)                                                                    \

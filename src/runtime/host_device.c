@@ -1,5 +1,5 @@
 // The device whose memory is the process's own.
-#include "runtime/device.h"
+#include "runtime/host_pool.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -33,17 +33,8 @@ static cinn_status synchronize(cinn_device *device, void *stream, cinn_error *er
   return CINN_OK;
 }
 
-static cinn_status allocate_mapped(cinn_device *device, size_t bytes, void **memory, uint64_t *address,
-                                   cinn_error *error) {
-  (void)device;
-  *memory = calloc(1, bytes);
-  *address = (uintptr_t)*memory;
-  return *memory ? CINN_OK : cinn_out_of_memory(error);
-}
-
-static void free_mapped(cinn_device *device, void *memory) {
-  (void)device;
-  free(memory);
+static cinn_status upload(cinn_device *device, void *to, const void *from, size_t bytes, cinn_error *error) {
+  return copy(device, CINN_TO_DEVICE, to, from, bytes, NULL, error);
 }
 
 static const cinn_backend backend = {.destroy = destroy,
@@ -51,8 +42,10 @@ static const cinn_backend backend = {.destroy = destroy,
                                      .free = free_memory,
                                      .copy = copy,
                                      .synchronize = synchronize,
-                                     .allocate_mapped = allocate_mapped,
-                                     .free_mapped = free_mapped};
+                                     .upload = upload,
+                                     .borrow = cinn_host_borrow,
+                                     .give_back = cinn_host_give_back,
+                                     .trim = cinn_host_trim};
 
 cinn_status cinn_host_device_open(cinn_device **device, cinn_error *error) {
   cinn_device *host = calloc(1, sizeof *host);

@@ -1,41 +1,53 @@
 // A built library on a device: opening it, and loading its kernels.
 #include "runtime/instance.h"
 
+#include "base/fork_gate.h"
 #include "runtime/unpack.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static bool describe(cinn_instance *instance, cinn_loaded_plan *plan) {
-  const cinn_built_plan *built = plan->built;
-  cinn_executable *executable = &plan->executable;
-  executable->kernels = calloc((size_t)built->kernel_count + 1, sizeof *executable->kernels);
-  executable->constants = calloc((size_t)built->constant_count + 1, sizeof *executable->constants);
-  executable->constant_addresses = calloc((size_t)built->constant_count + 1, sizeof(uint64_t));
-  if (!executable->kernels || !executable->constants || !executable->constant_addresses) return false;
-  executable->storage = &instance->storage;
-  executable->measure = built->measure;
-  executable->run = built->run;
-  executable->kernel_count = built->kernel_count;
-  executable->constant_count = built->constant_count;
-  executable->checks_indices = built->checks_indices;
-  instance->checks_indices |= built->checks_indices;
-  for (int i = 0; i < built->kernel_count; i++) {
-    executable->kernels[i].first_divisor_slot = built->kernels[i].first_divisor_slot;
-    executable->kernels[i].divisor_count = built->kernels[i].divisor_count;
-    executable->kernels[i].wide = built->kernels[i].wide;
-    executable->kernels[i].product = built->kernels[i].product;
+static cinn_status add_plan(cinn_instance *instance, const cinn_built_plan *built) {
+  cinn_loaded_plan *plan = &instance->plans[instance->plan_count++];
+  cinn_loaded_function *function = &instance->functions[built->function];
+  cinn_routine *routine = &plan->routine;
+  plan->built = built;
+  routine->layout = built->layout;
+  routine->steps = built->steps.count ? built->steps : cinn_only_launches;
+  routine->callees = instance->callees + built->first_stage;
+  cinn_routine_set_ports(routine, function->built->ports, function->built->input_count, function->built->output_count);
+  _Atomic(cinn_routine *) *end = &function->callee.routines;
+  while (*end) end = &(*end)->next;
+  *end = routine;
+  return cinn_executable_init(&routine->executable, &built->form, &instance->storage, cinn_built_error());
+}
+
+static cinn_status fill_tables(cinn_instance *instance, int level) {
+  const cinn_built_library *library = instance->library;
+  instance->functions = calloc((size_t)library->function_count, sizeof *instance->functions);
+  instance->callees = (cinn_callee **)calloc((size_t)library->function_count, sizeof(cinn_callee *));
+  if (!instance->functions || !instance->callees) return cinn_out_of_memory(cinn_built_error());
+  for (int i = 0; i < library->function_count; i++) {
+    const cinn_built_function *built = &library->descriptor->functions[i];
+    instance->functions[i] = (cinn_loaded_function){{.provider = &cinn_built_provider,
+                                                     .storage = &instance->storage,
+                                                     .input_count = built->input_count,
+                                                     .processors = instance->storage.device->info.processors},
+                                                    built,
+                                                    instance};
+    instance->callees[i] = &instance->functions[i].callee;
   }
-  for (int i = 0; i < built->constant_count; i++)
-    executable->constants[i] = (cinn_constant_data){built->constants[i].data, built->constants[i].bytes};
-  return true;
+  for (const cinn_built_plan *plan = library->plans; plan < library->plans + library->plan_count; plan++)
+    if (plan->level == level || plan->steps.count) CINN_TRY(add_plan(instance, plan));
+  return CINN_OK;
 }
 
 // The highest level among the library's that this machine runs, or -1.
 static int choose_level(const cinn_built_library *library, int most) {
   int chosen = -1;
   for (int i = 0; i < library->plan_count; i++)
-    if (library->plans[i].level <= most && library->plans[i].level > chosen) chosen = library->plans[i].level;
+    if (!library->plans[i].steps.count && library->plans[i].level <= most && library->plans[i].level > chosen)
+      chosen = library->plans[i].level;
   return chosen;
 }
 
@@ -55,19 +67,14 @@ cinn_status cinn_built_open(const cinn_built_library *library, const char *drive
     return cinn_out_of_memory(cinn_built_error());
   }
   made->library = library;
-  made->device = device;
   made->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   cinn_storage_init(&made->storage, device);
-  for (int i = 0; i < library->plan_count; i++) {
-    if (library->plans[i].level != level) continue;
-    cinn_loaded_plan *plan = &made->plans[made->plan_count++];
-    plan->built = &library->plans[i];
-    if (describe(made, plan)) continue;
+  cinn_status status = fill_tables(made, level);
+  if (status == CINN_OK)
+    *instance = made;
+  else
     cinn_built_close(made);
-    return cinn_out_of_memory(cinn_built_error());
-  }
-  *instance = made;
-  return CINN_OK;
+  return status;
 }
 
 static void forget_images(cinn_loaded_plan *plan) {
@@ -79,14 +86,13 @@ static void forget_images(cinn_loaded_plan *plan) {
 
 void cinn_built_close(cinn_instance *instance) {
   for (cinn_loaded_plan *plan = instance->plans; plan < instance->plans + instance->plan_count; plan++) {
-    cinn_executable_release(&plan->executable);
-    free(plan->executable.kernels);
-    free(plan->executable.constants);
-    free(plan->executable.constant_addresses);
+    cinn_executable_release(&plan->routine.executable);
     forget_images(plan);
   }
   cinn_storage_release(&instance->storage);
-  cinn_device_drop(instance->device);
+  cinn_device_drop(instance->storage.device);
+  free(instance->functions);
+  free((void *)instance->callees);
   free(instance);
 }
 
@@ -106,33 +112,34 @@ static const cinn_built_images *choose_images(const cinn_built_plan *built, int 
 static cinn_status load_image(cinn_loaded_plan *plan, int variant, const cinn_built_images *images) {
   const cinn_built_plan *built = plan->built;
   unsigned char **bytes = &plan->unpacked[images->is_ptx];
-  if (!*bytes) *bytes = cinn_unpack(images->packed, images->offsets[built->kernel_count]);
+  if (!*bytes) *bytes = cinn_unpack(images->packed, images->offsets[built->form.kernel_count]);
   if (!*bytes) return cinn_out_of_memory(cinn_built_error());
-  cinn_kernel_image image = {.name = built->kernels[variant].name};
+  cinn_kernel_image image = {.name = built->form.kernels[variant].name};
   if (images->is_ptx) {
     image.assembly = (const char *)*bytes + images->offsets[variant];
   } else {
     image.binary = *bytes + images->offsets[variant];
     image.binary_size = images->offsets[variant + 1] - images->offsets[variant];
   }
-  return cinn_executable_load(&plan->executable, variant, &image, cinn_built_error());
+  return cinn_executable_load(&plan->routine.executable, variant, &image, cinn_built_error());
 }
 
 static cinn_status load_kernel(const cinn_instance *instance, cinn_loaded_plan *plan, int variant) {
-  const cinn_built_kernel *kernel = &plan->built->kernels[variant];
-  if (plan->executable.kernels[variant].entry || kernel->product) return CINN_OK;
-  if (kernel->original < 0)
+  cinn_executable *executable = &plan->routine.executable;
+  const cinn_kernel_form *kernel = &executable->form.kernels[variant];
+  const cinn_built_code *code = &plan->built->code[variant];
+  if (executable->kernels[variant].entry || kernel->product) return CINN_OK;
+  if (code->original < 0)
     return CINN_BUILT_FAIL(CINN_INTERNAL_ERROR, "internal error: the library lacks the kernel %s", kernel->name);
-  if (kernel->original != variant) {
-    CINN_TRY(load_kernel(instance, plan, kernel->original));
-    cinn_executable_share(&plan->executable, variant, kernel->original);
+  if (code->original != variant) {
+    CINN_TRY(load_kernel(instance, plan, code->original));
+    executable->kernels[variant].entry = executable->kernels[code->original].entry;
     return CINN_OK;
   }
-  if (kernel->code)
-    return cinn_executable_load(&plan->executable, variant,
-                                &(cinn_kernel_image){.name = kernel->name, .function = kernel->code},
+  if (code->code)
+    return cinn_executable_load(executable, variant, &(cinn_kernel_image){.name = kernel->name, .function = code->code},
                                 cinn_built_error());
-  const char *name = instance->device->info.architecture;
+  const char *name = instance->storage.device->info.architecture;
   int architecture = (int)strtol(name + strlen("sm_"), NULL, 10);
   const cinn_built_images *cubins = choose_images(plan->built, architecture, false);
   const cinn_built_images *ptx = choose_images(plan->built, architecture, true);
@@ -146,28 +153,24 @@ static cinn_status load_kernel(const cinn_instance *instance, cinn_loaded_plan *
 typedef struct loading {
   const cinn_instance *instance;
   cinn_loaded_plan *plan;
-  cinn_status status;
 } loading;
 
-static void load_launched(void *state, int variant, const cinn_geometry *geometry) {
-  (void)geometry;
-  loading *job = state;
-  if (job->status == CINN_OK) job->status = load_kernel(job->instance, job->plan, variant);
+static cinn_status load_launched(void *state, const cinn_launch_request *launch) {
+  const loading *job = state;
+  return load_kernel(job->instance, job->plan, launch->variant);
 }
 
 cinn_status cinn_instance_load(cinn_instance *instance, cinn_loaded_plan *plan, const cinn_frame *frame) {
-  loading job = {instance, plan, CINN_OK};
-  pthread_mutex_lock(&instance->lock);
-  if (frame) {
-    cinn_executable_rehearse(&plan->executable, frame, load_launched, &job);
-  } else {
-    for (int i = 0; i < plan->built->kernel_count; i++)
-      if (plan->built->kernels[i].original >= 0) load_launched(&job, i, NULL);
-    forget_images(plan);
-  }
-  if (job.status == CINN_OK) job.status = cinn_executable_prepare(&plan->executable, cinn_built_error());
-  pthread_mutex_unlock(&instance->lock);
-  return job.status;
+  cinn_executable *executable = &plan->routine.executable;
+  cinn_lock(&instance->lock);
+  cinn_status status =
+      frame ? cinn_executable_visit(executable, frame, load_launched, &(loading){instance, plan}) : CINN_OK;
+  for (int i = 0; !frame && i < executable->form.kernel_count && status == CINN_OK; i++)
+    if (plan->built->code[i].original >= 0) status = load_kernel(instance, plan, i);
+  if (!frame) forget_images(plan);
+  if (status == CINN_OK) status = cinn_executable_prepare(executable, cinn_built_error());
+  cinn_unlock(&instance->lock);
+  return status;
 }
 
 cinn_status cinn_built_prepare(cinn_instance *instance) {

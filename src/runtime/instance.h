@@ -2,26 +2,30 @@
 #pragma once
 
 #include "runtime/built.h"
-#include "runtime/executable.h"
-
-// No size exceeds this, as in ir/dim.h.
-#define CINN_LARGEST_GIVEN ((int64_t)1 << 56)
 
 typedef struct cinn_loaded_plan {
+  cinn_routine routine; // first, so that the runner's pointer finds the rest
   const cinn_built_plan *built;
-  cinn_executable executable;
   unsigned char *unpacked[2]; // cubins and PTX, from when a kernel is first loaded
 } cinn_loaded_plan;
 
+typedef struct cinn_loaded_function {
+  cinn_callee callee; // first, likewise
+  const cinn_built_function *built;
+  cinn_instance *instance;
+} cinn_loaded_function;
+
 struct cinn_instance {
   const cinn_built_library *library;
-  cinn_device *device;
   cinn_storage storage;
   pthread_mutex_t lock; // for loading
-  bool checks_indices;
+  cinn_loaded_function *functions;
+  cinn_callee **callees; // those of the functions
   int plan_count;
   cinn_loaded_plan plans[]; // those that this processor runs best
 };
+
+extern const cinn_provider cinn_built_provider;
 
 // This thread's last failure.
 cinn_error *cinn_built_error(void);
@@ -29,5 +33,8 @@ cinn_error *cinn_built_error(void);
 
 // Loads what a measured frame launches, or without one all that the plan has, and prepares the executable.
 cinn_status cinn_instance_load(cinn_instance *instance, cinn_loaded_plan *plan, const cinn_frame *frame);
+// Fails with the reason why none of the function's plans serves these sizes.
+cinn_status cinn_refuse_sizes(const cinn_loaded_function *function, const int64_t *given, const int64_t *data_sizes,
+                              int known);
 // The highest level of x86-64 that this machine runs and $CINN_CPU allows; 0 on other architectures.
 cinn_status cinn_processor_level(int *level);

@@ -1,8 +1,9 @@
 #include "runtime/product.h"
 
+#include "base/fork_gate.h"
+
 #include <dlfcn.h>
 #include <glob.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,7 +15,7 @@ static const char *chosen_file(void) {
 cinn_status cinn_matrix_library_of(cinn_device *device, cinn_matrix_library **library, cinn_error *error) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   const char *chosen = chosen_file();
-  pthread_mutex_lock(&lock);
+  cinn_lock(&lock);
   cinn_matrix_library *found = device->matrix_library;
   cinn_status status = CINN_OK;
   if (!found && device->backend->open_matrix_library && !(chosen && !strcmp(chosen, "none"))) {
@@ -23,7 +24,7 @@ cinn_status cinn_matrix_library_of(cinn_device *device, cinn_matrix_library **li
     if (status == CINN_OK) status = device->backend->open_matrix_library(device, &found, error);
     if (found) device->matrix_library = found;
   }
-  pthread_mutex_unlock(&lock);
+  cinn_unlock(&lock);
   *library = found;
   return status;
 }

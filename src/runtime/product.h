@@ -24,7 +24,7 @@ typedef struct cinn_matrix_library {
   void (*close)(struct cinn_matrix_library *library);
   // `packed` is what `pack` gave for the form's weights, if it has any.
   cinn_status (*multiply)(struct cinn_matrix_library *library, const cinn_product_form *form, const void *packed,
-                          const cinn_product_call *call, void *stream, cinn_error *error);
+                          const cinn_product_call *call, cinn_queue queue, cinn_error *error);
   // These two are NULL where the library packs nothing.
   cinn_status (*pack)(struct cinn_matrix_library *library, const cinn_weights *weights, void **packed,
                       cinn_error *error);

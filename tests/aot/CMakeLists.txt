@@ -3,7 +3,7 @@ find_program(CINN_TEST_PYTHON python3 REQUIRED DOC "A Python with scripts/requir
 
 # Two static libraries in one program. For ThreadSanitizer: CINN_PRESET=threads ./dev test -R aot.threads
 cinn_add_library(on_gpu typed.cinn FUNCTIONS scale pick)
-cinn_add_library(on_cpu typed.cinn DEVICE cpu FUNCTIONS scale pick fill OPTIONS --views=any)
+cinn_add_library(on_cpu typed.cinn DEVICE cpu FUNCTIONS scale pick fill positives OPTIONS --views=any)
 add_executable(aot_test builder_test.cpp threads_test.cpp typed_test.cpp)
 target_compile_definitions(aot_test PRIVATE MODEL="${CMAKE_CURRENT_SOURCE_DIR}/typed.cinn"
   LIBRARY="${CMAKE_CURRENT_BINARY_DIR}/on_cpu.cinn/libon_cpu.so")

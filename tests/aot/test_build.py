@@ -30,7 +30,7 @@ def test_rmsnorm_is_small_and_needs_no_compiler():
     assert all(name.startswith(("libc.", "libm.", "libdl.", "libpthread.", "ld-linux")) for name in needed), needed
     names = {"last_error", "prepare", "synchronize", "poll_error", "release", "rmsnorm_bf16", "rmsnorm_bf16_sizes"}
     exported = {f"work_{name}" for name in names}
-    assert set(output_of("nm", "-Dj", "--defined-only", library).split()) == exported | {"cinn_library_v1"}
+    assert set(output_of("nm", "-Dj", "--defined-only", library).split()) == exported | {"cinn_library_v2"}
     assert set(output_of("nm", "-gj", "--defined-only", "lib/libwork.a").split()) - {"static.o:"} == exported
 
     no_nvrtc = os.environ | {"CINN_NVRTC": "/nowhere"}
@@ -148,6 +148,21 @@ def test_weights_and_matrix_products(target, device):
         assert "not checked" in tool("cinnbench", library, "--device", device, "--dim", "n=2").stderr
 
 
+@pytest.mark.parametrize(("target", "device"), [("cuda", "sim"), ("cpu", "cpu")])
+def test_sizes_that_depend_on_data(target, device):
+    body = "  kept = x[x > 0] * gain\n  again = kept[kept > 4]\n  return again, sum(kept), x[:max(at)]\n"
+    file = source(f"fn main(x: f32[n], gain: f32[], at: i64[2]) where n < 100 {{\n{body}}}\n")
+    library, _ = build(
+        file, "--device", target, *(["--arch", "x86-64"] if os.uname().machine == "x86_64" and target == "cpu" else [])
+    )
+    rows = [np.float32(row) for row in ([1, -2, 3, 4], [], [-1], np.arange(-5, 70))]
+    done, results = run(library, [[x, np.float32(2), np.array([-9, -1])] for x in rows], device=device)
+    for x, (again, total, front) in zip(rows, results, strict=True):
+        assert (again.tolist(), total, front.tolist()) == ((2 * x[x > 2]).tolist(), 2 * x[x > 0].sum(), x[:-1].tolist())
+    assert done["plans"] == 1
+    assert "needs n < 100" in cinnc("run", library, "--device", device, "--dim", "n=100", status=1).stderr
+
+
 def test_views_and_stores_on_the_gpu():
     file = source("fn main(inout x: f32[n, h], y: f32[n, h]) {\n  x[...] = x + y\n}\n")
     library, _ = build(file, "--views", "rows")
@@ -165,12 +180,11 @@ def test_views_and_stores_on_the_gpu():
         (["--fn", "absent"], "absent"),
         (["--fn", "prepare"], "would declare model_prepare twice"),
         (["--fn", "squeezed", *CPU, "--dim", "n=1"], "other ranks where n = 1"),
-        (["--fn", "kept"], "depends on data"),
         ([*CPU, "-o", "model.cinn/lib"], "cannot make the folder"),
     ],
 )
 def test_refused_builds_leave_nothing(flags, message):
-    bodies = {"prepare": "x", "squeezed": "squeeze(x)", "kept": "x[x > 0]", "main": "-x"}
+    bodies = {"prepare": "x", "squeezed": "squeeze(x)", "main": "-x"}
     file = source("".join(f"fn {name}(x: f32[n]) {{\n  return {body}\n}}\n" for name, body in bodies.items()))
     assert message in cinnc("build", file, "-o", "lib", *flags, status=1).stderr
     assert not list(Path().glob("lib/*"))

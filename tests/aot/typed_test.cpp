@@ -63,6 +63,36 @@ TEST(Typed, AnIndexOutOfRangeIsReportedOnce) {
   EXPECT_EQ(out.Read(), (Floats{30, 10}));
 }
 
+TEST(Typed, OnACpuTheFaultyCallFails) {
+  Floats table = {10, 20, 30}, out(2);
+  const int32_t good[] = {2, 0}, bad[] = {1, 3};
+  EXPECT_EQ(on_cpu_pick(table.data(), bad, out.data(), 2, 2, nullptr), ON_CPU_BAD_INPUT);
+  EXPECT_SAYS(on_cpu_last_error(), "typed.cinn:7:");
+  ASSERT_EQ(on_cpu_pick(table.data(), good, out.data(), 2, 2, nullptr), ON_CPU_OK) << on_cpu_last_error();
+  EXPECT_EQ(out, (Floats{30, 10}));
+}
+
+TEST(Typed, AnOutputMayNotOverlapAnInput) {
+  Floats x = {1, 2, 3, 4, 5, 6};
+  EXPECT_EQ(on_cpu_scale(x.data(), 1, x.data() + 2, 1, 3, nullptr), ON_CPU_BAD_INPUT);
+  EXPECT_SAYS(on_cpu_last_error(), "cannot share memory with x");
+  ASSERT_EQ(on_cpu_scale(x.data(), 1, x.data() + 3, 1, 3, nullptr), ON_CPU_OK) << on_cpu_last_error();
+  EXPECT_EQ(x, (Floats{1, 2, 3, 2, 3, 4}));
+}
+
+TEST(Typed, AnOutputWhoseSizeDependsOnDataIsAskedFor) {
+  auto allocate = [](void *state, int, const int64_t *shape, size_t) -> void * {
+    static_cast<Floats *>(state)->resize(shape[0]);
+    return static_cast<Floats *>(state)->data();
+  };
+  Floats x = {1, -2, 3, -4}, kept;
+  ASSERT_EQ(on_cpu_positives(x.data(), allocate, &kept, 4, nullptr), ON_CPU_OK) << on_cpu_last_error();
+  EXPECT_EQ(kept, (Floats{1, 3}));
+  ASSERT_EQ(on_cpu_positives(x.data() + 3, allocate, &kept, 1, nullptr), ON_CPU_OK) << on_cpu_last_error();
+  EXPECT_EQ(kept, Floats{});
+  EXPECT_EQ(on_cpu_positives(x.data(), nullptr, nullptr, 4, nullptr), ON_CPU_BAD_INPUT);
+}
+
 TEST(Typed, UpdatesInPlace) {
   std::vector<int64_t> values(4);
   ASSERT_EQ(on_cpu_fill(values.data(), 3, -7, 4, nullptr), ON_CPU_OK) << on_cpu_last_error();

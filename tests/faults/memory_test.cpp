@@ -45,7 +45,7 @@ protected:
   int64_t Draw(int64_t most) { return static_cast<int64_t>(random_() % static_cast<uint64_t>(most)) + 1; }
   bool Is(const char *device) const { return std::string(GetParam()) == device; }
 
-  // Compares the peaks of two stretches of calls, since a spare function fills and empties. `call` is told how many
+  // Compares the peaks of two stretches of calls, since plans come and go. `call` is told how many
   // came before it. There are a million where $CINN_TEST_ALL is set, unless `most` is less.
   void ExpectFlat(long usual, long most, const std::function<void(long)> &call) {
     long calls = IsThorough() ? most : usual, settling = std::max(calls / 10, std::min(calls / 2, 2000L));
@@ -105,7 +105,7 @@ TEST_P(Memory, WithAPlanForEachValue) {
   options.max_plans = 1;
   Open("fn main(x: f32[n, k], axis: i64[]) {\n  return flip(reshape(x, [1, 1, 1, n, k]), axis=axis)\n}\n", options);
   ExpectFlat(100, 5000, [&](long i) { Call(4, 8, i % 10 - 5); });
-  EXPECT_EQ(function->Totals()["/plans"], "2");
+  EXPECT_GT(function->Totals().Number("/plans"), 100) << "so plans did come and go";
 }
 
 // So it is where the call itself computes the axis: the input's first row rises.
@@ -116,7 +116,7 @@ TEST_P(Memory, WithAPlanForEachComputedValue) {
        "  return flip(reshape(x, [1, 1, 1, n, k]), axis=argmax(x[0]) - 5)\n}\n",
        options);
   ExpectFlat(32, 1000, [&](long i) { Call(4, 1 + i % 8); });
-  EXPECT_LE(function->Totals().Number("/plans"), 2);
+  EXPECT_GT(function->Totals().Number("/plans"), 32);
 }
 
 TEST_P(Memory, WithSizesFromData) {

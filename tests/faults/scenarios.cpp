@@ -166,6 +166,7 @@ void PastThePlanLimit(Session &s) {
 
 // Enough launches, enough times, to become a CUDA graph, which is then patched.
 void Replays(Session &s) {
+  Setting replay("CINN_GRAPH_REPLAY", "1");
   std::string text = "fn main(x: f32[n]) {\n";
   for (int i = 0; i < 6; i++) text += "  x = break_graph(x + x)\n";
   s.Load(text + "  return x\n}\n");

@@ -3,7 +3,7 @@ find_library(CINN_JSON_LIBRARY json-c REQUIRED)
 
 # Linked with the layers rather than with libcinn, so that faults.c can come between them.
 add_executable(jit_test api_test.cpp cache_test.cpp call_test.cpp host_test.cpp ladder_test.cpp prepare_test.cpp stages_test.cpp
-  alignment_test.cpp support.cpp faults.c
+  alignment_test.cpp overlap_test.cpp lifetime_test.cpp support.cpp faults.c
   host_check.c repeat_test.cpp scale_test.cpp)
 target_include_directories(jit_test SYSTEM PRIVATE ${CINN_JSON_INCLUDE_DIR})
 target_link_libraries(jit_test PRIVATE cinn_api ${CINN_JSON_LIBRARY} GTest::gtest_main)
@@ -12,7 +12,7 @@ foreach(name cinn_program_build cinn_lower cinn_emit_cuda cinn_nvrtc_warm_up cin
   target_link_options(jit_test PRIVATE LINKER:--wrap=${name})
 endforeach()
 add_dependencies(jit_test cinnsim)
-foreach(suite Alignment Api Cache Call Host Ladder Prepare Scale Stages)
+foreach(suite Alignment Api Cache Call Host Ladder Lifetime Overlap Prepare Scale Stages)
   string(TOLOWER ${suite} name)
   add_test(NAME jit.${name} COMMAND jit_test --gtest_filter=${suite}*)
 endforeach()

@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <dlfcn.h>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -11,6 +12,10 @@ using Call = JitTest;
 
 constexpr char kNegate[] = "fn main(x: f32[n, k]) {\n  return -x\n}\n";
 constexpr char kLookUp[] = "fn main(x: f32[n], at: i64[m]) {\n  return x[at]\n}\n";
+
+int WaitWithoutCinn(const Device &device) {
+  return reinterpret_cast<int (*)()>(dlsym(cinn_device_describe(device.get())->driver_handle, "cuCtxSynchronize"))();
+}
 
 TEST_F(Call, ScalarsAndDimsArePassedByValue) {
   Function function("fn main(x: f32[n], gain: f32, d: dim) where d <= n {\n  return x[:d] * gain\n}\n");
@@ -109,9 +114,74 @@ TEST_F(Call, TheNextOneReturnsAKernelsError) {
   Tensor x = function.Input({5}), at(function.device(), kI64, {1}, &bad), y = function.Input({1});
   cinn_tensor in[] = {x.view(), at.view()}, out = y.view();
   ASSERT_EQ(cinn_call(function.get(), in, 2, &out, 1, nullptr), CINN_OK) << cinn_last_error();
-  y.Floats(); // waits for the kernel
+  WaitWithoutCinn(function.device());
   EXPECT_EQ(cinn_call(function.get(), in, 2, &out, 1, nullptr), CINN_BAD_INPUT);
   EXPECT_TRUE(Mentions(cinn_last_error(), "index -9"));
+}
+
+// One bad call of kLookUp, and what is needed to make more.
+struct BadLookUp {
+  explicit BadLookUp(const Device &device)
+      : function(std::in_place, kLookUp, cinn_compile_options{}, device), x(function->Input({5})),
+        y(function->Input({1})), good(device, kI64, {1}, &three), bad(device, kI64, {1}, &nine) {}
+
+  cinn_status Queue(const Tensor &at, cinn_index_errors errors = CINN_INDEX_ERRORS_POLLED) const {
+    cinn_tensor in[] = {x.view(), at.view()}, out = y.view();
+    cinn_call_options options = {};
+    options.size = sizeof options;
+    options.index_errors = errors;
+    return cinn_call(function->get(), in, 2, &out, 1, &options);
+  }
+
+  cinn_status Copy(const Device &device) const {
+    float value = 0;
+    return cinn_device_copy(device.get(), CINN_TO_HOST, &value, y.view().data, sizeof value, nullptr);
+  }
+
+  const int64_t three = 3, nine = 9;
+  std::optional<Function> function;
+  Tensor x, y, good, bad;
+};
+
+TEST_F(Call, ACopyToTheHostReturnsAKernelsError) {
+  Device device = OpenDevice();
+  BadLookUp calls(device);
+  ASSERT_EQ(calls.Queue(calls.bad), CINN_OK) << cinn_last_error();
+  EXPECT_EQ(calls.Copy(device), CINN_BAD_INPUT);
+  EXPECT_TRUE(Mentions(cinn_last_error(), "index 9"));
+  ASSERT_EQ(calls.Queue(calls.good), CINN_OK) << cinn_last_error();
+  EXPECT_EQ(calls.y.Floats(), std::vector<float>{3});
+  ASSERT_EQ(calls.Queue(calls.bad), CINN_OK);
+  calls.function.reset();
+  AwaitReleases();
+  EXPECT_EQ(calls.Copy(device), CINN_BAD_INPUT) << "the error outlives its function";
+  EXPECT_EQ(calls.Copy(device), CINN_OK);
+}
+
+TEST_F(Call, MayWaitForItsErrorOrTrap) {
+  Device device = OpenDevice("sim");
+  BadLookUp calls(device);
+  EXPECT_EQ(calls.Queue(calls.bad, CINN_INDEX_ERRORS_WAITED), CINN_BAD_INPUT);
+  ASSERT_EQ(calls.Queue(calls.good, CINN_INDEX_ERRORS_FATAL), CINN_OK) << cinn_last_error();
+  EXPECT_EQ(WaitWithoutCinn(device), 0);
+  ASSERT_EQ(calls.Queue(calls.bad, CINN_INDEX_ERRORS_FATAL), CINN_OK) << cinn_last_error();
+  EXPECT_NE(WaitWithoutCinn(device), 0);
+  EXPECT_EQ(cinn_poll_error(calls.function->get()), CINN_BAD_INPUT);
+  EXPECT_TRUE(Mentions(cinn_last_error(), "index 9"));
+  reinterpret_cast<cinnsim_clear_fault_fn>(
+      dlsym(cinn_device_describe(device.get())->driver_handle, "cinnsim_clear_fault"))();
+}
+
+TEST_F(Call, OnACpuOnlyTheFaultyOneFails) {
+  BadLookUp calls(OpenDevice("cpu"));
+  std::thread faulty([&] {
+    for (int i = 0; i < 20000 && !HasFailure(); i++) EXPECT_EQ(calls.Queue(calls.bad), CINN_BAD_INPUT);
+  });
+  Tensor own = calls.function->Input({1});
+  cinn_tensor in[] = {calls.x.view(), calls.good.view()}, out = own.view();
+  for (int i = 0; i < 20000 && !HasFailure(); i++)
+    EXPECT_EQ(cinn_call(calls.function->get(), in, 2, &out, 1, nullptr), CINN_OK);
+  faulty.join();
 }
 
 TEST_F(Call, ThreadsThatMissTogetherCompileOnce) {
@@ -136,9 +206,10 @@ TEST_F(Call, AFailureOfTheDriverIsPassedOnAndForgotten) {
   auto fail = reinterpret_cast<cinnsim_fail_call_fn>(dlsym(driver, "cinnsim_fail_call"));
   auto get_live = reinterpret_cast<cinnsim_get_live_fn>(dlsym(driver, "cinnsim_get_live"));
   const std::pair<const char *, unsigned> calls[] = {
-      {"cuModuleLoadData", 2}, {"cuModuleGetFunction", 1}, {"cuModuleGetFunction", 2}, {"cuMemHostAlloc", 1},
-      {"cuMemAlloc", 1},       {"cuLaunchKernel", 1},      {"cuLaunchKernel", 2}};
+      {"cuModuleLoadData", 2},        {"cuModuleGetFunction", 1}, {"cuModuleGetFunction", 2}, {"cuMemHostAlloc", 1},
+      {"cuMemAllocFromPoolAsync", 1}, {"cuLaunchKernel", 1},      {"cuLaunchKernel", 2}};
   for (auto [name, nth] : calls) {
+    AwaitReleases();
     SCOPED_TRACE(name);
     Function function("fn main(x: f32[n], at: i64[m]) {\n  return break_graph(-x)[at]\n}\n", {}, device);
     const int64_t three = 3;
@@ -151,6 +222,7 @@ TEST_F(Call, AFailureOfTheDriverIsPassedOnAndForgotten) {
     EXPECT_EQ(result.report["/rung"], "symbolic") << result.error;
     EXPECT_EQ(result.outputs.at(0).Floats(), std::vector<float>{-3});
   }
+  device.reset();
   cinnsim_live live;
   get_live(&live);
   EXPECT_EQ(live.allocations + live.host_allocations + live.modules, 0u);

@@ -173,8 +173,8 @@ TEST_F(Ladder, UnfusedPlansForValuesAreLimited) {
     ASSERT_EQ(result.status, CINN_OK) << result.error;
     EXPECT_EQ(result.outputs[0].Floats(), sums[(axis + 3) % 3]);
   }
-  EXPECT_TRUE(Mentions(result.report["/reason"], "limit on unfused plans (1)"));
-  EXPECT_EQ(function.Totals()["/plans"], "2");
+  EXPECT_TRUE(Mentions(result.report["/reason"], "limit on plans (1)"));
+  EXPECT_EQ(function.Totals()["/plans"], "7") << "the first is kept, and the one for axis 2 is made twice";
 }
 
 TEST_F(Ladder, ExplainSaysWhyEachGroupEnds) {

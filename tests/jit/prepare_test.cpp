@@ -1,9 +1,11 @@
 // Preparing over ranges, the caller's workspace, and calls under stream capture.
+#include "sim/cinnsim.h"
 #include "support.h"
 
 #include <cuda.h>
 #include <dlfcn.h>
 #include <functional>
+#include <optional>
 
 namespace {
 
@@ -192,11 +194,8 @@ TEST_F(Prepare, UnderCaptureACallIsRecordedOrRefused) {
   expect_refused(along, {column.view(), axis.view()}, "would wait to read a");
   expect_refused(function, {x.view()}, "new plan");
   ASSERT_EQ(function.Call({x}).status, CINN_OK);
-  expect_refused(function, {x.view()}, "would allocate");
-
-  ASSERT_EQ(PrepareFor(function, {{"n", 1, 8}}, {0, CINN_VIEWS_NONE, recorder.options().stream, false}), CINN_OK);
+  // It was warmed up on another stream.
   recorder.Record([&] { EXPECT_EQ(CallWith(function, {x.view()}, y.view(), recorder.options()), CINN_OK); });
-  // This outgrows the workspace that the graph uses.
   Tensor large = function.Input({1000}), large_result = function.Input({1000});
   ASSERT_EQ(CallWith(function, {large.view()}, large_result.view(), recorder.options()), CINN_OK);
   const float fresh[] = {5, 6, 7};
@@ -205,6 +204,51 @@ TEST_F(Prepare, UnderCaptureACallIsRecordedOrRefused) {
   recorder.Replay();
   ASSERT_EQ(cinn_synchronize(function.get(), recorder.options().stream), CINN_OK) << cinn_last_error();
   EXPECT_EQ(y.Floats(), (std::vector<float>{12, 14, 16}));
+}
+
+TEST_F(Prepare, AGraphKeepsItsFunctionAlive) {
+  Device device = OpenDevice();
+  Tensor x(device, kF32, {3}, Ramp({3}).data()), y(device, kF32, {3});
+  auto modules = [&] {
+    AwaitReleases();
+    cinnsim_live live = {};
+    if (void *get = dlsym(cinn_device_describe(device.get())->driver_handle, "cinnsim_get_live"))
+      reinterpret_cast<cinnsim_get_live_fn>(get)(&live);
+    return live.modules;
+  };
+  {
+    Recorder recorder(device);
+    std::optional<Function> captured(std::in_place, kTwoSteps, cinn_compile_options{}, device), bystander;
+    bystander.emplace(kRowSums, cinn_compile_options{}, device);
+    ExpectRowSums(*bystander, {2, 3});
+    ASSERT_EQ(captured->Call({x}).status, CINN_OK);
+    recorder.Record([&] {
+      EXPECT_EQ(CallWith(*captured, {x.view()}, y.view(), recorder.options()), CINN_OK) << cinn_last_error();
+      captured.reset();
+      bystander.reset();
+      AwaitReleases();
+    });
+    recorder.Replay();
+    EXPECT_EQ(y.Floats(), (std::vector<float>{2, 4, 6}));
+  }
+  EXPECT_EQ(modules(), 0U);
+}
+
+TEST_F(Prepare, TheCallersAllocatorMayGiveTheWorkspace) {
+  Function function(kTwoSteps);
+  Tensor x = function.Input({3}), y = function.Input({3}), room = function.Input({64});
+  cinn_call_options options = {};
+  options.allocate_workspace_state = room.view().data;
+  options.allocate_workspace = [](void *state, size_t bytes, void **memory) {
+    *memory = state;
+    return state && bytes == 256 ? CINN_OK : CINN_OUT_OF_MEMORY;
+  };
+  ASSERT_EQ(CallWith(function, {x.view()}, y.view(), options), CINN_OK) << cinn_last_error();
+  EXPECT_EQ(y.Floats(), (std::vector<float>{2, 4, 6}));
+  EXPECT_EQ(room.Floats()[2], 3);
+  EXPECT_EQ(function.Totals()["/workspace_bytes"], "0");
+  options.allocate_workspace_state = nullptr;
+  EXPECT_EQ(CallWith(function, {x.view()}, y.view(), options), CINN_OUT_OF_MEMORY);
 }
 
 } // namespace

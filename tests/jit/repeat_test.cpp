@@ -150,6 +150,7 @@ TEST_F(Repeat, AFunctionMayBeReleasedWhileItsStaticKernelsCompile) {
     Function function(kRowSums, options, witness.device());
     for (int64_t n = 1; n < 9; n++) ExpectRowSums(function, {n, 8});
   }
+  AwaitReleases();
   cinnsim_live live = {};
   SIMULATOR(witness, cinnsim_get_live)(&live);
   EXPECT_EQ(live.modules, 0u);
@@ -158,6 +159,9 @@ TEST_F(Repeat, AFunctionMayBeReleasedWhileItsStaticKernelsCompile) {
 // Seven launches, with the workspace between them.
 class RepeatAsGraph : public JitTest {
 protected:
+  void SetUp() override { setenv("CINN_GRAPH_REPLAY", "1", 1); }
+  void TearDown() override { unsetenv("CINN_GRAPH_REPLAY"); }
+
   static Function Make(int static_after = 0) {
     cinn_compile_options options = {};
     options.static_after = static_after;
@@ -217,6 +221,13 @@ TEST_F(RepeatAsGraph, ReplaysWithNewPointersScalarsAndWorkspace) {
     EXPECT_LE(Graphs(function), 2u * 16);
   }
   EXPECT_EQ(Graphs(witness), 0u);
+}
+
+TEST_F(RepeatAsGraph, IsOffUnlessAskedFor) {
+  unsetenv("CINN_GRAPH_REPLAY");
+  Function function = Make();
+  ExpectCalls(function, 12);
+  EXPECT_EQ(Graphs(function), 0u);
 }
 
 TEST_F(RepeatAsGraph, TakesUpStaticKernels) {

@@ -45,6 +45,9 @@ private:
 using Device = std::shared_ptr<cinn_device>;
 Device OpenDevice(const char *kind = nullptr);
 
+// A GPU's functions are freed in the background.
+inline void AwaitReleases() { OpenDevice("sim"); }
+
 // Copies share their memory.
 class Tensor {
 public:

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 static void replay(cinn_context *context, void *path) {
-  cinn_bytes file = cinn_file_map(context, path);
+  cinn_bytes file = cinn_file_read(context, path);
   LLVMFuzzerTestOneInput(cinn_copy(context, file.data, file.size, 1), file.size);
 }
 

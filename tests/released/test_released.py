@@ -1,6 +1,7 @@
 """Programs written for a release keep working, and files stored by one keep opening. Add to stored/; never edit it."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -28,6 +29,17 @@ def test_a_file_of_the_first_language_version_keeps_its_meaning():
     tool("cinnc", "run", STORED / "version1.cinn", "--device", "cpu", "--inputs", ".", "-o", "out")
     outputs = [np.load(f"out/0/output_{index}.npy").tolist() for index in range(4)]
     assert outputs == [[5, 10], [3, 2], [[1, 2, 0, 2], [-3, 4, 6, 2]], [[1, 1], [1, 1], [24, 10]]]
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the stored library is for x86-64")
+def test_a_built_library_of_the_first_version_runs_and_is_guarded():
+    np.save("table", np.float32([10, 20, 30]))
+    call = [BIN / "cinnc", "run", STORED / "libversion1.so", "--device", "cpu", "--inputs", ".", "-o", "out", "--json"]
+    np.save("ids", np.int32([2, 0]))
+    assert json.loads(tool(*call, "--check"))["calls"][0]["dims"] == {"n": 2, "m": 2}
+    assert np.load("out/0/output_0.npy").tolist() == [30, 10]
+    np.save("ids", np.int32([2, 3]))
+    assert "index 3 is out of range" in subprocess.run(call, capture_output=True, text=True, check=False).stdout
 
 
 def test_a_benchmark_record_of_the_first_version_opens_whole():

@@ -10,6 +10,7 @@
 namespace {
 
 using Toy = std::unique_ptr<toy, decltype(&toy_close)>;
+constexpr int kOnPoll = 0, kOnCall = 1, kOnWait = 2;
 constexpr toy_call kPlainCall = {nullptr, 256, 1};
 
 cinn_status Open(Toy &self, const char *driver = SIMULATOR) {
@@ -57,12 +58,10 @@ TEST_F(Runtime, LoadsPtxWhereTheCubinIsRefused) {
 
 TEST_F(Runtime, LaunchesNothingWhileAKernelIsMissing) {
   uint64_t before = Launches();
-  EXPECT_EQ(toy_run(get(), kPlainCall, nullptr), CINN_WOULD_COMPILE);
   ASSERT_EQ(toy_prepare(get()), CINN_OK);
   ASSERT_EQ(toy_load(get(), 0), CINN_OK);
   EXPECT_EQ(toy_run(get(), kPlainCall, nullptr), CINN_WOULD_COMPILE);
   EXPECT_EQ(Launches(), before);
-  EXPECT_EQ(toy_workspace_bytes(get()), 0u);
 }
 
 TEST_F(Runtime, SkipsEmptyGridsAndRefusesHugeOnes) {
@@ -71,23 +70,6 @@ TEST_F(Runtime, SkipsEmptyGridsAndRefusesHugeOnes) {
   EXPECT_EQ(toy_run(get(), {nullptr, 256, 0}, nullptr), CINN_OK);
   EXPECT_EQ(toy_run(get(), {nullptr, 256, (int64_t{1} << 32) + 1}, nullptr), CINN_UNSUPPORTED);
   EXPECT_EQ(Launches(), before);
-}
-
-TEST_F(Runtime, EachStreamHasAWorkspaceThatGrows) {
-  Ready();
-  auto held_after = [&](void *stream, int64_t bytes) {
-    EXPECT_EQ(toy_run(get(), {stream, bytes, 1}, nullptr), CINN_OK) << toy_error(get());
-    return toy_workspace_bytes(get());
-  };
-  EXPECT_EQ(held_after(nullptr, 1024), 1024u);
-  EXPECT_EQ(held_after(nullptr, 256), 1024u);
-  EXPECT_EQ(held_after(nullptr, 1025), 1024u + 2048);
-  CUstream stream = nullptr;
-  ASSERT_EQ(cuStreamCreate(&stream, 0), CUDA_SUCCESS);
-  EXPECT_EQ(held_after(stream, 256), 3072u + 256);
-  EXPECT_EQ(cuStreamDestroy(stream), CUDA_SUCCESS);
-  EXPECT_EQ(held_after(CU_STREAM_PER_THREAD, 256), 3072u + 512);
-  std::thread([&] { EXPECT_EQ(held_after(CU_STREAM_PER_THREAD, 256), 3072u + 768); }).join();
 }
 
 TEST_F(Runtime, UploadsAConstantOnce) {
@@ -101,14 +83,26 @@ TEST_F(Runtime, UploadsAConstantOnce) {
 
 TEST_F(Runtime, AFaultIsTakenOnceAndOnlyWhenWhole) {
   Ready();
-  cinn_fault_record taken, *record = toy_fault_record(get());
-  *record = {1, 0, 7, 5};
-  EXPECT_FALSE(toy_take_fault(get(), &taken));
-  record->site = 3;
-  ASSERT_TRUE(toy_take_fault(get(), &taken));
-  EXPECT_EQ(std::make_tuple(taken.site, taken.index, taken.size), std::make_tuple(3u, 7, 5));
-  EXPECT_FALSE(toy_take_fault(get(), &taken));
+  cinn_fault_record *record = toy_fault_record(get(), nullptr);
+  *record = {1, 0, 7, 5, 0};
+  EXPECT_EQ(toy_take_fault(get(), kOnPoll, nullptr), CINN_OK);
+  record->site = 1;
+  ASSERT_EQ(toy_take_fault(get(), kOnPoll, nullptr), CINN_BAD_INPUT);
+  EXPECT_STREQ(toy_error(get()), "toy: index 7 is out of range for an axis of size 5");
+  EXPECT_EQ(toy_take_fault(get(), kOnPoll, nullptr), CINN_OK);
   EXPECT_EQ(record->claimed, 1u) << "only kernels touch their lock";
+}
+
+TEST_F(Runtime, AnotherStreamCannotTakeAFaultAway) {
+  Ready();
+  int streams[2];
+  void *faulty = &streams[0], *other = &streams[1];
+  toy_fault_record(get(), faulty)->site = 1;
+  EXPECT_EQ(toy_take_fault(get(), kOnCall, other), CINN_OK);
+  EXPECT_EQ(toy_take_fault(get(), kOnWait, other), CINN_BAD_INPUT); // an event may have ordered it after the call
+  EXPECT_EQ(toy_take_fault(get(), kOnWait, other), CINN_OK);
+  EXPECT_EQ(toy_take_fault(get(), kOnWait, faulty), CINN_BAD_INPUT);
+  EXPECT_EQ(toy_take_fault(get(), kOnPoll, nullptr), CINN_OK);
 }
 
 TEST(Driver, SaysWhyItDoesNotOpen) {
@@ -152,14 +146,16 @@ TEST(Driver, EachCallMayFailInTurn) {
                                                      {"cuDevicePrimaryCtxRetain", 1},
                                                      {"cuCtxGetCurrent", 12},
                                                      {"cuCtxSetCurrent", 1},
-                                                     {"cuMemAlloc", 3},
+                                                     {"cuMemAlloc", 2},
+                                                     {"cuMemPoolCreate", 1},
+                                                     {"cuMemPoolSetAttribute", 1},
+                                                     {"cuMemAllocFromPoolAsync", 1},
                                                      {"cuMemHostAlloc", 1},
                                                      {"cuMemHostGetDevicePointer", 1},
                                                      {"cuStreamCreate", 1},
                                                      {"cuMemcpyHtoDAsync", 1},
                                                      {"cuMemcpyDtoHAsync", 1},
                                                      {"cuStreamSynchronize", 2},
-                                                     {"cuStreamIsCapturing", 1},
                                                      {"cuModuleLoadData", 4},
                                                      {"cuModuleGetFunction", 2},
                                                      {"cuLaunchKernel", 2}};

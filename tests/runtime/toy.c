@@ -1,6 +1,7 @@
 #include "toy.h"
 
 #include "runtime/executable.h"
+#include "runtime/pool.h"
 
 #include <stdlib.h>
 
@@ -23,9 +24,6 @@ struct toy {
   void *output;
   cinn_storage storage;
   cinn_executable executable;
-  cinn_loaded_kernel kernels[2];
-  cinn_constant_data constant;
-  uint64_t constant_address;
   cinn_error error;
 };
 
@@ -39,16 +37,12 @@ cinn_status toy_open(const char *driver, toy **made) {
   toy *self = *made = calloc(1, sizeof *self);
   CINN_TRY(cinn_cuda_device_open(driver, 0, &self->device, &self->error));
   cinn_storage_init(&self->storage, self->device);
-  self->kernels[0].first_divisor_slot = self->kernels[1].first_divisor_slot = 2;
-  self->constant = (cinn_constant_data){&hundred, sizeof hundred};
-  self->executable = (cinn_executable){.storage = &self->storage,
-                                       .run = run,
-                                       .kernel_count = 2,
-                                       .constant_count = 1,
-                                       .kernels = self->kernels,
-                                       .constants = &self->constant,
-                                       .constant_addresses = &self->constant_address,
-                                       .checks_indices = true};
+  static const cinn_kernel_form kernels[] = {{.first_divisor_slot = 2}, {.first_divisor_slot = 2}};
+  static const cinn_constant_data constant = {&hundred, .bytes = sizeof hundred};
+  static const cinn_source source = {.name = "toy"};
+  static const cinn_location site = {.source = &source};
+  cinn_executable_form form = {NULL, run, 2, 1, kernels, &constant, {&site, 1}};
+  CINN_TRY(cinn_executable_init(&self->executable, &form, &self->storage, &self->error));
   return self->device->backend->allocate(self->device, sizeof(int64_t), &self->output, &self->error);
 }
 
@@ -71,24 +65,29 @@ cinn_status toy_load(toy *self, int variant) {
 
 cinn_status toy_run(toy *self, toy_call call, int64_t *result) {
   uint64_t output = (uintptr_t)self->output;
-  cinn_frame frame = {.given = &call.blocks, .arguments = &output, .workspace_bytes = call.workspace_bytes};
-  CINN_TRY(cinn_executable_run(&self->executable, &frame, call.stream, &self->error));
-  if (!result) return CINN_OK;
+  cinn_frame frame = {.given = &call.blocks, .arguments = &output};
+  void *workspace = NULL;
+  CINN_TRY(cinn_pool_borrow(self->device, (size_t)call.workspace_bytes, false, call.stream, &workspace, &self->error));
+  frame.workspace = (uintptr_t)workspace;
+  cinn_status status = cinn_executable_run(&self->executable, &frame, (cinn_queue){call.stream, 0}, &self->error);
+  cinn_pool_give_back(self->device, workspace, call.stream);
+  if (!result || status != CINN_OK) return status;
   return self->device->backend->copy(self->device, CINN_TO_HOST, result, self->output, sizeof *result, call.stream,
                                      &self->error);
 }
 
-size_t toy_workspace_bytes(const toy *self) { return self->storage.workspace_bytes; }
-
 cinn_status toy_upload_constant_again(toy *self, bool *same_address) {
-  uint64_t address = 0;
-  CINN_TRY(cinn_storage_constant(&self->storage, &hundred, sizeof hundred, &address, &self->error));
-  *same_address = address == self->constant_address;
+  void *memory = NULL;
+  CINN_TRY(cinn_storage_take(&self->storage, cinn_plain_bytes(&hundred, sizeof hundred), &memory, &self->error));
+  cinn_storage_give_back(&self->storage, cinn_plain_bytes(&hundred, sizeof hundred));
+  *same_address = (uintptr_t)memory == self->executable.constant_addresses[0];
   return CINN_OK;
 }
 
-cinn_fault_record *toy_fault_record(const toy *self) { return self->executable.fault; }
+cinn_fault_record *toy_fault_record(const toy *self, void *stream) {
+  return (cinn_fault_record *)(uintptr_t)cinn_fault_address(self->executable.faults, stream, false, false);
+}
 
-bool toy_take_fault(toy *self, cinn_fault_record *fault) {
-  return cinn_executable_take_fault(&self->executable, fault);
+cinn_status toy_take_fault(toy *self, int occasion, void *stream) {
+  return cinn_take_fault(&self->storage, (cinn_occasion)occasion, stream, &self->error);
 }

@@ -26,10 +26,10 @@ const char *toy_error(const toy *self);
 cinn_status toy_prepare(toy *self);
 cinn_status toy_load(toy *self, int variant);
 cinn_status toy_run(toy *self, toy_call call, int64_t *result);
-size_t toy_workspace_bytes(const toy *self);
 cinn_status toy_upload_constant_again(toy *self, bool *same_address);
-cinn_fault_record *toy_fault_record(const toy *self);
-bool toy_take_fault(toy *self, cinn_fault_record *fault);
+// On the simulator a record's address is its host pointer.
+cinn_fault_record *toy_fault_record(const toy *self, void *stream);
+cinn_status toy_take_fault(toy *self, int occasion, void *stream);
 
 #ifdef __cplusplus
 }

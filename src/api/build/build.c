@@ -135,12 +135,6 @@ static request_list specialised_requests(const build_job *job, const cinn_module
   return requests;
 }
 
-static void refuse_stages(cinn_context *context, const cinn_graph *graph) {
-  if (graph->data_sizes.count)
-    cinn_raise(context, CINN_UNSUPPORTED, graph->data_sizes.items[0].at,
-               "a size here depends on data, which a library built ahead of time cannot serve: use the JIT");
-}
-
 // Each is a parameter of a C function, and compilers are slow with very many.
 static void refuse_many_arguments(cinn_context *context, const cinn_graph *graph) {
   enum { MOST_BUILT_ARGUMENTS = 8192 };
@@ -161,7 +155,8 @@ static void refuse_other_constants(cinn_context *context, const cinn_graph *grap
 }
 
 static void refuse_other_outputs(cinn_context *context, const cinn_aot_function *function, const cinn_graph *graph) {
-  bool same = graph->outputs.count == function->graph->outputs.count;
+  bool same = graph->outputs.count == function->graph->outputs.count &&
+              !graph->data_sizes.count == !function->graph->data_sizes.count;
   for (int i = 0; same && i < graph->outputs.count; i++) {
     const cinn_node *ours = graph->outputs.items[i].node, *usual = function->graph->outputs.items[i].node;
     same = ours->type == usual->type && ours->shape.rank == usual->shape.rank;
@@ -176,53 +171,69 @@ static void refuse_other_outputs(cinn_context *context, const cinn_aot_function 
 
 static void release_function(void *function) { cinn_function_release(function); }
 
-static cinn_function *open_function(const build_job *job, cinn_module *module) {
+static cinn_planner *open_function(const build_job *job, cinn_module *module) {
   cinn_function *function = NULL;
-  if (module->descriptor)
+  if (module->library)
     cinn_raise(job->context, CINN_BAD_INPUT, CINN_NOWHERE, "%s is built already", module->program->source->name);
   cinn_raise_last_error(job->context, cinn_refuse_mesh(module, "an ahead-of-time build"));
   cinn_status status = cinn_compile(module, NULL, job->options.compile, &function);
   if (status != CINN_OK) cinn_raise(job->context, status, CINN_NOWHERE, "%s", cinn_last_error());
   cinn_defer(job->context, release_function, function);
-  bool is_served = !function->tuned_architecture;
+  cinn_compiler *compiler = &function->planner->jit->compiler;
+  bool is_served = !compiler->tuned_architecture;
   CINN_EACH (architecture, job->architectures)
-    is_served |= job->library.target == CINN_TARGET_GPU && *architecture == function->tuned_architecture;
+    is_served |= job->library.target == CINN_TARGET_GPU && *architecture == compiler->tuned_architecture;
   if (!is_served)
     cinn_raise(job->context, CINN_BAD_INPUT, CINN_NOWHERE,
-               "the tuning record was made for sm_%d, which the build leaves out", function->tuned_architecture);
-  if (function->options.rung == CINN_RUNG_STATIC)
+               "the tuning record was made for sm_%d, which the build leaves out", compiler->tuned_architecture);
+  if (compiler->options.rung == CINN_RUNG_STATIC)
     cinn_raise(job->context, CINN_BAD_INPUT, CINN_NOWHERE, "a build has no static rung: specialise it with --dim");
-  return function;
+  return function->planner;
 }
 
-// One plan for each processor and layout. Lowering adds to a graph's facts, so each has a graph of its own.
-static void add_plans(const build_job *job, cinn_function *function, const cinn_request *request,
-                      cinn_aot_function *built) {
+static void add_plans(build_job *job, cinn_planner *planner, const cinn_request *request, cinn_aot_function *built);
+
+// Each stage is a function of the library too, which its header leaves out.
+static void add_stages(build_job *job, const cinn_entry *entry, const cinn_aot_function *whole) {
+  for (cinn_planner *planner = entry->stages; planner < entry->stages + entry->stage_count; planner++) {
+    cinn_aot_function stage = {whole->name, whole->entry, .source = whole->source};
+    add_plans(job, planner, &(cinn_request){0}, &stage);
+    CINN_PUSH(job->context, job->library.stages, stage);
+  }
+}
+
+// One plan for each processor and layout, or one that calls stages which have those. Lowering adds to a graph's facts,
+// so each has a graph of its own.
+static void add_plans(build_job *job, cinn_planner *planner, const cinn_request *request, cinn_aot_function *built) {
   cinn_context *context = job->context;
-  bool gpu = job->library.target == CINN_TARGET_GPU, unfused = function->options.rung == CINN_RUNG_UNFUSED;
+  cinn_compiler *compiler = &planner->jit->compiler;
+  bool gpu = job->library.target == CINN_TARGET_GPU, unfused = planner->highest == CINN_RUNG_UNFUSED;
   for (int target = 0; target < (gpu ? 1 : job->architectures.count); target++)
-    for (int layout = 0; layout <= (int)job->options.views; layout++) {
+    for (cinn_views layout = CINN_VIEWS_NONE; layout <= job->options.views; layout++) {
       int level = gpu ? 0 : job->architectures.items[target];
-      if (!gpu) function->processor = cinn_processor_find(levels[level]);
-      cinn_entry *entry = cinn_entry_new(context, function);
-      entry->attempt = unfused ? CINN_TRY_UNFUSED : CINN_TRY_SYMBOLS;
-      entry->layout = (cinn_layout)layout;
-      cinn_entry_check(context, entry, cinn_entry_build(function, entry, request));
-      refuse_stages(context, entry->graph);
-      refuse_many_arguments(context, entry->graph);
+      if (gpu) compiler->architecture = job->architectures.items[0]; // the oldest
+      if (!gpu) compiler->processor = cinn_processor_find(levels[level]);
+      cinn_entry *entry = cinn_entry_new(context, planner, unfused ? CINN_TRY_UNFUSED : CINN_TRY_SYMBOLS, layout);
+      cinn_entry_check(context, entry, cinn_entry_build(entry, request));
+      if (!planner->parent) refuse_many_arguments(context, entry->graph);
       refuse_other_constants(context, entry->graph);
       if (!built->graph) built->graph = entry->graph;
       refuse_other_outputs(context, built, entry->graph);
-      if (entry->graph->has_fallback && function->options.strict)
+      if (entry->graph->has_fallback && compiler->options.strict)
         cinn_raise(context, CINN_UNSUPPORTED, entry->graph->fallback_at,
                    "@fallback asks for unfused ops; strict mode refuses the unfused rung");
-      if (gpu) function->architecture = job->architectures.items[0]; // the oldest
-      cinn_entry_check(context, entry, cinn_entry_lower(function, entry));
       cinn_rung rung = unfused || entry->graph->has_fallback ? CINN_RUNG_UNFUSED
                        : entry->graph->frozen.count          ? CINN_RUNG_SPECIALIZED
                                                              : CINN_RUNG_SYMBOLIC;
-      cinn_aot_plan plan = {.rung = cinn_rung_name(rung), .level = level, .repeats = target || layout};
-      cinn_build_code(context, function, entry, job->architectures, &plan);
+      cinn_aot_plan plan = {entry->graph, &entry->routine,  cinn_rung_name(rung),
+                            level,        target || layout, .first_stage = job->library.stages.count};
+      if (entry->stages) {
+        CINN_PUSH(context, built->plans, plan);
+        add_stages(job, entry, built);
+        return;
+      }
+      cinn_entry_check(context, entry, cinn_entry_lower(entry));
+      cinn_build_code(context, entry, job->architectures, &plan);
       CINN_PUSH(context, built->plans, plan);
     }
 }
@@ -231,43 +242,44 @@ static const char *list_constants(cinn_context *context, const cinn_aot_function
   cinn_text text = {0};
   CINN_EACH (plan, function->plans)
     if (!plan->repeats)
-      cinn_append(context, &text, "%s%s", text.length ? "; " : "", cinn_aot_specialisation(context, plan->plan->graph));
+      cinn_append(context, &text, "%s%s", text.length ? "; " : "", cinn_aot_specialisation(context, plan->graph));
   return cinn_text_chars(&text);
 }
 
 static void add_function(build_job *job, cinn_module *module, cinn_aot_function *built) {
   cinn_context *context = job->context;
-  cinn_function *function = open_function(job, module);
+  cinn_planner *planner = open_function(job, module);
+  cinn_compiler *compiler = &planner->jit->compiler;
   cinn_request usual = {.types = module->defaults.items, .type_count = module->defaults.count};
   request_list requests = specialised_requests(job, module, usual);
-  cinn_entry *symbolic = cinn_entry_new(context, function);
-  cinn_status status = cinn_entry_build(function, symbolic, &usual);
+  cinn_entry *symbolic = cinn_entry_new(context, planner, CINN_TRY_SYMBOLS, CINN_VIEWS_NONE);
+  cinn_status status = cinn_entry_build(symbolic, &usual);
   if (status != CINN_UNSUPPORTED || !requests.count) cinn_entry_check(context, symbolic, status);
-  if (symbolic->graph) refuse_stages(context, symbolic->graph);
   built->graph = symbolic->graph;
-  CINN_EACH (request, requests) add_plans(job, function, request, built);
+  CINN_EACH (request, requests) add_plans(job, planner, request, built);
   if (symbolic->graph)
-    add_plans(job, function, &usual, built);
+    add_plans(job, planner, &usual, built);
   else
     built->constants = list_constants(context, built);
-  job->kernels_compiled += function->statistics.kernels_compiled;
-  job->cache_hits += function->statistics.cache_hits;
+  job->kernels_compiled += compiler->statistics.kernels_compiled;
+  job->cache_hits += compiler->statistics.cache_hits;
 }
 
 static cinn_aot_function name_function(const build_job *job, const cinn_module *module) {
   cinn_context *context = job->context;
   const cinn_program *program = module->program;
-  cinn_dtype *dtypes = CINN_ARRAY(context, cinn_dtype, CINN_TYPE_COUNT);
-  for (cinn_type type = 0; type < CINN_TYPE_COUNT; type++) dtypes[type] = cinn_dtype_of(type);
-  cinn_aot_function function = {.entry = program->name, .source = program->source, .dtypes = dtypes};
+  cinn_aot_function function = {.entry = program->name, .source = program->source};
+  cinn_text types = {0};
   cinn_text name = {0}; // exporters give every ONNX graph the same name
   cinn_append(context, &name, "%s_%s", job->library.name, program->source->text ? program->name : "run");
   CINN_EACH (choice, module->defaults) {
     if (!program->source->text || !cinn_has_type_parameter(program, choice->name)) continue;
-    CINN_PUSH(context, function.types, *choice);
+    CINN_PUSH(context, function.types, (cinn_built_type){choice->name, cinn_dtype_of(choice->type)});
+    cinn_append(context, &types, ", %s = %s", choice->name, cinn_type_name(choice->type));
     cinn_append(context, &name, "_%s", cinn_type_name(choice->type));
   }
   function.name = cinn_text_chars(&name);
+  function.type_names = cinn_text_chars(&types);
   return function;
 }
 
@@ -288,8 +300,8 @@ static char *make_report(const build_job *job) {
     cinn_json_bool(&json, "symbolic", !function->constants);
     cinn_json_open(&json, "specialized", '[');
     CINN_EACH (plan, function->plans)
-      if (!plan->repeats && plan->plan->graph->frozen.count)
-        cinn_json_string(&json, NULL, cinn_aot_specialisation(context, plan->plan->graph));
+      if (!plan->repeats && plan->graph->frozen.count)
+        cinn_json_string(&json, NULL, cinn_aot_specialisation(context, plan->graph));
     cinn_json_close(&json, ']');
     cinn_json_open(&json, "guards", '[');
     cinn_aot_guard_list guards = cinn_aot_guards(context, function);
@@ -348,7 +360,5 @@ cinn_status cinn_build(cinn_module *const *modules, int module_count, const char
   CINN_TRY(cinn_api_options(&job.options, sizeof job.options, options));
   CINN_API_NEEDS(job.options.dim_count == 0 || (job.options.dim_count > 0 && job.options.dims));
   CINN_API_NEEDS((unsigned)job.options.views <= CINN_VIEWS_ANY);
-  _Static_assert((int)CINN_VIEWS_ROWS == (int)CINN_LAYOUT_ROWS && (int)CINN_VIEWS_ANY == (int)CINN_LAYOUT_ANY,
-                 "the views of a build are its layouts");
   return cinn_api_run(build, &job);
 }

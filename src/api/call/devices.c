@@ -1,31 +1,12 @@
 // Devices by name, and their memory.
 #include "api/call/function.h"
+#include "runtime/retire.h"
 
-#include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static const char simulator_name[] = "libcinnsim.so";
-
-static bool find_beside(const char *file, const char *relative, const char *name, char *path, size_t size) {
-  char resolved[PATH_MAX];
-  const char *slash = realpath(file, resolved) ? strrchr(resolved, '/') : NULL;
-  if (!slash) return false;
-  int length = snprintf(path, size, "%.*s/%s%s", (int)(slash - resolved), resolved, relative, name);
-  return (size_t)length < size && access(path, R_OK) == 0;
-}
-
-const char *cinn_find_companion(const char *name, char *path, size_t size) {
-  Dl_info library;
-  bool found = (dladdr(simulator_name, &library) && strchr(library.dli_fname, '/') &&
-                find_beside(library.dli_fname, "", name, path, size)) ||
-               find_beside("/proc/self/exe", "", name, path, size) ||
-               find_beside("/proc/self/exe", "../lib/", name, path, size);
-  return found ? path : name;
-}
 
 static cinn_status open_simulator(const cinn_device_options *options, cinn_device **device, cinn_error *error) {
   char path[PATH_MAX];
@@ -52,13 +33,19 @@ cinn_status cinn_device_open(const char *kind, const cinn_device_options *option
   CINN_TRY(cinn_api_options(&chosen, sizeof chosen, options));
   cinn_error error, no_gpu;
   if (kind && strcmp(kind, "auto") != 0) return cinn_api_result(open_kind(kind, &chosen, device, &error), &error);
-  if (open_kind("cuda", &chosen, device, &no_gpu) == CINN_OK) return CINN_OK;
+  cinn_status status = open_kind("cuda", &chosen, device, &no_gpu);
+  if (status == CINN_OK || status == CINN_BAD_INPUT) return cinn_api_result(status, &no_gpu);
   CINN_TRY(cinn_api_result(open_kind("cpu", &chosen, device, &error), &error));
   if (*device) snprintf((*device)->note, sizeof(*device)->note, "%.*s", (int)sizeof(*device)->note - 1, no_gpu.message);
   return CINN_OK;
 }
 
-void cinn_device_release(cinn_device *device) { cinn_device_drop(device); }
+void cinn_device_release(cinn_device *device) {
+  if (!device) return;
+  device->is_released = true;
+  if (cinn_is_gpu(device)) cinn_await_retired();
+  cinn_device_drop(device);
+}
 
 const cinn_device_info *cinn_device_describe(const cinn_device *device) { return device ? &device->info : NULL; }
 
@@ -81,6 +68,6 @@ cinn_status cinn_device_copy(cinn_device *device, cinn_direction direction, void
   CINN_API_NEEDS(device && (unsigned)direction <= CINN_ON_DEVICE);
   if (bytes == 0) return CINN_OK;
   CINN_API_NEEDS(to && from);
-  cinn_error error;
-  return cinn_api_result(device->backend->copy(device, direction, to, from, bytes, stream, &error), &error);
+  CINN_TRY(device->backend->copy(device, direction, to, from, bytes, stream, cinn_api_error()));
+  return direction == CINN_ON_DEVICE ? CINN_OK : cinn_device_take_fault(device, stream);
 }

@@ -1,38 +1,34 @@
 #include "api/call/function.h"
 
-#include "api/call/prebuilt.h"
+#include "api/library/library.h"
 #include "api/mesh/mesh.h"
+#include "base/fork_gate.h"
+#include "runtime/retire.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
+enum { USUAL_MAX_PLANS = 64, USUAL_MAX_PLAN_BYTES = 256 << 20 };
 
-// With no GPU to ask, an H100's.
-enum { USUAL_ARCHITECTURE = 90, USUAL_PROCESSORS = 132, USUAL_MAX_PLANS = 64 };
+// For every GPU's list of functions, and its unreported error.
+static pthread_mutex_t lists_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void unlock(void *lock) { pthread_mutex_unlock(lock); }
-
-void cinn_function_lock(cinn_context *context, cinn_function *function) {
-  pthread_mutex_lock(&function->lock);
-  cinn_defer(context, unlock, &function->lock);
+static cinn_status choose_options(cinn_compile_options *chosen, const cinn_compile_options *options) {
+  CINN_TRY(cinn_api_options(chosen, sizeof *chosen, options));
+  if (chosen->rung != CINN_RUNG_SYMBOLIC && chosen->rung != CINN_RUNG_STATIC && chosen->rung != CINN_RUNG_UNFUSED)
+    return cinn_api_fail(CINN_BAD_INPUT, "the ladder can start only at the symbolic, static or unfused rung");
+  if (chosen->max_plans < 0) return cinn_api_fail(CINN_BAD_INPUT, "max_plans is negative");
+  if (chosen->static_after < 0) return cinn_api_fail(CINN_BAD_INPUT, "static_after is negative");
+  if (!chosen->max_plans) chosen->max_plans = USUAL_MAX_PLANS;
+  if (!chosen->max_plan_bytes) chosen->max_plan_bytes = USUAL_MAX_PLAN_BYTES;
+  return CINN_OK;
 }
 
-int cinn_parse_architecture(const char *name) {
-  if (strncmp(name, "sm_", 3) != 0) return 0;
-  char *end = NULL;
-  long number = strtol(name + 3, &end, 10);
-  return *end || number < 10 || number > 9999 ? 0 : (int)number;
-}
-
-const char *cinn_rung_name(cinn_rung rung) {
-  static const char *const names[] = {"symbolic", "regenerated", "specialized", "static", "unfused"};
-  return names[rung];
-}
-
-int64_t cinn_nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+// The interpreter takes a built library's graph, and a mesh's whole function, like any other.
+static cinn_status open_kind(const cinn_function *head, const cinn_compile_options *options, cinn_function **function) {
+  bool interprets = head->device && !head->device->backend->launch;
+  if (head->module->library) CINN_TRY(cinn_library_check(head, options));
+  if (head->module->library && head->device && !interprets) return cinn_library_open(head, function);
+  CINN_TRY(cinn_jit_open(head, options, function));
+  if (head->module->program->mesh && (options->communicator || !interprets)) return cinn_mesh_open(*function);
+  return CINN_OK;
 }
 
 cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_compile_options *options,
@@ -40,64 +36,106 @@ cinn_status cinn_compile(cinn_module *module, cinn_device *device, const cinn_co
   CINN_API_NEEDS(module && function);
   *function = NULL;
   cinn_compile_options chosen;
-  CINN_TRY(cinn_api_options(&chosen, sizeof chosen, options));
-  if (chosen.rung != CINN_RUNG_SYMBOLIC && chosen.rung != CINN_RUNG_STATIC && chosen.rung != CINN_RUNG_UNFUSED)
-    return cinn_api_fail(CINN_BAD_INPUT, "the ladder can start only at the symbolic, static or unfused rung");
-  if (chosen.max_plans < 0) return cinn_api_fail(CINN_BAD_INPUT, "max_plans is negative");
-  if (chosen.tuning && module->descriptor)
-    return cinn_api_fail(CINN_BAD_INPUT, "a built library is tuned when it is built");
-  if (chosen.static_after < 0) return cinn_api_fail(CINN_BAD_INPUT, "static_after is negative");
-  if (chosen.max_plans == 0) chosen.max_plans = USUAL_MAX_PLANS;
-  if (module->program->parameter_count > CINN_MOST_ARGUMENTS)
-    return cinn_api_fail(CINN_UNSUPPORTED, "the function has %d inputs, and %d is the most",
-                         module->program->parameter_count, CINN_MOST_ARGUMENTS);
+  CINN_TRY(choose_options(&chosen, options));
+  cinn_function *made = NULL;
+  cinn_status status = open_kind(&(cinn_function){.module = module, .device = device}, &chosen, &made);
+  if (status != CINN_OK || !made) {
+    if (made) made->kind->destroy(made);
+    return status;
+  }
+  made->references = 1;
+  module->references++;
+  if (cinn_is_gpu(cinn_device_retain(device))) {
+    cinn_lock(&lists_lock);
+    made->next = device->functions;
+    device->functions = made;
+    cinn_unlock(&lists_lock);
+  }
+  *function = made;
+  return CINN_OK;
+}
 
-  const cinn_processor *processor = NULL;
-  if (device && !strcmp(device->info.kind, "cpu")) CINN_TRY(cinn_choose_processor(&processor));
+// An error that nobody has taken stays with the device, since results may yet be copied from it.
+static void leave_gpu(cinn_function *function) {
+  cinn_device *device = function->device;
+  cinn_error before = *cinn_api_error();
+  device->backend->settle(device);
+  cinn_lock(&lists_lock);
+  cinn_function **place = &device->functions;
+  while (*place != function) place = &(*place)->next;
+  *place = function->next;
+  if (function->kind->take_fault(function, CINN_ON_POLL, NULL) != CINN_OK) device->unreported = *cinn_api_error();
+  cinn_unlock(&lists_lock);
+  *cinn_api_error() = before;
+}
 
-  cinn_function *made = malloc(sizeof *made);
-  if (!made) return cinn_api_fail(CINN_OUT_OF_MEMORY, "out of memory");
-  bool is_gpu = device && device->info.memory.kind == CINN_MEMORY_CUDA;
-  *made = (cinn_function){
-      .interprets = device && !device->backend->launch,
-      .input_count = module->program->parameter_count,
-      .processors = is_gpu ? device->info.processors : USUAL_PROCESSORS,
-      .device = cinn_device_retain(device),
-      .module = module,
-      .options = chosen,
-      .processor = processor,
-      .architecture = is_gpu ? cinn_parse_architecture(device->info.architecture) : USUAL_ARCHITECTURE,
-      .lock = PTHREAD_MUTEX_INITIALIZER,
-      .spare_lock = PTHREAD_MUTEX_INITIALIZER,
-      .nvrtc = {.lock = PTHREAD_MUTEX_INITIALIZER, .driver_version = is_gpu ? device->info.driver_version : 0}};
-  atomic_fetch_add(&module->references, 1);
-  cinn_storage_init(&made->storage, device);
-  cinn_status status = chosen.no_cache ? CINN_OK : cinn_cache_open(&made->cache, chosen.cache_folder);
-  made->options.cache_folder = NULL; // the caller's, and not needed again
-  if (status == CINN_OK) status = module->descriptor ? cinn_prebuilt_open(made) : cinn_tuning_read(made);
-  if (status == CINN_OK) status = cinn_mesh_open(made);
-  if (status == CINN_OK)
-    *function = made;
-  else
-    cinn_function_release(made);
+static void destroy(void *argument) {
+  cinn_function *function = argument;
+  cinn_device *device = function->device;
+  cinn_module *module = function->module;
+  if (cinn_is_gpu(device)) leave_gpu(function);
+  function->kind->destroy(function);
+  cinn_device_drop(device);
+  cinn_module_release(module);
+}
+
+// Once the device is released too, nothing would wait for the thread. MPI must end on the thread that started it.
+void cinn_function_release(cinn_function *function) {
+  if (!function || --function->references) return;
+  bool waits = !cinn_is_gpu(function->device) || function->device->is_released || function->module->program->mesh;
+  if (waits || !cinn_retire(destroy, function)) destroy(function);
+}
+
+// On a thread of the driver's, which may not use it. With no thread to be had, the function stays.
+static void release_for_graph(void *argument) {
+  cinn_function *function = argument;
+  if (--function->references == 0) cinn_retire(destroy, function);
+}
+
+cinn_status cinn_function_join_capture(cinn_function *function, cinn_invocation *call) {
+  cinn_device *device = function->device;
+  CINN_TRY(cinn_ask_capturing(device, call->options->stream, &call->is_captured, call->error));
+  if (!call->is_captured) return CINN_OK;
+  function->references++;
+  return device->backend->tie_to_capture(device, call->options->stream, release_for_graph, function, call->error);
+}
+
+cinn_status cinn_device_take_fault(cinn_device *device, void *stream) {
+  if (!cinn_is_gpu(device)) return CINN_OK;
+  cinn_lock(&lists_lock);
+  cinn_status status = cinn_api_result(device->unreported.code, &device->unreported);
+  device->unreported.code = CINN_OK;
+  for (cinn_function *function = device->functions; function && status == CINN_OK; function = function->next)
+    status = function->kind->take_fault(function, CINN_ON_WAIT, stream);
+  cinn_unlock(&lists_lock);
   return status;
 }
 
-void cinn_function_release(cinn_function *function) {
-  if (!function) return;
-  if (function->prebuilt) cinn_prebuilt_close(function);
-  cinn_static_kernels_release(function->static_kernels);
-  cinn_function_release(function->spare);
-  cinn_failures_release(function->failures);
-  cinn_nvrtc_release(&function->nvrtc);
-  for (cinn_entry *entry = function->entries, *next; entry; entry = next) {
-    next = entry->next;
-    cinn_entry_release(entry);
-  }
-  cinn_mesh_close(function);
-  cinn_storage_release(&function->storage);
-  cinn_context_release(&function->folded.context);
-  cinn_device_drop(function->device);
-  cinn_module_release(function->module);
-  free(function);
+typedef struct report_job {
+  cinn_function *function;
+  char **report;
+} report_job;
+
+static void report_function(cinn_context *context, void *argument) {
+  const report_job *job = argument;
+  cinn_function *function = job->function;
+  cinn_statistics sum = function->kind->count(context, function);
+  cinn_json json = {.context = context};
+  cinn_json_open(&json, NULL, '{');
+  cinn_json_integer(&json, "plans", sum.plans);
+  cinn_json_integer(&json, "kernels_compiled", sum.kernels_compiled);
+  cinn_json_integer(&json, "cache_hits", sum.cache_hits);
+  cinn_json_milliseconds(&json, "lower_ms", sum.lower_time);
+  cinn_json_milliseconds(&json, "llvm_ms", sum.llvm_time);
+  cinn_json_milliseconds(&json, "nvrtc_ms", sum.nvrtc_time);
+  cinn_json_integer(&json, "workspace_bytes", function->device ? (int64_t)function->device->pool.held : 0);
+  cinn_json_integer(&json, "static_kernels", sum.static_kernels);
+  if (function->planner) cinn_report_tuning(&json, &function->planner->jit->compiler, function);
+  *job->report = cinn_json_finish(&json);
+}
+
+cinn_status cinn_function_report(cinn_function *function, char **report) {
+  CINN_API_NEEDS(function && report);
+  *report = NULL;
+  return cinn_api_run(report_function, &(report_job){function, report});
 }

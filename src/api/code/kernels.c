@@ -1,132 +1,144 @@
-// A plan's variants on their way to the device: CUDA C, then the cache or NVRTC, then the driver.
-#include "api/call/function.h"
-#include "codegen/cuda/emit.h"
+// A plan's variants on their way to the device.
+#include "api/code/compiler.h"
+#include "codegen/llvm/loader.h"
+#include "lower/kernel/kernel.h"
 
-#include <stdlib.h>
-#include <string.h>
+typedef struct kernel_job {
+  const cinn_plan *plan;
+  int variant;
+  cinn_plan_kernels *kernels; // if set, the kernel is wanted only to find its original
+  cinn_context scratch;       // holds the kernel, since a plan's would be half of its memory
+  const cinn_kernel *kernel;
+  cinn_bytes key;
+} kernel_job;
+
+static void build_kernel(cinn_context *context, void *argument) {
+  kernel_job *job = argument;
+  job->kernel = cinn_kernel_build_in(context, job->plan, job->variant);
+  if (job->kernels) job->key = cinn_kernel_key(context, job->kernel);
+}
+
+// Building also adds to the graph's dims, so it may fail in either context.
+static void build_in_graph(cinn_context *context, void *argument) {
+  kernel_job *job = argument;
+  cinn_plan_kernels *kernels = job->kernels;
+  cinn_work_in(context, &job->scratch, build_kernel, job);
+  if (!kernels) return;
+  if (!kernels->originals) kernels->originals = CINN_ARRAY(context, const int *, job->plan->variants.count);
+  int *original = cinn_map_get(&kernels->by_key, job->key.data, job->key.size);
+  if (!original) {
+    original = cinn_copy(context, &job->variant, 1, sizeof job->variant);
+    cinn_map_put(context, &kernels->by_key, job->key.data, job->key.size, original);
+  }
+  kernels->originals[job->variant] = original;
+}
+
+static void release_scratch(void *scratch) { cinn_context_release(scratch); }
+
+static kernel_job *new_job(cinn_context *context, const cinn_plan *plan, cinn_plan_kernels *kernels) {
+  kernel_job *job = CINN_NEW(context, kernel_job);
+  job->plan = plan;
+  job->kernels = kernels;
+  cinn_defer(context, release_scratch, &job->scratch);
+  return job;
+}
+
+static const cinn_kernel *build(cinn_context *context, cinn_compiler *compiler, kernel_job *job, int variant) {
+  int64_t start = cinn_nanoseconds();
+  cinn_context_release(&job->scratch);
+  job->variant = variant;
+  cinn_work_in(context, job->plan->graph->context, build_in_graph, job);
+  compiler->statistics.lower_time += cinn_nanoseconds() - start;
+  return job->kernel;
+}
+
+const cinn_kernel *cinn_kernel_of(cinn_context *context, cinn_compiler *compiler, const cinn_plan *plan, int variant) {
+  return build(context, compiler, new_job(context, plan, NULL), variant);
+}
+
+int cinn_original_of(const cinn_plan_kernels *kernels, int variant) { return *kernels->originals[variant]; }
+
+cinn_variant_list cinn_variants_distinct(cinn_context *context, cinn_compiler *compiler, cinn_plan_kernels *kernels,
+                                         cinn_variant_list variants) {
+  cinn_variant_list distinct = {0};
+  bool *listed = CINN_ARRAY(context, bool, kernels->plan->variants.count);
+  kernel_job *job = new_job(context, kernels->plan, kernels);
+  CINN_EACH (variant, variants) {
+    if (!kernels->originals || !kernels->originals[*variant]) build(context, compiler, job, *variant);
+    int original = cinn_original_of(kernels, *variant);
+    if (!listed[original]) CINN_PUSH(context, distinct, original);
+    listed[original] = true;
+  }
+  return distinct;
+}
+
+cinn_code *cinn_variants_compile(cinn_context *context, cinn_compiler *compiler, const cinn_plan_kernels *kernels,
+                                 cinn_variant_list variants, cinn_code_options options) {
+  cinn_code *codes = CINN_ARRAY(context, cinn_code, variants.count);
+  for (int i = 0; i < variants.count; i++) {
+    codes[i].kernel = cinn_kernel_of(context, compiler, kernels->plan, variants.items[i]);
+    codes[i].options = options;
+  }
+  cinn_code_make_all(context, compiler, codes, variants.count);
+  return codes;
+}
 
 typedef struct variant_search {
   bool *seen;
   cinn_variant_list found;
 } variant_search;
 
-static void note_variant(void *state, int variant, const cinn_geometry *geometry) {
-  (void)geometry;
+static cinn_status note_variant(void *state, const cinn_launch_request *launch) {
   variant_search *search = state;
-  if (!search->seen[variant]) search->found.items[search->found.count++] = variant;
-  search->seen[variant] = true;
+  if (!search->seen[launch->variant]) search->found.items[search->found.count++] = launch->variant;
+  search->seen[launch->variant] = true;
+  return CINN_OK;
 }
 
-cinn_variant_list cinn_variants_used(cinn_context *context, const cinn_entry *entry, const cinn_frame *frame) {
-  int count = entry->plan->variants.count;
+cinn_variant_list cinn_variants_used(cinn_context *context, const cinn_executable *executable,
+                                     const cinn_frame *frame) {
+  int count = executable->form.kernel_count;
   variant_search search = {CINN_ARRAY(context, bool, count), {CINN_ARRAY(context, int, count), 0, count}};
-  for (int i = 0; i < count; i++) search.seen[i] = entry->plan->variants.items[i].library_call != NULL;
-  cinn_executable_rehearse(&entry->executable, frame, note_variant, &search);
+  for (int i = 0; i < count; i++) search.seen[i] = executable->form.kernels[i].product != NULL;
+  cinn_executable_visit(executable, frame, note_variant, &search);
   return search.found;
 }
 
-typedef struct source_job {
-  cinn_entry *entry;
+typedef struct load_job {
+  cinn_executable *executable;
   int variant;
-} source_job;
+  const cinn_code *code;
+} load_job;
 
-static void make_source(cinn_context *context, void *argument) {
-  const source_job *job = argument;
-  job->entry->sources[job->variant] = cinn_emit_cuda(context, cinn_kernel_build(job->entry->plan, job->variant));
+// In the plan's context, where a CPU's code then lives.
+static void load(cinn_context *context, void *argument) {
+  const load_job *job = argument;
+  cinn_kernel_image image = cinn_code_image(job->code);
+  if (job->code->compiler->processor)
+    image.function =
+        (cinn_cpu_kernel *)cinn_object_symbol(context, cinn_object_load(context, job->code->item.parts[0]), image.name);
+  cinn_raise_on(context, cinn_executable_load(job->executable, job->variant, &image, &context->error));
 }
 
-const char *cinn_variant_source(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant) {
-  if (!entry->sources[variant]) {
-    int64_t start = cinn_nanoseconds();
-    cinn_entry_check(context, entry, cinn_protect(&entry->context, make_source, &(source_job){entry, variant}));
-    function->statistics.lower_time += cinn_nanoseconds() - start;
+void cinn_variants_load(cinn_context *context, cinn_compiler *compiler, cinn_plan_kernels *kernels,
+                        cinn_executable *executable, cinn_variant_list variants) {
+  cinn_context *home = kernels->plan->graph->context;
+  cinn_variant_list missing = cinn_variants_distinct(context, compiler, kernels, variants);
+  for (cinn_code_options options = {0};; options.skips_cache = true) {
+    int count = 0;
+    CINN_EACH (variant, missing)
+      if (!executable->kernels[*variant].entry) missing.items[count++] = *variant;
+    if (!(missing.count = count)) break;
+    const cinn_code *code = cinn_variants_compile(context, compiler, kernels, missing, options);
+    CINN_EACH (variant, missing) {
+      load_job job = {executable, *variant, code++};
+      // What a newer NVRTC left in the cache may not load, and is then compiled again.
+      if (!job.code->was_cached || compiler->processor)
+        cinn_work_in(context, home, load, &job);
+      else if (cinn_protect(home, load, &job) != CINN_OK)
+        compiler->statistics.cache_hits--;
+    }
   }
-  return entry->sources[variant];
-}
-
-typedef struct batch {
-  cinn_nvrtc *nvrtc;
-  const cinn_entry *entry;
-  cinn_variant_list variants;
-  cinn_nvrtc_options options;
-  cinn_nvrtc_output *outputs;
-} batch;
-
-static cinn_status compile_one(void *state, int item, cinn_error *error) {
-  const batch *work = state;
-  int variant = work->variants.items[item];
-  return cinn_nvrtc_compile(work->nvrtc, work->entry->plan->variants.items[variant].name, work->entry->sources[variant],
-                            work->options, &work->outputs[item], error);
-}
-
-static void free_outputs(void *argument) {
-  const batch *work = argument;
-  for (int i = 0; i < work->variants.count; i++) cinn_nvrtc_output_free(&work->outputs[i]);
-}
-
-cinn_nvrtc_output *cinn_variants_compile(cinn_context *context, cinn_function *function, cinn_entry *entry,
-                                         cinn_variant_list variants, int architecture, bool verbose) {
-  CINN_EACH (variant, variants) cinn_variant_source(context, function, entry, *variant);
-  batch *work = CINN_NEW(context, batch);
-  work->nvrtc = &function->nvrtc;
-  work->entry = entry;
-  work->variants = variants;
-  work->options = (cinn_nvrtc_options){architecture, function->options.exact, verbose};
-  work->outputs = CINN_ARRAY(context, cinn_nvrtc_output, variants.count);
-  cinn_defer(context, free_outputs, work);
-
-  int64_t start = cinn_nanoseconds();
-  cinn_status status = cinn_compile_in_parallel(function, variants.count, compile_one, work, &context->error);
-  function->statistics.nvrtc_time += cinn_nanoseconds() - start;
-  cinn_raise_on(context, status);
-  function->statistics.kernels_compiled += variants.count;
-  return work->outputs;
-}
-
-// NVRTC's version is left out, since asking for it would load NVRTC. A choice of NVRTC is not.
-cinn_cache_key cinn_source_key(cinn_context *context, const cinn_function *function, const char *source) {
-  const char *nvrtc = secure_getenv("CINN_NVRTC");
-  const char *settings = cinn_format(context, "kernel sm_%d exact=%d %s", function->architecture,
-                                     function->options.exact, nvrtc ? nvrtc : "");
-  return cinn_cache_key_of(settings, (cinn_bytes){(const unsigned char *)source, strlen(source)});
-}
-
-cinn_cache_key cinn_variant_key(cinn_context *context, cinn_function *function, cinn_entry *entry, int variant) {
-  return cinn_source_key(context, function, cinn_variant_source(context, function, entry, variant));
-}
-
-static cinn_status load(cinn_entry *entry, int variant, const cinn_cache_item *item, cinn_error *error) {
-  cinn_kernel_image image = {entry->plan->variants.items[variant].name, item->parts[0].data, item->parts[0].size,
-                             (const char *)item->parts[1].data, NULL};
-  return cinn_executable_load(&entry->executable, variant, &image, error);
-}
-
-void cinn_variants_load(cinn_context *context, cinn_function *function, cinn_entry *entry, cinn_variant_list variants) {
-  if (function->processor) {
-    cinn_cpu_variants_load(context, function, entry, variants);
-    return;
-  }
-  cinn_variant_list missing = {0};
-  CINN_EACH (variant, variants) {
-    if (entry->executable.kernels[*variant].entry) continue;
-    cinn_cache_item item;
-    // What a newer NVRTC left in the cache may not load, and is then compiled again.
-    if (cinn_cache_read(context, &function->cache, cinn_variant_key(context, function, entry, *variant), &item) &&
-        load(entry, *variant, &item, &context->error) == CINN_OK)
-      function->statistics.cache_hits++;
-    else
-      CINN_PUSH(context, missing, *variant);
-  }
-  if (missing.count == 0) return;
-  const cinn_nvrtc_output *output =
-      cinn_variants_compile(context, function, entry, missing, function->architecture, false);
-  CINN_EACH (variant, missing) {
-    cinn_cache_item item = {CINN_CACHED_KERNEL,
-                            entry->plan->variants.items[*variant].name,
-                            {{(const unsigned char *)output->cubin, output->cubin_size},
-                             {(const unsigned char *)output->ptx, strlen(output->ptx)}}};
-    cinn_cache_write(context, &function->cache, cinn_variant_key(context, function, entry, *variant), &item);
-    cinn_raise_on(context, load(entry, *variant, &item, &context->error));
-    output++;
-  }
+  CINN_EACH (variant, variants)
+    executable->kernels[*variant].entry = executable->kernels[cinn_original_of(kernels, *variant)].entry;
 }

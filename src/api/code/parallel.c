@@ -1,5 +1,6 @@
 // Compiling a call's kernels on all the processors that the process may use.
-#include "api/call/function.h"
+#include "api/code/compiler.h"
+#include "base/fork_gate.h"
 
 #include <sched.h>
 
@@ -28,24 +29,29 @@ static void *work(void *argument) {
     if (item >= self->count) break;
     tell_progress(self, self->done);
     cinn_error error;
-    if (self->task(self->state, item, &error) != CINN_OK && !atomic_exchange(&self->failed, true)) *self->error = error;
+    cinn_status status = cinn_is_interrupted() ? cinn_interrupted_error(&error) : CINN_OK;
+    cinn_fork_gate_enter();
+    if (status == CINN_OK) status = self->task(self->state, item, &error);
+    cinn_fork_gate_leave();
+    if (status != CINN_OK && !atomic_exchange(&self->failed, true)) *self->error = error;
     self->done++;
   }
   return NULL;
 }
 
-cinn_status cinn_compile_in_parallel(const cinn_function *function, int count, cinn_parallel_task *task, void *state,
+cinn_status cinn_compile_in_parallel(const cinn_compiler *compiler, int count, cinn_parallel_task *task, void *state,
                                      cinn_error *error) {
-  crew self = {&function->options, task, state, count, pthread_self(), .error = error};
+  crew self = {&compiler->options, task, state, count, pthread_self(), .error = error};
   cpu_set_t allowed;
   int processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : MOST_THREADS;
   pthread_t helpers[MOST_THREADS];
-  int started = 0;
+  int started = 0, entries = cinn_fork_gate_step_out(); // each task enters by itself
   while (started + 1 < count && started + 1 < processors && started < MOST_THREADS &&
          pthread_create(&helpers[started], NULL, work, &self) == 0)
     started++;
   work(&self);
   while (started) pthread_join(helpers[--started], NULL);
   tell_progress(&self, count);
+  cinn_fork_gate_step_in(entries);
   return self.failed ? error->code : CINN_OK;
 }

@@ -1,6 +1,5 @@
 // Reading a tuning record (docs/performance.md). All of it is checked, whichever function it is read for.
-#include "api/call/function.h"
-#include "api/support/json.h"
+#include "api/code/compiler.h"
 #include "base/contents.h"
 
 #include <stdlib.h>
@@ -66,7 +65,7 @@ static void next_line(reader *self) {
   } while (!*self->word);
 }
 
-static void read_heading(reader *self, cinn_function *function) {
+static void read_heading(reader *self, cinn_compiler *compiler, const cinn_function *function) {
   cinn_context *context = self->context;
   next_line(self);
   if (strcmp(self->word, "cinn-tuning") != 0)
@@ -75,9 +74,9 @@ static void read_heading(reader *self, cinn_function *function) {
     cinn_raise(context, CINN_BAD_INPUT, self->at,
                "the tuning record has version '%s', but this release reads version %d", self->operand, TUNING_VERSION);
   next_line(self);
-  function->tuned_architecture =
+  compiler->tuned_architecture =
       cinn_parse_architecture(cinn_format(context, "%.*s", (int)strcspn(self->operand, " "), self->operand));
-  if (strcmp(self->word, "device") != 0 || !function->tuned_architecture)
+  if (strcmp(self->word, "device") != 0 || !compiler->tuned_architecture)
     cinn_raise(context, CINN_BAD_INPUT, self->at, "expected 'device', a GPU's architecture and its name");
   const char *device = function->device ? device_key(context, function->device) : self->operand;
   if (strcmp(device, self->operand) != 0)
@@ -99,12 +98,18 @@ static void read_knob(const reader *self, cinn_knobs *knobs) {
   *value_of(knobs, knob) = (int)value;
 }
 
+typedef struct tuning_job {
+  cinn_compiler *compiler;
+  const cinn_function *function;
+} tuning_job;
+
 static void read_record(cinn_context *context, void *argument) {
-  cinn_function *function = argument;
-  const cinn_source source = {.name = function->options.tuning};
+  cinn_compiler *compiler = ((tuning_job *)argument)->compiler;
+  const cinn_function *function = ((tuning_job *)argument)->function;
+  const cinn_source source = {.name = compiler->options.tuning};
   const cinn_source *copy = cinn_text_source(context, source.name, cinn_file_read(context, source.name));
   reader self = {context, (char *)copy->text, (char *)copy->text + copy->size, .at = {&source, .column = 1}};
-  read_heading(&self, function);
+  read_heading(&self, compiler, function);
   const char *own = function_key(context, function);
   cinn_map seen = {0};
   for (next_line(&self); strcmp(self.word, "end") != 0;) {
@@ -116,21 +121,22 @@ static void read_record(cinn_context *context, void *argument) {
     cinn_knobs knobs = {0};
     for (next_line(&self); strcmp(self.word, "function") != 0 && strcmp(self.word, "end") != 0; next_line(&self))
       read_knob(&self, &knobs);
-    if (!strcmp(key, own)) function->knobs = knobs;
+    if (!strcmp(key, own)) compiler->knobs = knobs;
   }
   if (self.rest + strspn(self.rest, " \t\n") < self.end || *self.operand)
     cinn_raise(context, CINN_BAD_INPUT, self.at, "there is text after 'end'");
 }
 
-cinn_status cinn_tuning_read(cinn_function *function) {
-  cinn_status status = function->options.tuning ? cinn_api_run(read_record, function) : CINN_OK;
-  function->options.tuning = NULL; // the caller's
+cinn_status cinn_tuning_read(cinn_compiler *compiler, const cinn_function *function) {
+  cinn_status status =
+      compiler->options.tuning ? cinn_api_run(read_record, &(tuning_job){compiler, function}) : CINN_OK;
+  compiler->options.tuning = NULL; // the caller's
   return status;
 }
 
-void cinn_report_tuning(cinn_json *json, const cinn_function *function) {
-  if (!function->device || function->device->info.memory.kind != CINN_MEMORY_CUDA) return;
-  cinn_knobs knobs = cinn_knobs_filled(function->knobs);
+void cinn_report_tuning(cinn_json *json, const cinn_compiler *compiler, const cinn_function *function) {
+  if (!cinn_is_gpu(function->device)) return;
+  cinn_knobs knobs = cinn_knobs_filled(compiler->knobs);
   cinn_json_open(json, "tuning", '{');
   cinn_json_string(json, "device", device_key(json->context, function->device));
   cinn_json_string(json, "function", function_key(json->context, function));

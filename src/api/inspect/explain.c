@@ -1,5 +1,4 @@
 // Why a function's plan is as it is: its rung, its guards and its groups.
-#include "api/call/prebuilt.h"
 #include "api/inspect/inspect.h"
 #include "api/mesh/mesh.h"
 #include "lower/fuse/body.h"
@@ -128,7 +127,7 @@ static void report_group(cinn_json *json, const cinn_plan *plan, const cinn_step
 }
 
 typedef struct explain_job {
-  cinn_function *function;
+  cinn_planner *planner;
   const cinn_tensor *inputs;
   int input_count;
   char **report;
@@ -137,13 +136,15 @@ typedef struct explain_job {
 static void explain(cinn_context *context, void *argument) {
   const explain_job *job = argument;
   const cinn_sample *sample =
-      job->inputs ? cinn_sample_of(context, job->function, job->inputs, job->input_count, NULL) : NULL;
-  cinn_function_lock(context, job->function);
-  cinn_entry *entry = cinn_entry_to_inspect(context, job->function, sample, job->inputs);
+      job->inputs ? cinn_sample_of(context, job->planner, job->inputs, job->input_count, NULL) : NULL;
+  cinn_compiler_lock(context, &job->planner->jit->compiler);
+  cinn_entry *entry = cinn_entry_to_inspect(context, job->planner, sample, job->inputs);
   cinn_json json = {.context = context};
   cinn_json_open(&json, NULL, '{');
   cinn_json_string(&json, "function", entry->graph->name);
-  cinn_report_rung(&json, entry);
+  cinn_tally rung = {0};
+  cinn_tally_rung(context, &rung, entry);
+  cinn_report_rung(&json, &rung);
   report_conditions(&json, "guards", entry->graph, true);
   report_conditions(&json, "requirements", entry->graph, false);
   report_outputs(&json, entry->graph);
@@ -151,12 +152,12 @@ static void explain(cinn_context *context, void *argument) {
   cinn_json_open(&json, "groups", '[');
   cinn_text workspace = {0}, text = {0};
   for (int stage = 0; stage == 0 || stage < entry->stage_count; stage++) {
-    cinn_function *function = job->function;
-    cinn_entry *part = cinn_part_to_inspect(context, &function, entry, stage);
-    cinn_entry_check(context, part, cinn_entry_lower(function, part));
-    cinn_map writers = {0}, producers = find_producers(context, part->plan);
-    CINN_EACH (step, part->plan->steps) report_group(&json, part->plan, step, &writers, &producers);
-    cinn_append(context, &workspace, stage ? " + %s" : "%s", cinn_workspace_text(context, part->plan));
+    cinn_entry *part = cinn_part_to_inspect(context, entry, stage);
+    cinn_entry_check(context, part, cinn_entry_lower(part));
+    const cinn_plan *plan = part->lowered.plan;
+    cinn_map writers = {0}, producers = find_producers(context, plan);
+    CINN_EACH (step, plan->steps) report_group(&json, plan, step, &writers, &producers);
+    cinn_append(context, &workspace, stage ? " + %s" : "%s", cinn_workspace_text(context, plan));
     if (entry->stages) cinn_append(context, &text, "stage %d\n", stage);
     cinn_append(context, &text, "%s", cinn_entry_text(context, part, -1));
   }
@@ -170,5 +171,5 @@ cinn_status cinn_explain(cinn_function *function, const cinn_tensor *inputs, int
   CINN_API_NEEDS(function && report);
   *report = NULL;
   CINN_API_NEEDS_SOURCE(function);
-  return cinn_api_run(explain, &(explain_job){function, inputs, input_count, report});
+  return cinn_api_run(explain, &(explain_job){function->planner, inputs, input_count, report});
 }

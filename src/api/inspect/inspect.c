@@ -1,38 +1,34 @@
 // Each stage of a function's compilation, as text.
 #include "api/inspect/inspect.h"
 
-#include "api/call/prebuilt.h"
-#include "api/plans/stages.h"
-#include "api/support/json.h"
+#include "codegen/cuda/emit.h"
+#include "codegen/llvm/emit.h"
 #include "codegen/llvm/host.h"
 #include "ir/text.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-cinn_entry *cinn_entry_to_inspect(cinn_context *context, cinn_function *function, const cinn_sample *sample,
+cinn_entry *cinn_entry_to_inspect(cinn_context *context, cinn_planner *planner, const cinn_sample *sample,
                                   const cinn_tensor *inputs) {
+  cinn_views layout = CINN_VIEWS_NONE;
   if (sample) {
-    cinn_layout layout = CINN_LAYOUT_DENSE;
-    cinn_raise_on(context, cinn_widen_layout(inputs, function->input_count, "input", &layout, &context->error));
-    return cinn_ladder_find(context, function, sample, layout);
+    cinn_raise_on(context, cinn_widen_layout(inputs, planner->callee.input_count, "input", &layout, &context->error));
+    return cinn_ladder_find(context, planner, sample, layout);
   }
-  if (function->options.rung == CINN_RUNG_STATIC)
+  if (planner->highest == CINN_RUNG_STATIC)
     cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "a static plan needs the sizes of the inputs");
-  cinn_entry *entry = cinn_entry_new(context, function);
-  entry->attempt = function->options.rung == CINN_RUNG_UNFUSED ? CINN_TRY_UNFUSED : CINN_TRY_SYMBOLS;
-  cinn_request request = {.types = function->module->defaults.items, .type_count = function->module->defaults.count};
-  cinn_entry_check(context, entry, cinn_entry_build(function, entry, &request));
-  entry->rung = entry->graph->has_fallback ? CINN_RUNG_UNFUSED : function->options.rung;
+  cinn_entry *entry = cinn_entry_new(
+      context, planner, planner->highest == CINN_RUNG_UNFUSED ? CINN_TRY_UNFUSED : CINN_TRY_SYMBOLS, layout);
+  cinn_request request = {.types = planner->module->defaults.items, .type_count = planner->module->defaults.count};
+  cinn_entry_check(context, entry, cinn_entry_build(entry, &request));
+  entry->rung = entry->graph->has_fallback ? CINN_RUNG_UNFUSED : planner->highest;
   entry->reason = entry->rung == CINN_RUNG_UNFUSED ? "unfused ops were asked for" : "";
   return entry;
 }
 
-cinn_entry *cinn_part_to_inspect(cinn_context *context, cinn_function **function, cinn_entry *entry, int stage) {
-  if (!entry->stages) return entry;
-  *function = entry->stages[stage].function;
-  cinn_function_lock(context, *function);
-  return cinn_entry_to_inspect(context, *function, NULL, NULL);
+cinn_entry *cinn_part_to_inspect(cinn_context *context, cinn_entry *entry, int stage) {
+  return entry->stages ? cinn_entry_to_inspect(context, &entry->stages[stage], NULL, NULL) : entry;
 }
 
 typedef struct text_job {
@@ -43,14 +39,14 @@ typedef struct text_job {
 
 static void make_text(cinn_context *context, void *argument) {
   text_job *job = argument;
-  const cinn_plan *plan = job->entry->plan;
+  const cinn_plan *plan = job->entry->lowered.plan;
   job->text =
       job->variant < 0 ? cinn_plan_text(plan) : cinn_kernel_text(context, cinn_kernel_build(plan, job->variant));
 }
 
 const char *cinn_entry_text(cinn_context *context, cinn_entry *entry, int variant) {
   text_job job = {entry, variant, NULL};
-  cinn_entry_check(context, entry, cinn_protect(&entry->context, make_text, &job));
+  cinn_work_in(context, &entry->context, make_text, &job);
   return job.text;
 }
 
@@ -59,7 +55,8 @@ static const char *const stage_names[STAGE_COUNT] = {"ir",  "fused",     "kernel
                                                      "ptx", "resources", "cubin",  "llvm"};
 
 typedef struct emit_job {
-  cinn_function *function;
+  cinn_planner *planner;
+  cinn_compiler *compiler;
   stage stage;
   const cinn_tensor *inputs;
   int input_count, architecture;
@@ -70,22 +67,21 @@ typedef struct emit_job {
 } emit_job;
 
 static cinn_variant_list choose_variants(cinn_context *context, const emit_job *job, const cinn_sample *sample) {
-  cinn_function *function = job->function;
   cinn_entry *entry = job->entry;
   if (sample && !job->kernel) {
-    cinn_entry_check(context, entry, cinn_entry_link(function, entry));
-    cinn_frame *frame = cinn_measure_sample(context, function, entry, sample);
-    uint64_t *addresses = CINN_ARRAY(context, uint64_t, function->input_count + entry->output_count);
-    for (int i = 0; i < function->input_count; i++) // host memory only stands in for a device's, which is aligned
+    cinn_entry_check(context, entry, cinn_entry_link(entry));
+    cinn_frame *frame = cinn_measure_sample(context, entry, sample);
+    uint64_t *addresses = (uint64_t *)frame->arguments;
+    for (int i = 0; i < job->input_count; i++) // host memory only stands in for a device's, which is aligned
       if (job->inputs[i].device.kind != CINN_MEMORY_HOST) addresses[i] = (uintptr_t)cinn_tensor_data(&job->inputs[i]);
-    frame->arguments = addresses;
-    cinn_bind_strides(function, entry, job->inputs, NULL, 0, (int64_t *)frame->strides);
-    return cinn_variants_used(context, entry, frame);
+    cinn_bind_strides(&entry->routine, &(cinn_invocation){job->inputs, .input_count = job->input_count},
+                      (int64_t *)frame->strides);
+    return cinn_variants_used(context, &entry->routine.executable, frame);
   }
   cinn_variant_list variants = {0};
-  for (int i = 0; i < entry->plan->variants.count; i++)
-    if (!entry->plan->variants.items[i].library_call &&
-        (!job->kernel || !strcmp(job->kernel, entry->plan->variants.items[i].name)))
+  for (int i = 0; i < entry->lowered.plan->variants.count; i++)
+    if (!entry->lowered.plan->variants.items[i].library_call &&
+        (!job->kernel || !strcmp(job->kernel, entry->lowered.plan->variants.items[i].name)))
       CINN_PUSH(context, variants, i);
   if (job->kernel && variants.count == 0)
     cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "the plan has no kernel called '%s'", job->kernel);
@@ -105,18 +101,18 @@ static int64_t figure(const char *log, const char *words) {
 }
 
 static const char *resources(cinn_context *context, const emit_job *job, cinn_variant_list variants,
-                             const cinn_nvrtc_output *output) {
+                             const cinn_code *code) {
   cinn_json json = {.context = context};
   cinn_json_open(&json, NULL, '{');
   cinn_json_string(&json, "architecture", cinn_format(context, "sm_%d", job->architecture));
   cinn_json_open(&json, "kernels", '[');
   CINN_EACH (variant, variants) {
-    const char *log = output++->log;
+    const char *log = code++->log;
     if (!strstr(log, " registers"))
       cinn_raise(context, CINN_UNSUPPORTED, CINN_NOWHERE, "NVRTC gives no resource report for sm_%d",
                  job->architecture);
     cinn_json_open(&json, NULL, '{');
-    cinn_json_string(&json, "name", job->entry->plan->variants.items[*variant].name);
+    cinn_json_string(&json, "name", job->entry->lowered.plan->variants.items[*variant].name);
     cinn_json_integer(&json, "registers", figure(log, " registers"));
     cinn_json_integer(&json, "shared_bytes", figure(log, " bytes smem"));
     cinn_json_integer(&json, "stack_bytes", figure(log, " bytes stack frame"));
@@ -131,6 +127,10 @@ static const char *resources(cinn_context *context, const emit_job *job, cinn_va
 
 static cinn_bytes text_bytes(const char *text) { return (cinn_bytes){(const unsigned char *)text, strlen(text)}; }
 
+static const struct cinn_kernel *kernel_of(cinn_context *context, const emit_job *job, int variant) {
+  return cinn_kernel_of(context, job->compiler, job->entry->lowered.plan, variant);
+}
+
 static cinn_bytes emit_kernels(cinn_context *context, const emit_job *job, cinn_variant_list variants) {
   if (job->stage == CUBIN && variants.count != 1)
     cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "a cubin holds one kernel, and there are %d: name one",
@@ -140,37 +140,42 @@ static cinn_bytes emit_kernels(cinn_context *context, const emit_job *job, cinn_
     CINN_EACH (variant, variants)
       cinn_append(context, &text, "%s%s", text.length ? "\n" : "",
                   job->stage == KERNEL ? cinn_entry_text(context, job->entry, *variant)
-                                       : cinn_variant_source(context, job->function, job->entry, *variant));
+                                       : cinn_emit_cuda(context, kernel_of(context, job, *variant)));
     return text_bytes(cinn_text_chars(&text));
   }
-  const cinn_nvrtc_output *outputs =
-      cinn_variants_compile(context, job->function, job->entry, variants, job->architecture, job->stage == RESOURCES);
-  if (job->stage == RESOURCES) return text_bytes(resources(context, job, variants, outputs));
-  if (job->stage == CUBIN && !outputs->cubin_size)
+  cinn_code *codes = CINN_ARRAY(context, cinn_code, variants.count);
+  for (int i = 0; i < variants.count; i++) {
+    codes[i].kernel = kernel_of(context, job, variants.items[i]);
+    codes[i].options = (cinn_code_options){job->architecture, true, job->stage == RESOURCES};
+  }
+  cinn_code_make_all(context, job->compiler, codes, variants.count);
+  if (job->stage == RESOURCES) return text_bytes(resources(context, job, variants, codes));
+  if (job->stage == CUBIN && !codes->item.parts[0].size)
     cinn_raise(context, CINN_UNSUPPORTED, CINN_NOWHERE, "NVRTC makes no cubin for sm_%d", job->architecture);
-  if (job->stage == CUBIN) return (cinn_bytes){(const unsigned char *)outputs->cubin, outputs->cubin_size};
-  for (int i = 0; i < variants.count; i++) cinn_append(context, &text, "%s", outputs[i].ptx);
+  if (job->stage == CUBIN) return codes->item.parts[0];
+  for (int i = 0; i < variants.count; i++) cinn_append(context, &text, "%s", codes[i].item.parts[1].data);
   return text_bytes(cinn_text_chars(&text));
 }
 
 // A module for each CPU kernel, then the host program's unless one kernel is asked for.
 static const char *llvm_text(cinn_context *context, const emit_job *job, const cinn_sample *sample) {
-  if (!job->function->processor) return cinn_host_text(context, job->entry->plan);
+  if (!job->compiler->processor) return cinn_host_text(context, job->entry->lowered.plan);
   cinn_text text = {0};
   cinn_variant_list variants = choose_variants(context, job, sample);
   CINN_EACH (variant, variants)
-    cinn_append(context, &text, "%s\n", cinn_cpu_variant_text(context, job->function, job->entry, *variant));
-  if (!job->kernel) cinn_append(context, &text, "%s", cinn_host_text(context, job->entry->plan));
+    cinn_append(context, &text, "%s\n",
+                cinn_llvm_text(cinn_emit_llvm(context, kernel_of(context, job, *variant), job->compiler->processor)));
+  if (!job->kernel) cinn_append(context, &text, "%s", cinn_host_text(context, job->entry->lowered.plan));
   return cinn_text_chars(&text);
 }
 
 static cinn_bytes emit_stage(cinn_context *context, const emit_job *job, const cinn_sample *sample) {
   cinn_entry *entry = job->entry;
   if (job->stage == IR) return text_bytes(cinn_print(context, entry->graph));
-  cinn_entry_check(context, entry, cinn_entry_lower(job->function, entry));
+  cinn_entry_check(context, entry, cinn_entry_lower(entry));
   if (job->stage == FUSED) return text_bytes(cinn_entry_text(context, entry, -1));
   if (job->stage == LLVM) return text_bytes(llvm_text(context, job, sample));
-  if (job->function->processor && job->stage != KERNEL)
+  if (job->compiler->processor && job->stage != KERNEL)
     cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "the cpu device has no stage '%s': use ir, fused, kernel or llvm",
                stage_names[job->stage]);
   return emit_kernels(context, job, choose_variants(context, job, sample));
@@ -181,10 +186,10 @@ static cinn_bytes emit_parts(cinn_context *context, const emit_job *job) {
   cinn_text text = {0};
   for (int number = 0; number < job->entry->stage_count; number++) {
     emit_job part = *job;
-    part.entry = cinn_part_to_inspect(context, &part.function, job->entry, number);
+    part.entry = cinn_part_to_inspect(context, job->entry, number);
     if (job->kernel) {
-      cinn_entry_check(context, part.entry, cinn_entry_lower(part.function, part.entry));
-      CINN_EACH (variant, part.entry->plan->variants)
+      cinn_entry_check(context, part.entry, cinn_entry_lower(part.entry));
+      CINN_EACH (variant, part.entry->lowered.plan->variants)
         if (!strcmp(variant->name, job->kernel)) return emit_stage(context, &part, NULL);
       continue;
     }
@@ -200,9 +205,9 @@ static cinn_bytes emit_parts(cinn_context *context, const emit_job *job) {
 static void emit(cinn_context *context, void *argument) {
   emit_job *job = argument;
   const cinn_sample *sample =
-      job->inputs ? cinn_sample_of(context, job->function, job->inputs, job->input_count, NULL) : NULL;
-  cinn_function_lock(context, job->function);
-  job->entry = cinn_entry_to_inspect(context, job->function, sample, job->inputs);
+      job->inputs ? cinn_sample_of(context, job->planner, job->inputs, job->input_count, NULL) : NULL;
+  cinn_compiler_lock(context, job->compiler);
+  job->entry = cinn_entry_to_inspect(context, job->planner, sample, job->inputs);
   cinn_bytes bytes = job->entry->stages ? emit_parts(context, job) : emit_stage(context, job, sample);
   *job->output = cinn_api_copy(context, bytes.data, bytes.size);
   job->size = bytes.size;
@@ -215,14 +220,18 @@ cinn_status cinn_emit(cinn_function *function, const char *stage_name, const cin
   CINN_API_NEEDS_SOURCE(function);
   cinn_emit_options chosen;
   CINN_TRY(cinn_api_options(&chosen, sizeof chosen, options));
-  emit_job job = {
-      .function = function, .inputs = inputs, .input_count = input_count, .kernel = chosen.kernel, .output = output};
+  emit_job job = {.planner = function->planner,
+                  .compiler = &function->planner->jit->compiler,
+                  .inputs = inputs,
+                  .input_count = input_count,
+                  .kernel = chosen.kernel,
+                  .output = output};
   while (job.stage < STAGE_COUNT && strcmp(stage_name, stage_names[job.stage]) != 0) job.stage++;
   if (job.stage == STAGE_COUNT)
     return cinn_api_fail(CINN_BAD_INPUT,
                          "no stage is called '%s': use ir, fused, kernel, cuda, ptx, resources, cubin or llvm",
                          stage_name);
-  job.architecture = chosen.architecture ? cinn_parse_architecture(chosen.architecture) : function->architecture;
+  job.architecture = chosen.architecture ? cinn_parse_architecture(chosen.architecture) : job.compiler->architecture;
   if (!job.architecture)
     return cinn_api_fail(CINN_BAD_INPUT, "'%s' is not an architecture such as sm_90", chosen.architecture);
   CINN_TRY(cinn_api_run(emit, &job));

@@ -1,6 +1,6 @@
 // The cross-check over sampled dims. A graph is reused for every sample that it serves, as it would be for calls.
-#include "api/call/function.h"
-#include "api/call/prebuilt.h"
+#include "api/module/module.h"
+#include "api/support/function.h"
 #include "api/support/json.h"
 #include "ir/reference.h"
 
@@ -44,9 +44,8 @@ static void add_graph(cinn_context *context, void *argument) {
 static const cinn_graph *graph_for_sample(cinn_context *context, verification *job) {
   CINN_EACH (graph, job->graphs)
     if (cinn_check_call(context, *graph, &job->sample).kind == CINN_CALL_SERVED) return *graph;
-  if (cinn_protect(job->home, add_graph, job) == CINN_OK) return job->graphs.items[job->graphs.count - 1];
-  context->error = job->home->error;
-  cinn_reraise(context);
+  cinn_work_in(context, job->home, add_graph, job);
+  return job->graphs.items[job->graphs.count - 1];
 }
 
 static void compare_with_static(cinn_context *context, const verification *job, const cinn_graph *graph,
@@ -106,10 +105,7 @@ static void verify(cinn_context *context, void *argument) {
   cinn_json_open(&json, "mismatches", '[');
   if (outline) job->values = CINN_ARRAY(context, int64_t, outline->symbols.count);
   for (int i = 0; outline && i < job->samples; i++) {
-    cinn_context scratch = {0};
-    cinn_status status = cinn_protect(&scratch, check_sample, job);
-    if (status != CINN_OK) last = scratch.error;
-    cinn_context_release(&scratch);
+    cinn_status status = cinn_work_apart(check_sample, job, &last);
     if (status == CINN_OUT_OF_MEMORY) cinn_raise(context, status, CINN_NOWHERE, "%s", last.message);
     if (status == CINN_INTERNAL_ERROR) report_mismatch(&json, job, last.message);
     if (status == CINN_OK || status == CINN_INTERNAL_ERROR)

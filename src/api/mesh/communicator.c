@@ -1,7 +1,7 @@
 #include "api/mesh/communicator.h"
 
-#include "api/call/function.h"
 #include "base/arithmetic.h"
+#include "ir/program.h"
 
 #include <dlfcn.h>
 #include <limits.h>

@@ -3,75 +3,40 @@
 
 #include "ir/reference.h"
 
-#include <stdlib.h>
 #include <string.h>
-
-int cinn_module_rank_count(const cinn_module *module) {
-  return module && module->program->mesh ? module->program->mesh->ranks : 0;
-}
-
-cinn_status cinn_refuse_mesh(const cinn_module *module, const char *use) {
-  const cinn_mesh *mesh = module->program->mesh;
-  if (!mesh) return CINN_OK;
-  cinn_error error;
-  cinn_fail(&error, CINN_UNSUPPORTED, mesh->at,
-            "%s cannot take a mesh: run it under mpirun, with `cinnc run` or with a communicator and shards in C", use);
-  return cinn_api_result(CINN_UNSUPPORTED, &error);
-}
-
-cinn_status cinn_mesh_open(cinn_function *function) {
-  const cinn_mesh *mesh = function->module->program->mesh;
-  cinn_communicator *given = function->options.communicator;
-  if (!mesh || (!given && function->interprets)) return CINN_OK;
-  if (given && given->own.count != mesh->ranks) {
-    cinn_error error;
-    return cinn_api_result(cinn_fail(&error, CINN_BAD_INPUT, mesh->at, "the mesh needs %d rank%s, but is run on %d",
-                                     mesh->ranks, mesh->ranks == 1 ? "" : "s", given->own.count),
-                           &error);
-  }
-  function->mesh = calloc(1, sizeof *function->mesh);
-  if (!function->mesh) return cinn_api_fail(CINN_OUT_OF_MEMORY, "out of memory");
-  if (!given) return mesh->ranks == 1 ? cinn_communicator_of(NULL, NULL, &function->mesh->communicator) : CINN_OK;
-  atomic_fetch_add(&given->references, 1);
-  function->mesh->communicator = given;
-  return CINN_OK;
-}
-
-void cinn_mesh_close(cinn_function *function) {
-  cinn_mesh_state *state = function->mesh;
-  if (!state) return;
-  cinn_error ignored;
-  for (cinn_mesh_buffer *buffer = state->buffers, *next; buffer; buffer = next) {
-    next = buffer->next;
-    if (buffer->memory) function->device->backend->free(function->device, buffer->memory, &ignored);
-    free(buffer);
-  }
-  cinn_communicator_release(state->communicator);
-  free(state->staging);
-  free(state);
-}
 
 // Shards.
 
 typedef struct search {
-  cinn_function *function;
+  cinn_planner *planner;
   const cinn_sample *sample;
   cinn_entry *entry;
+  int half; // of the callers
 } search;
 
 static void find_entry(cinn_context *context, void *argument) {
   search *job = argument;
-  cinn_function_lock(context, job->function);
-  job->entry = cinn_ladder_find(context, job->function, job->sample, CINN_LAYOUT_DENSE);
+  cinn_compiler_lock(context, &job->planner->jit->compiler);
+  job->entry = cinn_ladder_find(context, job->planner, job->sample, CINN_VIEWS_NONE);
+  job->entry->routine.last_use = job->planner->callee.clock;
+  cinn_planner_evict(job->planner, job->entry);
 }
 
-static int own_rank(const cinn_function *function) { return cinn_communicator_rank(function->mesh->communicator); }
+static void end_reading(void *argument) {
+  const search *job = argument;
+  cinn_end_reading(job->planner->callee.storage, job->half);
+}
 
-cinn_entry *cinn_mesh_entry(cinn_context *context, cinn_function *function, const cinn_sample *sample,
-                            int64_t **values) {
-  search job = {function, sample, NULL};
-  cinn_raise_last_error(context, cinn_api_run(find_entry, &job));
-  const cinn_graph *graph = job.entry->graph;
+static int own_rank(const cinn_entry *entry) {
+  return cinn_communicator_rank(entry->planner->jit->compiler.options.communicator);
+}
+
+cinn_entry *cinn_mesh_entry(cinn_context *context, cinn_planner *planner, const cinn_sample *sample, int64_t **values) {
+  search *job = CINN_NEW(context, search);
+  *job = (search){planner, sample, NULL, cinn_begin_reading(planner->callee.storage)};
+  cinn_defer(context, end_reading, job);
+  cinn_raise_on(context, cinn_work_apart(find_entry, job, &context->error));
+  const cinn_graph *graph = job->entry->graph;
   const cinn_partition *partition = graph->partition;
   cinn_verdict verdict = cinn_check_call(context, graph, sample);
   CINN_ENSURE(context, partition && verdict.kind == CINN_CALL_SERVED);
@@ -79,8 +44,8 @@ cinn_entry *cinn_mesh_entry(cinn_context *context, cinn_function *function, cons
   memcpy(*values, verdict.values, (size_t)graph->value_count * sizeof **values);
   for (int axis = 0; axis < partition->mesh->count; axis++)
     (*values)[cinn_dim_as_atom(partition->coordinates[axis])->id] =
-        cinn_mesh_coordinate(partition->mesh, axis, own_rank(function));
-  return job.entry;
+        cinn_mesh_coordinate(partition->mesh, axis, own_rank(job->entry));
+  return job->entry;
 }
 
 // -1 where it overflows, which no tensor's size matches.
@@ -89,17 +54,18 @@ static int64_t size_of(cinn_dim dim, const int64_t *values) {
   return cinn_dim_evaluate(dim, values, &size) ? size : -1;
 }
 
-cinn_shard cinn_mesh_shard(const cinn_function *function, const cinn_graph *graph, int index, const int64_t *values) {
+cinn_shard cinn_mesh_shard(const cinn_entry *entry, int index, const int64_t *values) {
+  const cinn_graph *graph = entry->graph;
   const cinn_mesh *mesh = graph->partition->mesh;
   int output = index - graph->parameters.count;
   const cinn_node *node = output < 0 ? graph->parameters.items[index].node : graph->outputs.items[output].node;
-  if (!node) return (cinn_shard){.whole.dtype = cinn_dtype_of(CINN_TYPE_I64), .replica = own_rank(function)};
+  if (!node) return (cinn_shard){.whole.dtype = cinn_dtype_of(CINN_TYPE_I64), .replica = own_rank(entry)};
   cinn_sharding sharding = cinn_output_sharding(graph->partition, node);
   cinn_shard shard = {.whole = {.dtype = cinn_dtype_of(node->type), .ndim = node->shape.rank}};
   for (int k = 0; k < node->shape.rank; k++)
     shard.shape[k] = shard.whole.shape[k] = size_of(node->shape.dims[k], values);
   for (int axis = 0; axis < mesh->count; axis++) {
-    int dim = sharding.places[axis], coordinate = cinn_mesh_coordinate(mesh, axis, own_rank(function));
+    int dim = sharding.places[axis], coordinate = cinn_mesh_coordinate(mesh, axis, own_rank(entry));
     if (dim < 0) {
       shard.replica = shard.replica * mesh->sizes[axis] + coordinate;
     } else {
@@ -121,18 +87,19 @@ typedef struct location_job {
 static void locate(cinn_context *context, void *argument) {
   const location_job *job = argument;
   int64_t *values = NULL;
-  const cinn_sample *sample = cinn_sample_of(context, job->function, job->inputs, job->input_count, NULL);
-  const cinn_graph *graph = cinn_mesh_entry(context, job->function, sample, &values)->graph;
+  const cinn_sample *sample = cinn_sample_of(context, job->function->planner, job->inputs, job->input_count, NULL);
+  const cinn_entry *entry = cinn_mesh_entry(context, job->function->planner, sample, &values);
+  const cinn_graph *graph = entry->graph;
   cinn_reference_shapes(context, graph, sample); // which checks the symbolic ones, and that none overflows
   *job->count = graph->parameters.count + graph->outputs.count;
-  for (int i = 0; i < *job->count && i < job->capacity; i++)
-    job->shards[i] = cinn_mesh_shard(job->function, graph, i, values);
+  for (int i = 0; i < *job->count && i < job->capacity; i++) job->shards[i] = cinn_mesh_shard(entry, i, values);
 }
 
 cinn_status cinn_locate_shards(cinn_function *function, const cinn_tensor *whole_inputs, int input_count,
                                cinn_shard *shards, int capacity, int *count) {
   CINN_API_NEEDS(function && count && (whole_inputs || input_count == 0) && (shards || capacity == 0));
-  if (!function->mesh) return cinn_api_fail(CINN_BAD_INPUT, "the function does not run on a mesh, so it has no shards");
+  if (!function->planner || !function->planner->partitions)
+    return cinn_api_fail(CINN_BAD_INPUT, "the function does not run on a mesh, so it has no shards");
   return cinn_api_run(locate, &(location_job){function, whole_inputs, input_count, shards, capacity, count});
 }
 

@@ -1,9 +1,9 @@
 #include "api/module/module.h"
 
-#include "api/call/prebuilt.h"
 #include "api/support/api.h"
 #include "import/onnx.h"
 #include "ir/conditions.h"
+#include "ir/sharding/mesh.h"
 #include "ir/text.h"
 
 #include <inttypes.h>
@@ -125,7 +125,7 @@ static void describe(cinn_context *context, cinn_module *module) {
   cinn_status status = cinn_protect(context, build_outline, module);
   if (status == CINN_OUT_OF_MEMORY) cinn_reraise(context);
   if (status != CINN_OK) module->outline_error = context->error;
-  if (module->descriptor && module->outline) cinn_prebuilt_name_symbols(module);
+  if (module->library && module->outline) cinn_built_module_name_symbols(module);
 
   module->inputs = CINN_ARRAY(context, cinn_input_info, module->program->parameter_count);
   for (int i = 0; i < module->program->parameter_count; i++) module->inputs[i] = describe_input(context, module, i);
@@ -165,7 +165,7 @@ static void load(cinn_context *context, void *argument) {
   if (job->options.is_library && job->bytes.data)
     cinn_raise(context, CINN_UNSUPPORTED, CINN_NOWHERE, "a built library can be loaded only from a file");
   if (job->options.is_library)
-    cinn_prebuilt_load(context, module, name, &job->options);
+    cinn_built_module_load(context, module, name, &job->options);
   else
     read_source(context, job, name);
   describe(context, module);
@@ -269,4 +269,17 @@ const cinn_input_info *cinn_module_optional_input(const cinn_module *module, int
 
 const char *cinn_module_symbol(const cinn_module *module, int index) {
   return module && index >= 0 && index < module->symbols.count ? module->symbols.items[index] : NULL;
+}
+
+int cinn_module_rank_count(const cinn_module *module) {
+  return module && module->program->mesh ? module->program->mesh->ranks : 0;
+}
+
+cinn_status cinn_refuse_mesh(const cinn_module *module, const char *use) {
+  const cinn_mesh *mesh = module->program->mesh;
+  if (!mesh) return CINN_OK;
+  cinn_error error;
+  cinn_fail(&error, CINN_UNSUPPORTED, mesh->at,
+            "%s cannot take a mesh: run it under mpirun, with `cinnc run` or with a communicator and shards in C", use);
+  return cinn_api_result(CINN_UNSUPPORTED, &error);
 }

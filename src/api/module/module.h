@@ -21,7 +21,7 @@ struct cinn_module {
   // The usual graph with the default types, as far as it could be built without a call; and what stopped it.
   const cinn_graph *outline;
   cinn_error outline_error;
-  const struct cinn_descriptor *descriptor; // of a built library (prebuilt.h), or NULL
+  const struct cinn_descriptor *library; // that cinn_build made, or NULL
   int built_index;
 };
 
@@ -32,5 +32,11 @@ cinn_argument *cinn_example_arguments(cinn_context *context, const cinn_module *
                                       const bool *pinned, bool usual);
 // The place in outline->symbols of the one that users call `name`. Raises where there is none.
 int cinn_find_symbol(cinn_context *context, const cinn_module *module, const char *name);
-// Fails where the module has a mesh (mesh.c). `use` is such as "an ahead-of-time build".
+// Fails where the module has a mesh. `use` is such as "an ahead-of-time build".
 cinn_status cinn_refuse_mesh(const cinn_module *module, const char *use);
+
+// For a built library (built_module.c). The first sets `library`, `built_index`, and the program, which is parsed from
+// the library's outline. The second gives the outline's symbols the names that the user did.
+void cinn_built_module_load(cinn_context *context, cinn_module *module, const char *path,
+                            const cinn_load_options *options);
+void cinn_built_module_name_symbols(cinn_module *module);

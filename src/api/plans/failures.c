@@ -1,6 +1,6 @@
 // Failures in inference. They leave no graph to say which calls they stand for, so each is kept with all that the build
 // could have depended on: types, shapes, values passed by value, and the inputs that it read.
-#include "api/call/function.h"
+#include "api/plans/planner.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -68,16 +68,15 @@ static watch *watch_sample(cinn_context *context, const cinn_program *program, c
 }
 
 // Where the graph made with no call in hand fails in the same words, sizes and values have no part in it.
-static bool fails_at_any_size(cinn_context *context, cinn_function *function, cinn_request request,
+static bool fails_at_any_size(cinn_context *context, cinn_planner *planner, cinn_request request,
                               const cinn_error *error) {
   if (!request.sample) return true;
   if (request.freeze_count || request.freeze_symbols) return false;
   request.sample = NULL;
-  request.types = function->module->defaults.items;
-  request.type_count = function->module->defaults.count;
-  cinn_entry *usual = cinn_entry_new(context, function);
-  return cinn_entry_build(function, usual, &request) != CINN_OK &&
-         !strcmp(usual->context.error.message, error->message);
+  request.types = planner->module->defaults.items;
+  request.type_count = planner->module->defaults.count;
+  cinn_entry *usual = cinn_entry_new(context, planner, CINN_TRY_SYMBOLS, CINN_VIEWS_NONE);
+  return cinn_entry_build(usual, &request) != CINN_OK && !strcmp(usual->context.error.message, error->message);
 }
 
 typedef struct keeping {
@@ -99,46 +98,47 @@ static void keep(cinn_context *context, void *argument) {
   }
 }
 
-static void remember(cinn_function *function, cinn_failure model, const watch *seen) {
+static void remember(cinn_planner *planner, cinn_failure model, const watch *seen) {
   cinn_failure *failure = malloc(sizeof *failure);
   if (!failure) return;
   *failure = model;
-  if (cinn_protect(&failure->context, keep, &(keeping){failure, seen, function->input_count}) != CINN_OK) {
+  if (cinn_protect(&failure->context, keep, &(keeping){failure, seen, planner->callee.input_count}) != CINN_OK) {
     cinn_failures_release(failure);
     return;
   }
-  failure->next = function->failures;
-  function->failures = failure;
+  failure->next = planner->failures;
+  planner->failures = failure;
   for (int kept = 1; failure->next && kept < MOST_FAILURES; kept++) failure = failure->next;
   cinn_failures_release(failure->next);
   failure->next = NULL;
 }
 
-cinn_status cinn_entry_build_once(cinn_context *context, cinn_function *function, cinn_entry *entry,
-                                  const cinn_sample *sample, cinn_request request) {
-  if (sample->data_sizes) return cinn_entry_build(function, entry, &request); // the inputs do not tell such calls apart
+cinn_status cinn_entry_build_once(cinn_context *context, cinn_entry *entry, const cinn_sample *sample,
+                                  cinn_request request) {
+  cinn_planner *planner = entry->planner;
+  if (sample->data_sizes) return cinn_entry_build(entry, &request); // the inputs do not tell such calls apart
   const char *culprit = request.freeze_count ? request.freeze[0] : "";
-  for (cinn_failure **place = &function->failures; *place; place = &(*place)->next) {
+  for (cinn_failure **place = &planner->failures; *place; place = &(*place)->next) {
     cinn_failure *failure = *place;
     if (failure->attempt != entry->attempt || failure->had_sample != (request.sample != NULL) ||
-        strcmp(failure->culprit, culprit) != 0 || !repeats(context, failure, sample, function->input_count))
+        strcmp(failure->culprit, culprit) != 0 || !repeats(context, failure, sample, planner->callee.input_count))
       continue;
     *place = failure->next; // to the front, so that it is forgotten last
-    failure->next = function->failures;
-    function->failures = failure;
+    failure->next = planner->failures;
+    planner->failures = failure;
     entry->context.error = failure->error;
     return failure->error.code;
   }
-  const watch *seen = watch_sample(context, function->module->program, sample);
+  const watch *seen = watch_sample(context, planner->module->program, sample);
   if (request.sample) request.sample = &seen->sample;
-  cinn_status status = cinn_entry_build(function, entry, &request);
+  cinn_status status = cinn_entry_build(entry, &request);
   if (!cinn_is_compiler_failure(status)) return status;
   const cinn_error *error = &entry->context.error;
-  remember(function,
+  remember(planner,
            (cinn_failure){.attempt = entry->attempt,
                           .culprit = culprit,
                           .had_sample = request.sample != NULL,
-                          .at_any_size = fails_at_any_size(context, function, request, error),
+                          .at_any_size = fails_at_any_size(context, planner, request, error),
                           .error = *error},
            seen);
   return status;

@@ -1,5 +1,6 @@
 // The ladder of docs/dynamic-shapes.md: finding a call its entry, on the highest rung that works.
-#include "api/call/function.h"
+#include "api/plans/planner.h"
+#include "base/fork_gate.h"
 #include "ir/reference.h"
 
 #include <stdio.h>
@@ -10,18 +11,23 @@ enum { MOST_SUSPECTS = 16 };
 
 typedef struct descent {
   cinn_context *context;
-  cinn_function *function;
+  cinn_planner *planner;
   const cinn_sample *sample;
-  cinn_layout layout;
-  cinn_entry *original;   // of an entry that would serve the call in another layout
-  const char *miss;       // why the first plan for these types does not serve the call
-  int counted;            // plans, towards max_plans
-  int unfused_for_values; // unfused entries that serve only some values of a symbol or input
-  bool has_spare, needs_spare;
+  cinn_views layout;
+  cinn_entry *original;                            // of an entry that would serve the call in another layout
+  const char *miss;                                // why the first plan for these types does not serve the call
+  int counted;                                     // plans, towards max_plans
   cinn_entry *known_failure[CINN_TRY_UNFUSED + 1]; // for each attempt, a failed entry that would serve the call
   const char *why;                                 // why the call has come down this far
   cinn_error failure;                              // the last
 } descent;
+
+const char *cinn_rung_name(cinn_rung rung) {
+  static const char *const names[] = {"symbolic", "regenerated", "specialized", "static", "unfused"};
+  return names[rung];
+}
+
+static const cinn_compile_options *options_of(const descent *walk) { return &walk->planner->jit->compiler.options; }
 
 static const char *located(cinn_context *context, cinn_location at, const char *text) {
   char place[CINN_MESSAGE_BYTES / 2];
@@ -36,25 +42,24 @@ static bool has_types_of(const cinn_entry *entry, const cinn_sample *sample) {
 }
 
 static cinn_entry *search_table(descent *walk) {
-  for (cinn_entry *entry = walk->function->entries; entry; entry = entry->next) {
+  CINN_EACH_ENTRY (entry, walk->planner) {
     cinn_verdict verdict = cinn_check_call(walk->context, entry->graph, walk->sample);
     if (verdict.kind == CINN_CALL_INVALID) cinn_raise(walk->context, CINN_BAD_INPUT, verdict.at, "%s", verdict.cause);
-    if (entry->layout != walk->layout && !entry->stages) { // stages see to layouts themselves
-      if (verdict.kind == CINN_CALL_SERVED && !entry->failed && !walk->original) walk->original = entry->original;
+    if (entry->routine.layout != walk->layout && !entry->stages) { // stages see to layouts themselves
+      if (verdict.kind == CINN_CALL_SERVED && !entry->routine.failed && !walk->original) walk->original = entry;
       continue;
     }
-    if (verdict.kind == CINN_CALL_SERVED && !entry->failed) return entry;
+    if (verdict.kind == CINN_CALL_SERVED && !entry->routine.failed) return entry;
     if (verdict.kind == CINN_CALL_SERVED) walk->known_failure[entry->attempt] = entry;
     if (verdict.kind == CINN_CALL_MISSED && !walk->miss && has_types_of(entry, walk->sample))
       walk->miss = located(walk->context, verdict.at, verdict.cause);
-    walk->unfused_for_values += entry->attempt == CINN_TRY_UNFUSED && entry->graph->frozen.count;
-    walk->counted += !entry->failed && entry->attempt != CINN_TRY_UNFUSED;
+    walk->counted += !entry->routine.failed && entry->attempt != CINN_TRY_UNFUSED;
   }
   return NULL;
 }
 
 static void note_failure(descent *walk, cinn_status status, const char *message) {
-  if (status == CINN_OUT_OF_MEMORY || status == CINN_DEVICE_ERROR)
+  if (status == CINN_OUT_OF_MEMORY || status == CINN_DEVICE_ERROR || status == CINN_INTERRUPTED)
     cinn_raise(walk->context, status, CINN_NOWHERE, "%s", message);
   // The first failure is the cause, and the first line of it will do.
   const char *cause = cinn_format(walk->context, "%.*s", (int)strcspn(message, "\n"), message);
@@ -75,10 +80,10 @@ static void cross_check(cinn_context *context, void *argument) {
   const check_job *job = argument;
   const cinn_entry *entry = job->entry;
   const cinn_argument *expected = cinn_reference_shapes(context, entry->graph, job->walk->sample);
-  if (!entry->plan) return;
-  const int64_t *sizes = cinn_measure_sample(context, job->walk->function, entry, job->walk->sample)->output_sizes;
-  for (int i = 0; i < entry->output_count; sizes += entry->outputs[i++].rank) {
-    const cinn_port *port = &entry->outputs[i];
+  if (!entry->lowered.plan) return;
+  const int64_t *sizes = cinn_measure_sample(context, entry, job->walk->sample)->output_sizes;
+  const cinn_port *port = entry->routine.ports + entry->graph->parameters.count;
+  for (int i = 0; i < entry->routine.output_count; i++, sizes += port++->rank) {
     if (expected[i].rank == port->rank && !memcmp(expected[i].shape, sizes, (size_t)port->rank * sizeof *sizes))
       continue;
     char got[256], want[256];
@@ -90,8 +95,8 @@ static void cross_check(cinn_context *context, void *argument) {
 }
 
 static void refuse_if_strict(const descent *walk, cinn_rung rung, const char *why) {
-  if (!walk->function->options.strict) return;
-  const char *file = walk->function->module->program->source->name;
+  if (!options_of(walk)->strict) return;
+  const char *file = walk->planner->module->program->source->name;
   cinn_raise(walk->context, CINN_UNSUPPORTED, CINN_NOWHERE, "%s; strict mode refuses the %s rung",
              strstr(why, file) ? why : cinn_format(walk->context, "%s: %s", file, why), cinn_rung_name(rung));
 }
@@ -102,17 +107,15 @@ static const char *fallback_reason(const descent *walk, const cinn_graph *graph)
 
 // Raises where the call is invalid. Where inference fails, the entry has no graph.
 static cinn_entry *build(descent *walk, cinn_attempt attempt, const char *culprit) {
-  const cinn_module *module = walk->function->module;
-  cinn_entry *entry = cinn_entry_new(walk->context, walk->function);
-  entry->attempt = attempt;
-  entry->layout = walk->layout;
+  const cinn_module *module = walk->planner->module;
+  cinn_entry *entry = cinn_entry_new(walk->context, walk->planner, attempt, walk->layout);
   cinn_request request = {.sample = walk->sample,
                           .types = module->types.items,
                           .type_count = module->types.count,
                           .freeze = &culprit,
                           .freeze_count = culprit != NULL,
                           .freeze_symbols = attempt == CINN_TRY_STATIC};
-  cinn_status status = cinn_entry_build_once(walk->context, walk->function, entry, walk->sample, request);
+  cinn_status status = cinn_entry_build_once(walk->context, entry, walk->sample, request);
   if (status == CINN_OK) return entry;
   if (!cinn_is_compiler_failure(status)) cinn_entry_check(walk->context, entry, status);
   note_failure(walk, status, entry->context.error.message);
@@ -125,7 +128,7 @@ static bool finish(descent *walk, cinn_entry *entry) {
   if (entry->graph->has_fallback) refuse_if_strict(walk, CINN_RUNG_UNFUSED, fallback_reason(walk, entry->graph));
   if (entry->stages) return true; // each is compiled and checked when it first runs
   const cinn_error *error = &entry->context.error;
-  cinn_status status = walk->function->interprets ? CINN_OK : cinn_entry_link(walk->function, entry);
+  cinn_status status = walk->planner->jit->interprets ? CINN_OK : cinn_entry_link(entry);
   if (status == CINN_OK) {
     error = &walk->context->error;
     status = cinn_protect(walk->context, cross_check, &(check_job){walk, entry});
@@ -147,7 +150,7 @@ static cinn_entry *attempt_once(descent *walk, cinn_attempt attempt, cinn_entry 
   cinn_entry *entry = built ? built : build(walk, attempt, NULL);
   if (finish(walk, entry)) return entry;
   if (entry->graph) {
-    cinn_entry_add(walk->function, entry);
+    cinn_entry_add(entry);
     walk->known_failure[attempt] = entry;
   }
   return NULL;
@@ -160,16 +163,16 @@ static cinn_entry *try_suspect(descent *walk, const char *name) {
 
 // A failure does not say which symbol is at fault, so each is frozen in turn: the last culprit, then the youngest.
 static cinn_entry *find_culprit(descent *walk) {
-  cinn_function *function = walk->function;
+  cinn_planner *planner = walk->planner;
   cinn_entry *failed = walk->known_failure[CINN_TRY_SYMBOLS];
-  const cinn_graph *graph = failed ? failed->graph : function->module->outline;
+  const cinn_graph *graph = failed ? failed->graph : planner->module->outline;
   if (!graph || (failed && failed->no_culprit) || walk->known_failure[CINN_TRY_CULPRIT]) return NULL;
   CINN_VECTOR(const char *) suspects = {0};
   for (int i = graph->symbols.count - 1; i >= 0; i--) {
     const cinn_symbol *symbol = &graph->symbols.items[i];
     if (cinn_dim_as_atom(symbol->dim)->replacement) continue; // another symbol or a constant stands for it
     CINN_PUSH(walk->context, suspects, symbol->label);
-    if (strcmp(symbol->label, function->culprit) != 0) continue;
+    if (strcmp(symbol->label, planner->culprit) != 0) continue;
     suspects.items[suspects.count - 1] = suspects.items[0];
     suspects.items[0] = symbol->label;
   }
@@ -177,7 +180,7 @@ static cinn_entry *find_culprit(descent *walk) {
   for (int i = 0; suspects.count > 1 && i < suspects.count && i < MOST_SUSPECTS; i++) {
     cinn_entry *entry = try_suspect(walk, suspects.items[i]);
     if (!entry) continue;
-    snprintf(function->culprit, sizeof function->culprit, "%s", suspects.items[i]);
+    snprintf(planner->culprit, sizeof planner->culprit, "%s", suspects.items[i]);
     return entry;
   }
   if (failed) failed->no_culprit = true;
@@ -186,21 +189,19 @@ static cinn_entry *find_culprit(descent *walk) {
 
 // The graph made with no call in hand freezes nothing, so where it serves, one unfused entry does for all values.
 static cinn_entry *build_usual(const descent *walk) {
-  const cinn_program *program = walk->function->module->program;
+  const cinn_program *program = walk->planner->module->program;
   CINN_VECTOR(cinn_generic_choice) types = {0};
-  CINN_EACH (choice, walk->function->module->defaults) {
+  CINN_EACH (choice, walk->planner->module->defaults) {
     cinn_generic_choice chosen = *choice;
-    bool open = choice - walk->function->module->defaults.items >= walk->function->module->types.count;
+    bool open = choice - walk->planner->module->defaults.items >= walk->planner->module->types.count;
     for (int i = 0; open && i < program->parameter_count; i++)
       if (program->parameters[i].type == CINN_ANY_TYPE && !strcmp(program->parameters[i].type_name, chosen.name))
         chosen.type = walk->sample->arguments[i].type;
     CINN_PUSH(walk->context, types, chosen);
   }
-  cinn_entry *entry = cinn_entry_new(walk->context, walk->function);
-  entry->attempt = CINN_TRY_UNFUSED;
-  entry->layout = walk->layout;
+  cinn_entry *entry = cinn_entry_new(walk->context, walk->planner, CINN_TRY_UNFUSED, walk->layout);
   cinn_request request = {.types = types.items, .type_count = types.count};
-  if (cinn_entry_build_once(walk->context, walk->function, entry, walk->sample, request) != CINN_OK) return NULL;
+  if (cinn_entry_build_once(walk->context, entry, walk->sample, request) != CINN_OK) return NULL;
   return cinn_check_call(walk->context, entry->graph, walk->sample).kind == CINN_CALL_SERVED ? entry : NULL;
 }
 
@@ -230,32 +231,31 @@ static const char *choose_rung(const descent *walk, cinn_entry *entry) {
 }
 
 static cinn_entry *admit(const descent *walk, cinn_entry *entry) {
-  cinn_function *function = walk->function;
+  const cinn_compile_options *options = options_of(walk);
+  const cinn_entry *original = walk->original && walk->original->attempt == entry->attempt ? walk->original : NULL;
   const char *reason = choose_rung(walk, entry);
+  if (original) reason = original->reason;
   const char *line =
       cinn_format(walk->context, "%s: new %s plan%s%s", cinn_display_name(walk->context, entry->graph->name),
                   cinn_rung_name(entry->rung), *reason ? ": " : "", reason);
   char *kept = cinn_arena_alloc(&entry->context.arena, strlen(reason) + 1);
   if (!kept) cinn_raise(walk->context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory");
   entry->reason = memcpy(kept, reason, strlen(reason) + 1);
-  if (walk->original && walk->original->attempt == entry->attempt) {
-    entry->original = walk->original;
-    entry->rung = walk->original->rung;
-    entry->reason = walk->original->reason;
-  }
-  cinn_entry_add(function, entry);
-  if (function->options.log && entry->original == entry) function->options.log(function->options.log_state, line);
+  if (original) entry->rung = original->rung;
+  entry->number = original ? original->number : ++walk->planner->plans_made;
+  cinn_check_interrupt(walk->context);
+  cinn_entry_add(entry);
+  if (!options->log || original || walk->planner->parent) return entry;
+  int entries = cinn_fork_gate_step_out();
+  options->log(options->log_state, line);
+  cinn_fork_gate_step_in(entries);
   return entry;
 }
 
 static cinn_entry *descend(descent *walk) {
-  const cinn_compile_options *options = &walk->function->options;
-  cinn_rung start = options->rung;
-  if (walk->function->is_spare)
-    walk->why =
-        cinn_format(walk->context, "the limit on unfused plans (%d) is reached, so this one is not kept for long",
-                    options->max_plans);
-  else if (start != CINN_RUNG_SYMBOLIC)
+  const cinn_compile_options *options = options_of(walk);
+  cinn_rung start = walk->planner->highest;
+  if (start != CINN_RUNG_SYMBOLIC)
     walk->why = cinn_format(walk->context, "the %s rung was asked for", cinn_rung_name(start));
   if (start != CINN_RUNG_UNFUSED && walk->counted >= options->max_plans) {
     start = CINN_RUNG_UNFUSED;
@@ -274,37 +274,16 @@ static cinn_entry *descend(descent *walk) {
   }
   if (entry) return entry;
   refuse_if_strict(walk, CINN_RUNG_UNFUSED, walk->why);
-  if (walk->known_failure[CINN_TRY_UNFUSED]) return attempt_once(walk, CINN_TRY_UNFUSED, NULL);
-  cinn_entry *usual = build_usual(walk);
-  walk->needs_spare = !usual && walk->has_spare && walk->unfused_for_values >= options->max_plans;
-  return walk->needs_spare ? NULL : attempt_once(walk, CINN_TRY_UNFUSED, usual);
+  return attempt_once(walk, CINN_TRY_UNFUSED, walk->known_failure[CINN_TRY_UNFUSED] ? NULL : build_usual(walk));
 }
 
-static cinn_entry *find(descent walk) {
+cinn_entry *cinn_ladder_find(cinn_context *context, cinn_planner *planner, const cinn_sample *sample,
+                             cinn_views layout) {
+  descent walk = {context, planner, sample, .layout = layout};
   cinn_entry *entry = search_table(&walk);
   if (entry) return entry;
   entry = descend(&walk);
   if (entry) return admit(&walk, entry);
-  if (walk.needs_spare) return NULL;
-  walk.context->error = walk.failure;
-  cinn_reraise(walk.context);
-}
-
-cinn_entry *cinn_ladder_find(cinn_context *context, cinn_function *function, const cinn_sample *sample,
-                             cinn_layout layout) {
-  return find((descent){context, function, sample, .layout = layout});
-}
-
-cinn_entry *cinn_ladder_find_within_limits(cinn_context *context, cinn_function *function, const cinn_sample *sample,
-                                           cinn_layout layout) {
-  return find((descent){context, function, sample, layout, .has_spare = !function->is_spare});
-}
-
-cinn_entry *cinn_entry_known(cinn_context *context, const cinn_function *function, const cinn_sample *sample) {
-  for (cinn_entry *entry = function->entries; entry; entry = entry->next) {
-    cinn_verdict verdict = cinn_check_call(context, entry->graph, sample);
-    if (verdict.kind == CINN_CALL_INVALID) cinn_raise(context, CINN_BAD_INPUT, verdict.at, "%s", verdict.cause);
-    if (verdict.kind == CINN_CALL_SERVED && entry->stages) return entry;
-  }
-  cinn_raise(context, CINN_WOULD_COMPILE, CINN_NOWHERE, "the call needs a new plan");
+  context->error = walk.failure;
+  cinn_reraise(context);
 }

@@ -1,9 +1,10 @@
 // Doing ahead all that calls within ranges of dims could need: their plans, their kernels and their workspace.
 //
 // The ranges are halved until, in each part, some entry provably serves every valid call.
-#include "api/call/prebuilt.h"
+#include "api/plans/planner.h"
 #include "api/plans/region.h"
 #include "ir/conditions.h"
+#include "runtime/pool.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -17,7 +18,7 @@ typedef struct wanted_entry {
 } wanted_entry;
 
 typedef struct preparation {
-  cinn_function *function;
+  cinn_planner *planner;
   const cinn_symbol_range *given;
   int given_count;
   cinn_prepare_options options;
@@ -25,7 +26,7 @@ typedef struct preparation {
 
   cinn_context *context;
   const cinn_graph *outline;
-  cinn_layout layout;
+  cinn_views layout;
   int parts;
   CINN_VECTOR(wanted_entry) wanted;
   int64_t workspace_bytes;
@@ -101,9 +102,9 @@ static void answer(cinn_context *context, void *argument) {
   asked->invalid = region->invalid;
   asked->culprit = region->culprit;
   asked->bytes_culprit = -1;
-  const cinn_plan *plan = asked->entry ? asked->entry->plan : NULL;
+  const cinn_plan *plan = asked->entry ? asked->entry->lowered.plan : NULL;
   if (!plan || region->serves == CINN_NO) return;
-  cinn_region_pin(region, plan->processors, self->function->processors);
+  cinn_region_pin(region, plan->processors, self->planner->callee.processors);
   CINN_EACH (offset, plan->offsets) cinn_region_bind(region, offset);
   cinn_dim bytes = cinn_region_dim(region, plan->workspace_bytes);
   asked->most_bytes = cinn_dim_range(bytes).high;
@@ -111,18 +112,10 @@ static void answer(cinn_context *context, void *argument) {
   if (asked->reached) reach(region, plan, asked->reached);
 }
 
-static cinn_status protect_apart(preparation *self, void (*work)(cinn_context *, void *), void *argument) {
-  cinn_context scratch = {0};
-  cinn_status status = cinn_protect(&scratch, work, argument);
-  if (status != CINN_OK) self->context->error = scratch.error;
-  cinn_context_release(&scratch);
-  return status;
-}
-
 static question ask(preparation *self, cinn_ranges ranges, const cinn_entry *entry, bool *reached) {
   question asked = {self, ranges, entry, .culprit = -1};
   asked.reached = reached;
-  cinn_raise_on(self->context, protect_apart(self, answer, &asked));
+  cinn_raise_on(self->context, cinn_work_apart(answer, &asked, &self->context->error));
   return asked;
 }
 
@@ -155,7 +148,9 @@ static int64_t bound_workspace(preparation *self, question whole) {
 }
 
 static bool is_candidate(const preparation *self, const cinn_entry *entry) {
-  if (entry->failed || entry->layout != self->layout || entry->has_frozen_inputs || !entry->plan) return false;
+  if (entry->routine.failed || entry->routine.layout != self->layout || entry->routine.frozen_count ||
+      !entry->lowered.plan)
+    return false;
   for (int i = 0; i < self->outline->parameters.count; i++) {
     const cinn_parameter *own = &entry->graph->parameters.items[i], *usual = &self->outline->parameters.items[i];
     if (own->type != usual->type || own->given.rank != usual->given.rank) return false;
@@ -168,7 +163,7 @@ static void want(preparation *self, cinn_entry *entry, cinn_ranges ranges) {
   CINN_EACH (known, self->wanted)
     if (known->entry == entry) reached = known->reached;
   if (!reached) {
-    reached = CINN_ARRAY(self->context, bool, entry->plan->variants.count + 1);
+    reached = CINN_ARRAY(self->context, bool, entry->lowered.plan->variants.count + 1);
     CINN_PUSH(self->context, self->wanted, (wanted_entry){entry, reached});
   }
   int64_t bytes = bound_workspace(self, ask(self, ranges, entry, reached));
@@ -178,7 +173,7 @@ static void want(preparation *self, cinn_entry *entry, cinn_ranges ranges) {
 // Whether the table serves every valid call in the ranges. If not, *culprit may be set to a symbol that is in the way.
 static bool is_covered(preparation *self, cinn_ranges ranges, int *culprit) {
   CINN_VECTOR(cinn_entry *) possible = {0};
-  for (cinn_entry *entry = self->function->entries; entry; entry = entry->next) {
+  CINN_EACH_ENTRY (entry, self->planner) {
     if (!is_candidate(self, entry)) continue;
     question asked = ask(self, ranges, entry, NULL);
     if (asked.invalid) return true;
@@ -210,7 +205,7 @@ static void refuse_data(cinn_context *context, void *state, int parameter, void 
 
 static void find_entry(cinn_context *context, void *argument) {
   const probe *corner = argument;
-  cinn_function *function = corner->self->function;
+  cinn_planner *planner = corner->self->planner;
   int count = corner->self->outline->symbols.count;
   int64_t *values = CINN_ARRAY(context, int64_t, count);
   bool *pinned = CINN_ARRAY(context, bool, count);
@@ -218,27 +213,21 @@ static void find_entry(cinn_context *context, void *argument) {
     values[i] = corner->upper ? corner->ranges[i].high : corner->ranges[i].low;
     pinned[i] = true;
   }
-  cinn_sample sample = {.arguments = cinn_example_arguments(context, function->module, values, pinned, false),
+  cinn_sample sample = {.arguments = cinn_example_arguments(context, planner->module, values, pinned, false),
                         .fetch = refuse_data,
-                        .state = (void *)function->module->program};
-  if (!cinn_ladder_find(context, function, &sample, corner->self->layout)->plan)
-    cinn_raise(context, CINN_UNSUPPORTED, (cinn_location){.source = function->module->program->source},
+                        .state = (void *)planner->module->program};
+  if (!cinn_ladder_find(context, planner, &sample, corner->self->layout)->lowered.plan)
+    cinn_raise(context, CINN_UNSUPPORTED, (cinn_location){.source = planner->module->program->source},
                "a size depends on data, so only a call can prepare the function");
 }
 
-static int count_entries(const cinn_function *function) {
-  int count = 0;
-  for (const cinn_entry *entry = function->entries; entry; entry = entry->next) count++;
-  return count;
-}
-
 static bool adds_an_entry(preparation *self, cinn_ranges ranges, bool upper) {
-  int before = count_entries(self->function);
-  cinn_status status = protect_apart(self, find_entry, &(probe){self, ranges, upper});
+  unsigned before = self->planner->callee.clock;
+  cinn_status status = cinn_work_apart(find_entry, &(probe){self, ranges, upper}, &self->context->error);
   if (status == CINN_WOULD_COMPILE) self->context->error.code = CINN_UNSUPPORTED;
   if (status != CINN_BAD_INPUT) cinn_raise_on(self->context, status);
   if (status == CINN_BAD_INPUT && !self->refusal.code) self->refusal = self->context->error;
-  return count_entries(self->function) > before;
+  return self->planner->callee.clock != before;
 }
 
 static void cover(preparation *self, cinn_ranges ranges) {
@@ -253,7 +242,7 @@ static void cover(preparation *self, cinn_ranges ranges) {
     culprit = ranges[i].low < ranges[i].high ? i : -1;
   if (culprit < 0) return; // one call, which is invalid
   if (++self->parts > MOST_PARTS)
-    cinn_raise(self->context, CINN_UNSUPPORTED, (cinn_location){.source = self->function->module->program->source},
+    cinn_raise(self->context, CINN_UNSUPPORTED, (cinn_location){.source = self->planner->module->program->source},
                "the plan that a call needs changes too often with %s; give it a narrower range",
                cinn_display_name(self->context, self->outline->symbols.items[culprit].label));
   cover(self, half_of(self, ranges, culprit, true));
@@ -264,7 +253,7 @@ static void cover(preparation *self, cinn_ranges ranges) {
 
 static cinn_ranges read_ranges(const preparation *self) {
   cinn_context *context = self->context;
-  const cinn_module *module = self->function->module;
+  const cinn_module *module = self->planner->module;
   int count = self->outline->symbols.count;
   cinn_range *ranges = CINN_ARRAY(context, cinn_range, count);
   bool *given = CINN_ARRAY(context, bool, count);
@@ -288,18 +277,18 @@ static void load(const preparation *self, const wanted_entry *wanted) {
   cinn_context *context = self->context;
   cinn_entry *entry = wanted->entry;
   cinn_variant_list variants = {0};
-  for (int i = 0; i < entry->plan->variants.count; i++)
-    if (wanted->reached[i] && !entry->plan->variants.items[i].library_call) CINN_PUSH(context, variants, i);
-  cinn_variants_load(context, self->function, entry, cinn_variants_distinct(context, self->function, entry, variants));
-  cinn_variants_share(entry, variants);
-  cinn_raise_on(context, cinn_executable_prepare(&entry->executable, &context->error));
-  entry->original->has_served = true;
+  for (int i = 0; i < entry->lowered.plan->variants.count; i++)
+    if (wanted->reached[i] && !entry->lowered.plan->variants.items[i].library_call) CINN_PUSH(context, variants, i);
+  cinn_variants_load(context, &self->planner->jit->compiler, &entry->lowered, &entry->routine.executable, variants);
+  cinn_raise_on(context, cinn_executable_prepare(&entry->routine.executable, &context->error));
+  cinn_entry_serves(entry);
+  cinn_entry_keep(entry);
 }
 
 static void prepare(cinn_context *context, void *argument) {
   preparation *self = argument;
-  cinn_function *function = self->function;
-  const cinn_module *module = function->module;
+  cinn_jit *jit = self->planner->jit;
+  const cinn_module *module = self->planner->module;
   self->context = context;
   self->outline = module->outline;
   if (!self->outline || self->outline->parameters.count < module->program->parameter_count) {
@@ -310,11 +299,10 @@ static void prepare(cinn_context *context, void *argument) {
     cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "choose the type %s when loading the module",
                cinn_display_name(context, module->defaults.items[module->types.count].name));
   cinn_ranges ranges = read_ranges(self);
-  if (function->interprets) return;
-  cinn_function_lock(context, function);
+  if (jit->interprets) return;
+  cinn_compiler_lock(context, &jit->compiler);
   // A view can be row-major by chance, as one of a single row is.
-  for (self->layout = CINN_LAYOUT_DENSE; (int)self->layout <= (int)self->options.views; self->layout++)
-    cover(self, ranges);
+  for (self->layout = CINN_VIEWS_NONE; self->layout <= self->options.views; self->layout++) cover(self, ranges);
   if (!self->wanted.count) adds_an_entry(self, ranges, true);
   if (!self->wanted.count && self->refusal.code) {
     context->error = self->refusal;
@@ -328,25 +316,14 @@ static void prepare(cinn_context *context, void *argument) {
   }
   CINN_EACH (wanted, self->wanted) load(self, wanted);
   if (self->options.no_workspace || !self->workspace_bytes) return;
-  cinn_workspace *workspace = NULL;
-  cinn_raise_on(context, cinn_workspace_acquire(&function->storage, self->options.stream, (size_t)self->workspace_bytes,
-                                                &workspace, &context->error));
-  cinn_workspace_return(workspace);
+  cinn_raise_on(context, cinn_pool_reserve(jit->function.device, (size_t)self->workspace_bytes, self->options.stream,
+                                           &context->error));
 }
 
-_Static_assert((int)CINN_VIEWS_ROWS == CINN_LAYOUT_ROWS && (int)CINN_VIEWS_ANY == CINN_LAYOUT_ANY, "views are layouts");
-
-cinn_status cinn_prepare(cinn_function *function, const cinn_symbol_range *ranges, int range_count,
-                         const cinn_prepare_options *options) {
-  CINN_API_NEEDS(function && function->device && (range_count == 0 || (range_count > 0 && ranges)));
-  preparation self = {function, ranges, .given_count = range_count};
-  CINN_TRY(cinn_api_options(&self.options, sizeof self.options, options));
-  CINN_API_NEEDS((unsigned)self.options.views <= CINN_VIEWS_ANY);
-  if (cinn_is_capturing(function->device, self.options.stream))
-    return cinn_api_fail(CINN_WOULD_COMPILE, "a function cannot be prepared during a capture");
+cinn_status cinn_jit_prepare(cinn_function *function, const cinn_symbol_range *ranges, int range_count,
+                             const cinn_prepare_options *options) {
   CINN_TRY(cinn_refuse_mesh(function->module, "cinn_prepare"));
-  if (function->prebuilt) return cinn_prebuilt_prepare(function, &self.options);
-  return cinn_api_run(prepare, &self);
+  return cinn_api_run(prepare, &(preparation){function->planner, ranges, range_count, .options = *options});
 }
 
 cinn_status cinn_workspace_size(cinn_function *function, const cinn_symbol_range *ranges, int range_count,
@@ -356,5 +333,6 @@ cinn_status cinn_workspace_size(cinn_function *function, const cinn_symbol_range
   *bytes = 0;
   CINN_API_NEEDS_SOURCE(function);
   CINN_TRY(cinn_refuse_mesh(function->module, "cinn_workspace_size"));
-  return cinn_api_run(prepare, &(preparation){function, ranges, range_count, {.views = views}, .bytes = bytes});
+  return cinn_api_run(prepare,
+                      &(preparation){function->planner, ranges, range_count, {.views = views}, .bytes = bytes});
 }

@@ -1,7 +1,5 @@
 #include "api/support/api.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +9,8 @@ int cinn_abi_version(void) { return CINN_ABI_VERSION; }
 const char *cinn_version(void) { return CINN_VERSION; }
 const char *cinn_last_error(void) { return last_error.message; }
 void cinn_free(void *memory) { free(memory); }
+
+cinn_error *cinn_api_error(void) { return &last_error; }
 
 cinn_status cinn_api_result(cinn_status status, const cinn_error *error) {
   if (status != CINN_OK) last_error = *error;
@@ -25,11 +25,18 @@ cinn_status cinn_api_fail(cinn_status status, const char *format, ...) {
   return status;
 }
 
-cinn_status cinn_api_run(void (*work)(cinn_context *, void *), void *argument) {
+cinn_status cinn_work_apart(void (*work)(cinn_context *, void *), void *argument, cinn_error *error) {
   cinn_context context = {0};
-  cinn_status status = cinn_api_result(cinn_protect(&context, work, argument), &context.error);
+  cinn_status status = cinn_protect(&context, work, argument);
   cinn_context_release(&context);
+  if (status != CINN_OK) *error = context.error;
   return status;
+}
+
+void cinn_work_in(cinn_context *context, cinn_context *home, void (*work)(cinn_context *, void *), void *argument) {
+  if (cinn_protect(home, work, argument) == CINN_OK) return;
+  context->error = home->error;
+  cinn_reraise(context);
 }
 
 cinn_status cinn_api_options(void *options, size_t size, const void *given) {
@@ -94,24 +101,4 @@ cinn_status cinn_dtype_convert(cinn_dtype to_type, void *to, cinn_dtype from_typ
   for (int64_t i = 0; i < (int64_t)count; i++)
     cinn_scalar_store(target, to, i, cinn_scalar_cast(source, target, cinn_scalar_load(source, from, i)));
   return CINN_OK;
-}
-
-bool cinn_tensor_is_row_major(const cinn_tensor *tensor) {
-  if (!tensor->strides) return true;
-  bool dense = true;
-  uint64_t stride = 1;
-  for (int axis = tensor->ndim - 1; axis >= 0; axis--) {
-    if (tensor->shape[axis] == 0) return true;
-    dense &= tensor->shape[axis] == 1 || (uint64_t)tensor->strides[axis] == stride;
-    stride *= (uint64_t)tensor->shape[axis];
-  }
-  return dense;
-}
-
-void cinn_describe_type(cinn_dtype dtype, int rank, const int64_t *shape, char *out, size_t size) {
-  const char *name = cinn_dtype_name(dtype);
-  size_t used = (size_t)snprintf(out, size, "%s[", name ? name : "?");
-  for (int axis = 0; shape && axis < rank && used < size; axis++)
-    used += (size_t)snprintf(out + used, size - used, "%s%" PRId64, axis ? ", " : "", shape[axis]);
-  if (used < size) snprintf(out + used, size - used, "]");
 }

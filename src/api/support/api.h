@@ -3,12 +3,20 @@
 
 #include "base/containers.h"
 #include "ir/types.h"
+#include "runtime/tensor.h"
 
+// What cinn_last_error reads.
+cinn_error *cinn_api_error(void);
 // Both keep the message for cinn_last_error, and return the status.
 cinn_status cinn_api_result(cinn_status status, const cinn_error *error);
 cinn_status cinn_api_fail(cinn_status status, const char *format, ...) CINN_PRINTF(2);
 // Runs `work` in a context of its own.
-cinn_status cinn_api_run(void (*work)(cinn_context *, void *), void *argument);
+cinn_status cinn_work_apart(void (*work)(cinn_context *, void *), void *argument, cinn_error *error);
+static inline cinn_status cinn_api_run(void (*work)(cinn_context *, void *), void *argument) {
+  return cinn_work_apart(work, argument, cinn_api_error());
+}
+// Runs it in `home`, which outlives `context`, and raises its failure in that.
+void cinn_work_in(cinn_context *context, cinn_context *home, void (*work)(cinn_context *, void *), void *argument);
 
 #define CINN_API_NEEDS(condition)                                                                                      \
   do {                                                                                                                 \
@@ -33,15 +41,5 @@ char *cinn_api_copy(cinn_context *context, const void *bytes, size_t size);
 cinn_dtype cinn_dtype_of(cinn_type type);
 bool cinn_type_of(cinn_dtype dtype, cinn_type *type);
 
-static inline bool cinn_dtype_equal(cinn_dtype a, cinn_dtype b) {
-  return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
-}
-
-static inline void *cinn_tensor_data(const cinn_tensor *tensor) {
-  return tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
-}
-
-// True of every empty tensor. The stride of an axis of size 1 does not matter.
-bool cinn_tensor_is_row_major(const cinn_tensor *tensor);
-// "f32[3, 5]"
-void cinn_describe_type(cinn_dtype dtype, int rank, const int64_t *shape, char *out, size_t size);
+// What to give dlopen for a library that is installed with this one: `path`, or if it is not found nearby, `name`.
+const char *cinn_find_companion(const char *name, char *path, size_t size);

@@ -12,6 +12,11 @@
   X(error, CINN_SOURCE_FOLDER, "base/error.h")              \
   X(device, CINN_SOURCE_FOLDER, "runtime/device.h")         \
   X(product, CINN_SOURCE_FOLDER, "runtime/product.h")       \
+  X(storage, CINN_SOURCE_FOLDER, "runtime/storage.h")       \
+  X(faults, CINN_SOURCE_FOLDER, "runtime/faults.h")         \
+  X(executable, CINN_SOURCE_FOLDER, "runtime/executable.h") \
+  X(tensor, CINN_SOURCE_FOLDER, "runtime/tensor.h")         \
+  X(routine, CINN_SOURCE_FOLDER, "runtime/routine.h")       \
   X(abi, CINN_SOURCE_FOLDER, "runtime/abi.h")               \
   X(built, CINN_SOURCE_FOLDER, "runtime/built.h")           \
   X(descriptor, CINN_SOURCE_FOLDER, "runtime/descriptor.h")

@@ -14,7 +14,7 @@ static const char reserved_words[] =
     "reinterpret_cast requires restrict short signed sizeof static static_assert static_cast struct switch template "
     "this thread_local throw try typedef typeid typename typeof union unsigned using virtual void volatile wchar_t "
     "while xor xor_eq size_t int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t errno linux unix stdin "
-    "stdout stderr I options workspace_bytes";
+    "stdout stderr I options workspace_bytes allocate allocate_state";
 
 static const char *const own_names[] = {"options", "prepare", "synchronize", "poll_error", "release", "last_error"};
 static const char *const suffixes[] = {"", "_sizes"};
@@ -105,6 +105,9 @@ static bool is_updated(const cinn_graph *graph, int parameter) {
   return false;
 }
 
+// Its outputs' sizes are known only as it runs, so it asks the caller for their memory.
+static bool allocates(const cinn_graph *graph) { return graph->data_sizes.count > 0; }
+
 typedef struct prototype {
   cinn_c_text *out;
   int column;
@@ -133,7 +136,11 @@ static void put_prototype(cinn_c_text *out, const cinn_aot_library *library, con
                   cinn_format(context, "%s%s %s%s", tensor ? constant : "", type, tensor ? "*" : "", names->inputs[i]),
                   ",");
   }
-  for (int i = 0; !sizes && i < graph->outputs.count; i++) {
+  if (allocates(graph)) {
+    put_parameter(&line, "void *(*allocate)(void *state, int output, const int64_t *shape, size_t bytes)", ",");
+    put_parameter(&line, "void *allocate_state", ",");
+  }
+  for (int i = 0; !sizes && !allocates(graph) && i < graph->outputs.count; i++) {
     const char *type = c_type(context, graph->outputs.items[i].node->type, true);
     put_parameter(&line, cinn_format(context, "%s *%s", type, names->outputs[i]), ",");
   }
@@ -170,21 +177,18 @@ static void document_conditions(cinn_c_text *out, const cinn_aot_function *funct
   cinn_aot_guard_list guards = cinn_aot_guards(context, function);
   CINN_EACH (guard, guards) cinn_c_comment(out, "Assumes %s (%s).", guard->expression, guard->origin);
   CINN_EACH (plan, function->plans)
-    if (!plan->repeats && plan->plan->graph->frozen.count)
+    if (!plan->repeats && plan->graph->frozen.count)
       cinn_c_comment(out, "%s %s.", function->constants ? "Built only for these: " : "Has kernels of its own for",
-                     cinn_aot_specialisation(context, plan->plan->graph));
+                     cinn_aot_specialisation(context, plan->graph));
 }
 
 static void declare_function(cinn_c_text *out, const cinn_aot_library *library, const cinn_aot_function *function) {
   cinn_context *context = out->context;
   const cinn_graph *graph = function->graph;
   parameter_names names = choose_names(context, library, graph);
-  cinn_text types = {0};
-  CINN_EACH (choice, function->types)
-    cinn_append(context, &types, ", %s = %s", choice->name, cinn_type_name(choice->type));
   PUT(out, "\n");
   cinn_c_comment(out, "%s of %s%s.", cinn_display_name(context, function->entry),
-                 cinn_aot_place(context, (cinn_location){.source = function->source}), cinn_text_chars(&types));
+                 cinn_aot_place(context, (cinn_location){.source = function->source}), function->type_names);
   for (int i = 0; i < graph->parameters.count; i++) {
     const cinn_parameter *parameter = &graph->parameters.items[i];
     if (parameter->kind == CINN_PARAMETER_TENSOR)
@@ -198,8 +202,14 @@ static void declare_function(cinn_c_text *out, const cinn_aot_library *library, 
     cinn_c_comment(out, "  %s: %s, written", names.outputs[i], type_text(context, node->type, &node->shape));
   }
   document_conditions(out, function);
+  if (allocates(graph))
+    cinn_c_comment(
+        out, "A size depends on data, so the call waits for it. It asks `allocate` for each output's memory, by the "
+             "output's place from 0; NULL ends the call, unless `bytes` is 0.");
   put_prototype(out, library, function, &names, false);
-  PUT(out, ";\n// Gives the shape of each output and the size of the workspace. Any of the pointers may be NULL.\n");
+  PUT(out, ";\n");
+  if (allocates(graph)) return;
+  PUT(out, "// Gives the shape of each output and the size of the workspace. Any of the pointers may be NULL.\n");
   put_prototype(out, library, function, &names, true);
   PUT(out, ";\n");
 }
@@ -215,7 +225,7 @@ static void put_template(cinn_c_text *out, const char *name, const char *text) {
 
 static const char header_start[] =
     "// - A function returns $_OK, or another code and leaves a message for @_last_error. Nothing prints or exits.\n"
-    "// - Tensors are aligned to the size of their elements. One that is written overlaps no other.\n"
+    "// - Tensors are aligned to the size of their elements. One that is written may overlap no other.\n"
     "// - Any thread may call at any time. `options` may be NULL.\n"
     "#ifndef CINN_LIBRARY_@_H\n"
     "#define CINN_LIBRARY_@_H\n\n"
@@ -227,7 +237,7 @@ static const char header_start[] =
     "  $_UNSUPPORTED = 2, // such as sizes that break an assumption\n"
     "  $_OUT_OF_MEMORY = 3,\n"
     "  $_DEVICE_ERROR = 4,\n"
-    "  $_WOULD_COMPILE = 5, // under stream capture, the call would have had to load or allocate\n"
+    "  $_WOULD_COMPILE = 5, // under stream capture, the call would have had to load or wait\n"
     "  $_INTERNAL_ERROR = 6\n"
     "};\n\n"
     "// A zero field means the default.\n"
@@ -238,7 +248,7 @@ static const char header_start[] =
     "  // NULL, or for each tensor among the parameters in turn: NULL, or its strides in elements. Any but row-major\n"
     "  // ones need a library built with --views.\n"
     "  const int64_t *const *strides;\n"
-    "  // NULL, or device memory aligned to 256 bytes, to use in place of the library's own workspace for the stream.\n"
+    "  // NULL, or device memory aligned to 256 bytes, to use in place of a block from the library's own pool.\n"
     "  void *workspace;\n"
     "  size_t workspace_bytes;\n"
     "} @_options;\n\n"
@@ -248,7 +258,9 @@ static const char header_start[] =
     "int @_prepare(const @_options *options);\n"
     "// Waits for the stream, then polls.\n"
     "int @_synchronize(const @_options *options);\n"
-    "// Returns, once, an index out of range that a kernel has met. So does the next call.\n"
+    "// Returns, once, an index out of range that a GPU's kernel has met. So does the stream's next call. On a CPU "
+    "the\n"
+    "// faulty call itself fails.\n"
     "int @_poll_error(const @_options *options);\n"
     "// Frees what the library holds on every device. No call may be running or queued; later ones start afresh.\n"
     "void @_release(void);\n";
@@ -270,7 +282,8 @@ const char *cinn_aot_header(cinn_context *context, const cinn_aot_library *libra
 
 // The definitions.
 
-static void put_given(cinn_c_text *out, const cinn_graph *graph, const parameter_names *names) {
+static void put_given(cinn_c_text *out, const cinn_aot_function *function, const parameter_names *names) {
+  const cinn_graph *graph = function->graph;
   cinn_c_dims dims = {.out = out};
   PUT(out, " {\n  bool overflow = false;\n");
   for (int i = 0; i < graph->symbols.count; i++)
@@ -279,7 +292,8 @@ static void put_given(cinn_c_text *out, const cinn_graph *graph, const parameter
   CINN_EACH (parameter, graph->parameters)
     for (int axis = 0; axis < parameter->given.rank; axis++)
       cinn_append(out->context, &sizes, "%s, ", cinn_c_dim(&dims, parameter->pattern.dims[axis]));
-  PUT(out, "  const int64_t sizes[] = {%s0}, *given = overflow ? NULL : sizes;\n", cinn_text_chars(&sizes));
+  PUT(out, "  const int64_t given[] = {%s0};\n  if (overflow) return cinn_built_overflow(\"%s\");\n",
+      cinn_text_chars(&sizes), function->name);
 }
 
 static void define_function(cinn_c_text *out, const cinn_aot_library *library, int index) {
@@ -288,19 +302,22 @@ static void define_function(cinn_c_text *out, const cinn_aot_library *library, i
   parameter_names names = number_names(out->context, library, graph);
   PUT(out, "\nCINN_API ");
   put_prototype(out, library, function, &names, false);
-  put_given(out, graph, &names);
+  put_given(out, function, &names);
   PUT(out, "  const uint64_t arguments[] = {");
   for (int i = 0; i < graph->parameters.count; i++)
     if (graph->parameters.items[i].kind == CINN_PARAMETER_TENSOR)
       PUT(out, "(uintptr_t)%s, ", names.inputs[i]);
     else
       PUT(out, "cinn_built_bits(&%s, sizeof %s), ", names.inputs[i], names.inputs[i]);
-  for (int i = 0; i < graph->outputs.count; i++) PUT(out, "(uintptr_t)%s, ", names.outputs[i]);
-  PUT(out, "0};\n  cinn_built_call call = {.function = %d, .given = given, .arguments = arguments};\n", index);
-  PUT(out, "  return cinn_typed_call(&cinn_self, &call, options);\n}\n\nCINN_API ");
+  for (int i = 0; !allocates(graph) && i < graph->outputs.count; i++) PUT(out, "(uintptr_t)%s, ", names.outputs[i]);
+  PUT(out, "0};\n  cinn_typed_arguments call = {%d, given, arguments%s};\n", index,
+      allocates(graph) ? ", allocate, allocate_state" : "");
+  PUT(out, "  return cinn_typed_call(&cinn_self, &call, options);\n}\n");
+  if (allocates(graph)) return;
 
+  PUT(out, "\nCINN_API ");
   put_prototype(out, library, function, &names, true);
-  put_given(out, graph, &names);
+  put_given(out, function, &names);
   PUT(out, "  int64_t *const shapes[] = {");
   for (int i = 0; i < graph->outputs.count; i++)
     PUT(out, "%s, ", graph->outputs.items[i].node->shape.rank ? names.shapes[i] : "NULL");
@@ -319,7 +336,8 @@ static const char common_definitions[] =
     "CINN_API int @_prepare(const @_options *options) CINN_WITH_INSTANCE(cinn_built_prepare(instance))\n"
     "CINN_API int @_synchronize(const @_options *options)\n"
     "  CINN_WITH_INSTANCE(cinn_built_synchronize(instance, chosen.stream))\n"
-    "CINN_API int @_poll_error(const @_options *options) CINN_WITH_INSTANCE(cinn_built_poll(instance))\n"
+    "CINN_API int @_poll_error(const @_options *options) \n"
+    "  CINN_WITH_INSTANCE(cinn_built_take_fault(instance, CINN_ON_POLL, NULL))\n"
     "CINN_API void @_release(void) { cinn_typed_release(); }\n";
 
 void cinn_aot_define_interface(cinn_c_text *out, const cinn_aot_library *library) {

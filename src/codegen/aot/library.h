@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "ir/program.h"
 #include "lower/plan/plan.h"
+#include "runtime/routine.h"
 
 // A plan's kernels for one kind of device.
 typedef struct cinn_aot_code {
@@ -16,21 +17,22 @@ typedef struct cinn_aot_code {
 } cinn_aot_code;
 
 typedef struct cinn_aot_plan {
-  const cinn_plan *plan;
+  const cinn_graph *graph;
+  const cinn_routine *routine;
   const char *rung;
-  int level;                                 // of x86-64, from 1; else 0
-  bool repeats;                              // it serves the same shapes as the plan before it
-  const int *originals;                      // for each variant, the one that has its code; -1 where none has
-  const struct cinn_product_form **products; // for each variant that calls the matrix library
-  cinn_bytes host;                           // an object file
+  int level;            // of x86-64, from 1; else 0
+  bool repeats;         // it serves the same shapes as the plan before it
+  int first_stage;      // where the routine has stages, the first of them in the library's. It then has no code.
+  const int *originals; // for each variant, the one that has its code; -1 where none has
+  cinn_bytes host;      // an object file
   CINN_VECTOR(cinn_aot_code) code;
 } cinn_aot_plan;
 
 typedef struct cinn_aot_function {
   const char *name, *entry; // in C, and in the source
   const cinn_source *source;
-  CINN_VECTOR(cinn_generic_choice) types;
-  const cinn_dtype *dtypes;         // for each cinn_type
+  CINN_VECTOR(cinn_built_type) types;
+  const char *type_names;           // for people: ", T = bf16"
   const cinn_graph *graph;          // all plans agree with it on types and ranks
   const char *constants;            // "k = 2, 3", where only some values are served; else NULL
   CINN_VECTOR(cinn_aot_plan) plans; // the first that fits a call serves it
@@ -39,9 +41,17 @@ typedef struct cinn_aot_function {
 typedef struct cinn_aot_library {
   const char *name, *version;
   cinn_target_kind target;
-  const char *architectures; // for people
-  CINN_VECTOR(cinn_aot_function) functions;
+  const char *architectures;                        // for people
+  CINN_VECTOR(cinn_aot_function) functions, stages; // the header has only the first
 } cinn_aot_library;
+
+// The functions and then the stages, and NULL past those.
+static inline const cinn_aot_function *cinn_aot_function_at(const cinn_aot_library *library, int index) {
+  int stage = index - library->functions.count;
+  return stage < 0                       ? &library->functions.items[index]
+         : stage < library->stages.count ? &library->stages.items[stage]
+                                         : NULL;
+}
 
 // Raises unless the library's name is an identifier, and the names of all that its header declares differ.
 void cinn_aot_check_names(cinn_context *context, const cinn_aot_library *library);

@@ -112,12 +112,12 @@ static void link_plan(workshop *self, const cinn_aot_plan *built, int number) {
   write_bytes(self, "host.o", built->host);
   cinn_append(context, &names, "%s cinn_measure_%d\n%s cinn_run_%d\n", CINN_MEASURE_SYMBOL, number, CINN_RUN_SYMBOL,
               number);
-  for (int i = 0; self->library->target == CINN_TARGET_CPU && i < built->plan->variants.count; i++) {
+  for (int i = 0; self->library->target == CINN_TARGET_CPU && i < built->routine->executable.form.kernel_count; i++) {
     if (!built->code.items[0].kernels[i].size) continue;
     const char *name = cinn_format(context, "kernel_%d.o", i);
     write_bytes(self, name, built->code.items[0].kernels[i]);
     cinn_append(context, &objects, "%s\n", name);
-    cinn_append(context, &names, "%s cinn_kernel_%d_%d\n", built->plan->variants.items[i].name, number, i);
+    cinn_append(context, &names, "%s cinn_kernel_%d_%d\n", built->routine->executable.form.kernels[i].name, number, i);
   }
   write_text(self, "names", cinn_text_chars(&names));
   if (objects.length) {
@@ -143,10 +143,13 @@ static void link_all(workshop *self) {
   const cinn_aot_library *library = self->library;
   cinn_text plans = {0};
   int number = 0;
-  CINN_EACH (function, library->functions)
-    CINN_EACH (plan, function->plans) {
+  const cinn_aot_function *function;
+  for (int i = 0; (function = cinn_aot_function_at(library, i)); i++)
+    for (const cinn_aot_plan *plan = function->plans.items; plan < function->plans.items + function->plans.count;
+         plan++, number++) {
+      if (cinn_has_stages(plan->routine)) continue;
       link_plan(self, plan, number);
-      cinn_append(context, &plans, "plan_%d.o\n", number++);
+      cinn_append(context, &plans, "plan_%d.o\n", number);
     }
   write_text(self, "plans", cinn_text_chars(&plans));
   run_tool(self, "CC", "cc",

@@ -1,9 +1,8 @@
 // The C file of a built library: the tables of runtime/built.h, and each plan's check of a call's sizes.
 #include "codegen/aot/writer.h"
 #include "ir/builder.h"
+#include "ir/stages.h"
 #include "ir/text.h"
-#include "runtime/descriptor.h"
-#include "runtime/product.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -13,6 +12,7 @@ enum { IMAGE_ALIGNMENT = 16, MOST_OUTLINED_ELEMENTS = 1024 };
 typedef struct table_writer {
   cinn_c_text out;
   cinn_context *context;
+  const cinn_aot_library *library;
   FILE *data;
   size_t data_size;
   cinn_map constants; // that are in the data, by address and size
@@ -49,34 +49,54 @@ static void put_condition(table_writer *self, cinn_c_dims *dims, const cinn_aot_
   const char *message = condition->message;
   if (condition->frozen && function->constants)
     message = cinn_format(context, "%s was built only for %s", function->name, function->constants);
-  PUT(&self->out, "  holds = %s %s %s;\n  if (overflow) return CINN_OK;\n", left,
+  PUT(&self->out, "  holds = %s %s %s;\n  if (overflow) goto overflowed;\n", left,
       cinn_relation_text(condition->relation), right);
   PUT(&self->out, "  if (!holds) return cinn_built_refuse(%s, %s, %d, (int64_t[]){%s0});\n",
       condition->guard ? "CINN_UNSUPPORTED" : "CINN_BAD_INPUT", string(self, located(context, condition->at, message)),
       condition->value_count, cinn_text_chars(&values));
 }
 
-// The host program decides what is served. This only says why not, and leaves it to the runtime to report an overflow.
+static void put_symbol(table_writer *self, cinn_c_dims *dims, const cinn_graph *graph, cinn_dim symbol,
+                       const char *value) {
+  int id = cinn_dim_as_atom(symbol)->id;
+  cinn_c_declare(dims, symbol, value);
+  if (graph->data_sizes.count) PUT(&self->out, "  if (values) values[%d] = a%d;\n", id, id);
+}
+
+// A cinn_built_check, which does what cinn_check_call does. Where there is a host program, that decides what is served,
+// and this only says why not.
 static void put_check(table_writer *self, const cinn_aot_function *function, const cinn_graph *graph, int number) {
   cinn_c_dims dims = {.out = &self->out};
-  PUT(&self->out, "\nstatic cinn_status cinn_check_%d(const int64_t *given, int64_t *symbols) {\n", number);
-  PUT(&self->out, "  bool overflow = false, holds;\n");
-  int given = 0, bound = 0;
+  PUT(&self->out,
+      "\nstatic cinn_status cinn_check_%d(const int64_t *given, const int64_t *data_sizes, int known, int64_t "
+      "*symbols,\n"
+      "    int64_t *values) {\n  bool overflow = false, holds;\n",
+      number);
+  int given = 0, read = 0, bound = 0, stage = 0;
   CINN_EACH (parameter, graph->parameters)
     for (int axis = 0; axis < parameter->given.rank; axis++)
-      cinn_c_declare(&dims, parameter->given.dims[axis], cinn_format(self->context, "given[%d]", given++));
+      put_symbol(self, &dims, graph, parameter->given.dims[axis], cinn_format(self->context, "given[%d]", given++));
+  CINN_EACH (sizes, graph->data_sizes)
+    for (int i = 0; i < sizes->count; i++, read++)
+      put_symbol(self, &dims, graph, sizes->symbols[i],
+                 cinn_format(self->context, "known > %d ? data_sizes[%d] : 0", read, read));
+  read = 0;
   for (int i = 0; i <= graph->conditions.count; i++) {
     for (; bound < graph->bindings.count && graph->bindings.items[bound].position <= i; bound++)
-      cinn_c_declare(&dims, graph->bindings.items[bound].symbol, cinn_c_dim(&dims, graph->bindings.items[bound].value));
+      put_symbol(self, &dims, graph, graph->bindings.items[bound].symbol,
+                 cinn_c_dim(&dims, graph->bindings.items[bound].value));
+    for (; stage < graph->data_sizes.count && graph->data_sizes.items[stage].position <= i; stage++)
+      PUT(&self->out, "  if (known < %d) goto done;\n", read += graph->data_sizes.items[stage].count);
     if (i < graph->conditions.count) put_condition(self, &dims, function, &graph->conditions.items[i]);
   }
   CINN_ENSURE(self->context, graph->symbols.count == function->graph->symbols.count);
   for (int i = 0; i < graph->symbols.count; i++) {
     if (!graph->symbols.items[i].named) continue;
     const char *value = cinn_c_dim(&dims, graph->symbols.items[i].dim);
-    PUT(&self->out, "  symbols[%d] = %s;\n", i, value);
+    PUT(&self->out, "  if (symbols) symbols[%d] = %s;\n", i, value);
   }
-  PUT(&self->out, "  return CINN_OK;\n}\n");
+  PUT(&self->out, "done:\n  if (!overflow) return CINN_OK;\noverflowed:\n  return cinn_built_overflow(\"%s\");\n}\n",
+      function->name);
 }
 
 static const char *images_row(table_writer *self, const cinn_aot_code *code, int count, const char *offsets) {
@@ -97,12 +117,12 @@ static const char *images_row(table_writer *self, const cinn_aot_code *code, int
 }
 
 static int put_images(table_writer *self, const cinn_aot_plan *built, int number) {
-  int count = built->plan->options.target.kind == CINN_TARGET_GPU ? built->code.count : 0;
+  int count = self->library->target == CINN_TARGET_GPU ? built->code.count : 0;
   cinn_text rows = {0};
   for (int i = 0; i < count; i++) {
     const char *offsets = cinn_format(self->context, "cinn_offsets_%d_%d", number, i);
     cinn_append(self->context, &rows, "%s",
-                images_row(self, &built->code.items[i], built->plan->variants.count, offsets));
+                images_row(self, &built->code.items[i], built->routine->executable.form.kernel_count, offsets));
   }
   PUT(&self->out, "static const cinn_built_images cinn_images_%d[] = {\n%s  {0}};\n", number, cinn_text_chars(&rows));
   return count;
@@ -129,51 +149,72 @@ static const char *product_text(table_writer *self, const cinn_product_form *for
                      weights->depth, weights->columns, weights->row_stride, weights->column_stride);
 }
 
-// Returns whether any kernel checks indices.
-static bool put_kernels(table_writer *self, const cinn_aot_plan *built, int number) {
-  const cinn_plan *plan = built->plan;
-  bool checks_indices = false;
-  cinn_text rows = {0};
-  for (int i = 0; i < plan->variants.count; i++) {
-    const cinn_variant *variant = &plan->variants.items[i];
-    bool has_code = plan->options.target.kind == CINN_TARGET_CPU && built->code.items[0].kernels[i].size;
+static const char *location_text(table_writer *self, cinn_location at) {
+  return cinn_format(self->context, "{&(const cinn_source){%s}}", string(self, cinn_aot_place(self->context, at)));
+}
+
+// These two write a plan's tables, and return its members that point at them.
+
+static const char *put_executable(table_writer *self, const cinn_aot_plan *built, int number) {
+  const cinn_executable_form *form = &built->routine->executable.form;
+  cinn_c_text *out = &self->out;
+  PUT(out, "cinn_host_function cinn_measure_%d, cinn_run_%d;\n", number, number);
+  cinn_text kernels = {0}, codes = {0};
+  for (int i = 0; i < form->kernel_count; i++) {
+    const cinn_kernel_form *kernel = &form->kernels[i];
+    bool has_code = self->library->target == CINN_TARGET_CPU && built->code.items[0].kernels[i].size;
     const char *code = has_code ? cinn_format(self->context, "cinn_kernel_%d_%d", number, i) : "NULL";
-    if (has_code) PUT(&self->out, "cinn_cpu_kernel %s;\n", code);
-    cinn_append(self->context, &rows, "  {%s, %d, %d, %d, %d, %s, %s},\n", string(self, variant->name),
-                cinn_first_divisor_slot(variant->signature), variant->signature->divisors.count, variant->wide,
-                built->originals[i], code, product_text(self, built->products[i]));
-    CINN_EACH (buffer, variant->signature->buffers) checks_indices |= (*buffer)->kind == CINN_BUFFER_FAULT;
+    if (has_code) PUT(out, "cinn_cpu_kernel %s;\n", code);
+    cinn_append(self->context, &kernels, "  {%s, %d, %d, %d, %s},\n", string(self, kernel->name),
+                kernel->first_divisor_slot, kernel->divisor_count, kernel->wide, product_text(self, kernel->product));
+    cinn_append(self->context, &codes, "{%d, %s}, ", built->originals[i], code);
   }
-  PUT(&self->out, "static const cinn_built_kernel cinn_kernels_%d[] = {\n%s  {0}};\n", number, cinn_text_chars(&rows));
-  return checks_indices;
+  PUT(out, "static const cinn_kernel_form cinn_kernels_%d[] = {\n%s  {0}};\n", number, cinn_text_chars(&kernels));
+  PUT(out, "static const cinn_built_code cinn_code_%d[] = {%s{0}};\n", number, cinn_text_chars(&codes));
+  int images = put_images(self, built, number);
+  PUT(out, "static const cinn_constant_data cinn_constants_%d[] = {\n", number);
+  for (int i = 0; i < form->constant_count; i++) {
+    cinn_bytes bytes = {form->constants[i].data, form->constants[i].bytes};
+    PUT(out, "  {%s, %zu},\n", constant_address(self, bytes), bytes.size);
+  }
+  PUT(out, "  {0}};\nstatic const cinn_location cinn_sites_%d[] = {", number);
+  for (int i = 0; i < form->fault_sites.count; i++) PUT(out, "%s, ", location_text(self, form->fault_sites.items[i]));
+  PUT(out, "{0}};\n");
+  return cinn_format(self->context,
+                     ".form = {cinn_measure_%d, cinn_run_%d, %d, %d, cinn_kernels_%d, cinn_constants_%d, "
+                     "{cinn_sites_%d, %d}},\n   cinn_code_%d, cinn_images_%d, %d",
+                     number, number, form->kernel_count, form->constant_count, number, number, number,
+                     form->fault_sites.count, number, number, images);
+}
+
+static const char *put_steps(table_writer *self, const cinn_aot_plan *built, int number) {
+  const cinn_step_list *steps = &built->routine->steps;
+  cinn_c_text *out = &self->out;
+  PUT(out, "static const cinn_routine_step cinn_steps_%d[] = {\n", number);
+  for (const cinn_routine_step *step = steps->items; step < steps->items + steps->count; step++) {
+    PUT(out, "  {%d, %d, (const cinn_operand[]){", step->kind, step->callee);
+    for (const cinn_operand *operand = step->operands; operand < step->operands + step->operand_count; operand++)
+      PUT(out, "{%d, %d, %" PRId64 "}, ", operand->kind, operand->index, operand->unit);
+    PUT(out, "{0}}, %d, %d, %s},\n", step->operand_count, step->first_result, location_text(self, step->at));
+  }
+  PUT(out, "};\nstatic const int cinn_last_readers_%d[] = {", number);
+  for (int i = 0; i < steps->temporary_count; i++) PUT(out, "%d, ", steps->last_readers[i]);
+  PUT(out, "0};\n");
+  return cinn_format(self->context, "{cinn_steps_%d, %d, %d, %d, %d, cinn_last_readers_%d}, %d", number, steps->count,
+                     steps->value_count, steps->data_size_count, steps->temporary_count, number,
+                     self->library->functions.count + built->first_stage);
 }
 
 // Writes the plan's tables, and returns its row.
 static const char *put_plan(table_writer *self, const cinn_aot_function *function, int index,
                             const cinn_aot_plan *built, int number) {
-  const cinn_plan *plan = built->plan;
-  cinn_c_text *out = &self->out;
-  if (!built->repeats) put_check(self, function, plan->graph, self->check = number);
-  PUT(out, "cinn_host_function cinn_measure_%d, cinn_run_%d;\n", number, number);
-  bool checks_indices = put_kernels(self, built, number);
-  int images = put_images(self, built, number);
-  PUT(out, "static const cinn_built_constant cinn_constants_%d[] = {\n", number);
-  CINN_EACH (buffer, plan->constants) {
-    cinn_bytes bytes = {(*buffer)->data,
-                        (size_t)(*buffer)->elements->constant * (size_t)cinn_type_bytes((*buffer)->type)};
-    PUT(out, "  {%s, %zu},\n", constant_address(self, bytes), bytes.size);
-  }
-  PUT(out, "  {0}};\nstatic const char *const cinn_sites_%d[] = {", number);
-  CINN_EACH (site, plan->fault_sites) PUT(out, "%s, ", string(self, located(self->context, *site, "")));
-  PUT(out, "NULL};\nstatic const char *const cinn_frozen_%d[] = {", number);
-  CINN_EACH (frozen, plan->graph->frozen) PUT(out, "%s, ", string(self, frozen->name));
-  PUT(out, "NULL};\n");
-  return cinn_format(
-      self->context,
-      "  {%d, %d, %d, \"%s\", cinn_frozen_%d, cinn_measure_%d, cinn_run_%d, cinn_check_%d, %d, %d, %d, %d,\n"
-      "   cinn_kernels_%d, cinn_images_%d, cinn_constants_%d, cinn_sites_%d, %d},\n",
-      index, plan->options.layout, built->level, built->rung, number, number, number, self->check, plan->variants.count,
-      images, plan->constants.count, plan->fault_sites.count, number, number, number, number, checks_indices);
+  if (!built->repeats) put_check(self, function, built->graph, self->check = number);
+  PUT(&self->out, "static const char *const cinn_frozen_%d[] = {", number);
+  CINN_EACH (frozen, built->graph->frozen) PUT(&self->out, "%s, ", string(self, frozen->name));
+  PUT(&self->out, "NULL};\n");
+  const char *rest = (cinn_has_stages(built->routine) ? put_steps : put_executable)(self, built, number);
+  return cinn_format(self->context, "  {%d, %d, %d, \"%s\", cinn_frozen_%d, cinn_check_%d,\n   %s},\n", index,
+                     built->routine->layout, built->level, built->rung, number, self->check, rest);
 }
 
 // Functions.
@@ -185,13 +226,28 @@ static bool is_large_constant(const cinn_node *node) {
   return elements > MOST_OUTLINED_ELEMENTS;
 }
 
-// The graph as text, with zeros for its weights: the plans hold those already.
+static void keep_signature(cinn_context *context, cinn_graph *graph) {
+  graph->conditions.count = graph->data_sizes.items[0].position;
+  graph->outputs.count = 0;
+  int count = 0;
+  while (count < graph->bindings.count && !cinn_depends_on_data(graph, graph->bindings.items[count].symbol)) count++;
+  graph->bindings.count = count;
+  graph->updates.items = cinn_copy(context, graph->updates.items, (size_t)graph->updates.count, sizeof(cinn_update));
+  CINN_EACH (update, graph->updates) update->node = graph->parameters.items[update->parameter].node;
+}
+
+// The graph as text, with zeros for its weights: the plans hold those already. Text cannot say where a size comes from
+// data, so such a graph is cut down to its signature.
 static const char *outline_of(cinn_context *context, const cinn_graph *graph, bool *whole) {
   cinn_graph copy = *graph;
   copy.nodes = (__typeof__(copy.nodes)){0};
   int next_id = graph->nodes.count;
+  if (graph->data_sizes.count) keep_signature(context, &copy);
   CINN_EACH (item, graph->nodes) {
     cinn_node *node = *item;
+    if (graph->data_sizes.count && node->op != CINN_OP_PARAMETER)
+      node = cinn_copy(context, &(cinn_node){.op = CINN_OP_LITERAL, .type = CINN_TYPE_BOOL, .id = node->id}, 1,
+                       sizeof *node);
     if (is_large_constant(node)) {
       cinn_node *zero = CINN_NEW(context, cinn_node);
       *zero = (cinn_node){.op = CINN_OP_LITERAL, .type = node->type, .id = next_id++};
@@ -203,43 +259,35 @@ static const char *outline_of(cinn_context *context, const cinn_graph *graph, bo
     }
     CINN_PUSH(context, copy.nodes, node);
   }
-  *whole = next_id == graph->nodes.count;
+  *whole = next_id == graph->nodes.count && !graph->data_sizes.count;
   return cinn_print(context, &copy);
 }
 
-static const char *dtype_text(const table_writer *self, const cinn_aot_function *function, cinn_type type) {
-  return cinn_format(self->context, "{%d, %d, 1}", function->dtypes[type].code, function->dtypes[type].bits);
+static const char *dtype_text(const table_writer *self, cinn_dtype dtype) {
+  return cinn_format(self->context, "{%d, %d, 1}", dtype.code, dtype.bits);
 }
 
 static const char *put_function(table_writer *self, const cinn_aot_function *function, int index) {
-  static const char *const kinds[] = {[CINN_PARAMETER_TENSOR] = "CINN_INPUT_TENSOR",
-                                      [CINN_PARAMETER_SCALAR] = "CINN_INPUT_SCALAR",
-                                      [CINN_PARAMETER_DIM] = "CINN_INPUT_DIM"};
   const cinn_graph *graph = function->graph;
   cinn_c_text *out = &self->out;
   PUT(out, "\nstatic const cinn_built_type cinn_types_%d[] = {", index);
   CINN_EACH (choice, function->types)
-    PUT(out, "{%s, %s}, ", string(self, choice->name), dtype_text(self, function, choice->type));
+    PUT(out, "{%s, %s}, ", string(self, choice->name), dtype_text(self, choice->dtype));
   PUT(out, "{0}};\nstatic const cinn_built_port cinn_ports_%d[] = {\n", index);
-  bool *is_updated = CINN_ARRAY(self->context, bool, graph->parameters.count);
-  CINN_EACH (update, graph->updates) is_updated[update->parameter] = true;
-  CINN_EACH (parameter, graph->parameters) {
-    bool written = is_updated[parameter - graph->parameters.items];
-    PUT(out, "  {%s, %s, %s, %d, %d},\n", string(self, parameter->name), kinds[parameter->kind],
-        dtype_text(self, function, parameter->type),
-        parameter->kind == CINN_PARAMETER_TENSOR ? parameter->given.rank : 0, written);
+  for (int i = 0; i < graph->parameters.count + graph->outputs.count; i++) {
+    const cinn_port *port = &function->plans.items->routine->ports[i];
+    const char *name = port->name ? port->name : cinn_format(self->context, "output %d", i - graph->parameters.count);
+    PUT(out, "  {%s, %d, %s, %d, %d},\n", string(self, name), port->kind, dtype_text(self, port->dtype), port->rank,
+        port->written);
   }
-  for (int i = 0; i < graph->outputs.count; i++)
-    PUT(out, "  {\"output %d\", CINN_INPUT_TENSOR, %s, %d, 1},\n", i,
-        dtype_text(self, function, graph->outputs.items[i].node->type), graph->outputs.items[i].node->shape.rank);
   PUT(out, "  {0}};\nstatic const cinn_built_symbol cinn_symbols_%d[] = {", index);
   CINN_EACH (symbol, graph->symbols)
     PUT(out, "{%s, %s}, ", symbol->named ? string(self, symbol->label) : "NULL",
         string(self, cinn_dim_as_atom(symbol->dim)->name));
   PUT(out, "{0}};\n");
 
-  bool whole;
-  const char *outline = outline_of(self->context, graph, &whole);
+  bool whole = false;
+  const char *outline = index < self->library->functions.count ? outline_of(self->context, graph, &whole) : "";
   size_t size = strlen(outline);
   const char *packed = add_data(self, cinn_pack(self->context, (cinn_bytes){(const unsigned char *)outline, size}), 1);
   return cinn_format(
@@ -259,13 +307,13 @@ static const char source_start[] =
     "static const cinn_built_library cinn_self;\n";
 
 const char *cinn_aot_source(cinn_context *context, const cinn_aot_library *library, FILE *data) {
-  table_writer self = {.out = {.context = context}, .context = context, .data = data};
+  table_writer self = {.out = {.context = context}, .context = context, .library = library, .data = data};
   cinn_c_text *out = &self.out;
   PUT(out, "%s", source_start);
   cinn_text functions = {0}, plans = {0};
   int number = 0;
-  for (int i = 0; i < library->functions.count; i++) {
-    const cinn_aot_function *function = &library->functions.items[i];
+  const cinn_aot_function *function;
+  for (int i = 0; (function = cinn_aot_function_at(library, i)); i++) {
     cinn_append(context, &functions, "%s", put_function(&self, function, i));
     CINN_EACH (plan, function->plans) cinn_append(context, &plans, "%s", put_plan(&self, function, i, plan, number++));
   }
@@ -275,12 +323,13 @@ const char *cinn_aot_source(cinn_context *context, const cinn_aot_library *libra
   PUT(out, "static cinn_status cinn_open(const char *driver, int ordinal, int threads, cinn_instance **instance) {\n"
            "  return cinn_built_open(&cinn_self, driver, ordinal, threads, instance);\n}\n");
   PUT(out,
-      "static const cinn_descriptor cinn_described = {\"%s\", %s, %d, cinn_functions, cinn_built_last_error,\n"
-      "  cinn_open, cinn_built_close, cinn_built_measure, cinn_built_prepare, cinn_built_run, cinn_built_poll};\n",
+      "static const cinn_descriptor_2 cinn_described = {{\"%s\", %s, %d, cinn_functions, cinn_built_last_error,\n"
+      "  cinn_open, cinn_built_close, .prepare = cinn_built_prepare}, cinn_built_run, cinn_built_take_fault};\n",
       library->name, gpu ? "CINN_MEMORY_CUDA" : "CINN_MEMORY_HOST", library->functions.count);
-  PUT(out, "CINN_API const cinn_descriptor *const %s = &cinn_described;\n", CINN_DESCRIPTOR_SYMBOL);
-  PUT(out, "static const cinn_built_library cinn_self = {&cinn_described, %d, cinn_plans, cinn_built_open_%s};\n",
-      number, gpu ? "cuda" : "cpu");
+  PUT(out, "CINN_API const cinn_descriptor_2 *const %s = &cinn_described;\n", CINN_DESCRIPTOR_SYMBOL);
+  PUT(out,
+      "static const cinn_built_library cinn_self = {&cinn_described.base, %d, %d, cinn_plans, cinn_built_open_%s};\n",
+      library->functions.count + library->stages.count, number, gpu ? "cuda" : "cpu");
   cinn_aot_define_interface(out, library);
   return cinn_text_chars(&out->text);
 }

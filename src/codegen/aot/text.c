@@ -102,7 +102,7 @@ cinn_aot_guard_list cinn_aot_guards(cinn_context *context, const cinn_aot_functi
   cinn_aot_guard_list guards = {0};
   cinn_map seen = {0};
   CINN_EACH (plan, function->plans) {
-    const cinn_graph *graph = plan->plan->graph;
+    const cinn_graph *graph = plan->graph;
     if (graph->frozen.count && !function->constants) continue; // what it turns down goes to the symbolic plan
     CINN_EACH (condition, graph->conditions) {
       if (!condition->guard || condition->frozen) continue;

@@ -239,6 +239,7 @@ static const helper helpers[] = {
      "    *reported = site;\n"
      "    __threadfence_system();\n"
      "  }\n"
+     "  if (record[3]) __trap();\n"
      "  atomicExch((u32 *)record, 0);\n"
      "}\n"},
 };

@@ -5,6 +5,14 @@
 
 #include <stdlib.h>
 
+// What graphs keep alive: a user object, or the memory of an allocation node.
+typedef struct possession {
+  unsigned references;
+  bool is_memory;
+  void (*destroy)(void *);
+  void *thing;
+} possession;
+
 typedef struct node {
   struct node *next;
   sim_work *work;
@@ -17,6 +25,8 @@ typedef struct graph {
   bool executable;
   const struct graph *source; // of an executable one
   node *first, **end;
+  possession **possessions;
+  size_t possession_count;
 } graph;
 
 typedef struct member {
@@ -48,7 +58,26 @@ static graph *new_graph(bool executable) {
   return made;
 }
 
+static CUresult let_go(possession *own, unsigned count) {
+  if (!own || count > own->references) return CUDA_ERROR_INVALID_VALUE;
+  if (own->references -= count) return CUDA_SUCCESS;
+  own->destroy(own->thing);
+  free(own);
+  return CUDA_SUCCESS;
+}
+
+static CUresult possess(graph *owner, possession *own) {
+  possession **grown = realloc(owner->possessions, (owner->possession_count + 1) * sizeof(void *));
+  if (!grown) return CUDA_ERROR_OUT_OF_MEMORY;
+  owner->possessions = grown;
+  grown[owner->possession_count++] = own;
+  own->references++;
+  return CUDA_SUCCESS;
+}
+
 static void free_graph(graph *old) {
+  for (size_t i = 0; i < old->possession_count; i++) let_go(old->possessions[i], 1);
+  free(old->possessions);
   for (node *step = old->first, *next; step; step = next) {
     next = step->next;
     free(step);
@@ -94,11 +123,19 @@ static CUresult instantiate(CUgraphExec *out, CUgraph handle, unsigned long long
   if (flags) return CUDA_ERROR_NOT_SUPPORTED;
   graph *made = new_graph(true);
   if (!made) return CUDA_ERROR_OUT_OF_MEMORY;
-  for (const node *step = (*place)->first; step; step = step->next)
-    if (append(made, step->work, step->arguments, step->size)) {
-      free_graph(made);
-      return CUDA_ERROR_OUT_OF_MEMORY;
-    }
+  CUresult result = CUDA_SUCCESS;
+  for (const node *step = (*place)->first; step && !result; step = step->next)
+    result = append(made, step->work, step->arguments, step->size);
+  for (size_t i = 0; i < (*place)->possession_count && !result; i++) {
+    possession *own = (*place)->possessions[i];
+    result = own->is_memory && own->references > 1
+                 ? sim_explain(CUDA_ERROR_NOT_SUPPORTED, "a graph that allocates has one executable form at a time")
+                 : possess(made, own);
+  }
+  if (result) {
+    free_graph(made);
+    return result;
+  }
   made->source = *place;
   *out = (CUgraphExec)publish(made);
   return CUDA_SUCCESS;
@@ -244,6 +281,34 @@ CUresult sim_submit(CUstream stream, sim_work *work, void *arguments, size_t siz
   return append(open->recorded, work, arguments, size);
 }
 
+bool sim_is_captured(CUstream stream) { return capture_of(stream, NULL) != NULL; }
+
+static CUresult make_object(CUuserObject *out, void *thing, CUhostFn destroy, unsigned references, unsigned flags) {
+  if (!out || !destroy || !references || flags != CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) return CUDA_ERROR_INVALID_VALUE;
+  possession *own = malloc(sizeof *own);
+  if (!own) return CUDA_ERROR_OUT_OF_MEMORY;
+  *own = (possession){references, false, destroy, thing};
+  *out = (CUuserObject)own;
+  return CUDA_SUCCESS;
+}
+
+static CUresult retain_object(CUgraph handle, CUuserObject object, unsigned count, unsigned flags) {
+  const capture *open = captures;
+  while (open && open->recorded != (graph *)handle) open = open->next;
+  if (!object || count != 1 || (!open && !find_graph(handle, false))) return CUDA_ERROR_INVALID_VALUE;
+  CUresult result = possess((graph *)handle, (possession *)object);
+  return !result && flags == CU_GRAPH_USER_OBJECT_MOVE ? let_go((possession *)object, 1) : result;
+}
+
+CUresult sim_capture_allocation(CUstream stream, void (*destroy)(void *), void *memory) {
+  possession *own = malloc(sizeof *own);
+  if (own) *own = (possession){0, true, destroy, memory};
+  if (own && !possess(capture_of(stream, NULL)->recorded, own)) return CUDA_SUCCESS;
+  free(own);
+  destroy(memory);
+  return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
 CUresult sim_record_event(sim_handle *event, CUstream stream) {
   CUresult refusal = check_use(stream);
   if (refusal) return refusal;
@@ -337,6 +402,15 @@ static CUresult get_status(CUstream stream, CUstreamCaptureStatus *status) {
                                               : CU_STREAM_CAPTURE_STATUS_ACTIVE);
 }
 
+static CUresult get_capture(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *recorded) {
+  CUresult result = get_status(stream, status);
+  if (result || *status != CU_STREAM_CAPTURE_STATUS_ACTIVE) return result;
+  const capture *open = capture_of(stream, NULL);
+  if (id) *id = open->id;
+  if (recorded) *recorded = (CUgraph)open->recorded;
+  return CUDA_SUCCESS;
+}
+
 static CUresult exchange_mode(CUstreamCaptureMode *mode) {
   if (!mode || (unsigned)*mode > CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_ERROR_INVALID_VALUE;
   CUstreamCaptureMode before = thread_mode;
@@ -368,6 +442,24 @@ SIM_ENTRY cuStreamEndCapture(CUstream stream, CUgraph *out) {
 
 SIM_ENTRY cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
   SIM_CALL(cuStreamIsCapturing, SIM_NEEDS_CONTEXT, get_status(stream, status));
+}
+
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *recorded,
+                                const CUgraphNode **dependencies, size_t *dependency_count) {
+  SIM_CALL(cuStreamGetCaptureInfo, SIM_NEEDS_CONTEXT,
+           dependencies || dependency_count ? CUDA_ERROR_NOT_SUPPORTED : get_capture(stream, status, id, recorded));
+}
+
+SIM_ENTRY cuUserObjectCreate(CUuserObject *out, void *thing, CUhostFn destroy, unsigned references, unsigned flags) {
+  SIM_CALL(cuUserObjectCreate, SIM_NEEDS_CONTEXT, make_object(out, thing, destroy, references, flags));
+}
+
+SIM_ENTRY cuUserObjectRelease(CUuserObject object, unsigned count) {
+  SIM_CALL(cuUserObjectRelease, SIM_NEEDS_DEVICE, let_go((possession *)object, count));
+}
+
+SIM_ENTRY cuGraphRetainUserObject(CUgraph handle, CUuserObject object, unsigned count, unsigned flags) {
+  SIM_CALL(cuGraphRetainUserObject, SIM_NEEDS_CONTEXT, retain_object(handle, object, count, flags));
 }
 
 SIM_ENTRY cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {

@@ -11,6 +11,11 @@
 // Entry points keep the names and signatures that <cuda.h> gives them.
 #define SIM_ENTRY __attribute__((visibility("default"))) CUresult
 
+// The form that drivers for CUDA 12.0 have, which <cuda.h> no longer declares.
+#undef cuStreamGetCaptureInfo
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *recorded,
+                                const CUgraphNode **dependencies, size_t *dependency_count);
+
 // X(base name, the first CUDA version with this signature, the first with another or 0)
 #define SIM_ENTRY_POINTS(X)                                                                                            \
   X(cuGetProcAddress, 12000, 0)                                                                                        \
@@ -44,6 +49,11 @@
   X(cuMemGetInfo, 3020, 0)                                                                                             \
   X(cuMemAllocAsync, 11020, 0)                                                                                         \
   X(cuMemFreeAsync, 11020, 0)                                                                                          \
+  X(cuMemAllocFromPoolAsync, 11020, 0)                                                                                 \
+  X(cuMemPoolCreate, 11020, 0)                                                                                         \
+  X(cuMemPoolSetAttribute, 11020, 0)                                                                                   \
+  X(cuMemPoolTrimTo, 11020, 0)                                                                                         \
+  X(cuMemPoolDestroy, 11020, 0)                                                                                        \
   X(cuMemHostAlloc, 2020, 0)                                                                                           \
   X(cuMemHostGetDevicePointer, 3020, 0)                                                                                \
   X(cuMemFreeHost, 2000, 0)                                                                                            \
@@ -65,6 +75,10 @@
   X(cuStreamBeginCapture, 10010, 0)                                                                                    \
   X(cuStreamEndCapture, 10000, 0)                                                                                      \
   X(cuStreamIsCapturing, 10000, 0)                                                                                     \
+  X(cuStreamGetCaptureInfo, 11030, 12030)                                                                              \
+  X(cuUserObjectCreate, 11030, 0)                                                                                      \
+  X(cuUserObjectRelease, 11030, 0)                                                                                     \
+  X(cuGraphRetainUserObject, 11030, 0)                                                                                 \
   X(cuThreadExchangeStreamCaptureMode, 10010, 0)                                                                       \
   X(cuGraphCreate, 10000, 0)                                                                                           \
   X(cuGraphAddKernelNode, 12000, 0)                                                                                    \
@@ -105,7 +119,7 @@ typedef struct sim_progress {
   uint32_t done[SIM_MOST_CAPTURED_STREAMS];
 } sim_progress;
 
-// A stream or an event.
+// A stream, an event or a memory pool.
 typedef struct sim_handle {
   struct sim_handle *next;
   unsigned flags;
@@ -127,7 +141,7 @@ typedef struct sim_driver {
   cinn_error fault;
   sim_memory memory;
   sim_module *modules;
-  sim_handle *streams, *events;
+  sim_handle *streams, *events, *pools;
   cinnsim_totals totals;
   cinnsim_live live;
   cinnsim_launch last_launch;
@@ -170,6 +184,7 @@ sim_entry sim_entry_named(const char *name);
 // NULL for an unknown name. NULL or an empty name gives the default.
 const sim_device *sim_device_named(const char *architecture);
 CUresult sim_check_stream(CUstream stream);
+CUresult sim_check_pool(CUmemoryPool pool);
 sim_kernel *sim_kernel_of(CUfunction function);
 int sim_dynamic_shared_limit(const sim_kernel *kernel);
 // A launch as work for a graph. `*arguments` is for free().
@@ -181,6 +196,9 @@ void sim_destroy_handles(void);
 
 // Does the work, or records it with a copy of its arguments where the stream is being captured.
 CUresult sim_submit(CUstream stream, sim_work *work, void *arguments, size_t size);
+bool sim_is_captured(CUstream stream);
+// An allocation node: the graphs of the stream's capture share the memory, and the last of them calls destroy(memory).
+CUresult sim_capture_allocation(CUstream stream, void (*destroy)(void *), void *memory);
 // For a use of a stream that cannot be captured. `action` completes "cannot ...".
 CUresult sim_check_uncaptured(CUstream stream, const char *action);
 // For what the capture modes call potentially unsafe.

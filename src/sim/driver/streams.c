@@ -1,4 +1,4 @@
-// Streams and events. All work is done by the time they are asked, so they are only handles.
+// Streams, events and memory pools. All work is done by the time they are asked, so they are only handles.
 #include "sim/driver/driver.h"
 
 #include <stdlib.h>
@@ -35,6 +35,19 @@ static CUresult destroy(sim_handle **list, const void *handle, uint64_t *live) {
 void sim_destroy_handles(void) {
   while (sim_state.streams) remove_first(&sim_state.streams);
   while (sim_state.events) remove_first(&sim_state.events);
+  while (sim_state.pools) remove_first(&sim_state.pools);
+}
+
+CUresult sim_check_pool(CUmemoryPool pool) {
+  return find(&sim_state.pools, pool) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+static CUresult create_pool(CUmemoryPool *pool, const CUmemPoolProps *properties) {
+  if (!properties || properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED ||
+      properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE || properties->location.id != 0)
+    return CUDA_ERROR_INVALID_VALUE;
+  CUresult refusal = sim_check_unsafe("make a memory pool");
+  return refusal ? refusal : create(&sim_state.pools, 0, (void **)pool, &sim_state.live.allocations);
 }
 
 CUresult sim_check_stream(CUstream stream) {
@@ -108,4 +121,23 @@ SIM_ENTRY cuEventQuery(CUevent event) {
 SIM_ENTRY cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
   (void)milliseconds, (void)start, (void)end;
   SIM_CALL(cuEventElapsedTime, SIM_NEEDS_NO_FAULT, CUDA_ERROR_NOT_SUPPORTED);
+}
+
+SIM_ENTRY cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {
+  SIM_CALL(cuMemPoolCreate, SIM_NEEDS_NO_FAULT, create_pool(pool, properties));
+}
+
+SIM_ENTRY cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void *value) {
+  SIM_CALL(cuMemPoolSetAttribute, SIM_NEEDS_NO_FAULT,
+           attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD && value ? sim_check_pool(pool) : CUDA_ERROR_NOT_SUPPORTED);
+}
+
+// A pool keeps nothing that has been freed, so that a stale address always misses.
+SIM_ENTRY cuMemPoolTrimTo(CUmemoryPool pool, size_t kept) {
+  (void)kept;
+  SIM_CALL(cuMemPoolTrimTo, SIM_NEEDS_CONTEXT, sim_check_pool(pool));
+}
+
+SIM_ENTRY cuMemPoolDestroy(CUmemoryPool pool) {
+  SIM_CALL(cuMemPoolDestroy, SIM_NEEDS_CONTEXT, destroy(&sim_state.pools, pool, &sim_state.live.allocations));
 }

@@ -156,14 +156,47 @@ static CUresult fill(CUdeviceptr to, uint32_t value, size_t value_size, size_t c
   return submit((transfer){FILL, to, value, count, value_size}, stream);
 }
 
+// Allocating in a stream's order. Under a capture the memory is the graph's, and has no value outside the two nodes.
+
+static CUresult forget_contents(void *address) {
+  sim_allocation *allocation = find_or_explain(*(uint64_t *)address, 1);
+  if (!allocation || allocation->kind != SIM_DEVICE_MEMORY) return CUDA_ERROR_INVALID_VALUE;
+  memset(allocation->granules, 0, (allocation->size / SIM_GRANULE_BYTES + 1) * sizeof *allocation->granules);
+  return CUDA_SUCCESS;
+}
+
+static CUresult do_nothing(void *unused) {
+  (void)unused;
+  return CUDA_SUCCESS;
+}
+
+static void release_for_graph(void *address) { release((uintptr_t)address, SIM_DEVICE_MEMORY, CUDA_SUCCESS); }
+
+static CUresult allocate_in_order(CUdeviceptr *address, size_t size, CUstream stream) {
+  if (!size) return SIM_GIVE(address, 0);
+  CUresult result = sim_is_captured(stream) ? CUDA_SUCCESS : sim_check_unsafe("allocate memory");
+  result = allocate_device(address, size, result ? result : sim_submit(stream, do_nothing, &size, 0));
+  if (result || !sim_is_captured(stream)) return result;
+  return sim_capture_allocation(stream, release_for_graph, (void *)(uintptr_t)*address);
+}
+
+static CUresult free_in_order(uint64_t address, CUstream stream) {
+  CUresult refusal = sim_submit(stream, forget_contents, &address, sizeof address);
+  return sim_is_captured(stream) ? refusal : release(address, SIM_DEVICE_MEMORY, address ? refusal : CUDA_SUCCESS);
+}
+
+SIM_ENTRY cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemoryPool pool, CUstream stream) {
+  if (sim_state.idle) return SIM_GIVE(address, DEVICE_ALIGNMENT);
+  SIM_CALL(cuMemAllocFromPoolAsync, SIM_NEEDS_NO_FAULT,
+           sim_check_pool(pool) ? CUDA_ERROR_INVALID_VALUE : allocate_in_order(address, size, stream));
+}
+
 SIM_ENTRY cuMemAlloc(CUdeviceptr *address, size_t size) {
   SIM_CALL(cuMemAlloc, SIM_NEEDS_NO_FAULT, allocate_device(address, size, sim_check_unsafe("allocate memory")));
 }
 
 SIM_ENTRY cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
-  SIM_CALL(cuMemAllocAsync, SIM_NEEDS_NO_FAULT,
-           size ? allocate_device(address, size, sim_check_uncaptured(stream, "simulate an allocation node"))
-                : SIM_GIVE(address, 0));
+  SIM_CALL(cuMemAllocAsync, SIM_NEEDS_NO_FAULT, allocate_in_order(address, size, stream));
 }
 
 SIM_ENTRY cuMemFree(CUdeviceptr address) {
@@ -171,8 +204,8 @@ SIM_ENTRY cuMemFree(CUdeviceptr address) {
 }
 
 SIM_ENTRY cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
-  SIM_CALL(cuMemFreeAsync, SIM_NEEDS_CONTEXT,
-           release(address, SIM_DEVICE_MEMORY, sim_check_uncaptured(stream, "simulate a free node")));
+  if (address == DEVICE_ALIGNMENT) return CUDA_SUCCESS; // what an idle simulator gave
+  SIM_CALL(cuMemFreeAsync, SIM_NEEDS_CONTEXT, free_in_order(address, stream));
 }
 
 SIM_ENTRY cuMemGetInfo(size_t *available, size_t *total) {

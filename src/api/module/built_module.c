@@ -1,6 +1,8 @@
 // Opening a built library as a module.
-#include "api/call/prebuilt.h"
+#include "api/module/module.h"
+#include "api/support/api.h"
 #include "ir/text.h"
+#include "runtime/descriptor.h"
 #include "runtime/unpack.h"
 
 #include <dlfcn.h>
@@ -19,7 +21,7 @@ static bool looks_built(cinn_bytes file) {
   if (file.size < sizeof header || memcmp(file.data, ELFMAG, SELFMAG) != 0) return false;
   memcpy(&header, file.data, sizeof header);
   return header.e_shoff <= file.size && (size_t)header.e_shnum * header.e_shentsize <= file.size - header.e_shoff &&
-         memmem(file.data, file.size, CINN_DESCRIPTOR_SYMBOL, sizeof CINN_DESCRIPTOR_SYMBOL);
+         memmem(file.data, file.size, CINN_DESCRIPTOR_SYMBOL, strlen(CINN_DESCRIPTOR_SYMBOL) - 1); // of any version
 }
 
 static void close_library(void *library) { dlclose(library); }
@@ -72,6 +74,7 @@ static const cinn_descriptor *open_library(cinn_context *context, cinn_module *m
   if (copy->handle) {
     cinn_defer(context, close_library, copy->handle);
     descriptor = (const cinn_descriptor *const *)dlsym(copy->handle, CINN_DESCRIPTOR_SYMBOL);
+    if (!descriptor) descriptor = (const cinn_descriptor *const *)dlsym(copy->handle, CINN_DESCRIPTOR_1_SYMBOL);
   }
   if (!descriptor)
     cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE,
@@ -109,11 +112,11 @@ static int choose_function(cinn_context *context, const cinn_descriptor *library
   return chosen;
 }
 
-void cinn_prebuilt_load(cinn_context *context, cinn_module *module, const char *path,
-                        const cinn_load_options *options) {
-  module->descriptor = open_library(context, module, path);
-  module->built_index = choose_function(context, module->descriptor, path, options);
-  const cinn_built_function *built = &module->descriptor->functions[module->built_index];
+void cinn_built_module_load(cinn_context *context, cinn_module *module, const char *path,
+                            const cinn_load_options *options) {
+  module->library = open_library(context, module, path);
+  module->built_index = choose_function(context, module->library, path, options);
+  const cinn_built_function *built = &module->library->functions[module->built_index];
   char *outline = (char *)cinn_unpack(built->outline, built->outline_size);
   if (!outline) cinn_raise(context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory");
   cinn_defer(context, free, outline);
@@ -130,8 +133,8 @@ void cinn_prebuilt_load(cinn_context *context, cinn_module *module, const char *
   module->program = program;
 }
 
-void cinn_prebuilt_name_symbols(cinn_module *module) {
-  const cinn_built_function *built = &module->descriptor->functions[module->built_index];
+void cinn_built_module_name_symbols(cinn_module *module) {
+  const cinn_built_function *built = &module->library->functions[module->built_index];
   CINN_EACH (symbol, module->outline->symbols)
     for (const cinn_built_symbol *known = built->symbols; known && known < built->symbols + built->symbol_count;
          known++) {

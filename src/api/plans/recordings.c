@@ -1,7 +1,7 @@
-// Describing a plan to the scripts that remember its launches.
-#include "api/call/function.h"
+// Describing a plan to the recordings that remember its launches.
+#include "api/plans/planner.h"
 #include "base/arithmetic.h"
-#include "runtime/script.h"
+#include "runtime/recording.h"
 
 static int source_of(const cinn_plan *plan, const cinn_buffer *buffer) {
   switch (buffer->kind) {
@@ -9,6 +9,7 @@ static int source_of(const cinn_plan *plan, const cinn_buffer *buffer) {
   case CINN_BUFFER_SCALAR: return buffer->index;
   case CINN_BUFFER_OUTPUT: return plan->graph->parameters.count + buffer->index;
   case CINN_BUFFER_WORKSPACE: return CINN_SLOT_IN_WORKSPACE;
+  case CINN_BUFFER_FAULT: return CINN_SLOT_IS_FAULT;
   default: return CINN_SLOT_IS_FIXED;
   }
 }
@@ -23,7 +24,7 @@ static uint64_t tested_bits(const cinn_plan *plan) {
   return bits;
 }
 
-static void count_step(const cinn_plan *plan, const cinn_step *step, cinn_script_form *form) {
+static void count_step(const cinn_plan *plan, const cinn_step *step, cinn_recording_form *form) {
   int64_t most_launches = 0, most_slots = 0;
   CINN_EACH (choice, step->choices) {
     int slots = 0;
@@ -38,16 +39,15 @@ static void count_step(const cinn_plan *plan, const cinn_step *step, cinn_script
   form->most_slots += (int)most_slots;
 }
 
-void cinn_entry_keep_scripts(cinn_context *context, cinn_function *function, cinn_entry *entry) {
-  if (entry->executable.scripts) return;
-  const cinn_plan *plan = entry->plan;
-  cinn_script_form form = {.given_count = entry->given_count,
-                           .output_size_count = entry->output_size_count,
-                           .argument_count = plan->graph->parameters.count + entry->output_count};
-  for (int i = 0; entry->layout != CINN_LAYOUT_DENSE && i < form.argument_count; i++) {
-    int output = i - plan->graph->parameters.count;
-    form.stride_count += output < 0 ? entry->inputs[i].rank : entry->outputs[output].rank;
-  }
+void cinn_entry_keep_recordings(cinn_context *context, cinn_entry *entry) {
+  cinn_routine *routine = &entry->routine;
+  if (routine->executable.recordings) return;
+  const cinn_plan *plan = entry->lowered.plan;
+  cinn_recording_form form = {.given_count = routine->given_count,
+                              .output_size_count = routine->output_size_count,
+                              .argument_count = plan->graph->parameters.count + routine->output_count};
+  for (int i = 0; routine->layout != CINN_VIEWS_NONE && i < form.argument_count; i++)
+    form.stride_count += routine->ports[i].rank;
   CINN_EACH (step, plan->steps) count_step(plan, step, &form);
   uint64_t *masks = CINN_ARRAY(context, uint64_t, form.argument_count);
   uint64_t tested = tested_bits(plan);
@@ -70,12 +70,13 @@ void cinn_entry_keep_scripts(cinn_context *context, cinn_function *function, cin
   }
   form.alignment_masks = masks;
   form.sources = sources;
-  if (function->options.static_after && plan->options.target.kind == CINN_TARGET_GPU && !function->is_spare) {
+  cinn_jit *jit = entry->planner->jit;
+  if (jit->compiler.options.static_after && cinn_is_gpu(jit->function.device)) {
+    cinn_static_kernels_open(context, jit);
     form.on_repeat = cinn_static_kernels_ask;
-    form.state = cinn_static_kernels_of(context, function);
     form.owner = entry;
-    form.wanted_uses = function->options.static_after;
+    form.wanted_uses = jit->compiler.options.static_after;
   }
-  entry->executable.scripts = cinn_scripts_new(function->device, &form);
-  if (!entry->executable.scripts) cinn_raise(context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory");
+  routine->executable.recordings = cinn_recordings_new(jit->function.device, &form, &entry->other_bytes);
+  if (!routine->executable.recordings) cinn_raise(context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "out of memory");
 }

@@ -1,0 +1,57 @@
+// A plan as the runtime sees it: its kernels, products and constants.
+#include "api/plans/planner.h"
+#include "lower/rewrite/product.h"
+
+_Static_assert((int)CINN_PRODUCT_LEVELS == (int)CINN_CALL_LEVELS, "a plan's slots are a cinn_product_call");
+
+bool cinn_finds_matrix_library(cinn_context *context, const cinn_jit *jit, const cinn_graph *graph) {
+  if (!jit->function.device || jit->interprets) return true;
+  bool multiplies = false; // opening a library takes long
+  CINN_EACH (node, graph->nodes) multiplies |= (*node)->op == CINN_OP_MATMUL && cinn_is_float((*node)->type);
+  cinn_matrix_library *library = NULL;
+  if (multiplies && !jit->compiler.options.batch_invariant)
+    cinn_raise_on(context, cinn_matrix_library_of(jit->function.device, &library, &context->error));
+  return library != NULL;
+}
+
+static const cinn_product_form *product_form(cinn_context *context, const cinn_compiler *compiler,
+                                             const cinn_product *product) {
+  cinn_product_form *form = CINN_NEW(context, cinn_product_form);
+  *form = (cinn_product_form){cinn_dtype_of(product->type),
+                              compiler->options.tf32,
+                              product->has_bias,
+                              product->result_type != product->type,
+                              {0}};
+  const cinn_matrix_layout *b = &product->layouts[CINN_PRODUCT_B];
+  if (product->weights)
+    form->weights = (cinn_weights){product->weights, product->depth->constant, product->columns->constant,
+                                   b->row_stride->constant, b->column_stride->constant};
+  return form;
+}
+
+cinn_executable_form cinn_form_of(cinn_context *context, const cinn_compiler *compiler, const cinn_plan *plan) {
+  cinn_kernel_form *kernel = CINN_ARRAY(context, cinn_kernel_form, plan->variants.count);
+  cinn_constant_data *constants = CINN_ARRAY(context, cinn_constant_data, plan->constants.count);
+  cinn_executable_form form = {.kernel_count = plan->variants.count,
+                               .constant_count = plan->constants.count,
+                               .kernels = kernel,
+                               .constants = constants};
+  for (int i = 0; i < plan->constants.count; i++) {
+    const cinn_buffer *buffer = plan->constants.items[i];
+    CINN_ENSURE(context, cinn_dim_is_constant(buffer->elements));
+    constants[i] = (cinn_constant_data){
+        buffer->data, (size_t)buffer->elements->constant * (size_t)cinn_type_bytes(buffer->type), true};
+  }
+  CINN_EACH (variant, plan->variants) {
+    *kernel++ = (cinn_kernel_form){
+        variant->name, cinn_first_divisor_slot(variant->signature), variant->signature->divisors.count, variant->wide,
+        variant->library_call ? product_form(context, compiler, variant->library_call) : NULL};
+    CINN_EACH (buffer, variant->signature->buffers) {
+      if (variant->library_call && (*buffer)->kind == CINN_BUFFER_CONSTANT)
+        constants[(*buffer)->index].only_in_kernels = false;
+      if ((*buffer)->kind == CINN_BUFFER_FAULT)
+        form.fault_sites = (cinn_fault_sites){plan->fault_sites.items, plan->fault_sites.count};
+    }
+  }
+  return form;
+}

@@ -1,0 +1,64 @@
+// The launches of recent calls, kept so that a call with the same sizes and alignment needs no host program.
+//
+// One thread at a time has an executable's recordings; another that finds them taken goes without. All their memory is
+// allocated ahead, but for graphs. One is made only when all its kernels are loaded, so it launches all or
+// none.
+#pragma once
+
+#include "runtime/executable.h"
+
+enum { CINN_RECORDING_COUNT = 16 };
+
+// Where a kernel's slot comes from, other than a place in a frame's `arguments`.
+enum { CINN_SLOT_IS_FIXED = -1, CINN_SLOT_IN_WORKSPACE = -2, CINN_SLOT_IS_FAULT = -3 };
+
+struct cinn_recording;
+
+// What the recordings must know of a plan.
+typedef struct cinn_recording_form {
+  int given_count, stride_count, argument_count, output_size_count;
+  int most_launches, most_slots;   // in one call
+  const uint64_t *alignment_masks; // for each argument, the bits that can change what is launched
+  const int *const *sources;       // for each variant, where each slot ahead of the divisors comes from
+  // Told, with the recordings taken, of each that is used for the `wanted_uses`th time, unless that is 0.
+  void (*on_repeat)(void *owner, struct cinn_recording *recording);
+  void *owner;
+  int wanted_uses;
+} cinn_recording_form;
+
+typedef struct cinn_recorded_launch {
+  int variant, slot_count;
+  void *entry;                // NULL for a call of the matrix library
+  _Atomic(void *) *successor; // if set, where a kernel will appear that takes the place of `entry`
+  cinn_geometry geometry;
+  uint64_t *slots; // as the kernel takes them
+  void **parameters;
+  bool changed; // since a graph last took it in
+  int graph_length;
+  void *graph; // of that many launches, from this one on
+} cinn_recorded_launch;
+
+typedef struct cinn_recording {
+  int64_t *key; // the sizes, the strides, and the arguments' alignment
+  int64_t *output_sizes, workspace_bytes;
+  int launch_count, patch_count;
+  int64_t uses, graphs_at;
+  bool has_graphs;
+  void *graph_stream; // the only one that they run on, since CUDA orders the replays of a graph
+  int worth;          // rises with each use and falls with time; the least is replaced
+  cinn_recorded_launch *launches;
+  struct cinn_patch *patches;
+  uint64_t *slots;
+  void **parameters;
+} cinn_recording;
+
+// NULL without the memory, of which it adds the size to *bytes. The form's arrays must outlive the result.
+struct cinn_recordings *cinn_recordings_new(cinn_device *device, const cinn_recording_form *form, size_t *bytes);
+void cinn_recordings_free(struct cinn_recordings *recordings);
+
+// Does what the host program's `measure` does.
+int cinn_recordings_measure(const cinn_executable *executable, cinn_frame *frame);
+// Makes the launches of a prepared executable's frame, which are recorded now if need be, and sets *status. Returns
+// false, having done nothing, where a kernel is missing or the recordings are taken.
+bool cinn_recordings_play(const cinn_executable *executable, const cinn_frame *frame, cinn_queue queue,
+                          cinn_status *status, cinn_error *error);
