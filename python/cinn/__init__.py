@@ -51,7 +51,8 @@ def compile(
     """Parses a function. Its kernels are compiled when a call first needs them.
 
     Args:
-        source: The text form, the path of a .cinn or ONNX file, such a file's bytes, or a built-in function's name.
+        source: The text form, the path of a .cinn or ONNX file, such a file's bytes, a built-in function's name, or
+            the path of a .so file from `cinnc build`, whose code is trusted.
         device: "cpu", "cuda", "cuda:1", "sim" or "ref". By default each call runs where its arrays are.
         entry: The function to compile. By default `main`, else the last.
         types: Type parameters, such as {"T": "bf16"}. Those left out come from each call's arrays.

@@ -21,6 +21,8 @@ LONG_NAMES = {
 }
 SHORT_NAMES = {long: short for short, long in LONG_NAMES.items()}
 LEGACY_DEFAULT_STREAM = 1  # as DLPack writes it
+FOR_TRACERS = "wrap the call in a torch.library.custom_op"
+FOR_TRANSFORMS = f"{FOR_TRACERS} or a torch.autograd.Function"
 
 
 def type_name(dtype: object) -> str:
@@ -88,8 +90,13 @@ class Block:
         return export(self.block, max_version is not None and max_version[0] >= 1)
 
 
-def adopt(like: Any, block: object, device: tuple[int, int]) -> Any:
-    return like.__array_namespace__().from_dlpack(Block(block, device))
+def adopt(like: Any, block: object, dtype: str, device: tuple[int, int]) -> Any:
+    result = like.__array_namespace__().from_dlpack(Block(block, device))
+    made = type_name(getattr(result, "dtype", dtype))
+    if made in LONG_NAMES and made != dtype:
+        way_out = "cast it in the function, or in JAX set jax_enable_x64"
+        raise UnsupportedError(f"a result is {dtype}, which {type(like).__name__} would narrow to {made}: {way_out}")
+    return result
 
 
 def numpy_dtype(dtype: str) -> object:
@@ -160,7 +167,9 @@ class Description(NamedTuple):
     is_numpy: bool = False
     exchange: object = None
     is_negated: Callable[[Any], bool] | None = None
-    note_written: Callable[[Any], None] | None = None
+    note_written: Callable[[Any], None] | None = None  # only PyTorch has it
+    has_streams: bool = False  # a current one, in whose order it frees memory; the exchange API implies that
+    is_writable: int = -1  # 1 or 0, or -1 where only DLPack's flag can tell
 
 
 def belongs(kind: type, module: str, *classes: str) -> bool:
@@ -176,11 +185,20 @@ def describe(kind: type, name: str) -> Description:
     if belongs(kind, "torch", "Tensor"):
         torch = sys.modules["torch"]
         if getattr(kind, "__torch_dispatch__", None) is not torch.Tensor.__torch_dispatch__:
-            raise TypeError(f"{name} is a {kind.__name__}, which redefines its ops; cinn needs a plain tensor")
-        return Description(PyTorch(kind), False, exchange, torch.Tensor.is_neg, torch.autograd.graph.increment_version)
+            cause = f"{name} is a {kind.__name__}, which redefines its ops"
+            raise TypeError(f"{cause}: pass a plain tensor, or {FOR_TRACERS}")
+        hooks = torch.Tensor.is_neg, torch.autograd.graph.increment_version
+        return Description(PyTorch(kind), False, exchange, *hooks, has_streams=True, is_writable=1)
+    if belongs(kind, "jax.core", "Tracer"):
+        raise TypeError(
+            f"{name} is being traced by JAX, which cannot see into cinn: wrap the call in jax.pure_callback"
+        )
     if not hasattr(kind, "__dlpack__"):
         raise TypeError(f"{name} must be an array with __dlpack__, but is a {kind.__name__}")
-    return Description(CuPy(kind) if belongs(kind, "cupy", "ndarray") else Library(kind), exchange=exchange)
+    if belongs(kind, "cupy", "ndarray"):
+        return Description(CuPy(kind), exchange=exchange, has_streams=True, is_writable=1)
+    is_jax = kind.__module__.partition(".")[0] in ("jax", "jaxlib")
+    return Description(Library(kind), exchange=exchange, is_writable=0 if is_jax else -1)
 
 
 def numpy_type() -> object:
@@ -192,4 +210,6 @@ def cannot_borrow(name: str, cause: BaseException) -> NoReturn:
     if not isinstance(cause, Exception):
         raise cause
     reason = str(cause).partition("\n")[0]
+    if "torch" in sys.modules and sys.modules["torch"]._C._are_functorch_transforms_active():
+        reason += f". Under a torch.func transform, {FOR_TRANSFORMS}"
     raise InputError(f"cannot use the memory of {name}: {reason}") from cause

@@ -33,6 +33,8 @@ class Function(_core.Function):
     _kind: str | None
     _ordinal: int | None
     _recipe: tuple[object, ...]
+    _is_built_in: bool
+    _derived: dict[tuple[str, ...], Function]  # by the optional inputs that calls have given
 
     def explain(self, /, *arguments: Any, **named: Any) -> dict[str, Any]:
         """The plan for these arguments, or with none for any shapes: its rung, guards and fused groups."""
@@ -40,18 +42,36 @@ class Function(_core.Function):
 
     def report(self) -> dict[str, Any]:
         """What has been compiled so far, and how long that took, summed over devices."""
-        reports = [json.loads(text) for text in self._reports()]
+        reports = [json.loads(text) for function in self._family() for text in function._reports()]
         return {key: sum(report[key] for report in reports) for key in TOTALS}
 
     def poll_error(self) -> None:
         """Raises, once, an error that a finished GPU kernel has met: an index out of range. So does the next call."""
-        self._poll_error()
+        for function in self._family():
+            function._poll_error()
 
     def __reduce__(self) -> tuple[object, tuple[object, ...]]:
-        return load, self._recipe
+        return load, (*self._recipe, None if self._is_built_in else self._digest())
+
+    def __copy__(self) -> Function:
+        return self  # it never changes, while its file may
+
+    def __deepcopy__(self, memo: object) -> Function:
+        return self
 
     def __repr__(self) -> str:
         return f"<cinn.Function {self._name()}>"
+
+    def _family(self) -> list[Function]:
+        return [self, *self._derived.values()]
+
+    def _with_inputs(self, given: list[str]) -> Function:
+        names = tuple(sorted(given))
+        if names not in self._derived:
+            function = self._derive(names)
+            function._kind, function._ordinal, function._derived = self._kind, self._ordinal, {}
+            self._derived.setdefault(names, function)
+        return self._derived[names]
 
     def _device_for(self, on_gpu: bool, ordinal: int) -> object:
         kind = self._kind or ("cuda" if on_gpu else "cpu")
@@ -96,15 +116,22 @@ def load(
     flags: tuple[bool, bool, bool, bool],
     max_plans: int,
     tuning: str | os.PathLike[str] | None,
+    digest: bytes | None = None,
 ) -> Function:
+    """`digest` is a pickle's, of the bytes that its function was loaded from."""
     place = parse_device(device)
     if max_plans < 1:
         raise InputError(f"max_plans is {max_plans}, but must be at least 1")
     name, data = find_source(source)
     choices = tuple((parameter, type_name(chosen)) for parameter, chosen in types.items())
     record = None if tuning is None else os.fsencode(os.path.abspath(tuning))
-    function = Function(os.fsencode(name), data, entry, choices, *flags, max_plans, record)
+    is_library = data is None and name.endswith(".so")
+    function = Function(os.fsencode(name), data, is_library, entry, choices, *flags, max_plans, record)
+    if digest is not None and digest != function._digest():
+        raise InputError(f"{name} or its external data has changed since the pickled function was loaded from it")
     function._kind, function._ordinal = place
-    again = os.path.abspath(name) if data is None and name == os.fspath(source) else source
+    function._derived = {}
+    function._is_built_in = isinstance(source, str) and data is None and name != source
+    again = os.path.abspath(name) if data is None and not function._is_built_in else source
     function._recipe = (again, device, entry, dict(choices), flags, max_plans, record and os.fsdecode(record))
     return function

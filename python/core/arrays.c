@@ -16,7 +16,8 @@ typedef struct maker {
 
 struct array_kind {
   PyObject *library, *is_negated, *note_written; // the last two may be None
-  bool is_numpy;
+  int is_numpy, has_streams;
+  int is_writable;                 // 1 or 0, or -1 where only DLPack's flag can tell
   const dlpack_exchange *exchange; // or NULL
   maker *makers;
 };
@@ -42,14 +43,13 @@ static array_kind *learn_kind(PyObject *type, const char *name) {
   PyObject *found = PyObject_CallMethod(arrays_module, "describe", "Os", type, name);
   array_kind kind = {0};
   PyObject *capsule = NULL;
-  int is_numpy = 0;
-  if (!found ||
-      !PyArg_ParseTuple(found, "OpOOO", &kind.library, &is_numpy, &capsule, &kind.is_negated, &kind.note_written)) {
+  if (!found || !PyArg_ParseTuple(found, "OpOOOpi", &kind.library, &kind.is_numpy, &capsule, &kind.is_negated,
+                                  &kind.note_written, &kind.has_streams, &kind.is_writable)) {
     Py_XDECREF(found);
     return NULL;
   }
-  kind.is_numpy = is_numpy;
   kind.exchange = exchange_in(capsule);
+  kind.has_streams |= kind.exchange != NULL;
   PyObject *bytes = PyByteArray_FromStringAndSize((const char *)&kind, sizeof kind);
   PyObject *entry = bytes ? PyTuple_Pack(2, bytes, found) : NULL;
   // Another thread may have learnt the type meanwhile, and be using its entry.
@@ -90,17 +90,13 @@ static bool check_rank(const array *self, int rank) {
 static bool settle(array *self, cinn_tensor *tensor) {
   if (!check_rank(self, tensor->ndim)) return false;
   bool is_dense = true;
-  uint64_t count = 1, below = 0, above = 0, bytes = tensor->dtype.bits / 8;
+  uint64_t count = 1;
   for (int axis = tensor->ndim; axis-- > 0;) {
     int64_t size = self->shape[axis] = tensor->shape[axis];
     int64_t stride = self->strides[axis] = tensor->strides ? tensor->strides[axis] : (int64_t)count;
     is_dense &= size == 1 || stride == (int64_t)count;
-    *(stride < 0 ? &below : &above) += (uint64_t)stride * ((uint64_t)size - 1);
     count *= (uint64_t)size;
   }
-  uintptr_t address = (uintptr_t)tensor->data + tensor->byte_offset;
-  self->first = count ? address + below * bytes : 0;
-  self->end = count ? address + (above + 1) * bytes : 0;
   tensor->shape = self->shape;
   tensor->strides = is_dense || !count ? NULL : self->strides;
   tensor->device = plain_memory(tensor->device);
@@ -145,7 +141,7 @@ static bool lend_numpy(array *self, cinn_tensor *tensor) {
 
 static bool lend_managed(array *self, const dlpack_managed *managed, cinn_tensor *tensor) {
   if (managed->major != DLPACK_MAJOR) return refuse("%s uses DLPack %u, which is too new", self->name, managed->major);
-  self->is_read_only = managed->flags & (DLPACK_READ_ONLY | DLPACK_COPIED);
+  self->is_read_only = managed->flags & (DLPACK_READ_ONLY | DLPACK_COPIED) || !self->kind->is_writable;
   *tensor = managed->tensor;
   return settle(self, tensor);
 }
@@ -170,7 +166,7 @@ static bool cannot_borrow(const array *self) {
 static bool lend_exchanged(array *self, cinn_tensor *tensor) {
   const dlpack_exchange *exchange = self->kind->exchange;
   // A view has no flags, so it serves only PyTorch, which has no read-only tensors, and arrays that are only read.
-  if (exchange->view && (!self->is_written || self->kind->note_written != Py_None))
+  if (exchange->view && (!self->is_written || self->kind->is_writable == 1))
     return exchange->view(self->object, tensor) == 0 ? settle(self, tensor) : cannot_borrow(self);
   dlpack_managed *managed = NULL;
   if (exchange->share(self->object, &managed) != 0) return cannot_borrow(self);
@@ -188,6 +184,7 @@ static bool lend_capsule(array *self, void *stream, cinn_tensor *tensor) {
   if (PyCapsule_IsValid(self->keeper, "dltensor_versioned"))
     return lend_managed(self, PyCapsule_GetPointer(self->keeper, "dltensor_versioned"), tensor);
   if (!PyCapsule_IsValid(self->keeper, "dltensor")) return refuse("the __dlpack__ of %s gave no tensor", self->name);
+  self->is_read_only = self->kind->is_writable < 1; // DLPack before 1.0 has no flags
   *tensor = ((const dlpack_unversioned *)PyCapsule_GetPointer(self->keeper, "dltensor"))->tensor;
   return settle(self, tensor);
 }
@@ -222,6 +219,18 @@ bool array_open(array *self, PyObject *object, cinn_tensor *tensor) {
   return answer && (!is_negated || refuse("%s is negated lazily: call resolve_neg() on it first", self->name));
 }
 
+bool array_open_number(array *self, PyObject *object) {
+  if (PyFloat_CheckExact(object) || PyLong_Check(object) || !PyObject_HasAttrString(object, "requires_grad"))
+    return true;
+  self->is_written = false;
+  self->kind = kind_of((PyObject *)Py_TYPE(object), self->name);
+  if (self->kind) self->object = Py_NewRef(object);
+  return self->kind != NULL;
+}
+
+bool array_is_pytorch(const array *self) { return self->object && self->kind->note_written != Py_None; }
+bool array_has_streams(const array *self) { return self->kind->has_streams; }
+
 bool array_current_stream(const array *self, cinn_memory memory, void **stream) {
   if (self->kind->exchange) return self->kind->exchange->current_stream(memory.kind, memory.ordinal, stream) == 0;
   PyObject *address = PyObject_CallMethod(self->kind->library, "current_stream", "i", memory.ordinal);
@@ -235,7 +244,8 @@ bool array_lend(array *self, const array *leader, void *stream, cinn_tensor *ten
   bool is_ready =
       self->is_lent && (tensor->device.kind == CINN_MEMORY_HOST || self->kind->exchange == leader->kind->exchange);
   if (!is_ready && !lend_capsule(self, stream, tensor)) return false;
-  return !(self->is_written && self->is_read_only) || refuse("%s is written, but is read-only", self->name);
+  return !(self->is_written && self->is_read_only) ||
+         refuse("%s is written, but is read-only, or its DLPack cannot say that it is not", self->name);
 }
 
 bool array_note_written(const array *self) {
@@ -350,10 +360,11 @@ bool array_make(array *self, const array *like, const cinn_tensor_type *type, ci
 }
 
 bool array_wants_blocks(const array *self) {
-  return self->is_read_only && !self->kind->is_numpy && !self->kind->exchange &&
+  return self->is_read_only && !self->kind->is_numpy && !self->kind->has_streams &&
          PyObject_HasAttrString(self->object, "__array_namespace__");
 }
 
 PyObject *array_adopt(const array *like, PyObject *block, cinn_memory memory) {
-  return PyObject_CallMethod(arrays_module, "adopt", "OO(ii)", like->object, block, memory.kind, memory.ordinal);
+  return PyObject_CallMethod(arrays_module, "adopt", "OOs(ii)", like->object, block,
+                             cinn_dtype_name(block_dtype(block)), memory.kind, memory.ordinal);
 }

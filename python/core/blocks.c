@@ -55,6 +55,10 @@ PyObject *block_new(cinn_device *device, const cinn_tensor_type *type, size_t by
   return share(self, self, "cinn_block");
 }
 
+cinn_dtype block_dtype(PyObject *capsule) {
+  return ((const block *)PyCapsule_GetPointer(capsule, "cinn_block"))->managed.tensor.dtype;
+}
+
 PyObject *block_export(PyObject *module, PyObject *arguments) {
   (void)module;
   PyObject *capsule = NULL;

@@ -4,14 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FEW_ARRAYS = 8 };
+enum { FEW_ARRAYS = 8, WORKSPACE_ALIGNMENT = 256 };
 
 typedef struct call {
   function_object *function;
   PyObject *out, *like; // borrowed, or NULL
   bool out_is_tuple;
   int count;     // of the inputs, then the arrays of `out`
-  array *arrays; // a number has no `object`, and keeps its value in `shape`
+  array *arrays; // a number keeps its value in `shape`
   cinn_tensor *tensors;
   array model; // for `like`
   cinn_tensor model_tensor;
@@ -21,6 +21,7 @@ typedef struct call {
   PyObject **results;
   int result_count, result_capacity;
   bool makes_blocks;
+  PyObject *workspaces; // a list of arrays, or NULL
   PyThreadState *thread;
   array few_arrays[FEW_ARRAYS];
   cinn_tensor few_tensors[FEW_ARRAYS];
@@ -29,10 +30,9 @@ typedef struct call {
 
 static const char *name_of(const call *self) { return cinn_module_name(self->function->module); }
 
-static int index_of(const function_object *function, const char *name) {
-  for (int i = 0; i < function->input_count; i++)
-    if (strcmp(function->inputs[i]->name, name) == 0) return i;
-  return -1;
+static long index_of(const function_object *function, PyObject *name) {
+  PyObject *index = PyDict_GetItem(function->indices, name);
+  return index ? PyLong_AsLong(index) : -1;
 }
 
 // Finds `out` and `like`, unless parameters have those names, and checks that each parameter is given once.
@@ -42,7 +42,7 @@ static bool read_keywords(call *self, Py_ssize_t positional, PyObject *keywords)
   while (keywords && PyDict_Next(keywords, &position, &key, &value)) {
     const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
     if (!name) return false;
-    int index = index_of(self->function, name);
+    long index = index_of(self->function, key);
     if (index >= positional) {
       given++;
     } else if (index < 0 && (strcmp(name, "out") == 0 || strcmp(name, "like") == 0)) {
@@ -116,12 +116,13 @@ static bool read_number(call *self, PyObject *object, int index) {
   if (!cinn_dtype_name(dtype)) return refuse("%s has a type that cinn lacks", input->name);
   int64_t *value = self->arrays[index].shape;
   self->tensors[index] = (cinn_tensor){.data = value, .device = {CINN_MEMORY_HOST, 0}, .dtype = dtype};
-  return scalar_read(object, input->name, dtype, value);
+  self->arrays[index].name = input->name;
+  return array_open_number(&self->arrays[index], object) && scalar_read(object, input->name, dtype, value);
 }
 
 static bool begin(call *self, PyObject *function, PyObject *arguments, PyObject *keywords) {
   self->function = (function_object *)function; // the struct is too large to clear
-  self->out = self->like = self->model.object = self->model.keeper = NULL;
+  self->out = self->like = self->model.object = self->model.keeper = self->workspaces = NULL;
   self->count = self->result_count = 0;
   self->arrays = self->few_arrays;
   self->tensors = self->few_tensors;
@@ -149,23 +150,10 @@ static bool begin(call *self, PyObject *function, PyObject *arguments, PyObject 
 static void end(call *self) {
   for (int i = 0; i < self->count; i++) array_close(&self->arrays[i]);
   array_close(&self->model);
+  Py_XDECREF(self->workspaces);
   for (int i = 0; i < self->result_count; i++) Py_XDECREF(self->results[i]);
   if (self->arrays != self->few_arrays) free(self->arrays);
   if (self->results != self->few_results) free((void *)self->results);
-}
-
-// Views may interleave, so this refuses only what is certain: dense arrays that meet, or one first element.
-static bool check_overlap(const call *self, int written) {
-  const array *one = &self->arrays[written];
-  const cinn_tensor *tensor = &self->tensors[written];
-  for (int i = 0; i < self->count; i++) {
-    const array *other = &self->arrays[i];
-    if (i == written || !other->object || other->end <= one->first || one->end <= other->first) continue;
-    if (tensor->device.kind == self->tensors[i].device.kind &&
-        (one->first == other->first || one->end == other->end || (!tensor->strides && !self->tensors[i].strides)))
-      return refuse("%s is written, so it cannot share memory with %s", one->name, other->name);
-  }
-  return true;
 }
 
 static bool check_arrays(const call *self) {
@@ -173,14 +161,12 @@ static bool check_arrays(const call *self) {
     return refuse("%s was compiled for the device '%s', but its arrays are in %s memory", name_of(self),
                   cinn_device_describe(self->place->device)->kind,
                   self->place->wanted.kind == CINN_MEMORY_HOST ? "host" : "CUDA");
-  for (int i = 0; i < self->count; i++)
-    if (self->arrays[i].object && self->arrays[i].is_written && !check_overlap(self, i)) return false;
-  return true;
+  return pytorch_allows(name_of(self), self->arrays, self->count);
 }
 
 static bool reserve_result(call *self, int index) {
   if (index >= self->result_capacity) {
-    int capacity = 2 * index;
+    int capacity = 2 * (index + 1);
     PyObject **grown = (PyObject **)malloc((size_t)capacity * sizeof(PyObject *));
     if (!grown) return out_of_memory();
     memcpy((void *)grown, (void *)self->results, (size_t)self->result_count * sizeof(PyObject *));
@@ -216,6 +202,20 @@ static cinn_status make_result(void *state, int index, const cinn_tensor_type *t
   return made ? CINN_OK : CINN_OUT_OF_MEMORY;
 }
 
+// cinn_call's allocator of workspaces. They are dropped when the call ends, and so are in a CUDA graph's own pool.
+static cinn_status make_workspace(void *state, size_t bytes, void **memory) {
+  call *self = state;
+  cinn_tensor_type type = {{CINN_DTYPE_UINT, 8, 1}, 1, {(int64_t)bytes + WORKSPACE_ALIGNMENT}};
+  PyEval_RestoreThread(self->thread);
+  if (!self->workspaces && !PyErr_Occurred()) self->workspaces = PyList_New(0);
+  PyObject *made = PyErr_Occurred() ? NULL : make_array(self, &type, memory);
+  bool ok = made && PyList_Append(self->workspaces, made) == 0;
+  Py_XDECREF(made);
+  self->thread = PyEval_SaveThread();
+  if (ok) *memory = (char *)*memory + -(uintptr_t)*memory % WORKSPACE_ALIGNMENT;
+  return ok ? CINN_OK : CINN_OUT_OF_MEMORY;
+}
+
 static bool adopt_blocks(call *self) {
   for (int i = 0; i < self->result_count; i++) {
     PyObject *block = self->results[i];
@@ -232,17 +232,25 @@ static bool run(call *self) {
   cinn_call_options options = {.size = sizeof options,
                                .stream = self->stream,
                                .allocate = self->out ? NULL : make_result,
-                               .allocate_state = self};
+                               .allocate_state = self,
+                               .allocate_workspace_state = self};
+  bool waits = false;
+  if (self->place->memory.kind == CINN_MEMORY_HOST) {
+    options.threads = threads_are_limited ? 0 : pytorch_threads();
+    if (options.threads < 0) return false;
+  } else if (array_has_streams(self->leader)) {
+    options.allocate_workspace = make_workspace;
+    // The library's own waits know nothing of cinn's errors. PyTorch's users expect a trap, and others do not.
+    options.index_errors = array_is_pytorch(self->leader) ? CINN_INDEX_ERRORS_FATAL : CINN_INDEX_ERRORS_WAITED;
+  } else {
+    waits = true; // the library may use the results, or free the arguments, on any stream
+  }
   self->thread = PyEval_SaveThread();
   cinn_status status = cinn_call(self->place->function, self->tensors, input_count, self->tensors + input_count,
                                  self->count - input_count, &options);
-  if (status == CINN_OK && self->place->memory.kind == CINN_MEMORY_HOST)
-    status = cinn_poll_error(self->place->function);
-  // Whoever adopts a block may use it on any stream.
-  if (status == CINN_OK && self->makes_blocks) status = cinn_synchronize(self->place->function, self->stream);
+  if (status == CINN_OK && waits) status = cinn_synchronize(self->place->function, self->stream);
   PyEval_RestoreThread(self->thread);
-  self->place->has_queued_work |= self->place->memory.kind == CINN_MEMORY_CUDA && status != CINN_WOULD_COMPILE;
-  if (status != CINN_OK) return !PyErr_Occurred() && succeeded(status);
+  if (!succeeded(status) || PyErr_Occurred()) return false;
   for (int i = 0; i < self->count; i++)
     if (self->arrays[i].object && self->arrays[i].is_written && !array_note_written(&self->arrays[i])) return false;
   return !self->makes_blocks || adopt_blocks(self);
@@ -257,10 +265,13 @@ static PyObject *results_of(const call *self) {
 }
 
 PyObject *function_call(PyObject *self, PyObject *arguments, PyObject *keywords) {
+  PyObject *function = function_for_keywords((function_object *)self, keywords);
+  if (!function) return NULL;
   call made;
-  bool ok = begin(&made, self, arguments, keywords) && check_arrays(&made) && run(&made);
+  bool ok = begin(&made, function, arguments, keywords) && check_arrays(&made) && run(&made);
   PyObject *result = ok ? results_of(&made) : NULL;
   end(&made);
+  Py_DECREF(function);
   return result;
 }
 
@@ -279,9 +290,12 @@ PyObject *function_explain(PyObject *self, PyObject *arguments, PyObject *keywor
         function->placements ? function->placements : function_place(function, (cinn_memory){CINN_MEMORY_HOST, 0});
     return place ? explain(place, NULL, 0) : NULL;
   }
+  PyObject *chosen = function_for_keywords(function, keywords);
+  if (!chosen) return NULL;
   call made;
   PyObject *result =
-      begin(&made, self, arguments, keywords) ? explain(made.place, made.tensors, function->input_count) : NULL;
+      begin(&made, chosen, arguments, keywords) ? explain(made.place, made.tensors, made.function->input_count) : NULL;
   end(&made);
+  Py_DECREF(chosen);
   return result;
 }

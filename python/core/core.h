@@ -11,10 +11,13 @@
 
 // module.c
 
-// Raises the calling thread's last error as the class for `status`, unless that is CINN_OK.
+// Raises the calling thread's last error as the class for `status`, unless that is CINN_OK. An exception that a
+// callback has raised meanwhile takes its place.
 bool succeeded(cinn_status status);
 // Raises cinn.InputError, with a message as for PyErr_Format. Always false.
 bool refuse(const char *format, ...);
+// Whether devices were opened with a number of threads that no call may raise.
+extern bool threads_are_limited;
 // Takes text that the C API has returned.
 PyObject *take_text(char *text);
 
@@ -36,12 +39,16 @@ typedef struct array {
   array_kind *kind;
   const char *name; // for messages
   bool is_lent, is_read_only, is_written;
-  uintptr_t first, end; // the bytes that it spans
   int64_t shape[CINN_RANK_LIMIT], strides[CINN_RANK_LIMIT];
 } array;
 
 // The first step: fills tensor->device at least. It takes a new reference to `object`.
 bool array_open(array *self, PyObject *object, cinn_tensor *tensor);
+// As array_open for an object that stands for a number, if it is a PyTorch tensor. It borrows no memory.
+bool array_open_number(array *self, PyObject *object);
+bool array_is_pytorch(const array *self);
+// Whether its library has a current stream, and frees memory in that stream's order.
+bool array_has_streams(const array *self);
 // The stream on which the array's library is queueing work for that memory.
 bool array_current_stream(const array *self, cinn_memory memory, void **stream);
 // The second step: fills the rest, for use on `stream`, which is the current one of `leader`'s library.
@@ -63,8 +70,17 @@ void row_major_strides(const cinn_tensor_type *type, int64_t *strides);
 
 // A capsule that owns memory for a result. The device must outlive it.
 PyObject *block_new(cinn_device *device, const cinn_tensor_type *type, size_t bytes, void **data);
+cinn_dtype block_dtype(PyObject *capsule);
 // _core.export(block, is_versioned): a DLPack capsule.
 PyObject *block_export(PyObject *module, PyObject *arguments);
+
+// pytorch.c
+
+bool pytorch_start(void);
+// What torch.get_num_threads gives; 0 if PyTorch has not been imported, and -1 for an exception.
+int pytorch_threads(void);
+// Refuses a call that autograd or a tracer is recording.
+bool pytorch_allows(const char *function, const array *arrays, int count);
 
 // scalars.c
 
@@ -79,7 +95,6 @@ typedef struct placement {
   cinn_memory wanted, memory; // of the arguments, and of the device
   cinn_function *function;
   cinn_device *device;
-  bool has_queued_work; // on a GPU
 } placement;
 
 typedef struct function_object {
@@ -87,12 +102,16 @@ typedef struct function_object {
   cinn_module *module;
   int input_count;
   const cinn_input_info **inputs;
+  PyObject *indices; // from a name to its input's index, or to -1 for an optional input
+  bool has_optional_inputs;
   cinn_compile_options options;
   PyObject *tuning; // bytes that the options point into, or NULL
   placement *placements;
 } function_object;
 
 extern PyType_Spec function_spec;
+// A new reference to the function that takes these keywords: itself, unless they name optional inputs.
+PyObject *function_for_keywords(function_object *self, PyObject *keywords);
 placement *function_place(function_object *self, cinn_memory wanted);
 
 // call.c

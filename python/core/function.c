@@ -1,9 +1,46 @@
 // The type _core.Function: a module, and what it has been compiled into for each device.
 #include "core.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+// Runs Python's signal handlers, which only the main thread does. Their exception stays set, for `succeeded`.
+static bool is_interrupted(void *unused) {
+  (void)unused;
+  if (gettid() != getpid()) return false;
+  PyGILState_STATE state = PyGILState_Ensure();
+  bool has_raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+  PyGILState_Release(state);
+  return has_raised;
+}
+
+static bool note_name(function_object *self, const char *name, int index) {
+  PyObject *key = PyUnicode_DecodeUTF8(name, (Py_ssize_t)strlen(name), "surrogateescape");
+  PyObject *value = key ? PyLong_FromLong(index) : NULL;
+  bool ok = value && PyDict_SetItem(self->indices, key, value) == 0;
+  Py_XDECREF(value);
+  Py_XDECREF(key);
+  return ok;
+}
+
+static bool list_inputs(function_object *self) {
+  self->input_count = cinn_module_input_count(self->module);
+  self->inputs = (const cinn_input_info **)calloc((size_t)self->input_count + 1, sizeof(const cinn_input_info *));
+  if (!self->inputs) return out_of_memory();
+  self->indices = PyDict_New();
+  bool ok = self->indices != NULL;
+  const cinn_input_info *optional = NULL;
+  for (int i = 0; ok && (optional = cinn_module_optional_input(self->module, i)); i++) {
+    self->has_optional_inputs = true;
+    ok = note_name(self, optional->name, -1);
+  }
+  for (int i = 0; ok && i < self->input_count; i++) {
+    self->inputs[i] = cinn_module_input(self->module, i);
+    ok = note_name(self, self->inputs[i]->name, i);
+  }
+  return ok;
+}
 
 static bool read_types(PyObject *pairs, cinn_type_choice *types) {
   for (Py_ssize_t i = 0; i < PyTuple_Size(pairs); i++) {
@@ -16,14 +53,16 @@ static bool read_types(PyObject *pairs, cinn_type_choice *types) {
 }
 
 // `data` is None to read the file called `name`.
-static bool load(function_object *self, const char *name, PyObject *data, const char *entry, PyObject *pairs) {
+static bool load(function_object *self, const char *name, PyObject *data, bool is_library, const char *entry,
+                 PyObject *pairs) {
   char *bytes = NULL;
   Py_ssize_t size = 0, count = PyTuple_Size(pairs);
   if (data != Py_None && PyBytes_AsStringAndSize(data, &bytes, &size) < 0) return false;
   cinn_type_choice *types = calloc((size_t)count + 1, sizeof *types);
   bool ok = types ? read_types(pairs, types) : out_of_memory();
   if (ok) {
-    cinn_load_options options = {.size = sizeof options, .entry = entry, .types = types, .type_count = (int)count};
+    cinn_load_options options = {
+        .size = sizeof options, .entry = entry, .types = types, .type_count = (int)count, .is_library = is_library};
     PyThreadState *thread = PyEval_SaveThread();
     cinn_status status = bytes ? cinn_module_load_memory(name, bytes, (size_t)size, &options, &self->module)
                                : cinn_module_load(name, &options, &self->module);
@@ -31,21 +70,16 @@ static bool load(function_object *self, const char *name, PyObject *data, const 
     ok = succeeded(status);
   }
   free(types);
-  if (!ok) return false;
-  self->input_count = cinn_module_input_count(self->module);
-  self->inputs = (const cinn_input_info **)calloc((size_t)self->input_count + 1, sizeof(const cinn_input_info *));
-  if (!self->inputs) return out_of_memory();
-  for (int i = 0; i < self->input_count; i++) self->inputs[i] = cinn_module_input(self->module, i);
-  return true;
+  return ok && list_inputs(self);
 }
 
 static PyObject *function_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
   (void)keywords;
   const char *name = NULL, *entry = NULL;
   PyObject *data = NULL, *types = NULL, *tuning = NULL;
-  int strict = 0, exact = 0, batch_invariant = 0, tf32 = 0, max_plans = 0;
-  if (!PyArg_ParseTuple(arguments, "yOzO!ppppiO", &name, &data, &entry, &PyTuple_Type, &types, &strict, &exact,
-                        &batch_invariant, &tf32, &max_plans, &tuning))
+  int is_library = 0, strict = 0, exact = 0, batch_invariant = 0, tf32 = 0, max_plans = 0;
+  if (!PyArg_ParseTuple(arguments, "yOpzO!ppppiO", &name, &data, &is_library, &entry, &PyTuple_Type, &types, &strict,
+                        &exact, &batch_invariant, &tf32, &max_plans, &tuning))
     return NULL;
   const char *record = tuning == Py_None ? NULL : PyBytes_AsString(tuning);
   function_object *self = PyErr_Occurred() ? NULL : (function_object *)PyType_GenericAlloc(type, 0);
@@ -57,45 +91,68 @@ static PyObject *function_new(PyTypeObject *type, PyObject *arguments, PyObject 
                                          .exact = exact,
                                          .batch_invariant = batch_invariant,
                                          .tf32 = tf32,
-                                         .tuning = record};
-  if (load(self, name, data, entry, types)) return &self->base;
+                                         .tuning = record,
+                                         .interrupted = is_interrupted};
+  if (load(self, name, data, is_library, entry, types)) return &self->base;
   Py_DECREF(self);
   return NULL;
 }
 
-// Python frees a function at any time, so its kernels may be queued still, on streams that may be gone.
-static void wait_for_gpu(const cinn_device_info *info) {
-  void *driver = info->driver_handle, *context = NULL;
-  int (*find)(int *, int) = (int (*)(int *, int))dlsym(driver, "cuDeviceGet");
-  int (*retain)(void **, int) = (int (*)(void **, int))dlsym(driver, "cuDevicePrimaryCtxRetain");
-  int (*release)(int) = (int (*)(int))dlsym(driver, "cuDevicePrimaryCtxRelease_v2");
-  int (*push)(void *) = (int (*)(void *))dlsym(driver, "cuCtxPushCurrent_v2");
-  int (*pop)(void **) = (int (*)(void **))dlsym(driver, "cuCtxPopCurrent_v2");
-  int (*synchronize)(void) = (int (*)(void))dlsym(driver, "cuCtxSynchronize");
-  int device = 0;
-  if (!find || !retain || !release || !push || !pop || !synchronize) return;
-  if (find(&device, info->memory.ordinal) != 0 || retain(&context, device) != 0) return;
-  if (push(context) == 0) {
-    synchronize();
-    pop(&context);
+// `names` is a tuple of optional inputs.
+static PyObject *function_derive(PyObject *object, PyObject *names) {
+  const function_object *self = (function_object *)object;
+  Py_ssize_t count = PyTuple_Size(names);
+  if (count < 0) return NULL;
+  const char **texts = (const char **)calloc((size_t)count + 1, sizeof(const char *));
+  bool ok = texts || out_of_memory();
+  for (Py_ssize_t i = 0; ok && i < count; i++) {
+    texts[i] = PyUnicode_AsUTF8AndSize(PyTuple_GetItem(names, i), NULL);
+    ok = texts[i] != NULL;
   }
-  release(device);
+  function_object *derived = ok ? (function_object *)PyType_GenericAlloc(Py_TYPE(object), 0) : NULL;
+  if (derived) {
+    derived->options = self->options;
+    derived->tuning = Py_NewRef(self->tuning);
+    PyThreadState *thread = PyEval_SaveThread();
+    cinn_status status = cinn_module_with_inputs(self->module, texts, (int)count, &derived->module);
+    PyEval_RestoreThread(thread);
+    if (!succeeded(status) || !list_inputs(derived)) Py_CLEAR(derived);
+  }
+  free((void *)texts);
+  return (PyObject *)derived;
+}
+
+PyObject *function_for_keywords(function_object *self, PyObject *keywords) {
+  PyObject *key = NULL, *names = NULL;
+  for (Py_ssize_t position = 0;
+       keywords && self->has_optional_inputs && PyDict_Next(keywords, &position, &key, NULL);) {
+    PyObject *index = PyDict_GetItem(self->indices, key);
+    if (!index || PyLong_AsLong(index) >= 0) continue;
+    if (!names) names = PyList_New(0);
+    if (names && PyList_Append(names, key) == 0) continue;
+    Py_XDECREF(names);
+    return NULL;
+  }
+  if (!names) return Py_NewRef(&self->base);
+  PyObject *function = PyObject_CallMethod(&self->base, "_with_inputs", "O", names);
+  Py_DECREF(names);
+  if (function && !PyObject_TypeCheck(function, Py_TYPE(&self->base))) {
+    Py_CLEAR(function);
+    PyErr_BadInternalCall();
+  }
+  return function;
 }
 
 static void function_free(PyObject *object) {
   function_object *self = (function_object *)object;
   for (placement *place = self->placements, *next = NULL; place; place = next) {
     next = place->next;
-    if (place->has_queued_work) {
-      PyThreadState *thread = PyEval_SaveThread();
-      wait_for_gpu(cinn_device_describe(place->device));
-      PyEval_RestoreThread(thread);
-    }
     cinn_function_release(place->function);
     free(place);
   }
   cinn_module_release(self->module);
   free((void *)self->inputs);
+  Py_XDECREF(self->indices);
   Py_XDECREF(self->tuning);
   PyTypeObject *type = Py_TYPE(object);
   ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
@@ -120,7 +177,7 @@ placement *function_place(function_object *self, cinn_memory wanted) {
   if (device && !place && succeeded(cinn_compile(self->module, device, &self->options, &function))) {
     place = malloc(sizeof *place);
     if (place) {
-      *place = (placement){self->placements, wanted, cinn_device_describe(device)->memory, function, device, false};
+      *place = (placement){self->placements, wanted, cinn_device_describe(device)->memory, function, device};
       self->placements = place;
     } else {
       cinn_function_release(function);
@@ -148,8 +205,12 @@ static PyObject *function_reports(PyObject *self, PyObject *unused) {
 
 static PyObject *function_poll_error(PyObject *self, PyObject *unused) {
   (void)unused;
-  for (const placement *place = ((function_object *)self)->placements; place; place = place->next)
-    if (!succeeded(cinn_poll_error(place->function))) return NULL;
+  for (const placement *place = ((function_object *)self)->placements; place; place = place->next) {
+    PyThreadState *thread = PyEval_SaveThread();
+    cinn_status status = cinn_poll_error(place->function);
+    PyEval_RestoreThread(thread);
+    if (!succeeded(status)) return NULL;
+  }
   return Py_NewRef(Py_None);
 }
 
@@ -159,10 +220,21 @@ static PyObject *function_name(PyObject *self, PyObject *unused) {
   return PyUnicode_DecodeUTF8(name, (Py_ssize_t)strlen(name), "replace");
 }
 
+static PyObject *function_digest(PyObject *self, PyObject *unused) {
+  (void)unused;
+  uint8_t digest[16];
+  PyThreadState *thread = PyEval_SaveThread();
+  cinn_status status = cinn_module_digest(((function_object *)self)->module, digest);
+  PyEval_RestoreThread(thread);
+  return succeeded(status) ? PyBytes_FromStringAndSize((const char *)digest, sizeof digest) : NULL;
+}
+
 static PyMethodDef methods[] = {
     {"_explain", (PyCFunction)(void (*)(void))function_explain, METH_VARARGS | METH_KEYWORDS, NULL},
     {"_reports", function_reports, METH_NOARGS, NULL},
     {"_poll_error", function_poll_error, METH_NOARGS, NULL},
+    {"_derive", function_derive, METH_O, NULL},
+    {"_digest", function_digest, METH_NOARGS, NULL},
     {"_name", function_name, METH_NOARGS, NULL},
     {0}};
 

@@ -5,11 +5,13 @@
 #include <string.h>
 
 static PyObject *error_classes; // by status
+bool threads_are_limited;
 
 static PyObject *decode(const char *text) { return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace"); }
 
 bool succeeded(cinn_status status) {
   if (status == CINN_OK) return true;
+  if (PyErr_Occurred()) return false;
   PyObject *message = decode(cinn_last_error());
   if (message)
     PyErr_SetObject(PyTuple_GetItem(error_classes, status < CINN_INTERNAL_ERROR ? status : CINN_INTERNAL_ERROR),
@@ -40,6 +42,7 @@ static PyObject *open_device(PyObject *module, PyObject *arguments) {
   int threads = 0;
   if (!PyArg_ParseTuple(arguments, "sii", &kind, &options.ordinal, &threads)) return NULL;
   options.threads = threads;
+  threads_are_limited |= threads > 0;
   cinn_device *device = NULL;
   PyThreadState *thread = PyEval_SaveThread();
   cinn_status status = cinn_device_open(kind, &options, &device);
@@ -56,7 +59,7 @@ PyMODINIT_FUNC PyInit__core(void) {
   PyObject *errors = PyImport_ImportModule("cinn._errors");
   error_classes = errors ? PyObject_GetAttrString(errors, "BY_STATUS") : NULL;
   Py_XDECREF(errors);
-  if (!error_classes || !arrays_start()) return NULL;
+  if (!error_classes || !arrays_start() || !pytorch_start()) return NULL;
   PyObject *module = PyModule_Create(&definition);
   PyObject *type = module ? PyType_FromSpec(&function_spec) : NULL;
   if (!type || PyModule_AddObjectRef(module, "Function", type) < 0 ||

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 HOST, CUDA = 1, 2
+GLOBAL, RELAXED = 0, 2  # modes of capture
 TABLE_NAME, TENSOR_NAME = b"dlpack_exchange_api", b"dltensor_versioned"  # a capsule does not own its name
 CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 
@@ -81,11 +82,16 @@ class GpuArray:
     def of(cls, values, **options):
         values = np.ascontiguousarray(values)
         array = cls(values.shape, values.dtype, **options)
-        cuda("cuMemcpyHtoD_v2", array.address + cls.OFFSET, values.ctypes.data, array.size)
+        array.put(values)
         return array
+
+    def put(self, values):
+        cuda("cuMemcpyHtoD_v2", self.address + self.OFFSET, values.ctypes.data, self.size)
+        cuda("cuCtxSynchronize")  # the tests' streams do not wait for the default one
 
     def get(self):
         values = np.empty(self.shape, self.dtype)
+        cuda("cuCtxSynchronize")
         cuda("cuMemcpyDtoH_v2", values.ctypes.data, self.address + self.OFFSET, self.size)
         return values
 
@@ -118,13 +124,19 @@ class ExchangedArray(GpuArray):
     """Has DLPack's C exchange API and a current stream, as PyTorch does."""
 
     stream = 0
+    made = ()  # the type of each array that its allocator has made
 
 
 @c.CFUNCTYPE(c.c_int, c.POINTER(Tensor), c.POINTER(c.c_void_p), c.c_void_p, c.c_void_p)
 def allocate(prototype, made, state, fail):
     wanted = prototype[0]
     letter = next(letter for letter, code in CODES.items() if code == wanted.code)
-    made[0] = ExchangedArray(wanted.shape[: wanted.ndim], f"{letter}{wanted.bits // 8}").share()
+    mode = c.c_int(RELAXED)  # as PyTorch's allocator does, so that it may grow during a capture
+    cuda("cuThreadExchangeStreamCaptureMode", c.byref(mode))
+    array = ExchangedArray(wanted.shape[: wanted.ndim], f"{letter}{wanted.bits // 8}")
+    cuda("cuThreadExchangeStreamCaptureMode", c.byref(mode))
+    ExchangedArray.made += (array.dtype.name,)
+    made[0] = array.share()
     return 0
 
 
@@ -164,3 +176,17 @@ class OldHostArray:
 
     def __dlpack__(self, stream=None):
         return self.values.__dlpack__()
+
+
+class ImmutableArray(OldHostArray):
+    """As JAX's: no flag says that it is immutable, and 64-bit types are narrowed."""
+
+    def __init__(self, values):
+        super().__init__(values.astype({"int64": "i4", "float64": "f4"}.get(values.dtype.name, values.dtype)))
+        self.dtype = self.values.dtype
+
+    def __dlpack__(self, **ignored):
+        return self.values.__dlpack__()
+
+    def __array_namespace__(self):
+        return types.SimpleNamespace(from_dlpack=lambda block: ImmutableArray(np.from_dlpack(block)))

@@ -2,7 +2,9 @@
 
 import copy
 import gc
+import os
 import pickle
+import subprocess
 import sys
 import tracemalloc
 
@@ -75,10 +77,10 @@ def test_several_results_and_out():
 
 
 def test_many_arguments_and_results():
-    names = [f"x{i}" for i in range(40)]
+    names = [f"x{i}" for i in range(3000)]
     text = f"fn f({', '.join(f'{x}: f32[n]' for x in names)}) {{ return {', '.join(f'-{x}' for x in names)} }}"
-    results = cinn.compile(text, "ref")(*(Y + i for i in range(40)))
-    same(np.stack(results), -np.stack([Y + i for i in range(40)]))
+    results = cinn.compile(text, "ref")(**{name: Y + i for i, name in enumerate(names)})
+    same(np.stack(results), -np.stack([Y + i for i in range(3000)]))
 
 
 def test_size_that_depends_on_data():
@@ -149,6 +151,69 @@ def test_copies(tmp_path, monkeypatch):
         same(f(X, Y, 2), X * 2 + Y)
 
 
+def scaling_model(value):
+    """x * scale + out, where both have defaults, and scale is large enough to be external data."""
+    text = "g (float[400] x, float[400] scale, float[1] out) => (float[400] y) { t = Mul(x, scale) y = Add(t, out) }"
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 18]> {text}')
+    for name, values in ("scale", np.full(400, value, "f4")), ("out", np.zeros(1, "f4")):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    return model
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "external.onnx", "text.cinn"])
+def test_a_copy_keeps_its_weights_and_a_pickle_refuses_others(tmp_path, name):
+    path, x = tmp_path / name, np.ones(400, "f4")
+
+    def save(value):
+        (tmp_path / "weights").unlink(missing_ok=True)
+        if name == "text.cinn":
+            path.write_text(f"fn f(x: f32[n]) {{ return x * {value} }}")
+        else:
+            onnx.save(scaling_model(value), path, save_as_external_data=name == "external.onnx", location="weights")
+
+    save(2)
+    f = cinn.compile(path, "ref")
+    early = pickle.dumps(f)
+    save(3)
+    for kept in f, copy.copy(f), copy.deepcopy(f):
+        same(kept(x), x * 2)
+    for pickled in early, pickle.dumps(f):
+        with pytest.raises(cinn.InputError, match=f"{name} or its external data has changed"):
+            pickle.loads(pickled)
+    save(2)
+    same(pickle.loads(early)(x), x * 2)
+
+
+def test_an_input_with_an_initializer_is_optional():
+    f, x = cinn.compile(scaling_model(2).SerializeToString()), np.arange(400, dtype="f4")
+    same(f(x), x * 2)
+    same(f(x, scale=x), x * x)
+    same(f(scale=x + 1, x=x), x * (x + 1))
+    same(f(x, out=Y[:1], scale=x), x * x + 5)
+    same(f(x, scale=-x, out=Y[:1]), 5 - x * x)
+    same(f(x=x), x * 2)
+    assert f.report()["plans"] == 3
+    assert "scale" in f.explain(x, scale=x)["text"]
+    with pytest.raises(cinn.InputError, match="scale"):
+        f(x, scale=Y)
+    with pytest.raises(TypeError, match="no parameter 'scal'"):
+        f(x, scal=x)
+    with pytest.raises(TypeError, match="takes 1 arguments"):
+        f(x, x)
+
+
+def test_a_built_library(tmp_path):
+    (tmp_path / "take.cinn").write_text("fn take(x: f32[n], i: i64[m], a: f32) { return x[i] * a }")
+    cinnc = os.path.join(os.environ["CINN_TEST_BIN"], "cinnc")
+    subprocess.run([cinnc, "build", "take.cinn", "--device", "cpu", "-o", "."], cwd=tmp_path, check=True)
+    f = cinn.compile(tmp_path / "libtake.so")
+    with pytest.raises(cinn.InputError, match="index 4 is out of range"):
+        f(Y, np.array([4]), 2)
+    for function in f, pickle.loads(pickle.dumps(f)):
+        same(function(Y, a=2, i=np.array([3, 0])), Y[[3, 0]] * 2)
+    assert f.report()["kernels_compiled"] == 0
+
+
 def test_explain():
     f = cinn.compile(PAIR)
     for plan in [f.explain(), f.explain(Y), cinn.compile(PAIR, "sim").explain(Y)]:
@@ -206,7 +271,7 @@ def test_bad_sources(source, options, message):
         ((np.zeros((1,) * 20, "f4"), Y, 1), {}, cinn.InputError, "x has rank 20"),
         ((X, Y, 1), {"out": Y.copy()}, cinn.InputError, r"must be f32\[3, 4\]"),
         ((X, Y, 1), {"out": ()}, cinn.InputError, "has 1 outputs"),
-        ((X, Y, 1), {"out": X}, cinn.InputError, "out is written, so it cannot share memory with x"),
+        ((X, Y, 1), {"out": X}, cinn.InputError, "output 0 is written, so it cannot share memory with x"),
         ((X, Y, 1), {"out": np.broadcast_to(Y + 1, (3, 4))}, cinn.InputError, "out is written, but is read-only"),
     ],
 )
@@ -232,6 +297,13 @@ def test_what_is_written_is_checked():
             f(one, other)
     f(x, frozen)
     same(x, Y * 2)
+
+
+def test_overlap_is_decided_exactly(axpy):
+    m = np.arange(64, dtype=np.float32).reshape(8, 8)
+    with pytest.raises(cinn.InputError, match="cannot share memory with x"):
+        axpy(m[:-1, :4], Y, 2, out=m[1:, :4])
+    same(axpy(m[:, :4], Y, 2, out=m[:, 4:]), m[:, :4] * 2 + Y)
 
 
 def test_an_index_out_of_range_fails_its_own_call():

@@ -8,15 +8,26 @@ import numpy as np
 import producers
 import pytest
 from numpy.testing import assert_array_equal
-from producers import ExchangedArray, GpuArray, OldHostArray, StandardArray, cuda, cuda_new
+from producers import (
+    GLOBAL,
+    RELAXED,
+    ExchangedArray,
+    GpuArray,
+    ImmutableArray,
+    OldHostArray,
+    StandardArray,
+    cuda,
+    cuda_new,
+)
 
 ADD = "fn add(x: f32[n], y: f32[n]) { return x + y }"
 X = np.arange(5, dtype=np.float32)
-NON_BLOCKING, RELAXED = 1, 2
+TAKE = "fn f(x: f32[n], i: i64[m]) { return x[i] }"
+NON_BLOCKING = 1
 
 
 def live():
-    counts = (ctypes.c_uint64 * 7)()
+    counts = (ctypes.c_uint64 * 16)()
     cuda("cinnsim_get_live", counts)
     return {"allocations": counts[0], "modules": counts[2]}
 
@@ -93,6 +104,20 @@ def test_a_result_in_cinns_gpu_memory_lives_as_long_as_its_capsule(add):
     assert live()["allocations"] == before
 
 
+def test_an_array_that_cannot_say_that_it_is_immutable(add):
+    x = ImmutableArray(X)
+    with pytest.raises(cinn.InputError, match="x is written, but is read-only"):
+        cinn.compile("fn f(inout x: f32[n]) { x[...] = x + 1 }")(x)
+    with pytest.raises(cinn.InputError, match="out is written, but is read-only"):
+        add(X, X, out=x)
+    assert_array_equal(x.values, X)
+    result = add(x, x)
+    assert type(result) is ImmutableArray
+    assert_array_equal(result.values, X * 2)
+    with pytest.raises(cinn.UnsupportedError, match="is i64, which ImmutableArray would narrow to i32"):
+        cinn.compile("fn f(x: f32[n]) { return cast(x, i64) << 40 }", "ref")(x)
+
+
 def test_old_dlpack(add):
     assert_array_equal(add(X, OldHostArray(X[::-1])), X + X[::-1])
 
@@ -146,19 +171,55 @@ def test_arrays_in_the_wrong_place(add):
         add(*[StandardArray.of(X, device=(2, 7))] * 2)
 
 
-def test_an_index_out_of_range_comes_later():
-    f = cinn.compile("fn f(x: f32[n], i: i64[m]) { return x[i] }")
-    f(ExchangedArray.of(X), ExchangedArray.of([7]))
+def capture(stream, work):
+    """Returns the graph, and what `work` did."""
+    graph = ctypes.c_uint64()
+    cuda("cuStreamBeginCapture_v2", stream, GLOBAL)
+    try:
+        result = work()
+    finally:
+        cuda("cuStreamEndCapture", stream, ctypes.byref(graph))
+    executable = cuda_new("cuGraphInstantiateWithFlags", graph, 0)
+    cuda("cuGraphDestroy", graph)
+    return executable, result
+
+
+def test_a_graph_warms_up_on_one_stream_and_is_captured_on_another(stream):
+    f, x = cinn.compile("fn f(x: f32[n]) { return flip(break_graph(x * 2)) + 1 }"), ExchangedArray.of(X)
+    f(x)
+    ExchangedArray.stream, ExchangedArray.made = cuda_new("cuStreamCreate", NON_BLOCKING), ()
+    graph, result = capture(ExchangedArray.stream, lambda: f(x))
+    assert sorted(ExchangedArray.made) == ["float32", "uint8"]  # the result and the workspace
+    for values in X * 3, X - 1:
+        x.put(values)
+        cuda("cuGraphLaunch", graph, stream)
+        assert_array_equal(result.get(), values[::-1] * 2 + 1)
+
+
+@pytest.mark.parametrize("kind", [StandardArray, ExchangedArray])
+def test_an_index_out_of_range_fails_its_own_call(kind):
+    f, x = cinn.compile(TAKE), kind.of(X)
+    for options in {}, {"out": kind.of(X[:1])}:
+        with pytest.raises(cinn.InputError, match="index 7 is out of range"):
+            f(x, kind.of([7]), **options)
+        assert_array_equal(f(x, kind.of([3]), **options).get(), X[3:4])
+
+
+def test_an_index_out_of_range_in_a_graph_is_polled(stream):
+    f, x, places = cinn.compile(TAKE), ExchangedArray.of(X), ExchangedArray.of([7])
+    f(x, ExchangedArray.of([1]))
+    graph, _ = capture(stream, lambda: f(x, places))
+    cuda("cuGraphLaunch", graph, stream)
+    cuda("cuStreamSynchronize", stream)
     with pytest.raises(cinn.InputError, match="index 7 is out of range"):
         f.poll_error()
     f.poll_error()
 
 
-def test_a_dropped_function_waits_and_frees():
-    f, x, before = cinn.compile(ADD), ExchangedArray.of(X), live()["modules"]
-    f(x, x)
-    assert live()["modules"] > before
-    cuda("cinnsim_fail_call", b"cuCtxSynchronize", 1, 999)
-    del f
-    cuda("cuCtxSynchronize")  # the failure has been used up
-    assert live()["modules"] == before
+def test_dropping_a_function_spoils_no_capture(stream):
+    functions, x = [cinn.compile(ADD), cinn.compile(ADD)], ExchangedArray.of(X)
+    for index in range(2):
+        functions[index](x, x)
+    graph, (result, _) = capture(stream, lambda: (functions[0](x, x), functions.clear()))
+    cuda("cuGraphLaunch", graph, stream)
+    assert_array_equal(result.get(), X * 2)

@@ -83,6 +83,28 @@ else:
     assert run(script) == ["1.0"]
 
 
+def test_a_child_forked_during_a_call_can_call():
+    script = """
+import os, signal, threading
+import cinn, numpy
+f, x = cinn.compile("fn f(x: f32[n]) { return sum(break_graph(exp(x))) }"), numpy.zeros(1 << 18, "f4")
+called = threading.Event()
+def work():
+    while True:
+        f(x)
+        called.set()
+threading.Thread(target=work, daemon=True).start()
+called.wait()
+for _ in range(10):
+    if os.fork() == 0:
+        signal.alarm(120)
+        os._exit(int(f(x[:5])))
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+os._exit(0)
+"""
+    assert run(script) == ["5"] * 10
+
+
 def test_importing_loads_no_library():
     script = """
 import sys, cinn
@@ -91,3 +113,28 @@ from importlib.metadata import entry_points, version
 print(cinn.__version__ == version("cinn"), entry_points(group="torch_dynamo_backends")["cinn"].value)
 """
     assert run(script) == ["[]", "True", "cinn._torch:backend"]
+
+
+def test_ctrl_c_ends_a_compile():
+    """The signal comes once the first kernel of many is in the disk cache."""
+    script = """
+import os, signal, tempfile, threading, time
+import cinn, numpy
+signal.signal(signal.SIGINT, signal.default_int_handler)
+os.environ["CINN_CACHE_DIR"] = folder = tempfile.mkdtemp(dir=os.environ["CINN_CACHE_DIR"])
+steps = "".join(f"x = break_graph(flip(x) + {k})\\n" for k in range(1, 121))
+f, x = cinn.compile(f"fn f(x: i64[n]) {{ {steps} return x }}"), numpy.zeros(3, "i8")
+def stored():
+    return sum(len(files) for _, _, files in os.walk(folder))
+def interrupt():
+    while not stored():
+        time.sleep(0.001)
+    os.kill(os.getpid(), signal.SIGINT)
+threading.Thread(target=interrupt).start()
+try:
+    f(x)
+except KeyboardInterrupt:
+    early = stored()
+    print(f(x)[0], early < stored())
+"""
+    assert run(script) == ["7260", "True"]

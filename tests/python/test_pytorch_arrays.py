@@ -1,5 +1,6 @@
 """cinn.compile over PyTorch's tensors."""
 
+import subprocess
 import sys
 import weakref
 
@@ -8,6 +9,9 @@ import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
+forward_ad = torch.autograd.forward_ad
+make_fx = pytest.importorskip("torch.fx.experimental.proxy_tensor").make_fx
+FlopCounterMode = pytest.importorskip("torch.utils.flop_counter").FlopCounterMode
 
 X = torch.arange(12.0).reshape(3, 4)
 TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float64 float8_e4m3fn float8_e5m2"
@@ -34,8 +38,7 @@ def test_results_are_ordinary_tensors(double):
         X[:1].expand(5, 4),
         X[:0],
         X[:, :0],
-        torch.nn.Parameter(X),
-        X.clone().requires_grad_(),
+        torch.nn.Parameter(X, requires_grad=False),
     ]:
         result = double(x)
         assert type(result) is torch.Tensor
@@ -65,6 +68,105 @@ def test_autograd_learns_of_writes(double):
             loss.backward()
 
 
+@pytest.mark.filterwarnings("ignore:Converting a tensor")
+def test_a_gradient_is_never_dropped(double):
+    leaf, bump = X.clone().requires_grad_(), cinn.compile("fn f(inout x: f32[m, n], a: f32) { x[...] = x * a }")
+    for name, call in [
+        ("x", lambda: double(leaf)),
+        ("x", lambda: bump(leaf + 1, 2)),
+        ("a", lambda: bump(X.clone(), leaf.sum())),
+        ("out", lambda: double(X.numpy(), out=leaf + 1)),
+    ]:
+        with pytest.raises(cinn.UnsupportedError, match=f"^{name} requires a gradient.*autograd.Function"):
+            call()
+    for mode in torch.no_grad, torch.inference_mode:
+        with mode():
+            assert torch.equal(double(leaf), X * 2)
+    assert torch.equal(double(leaf.detach(), like=leaf), X * 2)
+
+
+def tangent_of(function, x):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(function(forward_ad.make_dual(x, torch.ones_like(x)))).tangent
+
+
+class Wrapping(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x) + 0
+
+
+# Each records a function at X, and gives what it then makes of X + 1.
+RECORDERS = {
+    "jit.trace": lambda f: torch.jit.trace(lambda x: f(x) + 0, X)(X + 1),
+    "make_fx": lambda f: make_fx(lambda x: f(x))(X)(X + 1),
+    "make_fx before dispatch": lambda f: make_fx(lambda x: f(x), pre_dispatch=True)(X)(X + 1),
+    "export": lambda f: torch.export.export(Wrapping(f), (X,)).module()(X + 1),
+    "vmap": lambda f: torch.vmap(f)(X[None] + 1)[0],
+    "functionalize": lambda f: torch.func.functionalize(lambda x: f(x[3:]))(torch.cat([X, X + 1])),
+    "func.grad": lambda f: torch.func.grad(lambda x: f(x).sum())(X) * (X + 1),
+    "func.jvp": lambda f: torch.func.jvp(f, (X,), (X + 1,))[1],
+    "forward AD": lambda f: tangent_of(f, X) * (X + 1),
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("recorder", RECORDERS)
+def test_a_tracer_is_refused_and_told_the_way_out(double, recorder):
+    class Double(torch.autograd.Function):
+        forward = staticmethod(lambda x: double(x))
+        setup_context = staticmethod(lambda context, inputs, output: None)
+        backward = jvp = staticmethod(lambda context, change: change * 2)
+        vmap = staticmethod(lambda info, axes, x: (double(x.flatten(0, 1)).view(x.shape), 0))
+
+    with pytest.raises((cinn.Error, TypeError), match=r"custom_op|autograd\.Function"):
+        RECORDERS[recorder](double)
+    ways = [] if recorder.startswith(("make_fx", "export", "functionalize")) else [Double.apply]
+    if not recorder.startswith(("func.", "forward")):
+        op = torch.library.custom_op(
+            "cinn_test::double", lambda x: double(x), mutates_args=(), schema="(Tensor x) -> Tensor"
+        )
+        op.register_fake(torch.empty_like)
+        ways.append(op)
+    for way in ways:
+        assert torch.equal(RECORDERS[recorder](way), (X + 1) * 2)
+
+
+def test_calls_in_an_autograd_function_and_under_other_modes(double):
+    class Double(torch.autograd.Function):
+        forward = backward = staticmethod(lambda context, x: double(x))
+
+    leaf = X.clone().requires_grad_()
+    with FlopCounterMode(display=False), forward_ad.dual_level():
+        Double.apply(leaf).sum().backward()
+    assert torch.equal(leaf.grad, torch.full_like(X, 2))
+
+
+@pytest.mark.parametrize("imports", ["import cinn; cinn.compile('rmsnorm'); import torch", "import torch, cinn"])
+def test_set_num_threads_governs_every_thread(imports):
+    script = f"""
+import os, threading, numpy
+os.environ["OMP_NUM_THREADS"] = "2"
+{imports}
+f, x = cinn.compile("fn f(x: f32[n]) {{ return exp(x) }}"), numpy.zeros(1 << 22, "f4")
+def work():
+    f(x[:8])
+    before = set(os.listdir("/proc/self/task"))
+    f(x)
+    print(len(set(os.listdir("/proc/self/task")) - before))
+for count in 1, 3:
+    torch.set_num_threads(count)
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300, check=False)
+    assert done.stdout.split() == ["0", "2"], done.stderr
+
+
 def test_tensors_whose_memory_is_not_their_value(double):
     complex_x = torch.complex(X, X)
     with pytest.raises(cinn.InputError, match="resolve_neg"):
@@ -74,8 +176,6 @@ def test_tensors_whose_memory_is_not_their_value(double):
     for x in [X.to_sparse(), X.to("meta"), torch._efficientzerotensor(3, 4)]:
         with pytest.raises(cinn.InputError, match=r"\bx\b"):
             double(x)
-    with pytest.raises(cinn.InputError, match="cannot use the memory of x"):
-        torch.vmap(double)(X[None])
     with pytest.raises(TypeError, match="x is a FakeTensor"):
         double(torch._subclasses.FakeTensorMode().from_tensor(X))
 
@@ -92,6 +192,6 @@ def test_a_pytorch_without_the_exchange_api():
     class Older(torch.Tensor):
         __dlpack_c_exchange_api__ = None
 
-    x = X.clone().as_subclass(Older).requires_grad_()
+    x = X.clone().as_subclass(Older)
     assert torch.equal(cinn.compile("fn f(inout x: f32[m, n]) { x[...] = -x \n return x * 2 }")(x), X * -2)
     assert torch.equal(x, -X)
