@@ -12,6 +12,8 @@ void cinn_fork_gate_leave(void);
 // Leaves all of this thread's entries, and returns what the second needs to make them again.
 int cinn_fork_gate_step_out(void);
 void cinn_fork_gate_step_in(int entries);
+// A fork runs the newest handlers first. Call this again once a library that is used inside has registered its own.
+void cinn_fork_gate_watch(void);
 // Differs between a process and its children.
 unsigned cinn_fork_generation(void);
 

@@ -29,7 +29,13 @@ typedef struct cpu_device {
 // OpenMP's threads do not survive a fork, and it would wait for them for ever.
 static atomic_bool has_forked;
 static void note_fork(void) { has_forked = true; }
-static void watch_forks(void) { pthread_atfork(NULL, NULL, note_fork); }
+
+// LLVM's OpenMP, once started, takes its locks at a fork. A thread inside the gate needs them, so the gate goes first.
+static void watch_forks(void) {
+  (void)omp_get_max_threads();
+  cinn_fork_gate_watch();
+  pthread_atfork(NULL, NULL, note_fork);
+}
 
 static cinn_status load(cinn_device *device, const cinn_kernel_image *image, void **module, void **entry,
                         cinn_error *error) {
