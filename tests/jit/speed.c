@@ -23,10 +23,12 @@ static double seconds(void) {
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-// No kernel runs, so one block of zeros stands for the data of every tensor.
+// No kernel runs, so a device's tensors need only addresses that lie apart.
 static cinn_tensor tensor_of(cinn_tensor_type *type, cinn_memory memory) {
-  static _Alignas(256) char zeros[256];
-  return (cinn_tensor){.data = zeros, .device = memory, .ndim = type->ndim, .dtype = type->dtype, .shape = type->shape};
+  static int64_t zero;
+  static uintptr_t address;
+  void *data = memory.kind == CINN_MEMORY_HOST ? &zero : (void *)(address += (uintptr_t)1 << 40);
+  return (cinn_tensor){.data = data, .device = memory, .ndim = type->ndim, .dtype = type->dtype, .shape = type->shape};
 }
 
 int main(int argc, char **argv) {
