@@ -26,6 +26,10 @@ def is_for_host(item: Any) -> bool:
 def pytest_collection_finish(session: Any) -> None:
     first, step, most = map(int, os.environ["BUNDLE_SHARE"].split())
     session.items[:] = [item for item in session.items if not is_for_host(item)][first::step][: most or None]
+    with open(os.environ["BUNDLE_TESTS"], "a+") as file:  # a job that ran out of time may be started again
+        file.seek(0)
+        done = {test for verdict, test, _ in map(json.loads, file) if verdict != UNFINISHED}
+    session.items[:] = [item for item in session.items if item.nodeid not in done]
     for item in session.items:
         note(UNFINISHED, item.nodeid, "not reached")
 

@@ -92,7 +92,7 @@ class Pool:
         # If this process is killed outright, `timeout` still ends the job.
         guard = ["timeout", "--signal=KILL", str(int(deadline - job.started) + DYING_SECONDS)]
         part.folder.mkdir(exist_ok=True)
-        with part.file(job, "log").open("w") as log:
+        with part.file(job, "log").open("a") as log:
             print("$", *command, file=log, flush=True)
             job.process = subprocess.Popen(
                 [*guard, *command],

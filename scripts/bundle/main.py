@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import machine
-from jobs import FAILED, PASSED, SKIPPED, Part, Pool
+from jobs import FAILED, PASSED, SKIPPED, UNFINISHED, Part, Pool
 from parts import PARTS, ROOT, Choices, SkipError
 from results import Archive, record_of, verdict_of
 
@@ -121,6 +121,8 @@ def run_parts(given: argparse.Namespace, parts: list[Part], pool: Pool, deadline
         print(f"timing {part.name}", flush=True)
         share = weights[part.name] / sum(weights[later.name] for later in timed[place:])
         pool.run([(part, job) for job in jobs], 1, now + (deadline - now) * share)
+    left = [(part, job) for part in parts for job in part.jobs if not job.timed and job.ending[0] == UNFINISHED]
+    pool.run(left, given.jobs, deadline)  # in the time that timing has not used
 
 
 def write_pages(parts: list[Part], scratch: Path) -> None:
