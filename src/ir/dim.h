@@ -89,6 +89,8 @@ cinn_dim cinn_dim_ceil_div(cinn_dims *dims, cinn_dim a, cinn_dim b);
 cinn_dim cinn_dim_mod(cinn_dims *dims, cinn_dim a, cinn_dim b);
 cinn_dim cinn_dim_min(cinn_dims *dims, cinn_dim a, cinn_dim b);
 cinn_dim cinn_dim_max(cinn_dims *dims, cinn_dim a, cinn_dim b);
+// A minimum or maximum that seeks no proof of which it is, for dims that only the host evaluates.
+cinn_dim cinn_dim_quick_extreme(cinn_dims *dims, cinn_atom_kind kind, cinn_dim a, cinn_dim b);
 cinn_dim cinn_dim_bit_ceil(cinn_dims *dims, cinn_dim a);
 // The polynomial q with q * b == a, or NULL. Holds even where b is 0.
 cinn_dim cinn_dim_divide_exactly(cinn_dims *dims, cinn_dim a, cinn_dim b);

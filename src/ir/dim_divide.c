@@ -113,6 +113,10 @@ static cinn_dim extreme(cinn_dims *dims, cinn_atom_kind kind, cinn_dim a, cinn_d
 cinn_dim cinn_dim_min(cinn_dims *dims, cinn_dim a, cinn_dim b) { return extreme(dims, CINN_ATOM_MIN, a, b); }
 cinn_dim cinn_dim_max(cinn_dims *dims, cinn_dim a, cinn_dim b) { return extreme(dims, CINN_ATOM_MAX, a, b); }
 
+cinn_dim cinn_dim_quick_extreme(cinn_dims *dims, cinn_atom_kind kind, cinn_dim a, cinn_dim b) {
+  return a == b ? a : cinn_dim_compound(dims, kind, a, b);
+}
+
 cinn_dim cinn_dim_bit_ceil(cinn_dims *dims, cinn_dim a) { return cinn_dim_compound(dims, CINN_ATOM_BIT_CEIL, a, NULL); }
 
 cinn_dim cinn_dim_apply(cinn_dims *dims, cinn_atom_kind kind, cinn_dim left, cinn_dim right) {

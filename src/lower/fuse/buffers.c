@@ -250,8 +250,8 @@ static int choose_region(layout *self, const cinn_plan *plan, cinn_dim bytes, co
     const region *own = &self->regions.items[i];
     int next = place_in(own, life);
     if (next < own->tenants.count && own->tenants.items[next]->first <= life->last) continue;
-    bool is_worth_proving = own->bytes != bytes && best_score < 1 && compared++ < MOST_COMPARED &&
-                            !outgrows(self, bytes, youngest, own->bytes);
+    bool is_worth_proving = !life->buffer->is_scratch && own->bytes != bytes && best_score < 1 &&
+                            compared++ < MOST_COMPARED && !outgrows(self, bytes, youngest, own->bytes);
     int score = own->bytes == bytes
                     ? 2
                     : is_worth_proving && is_proved_to_fit(self, plan->graph->dims, bytes, own->bytes, &proofs);
@@ -289,7 +289,9 @@ void cinn_lay_out_workspace(cinn_plan *plan) {
     cinn_dim bytes = cinn_dim_scale(dims, life->buffer->elements, cinn_type_bytes(life->buffer->type));
     life->region = choose_region(&self, plan, bytes, life);
     region *own = &self.regions.items[life->region];
-    own->bytes = cinn_dim_max(dims, own->bytes, bytes);
+    // Proofs about the sizes of scratch are slow, and fail.
+    own->bytes = life->buffer->is_scratch ? cinn_dim_quick_extreme(dims, CINN_ATOM_MAX, own->bytes, bytes)
+                                          : cinn_dim_max(dims, own->bytes, bytes);
     move_in(&self, own, life);
   }
   cinn_dim *offsets = CINN_ARRAY(self.context, cinn_dim, (size_t)self.regions.count + 1);

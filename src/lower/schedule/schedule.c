@@ -102,11 +102,14 @@ cinn_buffer *cinn_add_scratch(cinn_scheduler *scheduler, const char *name, cinn_
   cinn_signature_add_buffer(scheduler->lowering->context, scheduler->signature, buffer);
   // The workspace is sized before addresses are known, so tests of multiples count as passed.
   cinn_dims *dims = scheduler->dims;
-  cinn_dim margin = NULL;
+  cinn_dim passes = cinn_number(scheduler, 1); // or less, where a test fails
   CINN_EACH (test, choice->tests)
-    if (!test->multiple) margin = margin ? cinn_dim_min(dims, margin, test->value) : test->value;
-  if (margin) elements = cinn_dim_mul(dims, elements, cinn_clamp(scheduler, cinn_dim_offset(dims, margin, 1), 0, 1));
-  buffer->elements = buffer->elements ? cinn_dim_max(dims, buffer->elements, elements) : elements;
+    if (!test->multiple)
+      passes = cinn_dim_quick_extreme(dims, CINN_ATOM_MIN, cinn_dim_offset(dims, test->value, 1), passes);
+  elements =
+      cinn_dim_mul(dims, elements, cinn_dim_quick_extreme(dims, CINN_ATOM_MAX, passes, cinn_number(scheduler, 0)));
+  buffer->elements =
+      cinn_dim_quick_extreme(dims, CINN_ATOM_MAX, buffer->elements ? buffer->elements : elements, elements);
   return buffer;
 }
 
