@@ -24,11 +24,11 @@ static inline bool fits(const cinn_port *port, const cinn_tensor *input) {
          (port->kind == CINN_INPUT_TENSOR || (input->device.kind == CINN_MEMORY_HOST && input->data));
 }
 
-bool cinn_gather_sizes(const cinn_port *ports, const cinn_tensor *inputs, int count, int64_t *given) {
-  for (int i = 0; i < count; i++) {
-    if (!fits(&ports[i], &inputs[i])) return false;
-    if (ports[i].kind == CINN_INPUT_DIM) memcpy(given++, cinn_tensor_data(&inputs[i]), sizeof *given);
-    for (int axis = 0; axis < ports[i].rank; axis++) *given++ = inputs[i].shape[axis];
+bool cinn_gather_sizes(const cinn_port *port, const cinn_tensor *input, int count, int64_t *restrict given) {
+  for (const cinn_tensor *end = input + count; input < end; input++, port++) {
+    if (!fits(port, input)) return false;
+    if (port->kind == CINN_INPUT_DIM) memcpy(given++, cinn_tensor_data(input), sizeof *given);
+    for (int axis = 0, rank = port->rank; axis < rank; axis++) *given++ = input->shape[axis];
   }
   return true;
 }
@@ -94,14 +94,39 @@ static __attribute__((cold)) cinn_status refuse(const cinn_execution *run, int a
 }
 
 // Why a kernel cannot use the tensor's address, or NULL. A CPU reads anywhere, as weights in a mapped file need.
-static inline const char *unfit_for_kernels(const cinn_tensor *tensor, cinn_memory memory, bool written) {
+static __attribute__((noinline)) const char *unfit_for_kernels(const cinn_tensor *tensor, cinn_memory memory,
+                                                               bool written) {
   bool aligned = !((uintptr_t)cinn_tensor_data(tensor) & (tensor->dtype.bits / 8 - 1u));
-  const char *problem = !cinn_tensor_is_in(tensor, memory) ? "is not in the memory of the function's device"
-                        : !tensor->data                    ? "has no data"
-                        : !aligned && (written || memory.kind != CINN_MEMORY_HOST)
-                            ? "is not aligned to the size of its elements"
-                            : NULL;
-  return problem && !cinn_tensor_is_empty(tensor) ? problem : NULL;
+  return cinn_tensor_is_empty(tensor)                               ? NULL
+         : !cinn_tensor_is_in(tensor, memory)                       ? "is not in the memory of the function's device"
+         : !tensor->data                                            ? "has no data"
+         : !aligned && (written || memory.kind != CINN_MEMORY_HOST) ? "is not aligned to the size of its elements"
+                                                                    : NULL;
+}
+
+// Writes where a tensor starts, and where it would end if it were dense. Returns whether it is plainly fit.
+static inline bool place(const cinn_tensor *tensor, cinn_memory memory, uint64_t *start, uint64_t *end) {
+  uint64_t width = tensor->dtype.bits / 8, bytes = width;
+  uint64_t address = tensor->data ? (uintptr_t)tensor->data + tensor->byte_offset : 0;
+  for (int axis = 0, rank = tensor->ndim; axis < rank; axis++) bytes *= (uint64_t)tensor->shape[axis];
+  *start = address;
+  *end = address + bytes;
+  return address && !(address & (width - 1)) && !memcmp(&tensor->device, &memory, sizeof memory);
+}
+
+// What spares a warm call the exact test: its few tensors are dense, and no written one's range meets another's.
+static inline bool are_plainly_apart(const cinn_execution *run, const uint64_t *starts, const uint64_t *ends,
+                                     int count) {
+  enum { FEW = 32 };
+  const cinn_invocation *call = run->call;
+  if (call->layout != CINN_VIEWS_NONE || call->options->workspace || count > FEW) return false;
+  for (int i = 0; i < count; i++) {
+    if (!run->routine->ports[i].written) continue;
+    uint64_t start = starts[i], end = ends[i];
+    for (int k = i < call->input_count ? count - 1 : i - 1; k >= 0; k--)
+      if (starts[k] < end && start < ends[k] && k != i) return false;
+  }
+  return true;
 }
 
 static uint64_t scalar_bits(const cinn_tensor *tensor) {
@@ -124,32 +149,35 @@ static __attribute__((cold)) cinn_status wrong_output(int index, const cinn_tens
   return cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "output %d is %s, but must be %s", index, given, needed);
 }
 
-cinn_status cinn_bind_arguments(const cinn_execution *run, uint64_t *arguments) {
+cinn_status cinn_bind_arguments(const cinn_execution *run, uint64_t *restrict arguments) {
   const cinn_invocation *call = run->call;
   const cinn_routine *routine = run->routine;
   const cinn_port *port = routine->ports;
   cinn_memory memory = run->callee->storage->device->info.memory;
-  for (int i = 0; i < call->input_count; i++, port++) {
-    const cinn_tensor *input = &call->inputs[i];
-    bool is_tensor = port->kind == CINN_INPUT_TENSOR;
-    bool is_used = is_tensor && (port->written || !routine->is_unread || !routine->is_unread[i]);
-    const char *problem = is_used ? unfit_for_kernels(input, memory, port->written) : NULL;
-    if (problem) return refuse(run, i, problem, -1);
-    *arguments++ = is_tensor ? (uintptr_t)cinn_tensor_data(input) : scalar_bits(input);
+  int i = 0, count = call->input_count + routine->output_count;
+  uint64_t *ends = arguments + count;
+  const char *problem = NULL;
+  for (const cinn_tensor *input = call->inputs; i < call->input_count; i++, port++, input++) {
+    if (port->kind != CINN_INPUT_TENSOR) {
+      arguments[i] = scalar_bits(input);
+      ends[i] = 0;
+    } else if (!place(input, memory, &arguments[i], &ends[i]) &&
+               (port->written || !routine->is_unread || !routine->is_unread[i]) &&
+               (problem = unfit_for_kernels(input, memory, port->written))) {
+      return refuse(run, i, problem, -1);
+    }
   }
   if (call->output_count != routine->output_count)
     return cinn_fail(call->error, CINN_BAD_INPUT, CINN_NOWHERE, "the function has %d outputs, but was given %d",
                      routine->output_count, call->output_count);
   const int64_t *sizes = run->frame.output_sizes;
-  for (int i = 0; i < call->output_count; i++, sizes += port++->rank) {
-    const cinn_tensor *output = &call->outputs[i];
+  for (const cinn_tensor *output = call->outputs; i < count; i++, output++, sizes += port++->rank) {
     if (!cinn_tensor_has_type(output, port->dtype, port->rank, sizes))
-      return wrong_output(i, output, port, sizes, call->error);
-    const char *problem = unfit_for_kernels(output, memory, true);
-    if (problem) return refuse(run, call->input_count + i, problem, -1);
-    *arguments++ = (uintptr_t)cinn_tensor_data(output);
+      return wrong_output(i - call->input_count, output, port, sizes, call->error);
+    if (!place(output, memory, &arguments[i], &ends[i]) && (problem = unfit_for_kernels(output, memory, true)))
+      return refuse(run, i, problem, -1);
   }
-  return CINN_OK;
+  return call->is_inner || are_plainly_apart(run, arguments, ends, count) ? CINN_OK : cinn_refuse_overlaps(run);
 }
 
 // Overlaps. Only tensors whose ranges of addresses meet are compared exactly, and the written ranges are sorted so that

@@ -132,8 +132,6 @@ static cinn_status launch_now(void *state, const cinn_launch_request *launch) {
 
 cinn_status cinn_executable_run(cinn_executable *executable, const cinn_frame *frame, cinn_queue queue,
                                 cinn_error *error) {
-  cinn_status status = CINN_OK;
-  if (cinn_recordings_play(executable, frame, queue, &status, error)) return status;
   launcher self = {executable, queue, .error = error};
   CINN_TRY(cinn_executable_visit(executable, frame, launch_now, &self));
   self.has_all_kernels = true;

@@ -12,13 +12,17 @@ static const char *chosen_file(void) {
   return chosen && *chosen ? chosen : NULL;
 }
 
+bool cinn_wants_matrix_library(void) {
+  const char *chosen = chosen_file();
+  return !chosen || strcmp(chosen, "none") != 0;
+}
+
 cinn_status cinn_matrix_library_of(cinn_device *device, cinn_matrix_library **library, cinn_error *error) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  const char *chosen = chosen_file();
   cinn_lock(&lock);
   cinn_matrix_library *found = device->matrix_library;
   cinn_status status = CINN_OK;
-  if (!found && device->backend->open_matrix_library && !(chosen && !strcmp(chosen, "none"))) {
+  if (!found && device->backend->open_matrix_library && cinn_wants_matrix_library()) {
     void *file; // a bad name is refused even where the device has no use for it
     status = cinn_matrix_library_file((const char *[]){NULL}, &file, error);
     if (status == CINN_OK) status = device->backend->open_matrix_library(device, &found, error);
@@ -34,7 +38,7 @@ static void *open_file(const char *path) { return dlopen(path, RTLD_LAZY | RTLD_
 cinn_status cinn_matrix_library_file(const char *const *patterns, void **file, cinn_error *error) {
   const char *chosen = chosen_file();
   *file = NULL;
-  if (chosen && !strcmp(chosen, "none"))
+  if (!cinn_wants_matrix_library())
     return cinn_fail(error, CINN_UNSUPPORTED, CINN_NOWHERE, "CINN_MATRIX_LIBRARY is 'none'");
   if (chosen) *file = open_file(chosen);
   if (chosen && !*file)

@@ -31,7 +31,9 @@ typedef struct cinn_matrix_library {
   void (*free_packed)(struct cinn_matrix_library *library, void *packed);
 } cinn_matrix_library;
 
-// NULL if the machine has none, or if $CINN_MATRIX_LIBRARY is "none". Other values of it name the file to open.
+// False if $CINN_MATRIX_LIBRARY is "none". Other values of it name the file to open.
+bool cinn_wants_matrix_library(void);
+// NULL if that is so, or if the machine has none.
 cinn_status cinn_matrix_library_of(cinn_device *device, cinn_matrix_library **library, cinn_error *error);
 // The handle of the cuBLAS that suits a driver, or NULL. Version 0 stands for any driver.
 cinn_status cinn_cublas_find(int driver_version, void **file, cinn_error *error);

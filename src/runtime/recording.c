@@ -66,8 +66,8 @@ void cinn_recordings_free(cinn_recordings *recordings) {
   free(recordings);
 }
 
-static inline void give_back(cinn_recordings *recordings) {
-  atomic_store_explicit(&recordings->taken, false, memory_order_release);
+void cinn_recordings_give_back(const cinn_hold *hold) {
+  if (hold->recordings) atomic_store_explicit(&hold->recordings->taken, false, memory_order_release);
 }
 
 typedef struct recorder {
@@ -146,12 +146,8 @@ static int least_worth(cinn_recordings *recordings) {
   }
 }
 
-static inline bool take(cinn_recordings *recordings) {
-  return recordings && !atomic_exchange_explicit(&recordings->taken, true, memory_order_acquire);
-}
-
-static inline cinn_recording *find(cinn_recordings *recordings, const cinn_frame *frame, uint64_t hash,
-                                   bool aligned_alike) {
+static inline cinn_recording *find(cinn_recordings *recordings, const cinn_frame *frame, bool aligned_alike) {
+  uint64_t hash = hash_of(recordings, frame);
   for (unsigned i = 0; i < CINN_RECORDING_COUNT; i++) {
     unsigned place = ((unsigned)recordings->last + i) % CINN_RECORDING_COUNT;
     cinn_recording *recording = &recordings->items[place];
@@ -164,31 +160,30 @@ static inline cinn_recording *find(cinn_recordings *recordings, const cinn_frame
   return NULL;
 }
 
-int cinn_recordings_measure(const cinn_executable *executable, cinn_frame *frame) {
+bool cinn_recordings_measure(const cinn_executable *executable, cinn_frame *frame, cinn_hold *hold) {
   cinn_recordings *recordings = executable->recordings;
-  if (!take(recordings)) return executable->form.measure(frame);
-  const cinn_recording *recording = find(recordings, frame, hash_of(recordings, frame), false);
-  if (recording) {
-    for (int i = 0; i < recordings->form.output_size_count; i++) frame->output_sizes[i] = recording->output_sizes[i];
-    frame->workspace_bytes = recording->workspace_bytes;
-  }
-  give_back(recordings);
-  return recording ? 0 : executable->form.measure(frame);
+  if (!recordings || atomic_exchange_explicit(&recordings->taken, true, memory_order_acquire))
+    return executable->form.measure(frame) == 0;
+  cinn_recording *found = &recordings->items[recordings->last];
+  if (!recordings->hashes[recordings->last] || !has_sizes(&recordings->form, found->key, frame))
+    found = find(recordings, frame, false);
+  *hold = (cinn_hold){recordings, found};
+  if (!found) return executable->form.measure(frame) == 0;
+  for (int i = 0, count = recordings->form.output_size_count; i < count; i++)
+    frame->output_sizes[i] = found->output_sizes[i];
+  frame->workspace_bytes = found->workspace_bytes;
+  return true;
 }
 
-static inline cinn_recording *find_or_record(const cinn_executable *executable, const cinn_frame *frame) {
+static cinn_recording *find_or_record(const cinn_executable *executable, const cinn_frame *frame) {
   cinn_recordings *recordings = executable->recordings;
-  uint64_t hash = hash_of(recordings, frame);
-  cinn_recording *recording = find(recordings, frame, hash, true);
-  if (recording) {
-    recording->worth += recording->worth < MOST_WORTH;
-    return recording;
-  }
+  cinn_recording *recording = find(recordings, frame, true);
+  if (recording) return recording;
   int place = recordings->last = least_worth(recordings);
   recording = &recordings->items[place];
   drop_graphs(recordings->device, recording);
   if (record(executable, frame, recording)) {
-    recordings->hashes[place] = hash;
+    recordings->hashes[place] = hash_of(recordings, frame);
     put_key(recordings, recording->key, frame);
     for (int i = 0; i < recordings->form.output_size_count; i++) recording->output_sizes[i] = frame->output_sizes[i];
     recording->workspace_bytes = frame->workspace_bytes;
@@ -257,11 +252,13 @@ static inline cinn_status play(const cinn_executable *executable, cinn_recording
   return CINN_OK;
 }
 
-bool cinn_recordings_play(const cinn_executable *executable, const cinn_frame *frame, cinn_queue queue,
-                          cinn_status *status, cinn_error *error) {
-  if (!take(executable->recordings)) return false;
-  cinn_recording *recording = find_or_record(executable, frame);
-  if (recording) *status = play(executable, recording, frame, queue, error);
-  give_back(executable->recordings);
-  return recording != NULL;
+cinn_status cinn_recordings_play(const cinn_executable *executable, const cinn_frame *frame, cinn_hold *hold,
+                                 cinn_queue queue, cinn_error *error) {
+  cinn_recording *recording = hold->found;
+  hold->found = NULL; // recording another may replace it
+  if (!recording || !has_alignment(&hold->recordings->form, recording->key, frame))
+    recording = find_or_record(executable, frame);
+  if (!recording) return CINN_WOULD_COMPILE;
+  recording->worth += recording->uses && recording->worth < MOST_WORTH;
+  return play(executable, recording, frame, queue, error);
 }

@@ -56,9 +56,15 @@ typedef struct cinn_recording {
 struct cinn_recordings *cinn_recordings_new(cinn_device *device, const cinn_recording_form *form, size_t *bytes);
 void cinn_recordings_free(struct cinn_recordings *recordings);
 
-// Does what the host program's `measure` does.
-int cinn_recordings_measure(const cinn_executable *executable, cinn_frame *frame);
-// Makes the launches of a prepared executable's frame, which are recorded now if need be, and sets *status. Returns
-// false, having done nothing, where a kernel is missing or the recordings are taken.
-bool cinn_recordings_play(const cinn_executable *executable, const cinn_frame *frame, cinn_queue queue,
-                          cinn_status *status, cinn_error *error);
+// A call's hold on the recordings. Zeroed, it has none.
+typedef struct cinn_hold {
+  struct cinn_recordings *recordings;
+  cinn_recording *found; // for the frame's sizes and strides; forget it if those change
+} cinn_hold;
+
+// Whether the host program's `measure` passes. It takes the recordings if it can, until they are given back.
+bool cinn_recordings_measure(const cinn_executable *executable, cinn_frame *frame, cinn_hold *hold);
+// With the recordings held, does what cinn_executable_run does. The launches are recorded now if need be.
+cinn_status cinn_recordings_play(const cinn_executable *executable, const cinn_frame *frame, cinn_hold *hold,
+                                 cinn_queue queue, cinn_error *error);
+void cinn_recordings_give_back(const cinn_hold *hold);

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "runtime/descriptor.h"
-#include "runtime/executable.h"
+#include "runtime/recording.h"
 #include "runtime/tensor.h"
 
 typedef struct cinn_callee cinn_callee;
@@ -115,6 +115,7 @@ typedef struct cinn_execution {
   int64_t *values;  // of symbols, for operands
   struct cinn_temporary *temporaries;
   const cinn_routine_step *step;
+  cinn_hold hold;
 } cinn_execution;
 
 typedef struct cinn_provider {
@@ -181,7 +182,7 @@ cinn_status cinn_refuse_types(const char *function, const cinn_port *ports, int 
 void cinn_bind_strides(const cinn_routine *routine, const cinn_invocation *call, int64_t *strides);
 // For a measured frame: asks the caller's allocator for each output.
 cinn_status cinn_allocate_outputs(const cinn_execution *run, cinn_tensor *outputs);
-// Checks what a host program does not, and fills a frame's `arguments`.
+// Checks what a host program does not, overlaps included, and fills a frame's `arguments`. They have twice the room.
 cinn_status cinn_bind_arguments(const cinn_execution *run, uint64_t *arguments);
 // Fails where something that the call writes shares memory with another argument, or with itself.
 cinn_status cinn_refuse_overlaps(const cinn_execution *run);

@@ -1,6 +1,5 @@
 // The runner: finds the routine that serves a call, and runs it.
 #include "runtime/pool.h"
-#include "runtime/recording.h"
 #include "runtime/routine.h"
 
 #include <stdlib.h>
@@ -52,8 +51,10 @@ static inline cinn_status launch_kernels(cinn_execution *run) {
                            ? cinn_fault_address(executable->faults, queue.stream, call->is_captured,
                                                 options->index_errors == CINN_INDEX_ERRORS_FATAL)
                            : (uintptr_t)&fault;
-    cinn_status status =
-        is_prepared ? cinn_executable_run(executable, &run->frame, queue, call->error) : CINN_WOULD_COMPILE;
+    cinn_status status = !is_prepared ? CINN_WOULD_COMPILE
+                         : run->hold.recordings
+                             ? cinn_recordings_play(executable, &run->frame, &run->hold, queue, call->error)
+                             : cinn_executable_run(executable, &run->frame, queue, call->error);
     run->frame.fault = 0;
     if (status == CINN_OK && fault.site) return cinn_fault_error(executable->form.fault_sites, &fault, call->error);
     if (status != CINN_WOULD_COMPILE || has_loaded) return status;
@@ -87,10 +88,9 @@ static inline cinn_status launch(cinn_execution *run) {
 static inline cinn_status run_bound(cinn_execution *run) {
   const cinn_invocation *call = run->call;
   const cinn_provider *provider = run->callee->provider;
-  CINN_LOCAL_ARRAY(uint64_t, arguments, (size_t)(call->input_count + run->routine->output_count));
+  CINN_LOCAL_ARRAY(uint64_t, arguments, 2 * (size_t)(call->input_count + run->routine->output_count));
   if (!arguments) return cinn_out_of_memory(call->error);
   CINN_TRY(cinn_bind_arguments(run, arguments));
-  if (!call->is_inner) CINN_TRY(cinn_refuse_overlaps(run));
   run->frame.arguments = arguments;
   run->step = run->routine->steps.items;
   bool launches = run->step->kind == CINN_STEP_LAUNCH;
@@ -108,7 +108,10 @@ static cinn_status allocate_and_run(cinn_execution *run) {
   CINN_TRY(cinn_allocate_outputs(run, outputs));
   call->outputs = outputs;
   call->output_count = run->routine->output_count;
-  if (call->layout != CINN_VIEWS_NONE) cinn_bind_strides(run->routine, call, (int64_t *)run->frame.strides);
+  if (call->layout != CINN_VIEWS_NONE) {
+    cinn_bind_strides(run->routine, call, (int64_t *)run->frame.strides);
+    run->hold.found = NULL;
+  }
   cinn_status status = run_bound(run);
   call->outputs = NULL;
   call->output_count = 0;
@@ -186,20 +189,24 @@ static inline cinn_status try_routine(cinn_callee *callee, cinn_routine *routine
   run.frame.workspace = 0;
   run.values = sizes + 2 * size_count;
   if (call->layout != CINN_VIEWS_NONE) cinn_bind_strides(routine, call, sizes + size_count);
+  run.hold = (cinn_hold){0};
+  cinn_status status = CINN_OK;
   if (!cinn_launches(routine))
-    CINN_TRY(callee->provider->check(&run, serves));
-  else if ((*serves = cinn_recordings_measure(&routine->executable, &run.frame) == 0) && routine->frozen_count)
-    CINN_TRY(compare_frozen(&run, state, serves));
-  if (!*serves) return CINN_OK;
-
-  unsigned now = atomic_load_explicit(&callee->clock, memory_order_relaxed);
-  if (routine->last_use != now) routine->last_use = now;
-  cinn_status status = cinn_has_stages(routine)  ? run_in_stages(&run, state)
-                       : call->types             ? list_types(&run)
-                       : call->options->allocate ? allocate_and_run(&run)
-                                                 : run_bound(&run);
-  *serves = status != CINN_WOULD_COMPILE || !routine->failed;
-  return *serves ? status : CINN_OK;
+    status = callee->provider->check(&run, serves);
+  else if ((*serves = cinn_recordings_measure(&routine->executable, &run.frame, &run.hold)) && routine->frozen_count)
+    status = compare_frozen(&run, state, serves);
+  if (status == CINN_OK && *serves) {
+    unsigned now = atomic_load_explicit(&callee->clock, memory_order_relaxed);
+    if (routine->last_use != now) routine->last_use = now;
+    status = cinn_has_stages(routine)  ? run_in_stages(&run, state)
+             : call->types             ? list_types(&run)
+             : call->options->allocate ? allocate_and_run(&run)
+                                       : run_bound(&run);
+    *serves = status != CINN_WOULD_COMPILE || !routine->failed;
+    if (!*serves) status = CINN_OK;
+  }
+  cinn_recordings_give_back(&run.hold);
+  return status;
 }
 
 static inline cinn_status serve(cinn_callee *callee, cinn_invocation *call, search *state) {

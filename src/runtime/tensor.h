@@ -6,9 +6,7 @@
 // No size or stride exceeds this, as in ir/dim.h.
 #define CINN_LARGEST_GIVEN ((int64_t)1 << 56)
 
-static inline bool cinn_dtype_equal(cinn_dtype a, cinn_dtype b) {
-  return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
-}
+static inline bool cinn_dtype_equal(cinn_dtype a, cinn_dtype b) { return __builtin_memcmp(&a, &b, sizeof a) == 0; }
 
 static inline void *cinn_tensor_data(const cinn_tensor *tensor) {
   return tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;

@@ -163,6 +163,12 @@ def test_sizes_that_depend_on_data(target, device):
     assert "needs n < 100" in cinnc("run", library, "--device", device, "--dim", "n=100", status=1).stderr
 
 
+def test_a_build_may_leave_the_matrix_library_out(monkeypatch):
+    monkeypatch.setenv("CINN_MATRIX_LIBRARY", "none")
+    library, _ = build(source("fn main(a: f32[4, 8], b: f32[8, 3]) {\n  return a @ b\n}\n"), *CPU)
+    assert report("run", library, *CPU, "--check")["calls"][0]["ok"]
+
+
 def test_views_and_stores_on_the_gpu():
     file = source("fn main(inout x: f32[n, h], y: f32[n, h]) {\n  x[...] = x + y\n}\n")
     library, _ = build(file, "--views", "rows")

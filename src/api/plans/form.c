@@ -5,7 +5,7 @@
 _Static_assert((int)CINN_PRODUCT_LEVELS == (int)CINN_CALL_LEVELS, "a plan's slots are a cinn_product_call");
 
 bool cinn_finds_matrix_library(cinn_context *context, const cinn_jit *jit, const cinn_graph *graph) {
-  if (!jit->function.device || jit->interprets) return true;
+  if (!jit->function.device || jit->interprets) return cinn_wants_matrix_library();
   bool multiplies = false; // opening a library takes long
   CINN_EACH (node, graph->nodes) multiplies |= (*node)->op == CINN_OP_MATMUL && cinn_is_float((*node)->type);
   cinn_matrix_library *library = NULL;

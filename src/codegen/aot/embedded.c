@@ -15,6 +15,7 @@
   X(storage, CINN_SOURCE_FOLDER, "runtime/storage.h")       \
   X(faults, CINN_SOURCE_FOLDER, "runtime/faults.h")         \
   X(executable, CINN_SOURCE_FOLDER, "runtime/executable.h") \
+  X(recording, CINN_SOURCE_FOLDER, "runtime/recording.h")   \
   X(tensor, CINN_SOURCE_FOLDER, "runtime/tensor.h")         \
   X(routine, CINN_SOURCE_FOLDER, "runtime/routine.h")       \
   X(abi, CINN_SOURCE_FOLDER, "runtime/abi.h")               \
