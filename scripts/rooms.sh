@@ -22,17 +22,20 @@ lower/gpu       ir lower/plan lower/kernel lower/fuse lower/generate lower/sched
 lower/cpu       ir lower/plan lower/kernel lower/fuse lower/generate lower/schedule
 lower           ir lower/*
 runtime
+runtime/device  runtime
+runtime/run     runtime runtime/device
+runtime/built   runtime runtime/device runtime/run
 codegen/cuda    ir lower/plan lower/kernel
 codegen/llvm    ir lower/plan lower/kernel runtime
-codegen/aot     ir lower/plan runtime
-api/support     ir runtime
-api/module      ir ir/sharding import runtime api/support
+codegen/aot     ir lower/plan runtime runtime/run
+api/support     ir runtime/device runtime/run
+api/module      ir ir/sharding import runtime runtime/built api/support
 api/code        lower/plan lower/kernel codegen/cuda codegen/llvm api/support api/module
-api/plans       ir ir/sharding lower/plan lower/kernel lower/rewrite codegen/llvm runtime api/support api/module api/code
+api/plans       ir ir/sharding lower/plan lower/kernel lower/rewrite codegen/llvm runtime/device runtime/run api/support api/code api/module
 api/mesh        ir ir/sharding api/support api/plans
 api/library     api/support api/module
-api/call        runtime api/support api/mesh api/library
-api/inspect     ir lower/plan lower/fuse codegen/cuda codegen/llvm runtime api/support api/module api/plans api/mesh
+api/call        runtime/device api/support api/mesh api/library
+api/inspect     ir lower/plan lower/fuse codegen/cuda codegen/llvm runtime/device api/support api/module api/plans api/mesh
 api/build       ir codegen/aot api/support api/plans
 mpi
 sim

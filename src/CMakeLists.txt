@@ -20,7 +20,7 @@ target_compile_definitions(cinn_api PRIVATE CINN_VERSION="${PROJECT_VERSION}")
 target_link_options(cinn_api INTERFACE LINKER:--build-id)
 
 # The runtime once more, without debugging information. libcinn carries this archive, and links it into what it builds.
-file(GLOB deployed_sources CONFIGURE_DEPENDS runtime/*.c)
+file(GLOB_RECURSE deployed_sources CONFIGURE_DEPENDS runtime/*.c)
 add_library(cinn_deployed STATIC ${deployed_sources} base/error.c base/fork_gate.c)
 target_compile_options(cinn_deployed PRIVATE -g0 -ffunction-sections -fdata-sections)
 target_link_libraries(cinn_deployed PRIVATE OpenMP::OpenMP_C)

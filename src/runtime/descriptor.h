@@ -32,7 +32,8 @@ typedef struct cinn_built_function {
   const cinn_built_type *types;
   const cinn_built_port *ports; // inputs, then outputs
   const cinn_built_symbol *symbols;
-  // The graph in the text form, packed (runtime/unpack.h). Unless it is whole, zeros stand for its large constants.
+  // The graph in the text form, packed (runtime/built/unpack.h). Unless it is whole, zeros stand for its large
+  // constants.
   const unsigned char *outline;
   size_t outline_size;
   bool outline_is_whole;
@@ -90,5 +91,5 @@ typedef struct cinn_built_request {
 typedef struct cinn_descriptor_2 {
   cinn_descriptor base;
   cinn_status (*run)(cinn_instance *instance, const cinn_built_request *request);
-  cinn_status (*take_fault)(cinn_instance *instance, int occasion, void *stream); // see runtime/faults.h
+  cinn_status (*take_fault)(cinn_instance *instance, int occasion, void *stream); // see runtime/run/faults.h
 } cinn_descriptor_2;

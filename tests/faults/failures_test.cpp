@@ -3,7 +3,7 @@
 #include "scenarios.h"
 
 extern "C" {
-#include "runtime/driver.h"
+#include "runtime/device/driver.h"
 }
 
 #include <climits>

@@ -1,7 +1,7 @@
 #include "toy.h"
 
-#include "runtime/executable.h"
-#include "runtime/pool.h"
+#include "runtime/device/pool.h"
+#include "runtime/run/executable.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 // Devices by name, and their memory.
 #include "api/call/function.h"
-#include "runtime/retire.h"
+#include "runtime/device/retire.h"
 
 #include <limits.h>
 #include <stdio.h>

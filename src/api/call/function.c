@@ -3,7 +3,7 @@
 #include "api/library/library.h"
 #include "api/mesh/mesh.h"
 #include "base/fork_gate.h"
-#include "runtime/retire.h"
+#include "runtime/device/retire.h"
 
 enum { USUAL_MAX_PLANS = 64, USUAL_MAX_PLAN_BYTES = 256 << 20 };
 

@@ -4,7 +4,7 @@
 #include "api/support/json.h"
 #include "codegen/cuda/nvrtc.h"
 #include "codegen/llvm/target.h"
-#include "runtime/product.h"
+#include "runtime/device/product.h"
 
 #include <dlfcn.h>
 

@@ -2,8 +2,8 @@
 #include "api/module/module.h"
 #include "api/support/api.h"
 #include "ir/text.h"
+#include "runtime/built/unpack.h"
 #include "runtime/descriptor.h"
-#include "runtime/unpack.h"
 
 #include <dlfcn.h>
 #include <elf.h>

@@ -1,6 +1,6 @@
 // Keeping a table within its limits, by dropping the entries that were used longest ago.
 //
-// A call that runs an evicted entry goes on undisturbed: runtime/routine.h says when the entry may be freed.
+// A call that runs an evicted entry goes on undisturbed: runtime/run/routine.h says when the entry may be freed.
 #include "api/plans/planner.h"
 
 #include <stdlib.h>

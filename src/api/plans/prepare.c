@@ -4,7 +4,7 @@
 #include "api/plans/planner.h"
 #include "api/plans/region.h"
 #include "ir/conditions.h"
-#include "runtime/pool.h"
+#include "runtime/device/pool.h"
 
 #include <inttypes.h>
 #include <math.h>

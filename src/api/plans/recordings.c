@@ -1,7 +1,7 @@
 // Describing a plan to the recordings that remember its launches.
 #include "api/plans/planner.h"
 #include "base/arithmetic.h"
-#include "runtime/recording.h"
+#include "runtime/run/recording.h"
 
 static int source_of(const cinn_plan *plan, const cinn_buffer *buffer) {
   switch (buffer->kind) {

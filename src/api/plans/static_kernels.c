@@ -4,7 +4,7 @@
 // them there. One that cannot be made never appears, and its variant goes on serving.
 #include "api/plans/planner.h"
 #include "lower/kernel/kernel.h"
-#include "runtime/recording.h"
+#include "runtime/run/recording.h"
 
 #include <stdlib.h>
 #include <string.h>

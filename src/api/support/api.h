@@ -3,7 +3,7 @@
 
 #include "base/containers.h"
 #include "ir/types.h"
-#include "runtime/tensor.h"
+#include "runtime/run/tensor.h"
 
 // What cinn_last_error reads.
 cinn_error *cinn_api_error(void);

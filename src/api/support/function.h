@@ -4,7 +4,7 @@
 #pragma once
 
 #include "api/support/api.h"
-#include "runtime/routine.h"
+#include "runtime/run/routine.h"
 
 // What a function has compiled so far.
 typedef struct cinn_statistics {

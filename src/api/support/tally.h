@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/support/json.h"
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 
 typedef struct cinn_launch_record {
   const char *name;

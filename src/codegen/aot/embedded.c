@@ -5,21 +5,21 @@
 #define CINN_SOURCE_FOLDER CINN_PROJECT_FOLDER "/src"
 
 // clang-format off
-#define FILES(X)                                            \
-  X(archive, CINN_RUNTIME_FOLDER, "libcinn_deployed.a")     \
-  X(public, CINN_INCLUDE_FOLDER, "cinn/cinn.h")             \
-  X(arithmetic, CINN_SOURCE_FOLDER, "base/arithmetic.h")    \
-  X(error, CINN_SOURCE_FOLDER, "base/error.h")              \
-  X(device, CINN_SOURCE_FOLDER, "runtime/device.h")         \
-  X(product, CINN_SOURCE_FOLDER, "runtime/product.h")       \
-  X(storage, CINN_SOURCE_FOLDER, "runtime/storage.h")       \
-  X(faults, CINN_SOURCE_FOLDER, "runtime/faults.h")         \
-  X(executable, CINN_SOURCE_FOLDER, "runtime/executable.h") \
-  X(recording, CINN_SOURCE_FOLDER, "runtime/recording.h")   \
-  X(tensor, CINN_SOURCE_FOLDER, "runtime/tensor.h")         \
-  X(routine, CINN_SOURCE_FOLDER, "runtime/routine.h")       \
-  X(abi, CINN_SOURCE_FOLDER, "runtime/abi.h")               \
-  X(built, CINN_SOURCE_FOLDER, "runtime/built.h")           \
+#define FILES(X)                                                      \
+  X(archive, CINN_RUNTIME_FOLDER, "libcinn_deployed.a")               \
+  X(public, CINN_INCLUDE_FOLDER, "cinn/cinn.h")                       \
+  X(arithmetic, CINN_SOURCE_FOLDER, "base/arithmetic.h")              \
+  X(error, CINN_SOURCE_FOLDER, "base/error.h")                        \
+  X(device, CINN_SOURCE_FOLDER, "runtime/device/device.h")            \
+  X(product, CINN_SOURCE_FOLDER, "runtime/device/product.h")          \
+  X(storage, CINN_SOURCE_FOLDER, "runtime/run/storage.h")             \
+  X(faults, CINN_SOURCE_FOLDER, "runtime/run/faults.h")               \
+  X(executable, CINN_SOURCE_FOLDER, "runtime/run/executable.h")       \
+  X(recording, CINN_SOURCE_FOLDER, "runtime/run/recording.h")         \
+  X(tensor, CINN_SOURCE_FOLDER, "runtime/run/tensor.h")               \
+  X(routine, CINN_SOURCE_FOLDER, "runtime/run/routine.h")             \
+  X(abi, CINN_SOURCE_FOLDER, "runtime/abi.h")                         \
+  X(built, CINN_SOURCE_FOLDER, "runtime/built/built.h")               \
   X(descriptor, CINN_SOURCE_FOLDER, "runtime/descriptor.h")
 
 #define X(name, folder, path)                                                                  \

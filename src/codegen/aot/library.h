@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "ir/program.h"
 #include "lower/plan/plan.h"
-#include "runtime/routine.h"
+#include "runtime/run/routine.h"
 
 // A plan's kernels for one kind of device.
 typedef struct cinn_aot_code {

@@ -1,4 +1,4 @@
-// The C file of a built library: the tables of runtime/built.h, and each plan's check of a call's sizes.
+// The C file of a built library: the tables of runtime/built/built.h, and each plan's check of a call's sizes.
 #include "codegen/aot/writer.h"
 #include "ir/builder.h"
 #include "ir/stages.h"
@@ -298,7 +298,7 @@ static const char *put_function(table_writer *self, const cinn_aot_function *fun
 
 // Weights may exceed what code can reach with 32-bit offsets, so on x86-64 they go after all else.
 static const char source_start[] =
-    "#include \"runtime/built.h\"\n"
+    "#include \"runtime/built/built.h\"\n"
     "#pragma GCC visibility push(default)\n#include \"interface.h\"\n#pragma GCC visibility pop\n\n"
     "#ifdef __x86_64__\n#define CINN_DATA \".lrodata\"\n#else\n#define CINN_DATA \".rodata\"\n#endif\n"
     "__asm__(\".pushsection \" CINN_DATA \",\\\"a\\\"\\n.balign 256\\ncinn_data: .incbin \\\"data.bin\\\"\\n\"\n"

@@ -40,7 +40,7 @@ void cinn_aot_define_interface(cinn_c_text *out, const cinn_aot_library *library
 // and cinn_run_N, and its CPU kernel K cinn_kernel_N_K.
 const char *cinn_aot_source(cinn_context *context, const cinn_aot_library *library, FILE *data);
 
-// pack.c. See runtime/unpack.h.
+// pack.c. See runtime/built/unpack.h.
 
 cinn_bytes cinn_pack(cinn_context *context, cinn_bytes bytes);
 

@@ -1,0 +1,150 @@
+// The device that runs kernels on this process's threads. A launch is done when it returns.
+#include "base/fork_gate.h"
+#include "runtime/device/device.h"
+#include "runtime/device/product.h"
+
+#include <inttypes.h>
+#include <omp.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+enum {
+  MOST_THREADS = 1024,
+  CACHED_SHARES = 32, // of the work that is worth a thread: about what a core's cache holds
+  BATCHES = 16,       // for each thread
+};
+
+typedef struct cpu_device {
+  cinn_device device; // first, so that the host device's functions serve
+  cinn_backend backend;
+  int threads;
+  char name[128];
+  struct utsname system;
+} cpu_device;
+
+// OpenMP's threads do not survive a fork, and it would wait for them for ever.
+static atomic_bool has_forked;
+static void note_fork(void) { has_forked = true; }
+
+// LLVM's OpenMP, once started, takes its locks at a fork. A thread inside the gate needs them, so the gate goes first.
+static void watch_forks(void) {
+  (void)omp_get_max_threads();
+  cinn_fork_gate_watch();
+  pthread_atfork(NULL, NULL, note_fork);
+}
+
+static cinn_status load(cinn_device *device, const cinn_kernel_image *image, void **module, void **entry,
+                        cinn_error *error) {
+  (void)device;
+  *module = NULL;
+  *entry = (void *)image->function;
+  return *entry ? CINN_OK
+                : cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "%s is not a kernel for the CPU", image->name);
+}
+
+static void unload(cinn_device *device, void *module) { (void)device, (void)module; }
+
+// Threads take neighbouring tasks. A small launch gives each one share, the same from call to call, which finds its
+// data in that core's cache. A large one goes in batches, so that a thread that is held up delays little.
+static void share_tasks(cinn_cpu_kernel *kernel, void **parameters, const cinn_geometry *geometry, int threads) {
+  int64_t height = geometry->grid[1], tasks = geometry->grid[0] * height;
+  if (geometry->block[0] <= (int64_t)threads * CACHED_SHARES) {
+#pragma omp parallel for num_threads(threads) schedule(static)
+    for (int64_t task = 0; task < tasks; task++) kernel(parameters, task / height, task % height);
+    return;
+  }
+#pragma omp parallel for num_threads(threads) schedule(dynamic, (tasks - 1) / ((int64_t)threads * BATCHES) + 1)
+  for (int64_t task = 0; task < tasks; task++) kernel(parameters, task / height, task % height);
+}
+
+int cinn_cpu_threads(const cinn_device *device, cinn_queue queue) {
+  int wanted = queue.threads ? queue.threads : ((const cpu_device *)device)->threads;
+  int allowed = has_forked ? 1 : wanted > MOST_THREADS ? MOST_THREADS : wanted;
+  return allowed ? allowed : omp_get_max_threads();
+}
+
+static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry *geometry, void **parameters,
+                          cinn_queue queue, cinn_error *error) {
+  (void)error;
+  cinn_cpu_kernel *kernel = (cinn_cpu_kernel *)entry;
+  int64_t tasks = geometry->grid[0] * geometry->grid[1];
+  int64_t threads = geometry->block[0] < tasks ? geometry->block[0] : tasks;
+  if (threads > 1) {
+    int allowed = cinn_cpu_threads(device, queue);
+    if (threads > allowed) threads = allowed;
+  }
+  if (threads > 1)
+    share_tasks(kernel, parameters, geometry, (int)threads);
+  else
+    for (int64_t x = 0; x < geometry->grid[0]; x++)
+      for (int64_t y = 0; y < geometry->grid[1]; y++) kernel(parameters, x, y);
+  return CINN_OK;
+}
+
+static cinn_status multiply(cinn_device *device, const cinn_product_form *form, const void *packed,
+                            const cinn_product_call *call, cinn_queue queue, cinn_error *error) {
+  cinn_matrix_library *library = device->matrix_library;
+  cinn_fork_gate_enter();
+  cinn_status status = library->multiply(library, form, packed, call, queue, error);
+  cinn_fork_gate_leave();
+  return status;
+}
+
+static void destroy(cinn_device *device) {
+  cinn_matrix_library *library = device->matrix_library;
+  if (library) library->close(library);
+  free(device);
+}
+
+static void read_name(cpu_device *cpu) {
+  FILE *file = fopen("/proc/cpuinfo", "re");
+  char line[256];
+  while (file && !*cpu->name && fgets(line, sizeof line, file)) (void)sscanf(line, "model name : %127[^\n]", cpu->name);
+  if (file) fclose(file);
+  if (!*cpu->name) snprintf(cpu->name, sizeof cpu->name, "%s", cpu->system.machine);
+}
+
+static uint64_t largest_cache(void) {
+  long third = sysconf(_SC_LEVEL3_CACHE_SIZE), second = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return (uint64_t)(third > 0 ? third : second > 0 ? second : 0);
+}
+
+cinn_status cinn_cpu_device_open(int64_t threads, cinn_device **device, cinn_error *error) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  if (threads < 0 || threads > MOST_THREADS)
+    return cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "cannot use %" PRId64 " threads: give 1 to %d", threads,
+                     MOST_THREADS);
+  pthread_once(&once, watch_forks);
+  cinn_device *host = NULL;
+  CINN_TRY(cinn_host_device_open(&host, error));
+  cpu_device *cpu = realloc(host, sizeof *cpu);
+  if (!cpu) {
+    cinn_device_drop(host);
+    return cinn_out_of_memory(error);
+  }
+  memset(&cpu->backend, 0, sizeof *cpu - offsetof(cpu_device, backend));
+  cpu->backend = *cpu->device.backend;
+  cpu->backend.load = load;
+  cpu->backend.unload = unload;
+  cpu->backend.launch = launch;
+  cpu->backend.open_matrix_library = cinn_dnnl_open;
+  cpu->backend.multiply = multiply;
+  cpu->backend.destroy = destroy;
+  cpu->device.backend = &cpu->backend;
+  cpu->threads = (int)threads;
+  uname(&cpu->system);
+  read_name(cpu);
+  cinn_device_info *info = &cpu->device.info;
+  info->kind = "cpu";
+  info->name = cpu->name;
+  info->note = cpu->device.note;
+  info->architecture = cpu->system.machine;
+  info->processors = threads ? cpu->threads : omp_get_max_threads();
+  info->cache_bytes = largest_cache();
+  *device = &cpu->device;
+  return CINN_OK;
+}
