@@ -22,7 +22,9 @@ enum {
   SHORTEST_RIDDEN_ROW = 16,
 };
 
-typedef enum row_class { SHORT, MEDIUM, LONG } row_class;
+// Up to SHORT, costly values are held. The first class is for rows that give each lane one chain, and so need no
+// totals.
+typedef enum row_class { ONE_CHAIN, SHORT, MEDIUM, LONG } row_class;
 
 static int64_t longest_held(const cinn_passes *passes) {
   return cinn_min(LONGEST_SHORT_ROW,
@@ -41,19 +43,19 @@ static cinn_ref *reserve_scratch(cinn_builder *b, const cinn_passes *passes) {
 }
 
 // Leaves one state in `states` for each of the sweep's reducers. A short row has few chains, so its totals stay narrow.
-static void run_sweep(cinn_site *row, cinn_pass pass, int sweep, bool is_short, cinn_state *states) {
+static void run_sweep(cinn_site *row, cinn_pass pass, int sweep, row_class class_, cinn_state *states) {
   cinn_builder *b = row->builder;
   const cinn_sweeps *sweeps = pass.passes->sweeps;
   const cinn_reducer *reducers = sweeps->reducers.items;
   cinn_state *totals = CINN_ARRAY(b->context, cinn_state, (size_t)sweeps->reducers.count);
   int lanes = row->lanes->count;
-  bool in_chains = cinn_sweeps_drift(sweeps, sweep) &&
-                   cinn_dim_range(row->body->extents[CINN_LOOP_INNER]).high > (int64_t)CINN_LONGEST_CHAIN * lanes;
+  bool in_chains = class_ != ONE_CHAIN && cinn_sweeps_drift(sweeps, sweep);
   for (int i = 0; i < sweeps->reducers.count; i++) {
     if (reducers[i].sweep != sweep) continue;
     states[i] = cinn_state_variables(b, &reducers[i], lanes);
     if (in_chains && cinn_reducer_drifts(&reducers[i]))
-      totals[i] = cinn_total_variables(b, &reducers[i], lanes, is_short ? reducers[i].input->type : CINN_TYPE_F64);
+      totals[i] =
+          cinn_total_variables(b, &reducers[i], lanes, class_ == SHORT ? reducers[i].input->type : CINN_TYPE_F64);
   }
   pass.sweep = sweep;
   pass.states = states;
@@ -122,7 +124,7 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
                     .end = cinn_site_extent(&row, CINN_LOOP_INNER),
                     .scratch = reserve_scratch(b, passes),
                     .scratch_offset = cinn_index_number(b, CINN_MOST_CPU_LANES),
-                    .is_long = recipe->kind != SHORT || passes->streaming};
+                    .is_long = recipe->kind > SHORT || passes->streaming};
   pass.stretch =
       cinn_stretch_open(b, passes, cinn_index_mul(b, rows.begin, pass.end), cinn_index_mul(b, rows.end, pass.end));
   if (row.body->riders.count) pass.riders = start_riders(&row, recipe, rows, pass.end);
@@ -135,7 +137,7 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   }
   cinn_state *states = CINN_ARRAY(b->context, cinn_state, (size_t)passes->sweeps->reducers.count);
   for (int sweep = 0; sweep <= passes->last; sweep++) {
-    run_sweep(&row, pass, sweep, recipe->kind == SHORT, states);
+    run_sweep(&row, pass, sweep, recipe->kind, states);
     finish_sweep(&row, passes->sweeps, sweep, states);
   }
   cinn_finish_row(&row);
@@ -175,7 +177,7 @@ static void generate_split(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_state *states = CINN_ARRAY(b->context, cinn_state, (size_t)sweeps->reducers.count);
   if (recipe->sweep <= passes->last)
     run_sweep(&row, (cinn_pass){.passes = passes, .begin = share.begin, .end = share.end, .is_long = true},
-              recipe->sweep, false, states);
+              recipe->sweep, LONG, states);
   for (int i = 0; i < sweeps->reducers.count; i++)
     for (int field = 0; field < CINN_MOST_FIELDS && states[i].fields[field]; field++) {
       const cinn_buffer *buffer = recipe->partials->fields[i][field];
@@ -213,13 +215,16 @@ static void add_split(cinn_scheduler *scheduler, const cinn_passes *passes) {
 }
 
 static void add_rows(cinn_scheduler *scheduler, const cinn_passes *passes, row_class class_) {
-  static const char *const names[] = {"short", "medium", "long"};
+  static const char *const names[] = {"short", "short", "medium", "long"};
   const char *name = names[class_];
-  int64_t longest = class_ == SHORT ? longest_held(passes) : class_ == MEDIUM ? LONGEST_FETCHED_ROW : 0;
+  int64_t longest = class_ <= SHORT ? longest_held(passes) : class_ == MEDIUM ? LONGEST_FETCHED_ROW : 0;
+  if (class_ == ONE_CHAIN) longest = cinn_min(longest, (int64_t)CINN_LONGEST_CHAIN * passes->runs->lanes->count);
   const cinn_body *body = scheduler->body;
   const cinn_passes *choices[] = {cinn_stream_plan(scheduler, passes), passes};
   for (int i = !choices[0]; i < CINN_COUNT(choices); i++) {
-    cinn_recipe recipe = {generate, cinn_format(scheduler->lowering->context, "%s_rows", name), .kind = (int)class_};
+    cinn_recipe recipe = {
+        generate, cinn_format(scheduler->lowering->context, "%s_rows%s", name, class_ == ONE_CHAIN ? "_one_chain" : ""),
+        .kind = (int)class_};
     if (longest) cinn_test_up_to(scheduler, body->extents[CINN_LOOP_INNER], longest);
     if (!cinn_cpu_add_choice(scheduler, choices[i], cinn_format(scheduler->lowering->context, "%s rows", name),
                              &recipe))
@@ -234,6 +239,7 @@ void cinn_cpu_schedule_rows(cinn_scheduler *scheduler) {
   const cinn_runs *runs = cinn_runs_plan(scheduler->body, CINN_LOOP_INNER, scheduler->signature);
   const cinn_passes *holding = cinn_passes_plan(runs, true, false), *reading_once = cinn_passes_plan(runs, false, true);
   cinn_signature_add_dim(scheduler->dims, scheduler->signature, rows_holding(scheduler->body, FETCH_STEPS));
+  if (cinn_sweeps_drift(holding->sweeps, CINN_ANY_SWEEP)) add_rows(scheduler, holding, ONE_CHAIN);
   add_rows(scheduler, holding, SHORT);
   if (!scheduler->step->choices.count || scheduler->step->choices.items[scheduler->step->choices.count - 1].tests.count)
     add_split(scheduler, reading_once);
