@@ -220,6 +220,7 @@ TEST_F(RepeatAsGraph, ReplaysWithNewPointersScalarsAndWorkspace) {
     for (int64_t n = 4; n < 100; n += 4) ExpectCalls(function, 9, n);
     EXPECT_LE(Graphs(function), 2u * 16);
   }
+  AwaitReleases();
   EXPECT_EQ(Graphs(witness), 0u);
 }
 
