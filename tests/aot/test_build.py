@@ -161,6 +161,8 @@ def test_sizes_that_depend_on_data(target, device):
         assert (again.tolist(), total, front.tolist()) == ((2 * x[x > 2]).tolist(), 2 * x[x > 0].sum(), x[:-1].tolist())
     assert done["plans"] == 1
     assert "needs n < 100" in cinnc("run", library, "--device", device, "--dim", "n=100", status=1).stderr
+    if device == "sim":
+        tool("cinnbench", library, "--device", device, "--dim", "n=64")
 
 
 def test_a_build_may_leave_the_matrix_library_out(monkeypatch):

@@ -1,6 +1,7 @@
 #include "sim/cinnsim.h"
 #include "support.h"
 
+#include <cuda.h>
 #include <dlfcn.h>
 #include <optional>
 #include <thread>
@@ -125,11 +126,13 @@ struct BadLookUp {
       : function(std::in_place, kLookUp, cinn_compile_options{}, device), x(function->Input({5})),
         y(function->Input({1})), good(device, kI64, {1}, &three), bad(device, kI64, {1}, &nine) {}
 
-  cinn_status Queue(const Tensor &at, cinn_index_errors errors = CINN_INDEX_ERRORS_POLLED) const {
+  cinn_status Queue(const Tensor &at, cinn_index_errors errors = CINN_INDEX_ERRORS_POLLED,
+                    void *stream = nullptr) const {
     cinn_tensor in[] = {x.view(), at.view()}, out = y.view();
     cinn_call_options options = {};
     options.size = sizeof options;
     options.index_errors = errors;
+    options.stream = stream;
     return cinn_call(function->get(), in, 2, &out, 1, &options);
   }
 
@@ -158,6 +161,19 @@ TEST_F(Call, ACopyToTheHostReturnsAKernelsError) {
   EXPECT_EQ(calls.Copy(device), CINN_OK);
 }
 
+TEST_F(Call, ACopyLeavesAnotherStreamItsError) {
+  Device device = OpenDevice("sim");
+  BadLookUp calls(device);
+  ASSERT_EQ(calls.Queue(calls.bad, CINN_INDEX_ERRORS_POLLED, CU_STREAM_PER_THREAD), CINN_OK) << cinn_last_error();
+  WaitWithoutCinn(device);
+  float value = 0;
+  EXPECT_EQ(cinn_device_copy(device.get(), CINN_TO_DEVICE, calls.y.view().data, &value, sizeof value, nullptr),
+            CINN_OK);
+  EXPECT_EQ(calls.Copy(device), CINN_BAD_INPUT);
+  EXPECT_EQ(calls.Copy(device), CINN_OK);
+  EXPECT_EQ(cinn_synchronize(calls.function->get(), CU_STREAM_PER_THREAD), CINN_BAD_INPUT);
+}
+
 TEST_F(Call, MayWaitForItsErrorOrTrap) {
   Device device = OpenDevice("sim");
   BadLookUp calls(device);
@@ -172,16 +188,22 @@ TEST_F(Call, MayWaitForItsErrorOrTrap) {
       dlsym(cinn_device_describe(device.get())->driver_handle, "cinnsim_clear_fault"))();
 }
 
-TEST_F(Call, OnACpuOnlyTheFaultyOneFails) {
-  BadLookUp calls(OpenDevice("cpu"));
-  std::thread faulty([&] {
-    for (int i = 0; i < 20000 && !HasFailure(); i++) EXPECT_EQ(calls.Queue(calls.bad), CINN_BAD_INPUT);
-  });
-  Tensor own = calls.function->Input({1});
-  cinn_tensor in[] = {calls.x.view(), calls.good.view()}, out = own.view();
-  for (int i = 0; i < 20000 && !HasFailure(); i++)
-    EXPECT_EQ(cinn_call(calls.function->get(), in, 2, &out, 1, nullptr), CINN_OK);
-  faulty.join();
+TEST_F(Call, OfThoseThatWaitOnlyTheFaultyOneFails) {
+  for (const char *kind : {"cpu", "sim"}) {
+    BadLookUp calls(OpenDevice(kind));
+    std::thread faulty([&] {
+      for (int i = 0; i < 10000 && !HasFailure(); i++)
+        EXPECT_EQ(calls.Queue(calls.bad, CINN_INDEX_ERRORS_WAITED), CINN_BAD_INPUT);
+    });
+    Tensor own = calls.function->Input({1});
+    cinn_tensor in[] = {calls.x.view(), calls.good.view()}, out = own.view();
+    cinn_call_options options = {};
+    options.size = sizeof options;
+    options.index_errors = CINN_INDEX_ERRORS_WAITED;
+    for (int i = 0; i < 10000 && !HasFailure(); i++)
+      EXPECT_EQ(cinn_call(calls.function->get(), in, 2, &out, 1, &options), CINN_OK);
+    faulty.join();
+  }
 }
 
 TEST_F(Call, ThreadsThatMissTogetherCompileOnce) {

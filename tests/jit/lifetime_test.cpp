@@ -132,6 +132,25 @@ TEST_F(Lifetime, AnInterruptEndsACompileAndLeavesTheFunctionWhole) {
   }
 }
 
+TEST_F(Lifetime, AnInterruptThatNeedsTheSameCompilerIsRefused) {
+  struct State {
+    cinn_function *function = nullptr;
+    cinn_status status = CINN_OK;
+  } state;
+  cinn_compile_options options = {};
+  options.interrupted_state = &state;
+  options.interrupted = [](void *argument) {
+    auto *own = static_cast<State *>(argument);
+    char *report = nullptr;
+    own->status = cinn_function_report(own->function, &report);
+    return false;
+  };
+  Function function(LongChain(), options, OpenDevice("cpu"));
+  state.function = function.get();
+  ExpectRowSums(function, {2, 3});
+  EXPECT_EQ(state.status, CINN_UNSUPPORTED);
+}
+
 #ifndef __SANITIZE_THREAD__ // it allows no threads after a fork
 bool ChildCanCall(const Function &function, const Shape &shape) {
   pid_t child = fork();

@@ -80,6 +80,23 @@ TEST_F(Overlap, IsFoundAmongManyArgumentsOnEveryDevice) {
     }
 }
 
+TEST_F(Overlap, IsFoundInWhatAnAllocatorGivesAfterASizeIsRead) {
+  for (const char *kind : {"sim", "cpu"}) {
+    Function function("fn main(x: f32[n]) { return flip(x)[:count_nonzero(x > 0)] }", {}, OpenDevice(kind));
+    Tensor x = function.Input({64});
+    cinn_tensor input = x.view();
+    cinn_call_options options = {};
+    options.size = sizeof options;
+    options.allocate_state = input.data;
+    options.allocate = [](void *state, int, const cinn_tensor_type *, size_t, void **memory) {
+      *memory = state;
+      return CINN_OK;
+    };
+    EXPECT_EQ(cinn_call(function.get(), &input, 1, nullptr, 0, &options), CINN_BAD_INPUT);
+    EXPECT_TRUE(Mentions(cinn_last_error(), "is written, so it cannot share memory with"));
+  }
+}
+
 TEST_F(Overlap, LargeInterleavedViewsAreToldApart) {
   Function function("fn main(x: f32[a, b]) {\n  return -x\n}\n", {}, OpenDevice("cpu"));
   Tensor memory = function.Input({3000, 1200});

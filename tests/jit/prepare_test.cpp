@@ -167,6 +167,9 @@ public:
     ASSERT_EQ(DRIVER(cuStreamEndCapture, "cuStreamEndCapture")(stream_, &graph), CUDA_SUCCESS);
     if (replay_) DRIVER(cuGraphExecDestroy, "cuGraphExecDestroy")(replay_);
     EXPECT_EQ(DRIVER(cuGraphInstantiateWithFlags, "cuGraphInstantiateWithFlags")(&replay_, graph, 0), CUDA_SUCCESS);
+    CUgraphExec second = nullptr; // which a graph with allocation nodes cannot have
+    EXPECT_EQ(DRIVER(cuGraphInstantiateWithFlags, "cuGraphInstantiateWithFlags")(&second, graph, 0), CUDA_SUCCESS);
+    DRIVER(cuGraphExecDestroy, "cuGraphExecDestroy")(second);
     DRIVER(cuGraphDestroy, "cuGraphDestroy")(graph);
   }
 
@@ -206,16 +209,54 @@ TEST_F(Prepare, UnderCaptureACallIsRecordedOrRefused) {
   EXPECT_EQ(y.Floats(), (std::vector<float>{12, 14, 16}));
 }
 
+cinnsim_live Live(const Device &device) {
+  AwaitReleases();
+  cinnsim_live live = {};
+  if (void *get = dlsym(cinn_device_describe(device.get())->driver_handle, "cinnsim_get_live"))
+    reinterpret_cast<cinnsim_get_live_fn>(get)(&live);
+  return live;
+}
+
+TEST_F(Prepare, EachCaptureHasOneWorkspaceForAsLongAsItsGraph) {
+  Function function(kTwoSteps, {}, OpenDevice("sim"));
+  Tensor x = function.Input({3}), y = function.Input({3});
+  ASSERT_EQ(function.Call({x}).status, CINN_OK);
+  uint64_t before = Live(function.device()).allocations;
+  {
+    Recorder first(function.device()), second(function.device());
+    for (Recorder *recorder : {&first, &second})
+      recorder->Record([&] {
+        EXPECT_EQ(CallWith(function, {x.view()}, y.view(), recorder->options()), CINN_OK) << cinn_last_error();
+        EXPECT_EQ(CallWith(function, {y.view()}, x.view(), recorder->options()), CINN_OK) << cinn_last_error();
+      });
+    EXPECT_EQ(Live(function.device()).allocations, before + 2);
+    second.Replay();
+    EXPECT_EQ(x.Floats(), (std::vector<float>{6, 10, 14}));
+  }
+  EXPECT_EQ(Live(function.device()).allocations, before);
+}
+
+TEST_F(Prepare, AGpuWithoutPoolsKeepsABlockForEachStream) {
+  Device device = OpenDevice("sim");
+  reinterpret_cast<cinnsim_fail_call_fn>(dlsym(cinn_device_describe(device.get())->driver_handle, "cinnsim_fail_call"))(
+      "cuMemPoolCreate", 1, CUDA_ERROR_NOT_SUPPORTED);
+  uint64_t before = Live(device).allocations;
+  {
+    Function function(kTwoSteps, {}, device);
+    for (int64_t n : {100, 3, 1000, 10000, 3})
+      EXPECT_EQ(function.Call({function.Input({n})}).outputs.at(0).Floats()[2], 6);
+    EXPECT_EQ(Live(device).allocations, before + 1);
+    Recorder other(device);
+    Tensor x = function.Input({3}), y = function.Input({3});
+    ASSERT_EQ(CallWith(function, {x.view()}, y.view(), other.options()), CINN_OK) << cinn_last_error();
+    EXPECT_EQ(Live(device).allocations, before + 4);
+  }
+  EXPECT_EQ(Live(device).allocations, before);
+}
+
 TEST_F(Prepare, AGraphKeepsItsFunctionAlive) {
   Device device = OpenDevice();
   Tensor x(device, kF32, {3}, Ramp({3}).data()), y(device, kF32, {3});
-  auto modules = [&] {
-    AwaitReleases();
-    cinnsim_live live = {};
-    if (void *get = dlsym(cinn_device_describe(device.get())->driver_handle, "cinnsim_get_live"))
-      reinterpret_cast<cinnsim_get_live_fn>(get)(&live);
-    return live.modules;
-  };
   {
     Recorder recorder(device);
     std::optional<Function> captured(std::in_place, kTwoSteps, cinn_compile_options{}, device), bystander;
@@ -231,7 +272,7 @@ TEST_F(Prepare, AGraphKeepsItsFunctionAlive) {
     recorder.Replay();
     EXPECT_EQ(y.Floats(), (std::vector<float>{2, 4, 6}));
   }
-  EXPECT_EQ(modules(), 0U);
+  EXPECT_EQ(Live(device).modules, 0U);
 }
 
 TEST_F(Prepare, TheCallersAllocatorMayGiveTheWorkspace) {

@@ -2,9 +2,9 @@
 // error, a refusal with no message, and a result that breaks its reader's promises.
 #include "targets.h"
 
-#include "import/npy.h"
 #include "api/support/api.h"
 #include "api/support/cache.h"
+#include "import/npy.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -167,6 +167,11 @@ static bool record_time(subject *open, json_object *entry, failure *error) {
 static bool record_host_time(subject *open, json_object *entry, failure *error) {
   enum { ROUNDS = 15, CALLS = 500, COPIES = 2 };
   arguments *placed = &open->placed;
+  // A call that waits for a size reads what its kernels wrote.
+  if (cinn_call(open->function, placed->tensors, placed->input_count, placed->tensors + placed->input_count,
+                placed->output_count,
+                &(cinn_call_options){.size = sizeof(cinn_call_options), .no_compile = true}) == CINN_WOULD_COMPILE)
+    return true;
   if (!arguments_replicate(placed, COPIES, error)) return false;
   size_t count = (size_t)placed->input_count + (size_t)placed->output_count;
   cinn_tensor *copies = allocate(COPIES * count, sizeof *copies);

@@ -69,5 +69,5 @@ cinn_status cinn_device_copy(cinn_device *device, cinn_direction direction, void
   if (bytes == 0) return CINN_OK;
   CINN_API_NEEDS(to && from);
   CINN_TRY(device->backend->copy(device, direction, to, from, bytes, stream, cinn_api_error()));
-  return direction == CINN_ON_DEVICE ? CINN_OK : cinn_device_take_fault(device, stream);
+  return direction == CINN_TO_HOST ? cinn_device_take_fault(device, stream) : CINN_OK;
 }

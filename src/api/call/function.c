@@ -106,7 +106,7 @@ cinn_status cinn_device_take_fault(cinn_device *device, void *stream) {
   cinn_status status = cinn_api_result(device->unreported.code, &device->unreported);
   device->unreported.code = CINN_OK;
   for (cinn_function *function = device->functions; function && status == CINN_OK; function = function->next)
-    status = function->kind->take_fault(function, CINN_ON_WAIT, stream);
+    status = function->kind->take_fault(function, CINN_ON_COPY, stream);
   cinn_unlock(&lists_lock);
   return status;
 }

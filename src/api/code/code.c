@@ -58,6 +58,7 @@ static void keep(cinn_context *context, void *argument) {
 static void make(cinn_context *context, void *argument) {
   cinn_code *code = argument;
   cinn_compiler *compiler = code->compiler;
+  CINN_ENSURE(context, code->plan || code->kernel);
   const cinn_processor *processor = compiler->processor;
   const cinn_llvm_unit *unit = code->kernel && processor ? cinn_emit_llvm(context, code->kernel, processor) : NULL;
   if (unit)

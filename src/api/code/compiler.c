@@ -48,7 +48,10 @@ static void renew_after_fork(cinn_compiler *compiler) {
   static pthread_mutex_t renewing = PTHREAD_MUTEX_INITIALIZER;
   if (compiler->generation == cinn_fork_generation()) return;
   cinn_lock(&renewing);
-  if (compiler->generation != cinn_fork_generation()) pthread_mutex_init(&compiler->lock, NULL);
+  if (compiler->generation != cinn_fork_generation()) {
+    pthread_mutex_init(&compiler->lock, NULL);
+    compiler->holder = 0;
+  }
   compiler->generation = cinn_fork_generation();
   cinn_unlock(&renewing);
 }
@@ -56,12 +59,17 @@ static void renew_after_fork(cinn_compiler *compiler) {
 static void unlock(void *argument) {
   cinn_compiler *compiler = argument;
   cinn_interrupt_watch(NULL);
+  compiler->holder = 0;
   cinn_unlock(&compiler->lock);
 }
 
 static void lock(cinn_context *context, cinn_compiler *compiler, cinn_interrupt interrupt) {
   enum { WAIT_NANOSECONDS = 20 * 1000 * 1000, SECOND = 1000 * 1000 * 1000 };
   renew_after_fork(compiler);
+  if (compiler->holder == pthread_self())
+    cinn_raise(
+        context, CINN_UNSUPPORTED, CINN_NOWHERE,
+        "a signal handler or callback cannot compile with, or inspect, the function whose compile it interrupts");
   for (;;) {
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until);
@@ -72,6 +80,7 @@ static void lock(cinn_context *context, cinn_compiler *compiler, cinn_interrupt 
       cinn_raise(context, CINN_INTERRUPTED, CINN_NOWHERE, "interrupted while another thread compiles");
   }
   cinn_fork_gate_enter();
+  compiler->holder = pthread_self();
   cinn_defer(context, unlock, compiler);
   compiler->interrupt = interrupt;
   cinn_interrupt_watch(&compiler->interrupt);

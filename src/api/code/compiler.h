@@ -21,7 +21,8 @@ typedef struct cinn_compiler {
   int tuned_architecture; // of the tuning record, or 0
 
   pthread_mutex_t lock;
-  atomic_uint generation; // of the process that the lock belongs to
+  _Atomic(pthread_t) holder; // or 0
+  atomic_uint generation;    // of the process that the lock belongs to
   cinn_interrupt interrupt;
   cinn_statistics statistics;
   cinn_nvrtc nvrtc;

@@ -65,6 +65,7 @@ cinn_variant_list cinn_variants_distinct(cinn_context *context, cinn_compiler *c
   kernel_job *job = new_job(context, kernels->plan, kernels);
   CINN_EACH (variant, variants) {
     if (!kernels->originals || !kernels->originals[*variant]) build(context, compiler, job, *variant);
+    CINN_ENSURE(context, kernels->originals);
     int original = cinn_original_of(kernels, *variant);
     if (!listed[original]) CINN_PUSH(context, distinct, original);
     listed[original] = true;

@@ -22,12 +22,13 @@ cinn_status cinn_library_check(const cinn_function *head, const cinn_compile_opt
   return CINN_OK;
 }
 
+static bool is_version_1(const cinn_library_function *self) { return self->callee.provider != NULL; }
 static const cinn_descriptor_2 *version_2(const cinn_library_function *self) {
-  return self->callee.provider ? NULL : (const cinn_descriptor_2 *)self->library;
+  return (const cinn_descriptor_2 *)self->library;
 }
 
 static cinn_status run(cinn_library_function *self, const cinn_invocation *call, cinn_built_report *report) {
-  if (!version_2(self)) {
+  if (is_version_1(self)) {
     cinn_invocation own = *call;
     own.report = report;
     return cinn_run(&self->callee, &own);
@@ -102,8 +103,8 @@ static cinn_status call(cinn_function *function, cinn_invocation *invocation) {
 
 static cinn_status take_fault(cinn_function *function, cinn_occasion occasion, void *stream) {
   const cinn_library_function *self = (cinn_library_function *)function;
-  return cinn_library_result(self, version_2(self) ? version_2(self)->take_fault(self->instance, occasion, stream)
-                                                   : self->library->poll(self->instance));
+  return cinn_library_result(self, is_version_1(self) ? self->library->poll(self->instance)
+                                                      : version_2(self)->take_fault(self->instance, occasion, stream));
 }
 
 static cinn_status prepare(cinn_function *function, const cinn_symbol_range *ranges, int range_count,
@@ -139,6 +140,8 @@ cinn_status cinn_library_open(const cinn_function *head, cinn_function **functio
   self->built = &self->library->functions[head->module->built_index];
   if (self->library->call) cinn_library_adopt_version_1(self);
   const cinn_device_info *device = &head->device->info;
-  return cinn_library_result(
-      self, self->library->open(device->driver, device->memory.ordinal, device->processors, &self->instance));
+  // The library cannot know of a fork that came before it was first opened.
+  int processors = cinn_is_gpu(head->device) ? device->processors : cinn_cpu_threads(head->device, (cinn_queue){0});
+  return cinn_library_result(self,
+                             self->library->open(device->driver, device->memory.ordinal, processors, &self->instance));
 }

@@ -66,8 +66,10 @@ struct cinn_jit {
   struct cinn_static_kernels *static_kernels;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `entry` is declared
 #define CINN_EACH_ENTRY(entry, planner)                                                                                \
   for (cinn_entry *entry = (cinn_entry *)(planner)->callee.routines; entry; entry = (cinn_entry *)(entry)->routine.next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // jit.c
 

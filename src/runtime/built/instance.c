@@ -15,7 +15,8 @@ static cinn_status add_plan(cinn_instance *instance, const cinn_built_plan *buil
   routine->layout = built->layout;
   routine->steps = built->steps.count ? built->steps : cinn_only_launches;
   routine->callees = instance->callees + built->first_stage;
-  cinn_routine_set_ports(routine, function->built->ports, function->built->input_count, function->built->output_count);
+  const cinn_built_function *types = &instance->library->descriptor->functions[built->function];
+  cinn_routine_set_ports(routine, types->ports, types->input_count, types->output_count);
   _Atomic(cinn_routine *) *end = &function->callee.routines;
   while (*end) end = &(*end)->next;
   *end = routine;

@@ -1,4 +1,5 @@
 // A GPU, through its primary context.
+#include "runtime/device/blocks.h"
 #include "runtime/device/cuda_graph.h"
 #include "runtime/device/device.h"
 #include "runtime/device/driver.h"
@@ -17,6 +18,8 @@ typedef struct cuda_device {
   CUdevice handle;
   CUcontext context;
   _Atomic(CUmemoryPool) pool; // from its first use
+  atomic_bool lacks_pools;
+  cinn_blocks blocks;
   cinn_backend backend;
   char name[128], architecture[32];
   cinn_driver driver;
@@ -69,6 +72,7 @@ static void destroy(cinn_device *device) {
   cuda_device *cuda = (cuda_device *)device;
   cinn_matrix_library *library = device->matrix_library;
   if (library) RELEASE(cuda, library->close(library));
+  cinn_blocks_trim(&cuda->blocks, 0);
   if (cuda->pool) (void)BESIDE_CAPTURES(cuda, cuda->driver.pool_destroy(cuda->pool));
   if (cuda->context) cuda->driver.context_release(cuda->handle);
   free(cuda);
@@ -94,9 +98,10 @@ static cinn_status free_memory(cinn_device *device, void *memory, cinn_error *er
 
 // Freeing waits for the whole device. So does cuCtxSynchronize, but that would spoil another thread's capture.
 static void settle(cinn_device *device) {
-  void *memory = NULL;
-  cinn_error ignored;
-  if (allocate(device, 1, &memory, &ignored) == CINN_OK) free_memory(device, memory, &ignored);
+  cuda_device *cuda = (cuda_device *)device;
+  CUdeviceptr byte = 0;
+  (void)BESIDE_CAPTURES(cuda, cuda->driver.allocate(&byte, 1) == CUDA_SUCCESS ? cuda->driver.free(byte)
+                                                                              : cuda->driver.context_synchronize());
 }
 
 // The driver's default pool would give its memory up at every wait, and map it again for the next call.
@@ -105,18 +110,29 @@ static CUresult make_pool(cuda_device *cuda) {
   CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
                                .location = {CU_MEM_LOCATION_TYPE_DEVICE, cuda->base.info.memory.ordinal}};
   CUresult result = cuda->driver.pool_create(&pool, &properties);
-  if (result != CUDA_SUCCESS) return result;
+  if (result == CUDA_ERROR_NOT_SUPPORTED) cuda->lacks_pools = true;
+  if (result != CUDA_SUCCESS) return cuda->lacks_pools ? CUDA_SUCCESS : result;
   result = cuda->driver.pool_set(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &(cuuint64_t){UINT64_MAX});
   if (result != CUDA_SUCCESS || !atomic_compare_exchange_strong(&cuda->pool, &none, pool))
     cuda->driver.pool_destroy(pool);
   return result;
 }
 
-// During a capture these two become nodes of the graph, which then has memory of its own.
 static cinn_status borrow(cinn_device *device, size_t bytes, void *stream, void **memory, cinn_error *error) {
   cuda_device *cuda = (cuda_device *)device;
   CUdeviceptr address = 0;
-  CUresult result = cuda->pool ? CUDA_SUCCESS : BESIDE_CAPTURES(cuda, make_pool(cuda));
+  cuuint64_t capture = 0;
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  CUresult result = stream
+                        ? IN_CONTEXT(cuda, cuda->driver.stream_get_capture(stream, &status, &capture, NULL, NULL, NULL))
+                        : CUDA_SUCCESS;
+  if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE) // the driver's numbers may start at 0
+    return cinn_blocks_borrow(&cuda->blocks, device, bytes, stream, capture + 1, memory, error);
+  if (result == CUDA_SUCCESS && !cuda->pool && !cuda->lacks_pools) result = BESIDE_CAPTURES(cuda, make_pool(cuda));
+  if (cuda->lacks_pools) {
+    if (bytes > device->pool.held) device->pool.held = bytes;
+    return cinn_blocks_borrow(&cuda->blocks, device, bytes, stream, 0, memory, error);
+  }
   if (result == CUDA_SUCCESS)
     result = BESIDE_CAPTURES(cuda, cuda->driver.pool_allocate(&address, bytes, cuda->pool, stream));
   if (result == CUDA_ERROR_OUT_OF_MEMORY && cinn_await_retired()) return borrow(device, bytes, stream, memory, error);
@@ -127,12 +143,14 @@ static cinn_status borrow(cinn_device *device, size_t bytes, void *stream, void 
 
 static void give_back(cinn_device *device, void *memory, void *stream) {
   cuda_device *cuda = (cuda_device *)device;
+  if (cinn_blocks_give_back(&cuda->blocks, memory)) return;
   (void)BESIDE_CAPTURES(cuda, cuda->driver.pool_free((uintptr_t)memory, stream));
 }
 
 static void trim(cinn_device *device, size_t bytes) {
   cuda_device *cuda = (cuda_device *)device;
   if (cuda->pool) (void)BESIDE_CAPTURES(cuda, cuda->driver.pool_trim(cuda->pool, bytes));
+  cinn_blocks_trim(&cuda->blocks, bytes);
   device->pool.held = bytes;
 }
 
@@ -403,6 +421,7 @@ cinn_status cinn_cuda_device_open(const char *driver, int ordinal, cinn_device *
   cuda_device *cuda = calloc(1, sizeof *cuda);
   if (!cuda) return cinn_out_of_memory(error);
   cuda->backend = backend;
+  pthread_mutex_init(&cuda->blocks.lock, NULL);
   cuda->base.backend = &cuda->backend;
   atomic_init(&cuda->base.references, 1);
   cinn_status status = start(cuda, driver, ordinal, error);

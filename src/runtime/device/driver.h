@@ -7,6 +7,7 @@
 
 #include <cuda.h>
 #include <cudaTypedefs.h>
+#include <pthread.h>
 
 // field, entry point, version
 #define CINN_DRIVER_ENTRY_POINTS(X)                                                                                    \
@@ -22,6 +23,7 @@
   X(context_release, cuDevicePrimaryCtxRelease, 11000)                                                                 \
   X(context_get, cuCtxGetCurrent, 4000)                                                                                \
   X(context_set, cuCtxSetCurrent, 4000)                                                                                \
+  X(context_synchronize, cuCtxSynchronize, 2000)                                                                       \
   X(allocate, cuMemAlloc, 3020)                                                                                        \
   X(free, cuMemFree, 3020)                                                                                             \
   X(pool_create, cuMemPoolCreate, 11020)                                                                               \
@@ -69,6 +71,11 @@ typedef struct cinn_driver {
 // Opens `path`, else $CINN_CUDA_DRIVER, else libcuda.so.1, and initializes it.
 cinn_status cinn_driver_open(cinn_driver *driver, const char *path, cinn_error *error);
 cinn_status cinn_driver_fail(const cinn_driver *driver, CUresult result, const char *action, cinn_error *error);
+
+// The same for two handles exactly where they are one stream. Never 0.
+static inline uintptr_t cinn_stream_key(void *stream) {
+  return stream == CU_STREAM_PER_THREAD ? (uintptr_t)pthread_self() : (uintptr_t)(stream ? stream : CU_STREAM_LEGACY);
+}
 
 // `action` completes "cannot ...".
 static inline cinn_status cinn_driver_check(const cinn_driver *driver, CUresult result, const char *action,

@@ -1,5 +1,7 @@
 #include "runtime/device/retire.h"
 
+#include "base/fork_gate.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -24,7 +26,9 @@ static void *work(void *argument) {
 
 bool cinn_await_retired(void) {
   bool waits = pending && !is_retiring;
+  int entries = cinn_fork_gate_step_out();
   while (waits && pending) usleep(100);
+  cinn_fork_gate_step_in(entries);
   return waits;
 }
 

@@ -177,7 +177,7 @@ cinn_status cinn_bind_arguments(const cinn_execution *run, uint64_t *restrict ar
     if (!place(output, memory, &arguments[i], &ends[i]) && (problem = unfit_for_kernels(output, memory, true)))
       return refuse(run, i, problem, -1);
   }
-  return call->is_inner || are_plainly_apart(run, arguments, ends, count) ? CINN_OK : cinn_refuse_overlaps(run);
+  return are_plainly_apart(run, arguments, ends, count) ? CINN_OK : cinn_refuse_overlaps(run);
 }
 
 // Overlaps. Only tensors whose ranges of addresses meet are compared exactly, and the written ranges are sorted so that

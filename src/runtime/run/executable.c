@@ -126,6 +126,7 @@ static cinn_status launch_now(void *state, const cinn_launch_request *launch) {
   }
   uint64_t slots[CINN_MOST_SLOTS];
   void *parameters[CINN_MOST_SLOTS];
+  *parameters = slots;
   for (int slot = cinn_marshal_slots(kernel, launch, slots); slot-- > 0;) parameters[slot] = &slots[slot];
   return cinn_issue(self->executable, launch->variant, entry, &launch->geometry, parameters, self->queue, self->error);
 }

@@ -1,19 +1,22 @@
 #include "runtime/run/faults.h"
 
 #include "base/fork_gate.h"
+#include "runtime/device/driver.h"
 
-#include <cuda.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <stdlib.h>
 
-// The first two records belong to no stream. Streams beyond the last record share the first.
-enum { SHARED, FATAL, FIRST_STREAM, RECORDS = 64 };
+// The first two records belong to no stream. Streams beyond the last record share the first. Those that
+// calls claim come after them.
+enum { SHARED, FATAL, FIRST_STREAM, RECORDS = 64, CLAIMS = 64 };
 
 struct cinn_fault_page {
   cinn_fault_page *next;
   cinn_fault_record *records;
   uint64_t address;
-  _Atomic(uintptr_t) streams[RECORDS]; // claimed in order
+  _Atomic(uintptr_t) streams[RECORDS]; // taken in order
+  atomic_bool is_claimed[CLAIMS];
   // The rest are under the storage's lock.
   bool is_taken, was_told[RECORDS];
   cinn_fault_sites sites;
@@ -39,8 +42,8 @@ static cinn_status add_page(cinn_storage *storage, cinn_fault_page **added, cinn
   cinn_fault_page *page = calloc(1, sizeof *page);
   if (!page) return cinn_out_of_memory(error);
   void *records = NULL;
-  cinn_status status = storage->device->backend->allocate_mapped(storage->device, RECORDS * sizeof *page->records,
-                                                                 &records, &page->address, error);
+  cinn_status status = storage->device->backend->allocate_mapped(
+      storage->device, (RECORDS + CLAIMS) * sizeof *page->records, &records, &page->address, error);
   if (status != CINN_OK) {
     free(page);
     return status;
@@ -82,18 +85,29 @@ void cinn_fault_pages_free(cinn_storage *storage) {
   }
 }
 
-static uintptr_t key_of(void *stream) {
-  return stream == CU_STREAM_PER_THREAD ? (uintptr_t)pthread_self() : (uintptr_t)(stream ? stream : CU_STREAM_LEGACY);
-}
-
 uint64_t cinn_fault_address(cinn_fault_page *page, void *stream, bool is_captured, bool is_fatal) {
   int place = is_fatal ? FATAL : SHARED;
-  uintptr_t key = key_of(stream);
+  uintptr_t key = cinn_stream_key(stream);
   for (int i = FIRST_STREAM; i < RECORDS && place == SHARED && !is_captured; i++) {
     uintptr_t found = page->streams[i];
     if ((!found && atomic_compare_exchange_strong(&page->streams[i], &found, key)) || found == key) place = i;
   }
   return page->address + (uint64_t)place * sizeof *page->records;
+}
+
+uint64_t cinn_fault_claim(cinn_fault_page *page) {
+  for (;; sched_yield())
+    for (int i = 0; i < CLAIMS; i++)
+      if (!atomic_exchange(&page->is_claimed[i], true))
+        return page->address + (uint64_t)(RECORDS + i) * sizeof *page->records;
+}
+
+cinn_fault_record cinn_fault_end_claim(cinn_fault_page *page, uint64_t address) {
+  size_t place = (address - page->address) / sizeof *page->records;
+  cinn_fault_record found = page->records[place];
+  page->records[place].site = 0;
+  page->is_claimed[place - RECORDS] = false;
+  return found;
 }
 
 static cinn_status take(cinn_fault_page *page, int place, bool is_own, cinn_error *error) {
@@ -105,7 +119,7 @@ static cinn_status take(cinn_fault_page *page, int place, bool is_own, cinn_erro
 }
 
 cinn_status cinn_take_fault(cinn_storage *storage, cinn_occasion occasion, void *stream, cinn_error *error) {
-  uintptr_t key = key_of(stream);
+  uintptr_t key = cinn_stream_key(stream);
   bool takes_all = occasion == CINN_ON_POLL || (occasion == CINN_ON_WAIT && key == (uintptr_t)CU_STREAM_LEGACY);
   for (cinn_fault_page *page = storage->fault_pages; page; page = page->next)
     for (int i = 0; i < RECORDS && (i < FIRST_STREAM || page->streams[i]); i++) {

@@ -23,6 +23,9 @@ void cinn_fault_page_give_back(cinn_storage *storage, cinn_fault_page *page);
 void cinn_fault_pages_free(cinn_storage *storage);
 // The record for a call's kernels. Those of a captured call may run on any stream.
 uint64_t cinn_fault_address(cinn_fault_page *page, void *stream, bool is_captured, bool is_fatal);
+// A record for one call alone, which waits for its kernels and then ends the claim and reads it.
+uint64_t cinn_fault_claim(cinn_fault_page *page);
+cinn_fault_record cinn_fault_end_claim(cinn_fault_page *page, uint64_t address);
 
 // Who asks decides which streams' errors are taken. Built libraries are told this, so the values may not change.
 typedef enum cinn_occasion {
@@ -31,6 +34,7 @@ typedef enum cinn_occasion {
   // The same, or for the legacy stream all. Events may have ordered the stream after another, so it is also told once
   // of another's error, which stays for that stream.
   CINN_ON_WAIT = 2,
+  CINN_ON_COPY = 3, // the same, but one on the legacy stream leaves the others' errors too
 } cinn_occasion;
 
 cinn_status cinn_take_fault(cinn_storage *storage, cinn_occasion occasion, void *stream, cinn_error *error);

@@ -38,25 +38,45 @@ void cinn_return_scratch(const cinn_execution *run, void *memory) {
 
 // Launching.
 
-// Returns CINN_WOULD_COMPILE if it finds that the routine has failed.
-static inline cinn_status launch_kernels(cinn_execution *run) {
+static inline cinn_status queue_kernels(cinn_execution *run, uint64_t fault) {
   cinn_executable *executable = &run->routine->executable;
   const cinn_invocation *call = run->call;
-  const cinn_call_options *options = call->options;
-  cinn_queue queue = {options->stream, options->threads};
+  cinn_queue queue = {call->options->stream, call->options->threads};
+  run->frame.fault = fault;
+  cinn_status status = run->hold.recordings
+                           ? cinn_recordings_play(executable, &run->frame, &run->hold, queue, call->error)
+                           : cinn_executable_run(executable, &run->frame, queue, call->error);
+  run->frame.fault = 0;
+  return status;
+}
+
+// For a GPU's kernels that check indices. Only a call that waits for them learns of a fault.
+static cinn_status queue_checking_kernels(cinn_execution *run, cinn_fault_record *fault) {
+  const cinn_call_options *options = run->call->options;
+  cinn_fault_page *page = run->routine->executable.faults;
+  cinn_storage *storage = run->callee->storage;
+  if (options->index_errors != CINN_INDEX_ERRORS_WAITED || cinn_is_restrained(storage, options))
+    return queue_kernels(run, cinn_fault_address(page, options->stream, run->call->is_captured,
+                                                 options->index_errors == CINN_INDEX_ERRORS_FATAL));
+  uint64_t record = cinn_fault_claim(page);
+  cinn_status status = queue_kernels(run, record);
+  cinn_error ignored;
+  cinn_status waited =
+      storage->device->backend->synchronize(storage->device, options->stream, status ? &ignored : run->call->error);
+  *fault = cinn_fault_end_claim(page, record);
+  return status != CINN_OK ? status : waited;
+}
+
+// Returns CINN_WOULD_COMPILE if it finds that the routine has failed.
+static inline cinn_status launch_kernels(cinn_execution *run) {
+  const cinn_executable *executable = &run->routine->executable;
   cinn_fault_record fault = {0};
   for (bool has_loaded = false;; has_loaded = true) {
-    bool is_prepared = executable->prepared;
-    run->frame.fault = is_prepared && executable->faults
-                           ? cinn_fault_address(executable->faults, queue.stream, call->is_captured,
-                                                options->index_errors == CINN_INDEX_ERRORS_FATAL)
-                           : (uintptr_t)&fault;
-    cinn_status status = !is_prepared ? CINN_WOULD_COMPILE
-                         : run->hold.recordings
-                             ? cinn_recordings_play(executable, &run->frame, &run->hold, queue, call->error)
-                             : cinn_executable_run(executable, &run->frame, queue, call->error);
-    run->frame.fault = 0;
-    if (status == CINN_OK && fault.site) return cinn_fault_error(executable->form.fault_sites, &fault, call->error);
+    cinn_status status = !executable->prepared ? CINN_WOULD_COMPILE
+                         : executable->faults  ? queue_checking_kernels(run, &fault)
+                                               : queue_kernels(run, (uintptr_t)&fault);
+    if (status == CINN_OK && fault.site)
+      return cinn_fault_error(executable->form.fault_sites, &fault, run->call->error);
     if (status != CINN_WOULD_COMPILE || has_loaded) return status;
     CINN_TRY(run->callee->provider->load(run));
     if (run->routine->failed) return CINN_WOULD_COMPILE;
@@ -77,12 +97,7 @@ static inline cinn_status launch(cinn_execution *run) {
   if (call->is_captured) run->routine->is_kept = true;
   cinn_status status = launch_kernels(run);
   cinn_return_scratch(run, borrowed);
-  cinn_storage *storage = run->callee->storage;
-  if (status != CINN_OK || options->index_errors != CINN_INDEX_ERRORS_WAITED || !run->routine->executable.faults ||
-      cinn_is_restrained(storage, options))
-    return status;
-  CINN_TRY(storage->device->backend->synchronize(storage->device, options->stream, call->error));
-  return cinn_take_fault(storage, CINN_ON_CALL, options->stream, call->error);
+  return status;
 }
 
 static inline cinn_status run_bound(cinn_execution *run) {
