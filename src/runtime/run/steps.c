@@ -88,7 +88,8 @@ static cinn_status run_each(cinn_execution *run, int64_t *data_sizes, bool *serv
       CINN_TRY(read_sizes(run, data_sizes));
       CINN_TRY(provider->check(run, serves));
       break;
-    default: CINN_TRY(provider->do_host_work(run));
+    case CINN_STEP_HOST: CINN_TRY(provider->do_host_work(run)); break;
+    case CINN_STEP_LAUNCH: break; // never among stages
     }
     for (const cinn_operand *operand = step->operands; operand < step->operands + step->operand_count; operand++)
       if (operand->kind == CINN_OPERAND_TEMPORARY && steps->last_readers[operand->index] == number)
