@@ -69,8 +69,8 @@ def test_results_come_before_the_updated_parameters_and_views_share_a_plan(devic
 @pytest.mark.parametrize(
     ("strides", "message"),
     [
-        ("x=0,1", "x is written, so no axis of it can have stride 0"),
-        ("output_0=0", "output 0 is written, so no axis"),
+        ("x=0,1", "x is written, so its elements cannot share memory"),
+        ("output_0=0", "output 0 is written, so its elements"),
         ("x=1", "strides for rank 1, but it has rank 2"),
         ("y=1", "has no tensor named y"),
     ],
