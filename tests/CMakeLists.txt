@@ -8,7 +8,10 @@ if("${CMAKE_C_FLAGS} ${CMAKE_C_FLAGS_${build_type}}" MATCHES "-fsanitize=[a-z,-]
   set(CINN_ADDRESS_SANITIZER ON)
   execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so
     OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
-  set(CINN_PYTHON_PRELOAD "LD_PRELOAD=${runtime} libstdc++.so.6" LSAN_OPTIONS=detect_leaks=0)
+  # A library that cinnc builds leaves the other sanitizer's functions to the program.
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libubsan.so OUTPUT_VARIABLE undefined_runtime
+    OUTPUT_STRIP_TRAILING_WHITESPACE)
+  set(CINN_PYTHON_PRELOAD "LD_PRELOAD=${runtime} ${undefined_runtime} libstdc++.so.6" LSAN_OPTIONS=detect_leaks=0)
 endif()
 
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_SOURCE_DIR}/verify.cmake)
