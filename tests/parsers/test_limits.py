@@ -10,8 +10,9 @@ import pytest
 import scaling
 from support import DEVICE, cinnc, report, run, source
 
+IS_SANITIZED = bool(os.environ.get("CINN_TEST_SANITIZED"))
 # AddressSanitizer pads every frame.
-STACK_BYTES = (4096 if os.environ.get("CINN_TEST_SANITIZED") else 512) << 10
+STACK_BYTES = (4096 if IS_SANITIZED else 512) << 10
 
 
 @pytest.fixture(autouse=True)
@@ -86,7 +87,7 @@ TEXTS = {
     "size factors": (lambda n: sizes(n, "k * m"), 10, 64, "256 terms or 64 factors"),
     "inputs": (
         lambda n: function(result="x0 + 1", parameters=listed(n, "x{}: f32[n]")),
-        65536,
+        4096 if IS_SANITIZED else 65536,  # with AddressSanitizer the most would take ten minutes
         65537,
         "65536 is the most",
     ),
