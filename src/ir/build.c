@@ -300,6 +300,10 @@ static void check_index_type(cinn_graph *graph, const cinn_node *index) {
 }
 
 cinn_node *cinn_gather(cinn_graph *graph, cinn_node *x, cinn_node *const *indices) {
+  return cinn_gather_as(graph, x, indices, CINN_GATHER_ANY);
+}
+
+cinn_node *cinn_gather_as(cinn_graph *graph, cinn_node *x, cinn_node *const *indices, cinn_gather_kind kind) {
   int rank = x->shape.rank;
   if (rank < 1) return x;
   cinn_node *operands[CINN_MAX_RANK + 1] = {x};
@@ -309,6 +313,7 @@ cinn_node *cinn_gather(cinn_graph *graph, cinn_node *x, cinn_node *const *indice
   }
   cinn_node model = model_of(CINN_OP_GATHER, operands, rank + 1);
   model.shape = conform_all(graph, operands + 1, rank);
+  model.gather = kind;
   return cinn_node_add(graph, &model);
 }
 

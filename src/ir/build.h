@@ -40,6 +40,7 @@ cinn_node *cinn_concat(cinn_graph *graph, cinn_node *const *parts, int count, in
 // as elementwise operands do, and an axis that is simply walked takes a reshaped iota. Negative indices count from the
 // end; one out of range is an error of the call.
 cinn_node *cinn_gather(cinn_graph *graph, cinn_node *x, cinn_node *const *indices);
+cinn_node *cinn_gather_as(cinn_graph *graph, cinn_node *x, cinn_node *const *indices, cinn_gather_kind kind);
 // `base`, with value[p] put at [indices[0][p], indices[1][p], ...] wherever mask[p] holds. Indices are as for gather,
 // and are not checked where the mask fails; the mask may be NULL. `combine` is ADD, MUL, MIN or MAX, or SCATTER to
 // replace, in which case one of several updates to an element wins.

@@ -57,6 +57,7 @@ static size_t node_key(const cinn_node *node, int64_t *key) {
   if (node->op == CINN_OP_DIM) key[used++] = node->dim->id;
   if (node->op == CINN_OP_MATMUL) key[used++] = (intptr_t)node->product;
   if (node->op == CINN_OP_CONCAT) key[used++] = node->axis;
+  if (node->op == CINN_OP_GATHER) key[used++] = node->gather;
   if (node->op == CINN_OP_SCATTER) key[used++] = node->scatter.combine << 1 | node->scatter.distinct;
   for (int k = 0; node->op == CINN_OP_TRANSPOSE && k < node->shape.rank; k++) key[used++] = node->permutation[k];
   if (node->op == CINN_OP_SLICE) {

@@ -16,6 +16,9 @@ typedef struct cinn_shape {
   cinn_dim dims[CINN_MAX_RANK];
 } cinn_shape;
 
+// Windows (convolution.h) are in range as they are made, which proofs might not show. Dense ones step by 1.
+typedef enum cinn_gather_kind { CINN_GATHER_ANY, CINN_GATHER_WINDOWS, CINN_GATHER_DENSE_WINDOWS } cinn_gather_kind;
+
 typedef struct cinn_node {
   cinn_op op;
   cinn_type type;
@@ -35,6 +38,7 @@ typedef struct cinn_node {
                                     // ordered ops: the bit of their axis; SHARD: its split (sharding/mesh.h)
     int permutation[CINN_MAX_RANK]; // TRANSPOSE: result axis k is operand axis permutation[k]
     int axis;                       // CONCAT
+    cinn_gather_kind gather;        // GATHER
     struct {                        // SCATTER: its value has the whole shape of the updates
       cinn_op combine;              // ADD, MUL, MIN or MAX; or SCATTER, to replace
       bool distinct;                // no two updates go to one element

@@ -56,8 +56,9 @@ typedef int cinn_host_function(cinn_frame *frame);
 #define CINN_MEASURE_SYMBOL "cinn_host_measure"
 #define CINN_RUN_SYMBOL "cinn_host_run"
 
-// One task of a CPU kernel. `parameters` points at each of its slots.
-typedef void cinn_cpu_kernel(void **parameters, int64_t x, int64_t y);
+// One task of a CPU kernel. `parameters` points at each of its slots. Tasks that run at once have different workers,
+// which are below the launch's block_x.
+typedef void cinn_cpu_kernel(void **parameters, int64_t x, int64_t y, int64_t worker);
 
 // Kernels divide 0 <= n < 2^(bits - 1) by a size as (high_half(n * multiplier) + n) >> shift, with `bits` 32 or 64.
 // The host program leaves the divisor in the first of its two slots, and the runtime puts these in their place.

@@ -24,7 +24,7 @@ static LLVMValueRef value_of(const emitter *self, ref x) {
   if (x->opcode == CINN_DO_COORDINATE) { // a block is one thread
     LLVMTypeRef type = cinn_llvm_type(writer, x->type, 1);
     if (x->number < CINN_BLOCK_X) return cinn_llvm_integer(type, x->number >= CINN_THREADS_X);
-    return BUILD(IntCast2, LLVMGetParam(writer->function, x->number == CINN_BLOCK_X ? 1 : 2), type, true);
+    return BUILD(IntCast2, LLVMGetParam(writer->function, (unsigned)(1 + x->number - CINN_BLOCK_X)), type, true);
   }
   CINN_ENSURE(writer->context, self->values[x->id]);
   return self->values[x->id];
@@ -240,9 +240,9 @@ cinn_llvm_unit *cinn_emit_llvm(cinn_context *context, const cinn_kernel *kernel,
                   CINN_ARRAY(context, LLVMValueRef, (size_t)kernel->instruction_count),
                   false};
   const cinn_llvm_writer *writer = &self.writer;
-  LLVMTypeRef parameters[] = {LLVMPointerType(SCALAR(U8), 0), SCALAR(I64), SCALAR(I64)};
+  LLVMTypeRef parameters[] = {LLVMPointerType(SCALAR(U8), 0), SCALAR(I64), SCALAR(I64), SCALAR(I64)};
   self.writer.function = cinn_llvm_function(unit, kernel->variant->name,
-                                            LLVMFunctionType(LLVMVoidTypeInContext(unit->llvm), parameters, 3, false));
+                                            LLVMFunctionType(LLVMVoidTypeInContext(unit->llvm), parameters, 4, false));
   read_arguments(&self);
   write_block(&self, &kernel->body, NULL);
   // Stores that bypass the cache also bypass its ordering.

@@ -39,16 +39,8 @@ cinn_node *cinn_onnx_convolve(const cinn_onnx_call *call, cinn_node *x, cinn_nod
   cinn_graph *graph = call->graph;
   cinn_window window = window_of(call, x, weights);
   cinn_window_place(call, &window, x->shape.dims + 2);
-  cinn_dim groups = groups_of(call), channels = weights->shape.dims[0], outputs = share_of(graph, channels, groups);
-  cinn_onnx_match(call, x->shape.dims[1], cinn_dim_mul(graph->dims, groups, weights->shape.dims[1]),
-                  "the channels of the input and the weights");
-  cinn_dim inner = cinn_axes_size(graph, weights, axes_from(1, weights->shape.rank));
-  cinn_node *windows = cinn_window_gather(call, x, &window, NULL);
-  cinn_shape counts = trailing(windows, 2 + window.rank);
-  windows = RESHAPE(graph, windows, x->shape.dims[0], groups, inner, cinn_shape_elements(graph->dims, &counts));
-  cinn_node *y =
-      (bias ? product_with_headroom : cinn_matmul)(graph, RESHAPE(graph, weights, groups, outputs, inner), windows);
-  return with_bias(call, x, reshape_axes(call, reshape_axes(call, y, 3, 1, &counts), 1, 2, SHAPE(channels)), bias);
+  cinn_type type = bias && x->type == CINN_TYPE_F16 ? CINN_TYPE_F32 : x->type;
+  return with_bias(call, x, cinn_convolve(graph, x, weights, &window, groups_of(call), type), bias);
 }
 
 static cinn_node *convolution(cinn_onnx_call *call) {

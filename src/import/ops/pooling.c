@@ -18,7 +18,12 @@ static cinn_window window_of(const cinn_onnx_call *call) {
   return window;
 }
 
-static uint32_t tap_axes(const cinn_window *window) { return axes_from(2, 2 + window->rank); }
+static uint32_t tap_axes(const cinn_window *window) { return axes_from(1 + window->rank, 1 + 2 * window->rank); }
+
+// From a reduction of cinn_window_gather's taps.
+static cinn_node *as_image(cinn_graph *graph, cinn_node *pooled, const cinn_window *window) {
+  return cinn_move_axis(graph, cinn_drop_axes(graph, pooled, tap_axes(window)), 1 + window->rank, 1);
+}
 
 static cinn_node *norm_over(const cinn_onnx_call *call, cinn_node *x, uint32_t axes) {
   cinn_graph *graph = call->graph;
@@ -41,7 +46,7 @@ static cinn_node *global_pool(cinn_onnx_call *call) {
 static cinn_node *lp_pool(cinn_onnx_call *call) {
   cinn_window window = window_of(call);
   cinn_node *windows = cinn_window_gather(call, call->inputs[0], &window, NULL);
-  return cinn_drop_axes(call->graph, norm_over(call, windows, tap_axes(&window)), tap_axes(&window));
+  return as_image(call->graph, norm_over(call, windows, tap_axes(&window)), &window);
 }
 
 // How many taps of each window lie in [low, high), counted from the start of the padding.
@@ -71,7 +76,8 @@ static cinn_node *average_pool(cinn_onnx_call *call) {
     cinn_node *taps = all ? cinn_dim_value(graph, axis->taps) : taps_between(graph, axis, low, high);
     count = multiply(graph, count, align(graph, taps, i, window.rank));
   }
-  cinn_node *sum = sum_away(graph, widen(graph, cinn_window_gather(call, x, &window, NULL)), tap_axes(&window));
+  cinn_node *windows = widen(graph, cinn_window_gather(call, x, &window, NULL));
+  cinn_node *sum = as_image(graph, cinn_reduce(graph, CINN_OP_SUM, windows, tap_axes(&window)), &window);
   return cinn_convert(graph, divide(graph, sum, cinn_fold_to_node(call->folder, cinn_cast(graph, count, sum->type))),
                       x->type);
 }
@@ -102,10 +108,10 @@ static cinn_node *max_pool(cinn_onnx_call *call) {
     cinn_node *positions =
         cinn_reshape(graph, cinn_iota(graph, cinn_shape_elements(graph->dims, &x->shape)), &x->shape);
     positions = cinn_select(graph, is_best, cinn_window_gather(call, positions, &window, none), none);
-    cinn_node *first = cinn_drop_axes(graph, cinn_reduce(graph, CINN_OP_REDUCE_MIN, positions, axes), axes);
+    cinn_node *first = as_image(graph, cinn_reduce(graph, CINN_OP_REDUCE_MIN, positions, axes), &window);
     call->outputs[1] = cinn_onnx_int(call, "storage_order", 0) ? column_major(graph, x, first) : first;
   }
-  return cinn_drop_axes(graph, best, axes);
+  return as_image(graph, best, &window);
 }
 
 // With an output_shape, ONNX's reference counts positions in the inferred shape and onnxruntime in the given one.

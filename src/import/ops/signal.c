@@ -91,7 +91,7 @@ static cinn_node *short_time_fourier(cinn_onnx_call *call) {
   if (step < 1) cinn_onnx_invalid(call, "frame_step must be positive, not %" PRId64, step);
   window.axes[0].stride = step;
   cinn_window_place(call, &window, &x->shape.dims[1]);
-  cinn_node *frames = cinn_window_slide(call, x, 1, &window.axes[0], NULL);
+  cinn_node *frames = cinn_windows(graph, x, 1, &window, NULL);
   if (weights) {
     cinn_onnx_match(call, weights->shape.dims[0], length, "the lengths of the window and the frame");
     require_one_type(call, x, weights);

@@ -28,10 +28,6 @@ cinn_window cinn_window_read(const cinn_onnx_call *call, const cinn_shape *kerne
   return window;
 }
 
-cinn_dim cinn_window_span(cinn_graph *graph, const cinn_window_axis *axis) {
-  return cinn_dim_offset(graph->dims, cinn_dim_scale(graph->dims, axis->taps, axis->dilation), 1 - axis->dilation);
-}
-
 // From the first tap of the first window to the last of the last.
 static cinn_dim reach(cinn_graph *graph, const cinn_window_axis *axis) {
   cinn_dim last = cinn_dim_scale(graph->dims, cinn_dim_offset(graph->dims, axis->count, -1), axis->stride);
@@ -46,20 +42,6 @@ static void pad_to_keep_size(cinn_graph *graph, cinn_window_axis *axis, cinn_dim
   axis->after = cinn_dim_sub(dims, total, axis->before);
 }
 
-static void count_windows(cinn_graph *graph, cinn_window_axis *axis, cinn_dim length, bool round_up) {
-  cinn_dims *dims = graph->dims;
-  cinn_dim stride = size(graph, axis->stride), span = cinn_window_span(graph, axis);
-  cinn_dim end = cinn_dim_add(dims, axis->before, length), padded = cinn_dim_add(dims, end, axis->after);
-  cinn_dim slack = cinn_dim_offset(dims, cinn_dim_sub(dims, padded, span), round_up ? axis->stride - 1 : 0);
-  cinn_require(graph, size(graph, 0), CINN_AT_MOST, slack,
-               CINN_CAUSE("a window of {} does not fit in {} elements, padding included", span, padded));
-  cinn_dim steps = cinn_dim_div(dims, slack, stride);
-  axis->count = cinn_dim_offset(dims, steps, 1);
-  // A last window that would start in the padding is left out.
-  if (round_up)
-    axis->count = cinn_dim_max(dims, steps, cinn_dim_min(dims, axis->count, cinn_dim_ceil_div(dims, end, stride)));
-}
-
 void cinn_window_place(const cinn_onnx_call *call, cinn_window *window, const cinn_dim *sizes) {
   enum { AS_GIVEN, VALID, SAME_UPPER, SAME_LOWER };
   int mode = cinn_onnx_choice(call, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
@@ -69,35 +51,15 @@ void cinn_window_place(const cinn_onnx_call *call, cinn_window *window, const ci
     if (mode == SAME_UPPER || mode == SAME_LOWER)
       pad_to_keep_size(call->graph, axis, sizes[i], mode == SAME_LOWER);
     else
-      count_windows(call->graph, axis, sizes[i], mode == AS_GIVEN && cinn_onnx_int(call, "ceil_mode", 0));
+      cinn_window_count(call->graph, axis, sizes[i], mode == AS_GIVEN && cinn_onnx_int(call, "ceil_mode", 0));
   }
-}
-
-cinn_node *cinn_window_places(cinn_graph *graph, const cinn_window_axis *axis) {
-  cinn_node *starts = multiply(graph, cinn_axis_iota(graph, axis->count, 0, 2), integer(graph, axis->stride));
-  return add(graph, starts, multiply(graph, cinn_iota(graph, axis->taps), integer(graph, axis->dilation)));
-}
-
-cinn_node *cinn_window_slide(const cinn_onnx_call *call, cinn_node *x, int axis, const cinn_window_axis *along,
-                             cinn_node *fill) {
-  cinn_graph *graph = call->graph;
-  cinn_dims *dims = graph->dims;
-  cinn_dim zero = size(graph, 0), after = along->after;
-  // ceil_mode may take the last window past the padding.
-  if (cinn_onnx_int(call, "ceil_mode", 0)) after = cinn_dim_offset(dims, after, along->stride - 1);
-  x = cinn_pad(graph, x, axis, along->before, after, CINN_PAD_CONSTANT, fill);
-  bool single = cinn_dim_is(along->taps, 1), tiles = along->dilation == 1 && cinn_dim_is(along->taps, along->stride);
-  if (!single && !tiles) return cinn_take(graph, x, cinn_window_places(graph, along), axis);
-  x = cinn_slice(graph, x, axis, zero, cinn_dim_mul(dims, along->count, along->taps), single ? along->stride : 1);
-  return reshape_axes(call, x, axis, 1, SHAPE(along->count, along->taps));
 }
 
 cinn_node *cinn_window_gather(const cinn_onnx_call *call, cinn_node *x, const cinn_window *window, cinn_node *fill) {
-  int permutation[CINN_MAX_RANK] = {0, 1};
-  for (int i = 0; i < window->rank; i++) {
-    x = cinn_window_slide(call, x, 2 + 2 * i, &window->axes[i], fill);
-    permutation[2 + i] = 3 + 2 * i;
-    permutation[2 + window->rank + i] = 2 + 2 * i;
-  }
-  return cinn_transpose(call->graph, x, permutation);
+  cinn_graph *graph = call->graph;
+  cinn_window padded = *window;
+  // ceil_mode may take the last window past the padding.
+  for (cinn_window_axis *axis = padded.axes; axis < padded.axes + padded.rank; axis++)
+    if (cinn_onnx_int(call, "ceil_mode", 0)) axis->after = cinn_dim_offset(graph->dims, axis->after, axis->stride - 1);
+  return cinn_windows(graph, cinn_move_axis(graph, x, 1, x->shape.rank - 1), 1, &padded, fill);
 }

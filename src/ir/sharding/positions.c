@@ -63,6 +63,7 @@ cinn_node *cinn_local_gather(const cinn_localizer *self, const cinn_node *node, 
     found = found ? cinn_binary(graph, CINN_OP_AND, found, own.is_own) : own.is_own;
   }
   model->type = model->operands[0]->type;
+  model->gather = CINN_GATHER_ANY; // the indices are no longer as they were made
   cinn_node *values = cinn_node_add(graph, model);
   if (!found) return values;
   values = cinn_convert(graph, values, cinn_partial_type(values->type));

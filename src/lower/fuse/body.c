@@ -116,7 +116,8 @@ static cinn_value *evaluate_gather(evaluation *self, const cinn_node *node, cons
   cinn_value *allowed = when;
   for (int axis = 0; axis < source->shape.rank; axis++) {
     cinn_value *index = evaluate_operand(self, node, axis + 1, at, when);
-    from.axes[axis] = checked_place(self, node, index, source->shape.dims[axis], &allowed);
+    cinn_dim trusted = node->gather == CINN_GATHER_ANY ? NULL : cinn_value_as_dim(self->body, index);
+    from.axes[axis] = trusted ? trusted : checked_place(self, node, index, source->shape.dims[axis], &allowed);
   }
   return evaluate(self, source, from, allowed);
 }

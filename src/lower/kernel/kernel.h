@@ -50,6 +50,7 @@ typedef enum cinn_coordinate {
   CINN_THREADS_Y,
   CINN_BLOCK_X, // on a CPU, the task
   CINN_BLOCK_Y,
+  CINN_WORKER, // on a CPU, which of the launch's threads runs the task
 } cinn_coordinate;
 
 typedef enum cinn_shuffle_kind { CINN_SHUFFLE_XOR, CINN_SHUFFLE_FROM } cinn_shuffle_kind;

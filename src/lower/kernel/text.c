@@ -32,7 +32,8 @@ const cinn_opcode_info cinn_opcodes[] = {
 };
 
 static void print_operand(cinn_context *context, cinn_text *text, const cinn_instruction *x) {
-  static const char *const coordinates[] = {"thread.x", "thread.y", "threads.x", "threads.y", "block.x", "block.y"};
+  static const char *const coordinates[] = {"thread.x", "thread.y", "threads.x", "threads.y",
+                                            "block.x",  "block.y",  "worker"};
   if (!x)
     cinn_append(context, text, "_");
   else if (x->opcode == CINN_DO_CONSTANT && cinn_is_float(x->type))

@@ -128,7 +128,7 @@ typedef struct cinn_step {
 typedef struct cinn_plan {
   cinn_graph *graph; // rewritten (rewrite.h)
   cinn_lower_options options;
-  cinn_dim processors; // a symbol: a GPU's multiprocessors. CPU plans do not use it.
+  cinn_dim processors; // a symbol: a GPU's multiprocessors, or the most threads that a CPU's launch may have
   CINN_VECTOR(cinn_buffer *) buffers, constants;
   CINN_VECTOR(cinn_step) steps;
   CINN_VECTOR(cinn_variant) variants;

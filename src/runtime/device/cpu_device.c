@@ -54,11 +54,11 @@ static void share_tasks(cinn_cpu_kernel *kernel, void **parameters, const cinn_g
   int64_t height = geometry->grid[1], tasks = geometry->grid[0] * height;
   if (geometry->block[0] <= (int64_t)threads * CACHED_SHARES) {
 #pragma omp parallel for num_threads(threads) schedule(static)
-    for (int64_t task = 0; task < tasks; task++) kernel(parameters, task / height, task % height);
+    for (int64_t task = 0; task < tasks; task++) kernel(parameters, task / height, task % height, omp_get_thread_num());
     return;
   }
 #pragma omp parallel for num_threads(threads) schedule(dynamic, (tasks - 1) / ((int64_t)threads * BATCHES) + 1)
-  for (int64_t task = 0; task < tasks; task++) kernel(parameters, task / height, task % height);
+  for (int64_t task = 0; task < tasks; task++) kernel(parameters, task / height, task % height, omp_get_thread_num());
 }
 
 int cinn_cpu_threads(const cinn_device *device, cinn_queue queue) {
@@ -81,7 +81,7 @@ static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry 
     share_tasks(kernel, parameters, geometry, (int)threads);
   else
     for (int64_t x = 0; x < geometry->grid[0]; x++)
-      for (int64_t y = 0; y < geometry->grid[1]; y++) kernel(parameters, x, y);
+      for (int64_t y = 0; y < geometry->grid[1]; y++) kernel(parameters, x, y, 0);
   return CINN_OK;
 }
 

@@ -1,0 +1,34 @@
+// Sliding windows, and convolutions as products over them. Like composite.h, for every front end.
+//
+// Tensors come and go as [batch, channels, sizes...]. In between the channels are last, where they fill vectors at any
+// size of image. Lowering cancels the transposes between one layer and the next (lower/rewrite/transposes.c).
+#pragma once
+
+#include "ir/build.h"
+
+// Each spatial axis becomes two, and a product adds more.
+enum { CINN_MOST_WINDOW_AXES = 4 };
+
+// Tap t of window w lies at w * stride + t * dilation - before. No window reaches past `after`.
+typedef struct cinn_window_axis {
+  cinn_dim taps, count, before, after;
+  int64_t stride, dilation;
+} cinn_window_axis;
+
+typedef struct cinn_window {
+  int rank;
+  cinn_window_axis axes[CINN_MOST_WINDOW_AXES];
+} cinn_window;
+
+// From the first tap to the last.
+cinn_dim cinn_window_span(cinn_graph *graph, const cinn_window_axis *axis);
+// Sets the count of windows over `length` elements, and requires that one fits. With `round_up` the last may reach
+// past the padding, which the caller must then widen.
+void cinn_window_count(cinn_graph *graph, cinn_window_axis *axis, cinn_dim length, bool round_up);
+// Replaces the window's axes of x, from `first` on, by [counts..., taps...]. `fill` lies outside x; NULL is 0.
+cinn_node *cinn_windows(cinn_graph *graph, cinn_node *x, int first, const cinn_window *window, cinn_node *fill);
+
+// `weights` are [outputs, channels / groups, taps...], and the window is counted. As in a matmul, narrow floats are
+// rounded on the way in and summed in f32. The result has `type`: that of x, or its compute type.
+cinn_node *cinn_convolve(cinn_graph *graph, cinn_node *x, cinn_node *weights, const cinn_window *window,
+                         cinn_dim groups, cinn_type type);
