@@ -141,7 +141,7 @@ cinn_status cinn_library_open(const cinn_function *head, cinn_function **functio
   if (self->library->call) cinn_library_adopt_version_1(self);
   const cinn_device_info *device = &head->device->info;
   // The library cannot know of a fork that came before it was first opened.
-  int processors = cinn_is_gpu(head->device) ? device->processors : cinn_cpu_threads(head->device, (cinn_queue){0});
+  int processors = cinn_is_gpu(head->device) ? device->processors : cinn_cpu_thread_limit(head->device);
   return cinn_library_result(self,
                              self->library->open(device->driver, device->memory.ordinal, processors, &self->instance));
 }

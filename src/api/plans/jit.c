@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-// With no GPU to ask, an H100's.
+// With no device that runs kernels, an H100's.
 enum { USUAL_PROCESSORS = 132 };
 
 typedef struct job {
@@ -153,10 +153,11 @@ static const cinn_provider provider = {find, check, cinn_jit_load, interpret, re
 void cinn_planner_init(cinn_planner *planner, cinn_jit *jit, const cinn_module *module) {
   const cinn_program *program = module->program;
   const cinn_device *device = jit->function.device;
+  int processors = device && !jit->interprets ? cinn_planned_processors(device) : USUAL_PROCESSORS;
   *planner = (cinn_planner){.callee = {.provider = &provider,
                                        .storage = &jit->storage,
                                        .input_count = program->parameter_count,
-                                       .processors = cinn_is_gpu(device) ? device->info.processors : USUAL_PROCESSORS},
+                                       .processors = processors},
                             .jit = jit,
                             .module = module,
                             .highest = jit->compiler.options.rung};

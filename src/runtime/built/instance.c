@@ -33,7 +33,7 @@ static cinn_status fill_tables(cinn_instance *instance, int level) {
     instance->functions[i] = (cinn_loaded_function){{.provider = &cinn_built_provider,
                                                      .storage = &instance->storage,
                                                      .input_count = built->input_count,
-                                                     .processors = instance->storage.device->info.processors},
+                                                     .processors = cinn_planned_processors(instance->storage.device)},
                                                     built,
                                                     instance};
     instance->callees[i] = &instance->functions[i].callee;

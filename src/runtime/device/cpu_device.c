@@ -61,6 +61,8 @@ static void share_tasks(cinn_cpu_kernel *kernel, void **parameters, const cinn_g
   for (int64_t task = 0; task < tasks; task++) kernel(parameters, task / height, task % height, omp_get_thread_num());
 }
 
+int cinn_cpu_thread_limit(const cinn_device *device) { return has_forked ? 1 : ((const cpu_device *)device)->threads; }
+
 int cinn_cpu_threads(const cinn_device *device, cinn_queue queue) {
   int wanted = queue.threads ? queue.threads : ((const cpu_device *)device)->threads;
   int allowed = has_forked ? 1 : wanted > MOST_THREADS ? MOST_THREADS : wanted;
@@ -144,6 +146,9 @@ cinn_status cinn_cpu_device_open(int64_t threads, cinn_device **device, cinn_err
   info->note = cpu->device.note;
   info->architecture = cpu->system.machine;
   info->processors = threads ? cpu->threads : omp_get_max_threads();
+  // A caller such as PyTorch may raise OpenMP's count later.
+  int workers = threads || info->processors > omp_get_num_procs() ? info->processors : omp_get_num_procs();
+  cpu->device.most_workers = workers < MOST_THREADS ? workers : MOST_THREADS;
   info->cache_bytes = largest_cache();
   *device = &cpu->device;
   return CINN_OK;

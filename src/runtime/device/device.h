@@ -106,6 +106,7 @@ typedef struct cinn_pool {
 struct cinn_device {
   const cinn_backend *backend;
   cinn_device_info info;
+  int most_workers; // on a CPU: how many threads a plan keeps scratch memory for
   atomic_int references;
   _Atomic(struct cinn_matrix_library *) matrix_library; // once it is open
   char note[256];
@@ -122,11 +123,18 @@ cinn_status cinn_cuda_device_open(const char *driver, int ordinal, cinn_device *
 cinn_status cinn_host_device_open(cinn_device **device, cinn_error *error);
 // The same memory, and kernels on OpenMP's threads: at most `threads`, or if that is 0 as many as OpenMP offers.
 cinn_status cinn_cpu_device_open(int64_t threads, cinn_device **device, cinn_error *error);
+// What such a device was opened with, or 1 after a fork.
+int cinn_cpu_thread_limit(const cinn_device *device);
 // How many threads a launch on such a device may use now.
 int cinn_cpu_threads(const cinn_device *device, cinn_queue queue);
 
 static inline bool cinn_is_gpu(const cinn_device *device) {
   return device && device->info.memory.kind == CINN_MEMORY_CUDA;
+}
+
+// A frame's `processors`.
+static inline int cinn_planned_processors(const cinn_device *device) {
+  return device->most_workers ? device->most_workers : device->info.processors;
 }
 
 static inline cinn_device *cinn_device_retain(cinn_device *device) {
