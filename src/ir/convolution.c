@@ -10,6 +10,11 @@ cinn_dim cinn_window_span(cinn_graph *graph, const cinn_window_axis *axis) {
   return cinn_dim_offset(graph->dims, cinn_dim_scale(graph->dims, axis->taps, axis->dilation), 1 - axis->dilation);
 }
 
+cinn_dim cinn_window_reach(cinn_graph *graph, const cinn_window_axis *axis) {
+  cinn_dim last = cinn_dim_scale(graph->dims, cinn_dim_offset(graph->dims, axis->count, -1), axis->stride);
+  return cinn_dim_add(graph->dims, last, cinn_window_span(graph, axis));
+}
+
 void cinn_window_count(cinn_graph *graph, cinn_window_axis *axis, cinn_dim length, bool round_up) {
   cinn_dims *dims = graph->dims;
   cinn_dim stride = cinn_size(graph, axis->stride), span = cinn_window_span(graph, axis);

@@ -22,6 +22,8 @@ typedef struct cinn_window {
 
 // From the first tap to the last.
 cinn_dim cinn_window_span(cinn_graph *graph, const cinn_window_axis *axis);
+// From the first tap of the first window to the last of the last.
+cinn_dim cinn_window_reach(cinn_graph *graph, const cinn_window_axis *axis);
 // Sets the count of windows over `length` elements, and requires that one fits. With `round_up` the last may reach
 // past the padding, which the caller must then widen.
 void cinn_window_count(cinn_graph *graph, cinn_window_axis *axis, cinn_dim length, bool round_up);
@@ -32,3 +34,7 @@ cinn_node *cinn_windows(cinn_graph *graph, cinn_node *x, int first, const cinn_w
 // rounded on the way in and summed in f32. The result has `type`: that of x, or its compute type.
 cinn_node *cinn_convolve(cinn_graph *graph, cinn_node *x, cinn_node *weights, const cinn_window *window,
                          cinn_dim groups, cinn_type type);
+// Each element of x adds a window to the result, which has `sizes` (convolution_transposed.c). `weights` are
+// [channels, outputs / groups, taps...]. `before` is not negative, and `count` and `after` are not read.
+cinn_node *cinn_convolve_transposed(cinn_graph *graph, cinn_node *x, cinn_node *weights, const cinn_window *window,
+                                    const cinn_dim *sizes, cinn_dim groups, cinn_type type);

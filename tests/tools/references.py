@@ -1,4 +1,7 @@
-"""Each library kernel and model in NumPy's f64, with the shapes of its inputs and the most launches it may take."""
+"""Each library kernel and model in NumPy's f64, with the shapes of its inputs and the most launches it may take.
+
+Convolutions, which several tests need, are at the end.
+"""
 
 import math
 from collections.abc import Callable
@@ -281,3 +284,17 @@ def silu_and_mul_fp8(x):
 @reference("x rows 2*groups*size", "=size")
 def silu_and_mul_fp8_per_group(x, size):
     return fp8_per_group(silu_and_mul(x), size)
+
+
+def convolve_transposed(x, w, strides, dilations, before, after, groups):
+    """Adds up tap by tap. `before` and `after` crop, and the latter may be negative."""
+    full = (np.array(x.shape[2:]) - 1) * strides + (np.array(w.shape[2:]) - 1) * dilations + 1
+    y = np.zeros((len(x), groups, w.shape[1], *(full - np.minimum(after, 0))), x.dtype)
+    x = x.reshape(len(x), groups, len(w) // groups, *x.shape[2:])
+    for tap in np.ndindex(w.shape[2:]):
+        places = [
+            slice(t * d, t * d + n * s, s) for t, d, n, s in zip(tap, dilations, x.shape[3:], strides, strict=True)
+        ]
+        y[(..., *places)] += np.einsum("bgi...,gio->bgo...", x, w[(..., *tap)].reshape(groups, -1, w.shape[1]))
+    y = y[(..., *map(slice, before, full - after))]
+    return y.reshape(len(y), groups * w.shape[1], *y.shape[3:])

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx.parser
 import pytest
+from references import convolve_transposed
 from support import DEVICE, assert_close, run, widen
 
 RANDOM = np.random.default_rng(21)
@@ -117,6 +118,36 @@ def test_f16_convolutions_round_after_the_bias(device):
     }"""
     calls = [[halves(128, 1, 2, 3), halves(taps, 2, 2, 2), halves(-32768, 2)] for taps in ([272, -96], [136, 136])]
     check(graph, lambda x, w, bias: [np.full((1, 2, 2), 128 * w[0].sum() + bias[0])] * 2, calls, device)
+
+
+TRANSPOSED = {  # the weights' shape, and the attributes
+    "two classes": ((4, 3, 3, 5), {"strides": [2, 3], "pads": [1, 2, 0, 1], "output_padding": [1, 2]}),
+    "phases with no taps": ((2, 3, 2), {"strides": [5], "pads": [1, 0]}),
+    "grouped and dilated": ((4, 3, 2, 3), {"strides": [2, 1], "dilations": [3, 2], "pads": [1, 1, 0, 2], "group": 2}),
+    "depthwise": ((3, 1, 4, 3, 1), {"strides": [2, 2, 1], "pads": [1, 1, 0, 1, 1, 0], "group": 3}),
+    "cropped past the input": ((2, 2, 3), {"strides": [4], "pads": [5, 0], "output_padding": [3]}),
+}
+
+
+@pytest.mark.parametrize("name", TRANSPOSED)
+def test_transposed_convolutions(device, name):
+    shape, attributes = TRANSPOSED[name]
+    rank, groups = len(shape) - 2, attributes.get("group", 1)
+    graph = f"""(float[B, {shape[0]}, {", ".join("DHW"[:rank])}] x, float{list(shape)} w) => (float[] y) {{
+        y = ConvTranspose<{", ".join(f"{key} = {value}" for key, value in attributes.items())}>(x, w)
+    }}"""
+
+    def expect(x, w):
+        pads = attributes["pads"]
+        steps = attributes["strides"], attributes.get("dilations", [1] * rank)
+        ends = np.subtract(pads[rank:], attributes.get("output_padding", 0))
+        return [convolve_transposed(x, w, *steps, pads[:rank], ends, groups)]
+
+    inputs = [
+        normal(batch, shape[0], *sizes[:rank]) for batch, sizes in [(2, (5, 4, 3)), (1, (1, 1, 1)), (0, (2, 2, 2))]
+    ]
+    inputs[0].flat[7] = np.inf  # it must reach only the places that it has a tap on
+    assert check(graph, expect, [[x, normal(*shape)] for x in inputs], device)["plans"] == 1
 
 
 def test_f16_scores_may_pass_its_range(device):

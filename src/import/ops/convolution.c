@@ -23,6 +23,10 @@ static cinn_window window_of(const cinn_onnx_call *call, const cinn_node *x, con
 
 static cinn_dim groups_of(const cinn_onnx_call *call) { return size(call->graph, cinn_onnx_int(call, "group", 1)); }
 
+static cinn_type type_before_bias(const cinn_node *x, const cinn_node *bias) {
+  return bias && x->type == CINN_TYPE_F16 ? CINN_TYPE_F32 : x->type;
+}
+
 // Also rounds y to the type of x.
 static cinn_node *with_bias(const cinn_onnx_call *call, const cinn_node *x, cinn_node *y, cinn_node *bias) {
   cinn_graph *graph = call->graph;
@@ -39,12 +43,57 @@ cinn_node *cinn_onnx_convolve(const cinn_onnx_call *call, cinn_node *x, cinn_nod
   cinn_graph *graph = call->graph;
   cinn_window window = window_of(call, x, weights);
   cinn_window_place(call, &window, x->shape.dims + 2);
-  cinn_type type = bias && x->type == CINN_TYPE_F16 ? CINN_TYPE_F32 : x->type;
+  cinn_type type = type_before_bias(x, bias);
   return with_bias(call, x, cinn_convolve(graph, x, weights, &window, groups_of(call), type), bias);
 }
 
 static cinn_node *convolution(cinn_onnx_call *call) {
   return cinn_onnx_convolve(call, call->inputs[0], call->inputs[1], call->inputs[2]);
+}
+
+// Sets the window's counts and pads, and returns the sizes of the result.
+static cinn_shape place_transposed(const cinn_onnx_call *call, cinn_window *window, const cinn_node *x) {
+  enum { AS_GIVEN, VALID, SAME_UPPER, SAME_LOWER };
+  cinn_graph *graph = call->graph;
+  cinn_dims *dims = graph->dims;
+  int rank = window->rank, mode = cinn_onnx_choice(call, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
+  cinn_sizes extra = cinn_onnx_size_list(call, "output_padding", -1);
+  cinn_sizes stated = cinn_onnx_size_list(call, "output_shape", -1);
+  if ((extra.count > 0 && extra.count != rank) ||
+      (stated.count > 0 && stated.count != rank && stated.count != rank + 2))
+    cinn_onnx_invalid(call, "output_padding and output_shape need %d entries", rank);
+  cinn_shape sizes = {.rank = rank};
+  for (int i = 0; i < rank; i++) {
+    cinn_window_axis *axis = &window->axes[i];
+    axis->count = x->shape.dims[2 + i];
+    cinn_dim stretched = cinn_dim_scale(dims, axis->count, axis->stride), zero = size(graph, 0);
+    cinn_dim full = cinn_window_reach(graph, axis);
+    if (extra.count > 0) full = cinn_dim_add(dims, full, extra.items[i]);
+    if (mode == VALID) axis->before = axis->after = zero;
+    sizes.dims[i] = cinn_dim_sub(dims, full, cinn_dim_add(dims, axis->before, axis->after));
+    if (stated.count <= 0 && mode < SAME_UPPER) continue;
+    sizes.dims[i] = stated.count > 0 ? stated.items[stated.count - rank + i] : stretched;
+    if (stated.count <= 0 && !cinn_decide(graph, stretched, CINN_AT_MOST, full, true, "automatic padding"))
+      cinn_onnx_unsupported(call, "automatic padding with a window shorter than its stride");
+    cinn_dim total = cinn_dim_max(dims, cinn_dim_sub(dims, full, sizes.dims[i]), zero);
+    // The old formula splits an odd padding the other way round from runtimes. For SAME_*, the text of auto_pad agrees
+    // with them.
+    if (call->opset < 11 && mode < SAME_UPPER &&
+        !cinn_decide(graph, cinn_size_mod(graph, total, size(graph, 2)), CINN_EQUAL, zero, true, "automatic padding"))
+      cinn_onnx_unsupported(call, "an output_shape that needs an odd padding before opset 11");
+    axis->before = cinn_dim_div(dims, cinn_dim_offset(dims, total, mode != SAME_UPPER), size(graph, 2));
+  }
+  return sizes;
+}
+
+static cinn_node *transposed_convolution(cinn_onnx_call *call) {
+  cinn_graph *graph = call->graph;
+  cinn_node *x = call->inputs[0], *weights = call->inputs[1], *bias = call->inputs[2];
+  cinn_window window = window_of(call, x, weights);
+  cinn_shape sizes = place_transposed(call, &window, x);
+  cinn_type type = type_before_bias(x, bias);
+  return with_bias(call, x, cinn_convolve_transposed(graph, x, weights, &window, sizes.dims, groups_of(call), type),
+                   bias);
 }
 
 // The reverse of cinn_window_gather: each place of the result sums the taps that lie on it.
@@ -76,57 +125,6 @@ static cinn_shape taps_and_counts(const cinn_window *window) {
     shape.dims[window->rank + i] = window->axes[i].count;
   }
   return shape;
-}
-
-// Sets the window's counts and pads, and returns the sizes of the result.
-static cinn_shape place_transposed(const cinn_onnx_call *call, cinn_window *window, const cinn_node *x) {
-  enum { AS_GIVEN, VALID, SAME_UPPER, SAME_LOWER };
-  cinn_graph *graph = call->graph;
-  cinn_dims *dims = graph->dims;
-  int rank = window->rank, mode = cinn_onnx_choice(call, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
-  cinn_sizes extra = cinn_onnx_size_list(call, "output_padding", -1);
-  cinn_sizes stated = cinn_onnx_size_list(call, "output_shape", -1);
-  if ((extra.count > 0 && extra.count != rank) ||
-      (stated.count > 0 && stated.count != rank && stated.count != rank + 2))
-    cinn_onnx_invalid(call, "output_padding and output_shape need %d entries", rank);
-  cinn_shape sizes = {.rank = rank};
-  for (int i = 0; i < rank; i++) {
-    cinn_window_axis *axis = &window->axes[i];
-    axis->count = x->shape.dims[2 + i];
-    cinn_dim stretched = cinn_dim_scale(dims, axis->count, axis->stride), zero = size(graph, 0);
-    cinn_dim full = cinn_dim_add(dims, cinn_dim_offset(dims, stretched, -axis->stride), cinn_window_span(graph, axis));
-    if (extra.count > 0) full = cinn_dim_add(dims, full, extra.items[i]);
-    if (mode == VALID) axis->before = axis->after = zero;
-    sizes.dims[i] = cinn_dim_sub(dims, full, cinn_dim_add(dims, axis->before, axis->after));
-    if (stated.count <= 0 && mode < SAME_UPPER) continue;
-    sizes.dims[i] = stated.count > 0 ? stated.items[stated.count - rank + i] : stretched;
-    if (stated.count <= 0 && !cinn_decide(graph, stretched, CINN_AT_MOST, full, true, "automatic padding"))
-      cinn_onnx_unsupported(call, "automatic padding with a window shorter than its stride");
-    cinn_dim total = cinn_dim_max(dims, cinn_dim_sub(dims, full, sizes.dims[i]), zero);
-    // The old formula splits an odd padding the other way round from runtimes. For SAME_*, the text of auto_pad agrees
-    // with them.
-    if (call->opset < 11 && mode < SAME_UPPER &&
-        !cinn_decide(graph, cinn_size_mod(graph, total, size(graph, 2)), CINN_EQUAL, zero, true, "automatic padding"))
-      cinn_onnx_unsupported(call, "an output_shape that needs an odd padding before opset 11");
-    axis->before = cinn_dim_div(dims, cinn_dim_offset(dims, total, mode != SAME_UPPER), size(graph, 2));
-  }
-  return sizes;
-}
-
-static cinn_node *transposed_convolution(cinn_onnx_call *call) {
-  cinn_graph *graph = call->graph;
-  cinn_node *x = call->inputs[0], *weights = call->inputs[1];
-  cinn_window window = window_of(call, x, weights);
-  cinn_shape sizes = place_transposed(call, &window, x), spread = taps_and_counts(&window);
-  cinn_onnx_match(call, x->shape.dims[1], weights->shape.dims[0], "the channels of the input and the weights");
-  cinn_dim groups = groups_of(call), inner = share_of(graph, x->shape.dims[1], groups), batch = x->shape.dims[0];
-  cinn_dim places = cinn_axes_size(graph, x, axes_from(2, x->shape.rank));
-  cinn_dim taps = cinn_axes_size(graph, weights, axes_from(2, x->shape.rank));
-  cinn_dim outputs = weights->shape.dims[1], channels = cinn_dim_mul(graph->dims, groups, outputs);
-  weights = swap_last_axes(graph, RESHAPE(graph, weights, groups, inner, cinn_dim_mul(graph->dims, outputs, taps)));
-  cinn_node *windows = product_with_headroom(graph, weights, RESHAPE(graph, x, batch, groups, inner, places));
-  windows = reshape_axes(call, RESHAPE(graph, windows, batch, channels, taps, places), 2, 2, &spread);
-  return with_bias(call, x, overlap_and_add(call, windows, &window, sizes.dims), call->inputs[2]);
 }
 
 static cinn_node *columns_to_image(cinn_onnx_call *call) {

@@ -28,16 +28,10 @@ cinn_window cinn_window_read(const cinn_onnx_call *call, const cinn_shape *kerne
   return window;
 }
 
-// From the first tap of the first window to the last of the last.
-static cinn_dim reach(cinn_graph *graph, const cinn_window_axis *axis) {
-  cinn_dim last = cinn_dim_scale(graph->dims, cinn_dim_offset(graph->dims, axis->count, -1), axis->stride);
-  return cinn_dim_add(graph->dims, last, cinn_window_span(graph, axis));
-}
-
 static void pad_to_keep_size(cinn_graph *graph, cinn_window_axis *axis, cinn_dim length, bool more_before) {
   cinn_dims *dims = graph->dims;
   axis->count = cinn_dim_ceil_div(dims, length, size(graph, axis->stride));
-  cinn_dim total = cinn_dim_max(dims, cinn_dim_sub(dims, reach(graph, axis), length), size(graph, 0));
+  cinn_dim total = cinn_dim_max(dims, cinn_dim_sub(dims, cinn_window_reach(graph, axis), length), size(graph, 0));
   axis->before = cinn_dim_div(dims, cinn_dim_offset(dims, total, more_before), size(graph, 2));
   axis->after = cinn_dim_sub(dims, total, axis->before);
 }
