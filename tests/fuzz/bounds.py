@@ -160,13 +160,16 @@ def maybe_zero(x):
     return abs(x.data) <= x.slack * 1.001
 
 
-def is_whole(x, total, dtype):
-    """Whether sums of x are exact in every order: its elements are sixteenths, and `total` bounds their sizes."""
-    finite = np.where(np.isfinite(x.data), x.data, 0)
-    for scale in (1, 16, 4096):
-        if np.array_equal(np.rint(finite * scale), finite * scale):
-            return total * scale <= 2.0 ** (FORMATS[dtype][0] + 1)
-    return False
+def finite_size(x):
+    return np.where(np.isfinite(x.data), abs(x.data), 0)
+
+
+def is_whole(total, dtype, *factors):
+    """Whether sums of the factors' products are exact in every order: they are such as sixteenths, under `total`."""
+    for size in map(finite_size, factors):
+        scales = (scale for scale in (1, 4, 16, 4096) if np.array_equal(np.rint(size * scale), size * scale))
+        total = total * next(scales, np.inf)
+    return total <= 2.0 ** (FORMATS[dtype][0] + 1)
 
 
 def summed(x, add, count, held=None):
@@ -175,13 +178,40 @@ def summed(x, add, count, held=None):
         return Bounded(add(x.data), x.dtype, x.error if x.error is None else doubted(None, add(x.error) > 0))
     wide, ulp = working(x.dtype)
     brought = 0 if x.error is None else add(x.error)
-    total = add(np.where(np.isfinite(x.data), abs(x.data), 0)) + brought
+    total = add(finite_size(x)) + brought
     # Rounding errors add up as a random walk, unless many terms are equal.
     steps = np.minimum(count, 4 + 2 * np.sqrt(count)) * ulp
     if held and held != wide:
         steps = count * 2.0 ** -FORMATS[held][0]
-    own = np.where(is_whole(x, total, held or wide) & (brought == 0), 0, steps * total)
+    own = np.where(is_whole(total, held or wide, x) & (brought == 0), 0, steps * total)
     return settled(add(x.data), doubted(brought + own, ~(total < FORMATS[held or wide][2])), x.dtype)
+
+
+def contracted(a, b, contract, depth):
+    """`contract` sums products of the elements of two arrays, at most `depth` to a result. No narrow type is held."""
+
+    def meets(in_a, in_b):
+        if not (np.any(in_a) and np.any(in_b)):
+            return False
+        return contract(np.broadcast_to(in_a, a.data.shape) * 1.0, np.broadcast_to(in_b, b.data.shape) * 1.0) > 0
+
+    data, doubt = contract(a.data, b.data), meets(a.unknown, True) | meets(True, b.unknown)
+    if a.dtype not in FORMATS:
+        return Bounded(data, a.dtype, doubted(None, doubt))
+    for_a, for_b = (maybe_zero(x) & (x.slack > 0) for x in (a, b))  # an infinite product's sign is open
+    doubt = doubt | meets(for_a, np.isinf(b.data)) | meets(np.isinf(a.data), for_b)
+    size_a, size_b, brought = finite_size(a), finite_size(b), 0
+    error_a, error_b = (np.where(x.unknown, 0, x.slack) for x in (a, b))
+    if a.error is not None:
+        brought = contract(error_a, size_b)
+    if b.error is not None:
+        brought = brought + contract(size_a + error_a, error_b)
+    wide, ulp = working(a.dtype)
+    total = contract(size_a, size_b) + brought
+    # In any order a term is rounded at most `depth` times. Broadcast operands make equal terms, whose errors do add up.
+    own = depth * (0.51 * ulp * total + 2.0 ** FORMATS[wide][1])
+    own = np.where(is_whole(total, wide, a, b) & (brought == 0), 0, own)
+    return settled(data, doubted(brought + own, doubt | ~(total < FORMATS[wide][2])), wide)
 
 
 def multiplied(x, multiply, count, held=None):

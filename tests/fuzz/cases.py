@@ -24,6 +24,29 @@ SYMBOL = r"\b[a-e]\b"
 NAME = r"\b[pv]\d+\b"
 
 
+@dataclass
+class Value:
+    """`dims` has a tuple of factors for each axis."""
+
+    name: str
+    dtype: str
+    dims: list
+
+    def __str__(self):
+        return self.name
+
+    def having(self, axis, dim):
+        return [dim if k == axis else each for k, each in enumerate(self.dims)]
+
+
+def spell(dim):
+    return " * ".join(dim) or "1"
+
+
+def listed(dims):
+    return "[" + ", ".join(map(spell, dims)) + "]"
+
+
 @dataclass(frozen=True)
 class Parameter:
     name: str

@@ -9,16 +9,16 @@ from judge import Judge
 from shrink import shrink
 
 
-def fuzz(judge, device, seeds, folder):
+def fuzz(judge, device, seeds, contracts, folder):
     failed = 0
     for done, seed in enumerate(seeds, 1):
-        case, finding = judge((seed, device))
+        case, finding = judge((seed, device, contracts))
         if finding:
             failed += 1
             if isinstance(case, Case) and not finding.startswith(("twin", "hang")):
                 case, finding = shrink(case, finding, Judge())
             folder.mkdir(parents=True, exist_ok=True)
-            path = folder / f"{device}_{seed}.cinn"
+            path = folder / f"{device}_{'product_' * contracts}{seed}.cinn"
             path.write_text("".join(f"# {line}\n" for line in finding.splitlines()) + str(case))
             print(f"{path}: {finding}", flush=True)
         if done % 100 == 0 or done == len(seeds):
@@ -32,6 +32,7 @@ def main():
     parser.add_argument("--cpu", type=int, default=0, metavar="N", help="the number of graphs for the CPU")
     parser.add_argument("--sim", type=int, default=0, metavar="N", help="for the simulator")
     parser.add_argument("--ref", type=int, default=0, metavar="N", help="for the reference interpreter alone")
+    parser.add_argument("--products", action="store_true", help="give every graph a product or a convolution")
     parser.add_argument("--first", type=int, default=0, metavar="SEED")
     parser.add_argument("--out", type=Path, default=Path("build/findings"), help="where failing cases go")
     parser.add_argument("--counts", action="store_true", help="list the rungs and schedules that calls took")
@@ -42,7 +43,7 @@ def main():
         failed += bool(finding)
     for device in ("ref", "cpu", "sim"):
         judge, seeds = Judge(), range(arguments.first, arguments.first + getattr(arguments, device))
-        failed += fuzz(judge, device, seeds, arguments.out)
+        failed += fuzz(judge, device, seeds, arguments.products, arguments.out)
         for name, count in sorted(judge.counts.items()) * arguments.counts:
             print(f"{count:12.0f}  {name}")
     return bool(failed)

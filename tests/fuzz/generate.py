@@ -3,10 +3,10 @@
 import functools
 import random
 import re
-from dataclasses import dataclass
 
 from bounds import FORMATS, INTEGERS, STORAGE
-from cases import SYMBOL, Case, Parameter, Statement
+from cases import SYMBOL, Case, Parameter, Statement, Value, listed, spell
+from contractions import Contractions
 
 FLOATS = ["f32"] * 8 + ["bf16"] * 3 + ["f16"] * 2 + ["f64"]
 TYPES = FLOATS * 2 + INTEGERS + ["i32", "i64", "i8", "bool"]
@@ -30,29 +30,6 @@ ON_BIT_PAIRS = ["{x} & {y}", "{x} | {y}", "{x} ^ {y}"]
 ON_INTEGER_PAIRS = ["{x} // {y}", "trunc_divide({x}, {y})", "{x} << {y}", "{x} >> {y}"]
 
 
-@dataclass
-class Value:
-    """`dims` has a tuple of factors for each axis."""
-
-    name: str
-    dtype: str
-    dims: list
-
-    def __str__(self):
-        return self.name
-
-    def having(self, axis, dim):
-        return [dim if k == axis else each for k, each in enumerate(self.dims)]
-
-
-def spell(dim):
-    return " * ".join(dim) or "1"
-
-
-def listed(dims):
-    return "[" + ", ".join(map(spell, dims)) + "]"
-
-
 def step(weight, rank=0):
     """Marks a way to extend a program from a value of at least that rank."""
 
@@ -66,16 +43,20 @@ def step(weight, rank=0):
 STEPS = []
 
 
-class Program:
-    def __init__(self, seed):
+class Program(Contractions):
+    def __init__(self, seed, contracts):
         self.random = random.Random(seed)
         self.pick = self.random.choice
         self.parameters, self.statements, self.values, self.counted = [], [], [], {}
         self.stretches = None  # the symbol that `e` either equals or broadcasts against
-        self.tensor(self.pick(TYPES), [self.size() for _ in range(self.pick([1, 2, 2, 2, 2, 3, 3, 4]))])
+        self.ranges, self.work = {}, []
+        if contracts:
+            self.start_with_product()
+        else:
+            self.tensor(self.pick(TYPES), [self.size() for _ in range(self.pick([1, 2, 2, 2, 2, 3, 3, 4]))])
         # Each program leans to a few steps of its own, so that rare combinations come up.
         weights = [weight * self.pick([0.3, 1, 1, 4]) for _, weight, _ in STEPS]
-        for _ in range(self.pick([1, 2, 3, 3, 4, 4, 5, 6, 8, 12])):
+        for _ in range(self.pick([0, 0, 0, 0, 1, 2] if contracts else [1, 2, 3, 3, 4, 4, 5, 6, 8, 12])):
             x = self.values[-1] if self.chance(0.75) else self.pick(self.values)
             method, _, rank = self.random.choices(STEPS, weights)[0]
             if rank <= len(x.dims) <= 5 and not x.dtype.startswith("f8"):
@@ -220,14 +201,7 @@ class Program:
 
     @step(2, rank=2)
     def product(self, x, _):
-        x, size = self.real(x) if x.dtype == "bool" else x, self.size()
-        dims = [*(x.dims[:-2] if self.chance(0.5) else []), x.dims[-1], size]
-        if self.chance(0.4):
-            order = [*range(len(dims) - 2), len(dims) - 1, len(dims) - 2]
-            y = self.add(f"permute_dims({self.tensor(x.dtype, [dims[k] for k in order])}, {order})", x.dtype, dims)
-        else:
-            y = self.tensor(x.dtype, dims)
-        self.add(f"matmul({x}, {y})", x.dtype, [*x.dims[:-1], size])
+        self.multiply(self.real(x) if x.dtype == "bool" else x, self.size())
 
     @step(8, rank=2)
     def transpose(self, x, _):
@@ -400,17 +374,30 @@ class Program:
         symbol = self.pick("abc")
         return [self.pick([f"{symbol} % 8 == 0", f"{symbol} <= 40", f"{symbol} >= 1", f"static({symbol})"])]
 
-    @functools.cached_property
-    def largest(self):
-        """An expression for the most elements in any value, were no size 0."""
-        products = {" * ".join(f"({factor} or 1)" for factor in sum(x.dims, ())) or "1" for x in self.values}
-        text = f"max(1, {', '.join(products)})"
+    def most(self, shapes):
+        """An expression for the most elements in any of the shapes, were no size 0."""
+        products = {" * ".join(f"({factor} or 1)" for factor in sum(dims, ())) or "1" for dims in shapes}
+        text = f"max(1, 1, {', '.join(products)})"
         for size, bound in reversed(self.counted.items()):
             text = text.replace(size, f"({bound})")
         return compile(text, "sizes", "eval")
 
-    def call(self, symbols, most_elements, facts):
-        """Sizes lie at and around powers of two, where vectors end and the schedules' classes meet."""
+    @functools.cached_property
+    def largest(self):
+        return self.most(x.dims for x in self.values)
+
+    def sizes_for_tiles(self, symbols, most_elements, facts):
+        """From each symbol's own range, halved until the products are quick."""
+        sizes = dict.fromkeys("abcde", 1) | {symbol: self.pick(self.ranges.get(symbol, TINY)) for symbol in symbols}
+        work, room = self.most(self.work), most_elements // self.pick([1, 8, 8])
+        while large := [symbol for symbol in symbols if sizes[symbol] > 3]:
+            if eval(work, dict(sizes)) <= 5 * room and eval(self.largest, dict(sizes)) <= min(room, 300_000):
+                break
+            sizes[self.pick(large)] //= 2
+        return {symbol: size + -size % 8 * (f"{symbol} % 8 == 0" in facts) for symbol, size in sizes.items()}
+
+    def sizes_for_vectors(self, symbols, most_elements, facts):
+        """At and around powers of two, where vectors end and the schedules' classes meet."""
         limits = [3_000] * 30 + [30_000] * 14 + [300_000] * 5 + [most_elements] * self.chance(0.12)
         limit, sizes = min(self.pick(limits), most_elements), dict.fromkeys("abcde", 1)
         symbols = self.random.sample(symbols, len(symbols))
@@ -425,6 +412,10 @@ class Program:
             while size > 1 and eval(self.largest, sizes | {symbol: size}) > limit:
                 size = (size - beside) // 2 + beside if size > 64 and abs(beside) <= 8 else size // 2
             sizes[symbol] = -(-size // multiple) * multiple
+        return sizes
+
+    def call(self, symbols, most_elements, facts):
+        sizes = (self.sizes_for_tiles if self.ranges else self.sizes_for_vectors)(symbols, most_elements, facts)
         if symbols and self.chance(0.1):
             sizes[self.pick(symbols)] = self.pick([0, 0, 1])
         sizes["e"] = self.pick([1, sizes.get(self.stretches, 1)])
@@ -446,10 +437,13 @@ def options_for(seed, device):
     return {"device": device} | {key: value for key, value in drawn.items() if value}
 
 
-def generate(seed, device, suits, calls=2):
-    """`suits` tells whether a case's one call is valid. A program for which none is found gives way to another."""
+def generate(seed, device, contracts, suits, calls=2):
+    """`suits` tells whether a case's one call is valid. A program for which none is found gives way to another.
+
+    With `contracts` the program is built around a product or a convolution, as one in eight are anyway.
+    """
     for attempt in range(100):
-        program = Program(f"{seed} {attempt}")
+        program = Program(f"{seed} {attempt}", contracts or seed % 8 == 7)
         options, outputs = options_for(seed, device), program.outputs()
         facts = program.facts() if program.chance(0.15) else []
         case = Case(program.parameters, program.statements, outputs, facts, options).pruned()

@@ -85,7 +85,7 @@ def run(case, expected, counts):
 
 
 def serve(connection, other_end):
-    """Takes a case, or a seed and a device. Sends the case, then its finding and counts."""
+    """Takes a case, or the first arguments of `generate`. Sends the case, then its finding and counts."""
     other_end.close()  # or this process would outlive a parent that is killed
     np.seterr(all="ignore")
     while True:

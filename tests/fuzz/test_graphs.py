@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from bounds import Bounded, rounded
 from cases import Case
 from generate import generate
 from judge import Judge, compare, expect
 from library import Finding, Function
 from shrink import shrink
+from twin import matmul
 
 HERE = Path(__file__).parent
 INFIX = {
@@ -51,7 +53,7 @@ def judge():
 @pytest.mark.parametrize(("device", "count"), [("ref", 250), ("cpu", 100), ("sim", 20)])
 def test_random_graphs_agree_with_numpy(judge, device, count):
     for seed in range(count):
-        case, finding = judge((seed, device))
+        case, finding = judge((seed, device, False))
         assert not finding, f"seed {seed}:\n{case}"
     assert judge.counts["elements of unknown value"] < judge.counts["elements"] / 4
 
@@ -64,7 +66,7 @@ def test_a_case_that_once_failed(judge, path):
 def test_every_primitive_and_type_is_generated():
     graphs = []
     for seed in range(1500):
-        function = Function(generate(seed, "ref", None, calls=0), {"device": "ref"})
+        function = Function(generate(seed, "ref", False, None, calls=0), {"device": "ref"})
         graphs.append(function.graph())
         function.release()
     text = "".join(graphs)
@@ -83,6 +85,17 @@ def test_a_lost_term_or_a_few_lost_bits_are_a_mismatch(output, change):
     compare("y", want.data.astype(np.float32), want, "cpu")
     with pytest.raises(Finding, match="mismatch"):
         compare("y", change(want.data).astype(np.float32), want, "cpu")
+
+
+@pytest.mark.parametrize(
+    ("depth", "change"), [(1030, lambda a, b: a[:, 1:] @ b[1:]), (64, lambda a, b: rounded(a, "f16") @ b)]
+)
+def test_a_product_may_lose_no_term_and_no_precision(depth, change):
+    a, b = (rounded(np.random.default_rng(1).normal(size=shape), "f32") for shape in [(3, depth), (depth, 5)])
+    want = matmul(Bounded(a, "f32"), Bounded(b, "f32"))
+    compare("y", a.astype(np.float32) @ b.astype(np.float32), want, "cpu")
+    with pytest.raises(Finding, match="mismatch"):
+        compare("y", change(a, b).astype(np.float32), want, "cpu")
 
 
 def test_shrinking_keeps_only_what_fails():

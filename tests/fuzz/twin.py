@@ -1,6 +1,7 @@
 """The builtins of the .cinn language in NumPy, with bounds on their errors. It shares no code with the compiler."""
 
 import builtins
+import functools
 import math
 import operator
 import re
@@ -12,6 +13,7 @@ from bounds import (
     Bounded,
     Unfit,
     chosen,
+    contracted,
     converted,
     discrete,
     distance,
@@ -261,16 +263,20 @@ def argsort(x, axis, descending=False):
     return Bounded(order(x.data, axis, descending), "i64", doubted(None, doubt))
 
 
+# Products. NumPy's einsum calls no BLAS, which may skip a zero and wants threads and memory.
+
+MOST_MULTIPLICATIONS = 1 << 25
+
+
+def as_product(sums, dtype):
+    return sums if sums.dtype == dtype else converted(sums.data, sums.error, dtype, Bounded.exact)
+
+
 @builtin
 def matmul(a, b):
-    if a.data.size * b.shape[-1] > Bounded.most_elements:
+    if max(a.data.size * b.shape[-1], b.data.size * a.shape[-2]) > MOST_MULTIPLICATIONS:
         raise Unfit
-    wide = "f32" if a.dtype in ("f16", "bf16") else a.dtype
-    a, b, dtype = Bounded(a.data, wide, a.error), Bounded(b.data, wide, b.error), a.dtype
-    exact, Bounded.exact = Bounded.exact, False  # the products are never rounded for sure
-    result = add_up(a[..., None] * b[..., None, :, :], axis=-2, dtype=wide)
-    Bounded.exact = exact
-    return result if dtype == wide else converted(result.data, result.error, dtype, exact)
+    return as_product(contracted(a, b, functools.partial(np.einsum, "...ik,...kj->...ij"), a.shape[-1]), a.dtype)
 
 
 # Composites. Those of several steps work in f32 at least, and may be computed in another way, with other roundings.
@@ -314,6 +320,13 @@ def log_softmax(x, axis):
 
 
 @composite
+def logsumexp(x, axis):
+    most = FORMATS[x.dtype][2]
+    shift = NAMES["minimum"](NAMES["maximum"](largest(x, axis=axis, keepdims=True), -most), most)
+    return moved(lambda a: a.squeeze(axis), log(add_up(exp(x - shift), axis, True)) + shift)
+
+
+@composite
 def layer_norm(x, axis, eps):
     return (x - mean(x, axis, True)) * rsqrt(var(x, axis, True) + eps)
 
@@ -349,6 +362,7 @@ def movement(name):
 
 for each in ("reshape", "permute_dims", "broadcast_to", "squeeze", "flip", "roll", "tile", "repeat", "tril", "triu"):
     movement(each)
+movement("swapaxes")
 NAMES["concat"] = lambda parts, axis: moved(lambda *arrays: np.concatenate(arrays, axis), *parts)
 NAMES["stack"] = lambda parts, axis: moved(lambda *arrays: np.stack(arrays, axis), *parts)
 NAMES["break_graph"] = NAMES["unfused"] = lambda x: x

@@ -1,0 +1,163 @@
+"""The part of a random program that makes products, with expressions for their operands and after their results."""
+
+import math
+
+from bounds import FORMATS, INTEGERS
+from cases import Value, listed, spell
+
+# Around the edges of register tiles, of packed panels and of blocks for the caches.
+ROWS = [*range(21), 1, 1, 1, 31, 48, 64, 97, 100, 131, 200, 270]
+COLUMNS = [0, 1, 2, 3, 7, 8, 15, 16, 17, 24, 31, 32, 33, 40, 47, 48, 49, 63, 64, 65, 80, 100, 129, 200, 257, 300]
+DEPTHS = [0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 48, 64, 65, 127, 129]
+DEPTHS += [255, 256, 257, 385, 512, 513, 600, 1030]
+BATCHES = [0, 1, 1, 1, 2, 2, 2, 3, 3, 5]
+TYPES = ["f32"] * 10 + ["bf16"] * 3 + ["f16"] * 3 + ["f64"] * 2 + ["i32", "i8", "u8", "i16", "i64"]
+ACTIVATIONS = ["relu({x})"] * 3 + ["gelu({x})", "silu({x})", "sigmoid({x})", "tanh({x})", "{x} * 0.125", "-{x}"]
+ON_INTEGERS = ["relu({x})", "{x} >> 2", "{x} + 1", "minimum({x}, 6)"]
+
+
+def fixed(dims):
+    """The number of elements, or None where it depends on a symbol."""
+    factors = sum(dims, ())
+    return math.prod(map(int, factors)) if all(map(str.isdigit, factors)) else None
+
+
+class Contractions:
+    """A base of `Program`. `ranges` has the sizes that suit each symbol, and `work` the factors of each product."""
+
+    def extent(self, symbol, sizes, is_fixed):
+        if self.chance(is_fixed):
+            size = self.pick([size for size in sizes if size])
+            return (str(size),) * (size > 1)
+        self.ranges.setdefault(symbol, sizes)
+        return (symbol,)
+
+    def start_with_product(self):
+        batch = [self.extent("d", BATCHES, 0.5) for _ in range(self.pick([0, 0, 0, 1, 1, 2]))]
+        dims = [*batch, self.extent("a", ROWS, 0.2), self.extent("b", DEPTHS, 0.5)]
+        self.layer(self.operand(self.pick(TYPES), dims), self.extent("c", COLUMNS, 0.55))
+
+    # Operands.
+
+    def operand(self, dtype, dims, is_weight=False, levels=3):
+        """A new value of that type and shape."""
+        if not levels or not dims or "shape" in listed(dims) or self.chance(0.5):
+            is_constant = is_weight and fixed(dims) and self.chance(0.6)
+            return self.weights(dtype, dims) if is_constant else self.tensor(dtype, dims)
+
+        def source(dims, dtype=dtype):
+            return self.operand(dtype, dims, is_weight, levels - 1)
+
+        forms = [self.computed] * 3 + [self.transposed] * 3 + [self.widened] * 2 + [self.sliced] * 2
+        form = self.pick([*forms, self.stretched, self.joined, self.gathered, self.unflattened])
+        return self.add(form(source, Value("", dtype, dims), self.random.randrange(len(dims))), dtype, dims)
+
+    def weights(self, dtype, dims):
+        count, lowest = fixed(dims), -3 * (dtype[0] != "u")
+        if count > 2000:  # too long to spell out, and folded when compiling
+            numbers = f"arange({count}) ** 2 % {self.pick([1009, 4001])} % 7 + {lowest}"
+            return self.add(f"cast(reshape({numbers}, {listed(dims)}), {dtype})", dtype, dims)
+        scale = self.pick([1, 0.25]) if dtype in FORMATS else 1
+        numbers = [(self.random.randrange(7) + lowest) * scale for _ in range(count)]
+        return self.add(f"constant({numbers}, {dtype}, {listed(dims)})", dtype, dims)
+
+    def activation(self, x):
+        return self.pick(ACTIVATIONS if x.dtype in FORMATS else ON_INTEGERS).format(x=x)
+
+    def computed(self, source, like, axis):
+        x = source(like.dims)
+        if x.dtype in FORMATS and self.chance(0.15):
+            return f"{self.pick(['rms_norm', 'layer_norm'])}({x}, axis={len(x.dims) - 1}, eps=0.25)"
+        return self.activation(x) if self.chance(0.5) else f"{x} {self.pick('+-**')} {self.along(like, axis)}"
+
+    def along(self, like, axis):
+        """A vector that broadcasts along one axis."""
+        return self.operand(like.dtype, [like.dims[axis]] + [()] * (len(like.dims) - axis - 1), True, 0)
+
+    def widened(self, source, like, axis):
+        stored = self.pick(["f16", "bf16", "f32", "i8", "i8", "u8", self.pick(INTEGERS)])
+        text = f"cast({source(like.dims, stored)}, {like.dtype})"
+        return f"{text} * {self.along(like, axis)}" if self.chance(0.4) else text
+
+    def transposed(self, source, like, _):
+        order = list(range(len(like.dims)))
+        order[-2:] = order[-2:][::-1]
+        if self.chance(0.3):
+            self.random.shuffle(order)
+        return f"permute_dims({source([like.dims[order.index(k)] for k in range(len(order))])}, {order})"
+
+    def sliced(self, source, like, axis):
+        dim = like.dims[axis]
+        longer = (str(fixed([dim]) + 3) if fixed([dim]) else f"({spell(dim)} + 3)",)
+        choices = [("::-1", dim), ("::2", ("2", *dim)), ("1::2", ("2", *dim)), ("::-3", ("3", *dim))]
+        text, dim = self.pick([*choices, ("3:", longer), ("1:-2", longer)])
+        return f"{source(like.having(axis, dim))}[{':, ' * axis}{text}]"
+
+    def stretched(self, source, like, axis):
+        return f"broadcast_to({source(like.having(axis, ()))}, {listed(like.dims)})"
+
+    def joined(self, source, like, axis):
+        n, count = spell(like.dims[axis]), fixed([like.dims[axis]])
+        lengths = [count // 3, count - count // 3] if count else [f"(({n}) // 3)", f"({n} - ({n}) // 3)"]
+        return f"concat([{', '.join(str(source(like.having(axis, (str(n),)))) for n in lengths)}], axis={axis})"
+
+    def gathered(self, source, like, axis):
+        table = (self.pick(["3", "10", "40"]),)
+        return f"take({source(like.having(axis, table))}, {self.indices([like.dims[axis]], table)}, axis={axis})"
+
+    def unflattened(self, source, like, axis):
+        dims = like.dims
+        return f"reshape({source([*dims[:axis], sum(dims[axis : axis + 2], ()), *dims[axis + 2 :]])}, {listed(dims)})"
+
+    # Products, and what follows them.
+
+    def multiply(self, x, columns):
+        batch = [dim if self.chance(0.7) else () for dim in x.dims[:-2]] if self.chance(0.45) else []
+        y = self.operand(x.dtype, [*batch, x.dims[-1], columns], True)
+        text = f"matmul({x}, {y})"
+        if self.chance(0.12):  # the weights on the left
+            text = f"swapaxes(matmul(swapaxes({y}, -1, -2), swapaxes({x}, -1, -2)), -1, -2)"
+        return self.contraction(text, x.dtype, [*x.dims[:-1], columns], x.dims[-1:])
+
+    def contraction(self, text, dtype, dims, summed):
+        self.work.append(dims + summed)
+        return self.add(text, dtype, dims)
+
+    def layer(self, x, columns):
+        y = self.multiply(x, columns)
+        if self.chance(0.15):
+            gate = self.add(self.activation(y), y.dtype, y.dims)
+            y = self.add(f"{gate} * {self.cast(self.multiply(x, columns), y.dtype)}", y.dtype, y.dims)
+        y = self.finish(y, len(y.dims) - 1)
+        if self.chance(0.15):
+            self.layer(y, x.dims[-1] if self.chance(0.5) else self.size())
+        elif self.chance(0.35):
+            self.reduce_rows(y)
+        elif self.chance(0.4):
+            follow = self.pick([self.transpose, self.reshape, self.split_axis, self.scatter, self.store, self.store])
+            follow(y, self.random.randrange(len(y.dims)))
+
+    def finish(self, y, channels):
+        """Perhaps a bias along the axis `channels`, an activation, a residual and a cast."""
+        if self.chance(0.4):
+            y = self.add(f"{y} + {self.along(y, channels)}", y.dtype, y.dims)
+        if self.chance(0.4):
+            y = self.add(self.activation(y), y.dtype, y.dims)
+        if self.chance(0.25):
+            earlier = [x for x in self.values if x.dims == y.dims and x is not y and x.dtype == y.dtype]
+            other = self.pick(earlier) if earlier and self.chance(0.7) else self.operand(y.dtype, y.dims)
+            y = self.add(f"{y} + {other}", y.dtype, y.dims)
+        return self.cast(y, self.pick(TYPES)) if self.chance(0.1) else y
+
+    def reduce_rows(self, y):
+        last = len(y.dims) - 1
+        if self.chance(0.7):
+            self.pick([self.reduce, self.reduce, self.normalize])(y, last)
+            return
+        y = self.real(y)
+        if self.chance(0.4):
+            self.add(f"logsumexp({y}, axis={last})", y.dtype, y.dims[:-1])
+            return
+        scores = self.add(f"log_softmax({y}, axis={last})", y.dtype, y.dims)
+        labels = self.indices(y.having(last, ()), y.dims[last])
+        self.add(f"take_along_axis({scores}, {labels}, axis={last})", y.dtype, labels.dims)
