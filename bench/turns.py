@@ -36,20 +36,20 @@ def wait_until_idle() -> None:
 
 
 def serve(pipe: Connection) -> None:
-    """Answers a function with None, once it has made the work, and a number of seconds with the shortest call."""
+    """A request is a function that makes the work, a number of seconds to time it for, or None for its result."""
     work: Work | None = None
     while True:
         try:
             request = pipe.recv()
         except (EOFError, KeyboardInterrupt):
             return
-        answer: float | str | None = None
+        answer: object = None
         try:
             if callable(request):
                 work = None  # frees the last case's tensors first
                 work = request()
             elif work:
-                answer = shortest_call(work, request)
+                answer = work() if request is None else shortest_call(work, request)
         except Exception as error:
             answer = f"{type(error).__name__}: {error}"
         wait_until_idle()
@@ -68,7 +68,7 @@ class Peer:
         self.process.start()
         theirs.close()
 
-    def ask(self, request: Callable[[], Work] | float) -> Any:
+    def ask(self, request: Callable[[], Work] | float | None) -> Any:
         try:
             self.pipe.send(request)
             answer = self.pipe.recv()

@@ -2,17 +2,9 @@
 
 #include "base/fork_gate.h"
 
-#include <time.h>
-
 enum { NANOSECONDS_BETWEEN_QUESTIONS = 20 * 1000 * 1000 };
 
 static _Thread_local cinn_interrupt *watched;
-
-int64_t cinn_nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 void cinn_interrupt_watch(cinn_interrupt *interrupt) { watched = interrupt && interrupt->ask ? interrupt : NULL; }
 

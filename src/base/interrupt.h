@@ -1,6 +1,7 @@
 // Lets a user end compiler work early. Arenas ask as they grow, so work is abandoned only where memory could run out.
 #pragma once
 
+#include "base/clock.h"
 #include "base/context.h"
 
 #include <stdint.h>
@@ -13,7 +14,6 @@ typedef struct cinn_interrupt {
   bool has_come;
 } cinn_interrupt;
 
-int64_t cinn_nanoseconds(void);
 // Until it is replaced, this thread's work answers to `interrupt`, which may be NULL.
 void cinn_interrupt_watch(cinn_interrupt *interrupt);
 // Asks, unless it has lately. Once true, it stays so.

@@ -69,7 +69,8 @@ cinn_status toy_run(toy *self, toy_call call, int64_t *result) {
   void *workspace = NULL;
   CINN_TRY(cinn_pool_borrow(self->device, (size_t)call.workspace_bytes, false, call.stream, &workspace, &self->error));
   frame.workspace = (uintptr_t)workspace;
-  cinn_status status = cinn_executable_run(&self->executable, &frame, (cinn_queue){call.stream, 0}, &self->error);
+  cinn_status status =
+      cinn_executable_run(&self->executable, &frame, (cinn_queue){.stream = call.stream}, &self->error);
   cinn_pool_give_back(self->device, workspace, call.stream);
   if (!result || status != CINN_OK) return status;
   return self->device->backend->copy(self->device, CINN_TO_HOST, result, self->output, sizeof *result, call.stream,

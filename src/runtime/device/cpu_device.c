@@ -2,6 +2,7 @@
 #include "base/fork_gate.h"
 #include "runtime/device/device.h"
 #include "runtime/device/product.h"
+#include "runtime/device/team.h"
 
 #include <inttypes.h>
 #include <omp.h>
@@ -12,11 +13,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-enum {
-  MOST_THREADS = 1024,
-  CACHED_SHARES = 32, // of the work that is worth a thread: about what a core's cache holds
-  BATCHES = 16,       // for each thread
-};
+enum { MOST_THREADS = 1024 };
 
 typedef struct cpu_device {
   cinn_device device; // first, so that the host device's functions serve
@@ -48,42 +45,38 @@ static cinn_status load(cinn_device *device, const cinn_kernel_image *image, voi
 
 static void unload(cinn_device *device, void *module) { (void)device, (void)module; }
 
-// Threads take neighbouring tasks. A small launch gives each one share, the same from call to call, which finds its
-// data in that core's cache. A large one goes in batches, so that a thread that is held up delays little.
-static void share_tasks(cinn_cpu_kernel *kernel, void **parameters, const cinn_geometry *geometry, int threads) {
-  int64_t height = geometry->grid[1], tasks = geometry->grid[0] * height;
-  if (geometry->block[0] <= (int64_t)threads * CACHED_SHARES) {
-#pragma omp parallel for num_threads(threads) schedule(static)
-    for (int64_t task = 0; task < tasks; task++) kernel(parameters, task / height, task % height, omp_get_thread_num());
-    return;
-  }
-#pragma omp parallel for num_threads(threads) schedule(dynamic, (tasks - 1) / ((int64_t)threads * BATCHES) + 1)
-  for (int64_t task = 0; task < tasks; task++) kernel(parameters, task / height, task % height, omp_get_thread_num());
-}
-
 int cinn_cpu_thread_limit(const cinn_device *device) { return has_forked ? 1 : ((const cpu_device *)device)->threads; }
 
 int cinn_cpu_threads(const cinn_device *device, cinn_queue queue) {
-  int wanted = queue.threads ? queue.threads : ((const cpu_device *)device)->threads;
-  int allowed = has_forked ? 1 : wanted > MOST_THREADS ? MOST_THREADS : wanted;
-  return allowed ? allowed : omp_get_max_threads();
+  int wanted = has_forked ? 1 : queue.threads ? queue.threads : ((const cpu_device *)device)->threads;
+  if (wanted <= 0) wanted = omp_get_max_threads();
+  return wanted > MOST_THREADS ? MOST_THREADS : wanted;
+}
+
+// All threads come, however few the launches can use: OpenMP would end those that a smaller team leaves out.
+static cinn_status keep_threads(cinn_device *device, cinn_queue queue, cinn_launch_series *series, void *state) {
+  return cinn_team_gather(cinn_cpu_threads(device, queue), queue, series, state);
+}
+
+typedef struct lone_launch {
+  cinn_cpu_kernel *kernel;
+  void **parameters;
+  const cinn_geometry *geometry;
+} lone_launch;
+
+static cinn_status launch_alone(cinn_queue queue, void *state) {
+  const lone_launch *own = state;
+  cinn_team_launch(queue.team, own->kernel, own->parameters, own->geometry);
+  return CINN_OK;
 }
 
 static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry *geometry, void **parameters,
                           cinn_queue queue, cinn_error *error) {
   (void)error;
   cinn_cpu_kernel *kernel = (cinn_cpu_kernel *)entry;
-  int64_t tasks = geometry->grid[0] * geometry->grid[1];
-  int64_t threads = geometry->block[0] < tasks ? geometry->block[0] : tasks;
-  if (threads > 1) {
-    int allowed = cinn_cpu_threads(device, queue);
-    if (threads > allowed) threads = allowed;
-  }
-  if (threads > 1)
-    share_tasks(kernel, parameters, geometry, (int)threads);
-  else
-    for (int64_t x = 0; x < geometry->grid[0]; x++)
-      for (int64_t y = 0; y < geometry->grid[1]; y++) kernel(parameters, x, y, 0);
+  if (!queue.team && cinn_useful_threads(geometry) > 1)
+    return keep_threads(device, queue, launch_alone, &(lone_launch){kernel, parameters, geometry});
+  cinn_team_launch(queue.team, kernel, parameters, geometry);
   return CINN_OK;
 }
 
@@ -133,6 +126,7 @@ cinn_status cinn_cpu_device_open(int64_t threads, cinn_device **device, cinn_err
   cpu->backend.load = load;
   cpu->backend.unload = unload;
   cpu->backend.launch = launch;
+  cpu->backend.keep_threads = keep_threads;
   cpu->backend.open_matrix_library = cinn_dnnl_open;
   cpu->backend.multiply = multiply;
   cpu->backend.destroy = destroy;

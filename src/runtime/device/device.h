@@ -21,11 +21,20 @@ typedef struct cinn_geometry {
   int64_t grid[2], block[2];
 } cinn_geometry;
 
+// How many threads a launch on a CPU can use.
+static inline int64_t cinn_useful_threads(const cinn_geometry *geometry) {
+  int64_t tasks = geometry->grid[0] * geometry->grid[1];
+  return geometry->block[0] < tasks ? geometry->block[0] : tasks;
+}
+
 // Where a launch goes.
 typedef struct cinn_queue {
-  void *stream; // on a GPU
-  int threads;  // on a CPU: the most to use, or 0 for the device's
+  void *stream;           // on a GPU
+  int threads;            // on a CPU: the most to use, or 0 for the device's
+  struct cinn_team *team; // on a CPU: the threads that wait for it, or NULL
 } cinn_queue;
+
+typedef cinn_status cinn_launch_series(cinn_queue queue, void *state);
 
 // A launch that is kept, to be made again.
 typedef struct cinn_recorded_launch {
@@ -67,6 +76,9 @@ typedef struct cinn_backend {
   cinn_status (*open_matrix_library)(cinn_device *device, struct cinn_matrix_library **library, cinn_error *error);
   cinn_status (*multiply)(cinn_device *device, const struct cinn_product_form *form, const void *packed,
                           const struct cinn_product_call *call, cinn_queue queue, cinn_error *error);
+
+  // Only a CPU's. Calls `series`, which launches kernels and no library product, and keeps threads at hand meanwhile.
+  cinn_status (*keep_threads)(cinn_device *device, cinn_queue queue, cinn_launch_series *series, void *state);
 
   // The rest are only a GPU's.
 

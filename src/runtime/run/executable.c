@@ -109,9 +109,11 @@ cinn_status cinn_executable_visit(const cinn_executable *executable, const cinn_
 
 typedef struct launcher {
   const cinn_executable *executable;
+  const cinn_frame *frame;
   cinn_queue queue;
   cinn_error *error;
   bool has_all_kernels, has_held_back;
+  cinn_thread_use thread_use; // of those held back
 } launcher;
 
 // Until all kernels are known to be there, only a launch that is alone is made.
@@ -122,6 +124,7 @@ static cinn_status launch_now(void *state, const cinn_launch_request *launch) {
   if (!entry && !kernel->product) return CINN_WOULD_COMPILE;
   if (!self->has_all_kernels && !launch->is_alone) {
     self->has_held_back = true;
+    cinn_note_thread_use(&self->thread_use, entry, &launch->geometry);
     return CINN_OK;
   }
   uint64_t slots[CINN_MOST_SLOTS];
@@ -131,10 +134,19 @@ static cinn_status launch_now(void *state, const cinn_launch_request *launch) {
   return cinn_issue(self->executable, launch->variant, entry, &launch->geometry, parameters, self->queue, self->error);
 }
 
+static cinn_status launch_all(cinn_queue queue, void *state) {
+  launcher *self = state;
+  self->queue = queue;
+  self->has_all_kernels = true;
+  return cinn_executable_visit(self->executable, self->frame, launch_now, self);
+}
+
 cinn_status cinn_executable_run(cinn_executable *executable, const cinn_frame *frame, cinn_queue queue,
                                 cinn_error *error) {
-  launcher self = {executable, queue, .error = error};
+  launcher self = {executable, frame, queue, .error = error};
   CINN_TRY(cinn_executable_visit(executable, frame, launch_now, &self));
-  self.has_all_kernels = true;
-  return self.has_held_back ? cinn_executable_visit(executable, frame, launch_now, &self) : CINN_OK;
+  if (!self.has_held_back) return CINN_OK;
+  cinn_device *device = executable->storage->device;
+  return cinn_keeps_threads(device, self.thread_use) ? device->backend->keep_threads(device, queue, launch_all, &self)
+                                                     : launch_all(queue, &self);
 }

@@ -76,6 +76,22 @@ typedef cinn_status cinn_launch_visitor(void *state, const cinn_launch_request *
 cinn_status cinn_executable_visit(const cinn_executable *executable, const cinn_frame *frame,
                                   cinn_launch_visitor *visit, void *state);
 
+// What a call's launches ask of a CPU's threads. Zeroed, it has seen none.
+typedef struct cinn_thread_use {
+  int parallel_launches;
+  bool calls_library; // which wants OpenMP's threads for itself
+} cinn_thread_use;
+
+static inline void cinn_note_thread_use(cinn_thread_use *use, const void *entry, const cinn_geometry *geometry) {
+  use->calls_library |= !entry;
+  use->parallel_launches += cinn_useful_threads(geometry) > 1;
+}
+
+// Whether to launch through the device's `keep_threads`. Otherwise each launch gathers the threads that it needs.
+static inline bool cinn_keeps_threads(const cinn_device *device, cinn_thread_use use) {
+  return use.parallel_launches > 1 && !use.calls_library && device->backend->keep_threads;
+}
+
 // Writes the slots as the kernel takes them, and returns how many there are.
 static inline int cinn_marshal_slots(const cinn_kernel_form *kernel, const cinn_launch_request *launch,
                                      uint64_t *slots) {

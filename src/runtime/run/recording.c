@@ -97,11 +97,13 @@ static cinn_status record_launch(void *state, const cinn_launch_request *request
                                                        .slots = slots,
                                                        .parameters = recording->parameters + self->slot_count};
   self->slot_count += count;
+  cinn_note_thread_use(&recording->thread_use, entry, &request->geometry);
   return CINN_OK;
 }
 
 static bool record(const cinn_executable *executable, const cinn_frame *frame, cinn_recording *recording) {
   recording->uses = recording->launch_count = recording->patch_count = 0;
+  recording->thread_use = (cinn_thread_use){0};
   recording->graphs_at = USES_BEFORE_GRAPHS;
   recorder self = {executable, recording, frame->workspace, 0};
   return cinn_executable_visit(executable, frame, record_launch, &self) == CINN_OK;
@@ -219,11 +221,39 @@ static void make_graphs(cinn_device *device, cinn_recording *recording, void *st
   }
 }
 
-static inline cinn_status play(const cinn_executable *executable, cinn_recording *recording, const cinn_frame *frame,
-                               cinn_queue queue, cinn_error *error) {
+typedef struct playback {
+  const cinn_executable *executable;
+  cinn_recording *recording;
+  cinn_error *error;
+} playback;
+
+static inline cinn_status issue(cinn_queue queue, void *state) {
+  const playback *self = state;
+  const cinn_executable *executable = self->executable;
+  cinn_recording *recording = self->recording;
   void *stream = queue.stream;
   cinn_device *device = executable->storage->device;
   cinn_recorded_launch *launch = recording->launches, *end = launch + recording->launch_count;
+  bool replays = recording->has_graphs && stream == recording->graph_stream && !cinn_is_capturing(device, stream);
+  while (launch < end) {
+    if (replays && launch->graph) {
+      if (device->backend->replay_graph(device, launch->graph, launch, stream)) {
+        launch += launch->graph_length;
+        continue;
+      }
+      drop_graphs(device, recording); // plain launches either work, or say what is wrong
+    }
+    CINN_TRY(cinn_issue(executable, launch->variant, launch->entry, &launch->geometry, launch->parameters, queue,
+                        self->error));
+    launch++;
+  }
+  return CINN_OK;
+}
+
+static inline cinn_status play(const cinn_executable *executable, cinn_recording *recording, const cinn_frame *frame,
+                               cinn_queue queue, cinn_error *error) {
+  cinn_device *device = executable->storage->device;
+  cinn_recorded_launch *launch = recording->launches;
   for (const cinn_patch *patch = recording->patches, *last = patch + recording->patch_count; patch < last; patch++) {
     uint64_t value = patch->source >= 0                    ? frame->arguments[patch->source]
                      : patch->source == CINN_SLOT_IS_FAULT ? frame->fault
@@ -235,21 +265,10 @@ static inline cinn_status play(const cinn_executable *executable, cinn_recording
   const cinn_recording_form *form = &executable->recordings->form;
   if (++recording->uses == form->wanted_uses) form->on_repeat(form->owner, recording);
   for (int i = 0; form->wanted_uses && i < recording->launch_count; i++) take_successor(&launch[i]);
-  if (recording->uses == recording->graphs_at) make_graphs(device, recording, stream);
-  bool replays = recording->has_graphs && stream == recording->graph_stream && !cinn_is_capturing(device, stream);
-  while (launch < end) {
-    if (replays && launch->graph) {
-      if (device->backend->replay_graph(device, launch->graph, launch, stream)) {
-        launch += launch->graph_length;
-        continue;
-      }
-      drop_graphs(device, recording); // plain launches either work, or say what is wrong
-    }
-    CINN_TRY(
-        cinn_issue(executable, launch->variant, launch->entry, &launch->geometry, launch->parameters, queue, error));
-    launch++;
-  }
-  return CINN_OK;
+  if (recording->uses == recording->graphs_at) make_graphs(device, recording, queue.stream);
+  playback all = {executable, recording, error};
+  return cinn_keeps_threads(device, recording->thread_use) ? device->backend->keep_threads(device, queue, issue, &all)
+                                                           : issue(queue, &all);
 }
 
 cinn_status cinn_recordings_play(const cinn_executable *executable, const cinn_frame *frame, cinn_hold *hold,

@@ -41,7 +41,7 @@ void cinn_return_scratch(const cinn_execution *run, void *memory) {
 static inline cinn_status queue_kernels(cinn_execution *run, uint64_t fault) {
   cinn_executable *executable = &run->routine->executable;
   const cinn_invocation *call = run->call;
-  cinn_queue queue = {call->options->stream, call->options->threads};
+  cinn_queue queue = {.stream = call->options->stream, .threads = call->options->threads};
   run->frame.fault = fault;
   cinn_status status = run->hold.recordings
                            ? cinn_recordings_play(executable, &run->frame, &run->hold, queue, call->error)
