@@ -236,6 +236,7 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperat
                                              cudaDataType b_type, int64_t ldb, long long b_stride, const void *beta,
                                              void *c, cudaDataType c_type, int64_t ldc, long long c_stride,
                                              int64_t count, cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
+  if (sim_state.idle) return CUBLAS_STATUS_SUCCESS;
   product call = {{"A", (uintptr_t)a, a_type, a_form ? k : m, a_form ? m : k, lda, a_stride, NULL},
                   {"B", (uintptr_t)b, b_type, b_form ? n : k, b_form ? k : n, ldb, b_stride, NULL},
                   {"C", (uintptr_t)c, c_type, m, n, ldc, c_stride, NULL},
