@@ -24,3 +24,6 @@ add_custom_command(OUTPUT page_template.c
     -DFILE=${CMAKE_CURRENT_SOURCE_DIR}/cinnbench/page.html -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
   DEPENDS embed.cmake cinnbench/page.html)
 cinn_tool(cinnbench page_template.c)
+target_link_libraries(cinnbench PRIVATE Threads::Threads)
+# The peak must be the processor's in any build.
+set_property(SOURCE cinnbench/peak.c PROPERTY COMPILE_OPTIONS -O2 -ffp-contract=fast -fno-sanitize=all)

@@ -104,6 +104,41 @@ def test_timing_with_events():
     assert "host_us" in case
 
 
+def products(body, *flags, types=("f32", "f32"), **options):
+    file = source(f"fn main(a: {types[0]}[2, m, 5], b: {types[1]}[5, 7]) {{\n  return {body}\n}}\n")
+    return record(file, "--no-ratios", "--dim", "m=3", *flags, **options)
+
+
+def test_products_as_a_share_of_the_peak(tmp_path):
+    saved, both = tmp_path / "record.json", "a @ cast(b, f32), (cast(a, f64) @ b)[:, :, :5] @ b"
+    result = products(both, "--device", "cpu", "--threads", "1", "-o", saved, types=("f32", "f64"))
+    [case], peak, each = result["cases"], result["fma_peak"], 2 * 3 * 5 * 7
+    assert case["multiply_adds"] == 3 * each
+    assert peak["threads"] == 1 and peak["vector_bits"] in (128, 256, 512)
+    nanoseconds = case["median_us"] * 1e3
+    assert case["gflops"] == pytest.approx(2 * 3 * each / nanoseconds, rel=1e-4)
+    least = 2 * each / peak["f32_gflops"] + 2 * 2 * each / peak["f64_gflops"]
+    assert case["peak_share"] == pytest.approx(least / nanoseconds, rel=1e-4)
+    assert f"{peak['f32_gflops']:.1f} GFLOP/s in f32" in cinnbench("--from", saved).stdout
+
+
+@pytest.mark.parametrize(
+    ("device", "kind", "figures"),
+    [("sim", "f32", set()), ("cuda", "f32", {"gflops"}), ("cpu", "i32", {"gflops"})],
+)
+def test_products_with_no_measured_peak(device, kind, figures):
+    options = {"env": clocked_driver(CINN_MATRIX_LIBRARY="none")} if device == "cuda" else {}
+    result = products("a @ b", "--device", device, types=(kind, kind), **options)
+    [case] = result["cases"]
+    assert case["multiply_adds"] == 2 * 3 * 5 * 7
+    assert {"gflops", "peak_share"} & case.keys() == figures and "fma_peak" not in result
+
+
+def test_a_product_of_constants_is_not_counted():
+    [case] = products("a @ (b @ (ones([7, 4], f32) @ ones([4, 6], f32)))", "--device", "sim")["cases"]
+    assert case["multiply_adds"] == 5 * 7 * 6 + 2 * 3 * 5 * 6
+
+
 def test_timing_graph_replays():
     assert clocked(source(ADD), "--graph")["cases"][0]["median_us"] == pytest.approx(5)
     assert "needs a GPU" in cinnbench("model.cinn", "--graph", "--device", "sim", status=1).stderr

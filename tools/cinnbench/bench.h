@@ -1,6 +1,7 @@
 // Measuring one case, a function at one shape, into a member of the record's `cases` (docs/performance.md).
 #pragma once
 
+#include "cinnbench/peak.h"
 #include "cinnbench/timer.h"
 #include "common/calls.h"
 #include "common/counters.h"
@@ -13,6 +14,7 @@ typedef struct bench {
   counters simulator;
   timer *clock;          // NULL on the simulator
   double copy_bandwidth; // bytes each second
+  peak fma;              // of a CPU; zero until a case has a product
 } bench;
 
 typedef struct bench_case {
@@ -34,6 +36,11 @@ bool tune(bench *station, const bench_case *cases, int count, failure *error);
 // counts.c: from the simulator's counts since counters_start, and from the call's report.
 bool counts_record(const bench *station, const arguments *placed, cinn_function *function, json_object *report,
                    json_object *entry, failure *error);
+
+// products.c: the multiply-adds in the call's report, and once `entry` has a time, their rate and share of the peak.
+bool products_record(bench *station, json_object *report, json_object *entry, failure *error);
+// The peak, if it has been measured.
+void products_record_peak(const bench *station, json_object *record);
 
 // compile_time.c
 // A new folder for a disk cache. For folder_remove() and free().

@@ -89,6 +89,7 @@ static bool measure_all(const flags *given, bench *station, json_object *record,
                       : compile_time_from_start(given, &cases.items[i], entry, error);
     progress_show(cases.count, cases.count, "cases");
     json_set_bool(entry, "ok", ok);
+    if (station) products_record_peak(station, record);
     if (is_table(given)) table_print_case(record, entry);
     if (!ok) {
       json_set_text(entry, "error", error->message);

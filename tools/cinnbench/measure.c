@@ -235,7 +235,8 @@ static bool measure_compiled(subject *open, json_object *entry, failure *error) 
   json_copy_member(counts, entry, "bytes");
   // Checking may run more kernels, so the counts are taken first; they are reported only for right values.
   ok = ok && (!station->simulated || counts_record(station, &open->placed, open->function, report, counts, error)) &&
-       check_values(open, entry, error) && (station->simulated || record_time(open, entry, error));
+       check_values(open, entry, error) && (station->simulated || record_time(open, entry, error)) &&
+       products_record(station, report, entry, error);
   if (ok) json_copy_members(entry, counts);
   json_object_put(report);
   json_object_put(counts);

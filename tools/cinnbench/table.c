@@ -30,6 +30,9 @@ static const column columns[] = {
   {TIME,          "spread",                   "spread",      6, 1, 100,  "%"},
   {TIME,          "gbps",                     "GB/s",        7, 1, 1,    ""},
   {TIME,          "copy_share",               "of copy",     7, 0, 100,  "%"},
+  {TIME | COUNTS, "multiply_adds",            NULL,          1, 0, 1,    ""},
+  {TIME,          "gflops",                   "GFLOP/s",     7, 1, 1,    ""},
+  {TIME,          "peak_share",               "of peak",     7, 0, 100,  "%"},
   {TIME,          "host_us",                  "host us",     7, 2, 1,    ""},
   {TIME,          "call_us",                  NULL,          1, 0, 1,    ""},
   {COUNTS,        "traffic_bytes",            NULL,          1, 0, 1,    ""},
@@ -159,13 +162,28 @@ static void print_median(json_object *cases, const char *label, const char *key,
   free(values);
 }
 
+static void print_peak(json_object *record) {
+  json_object *cases = json_get(record, "cases"), *fma = json_get(record, "fma_peak");
+  bool has_products = false;
+  for (int i = 0; i < json_count(cases); i++) has_products |= json_get(json_at(cases, i), "gflops") != NULL;
+  if (fma)
+    printf("FMA peak, measured with %g-bit vectors on %g thread%s: %.1f GFLOP/s in f32, %.1f in f64\n",
+           json_get_number(fma, "vector_bits"), json_get_number(fma, "threads"),
+           json_get_integer(fma, "threads") == 1 ? "" : "s", json_get_number(fma, "f32_gflops"),
+           json_get_number(fma, "f64_gflops"));
+  else if (has_products)
+    puts("No share of the FMA peak: that is measured only for floats on a CPU.");
+}
+
 void table_print_summary(json_object *record) {
   json_object *cases = json_get(record, "cases");
   int count = json_count(cases), failed = 0;
   for (int i = 0; i < count; i++) failed += !json_get_bool(json_at(cases, i), "ok");
   printf("\n%d case%s, %d failed\n", count, count == 1 ? "" : "s", failed);
+  print_peak(record);
   if (count < 2 || json_get(record, "peers")) return;
   print_median(cases, "share of the copy bandwidth", "copy_share", 100, "%");
+  print_median(cases, "share of the FMA peak", "peak_share", 100, "%");
   print_median(cases, "traffic against the least possible", "traffic_ratio", 1, "x");
   print_median(cases, "lowering", "lower_ms", 1, " ms");
   print_median(cases, "first call, cold", "cold_ms", 1, " ms");

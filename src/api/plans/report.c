@@ -49,6 +49,24 @@ static void note_choices(cinn_tally *tally, const cinn_plan *plan, const int64_t
   }
 }
 
+// From the graph as it was written, so the count is the same however it is lowered. A product of constants is no part
+// of a call.
+static void note_products(cinn_tally *tally, const cinn_graph *graph, const int64_t *values) {
+  bool *varies = CINN_ARRAY(&tally->context, bool, graph->nodes.count);
+  CINN_EACH (item, graph->nodes) {
+    const cinn_node *node = *item;
+    bool *own = &varies[node->id];
+    *own = node->op == CINN_OP_PARAMETER || (node->op == CINN_OP_DIM && !cinn_dim_is_constant(node->dim));
+    for (int axis = 0; axis < node->shape.rank; axis++) *own |= !cinn_dim_is_constant(node->shape.dims[axis]);
+    for (int i = 0; i < node->operand_count; i++) *own |= varies[node->operands[i]->id];
+    if (node->op != CINN_OP_MATMUL || !*own) continue;
+    int64_t count = evaluate(node->operands[0]->shape.dims[node->shape.rank - 1], values);
+    for (int axis = 0; axis < node->shape.rank; axis++)
+      if (!cinn_checked_mul(count, evaluate(node->shape.dims[axis], values), &count)) count = INT64_MAX;
+    CINN_PUSH(&tally->context, tally->products, (cinn_product_record){cinn_type_name(node->type), count});
+  }
+}
+
 static cinn_status note_launch(void *state, const cinn_launch_request *launch) {
   const cinn_execution *run = state;
   cinn_tally *tally = run->call->report;
@@ -69,6 +87,7 @@ static void add_launches(cinn_context *context, void *argument) {
   cinn_tally *tally = run->call->report;
   tally->workspace_bytes += run->frame.workspace_bytes;
   note_choices(tally, ((cinn_entry *)run->routine)->lowered.plan, job->values, &run->frame);
+  note_products(tally, ((cinn_entry *)run->routine)->graph, job->values);
   cinn_executable_visit(&run->routine->executable, &run->frame, note_launch, (void *)run);
 }
 

@@ -13,6 +13,17 @@ static void report_pair(cinn_json *json, const char *key, const int64_t *pair) {
   cinn_json_close(json, ']');
 }
 
+static void report_products(cinn_json *json, const cinn_tally *tally) {
+  cinn_json_open(json, "products", '[');
+  CINN_EACH (product, tally->products) {
+    cinn_json_open(json, NULL, '{');
+    cinn_json_string(json, "type", product->type);
+    cinn_json_integer(json, "multiply_adds", product->multiply_adds);
+    cinn_json_close(json, '}');
+  }
+  cinn_json_close(json, ']');
+}
+
 void cinn_report_rung(cinn_json *json, const cinn_tally *tally) {
   cinn_json_string(json, "rung", tally->rung);
   cinn_json_string(json, "reason", tally->reason);
@@ -38,5 +49,6 @@ cinn_json cinn_tally_json(cinn_tally *tally) {
     cinn_json_close(&json, '}');
   }
   cinn_json_close(&json, ']');
+  if (tally->products.count) report_products(&json, tally);
   return json;
 }

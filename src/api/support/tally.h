@@ -9,6 +9,11 @@ typedef struct cinn_launch_record {
   cinn_geometry geometry;
 } cinn_launch_record;
 
+typedef struct cinn_product_record {
+  const char *type;
+  int64_t multiply_adds;
+} cinn_product_record;
+
 // A zeroed one is empty. Its strings need to live only until the text is written.
 typedef struct cinn_tally {
   cinn_context context;
@@ -18,6 +23,7 @@ typedef struct cinn_tally {
   CINN_VECTOR(cinn_symbol_value) dims;
   CINN_VECTOR(const char *) frozen, choices;
   CINN_VECTOR(cinn_launch_record) launches;
+  CINN_VECTOR(cinn_product_record) products;
   char *text; // for cinn_free
 } cinn_tally;
 
