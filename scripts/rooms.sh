@@ -17,7 +17,7 @@ lower/kernel    ir lower/plan
 lower/rewrite   ir lower/plan
 lower/fuse      ir lower/plan
 lower/generate  ir lower/plan lower/kernel lower/fuse
-lower/schedule  ir lower/plan lower/kernel lower/rewrite lower/fuse lower/generate
+lower/schedule  ir lower/plan lower/kernel lower/fuse lower/generate
 lower/gpu       ir lower/plan lower/kernel lower/fuse lower/generate lower/schedule
 lower/cpu       ir lower/plan lower/kernel lower/fuse lower/generate lower/schedule
 lower           ir lower/*
@@ -31,7 +31,7 @@ codegen/aot     ir lower/plan runtime runtime/run
 api/support     ir runtime/device runtime/run
 api/module      ir ir/sharding import runtime runtime/built api/support
 api/code        lower/plan lower/kernel codegen/cuda codegen/llvm api/support api/module
-api/plans       ir ir/sharding lower/plan lower/kernel lower/rewrite codegen/llvm runtime/device runtime/run api/support api/code api/module
+api/plans       ir ir/sharding lower/plan lower/kernel codegen/llvm runtime/device runtime/run api/support api/code api/module
 api/mesh        ir ir/sharding api/support api/plans
 api/library     api/support api/module
 api/call        runtime/device api/support api/mesh api/library

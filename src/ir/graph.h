@@ -154,5 +154,9 @@ typedef struct cinn_graph {
 
 enum { CINN_SCATTER_BASE, CINN_SCATTER_VALUE, CINN_SCATTER_MASK, CINN_SCATTER_INDICES };
 
+static inline bool cinn_is_windows(const cinn_node *node) {
+  return node->op == CINN_OP_GATHER && node->gather != CINN_GATHER_ANY;
+}
+
 // The product of a shape's dims, resolved.
 cinn_dim cinn_shape_elements(cinn_dims *dims, const cinn_shape *shape);

@@ -18,7 +18,8 @@ static const cinn_schedules *schedules_for(const cinn_body *body) {
 static cinn_schedule *choose_schedule(const cinn_body *body) {
   const cinn_schedules *schedules = schedules_for(body);
   const cinn_node *leader = body->group->leader;
-  if (leader->op == CINN_OP_MATMUL) return cinn_schedule_product;
+  if (leader->op == CINN_OP_MATMUL)
+    return leader->product->library ? cinn_schedule_library_product : schedules->product;
   if (cinn_is_ordered(leader)) return leader->op == CINN_OP_ARGSORT ? schedules->sort : schedules->scan;
   if (!cinn_is_reduction(leader)) return schedules->pointwise;
   return cinn_contiguous_loop(body) == CINN_LOOP_OUTER ? schedules->columns : schedules->rows;
@@ -43,7 +44,10 @@ static void add_step(cinn_lowering *lowering, int index, cover *joint) {
   cinn_plan *plan = lowering->plan;
   const cinn_body *body = group->body;
   cinn_step step = {.work = body->extents[body->domain.loop_count - 1], .group = group};
-  if (cinn_is_ordered(group->leader)) step.work = cinn_shape_elements(lowering->dims, &body->domain.shape);
+  cinn_shape shape = body->domain.shape;
+  if (cinn_is_tiled_product(group->leader) && cinn_group_reduces(group)) shape.rank--; // empty rows have results too
+  if (cinn_is_ordered(group->leader) || cinn_is_tiled_product(group->leader))
+    step.work = cinn_shape_elements(lowering->dims, &shape);
   if (!body->results.count || cinn_dim_is(step.work, 0)) return;
   step.largest_index = cinn_largest_index(body);
   CINN_PUSH(lowering->context, plan->checked_sizes, step.largest_index);

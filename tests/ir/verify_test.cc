@@ -104,7 +104,7 @@ TEST(Verify, Kernels) {
                [](Lowered &l) { l.First(CINN_DO_LOAD)->operands[CINN_ACCESS_OFFSET] = l.First(CINN_DO_SHUFFLE); });
   ExpectCaught("type follows", [](Lowered &l) { l.First(CINN_DO_OP, CINN_TYPE_F32)->type = CINN_TYPE_F64; });
   ExpectCaught("not stored to", [](Lowered &l) { l.ResultOf(2)->kind = CINN_BUFFER_PARAMETER; });
-  ExpectCaught("target has each", [](Lowered &l) { l.plan->options.target = cinn_cpu_target(32, false); });
+  ExpectCaught("target has each", [](Lowered &l) { l.plan->options.target = cinn_cpu_target(32, 16); });
   ExpectCaught("shared memory fits", [](Lowered &l) { l.First(CINN_DO_SHARED)->number = 1 << 16; });
   ExpectCaught("reach each barrier", [](Lowered &l) { l.First(CINN_DO_LOAD)->opcode = CINN_DO_BARRIER; });
 }

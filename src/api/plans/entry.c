@@ -123,10 +123,10 @@ static void lower(cinn_context *context, void *argument) {
   cinn_jit *jit = entry->planner->jit;
   const cinn_compile_options *options = &jit->compiler.options;
   const cinn_processor *processor = jit->compiler.processor;
-  bool has_library = cinn_finds_matrix_library(context, jit, entry->graph);
+  bool has_library = !processor && cinn_finds_matrix_library(context, jit, entry->graph);
   share_folded(context, jit, entry);
-  size_t folded_before = entry->folded->pool.context.arena.bytes;
-  cinn_target target = processor ? cinn_cpu_target(processor->vector_bytes, has_library)
+  size_t folded_before = cinn_constant_pool_bytes(&entry->folded->pool);
+  cinn_target target = processor ? cinn_cpu_target(processor->vector_bytes, processor->vector_registers)
                                  : cinn_gpu_target(jit->compiler.architecture, has_library);
   cinn_plan *plan = cinn_lower(entry->graph, (cinn_lower_options){.target = target,
                                                                   .exact = options->exact,
@@ -136,7 +136,7 @@ static void lower(cinn_context *context, void *argument) {
                                                                   .knobs = jit->compiler.knobs,
                                                                   .batch_invariant = options->batch_invariant});
   // What the first plan folds is mostly weights, which later ones share.
-  if (folded_before) entry->folded_bytes = entry->folded->pool.context.arena.bytes - folded_before;
+  if (folded_before) entry->folded_bytes = cinn_constant_pool_bytes(&entry->folded->pool) - folded_before;
   CINN_EACH (variant, plan->variants)
     CINN_EACH (buffer, variant->signature->buffers)
       if ((*buffer)->kind == CINN_BUFFER_PARAMETER && !jit->interprets)

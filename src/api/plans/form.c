@@ -1,6 +1,5 @@
 // A plan as the runtime sees it: its kernels, products and constants.
 #include "api/plans/planner.h"
-#include "lower/rewrite/product.h"
 
 _Static_assert((int)CINN_PRODUCT_LEVELS == (int)CINN_CALL_LEVELS, "a plan's slots are a cinn_product_call");
 
@@ -15,17 +14,11 @@ bool cinn_finds_matrix_library(cinn_context *context, const cinn_jit *jit, const
 }
 
 static const cinn_product_form *product_form(cinn_context *context, const cinn_compiler *compiler,
-                                             const cinn_product *product) {
+                                             const cinn_library_product *product) {
   cinn_product_form *form = CINN_NEW(context, cinn_product_form);
-  *form = (cinn_product_form){cinn_dtype_of(product->type),
-                              compiler->options.tf32,
-                              product->has_bias,
-                              product->result_type != product->type,
-                              {0}};
-  const cinn_matrix_layout *b = &product->layouts[CINN_PRODUCT_B];
-  if (product->weights)
-    form->weights = (cinn_weights){product->weights, product->depth->constant, product->columns->constant,
-                                   b->row_stride->constant, b->column_stride->constant};
+  *form = (cinn_product_form){.dtype = cinn_dtype_of(product->type),
+                              .tf32 = compiler->options.tf32,
+                              .widens = product->result_type != product->type};
   return form;
 }
 

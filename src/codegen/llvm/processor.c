@@ -10,14 +10,14 @@
 #define THIRD_LEVEL SECOND_LEVEL ",+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+movbe"
 #define LEVEL_NAMES ", x86-64, x86-64-v2, x86-64-v3 or x86-64-v4"
 static const cinn_processor levels[] = {
-    {"x86-64", "+sse2", 16, false},
-    {"x86-64-v2", SECOND_LEVEL, 16, false},
-    {"x86-64-v3", THIRD_LEVEL, 32, true},
-    {"x86-64-v4", THIRD_LEVEL ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl", 64, true},
+    {"x86-64", "+sse2", 16, 16, false},
+    {"x86-64-v2", SECOND_LEVEL, 16, 16, false},
+    {"x86-64-v3", THIRD_LEVEL, 32, 16, true},
+    {"x86-64-v4", THIRD_LEVEL ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl", 64, 32, true},
 };
 #else
 #define LEVEL_NAMES " or generic"
-static const cinn_processor levels[] = {{"generic", "", 16, true}};
+static const cinn_processor levels[] = {{"generic", "", 16, 32, true}};
 #endif
 
 static cinn_processor native;

@@ -5,7 +5,7 @@
 
 typedef struct cinn_processor {
   const char *name, *features; // as LLVM spells them
-  int vector_bytes;
+  int vector_bytes, vector_registers;
   bool converts_halves; // has instructions between f16 and f32
 } cinn_processor;
 

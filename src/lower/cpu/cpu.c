@@ -80,6 +80,21 @@ cinn_ref cinn_cpu_piece_count(const cinn_site *site) {
   return cinn_named(cinn_index_offset(b, cinn_do_op(b, CINN_OP_TRUNC_DIV, last, length), 1), "pieces");
 }
 
+// Each round of interleaving rotates the bits of an element's place by one, so log2(count) rounds move its vector's
+// number from the top to the bottom.
+void cinn_cpu_transpose(cinn_builder *b, cinn_ref *vectors, int count) {
+  if (count == 3) {
+    cinn_ref *before = cinn_copy(b->context, vectors, 3, sizeof(cinn_ref));
+    for (int i = 0; i < 3; i++) vectors[i] = cinn_do_interleave(b, before, 3, i);
+    return;
+  }
+  for (int round = 1; round < count; round *= 2) {
+    cinn_ref *before = cinn_copy(b->context, vectors, (size_t)count, sizeof(cinn_ref));
+    for (int i = 0; i < count; i++)
+      vectors[i] = cinn_do_interleave(b, (cinn_ref[]){before[i / 2], before[i / 2 + count / 2]}, 2, i % 2);
+  }
+}
+
 const cinn_schedules cinn_cpu_schedules = {
-    cinn_cpu_schedule_pointwise, cinn_cpu_schedule_rows,  cinn_cpu_schedule_columns, cinn_cpu_schedule_scan,
-    cinn_cpu_schedule_sort,      cinn_cpu_schedule_tiles, cinn_cpu_schedule_jointly};
+    cinn_cpu_schedule_pointwise, cinn_cpu_schedule_rows,    cinn_cpu_schedule_columns, cinn_cpu_schedule_scan,
+    cinn_cpu_schedule_sort,      cinn_cpu_schedule_product, cinn_cpu_schedule_tiles,   cinn_cpu_schedule_jointly};

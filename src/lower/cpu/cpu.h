@@ -28,9 +28,13 @@ cinn_span cinn_cpu_share(const cinn_site *site, int setting, int loop);
 // The number of pieces that INNER has, where it is split.
 cinn_ref cinn_cpu_piece_count(const cinn_site *site);
 
+// Leaves lane 0 of every vector first, then lane 1 of every vector, and so on. `count` is 3 or a power of two.
+void cinn_cpu_transpose(cinn_builder *builder, cinn_ref *vectors, int count);
+
 extern const cinn_schedules cinn_cpu_schedules;
 cinn_schedule cinn_cpu_schedule_pointwise, cinn_cpu_schedule_rows, cinn_cpu_schedule_columns, cinn_cpu_schedule_scan,
-    cinn_cpu_schedule_sort, cinn_cpu_schedule_tiles, cinn_cpu_schedule_deal, cinn_cpu_schedule_tiny_rows;
+    cinn_cpu_schedule_sort, cinn_cpu_schedule_product, cinn_cpu_schedule_tiles, cinn_cpu_schedule_deal,
+    cinn_cpu_schedule_tiny_rows;
 int cinn_cpu_schedule_jointly(cinn_scheduler *scheduler, cinn_group *const *following, int count);
 
 // Adds the launch that merges partial results, one for each column and each `piece_length` rows.

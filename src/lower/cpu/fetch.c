@@ -98,10 +98,10 @@ cinn_site cinn_fetch_row(const cinn_site *row, const cinn_passes *passes, cinn_r
   return next;
 }
 
-cinn_site cinn_fetch_site(const cinn_site *run) {
+cinn_site cinn_fetch_site(const cinn_site *run, int rows_ahead) {
   cinn_site later = *run;
-  later.indices[CINN_LOOP_RUN] =
-      cinn_index_add(run->builder, run->indices[CINN_LOOP_RUN], cinn_index_number(run->builder, FETCH_STEPS));
+  int loop = rows_ahead ? CINN_LOOP_OUTER : CINN_LOOP_RUN;
+  later.indices[loop] = cinn_index_offset(run->builder, run->indices[loop], rows_ahead ? rows_ahead : FETCH_STEPS);
   return later;
 }
 

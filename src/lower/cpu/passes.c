@@ -182,7 +182,7 @@ void cinn_pass_generate(cinn_site *row, const cinn_pass *pass) {
     if (passes->runs->cuts.count && needed[(*value)->id] && run.lanes->uniform[(*value)->id])
       cinn_site_value(&run, *value);
   }
-  walker self = {pass, cinn_fetch_site(&run)};
+  walker self = {pass, cinn_fetch_site(&run, pass->rows_ahead)};
   cinn_chunking chunking = {.fewest = 1, .most = cinn_passes_unroll(passes, pass->sweep)};
   if (passes->streaming && pass->sweep == passes->last) {
     chunking.head = cinn_stream_head(&run, passes);

@@ -73,6 +73,7 @@ static cinn_body *copy_body(const cinn_body *body) {
   CINN_EACH (result, copy->results) result->value = copy->values.items[result->value->id];
   CINN_EACH (check, body->checks) CINN_PUSH(context, copy->checks, copy->values.items[(*check)->id]);
   CINN_EACH (rider, body->riders) CINN_PUSH(context, copy->riders, copy->values.items[(*rider)->id]);
+  if (body->operand) copy->operand = copy->values.items[body->operand->id];
   return copy;
 }
 

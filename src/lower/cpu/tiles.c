@@ -18,21 +18,6 @@ enum { STORES_THROUGH_CACHE, STORES_PAST_CACHE };
 
 static bool is_turned(const cinn_passes *passes, const cinn_value *value) { return passes->held_by[value->id] < 0; }
 
-// Leaves lane 0 of every vector first, then lane 1 of every vector, and so on. Each round of interleaving rotates the
-// bits of an element's place by one, so log2(count) rounds move its vector's number from the top to the bottom.
-static void transpose(cinn_builder *b, cinn_ref *vectors, int count) {
-  if (count == 3) {
-    cinn_ref *before = cinn_copy(b->context, vectors, 3, sizeof(cinn_ref));
-    for (int i = 0; i < 3; i++) vectors[i] = cinn_do_interleave(b, before, 3, i);
-    return;
-  }
-  for (int round = 1; round < count; round *= 2) {
-    cinn_ref *before = cinn_copy(b->context, vectors, (size_t)count, sizeof(cinn_ref));
-    for (int i = 0; i < count; i++)
-      vectors[i] = cinn_do_interleave(b, (cinn_ref[]){before[i / 2], before[i / 2 + count / 2]}, 2, i % 2);
-  }
-}
-
 static void fetch_along_outer(const cinn_site *site, const cinn_value *load, int distance) {
   cinn_builder *b = site->builder;
   cinn_ref ahead = cinn_index_number(b, distance / cinn_type_bytes(load->type));
@@ -53,7 +38,7 @@ static void fill_tile(const cinn_site *strip, const cinn_value *load, cinn_ref t
     vectors[i] = cinn_do_spread(b, cinn_site_value(&site, load), lanes);
     fetch_along_outer(&site, load, FETCH_DISTANCE);
   }
-  transpose(b, vectors, lanes);
+  cinn_cpu_transpose(b, vectors, lanes);
   for (int i = 0; i < lanes; i++) {
     cinn_ref offset =
         cinn_index_offset(b, cinn_index_sub(b, first, columns.begin), CINN_MOST_CPU_LANES + (int64_t)i * width);
@@ -144,7 +129,7 @@ static void weave(void *state, cinn_site *chunk) {
     cinn_ref vectors[MOST_WOVEN] = {0}, start = cinn_site_first(&columns[0], result->offset);
     for (int i = 0; i < count; i++)
       vectors[i] = cinn_do_spread(b, cinn_do_cast(b, columns[i].values[result->value->id], buffer->type), lanes);
-    transpose(b, vectors, count);
+    cinn_cpu_transpose(b, vectors, count);
     for (int i = 0; i < count; i++) {
       cinn_ref skipped = cinn_index_number(b, (int64_t)i * lanes);
       cinn_access access = {cinn_site_buffer(chunk, buffer), cinn_index_add(b, start, skipped), .lanes = lanes};

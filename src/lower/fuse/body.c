@@ -16,7 +16,17 @@ typedef struct evaluation {
 
 static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when);
 
+static cinn_domain domain_of_product(const cinn_node *product) {
+  cinn_domain domain = {.shape = product->shape, .loop_count = 3};
+  int rows = domain.shape.rank - 2;
+  for (int axis = 0; axis < rows; axis++)
+    domain.loop_of[axis] = cinn_dim_is(product->operands[1]->shape.dims[axis], 1) ? CINN_LOOP_OUTER : CINN_LOOP_BATCH;
+  domain.loop_of[rows] = CINN_LOOP_OUTER;
+  return domain;
+}
+
 cinn_domain cinn_domain_of(const cinn_node *leader) {
+  if (cinn_is_tiled_product(leader)) return domain_of_product(leader);
   if (!cinn_is_reduction(leader) && !cinn_is_ordered(leader))
     return (cinn_domain){.shape = *cinn_walked_shape(leader), .loop_count = 1};
   cinn_domain domain = {.shape = leader->operands[0]->shape, .loop_count = 2};
@@ -51,6 +61,21 @@ static cinn_value *evaluate_operand(evaluation *self, const cinn_node *node, int
   return evaluate(self, source, cinn_position_broadcast(self->dims, at, cinn_walked_shape(node), &source->shape), when);
 }
 
+static bool implies(const cinn_value *mask, const cinn_value *condition) {
+  return mask == condition || (mask && cinn_value_is(mask, CINN_VALUE_OP, CINN_OP_AND) &&
+                               (implies(mask->operands[0], condition) || implies(mask->operands[1], condition)));
+}
+
+static bool is_zero(const cinn_value *value) { return value->kind == CINN_VALUE_LITERAL && !value->literal.integer; }
+
+// A masked load gives 0, so padding with zeros needs no select.
+static cinn_value *join_parts(cinn_body *body, cinn_value *in_later, cinn_value *later, const cinn_value *in_earlier,
+                              cinn_value *earlier) {
+  if (is_zero(earlier) && later->kind == CINN_VALUE_LOAD && implies(later->operands[0], in_later)) return later;
+  if (is_zero(later) && earlier->kind == CINN_VALUE_LOAD && implies(earlier->operands[0], in_earlier)) return earlier;
+  return cinn_value_select(body, in_later, later, earlier);
+}
+
 static cinn_value *evaluate_concat(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
   cinn_body *body = self->body;
   cinn_value *result = NULL, *in_later_part = NULL;
@@ -67,7 +92,7 @@ static cinn_value *evaluate_concat(evaluation *self, const cinn_node *node, cons
     cinn_value *not_past = in_later_part ? cinn_value_op(body, CINN_OP_NOT, in_later_part, NULL, true) : NULL;
     cinn_value *value =
         evaluate(self, part, inside, cinn_value_both(body, cinn_value_both(body, when, reached), not_past));
-    result = result ? cinn_value_select(body, in_later_part, result, value) : value;
+    result = result ? join_parts(body, in_later_part, result, not_past, value) : value;
     if (!reached || reached->kind == CINN_VALUE_LITERAL) break;
     reached->boundary = true;
     in_later_part = reached;
@@ -138,13 +163,21 @@ static bool is_member(const evaluation *self, const cinn_node *node) {
   return false;
 }
 
+static cinn_value *fail(evaluation *self, const cinn_node *node) {
+  self->failed = true;
+  return cinn_value_literal(self->body, node->type, (cinn_scalar){0});
+}
+
+// A load that nothing uses puts this group after the one that writes the node.
+static cinn_value *mark_as_read(evaluation *self, const cinn_node *node, cinn_op reader) {
+  return cinn_value_make(self->body, (cinn_value){CINN_VALUE_LOAD, reader, node->type, .node = node,
+                                                  .dim = cinn_dim_constant(self->dims, 0)});
+}
+
 static cinn_value *evaluate_scatter(evaluation *self, const cinn_node *node, const cinn_position *at) {
   cinn_body *body = self->body;
   const cinn_node *base = node->operands[CINN_SCATTER_BASE];
-  // A load that nothing uses puts this group after the one that writes the base.
-  if (!is_member(self, base))
-    cinn_value_make(body, (cinn_value){CINN_VALUE_LOAD, CINN_OP_SCATTER, base->type, .node = base,
-                                       .dim = cinn_dim_constant(self->dims, 0)});
+  if (!is_member(self, base)) mark_as_read(self, base, CINN_OP_SCATTER);
   cinn_value *wanted = cinn_value_both(body, NULL, evaluate_operand(self, node, CINN_SCATTER_MASK, at, NULL));
   cinn_value *allowed = wanted;
   cinn_position to = {0};
@@ -164,16 +197,28 @@ static cinn_value *evaluate_scatter(evaluation *self, const cinn_node *node, con
   return update;
 }
 
+// Whether the reduced axes are the last, and so are a product's columns if they have as many elements.
+static bool reduces_last_axes(const cinn_node *node) {
+  bool reduces = false, are_last = true;
+  for (int axis = 0; axis < node->shape.rank; axis++) {
+    if (cinn_dim_is(node->operands[0]->shape.dims[axis], 1)) continue;
+    are_last &= !reduces || (node->axes >> axis & 1);
+    reduces = node->axes >> axis & 1;
+  }
+  return are_last;
+}
+
 static cinn_value *evaluate_reduction(evaluation *self, const cinn_node *node) {
   cinn_body *body = self->body;
   cinn_domain domain = cinn_domain_of(node);
-  if (body->domain.loop_count != 2 ||
-      extent_of(self->dims, &domain, CINN_LOOP_INNER) != body->extents[CINN_LOOP_INNER]) {
-    self->failed = true;
-    return cinn_value_literal(body, node->type, (cinn_scalar){0});
-  }
+  bool in_tiles = cinn_is_tiled_product(body->group->leader);
+  if ((in_tiles ? !reduces_last_axes(node) : body->domain.loop_count != 2) ||
+      extent_of(self->dims, &domain, CINN_LOOP_INNER) != body->extents[CINN_LOOP_INNER])
+    return fail(self, node);
   self->per_step = true;
-  cinn_value *x = evaluate(self, node->operands[0], position_in(self, &domain), NULL);
+  cinn_position at = position_in(self, in_tiles ? &body->domain : &domain);
+  if (in_tiles) at = cinn_position_reshape(self->dims, &at, &body->domain.shape, &domain.shape);
+  cinn_value *x = evaluate(self, node->operands[0], at, NULL);
   x = cinn_value_cast(body, x, cinn_compute_type(x->type));
   cinn_value_kind kind = cinn_is_ordered(node) ? CINN_VALUE_ORDERED : CINN_VALUE_REDUCE;
   cinn_value *weight = node->operand_count > 1 ? cinn_value_weight(body, x->type) : NULL;
@@ -198,16 +243,35 @@ static cinn_value *evaluate_elementwise(evaluation *self, const cinn_node *node,
   return cinn_value_make(body, (cinn_value){CINN_VALUE_OP, CINN_OP_BITCAST, node->type, .operands = {bits}});
 }
 
-// A product is computed from memory. Its value only records what it reads.
-static cinn_value *evaluate_product(cinn_body *body, const cinn_node *node) {
-  cinn_value model = {CINN_VALUE_OP, .op = CINN_OP_MATMUL, .type = node->type};
-  for (int i = 0; i < node->operand_count; i++) {
-    const cinn_node *operand = node->operands[i];
-    model.operands[i] = cinn_value_make(body, (cinn_value){CINN_VALUE_LOAD, .type = operand->type, .node = operand,
-                                                           .dim = cinn_dim_constant(body->lowering->dims, 0)});
-    if (!i || operand != node->operands[0]) CINN_PUSH(body->lowering->context, body->visited, operand);
+static void visit(evaluation *self, const cinn_node *node) {
+  if (cinn_map_get(&self->visited, &node->id, sizeof node->id)) return;
+  cinn_map_put(self->context, &self->visited, &node->id, sizeof node->id, self);
+  CINN_PUSH(self->context, self->body->visited, node);
+}
+
+static void note_read(evaluation *self, cinn_node_list *reads, const cinn_node *node) {
+  self->failed |= is_member(self, node);
+  CINN_PUSH(self->context, *reads, node);
+  mark_as_read(self, node, CINN_OP_MATMUL);
+  visit(self, node);
+}
+
+static cinn_value *evaluate_product(evaluation *self, const cinn_node *node) {
+  cinn_node_list reads = {0};
+  for (int side = 0; side < 2; side++) {
+    const cinn_body *operand = self->info[node->id].operands[side];
+    if (!operand) {
+      note_read(self, &reads, node->operands[side]);
+      continue;
+    }
+    CINN_EACH (value, operand->values)
+      if ((*value)->kind == CINN_VALUE_LOAD) note_read(self, &reads, (*value)->node);
+    CINN_EACH (other, operand->visited) visit(self, *other);
   }
-  return cinn_value_make(body, model);
+  cinn_value *sum = cinn_value_make(
+      self->body, (cinn_value){CINN_VALUE_PRODUCT, .type = cinn_compute_type(node->type), .node = node});
+  CINN_EACH (read, reads) CINN_PUSH(self->context, sum->inputs, mark_as_read(self, *read, CINN_OP_MATMUL));
+  return cinn_value_cast(self->body, sum, node->type);
 }
 
 static cinn_value *evaluate_op(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
@@ -231,7 +295,7 @@ static cinn_value *evaluate_op(evaluation *self, const cinn_node *node, cinn_pos
         cinn_dim_add(dims, node->slice.start, cinn_dim_scale(dims, at.axes[node->slice.axis], node->slice.step));
     at.flat = NULL;
     return evaluate(self, node->operands[0], at, when);
-  case CINN_OP_MATMUL: return evaluate_product(self->body, node);
+  case CINN_OP_MATMUL: return evaluate_product(self, node);
   case CINN_OP_CONCAT: return evaluate_concat(self, node, &at, when);
   case CINN_OP_GATHER: return evaluate_gather(self, node, &at, when);
   case CINN_OP_SCATTER: return evaluate_scatter(self, node, &at);
@@ -240,12 +304,6 @@ static cinn_value *evaluate_op(evaluation *self, const cinn_node *node, cinn_pos
     if (cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE)) return evaluate_elementwise(self, node, &at, when);
     cinn_raise(self->context, CINN_UNSUPPORTED, node->at, "%s cannot be compiled", cinn_ops[node->op].name);
   }
-}
-
-static void visit(evaluation *self, const cinn_node *node) {
-  if (cinn_map_get(&self->visited, &node->id, sizeof node->id)) return;
-  cinn_map_put(self->context, &self->visited, &node->id, sizeof node->id, self);
-  CINN_PUSH(self->context, self->body->visited, node);
 }
 
 static cinn_value *compute(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
@@ -286,13 +344,31 @@ static cinn_value *load(evaluation *self, const cinn_node *node, const cinn_posi
   return value;
 }
 
+// A row of tiles is never held whole. Its element at a column that is data is the largest of those in that column.
+static cinn_value *pick_from_row(evaluation *self, const cinn_result *result, cinn_dim offset) {
+  cinn_body *body = self->body;
+  cinn_dim gap = cinn_dim_sub(self->dims, offset, result->offset);
+  const cinn_atom *column = cinn_dim_as_atom(cinn_dim_add(self->dims, gap, body->indices[CINN_LOOP_INNER]));
+  if (!cinn_is_tiled_product(body->group->leader) || result->per_row || self->per_step || !column ||
+      column->kind != CINN_ATOM_INDEX || !column->owner || column->left != body->extents[CINN_LOOP_INNER] ||
+      (column->loops & CINN_IN_INNER))
+    return NULL;
+  cinn_value *x = cinn_value_cast(body, result->value, cinn_compute_type(result->value->type));
+  cinn_value *is_there =
+      cinn_value_both(body, cinn_value_holds(body, gap), cinn_value_holds(body, cinn_dim_scale(self->dims, gap, -1)));
+  x = cinn_value_select(body, is_there, x, cinn_value_literal(body, x->type, cinn_scalar_lowest(x->type)));
+  return cinn_value_make(body, (cinn_value){CINN_VALUE_REDUCE, CINN_OP_REDUCE_MAX, x->type, .operands = {x}});
+}
+
 static cinn_value *read_root(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
   if (!is_member(self, node)) return load(self, node, at, when);
   cinn_dim offset = offset_in(self, node, at);
-  CINN_EACH (result, self->body->results)
-    if (result->node == node && result->offset == offset && !self->info[node->id].sealed) return result->value;
-  self->failed = true;
-  return cinn_value_literal(self->body, node->type, (cinn_scalar){0});
+  CINN_EACH (result, self->body->results) {
+    if (result->node != node || self->info[node->id].sealed) continue;
+    cinn_value *value = result->offset == offset ? result->value : pick_from_row(self, result, offset);
+    if (value) return value;
+  }
+  return fail(self, node);
 }
 
 static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
@@ -317,17 +393,26 @@ static void add_member(evaluation *self, const cinn_node *node, const cinn_posit
   const cinn_shape *shape = cinn_walked_shape(node);
   cinn_dim elements = cinn_shape_elements(self->dims, shape);
   cinn_position at = {0};
-  bool per_row = cinn_is_reduction(body->group->leader) && elements == body->extents[CINN_LOOP_OUTER];
-  if (per_row) {
+  bool in_tiles = cinn_is_tiled_product(body->group->leader), has_rows = cinn_group_reduces(body->group);
+  cinn_shape rows = *whole; // of a product
+  if (in_tiles) rows.rank--;
+  bool per_row =
+      has_rows && elements == (in_tiles ? cinn_shape_elements(self->dims, &rows) : body->extents[CINN_LOOP_OUTER]);
+  if (per_row && in_tiles) {
+    at = *step;
+    at.flat = NULL;
+    at = cinn_position_reshape(self->dims, &at, &rows, shape);
+  } else if (per_row) {
     cinn_position_unflatten(self->dims, &at, shape, ~0U, body->indices[CINN_LOOP_OUTER]);
   } else if (!cinn_is_reduction(node) && elements == cinn_shape_elements(self->dims, whole)) {
-    at = cinn_position_reshape(self->dims, step, whole, shape);
+    if (!in_tiles || !cinn_follow_product(body, node, step, &at))
+      at = cinn_position_reshape(self->dims, step, whole, shape);
   } else {
     self->failed = true;
     return;
   }
   at.flat = cinn_position_flat(self->dims, &at, shape);
-  self->per_step = body->domain.loop_count == 2 && !per_row;
+  self->per_step = (in_tiles ? has_rows : body->domain.loop_count == 2) && !per_row;
   cinn_value *value = compute(self, node, at, NULL);
   CINN_PUSH(self->context, body->results,
             (cinn_result){node, value, node->op == CINN_OP_SCATTER ? value->dim : offset_in(self, node, &at), per_row});
@@ -342,7 +427,7 @@ static void add_rider(evaluation *self, const cinn_node *node) {
   CINN_PUSH(self->context, self->body->riders, cinn_value_cast(self->body, x, cinn_compute_type(x->type)));
 }
 
-cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain) {
+static evaluation begin_body(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain) {
   static const char *const names[] = {"i", "row", "batch"};
   cinn_body *body = CINN_NEW(lowering->context, cinn_body);
   *body = (cinn_body){.lowering = lowering, .group = group, .domain = *domain};
@@ -353,6 +438,40 @@ cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, con
   }
   evaluation self = {.body = body, .context = lowering->context, .dims = lowering->dims, .info = lowering->info};
   body->shared_values = self.known = self.visited = (cinn_map){.arena = &lowering->tables};
+  return self;
+}
+
+static cinn_body *end_body(evaluation *self) {
+  self->body->shared_values = (cinn_map){0};
+  cinn_arena_release(&self->body->lowering->tables);
+  return self->failed ? NULL : self->body;
+}
+
+cinn_body *cinn_operand_body(cinn_lowering *lowering, const cinn_node *product, int side, bool is_along_depth) {
+  const cinn_node *operand = product->operands[side];
+  cinn_domain domain = domain_of_product(product);
+  int depth = domain.shape.rank - 1 - side, across = is_along_depth ? CINN_LOOP_OUTER : CINN_LOOP_INNER;
+  for (int axis = 0; axis < domain.shape.rank; axis++) {
+    if (domain.loop_of[axis] == CINN_LOOP_BATCH) continue;
+    domain.shape.dims[axis] = operand->shape.dims[axis];
+    domain.loop_of[axis] = axis == depth ? !across : across;
+  }
+  cinn_group *group = CINN_NEW(lowering->context, cinn_group);
+  group->leader = product;
+  evaluation self = begin_body(lowering, group, &domain);
+  cinn_body *body = group->body = self.body;
+  cinn_position step = position_in(&self, &domain);
+  cinn_value *x =
+      evaluate(&self, operand, cinn_position_broadcast(self.dims, &step, &domain.shape, &operand->shape), NULL);
+  body->operand = cinn_value_cast(body, cinn_value_cast(body, x, operand->type), cinn_compute_type(operand->type));
+  body->is_along_depth = is_along_depth;
+  CINN_ENSURE(lowering->context, end_body(&self));
+  cinn_body_trim(body);
+  return body;
+}
+
+cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain) {
+  evaluation self = begin_body(lowering, group, domain);
   cinn_position step = position_in(&self, domain);
   cinn_shape whole = domain->shape;
   int axis = domain->part_axis;
@@ -364,9 +483,7 @@ cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, con
       add_member(&self, group->members.items[i], &step, &whole);
   }
   CINN_EACH (rider, group->riders) add_rider(&self, *rider);
-  body->shared_values = (cinn_map){0};
-  cinn_arena_release(&lowering->tables);
-  return self.failed ? NULL : body;
+  return end_body(&self);
 }
 
 void cinn_body_trim(cinn_body *body) {
@@ -380,6 +497,7 @@ void cinn_body_trim(cinn_body *body) {
   }
   body->results.count = kept;
   CINN_EACH (check, body->checks) needed[(*check)->id] = true;
+  if (body->operand) needed[body->operand->id] = true;
   CINN_EACH (rider, body->riders) needed[(*rider)->id] = true;
   for (int id = body->values.count - 1; id >= 0; id--)
     CINN_EACH (input, body->values.items[id]->inputs) needed[(*input)->id] |= needed[id];

@@ -7,7 +7,8 @@
 #include "lower/fuse/group.h"
 #include "lower/plan/position.h"
 
-// Reductions run over INNER and keep OUTER. A loop's bit in `loops` masks is 1 << its number.
+// Reductions run over INNER and keep OUTER. A product has its columns in INNER, and in OUTER all the rows that share a
+// matrix b. A loop's bit in `loops` masks is 1 << its number.
 enum { CINN_LOOP_INNER, CINN_LOOP_OUTER, CINN_LOOP_BATCH, CINN_LOOP_RUN };
 enum { CINN_IN_INNER = 1, CINN_IN_OUTER = 2, CINN_IN_DATA = 1 << 30 };
 
@@ -27,12 +28,13 @@ typedef enum cinn_value_kind {
   CINN_VALUE_LITERAL,
   CINN_VALUE_INDEX,   // `dim`, as an i64
   CINN_VALUE_HOLDS,   // dim >= 0
-  CINN_VALUE_LOAD,    // (when or NULL): element `dim` of `node`
+  CINN_VALUE_LOAD,    // (when or NULL): element `dim` of `node`. With an `op` it only marks `node` as read.
   CINN_VALUE_OP,      // an elementwise op
   CINN_VALUE_PLACE,   // (index, in range, when or NULL): a gather's index into `dim` elements; 0 and a fault if bad
   CINN_VALUE_REDUCE,  // (x, weight or NULL): over INNER; a sum is multiplied by its weight
   CINN_VALUE_UPDATE,  // (x, when or NULL): x, on its way to element `dim` of the scatter `node`
   CINN_VALUE_ORDERED, // (x): a scan or a sort along INNER; a body has at most one, and then no REDUCE
+  CINN_VALUE_PRODUCT, // the current element of the product `node`; its inputs are marks for what the operands read
 } cinn_value_kind;
 
 typedef struct cinn_value {
@@ -72,8 +74,12 @@ typedef struct cinn_body {
   CINN_VECTOR(cinn_result) results; // one for each member and part, until cinn_body_trim
   CINN_VECTOR(cinn_value *) checks; // the PLACE values, which run even if no offset needs them
   CINN_VECTOR(cinn_value *) riders; // what each of the group's riders reduces
-  cinn_node_list visited;           // every node that it computes or reads
-  cinn_map shared_values;           // while it is built
+  // An operand of a product has a body of its own, with no results. INNER and OUTER are its depth and the product's
+  // rows or columns, in either order.
+  cinn_value *operand;
+  bool is_along_depth;    // INNER is the depth
+  cinn_node_list visited; // every node that it computes or reads
+  cinn_map shared_values; // while it is built
 } cinn_body;
 
 static inline cinn_buffer *cinn_buffer_of(const cinn_body *body, const cinn_node *node) {
@@ -82,16 +88,30 @@ static inline cinn_buffer *cinn_buffer_of(const cinn_body *body, const cinn_node
 static inline const cinn_target *cinn_target_of(const cinn_body *body) { return &body->lowering->plan->options.target; }
 static inline bool cinn_is_for_gpu(const cinn_body *body) { return cinn_target_of(body)->kind == CINN_TARGET_GPU; }
 
-// Reduced axes to INNER and the others to OUTER; for other nodes, all to INNER.
+// A tiled product has three loops. Reduced axes go to INNER and the others to OUTER; for other nodes, all to INNER.
 cinn_domain cinn_domain_of(const cinn_node *leader);
 // NULL if the members do not fit the domain, or if one needs another at a place that is not the current one.
 cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain);
+// Side 0 is a, and 1 is b. It is trimmed.
+cinn_body *cinn_operand_body(cinn_lowering *lowering, const cinn_node *product, int side, bool is_along_depth);
 // Keeps only the results that have buffers, and the values that they need.
 void cinn_body_trim(cinn_body *body);
 // The same group over other loops, trimmed; or NULL.
 cinn_body *cinn_body_over(const cinn_body *body, const cinn_domain *domain);
 // Marks as approximate the products that a sum may take unrounded (multiply_add.c). Trimming ends with this.
 void cinn_allow_multiply_adds(cinn_body *body);
+
+// Products (products.c).
+enum { CINN_MOST_PRODUCTS = 2 }; // in one body, as a gate has
+// Gives a tiled product its operands' bodies, each with INNER along its memory.
+void cinn_prepare_product(cinn_lowering *lowering, const cinn_node *product);
+// Whether two products have the same tiles and the same a.
+bool cinn_are_twin_products(const cinn_node *first, const cinn_node *second);
+// Whether a product's tiles can finish this body, which has the product and what follows it.
+bool cinn_tiles_can_finish(const cinn_body *body);
+// A member's place at `step` of the group's product, if elementwise ops, reshapes and transposes lead from that to it.
+bool cinn_follow_product(const cinn_body *body, const cinn_node *member, const cinn_position *step, cinn_position *at);
+bool cinn_group_reduces(const cinn_group *group);
 
 // Whether neighbouring steps of `loop` reach neighbouring elements, at least mostly.
 bool cinn_is_contiguous(const cinn_body *body, int loop, cinn_dim offset);
@@ -117,6 +137,10 @@ cinn_value *cinn_value_weight(cinn_body *body, cinn_type type);
 // The dim that an i64 value is known to be, or NULL.
 cinn_dim cinn_value_as_dim(cinn_body *body, const cinn_value *value);
 
+static inline bool cinn_is_mark(const cinn_value *value) { return value->kind == CINN_VALUE_LOAD && value->op; }
+static inline bool cinn_is_left_to_schedule(const cinn_value *value) {
+  return value->kind == CINN_VALUE_REDUCE || value->kind == CINN_VALUE_ORDERED || value->kind == CINN_VALUE_PRODUCT;
+}
 // Whether a value changes along INNER.
 static inline bool cinn_moves(const cinn_value *value) { return value->loops & CINN_IN_INNER; }
 static inline bool cinn_value_is(const cinn_value *value, cinn_value_kind kind, cinn_op op) {

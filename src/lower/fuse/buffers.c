@@ -136,6 +136,8 @@ void cinn_place_reads(cinn_lowering *lowering, const cinn_body *body) {
   CINN_EACH (item, body->values) {
     const cinn_node *node = (*item)->node;
     if ((*item)->kind == CINN_VALUE_LOAD && !lowering->info[node->id].buffer) place_read(lowering, node);
+    for (int side = 0; (*item)->kind == CINN_VALUE_PRODUCT && side < 2; side++)
+      if (lowering->info[node->id].operands[side]) cinn_place_reads(lowering, lowering->info[node->id].operands[side]);
     if ((*item)->kind != CINN_VALUE_PLACE || lowering->info[node->id].fault_site) continue;
     CINN_PUSH(lowering->context, lowering->plan->fault_sites, node->at);
     lowering->info[node->id].fault_site = lowering->plan->fault_sites.count;

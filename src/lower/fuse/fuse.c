@@ -57,6 +57,8 @@ static bool suits(const cinn_group *host, const cinn_group *guest) {
   cinn_dims *dims = host->body->lowering->dims;
   cinn_dim steps = cinn_shape_elements(dims, &host->body->domain.shape);
   cinn_dim guest_steps = cinn_shape_elements(dims, &guest->body->domain.shape);
+  if (cinn_is_tiled_product(guest->leader)) return cinn_are_twin_products(host->leader, guest->leader);
+  if (cinn_is_tiled_product(host->leader)) return steps == guest_steps && !cinn_is_ordered(guest->leader);
   if (cinn_is_ordered(host->leader) || cinn_is_ordered(guest->leader)) // a scan takes in pointwise groups only
     return host->leader->op != CINN_OP_ARGSORT && guest->body->domain.loop_count == 1 && steps == guest_steps &&
            !cinn_reads_across(guest->body);
@@ -77,14 +79,17 @@ static bool is_too_large(const cinn_body *body) {
   return reductions > MOST_REDUCTIONS || loads > MOST_LOADS || body->values.count > MOST_VALUES;
 }
 
-static const char alone_reason[] = "it or its reader is a matrix product, or runs unfused";
+static const char alone_reason[] = "it or its reader is a library's product, or runs unfused";
+static const char operand_reason[] = "a product reads it many times";
 
 // Returns NULL where `group` now holds both and `other` is left empty, and otherwise the reason.
 static const char *absorb(fusion *self, cinn_group *group, cinn_group *other) {
   cinn_lowering *lowering = self->lowering;
   if (other == group || stays_alone(self, other)) return alone_reason;
   if (group->members.count + other->members.count > MOST_MEMBERS) return "one kernel would be too large";
-  bool other_leads = other->body->domain.loop_count > 1 || group->body->domain.loop_count == 1;
+  bool other_leads = cinn_is_tiled_product(other->leader) ||
+                     (!cinn_is_tiled_product(group->leader) &&
+                      (other->body->domain.loop_count > 1 || group->body->domain.loop_count == 1));
   const cinn_group *host = other_leads ? other : group;
   if (!suits(host, other_leads ? group : other)) return "its reader needs other loops";
   if (must_run_between(self, other, group) || must_run_between(self, group, other))
@@ -98,6 +103,8 @@ static const char *absorb(fusion *self, cinn_group *group, cinn_group *other) {
   merged.body = cinn_body_build(lowering, &merged, &host->body->domain);
   if (!merged.body) return "its reader takes its results from memory: past a break, or from other threads";
   if (is_too_large(merged.body)) return "one kernel would be too large";
+  if (cinn_is_tiled_product(merged.leader) && !cinn_tiles_can_finish(merged.body))
+    return "its reader needs other loops";
   if (!cinn_stores_are_safe(merged.body)) return "an update in place would disturb a read";
   *group = merged;
   group->body->group = group;
@@ -105,6 +112,12 @@ static const char *absorb(fusion *self, cinn_group *group, cinn_group *other) {
   other->members.count = 0;
   note_reads(self, group);
   return NULL;
+}
+
+// A reduction joins a product only once all its readers are known: see absorb_products.
+static bool pairs_product_with_reduction(const cinn_group *a, const cinn_group *b) {
+  return (cinn_is_tiled_product(a->leader) && cinn_is_reduction(b->leader)) ||
+         (cinn_is_tiled_product(b->leader) && cinn_is_reduction(a->leader));
 }
 
 static bool absorb_a_producer(fusion *self, cinn_group *group) {
@@ -116,7 +129,9 @@ static bool absorb_a_producer(fusion *self, cinn_group *group) {
     for (int i = 0; i < count; i++)
       if (tried[i] == producer) producer = NULL;
     if (!producer) continue;
-    const char *obstacle = absorb(self, group, producer);
+    const char *obstacle = group->body->values.items[id]->op == CINN_OP_MATMUL ? operand_reason
+                           : pairs_product_with_reduction(group, producer)     ? "its reader needs whole rows"
+                                                                               : absorb(self, group, producer);
     if (!obstacle) return true;
     if (producer != group) producer->ended = obstacle;
     tried[count++] = producer;
@@ -139,7 +154,34 @@ static void absorb_siblings(fusion *self, cinn_group *group) {
   const cinn_lowering *lowering = self->lowering;
   for (int i = lowering->groups.count - 1; i >= 0 && i >= lowering->groups.count - RECENT_GROUPS; i--) {
     cinn_group *other = lowering->groups.items[i];
-    if (other->members.count && share_a_read(group, other)) absorb(self, group, other);
+    bool has_product = cinn_is_tiled_product(group->leader) || cinn_is_tiled_product(other->leader);
+    if (other->members.count && !has_product && share_a_read(group, other)) absorb(self, group, other);
+  }
+}
+
+// Whether none of the members' elements, other than one for each row, is wanted outside the two groups.
+static bool keeps_to_itself(const fusion *self, const cinn_group *group, const cinn_group *other) {
+  const cinn_node_info *info = self->lowering->info;
+  CINN_EACH (result, group->body->results) {
+    if (result->per_row) continue;
+    if (info[result->node->id].buffer) return false;
+    CINN_EACH (reader, self->readers[result->node->id])
+      if (info[(*reader)->id].group != group && info[(*reader)->id].group != other) return false;
+  }
+  return true;
+}
+
+// A reduction is slower in tiles than in rows, so it joins a product only where the product then needs no memory.
+static void absorb_products(fusion *self, cinn_group *group) {
+  if (!group->members.count || !cinn_is_reduction(group->leader) || cinn_is_for_gpu(group->body) ||
+      stays_alone(self, group) || cinn_dim_is(group->body->extents[CINN_LOOP_INNER], 1))
+    return;
+  const cinn_body *body = group->body;
+  CINN_EACH (value, body->values) {
+    cinn_group *product = producer_of(self, *value);
+    if (product && (*value)->streamed && cinn_is_tiled_product(product->leader) && !cinn_group_reduces(product) &&
+        keeps_to_itself(self, product, group) && keeps_to_itself(self, group, product) && !absorb(self, group, product))
+      return;
   }
 }
 
@@ -150,6 +192,7 @@ void cinn_fuse(cinn_lowering *lowering) {
     cinn_group *group = CINN_NEW(lowering->context, cinn_group);
     group->leader = *node;
     CINN_PUSH(lowering->context, group->members, *node);
+    if (cinn_is_tiled_product(*node)) cinn_prepare_product(lowering, *node);
     cinn_domain domain = cinn_domain_of(*node);
     group->body = cinn_body_build(lowering, group, &domain);
     CINN_ENSURE(lowering->context, group->body);
@@ -164,5 +207,6 @@ void cinn_fuse(cinn_lowering *lowering) {
     }
     CINN_PUSH(lowering->context, lowering->groups, group);
   }
+  CINN_EACH (group, lowering->groups) absorb_products(&self, *group);
   CINN_ENSURE(lowering->context, cinn_order_groups(lowering));
 }

@@ -8,10 +8,11 @@
 #include "lower/plan/plan.h"
 
 typedef struct cinn_node_info {
-  struct cinn_group *group; // of a root
-  cinn_buffer *buffer;      // where it is kept, if anywhere
-  const cinn_node *origin;  // of a scatter: the first version of the tensor that it updates
-  int fault_site;           // of a gather: 1 + its place in plan->fault_sites
+  struct cinn_group *group;      // of a root
+  cinn_buffer *buffer;           // where it is kept, if anywhere
+  const cinn_node *origin;       // of a scatter: the first version of the tensor that it updates
+  int fault_site;                // of a gather: 1 + its place in plan->fault_sites
+  struct cinn_body *operands[2]; // of a tiled product; b's is NULL if it is packed
   bool is_root;
   bool alone;   // shares a kernel with no other root
   bool sealed;  // is read from memory only
@@ -22,7 +23,7 @@ typedef CINN_VECTOR(const cinn_node *) cinn_node_list;
 
 typedef struct cinn_group {
   cinn_node_list members;  // by id
-  const cinn_node *leader; // a reduction if there is one; its loops are the group's
+  const cinn_node *leader; // a product or a reduction if there is one; its loops are the group's
   cinn_node_list riders;   // another group's reductions over this one's OUTER, whose elements its body computes too
   struct cinn_body *body;
   const char *ended;                        // why a group that reads this one's results could not take it in

@@ -95,6 +95,7 @@ void cinn_allow_multiply_adds(cinn_body *body) {
   CINN_EACH (value, body->values)
     CINN_EACH (input, (*value)->inputs) uses[(*input)->id]++;
   CINN_EACH (result, body->results) uses[result->value->id]++;
+  if (body->operand) uses[body->operand->id]++;
   CINN_EACH (rider, body->riders) uses[(*rider)->id]++;
   CINN_EACH (item, body->values) {
     cinn_value *value = *item, *const *x = value->operands;

@@ -9,8 +9,10 @@ enum {
   MOST_LOADS = 24,
   MOST_JOINED_LOADS = 128, // of all the parts of a concat together; a kernel takes only so many buffers
   FEW_LOADS = 4,
-  MOST_SLOTS = 400, // estimated, of the 512 that a kernel may have
-  DEEPEST = 200,    // bounds the recursion of evaluation
+  MOST_OPERAND_WORK = 8, // instructions that each row or column of a product's tiles would repeat
+  FEWEST_CHANNELS = 16,  // for windows to be read one tap at a time
+  MOST_SLOTS = 400,      // estimated, of the 512 that a kernel may have
+  DEEPEST = 200,         // bounds the recursion of evaluation
 };
 
 // What one element of a node costs when nothing between it and the roots is stored.
@@ -19,6 +21,8 @@ typedef struct cost {
   int users;
   const cinn_node *last_user;
   bool broadcast;
+  bool ends_product; // can be computed from a product's tiles, element for element
+  bool checks;       // has a gather whose indices may be bad
 } cost;
 
 static bool is_view(const cinn_node *node) { return node->op == CINN_OP_RESHAPE || node->op == CINN_OP_BROADCAST; }
@@ -74,6 +78,7 @@ static bool is_at_one_place(const cinn_node *node, int i) {
 static void add_up(cinn_lowering *lowering, const cinn_node *node, cost *costs) {
   cost *own = &costs[node->id];
   own->work = cinn_ops[node->op].cost;
+  own->checks = node->op == CINN_OP_GATHER && !cinn_is_windows(node);
   if (node->op == CINN_OP_POW && node->operands[1]->op == CINN_OP_LITERAL) own->work = 2;
   for (int i = 0; i < node->operand_count; i++) {
     const cinn_node *operand = node->operands[i];
@@ -82,6 +87,7 @@ static void add_up(cinn_lowering *lowering, const cinn_node *node, cost *costs) 
     cost part = stored ? (cost){.bytes = cinn_type_bytes(operand->type), .loads = 1} : costs[operand->id];
     if (is_broadcast_by(lowering, operand, node)) part.bytes = 0;
     own->bytes = node->op == CINN_OP_CONCAT ? cinn_max(own->bytes, part.bytes) : own->bytes + part.bytes;
+    own->checks |= part.checks;
     own->work += part.work;
     own->loads += part.loads;
     own->depth = cinn_max(own->depth, part.depth + 1);
@@ -132,12 +138,91 @@ static void keep_slots_few(cinn_lowering *lowering, slot_count *count, const cin
     if (node->operands[i]->operand_count) lowering->info[node->operands[i]->id].is_root = true;
 }
 
-// A product reads and writes only memory.
+// A library reads and writes only memory.
 static void isolate_product(cinn_lowering *lowering, const cinn_node *node) {
-  cinn_node_info *info = &lowering->info[node->id];
-  info->is_root = info->alone = true;
+  lowering->info[node->id].alone = true;
   for (int i = 0; i < node->operand_count; i++)
     if (!cinn_is_given(node->operands[i])) lowering->info[node->operands[i]->id].is_root = true;
+}
+
+static bool turns_rows(const cinn_node *node) {
+  if (node->op != CINN_OP_TRANSPOSE) return false;
+  int last = node->shape.rank - 1, source = last;
+  while (last > 0 && cinn_dim_is(node->shape.dims[last], 1)) last--;
+  while (source > 0 && cinn_dim_is(node->operands[0]->shape.dims[source], 1)) source--;
+  return node->permutation[last] != source;
+}
+
+// What follows a product element for element is stored in its place, up to the first op that does otherwise.
+static void end_products(cinn_lowering *lowering, const cinn_node *node, cost *costs) {
+  bool passes = cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE) || node->op == CINN_OP_RESHAPE ||
+                (node->op == CINN_OP_TRANSPOSE && !turns_rows(node));
+  for (int i = 0; i < node->operand_count; i++) {
+    const cinn_node *x = node->operands[i];
+    if (!costs[x->id].ends_product || (lowering->info[x->id].is_root && x->op != CINN_OP_MATMUL)) continue;
+    if (passes && !is_broadcast_by(lowering, x, node)) {
+      costs[node->id].ends_product = true;
+      continue;
+    }
+    while (x->op == CINN_OP_RESHAPE || x->op == CINN_OP_TRANSPOSE) x = x->operands[0];
+    lowering->info[x->id].is_root = true;
+  }
+  if (node->op == CINN_OP_MATMUL) costs[node->id].ends_product = cinn_is_tiled_product(node);
+}
+
+// The only part of a concat that is no padding, or NULL.
+static const cinn_node *padded_part(const cinn_node *concat) {
+  const cinn_node *part = NULL;
+  for (int i = 0; i < concat->operand_count; i++) {
+    const cinn_node *x = concat->operands[i];
+    if (x->op == CINN_OP_BROADCAST && !x->operands[0]->shape.rank) continue;
+    if (part) return NULL;
+    part = x;
+  }
+  return part;
+}
+
+// The first node under x that is stored, or that does more than look at its operand in another way.
+static const cinn_node *behind_views(const cinn_lowering *lowering, const cinn_node *x, bool *turns) {
+  while (!lowering->info[x->id].is_root) {
+    *turns |= turns_rows(x);
+    bool looks = is_view(x) || x->op == CINN_OP_TRANSPOSE || x->op == CINN_OP_SLICE || cinn_is_windows(x);
+    const cinn_node *next = looks ? x->operands[0] : x->op == CINN_OP_CONCAT ? padded_part(x) : NULL;
+    if (!next) break;
+    x = next;
+  }
+  return x;
+}
+
+// Conversions cost as little as loads, and what is read through them is no larger.
+static bool only_widens(const cinn_lowering *lowering, const cinn_node *x, bool *turns) {
+  for (; x->op == CINN_OP_CAST && !lowering->info[x->id].is_root; x = behind_views(lowering, x->operands[0], turns))
+    if (cinn_type_bytes(x->type) < cinn_type_bytes(x->operands[0]->type)) return false;
+  return lowering->info[x->id].is_root || !x->operand_count;
+}
+
+// Windows overlap, so what they hold is computed once. It is stored with its padding where it must be turned anyway,
+// or where a tap has too few channels to be worth testing.
+static void store_for_windows(cinn_lowering *lowering, const cinn_node *windows) {
+  const cinn_node *padded = windows->operands[0];
+  bool turns = false;
+  const cinn_node *source = behind_views(lowering, padded, &turns);
+  bool is_plain = only_widens(lowering, source, &turns);
+  if (turns || cinn_dim_range(padded->shape.dims[padded->shape.rank - 1]).high < FEWEST_CHANNELS)
+    make_root(lowering, padded);
+  else if (!is_plain)
+    make_root(lowering, source);
+}
+
+// Tiles compute an operand again for each block of the other one. That pays where it is cheap, or where it reads less
+// than would be stored, as quantised weights do.
+static void store_for_tiles(cinn_lowering *lowering, const cinn_node *operand, const cost *costs) {
+  const cinn_node *x = behind_views(lowering, operand, &(bool){false});
+  const cost *own = &costs[x->id];
+  bool shrinks = own->bytes < cinn_type_bytes(x->type) && own->work <= MOST_SHARED_WORK;
+  bool is_cheap = own->work <= MOST_OPERAND_WORK && own->bytes <= cinn_type_bytes(cinn_compute_type(x->type)) &&
+                  x->op != CINN_OP_CONCAT;
+  if (own->checks || !(shrinks || is_cheap || only_widens(lowering, x, &(bool){false}))) make_root(lowering, x);
 }
 
 void cinn_choose_roots(cinn_lowering *lowering) {
@@ -151,9 +236,10 @@ void cinn_choose_roots(cinn_lowering *lowering) {
       info->origin = base->op == CINN_OP_SCATTER ? lowering->info[base->id].origin : base;
     }
     info->alone = node->unfused || lowering->plan->options.unfused;
-    if (info->sealed || cinn_is_reduction(node) || cinn_is_ordered(node)) info->is_root = true;
-    if (node->op == CINN_OP_MATMUL) isolate_product(lowering, node);
-    if (!info->alone || is_view(node) || node->op == CINN_OP_MATMUL) continue;
+    if (info->sealed || cinn_is_reduction(node) || cinn_is_ordered(node) || node->op == CINN_OP_MATMUL)
+      info->is_root = true;
+    if (cinn_is_library_product(node)) isolate_product(lowering, node);
+    if (!info->alone || is_view(node) || cinn_is_library_product(node)) continue;
     make_root(lowering, node);
     for (int i = 0; i < node->operand_count; i++) make_root(lowering, node->operands[i]);
   }
@@ -163,6 +249,9 @@ void cinn_choose_roots(cinn_lowering *lowering) {
                       CINN_ARRAY(lowering->context, int, lowering->dims->polynomials.count), 0};
   CINN_EACH (item, lowering->nodes) {
     const cinn_node *node = *item;
+    end_products(lowering, node, costs);
+    if (cinn_is_windows(node)) store_for_windows(lowering, node);
+    for (int i = 0; cinn_is_tiled_product(node) && i < 2; i++) store_for_tiles(lowering, node->operands[i], costs);
     add_up(lowering, node, costs);
     for (int i = 0; node->op == CINN_OP_CONCAT && costs[node->id].loads > MOST_JOINED_LOADS && i < node->operand_count;
          i++)

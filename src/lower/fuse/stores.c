@@ -11,6 +11,7 @@ typedef struct separation {
 // Whether kernels reach its operands and its result through index expressions alone.
 static bool is_fusable(const cinn_node *node) {
   return !node->operand_count || node->op == CINN_OP_SCATTER || node->op == CINN_OP_BREAK ||
+         cinn_is_tiled_product(node) ||
          cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE | CINN_OP_IS_MOVEMENT | CINN_OP_IS_REDUCTION);
 }
 
@@ -101,9 +102,9 @@ const cinn_graph *cinn_separate_stores(const cinn_graph *graph, cinn_layout layo
   CINN_EACH (node, graph->nodes)
     for (int i = 0; i < (*node)->operand_count; i++) {
       self.users[(*node)->operands[i]->id]++;
-      self.addressed[(*node)->operands[i]->id] |= (*node)->op == CINN_OP_MATMUL;
+      self.addressed[(*node)->operands[i]->id] |= cinn_is_library_product(*node);
     }
-  // A product may see through views to the memory behind them.
+  // A library may see through views to the memory behind them.
   bool *multiplied = cinn_copy(context, self.addressed, count, sizeof(bool));
   for (int id = graph->nodes.count - 1; id >= 0; id--) {
     const cinn_node *node = graph->nodes.items[id];
@@ -181,7 +182,8 @@ static bool always_differ(cinn_dims *dims, cinn_dim a, cinn_dim b) {
 static bool never_meet(const cinn_body *body, const cinn_result *store, const cinn_value *access) {
   cinn_dims *dims = body->lowering->dims;
   const cinn_shape *shape = &store->node->shape;
-  if (store->node->op != CINN_OP_SCATTER || access->node->shape.rank != shape->rank) return false;
+  if (store->node->op != CINN_OP_SCATTER || cinn_is_mark(access) || access->node->shape.rank != shape->rank)
+    return false;
   other_step step = {.body = body};
   for (int loop = 0; loop < body->domain.loop_count; loop++)
     step.indices[loop] = cinn_dim_index(dims, "other", body->extents[loop], 1U << loop);
@@ -216,7 +218,7 @@ static bool is_safe_read(const cinn_body *body, const cinn_value *load) {
   bool apart = true;
   CINN_EACH (store, body->results) {
     if (storage_of(body->lowering, store->node) != storage) continue;
-    if (store->offset == load->dim && cinn_is_distinct(store) &&
+    if (!cinn_is_mark(load) && store->offset == load->dim && cinn_is_distinct(store) &&
         (store->per_row ? is_read_once_for_a_row(body, load) : load->loops & CINN_IN_INNER))
       return true;
     apart = apart && never_meet(body, store, load);

@@ -40,6 +40,7 @@ cinn_value *cinn_value_make(cinn_body *body, cinn_value model) {
   CINN_EACH (input, value->inputs) value->loops |= (*input)->loops;
   if (value->kind == CINN_VALUE_REDUCE) value->loops = CINN_IN_OUTER;
   if (value->kind == CINN_VALUE_ORDERED) value->loops = CINN_IN_INNER | CINN_IN_OUTER;
+  if (value->kind == CINN_VALUE_PRODUCT) value->loops = CINN_IN_INNER | CINN_IN_OUTER;
   CINN_PUSH(context, body->values, value);
   cinn_map_put(context, &body->shared_values, key, sizeof key, value);
   return value;

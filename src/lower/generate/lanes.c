@@ -88,7 +88,7 @@ static void assume_for(cinn_lanes *lanes, cinn_dim index, cinn_lane_mode mode) {
 
 static bool is_uniform(const cinn_lanes *lanes, const cinn_value *value) {
   if (!(value->loops >> lanes->loop & 1) || lanes->count == 1) return true;
-  if (value->kind == CINN_VALUE_REDUCE || value->kind == CINN_VALUE_ORDERED) return false;
+  if (cinn_is_left_to_schedule(value)) return false;
   bool uniform = true;
   CINN_EACH (input, value->inputs) uniform &= lanes->uniform[(*input)->id];
   cinn_walk own = value->dim ? cinn_lanes_walk(lanes, value->dim) : CINN_WALK_UNIFORM;

@@ -263,8 +263,7 @@ static cinn_ref generate_stepped(const cinn_site *site, const cinn_value *value,
 
 cinn_ref cinn_site_value(cinn_site *site, const cinn_value *value) {
   if (site->values[value->id]) return site->values[value->id];
-  CINN_ENSURE(site->builder->context,
-              value->kind != CINN_VALUE_REDUCE && value->kind != CINN_VALUE_ORDERED); // the schedule sets them
+  CINN_ENSURE(site->builder->context, !cinn_is_left_to_schedule(value));
   const cinn_atom *step = site->lanes->steps ? site->lanes->steps[value->id] : NULL;
   if (step) return site->values[value->id] = cinn_named(generate_stepped(site, value, step), value->name);
   CINN_EACH (input, value->inputs) cinn_site_value(site, *input);

@@ -52,10 +52,17 @@ cinn_ref cinn_named(cinn_ref x, const char *name) {
   return x;
 }
 
+static bool never_runs(const cinn_instruction *x) {
+  if (x->opcode == CINN_DO_IF) return is_integer(x->operands[0], 0);
+  return x->opcode == CINN_DO_FOR && is_constant(x->operands[0]) && is_constant(x->operands[1]) &&
+         x->operands[0]->constant.integer >= x->operands[1]->constant.integer;
+}
+
 static void sweep_unused(cinn_block *block) {
   int kept = block->list.count;
   for (int i = block->list.count - 1; i >= 0; i--) {
     cinn_ref instruction = block->list.items[i];
+    if (never_runs(instruction)) continue;
     if (instruction->body) sweep_unused(instruction->body);
     bool idle = instruction->body && instruction->body->list.count == (instruction->opcode == CINN_DO_FOR);
     if (idle || (!instruction->uses && !cinn_has_effect(instruction) && instruction->opcode != CINN_DO_COUNTER))

@@ -9,7 +9,7 @@
 
 #include "ir/graph.h"
 #include "lower/plan/knobs.h"
-#include "lower/plan/target.h"
+#include "lower/plan/product.h"
 
 // How a call's tensors lie in memory. Each layout is lowered apart, and serves the calls of those before it too.
 typedef enum cinn_layout {
@@ -22,7 +22,13 @@ typedef enum cinn_layout {
 typedef struct cinn_constant_pool {
   cinn_context context;
   cinn_map values;
+  char *next, *end;    // what is left of the last slab for packed weights
+  size_t packed_bytes; // in the slabs
 } cinn_constant_pool;
+
+static inline size_t cinn_constant_pool_bytes(const cinn_constant_pool *pool) {
+  return pool->context.arena.bytes + pool->packed_bytes;
+}
 
 typedef struct cinn_lower_options {
   cinn_target target;
@@ -88,7 +94,7 @@ typedef struct cinn_variant {
   const cinn_signature *signature;
   bool wide; // 64-bit indices
   const struct cinn_recipe *recipe;
-  const struct cinn_product *library_call; // where this is no kernel, and has no twin
+  const cinn_library_product *library_call; // where this is no kernel, and has no twin
 } cinn_variant;
 
 typedef struct cinn_launch {

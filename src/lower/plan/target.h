@@ -15,16 +15,24 @@ typedef struct cinn_target {
   int vector_bytes; // the widest access of a thread
   int shared_bytes; // a block's shared memory, or about what a task may keep on its stack
   bool has_multiply_add;
-  bool has_matrix_library; // cuBLAS or oneDNN
+  bool has_matrix_library; // cuBLAS
+  int vector_registers;    // of a CPU
   // Of a CPU. These are typical rather than measured, so that results do not depend on the machine's caches.
   int line_bytes, page_bytes, first_cache_bytes, last_cache_bytes;
 } cinn_target;
 
 static inline cinn_target cinn_gpu_target(int architecture, bool has_matrix_library) {
-  return (cinn_target){CINN_TARGET_GPU, architecture, 16, 48 << 10, true, has_matrix_library, 0, 0, 0, 0};
+  return (cinn_target){CINN_TARGET_GPU, architecture, 16, 48 << 10, true, has_matrix_library, 0, 0, 0, 0, 0};
 }
 
-static inline cinn_target cinn_cpu_target(int vector_bytes, bool has_matrix_library) {
-  return (cinn_target){CINN_TARGET_CPU,    0,  vector_bytes, 64 << 10, vector_bytes >= 32,
-                       has_matrix_library, 64, 4096,         32 << 10, 8 << 20};
+static inline cinn_target cinn_cpu_target(int vector_bytes, int vector_registers) {
+  return (cinn_target){.kind = CINN_TARGET_CPU,
+                       .vector_bytes = vector_bytes,
+                       .shared_bytes = 64 << 10,
+                       .has_multiply_add = vector_bytes >= 32,
+                       .vector_registers = vector_registers,
+                       .line_bytes = 64,
+                       .page_bytes = 4096,
+                       .first_cache_bytes = 32 << 10,
+                       .last_cache_bytes = 8 << 20};
 }

@@ -17,7 +17,7 @@ void cinn_verify_graph(const cinn_graph *graph) {
     REQUIRE(node->id == id, "nodes are numbered in order");
     for (cinn_node **x = node->operands; x < node->operands + node->operand_count; x++)
       REQUIRE((*x)->id < id && graph->nodes.items[(*x)->id] == *x, "a node follows its operands");
-    REQUIRE(node->op != CINN_OP_MATMUL || node->product, "each product is laid out");
+    REQUIRE(node->op != CINN_OP_MATMUL || node->product, "each product is given to tiles or a library");
   }
 }
 

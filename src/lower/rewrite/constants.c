@@ -65,7 +65,7 @@ cinn_node_facts cinn_constant_facts(const cinn_rewriter *rewriter, const cinn_no
 typedef struct folding {
   cinn_graph graph; // with no parameters, and one output
   XXH128_hash_t key;
-  const void *data;
+  bool exact;
 } folding;
 
 static void hash(folding *self, const void *data, size_t size) {
@@ -125,37 +125,23 @@ static void gather(folding *self, const cinn_rewriter *rewriter, cinn_node *last
   CINN_PUSH(context, self->graph.outputs, (cinn_output){.node = cinn_map_get(&copies, &last->id, sizeof(int))});
 }
 
-typedef struct folding_job {
-  folding *folding;
-  cinn_constant_pool *pool;
-  bool exact;
-} folding_job;
-
-static void evaluate(cinn_context *context, void *argument) {
-  const folding_job *job = argument;
-  folding *self = job->folding;
-  self->data = cinn_map_get(&job->pool->values, &self->key, sizeof self->key);
-  if (self->data) return;
-  self->data =
-      cinn_reference_run(context, &self->graph, &(cinn_sample){0}, (cinn_reference_options){.exact = job->exact})->data;
-  cinn_map_put(context, &job->pool->values, &self->key, sizeof self->key, (void *)self->data);
+static const void *evaluate(cinn_context *context, cinn_constant_pool *pool, void *argument) {
+  (void)pool;
+  folding *self = argument;
+  return cinn_reference_run(context, &self->graph, &(cinn_sample){0}, (cinn_reference_options){.exact = self->exact})
+      ->data;
 }
 
 static cinn_node *fold(cinn_rewriter *rewriter, cinn_node *node) {
   cinn_node_facts *facts = cinn_facts_of(rewriter, node);
   if (node->op == CINN_OP_CONSTANT) return node;
   if (facts->folded) return facts->folded;
-  folding self = {.graph = {.context = rewriter->context, .dims = rewriter->dims, .name = rewriter->graph->name}};
+  folding self = {.graph = {.context = rewriter->context, .dims = rewriter->dims, .name = rewriter->graph->name},
+                  .exact = rewriter->options->exact};
   gather(&self, rewriter, node);
-  cinn_constant_pool own = {0}, *pool = rewriter->options->pool ? rewriter->options->pool : &own;
-  cinn_context *home = pool == &own ? rewriter->context : &pool->context;
-  if (cinn_protect(home, evaluate, &(folding_job){&self, pool, rewriter->options->exact}) != CINN_OK) {
-    rewriter->context->error = home->error;
-    cinn_reraise(rewriter->context);
-  }
-  return facts->folded =
-             cinn_rewriter_add(rewriter, (cinn_node){CINN_OP_CONSTANT, node->type, .shape = node->shape,
-                                                     .name = node->name, .at = node->at, .data = self.data});
+  const void *data = cinn_find_constant(rewriter, &self.key, sizeof self.key, evaluate, &self);
+  return facts->folded = cinn_rewriter_add(rewriter, (cinn_node){CINN_OP_CONSTANT, node->type, .shape = node->shape,
+                                                                 .name = node->name, .at = node->at, .data = data});
 }
 
 cinn_node *cinn_settle_whole(cinn_rewriter *rewriter, cinn_node *node) {

@@ -19,9 +19,20 @@ cinn_node *cinn_rewriter_add(cinn_rewriter *rewriter, cinn_node model) {
   cinn_node *node = cinn_node_copy(rewriter->graph, &model);
   if (node->id == rewriter->facts.count) {
     cinn_node_facts facts = cinn_constant_facts(rewriter, node);
+    facts.is_downstream = node->op == CINN_OP_MATMUL || cinn_is_windows(node);
+    for (int i = 0; i < node->operand_count; i++)
+      facts.is_downstream |= cinn_facts_of(rewriter, node->operands[i])->is_downstream;
     CINN_PUSH(rewriter->context, rewriter->facts, cinn_copy(rewriter->context, &facts, 1, sizeof facts));
   }
   return node;
+}
+
+cinn_node *cinn_rewriter_add_unary(cinn_rewriter *rewriter, cinn_node model, cinn_node *x) {
+  model.operand_count = 1;
+  model.operands = &x;
+  model.at = x->at;
+  if (!cinn_constant_facts(rewriter, &model).is_constant) x = cinn_settle(rewriter, x);
+  return cinn_rewriter_add(rewriter, model);
 }
 
 // Exporters repeat small constants at each use. Large ones are the same only where their data is.
@@ -83,27 +94,31 @@ static cinn_node *join_mean(cinn_rewriter *rewriter, const cinn_node *quotient) 
   return cinn_rewriter_add(rewriter, sum);
 }
 
+cinn_node *cinn_rewriter_emit(cinn_rewriter *rewriter, cinn_node model) {
+  cinn_node *sunk = cinn_sink_transpose(rewriter, &model);
+  if (sunk) return sunk;
+  if (model.op == CINN_OP_CONCAT) nest_parts(rewriter, &model);
+  if (cinn_constant_facts(rewriter, &model).is_constant) return cinn_rewriter_add(rewriter, model);
+  for (int i = 0; i < model.operand_count; i++) model.operands[i] = cinn_settle(rewriter, model.operands[i]);
+  cinn_node *mean = join_mean(rewriter, &model);
+  return mean ? mean : cinn_rewriter_add(rewriter, model);
+}
+
 static cinn_node *copy_node(rewriting *self, const cinn_node *node) {
   cinn_rewriter *rewriter = &self->rewriter;
   if (node->op == CINN_OP_CONSTANT) return copy_constant(self, node);
   cinn_node model = *node;
   model.operands = CINN_ARRAY(rewriter->context, cinn_node *, (size_t)node->operand_count);
   for (int i = 0; i < node->operand_count; i++) model.operands[i] = self->copies[node->operands[i]->id];
-  if (node->op == CINN_OP_CONCAT) nest_parts(rewriter, &model);
-  if (cinn_constant_facts(rewriter, &model).is_constant) return cinn_rewriter_add(rewriter, model);
   if (node->op == CINN_OP_MATMUL) {
     cinn_node *plain = cinn_rewriter_add(rewriter, model);
     cinn_node_facts *facts = cinn_facts_of(rewriter, plain);
+    if (facts->is_constant) return plain;
     return facts->lowered ? facts->lowered : (facts->lowered = cinn_product_lower(rewriter, plain));
   }
-  for (int i = 0; i < model.operand_count; i++) {
-    if (model.operands[i]->op != CINN_OP_MATMUL || self->users[node->operands[i]->id] > 1) continue;
-    cinn_node *joined = cinn_product_absorb(rewriter, &model, i);
-    if (joined) return joined;
-  }
-  for (int i = 0; i < model.operand_count; i++) model.operands[i] = cinn_settle(rewriter, model.operands[i]);
-  cinn_node *mean = join_mean(rewriter, &model);
-  return mean ? mean : cinn_rewriter_add(rewriter, model);
+  bool is_sole_transpose = node->op == CINN_OP_TRANSPOSE && self->users[node->operands[0]->id] == 1;
+  cinn_node *joined = is_sole_transpose ? cinn_library_absorb(rewriter, &model) : NULL;
+  return joined ? joined : cinn_rewriter_emit(rewriter, model);
 }
 
 cinn_graph *cinn_rewrite(const cinn_graph *graph, const cinn_lower_options *options) {

@@ -73,12 +73,11 @@ static inline cinn_dim cinn_clamp(const cinn_scheduler *scheduler, cinn_dim valu
 // A target's schedules, by the kind of group. Each adds choices for every size and alignment.
 typedef void cinn_schedule(cinn_scheduler *scheduler);
 typedef struct cinn_schedules {
-  cinn_schedule *pointwise, *rows, *columns, *scan, *sort;
+  cinn_schedule *pointwise, *rows, *columns, *scan, *sort, *product;
   cinn_schedule *tiles; // for the sizes of a transpose at which tiles pay; `pointwise` serves the rest
   // Adds choices that also do the work of some of the `count` groups that follow, and returns how many. Those groups
   // start with the same tests, under which they launch nothing.
   int (*joint)(cinn_scheduler *scheduler, cinn_group *const *following, int count);
 } cinn_schedules;
 
-// The same on every target.
-cinn_schedule cinn_schedule_product;
+cinn_schedule cinn_schedule_library_product;

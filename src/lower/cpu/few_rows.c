@@ -1,0 +1,138 @@
+// Products whose b is used too few times to be worth staging. It is streamed in the order of its memory.
+#include "lower/cpu/product.h"
+
+enum { MOST_SUMS = 12, AXPY_LINES = 8 };
+
+typedef struct stream {
+  const cinn_product_task *task;
+  int index;
+  cinn_ref line; // the first of those that are read side by side
+  int lines;
+  cinn_ref sums[MOST_SUMS];
+} stream;
+
+static void fetch_ahead(const cinn_site *line) {
+  cinn_builder *b = line->builder;
+  CINN_EACH (item, line->body->values) {
+    const cinn_value *load = *item;
+    if (load->kind != CINN_VALUE_LOAD || !(load->loops & CINN_IN_OUTER) || (load->loops & CINN_IN_DATA) ||
+        cinn_lanes_load_walk(line->lanes, load) != CINN_WALK_CONSECUTIVE)
+      continue;
+    cinn_do_prefetch(b, cinn_site_buffer(line, cinn_buffer_of(line->body, load->node)),
+                     cinn_site_first(line, load->dim), 1);
+  }
+}
+
+static cinn_ref read_line(const stream *self, const cinn_site *chunk, cinn_ref index, bool fetches) {
+  cinn_site line = cinn_site_enter(chunk);
+  line.indices[CINN_LOOP_OUTER] = index;
+  cinn_ref x = cinn_do_spread(line.builder, cinn_site_value(&line, line.body->operand), line.lanes->count);
+  line.indices[CINN_LOOP_OUTER] = cinn_index_offset(line.builder, index, self->lines);
+  if (fetches) fetch_ahead(&line);
+  return x;
+}
+
+static void walk_lines(stream *self, cinn_span along, int vectors, cinn_chunk_visitor *visit) {
+  const cinn_runs *runs = self->task->blocks->b[self->index];
+  cinn_site site = cinn_operand_site(self->task, runs);
+  cinn_ref length;
+  cinn_site run = cinn_runs_begin(&site, runs, along.begin, along.end, &length);
+  cinn_walk_chunks(&run, length, (cinn_chunking){1, vectors, NULL}, visit, self);
+  cinn_runs_end(&run, runs);
+}
+
+static cinn_access chain_at(const stream *self, int row, cinn_ref column, int lanes) {
+  const cinn_product_task *task = self->task;
+  cinn_builder *b = task->site.builder;
+  cinn_ref offset = cinn_index_offset(b, cinn_index_sub(b, column, task->columns.begin),
+                                      (int64_t)row * cinn_chain_pitch(task->blocks));
+  return (cinn_access){task->chains[self->index], offset, .lanes = lanes};
+}
+
+static void add_to_dots(void *state, cinn_site *chunk) {
+  const stream *self = state;
+  const cinn_product_task *task = self->task;
+  const cinn_tiled_product *product = &task->blocks->product;
+  cinn_builder *b = chunk->builder;
+  int lanes = task->blocks->a->lanes->count;
+  cinn_ref last = cinn_index_offset(b, task->columns.end, -1), zero = cinn_do_number(b, product->type, 0),
+           right[MOST_SUMS];
+  for (int first = 0; first < chunk->lanes->count; first += lanes) {
+    cinn_site vector = *chunk;
+    vector.lanes = task->blocks->b[self->index]->lanes;
+    vector.indices[CINN_LOOP_INNER] = cinn_index_offset(b, chunk->indices[CINN_LOOP_INNER], first);
+    for (int i = 0; i < self->lines; i++) {
+      cinn_ref x = read_line(self, &vector, cinn_index_min(b, cinn_index_offset(b, self->line, i), last), first == 0);
+      right[i] = cinn_do_select(b, cinn_site_mask(&vector), x, zero);
+    }
+    for (int row = 0; row < task->blocks->height; row++) {
+      cinn_access access =
+          cinn_left_at(task, row, cinn_index_sub(b, cinn_run_position(chunk), task->depth.begin), first);
+      access.lanes = lanes;
+      access.end = chunk->end;
+      cinn_ref left = cinn_do_load(b, access, product->type);
+      for (int i = 0; i < self->lines; i++) {
+        cinn_ref sum = self->sums[row * self->lines + i];
+        cinn_do_set(b, sum, NULL, cinn_add_term(b, product, cinn_do_get(b, sum, NULL), left, right[i]));
+      }
+    }
+  }
+}
+
+void cinn_sum_by_dots(const cinn_product_task *task, int index) {
+  const cinn_product_blocks *blocks = task->blocks;
+  cinn_builder *b = task->site.builder;
+  cinn_type type = blocks->product.type;
+  stream self = {task, index, .lines = blocks->width};
+  self.line = cinn_begin_for(b, "column", task->columns.begin, task->columns.end, cinn_index_number(b, self.lines));
+  cinn_ref zero = cinn_do_number(b, type, 0);
+  for (int i = 0; i < blocks->height * self.lines; i++)
+    self.sums[i] = cinn_do_start(b, "sum", cinn_do_spread(b, zero, blocks->a->lanes->count));
+  walk_lines(&self, task->depth, 2, add_to_dots);
+  for (int i = 0; i < blocks->height * self.lines; i++)
+    cinn_do_store(b, chain_at(&self, i / self.lines, cinn_index_offset(b, self.line, i % self.lines), 1), type,
+                  cinn_do_fold(b, CINN_OP_ADD, zero, cinn_do_get(b, self.sums[i], NULL)));
+  cinn_end(b);
+}
+
+// Past the end of a run the chains are stored as they were.
+static void add_to_chains(void *state, cinn_site *chunk) {
+  const stream *self = state;
+  const cinn_product_task *task = self->task;
+  const cinn_tiled_product *product = &task->blocks->product;
+  cinn_builder *b = chunk->builder;
+  int height = task->blocks->height, lanes = chunk->lanes->count;
+  cinn_ref before[MOST_SUMS], sums[MOST_SUMS], column = cinn_run_position(chunk);
+  for (int row = 0; row < height; row++)
+    sums[row] = before[row] = cinn_do_load(b, chain_at(self, row, column, lanes), product->type);
+  for (int i = 0; i < self->lines; i++) {
+    cinn_ref right = read_line(self, chunk, cinn_index_offset(b, self->line, i), true);
+    for (int row = 0; row < height; row++) {
+      cinn_access access = cinn_left_at(task, row, cinn_index_sub(b, self->line, task->depth.begin), i);
+      sums[row] = cinn_add_term(b, product, sums[row], cinn_do_load(b, access, product->type), right);
+    }
+  }
+  for (int row = 0; row < height; row++)
+    cinn_do_store(b, chain_at(self, row, column, lanes), product->type,
+                  cinn_do_select(b, cinn_site_mask(chunk), sums[row], before[row]));
+}
+
+void cinn_sum_by_axpys(const cinn_product_task *task, int index) {
+  const cinn_product_blocks *blocks = task->blocks;
+  cinn_builder *b = task->site.builder;
+  stream self = {task, .index = index};
+  int lanes = blocks->a->lanes->count;
+  cinn_ref column = cinn_begin_for(b, "column", task->columns.begin, task->columns.end, cinn_index_number(b, lanes));
+  for (int row = 0; row < blocks->height; row++)
+    cinn_do_store(b, chain_at(&self, row, column, lanes), blocks->product.type,
+                  cinn_do_number(b, blocks->product.type, 0));
+  cinn_end(b);
+  cinn_ref rest = cinn_index_wrap(b, cinn_index_sub(b, task->depth.end, task->depth.begin), AXPY_LINES);
+  const cinn_ref ends[] = {task->depth.begin, cinn_index_sub(b, task->depth.end, rest), task->depth.end};
+  for (int part = 0; part < 2; part++) {
+    self.lines = part ? 1 : AXPY_LINES;
+    self.line = cinn_begin_for(b, "k", ends[part], ends[part + 1], cinn_index_number(b, self.lines));
+    walk_lines(&self, task->columns, 2, add_to_chains);
+    cinn_end(b);
+  }
+}

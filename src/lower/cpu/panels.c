@@ -1,0 +1,115 @@
+// The register tile: at each step of the depth, a vector of b's panel times each of the strip's elements of a.
+#include "lower/cpu/product.h"
+
+enum { MOST_HEIGHT = 12, UNROLL = 4 };
+
+typedef struct tile {
+  const cinn_product_task *task;
+  cinn_ref memory, panel;       // the offset of the block's first step
+  cinn_ref fetched, fetch_step; // a variable and its increment, or NULL
+  int height;
+  cinn_ref sums[MOST_HEIGHT];
+} tile;
+
+static void add_steps(const tile *self, cinn_ref begin, cinn_ref end, int unroll) {
+  const cinn_product_task *task = self->task;
+  const cinn_tiled_product *product = &task->blocks->product;
+  cinn_builder *b = task->site.builder;
+  int width = task->blocks->width;
+  cinn_ref k = cinn_begin_for(b, "k", begin, end, cinn_index_number(b, unroll));
+  cinn_ref offset = cinn_index_add(b, self->panel, cinn_index_scale(b, k, width));
+  for (int step = 0; step < unroll; step++) {
+    cinn_access access = {self->memory, cinn_index_offset(b, offset, (int64_t)step * width), .lanes = width};
+    cinn_ref right = cinn_do_cast(b, cinn_do_load(b, access, self->memory->type), product->type);
+    if (self->fetched && unroll > 1 && (self->height < task->blocks->height || step % 2)) {
+      cinn_ref place = cinn_do_get(b, self->fetched, NULL);
+      cinn_do_prefetch(b, self->memory, place, 2);
+      cinn_do_set(b, self->fetched, NULL, cinn_index_add(b, place, self->fetch_step));
+    }
+    for (int row = 0; row < self->height; row++) {
+      cinn_ref left = cinn_do_load(b, cinn_left_at(task, row, k, step), product->type);
+      cinn_do_set(b, self->sums[row], NULL,
+                  cinn_add_term(b, product, cinn_do_get(b, self->sums[row], NULL), left, right));
+    }
+  }
+  cinn_end(b);
+}
+
+// Packed weights come from memory. While the strips go over one block, each fetches its share of the next: the same
+// panels further down, or the start of those that the next task is likely to have.
+static void plan_fetches(tile *self, cinn_ref depth) {
+  const cinn_product_task *task = self->task;
+  const cinn_product_blocks *blocks = task->blocks;
+  cinn_builder *b = task->site.builder;
+  cinn_ref height = cinn_index_number(b, blocks->height), one = cinn_index_number(b, 1);
+  cinn_ref strip = cinn_do_op(b, CINN_OP_TRUNC_DIV, cinn_index_sub(b, task->strip.begin, task->rows.begin), height);
+  cinn_ref last = cinn_index_sub(b, cinn_index_sub(b, task->rows.end, task->rows.begin), one);
+  cinn_ref strips = cinn_index_add(b, cinn_do_op(b, CINN_OP_TRUNC_DIV, last, height), one);
+  cinn_ref each = cinn_do_op(b, CINN_OP_TRUNC_DIV, cinn_index_offset(b, strips, blocks->width - 1), strips);
+  cinn_ref length = cinn_site_first(&task->site, blocks->block_depth);
+  cinn_ref next_task =
+      cinn_index_sub(b, cinn_index_mul(b, cinn_index_sub(b, task->columns.end, task->columns.begin), depth),
+                     cinn_index_scale(b, task->depth.begin, blocks->width));
+  cinn_ref next = cinn_do_select(b, cinn_index_less(b, task->depth.end, depth),
+                                 cinn_index_scale(b, length, blocks->width), next_task);
+  next = cinn_index_add(b, next, cinn_index_mul(b, cinn_index_mul(b, strip, each), length));
+  self->fetched = cinn_do_start(b, "fetched", cinn_index_add(b, self->panel, next));
+  self->fetch_step = cinn_index_scale(b, each, self->height < blocks->height ? 1 : 2);
+}
+
+static void sum_strip(const cinn_product_task *task, int index, int height) {
+  const cinn_product_blocks *blocks = task->blocks;
+  const cinn_tiled_product *product = &blocks->product;
+  const cinn_site *site = &task->site;
+  cinn_builder *b = site->builder;
+  cinn_ref column =
+      cinn_begin_for(b, "column", task->columns.begin, task->columns.end, cinn_index_number(b, blocks->width));
+  tile self = {task, .height = height};
+  if (product->b[index]) {
+    self.memory = cinn_site_buffer(site, blocks->panels);
+    self.panel = cinn_panel_offset(task, index, column);
+  } else {
+    int64_t columns = (product->columns->constant + blocks->width - 1) / blocks->width * blocks->width;
+    cinn_ref depth = cinn_site_first(site, product->depth);
+    cinn_ref first = cinn_index_add(b, cinn_index_scale(b, site->indices[CINN_LOOP_BATCH], columns), column);
+    self.memory = cinn_site_buffer(site, cinn_buffer_of(site->body, product->sums[index]->node->operands[1]));
+    self.panel =
+        cinn_index_add(b, cinn_index_mul(b, first, depth), cinn_index_scale(b, task->depth.begin, blocks->width));
+    plan_fetches(&self, depth);
+  }
+  for (int row = 0; row < height; row++)
+    self.sums[row] = cinn_do_start(b, "sum", cinn_do_spread(b, cinn_do_number(b, product->type, 0), blocks->width));
+  cinn_ref length = cinn_index_sub(b, task->depth.end, task->depth.begin);
+  bool is_whole = cinn_dim_known_multiple(product->depth) % UNROLL == 0;
+  cinn_ref unrolled = is_whole ? length : cinn_index_sub(b, length, cinn_index_wrap(b, length, UNROLL));
+  add_steps(&self, cinn_index_number(b, 0), unrolled, UNROLL);
+  if (!is_whole) add_steps(&self, unrolled, length, 1);
+  for (int row = 0; row < height; row++) {
+    cinn_ref offset =
+        cinn_index_offset(b, cinn_index_sub(b, column, task->columns.begin), (int64_t)row * cinn_chain_pitch(blocks));
+    cinn_do_store(b, (cinn_access){task->chains[index], offset, .lanes = blocks->width}, product->type,
+                  cinn_do_get(b, self.sums[row], NULL));
+  }
+  cinn_end(b);
+}
+
+// Whether some strip has more than `low` rows, and at most `high`.
+static bool may_have_rows(const cinn_product_blocks *blocks, int low, int high) {
+  cinn_dim rows = blocks->product.rows;
+  if (!cinn_dim_is_constant(rows)) return true;
+  int64_t rest = rows->constant % blocks->height;
+  return (rest > low && rest <= high) || (high == blocks->height && rows->constant >= high);
+}
+
+// The last strip takes the lowest of three tiles that holds it.
+void cinn_sum_by_panels(const cinn_product_task *task, int index) {
+  cinn_builder *b = task->site.builder;
+  cinn_ref rows = cinn_index_sub(b, task->strip.end, task->strip.begin);
+  for (int step = task->blocks->height / 3, low = 0; low < task->blocks->height; low += step) {
+    if (!may_have_rows(task->blocks, low, low + step)) continue;
+    cinn_begin_if(b, cinn_do_both(b, cinn_index_less(b, cinn_index_number(b, low), rows),
+                                  cinn_index_less(b, rows, cinn_index_number(b, low + step + 1))));
+    sum_strip(task, index, low + step);
+    cinn_end(b);
+  }
+}

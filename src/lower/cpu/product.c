@@ -1,0 +1,303 @@
+// A product's choices on a CPU, its tasks, and the loops of product.h.
+#include "lower/cpu/product.h"
+
+#include "base/arithmetic.h"
+
+enum {
+  BLOCK_DEPTH = 256,            // the terms of one chain
+  BLOCK_BYTES = 192 << 10,      // of b, which with the next block should fit the second-level cache
+  MOST_NARROW_BLOCKS = 256,     // whose chains are added up in f32
+  TASK_MULTIPLY_ADDS = 1 << 17, // a few microseconds
+  TASKS_FOR_A_THREAD = 8,
+  FEW_ROWS = 4,
+  MOST_DOT_ROWS = 24,
+  DOT_DEPTH = 1024,
+};
+
+enum { ROW_BLOCKS_SETTING, COLUMN_BLOCKS_SETTING };
+
+// One of `count` nearly equal parts of a loop, which start at multiples of `unit`.
+static cinn_span even_share(const cinn_site *site, int loop, int unit, cinn_ref part, cinn_ref count) {
+  cinn_builder *b = site->builder;
+  cinn_ref extent = cinn_site_extent(site, loop), ends[2];
+  cinn_ref units = cinn_do_op(b, CINN_OP_TRUNC_DIV, cinn_index_offset(b, extent, unit - 1), cinn_index_number(b, unit));
+  for (int i = 0; i < 2; i++)
+    ends[i] = cinn_index_scale(
+        b, cinn_do_op(b, CINN_OP_TRUNC_DIV, cinn_index_mul(b, cinn_index_offset(b, part, i), units), count), unit);
+  return (cinn_span){ends[0], cinn_index_min(b, ends[1], extent)};
+}
+
+// Takes the fastest-moving digit off `place`.
+static cinn_ref take_digit(cinn_builder *b, cinn_ref *place, cinn_ref base) {
+  cinn_ref whole = *place;
+  *place = cinn_do_op(b, CINN_OP_TRUNC_DIV, whole, base);
+  return cinn_index_sub(b, whole, cinn_index_mul(b, *place, base));
+}
+
+// Adds the earlier blocks' totals to the strip's chains. The sum goes to the totals, or stays if the block is the last.
+static void carry_totals(const cinn_product_task *task, const cinn_buffer *totals, cinn_ref is_last) {
+  const cinn_product_blocks *blocks = task->blocks;
+  const cinn_site *site = &task->site;
+  cinn_builder *b = site->builder;
+  cinn_type type = blocks->product.type;
+  int lanes = site->lanes->count;
+  cinn_ref one = cinn_index_number(b, 1), pitch = cinn_site_first(site, blocks->task_columns);
+  cinn_ref first = cinn_index_mul(b, cinn_do_coordinate(b, CINN_WORKER), cinn_site_first(site, blocks->task_rows));
+  for (int turn = 0; turn < 3; turn++) { // the first block, a middle one and the last
+    cinn_ref is_first = cinn_index_is_zero(b, task->depth.begin);
+    cinn_begin_if(
+        b, cinn_do_both(b, turn ? cinn_do_not(b, is_first) : is_first, turn == 2 ? is_last : cinn_do_not(b, is_last)));
+    cinn_ref row = cinn_begin_for(b, "row", task->strip.begin, task->strip.end, one);
+    cinn_ref line =
+        cinn_index_scale(b, cinn_index_add(b, first, cinn_index_sub(b, row, task->rows.begin)), blocks->product.count);
+    cinn_ref column =
+        cinn_begin_for(b, "column", cinn_index_number(b, 0), cinn_index_sub(b, task->columns.end, task->columns.begin),
+                       cinn_index_number(b, lanes));
+    for (int i = 0; i < blocks->product.count; i++) {
+      cinn_access chain = {
+          task->chains[i],
+          cinn_index_add(b, cinn_index_scale(b, cinn_index_sub(b, row, task->strip.begin), cinn_chain_pitch(blocks)),
+                         column),
+          .lanes = lanes};
+      cinn_access total = {cinn_site_buffer(site, totals),
+                           cinn_index_add(b, cinn_index_mul(b, cinn_index_offset(b, line, i), pitch), column),
+                           .lanes = lanes};
+      cinn_ref sum = cinn_do_cast(b, cinn_do_load(b, chain, type), totals->type);
+      if (turn) sum = cinn_do_op(b, CINN_OP_ADD, cinn_do_load(b, total, totals->type), sum);
+      cinn_do_store(b, turn == 2 ? chain : total, turn == 2 ? type : totals->type, sum);
+    }
+    cinn_end(b);
+    cinn_end(b);
+    cinn_end(b);
+  }
+}
+
+static int64_t deepest_narrow(const cinn_product_blocks *blocks) {
+  return (int64_t)MOST_NARROW_BLOCKS * blocks->most_depth;
+}
+
+static void generate(cinn_builder *b, const cinn_recipe *recipe) {
+  static void (*const sum_by[])(const cinn_product_task *, int) = {cinn_sum_by_panels, cinn_sum_by_dots,
+                                                                   cinn_sum_by_axpys};
+  const cinn_product_blocks *blocks = recipe->detail;
+  const cinn_tiled_product *product = &blocks->product;
+  cinn_product_task task = {blocks, cinn_site_open(b, recipe->lanes), .left = cinn_reserve_left(b, blocks)};
+  cinn_site *site = &task.site;
+  for (int i = 0; i < product->count; i++)
+    task.chains[i] =
+        cinn_do_shared(b, "chains", blocks->height * cinn_chain_pitch(blocks) * cinn_type_bytes(product->type));
+  cinn_ref down = cinn_site_setting(site, ROW_BLOCKS_SETTING, "row_blocks"),
+           across = cinn_site_setting(site, COLUMN_BLOCKS_SETTING, "column_blocks");
+  cinn_ref place = cinn_do_coordinate(b, CINN_BLOCK_X), piece = take_digit(b, &place, across);
+  task.columns = even_share(site, CINN_LOOP_INNER, blocks->width, piece, across);
+  task.rows = even_share(site, CINN_LOOP_OUTER, blocks->height, take_digit(b, &place, down), down);
+  site->indices[CINN_LOOP_BATCH] = cinn_named(place, "batch");
+
+  cinn_ref depth = cinn_site_first(site, product->depth), step = cinn_site_first(site, blocks->block_depth);
+  cinn_ref some = cinn_index_op(b, CINN_OP_MAX, depth, cinn_index_number(b, 1)); // no terms still make a sum
+  task.depth.begin = blocks->totals || blocks->wide_totals
+                         ? cinn_begin_for(b, "block", cinn_index_number(b, 0), some, step)
+                         : cinn_index_number(b, 0);
+  task.depth.end = cinn_index_min(b, cinn_index_add(b, task.depth.begin, step), depth);
+  cinn_ref is_last = cinn_index_op(b, CINN_OP_EQUAL, task.depth.end, depth);
+  for (int i = 0; i < product->count && blocks->panels; i++) cinn_stage_right(&task, i);
+  task.strip.begin = cinn_begin_for(b, "strip", task.rows.begin, task.rows.end, cinn_index_number(b, blocks->height));
+  task.strip.end = cinn_index_min(b, cinn_index_offset(b, task.strip.begin, blocks->height), task.rows.end);
+  cinn_stage_left(&task);
+  for (int i = 0; i < product->count; i++) sum_by[blocks->kernel](&task, i);
+  cinn_ref is_deep = cinn_index_less(b, cinn_index_number(b, deepest_narrow(blocks)), depth);
+  for (int wide = 0; wide < 2; wide++) {
+    if (!(wide ? blocks->wide_totals : blocks->totals)) continue;
+    cinn_begin_if(b, !blocks->wide_totals ? NULL : wide ? is_deep : cinn_do_not(b, is_deep));
+    carry_totals(&task, wide ? blocks->wide_totals : blocks->totals, is_last);
+    cinn_end(b);
+  }
+  cinn_begin_if(b, is_last);
+  cinn_finish_strip(&task, recipe->partials, piece, across);
+  cinn_end(b);
+  cinn_end(b);
+  if (blocks->totals || blocks->wide_totals) cinn_end(b);
+}
+
+// Only the host evaluates these, so they seek no proofs.
+static cinn_dim extreme(const cinn_scheduler *scheduler, cinn_atom_kind kind, cinn_dim a, cinn_dim b) {
+  cinn_range x = cinn_dim_range(a), y = cinn_dim_range(b);
+  if (x.high <= y.low || y.high <= x.low) return (x.high <= y.low) == (kind == CINN_ATOM_MIN) ? a : b;
+  return cinn_dim_quick_extreme(scheduler->dims, kind, a, b);
+}
+static cinn_dim least(const cinn_scheduler *scheduler, cinn_dim a, cinn_dim b) {
+  return extreme(scheduler, CINN_ATOM_MIN, a, b);
+}
+static cinn_dim most(const cinn_scheduler *scheduler, cinn_dim a, cinn_dim b) {
+  return extreme(scheduler, CINN_ATOM_MAX, a, b);
+}
+static cinn_dim some(const cinn_scheduler *scheduler, cinn_dim count) {
+  return most(scheduler, count, cinn_number(scheduler, 1));
+}
+static cinn_dim rounded_up(const cinn_scheduler *scheduler, cinn_dim size, int64_t unit) {
+  return cinn_dim_scale(scheduler->dims, cinn_parts(scheduler, size, unit), unit);
+}
+// 1 where the size is over the limit, else 0.
+static cinn_dim exceeds(const cinn_scheduler *scheduler, cinn_dim size, int64_t limit) {
+  cinn_dim excess = most(scheduler, cinn_dim_offset(scheduler->dims, size, -limit), cinn_number(scheduler, 0));
+  return least(scheduler, excess, cinn_number(scheduler, 1));
+}
+
+// The sizes between which a task's rows or columns should lie.
+typedef struct task_sizes {
+  int fewest, most;
+} task_sizes;
+
+// As many parts as give the tasks that are wanted, given that many others.
+static cinn_dim count_parts(const cinn_scheduler *scheduler, cinn_dim size, task_sizes sizes, cinn_dim wanted,
+                            cinn_dim others) {
+  cinn_dims *dims = scheduler->dims;
+  cinn_dim possible = cinn_dim_div(dims, size, cinn_number(scheduler, sizes.fewest));
+  cinn_dim useful = least(scheduler, possible, cinn_dim_ceil_div(dims, wanted, some(scheduler, others)));
+  return some(scheduler, most(scheduler, cinn_parts(scheduler, size, sizes.most), useful));
+}
+
+// A task with few rows is bound by reading b, so each of its multiply-adds counts as several. The sizes are clamped,
+// since only the results' are known not to overflow.
+static cinn_dim tasks_worth_having(const cinn_scheduler *scheduler, const cinn_tiled_product *product) {
+  enum { ROWS_OF_READING = 6, LARGE = 1 << 22, DEEP = 1 << 14, FINISHING = 8 };
+  cinn_dims *dims = scheduler->dims;
+  cinn_dim large = cinn_number(scheduler, LARGE);
+  cinn_dim rows = least(scheduler, cinn_dim_offset(dims, product->rows, ROWS_OF_READING), large);
+  cinn_dim columns = least(scheduler, cinn_dim_mul(dims, product->batch, product->columns), large);
+  cinn_dim depth = least(scheduler, cinn_dim_offset(dims, product->depth, FINISHING), cinn_number(scheduler, DEEP));
+  cinn_dim work = cinn_dim_mul(dims, cinn_dim_mul(dims, rows, columns), depth);
+  return some(scheduler, cinn_dim_div(dims, work, cinn_number(scheduler, TASK_MULTIPLY_ADDS / product->count)));
+}
+
+static void add_scratch(cinn_scheduler *scheduler, cinn_product_blocks *blocks, cinn_dim workers) {
+  const cinn_tiled_product *product = &blocks->product;
+  cinn_dims *dims = scheduler->dims;
+  cinn_dim columns = cinn_dim_scale(dims, cinn_dim_mul(dims, workers, blocks->task_columns), product->count);
+  if (blocks->kernel == CINN_BY_PANELS && product->b[0])
+    blocks->panels =
+        cinn_add_scratch(scheduler, "panels", product->type, cinn_dim_mul(dims, columns, blocks->block_depth));
+  cinn_dim totals = cinn_dim_mul(dims, columns, blocks->task_rows),
+           has_blocks = exceeds(scheduler, product->depth, blocks->most_depth);
+  cinn_dim is_deep = product->type == CINN_TYPE_F32 ? exceeds(scheduler, product->depth, deepest_narrow(blocks))
+                                                    : cinn_number(scheduler, 0);
+  if (!cinn_dim_is(has_blocks, 0) && !cinn_dim_is(is_deep, 1))
+    blocks->totals = cinn_add_scratch(scheduler, "totals", product->type, cinn_dim_mul(dims, totals, has_blocks));
+  if (!cinn_dim_is(is_deep, 0))
+    blocks->wide_totals = cinn_add_scratch(scheduler, "totals", CINN_TYPE_F64, cinn_dim_mul(dims, totals, is_deep));
+}
+
+// Rows are cut before columns, since a thread then finds in its cache what it stored in the step before.
+static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, task_sizes rows, int fewest_columns) {
+  static const char *const names[] = {"product", "dots", "axpys"}, *const ways[] = {"in tiles", "by dot products",
+                                                                                    "by scaled rows"};
+  cinn_dims *dims = scheduler->dims;
+  const cinn_tiled_product *product = &model.product;
+  if (!cinn_add_choice(scheduler, cinn_format(dims->context, "matrix product %s, %d x %d%s", ways[model.kernel],
+                                              model.height, model.width, product->b[0] ? "" : ", packed weights")))
+    return;
+  cinn_product_blocks *blocks = cinn_copy(dims->context, &model, 1, sizeof model);
+  const cinn_sweeps *sweeps = blocks->finish->sweeps;
+  cinn_dim depth = some(scheduler, product->depth);
+  blocks->block_depth = rounded_up(
+      scheduler, cinn_dim_ceil_div(dims, depth, cinn_parts(scheduler, depth, blocks->most_depth)), CINN_STRIP_MARGIN);
+  blocks->task_rows = least(scheduler, product->rows, cinn_number(scheduler, rows.most));
+  blocks->task_columns =
+      rounded_up(scheduler, least(scheduler, product->columns, cinn_number(scheduler, blocks->most_columns)),
+                 cinn_max(CINN_STRIP_MARGIN, blocks->kernel == CINN_BY_PANELS ? blocks->width : 0));
+  const cinn_dim sizes[] = {blocks->block_depth, blocks->task_rows, blocks->task_columns};
+  for (int i = 0; i < CINN_COUNT(sizes); i++) cinn_signature_add_dim(dims, scheduler->signature, sizes[i]);
+
+  cinn_dim processors = scheduler->lowering->plan->processors, worth = tasks_worth_having(scheduler, product);
+  cinn_dim wanted = least(scheduler, worth, cinn_dim_scale(dims, processors, TASKS_FOR_A_THREAD));
+  cinn_dim across = some(scheduler, cinn_parts(scheduler, product->columns, blocks->most_columns));
+  cinn_dim down = count_parts(scheduler, product->rows, rows, wanted, cinn_dim_mul(dims, product->batch, across));
+  cinn_dim stacked = cinn_dim_mul(dims, product->batch, down);
+  if (!sweeps->count) // where a row is cut decides the order of its reductions
+    across =
+        count_parts(scheduler, product->columns, (task_sizes){fewest_columns, blocks->most_columns}, wanted, stacked);
+  cinn_dim workers = least(scheduler, worth, processors);
+  add_scratch(scheduler, blocks, workers);
+  cinn_recipe recipe = {generate, cinn_format(dims->context, "%s%d", names[blocks->kernel], blocks->height),
+                        .lanes = blocks->finish->runs->lanes, .sweeps = sweeps, .detail = blocks};
+  if (sweeps->count)
+    recipe.partials = cinn_add_partials(scheduler, sweeps, cinn_dim_mul(dims, scheduler->step->work, across));
+  cinn_add_launch(
+      scheduler, recipe,
+      (cinn_launch){.grid = {cinn_dim_mul(dims, stacked, across)}, .block = {workers}, .settings = {down, across}});
+  if (sweeps->count) cinn_add_merge_launch(scheduler, recipe, across);
+}
+
+// Whether several lines of each b can be walked side by side, along the depth or across it.
+static bool can_stream(const cinn_product_blocks *blocks, bool is_along_depth) {
+  for (int i = 0; i < blocks->product.count; i++) {
+    if (!blocks->b[i] || blocks->product.b[i]->is_along_depth != is_along_depth) return false;
+    CINN_EACH (cut, blocks->b[i]->cuts)
+      if (cut->position->loops & CINN_IN_OUTER) return false;
+  }
+  return true;
+}
+
+static void add_dots(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
+  enum { COLUMNS = 48, FEWEST_COLUMNS = 12, STRIPS = 16 };
+  const cinn_tiled_product *product = &blocks.product;
+  if (!product->a->is_along_depth) {
+    const cinn_body *a = cinn_operand_body(scheduler->lowering, product->sums[0]->node, 0, true);
+    cinn_signature_add_body(scheduler->signature, a);
+    blocks.a = cinn_runs_plan(a, CINN_LOOP_INNER, scheduler->signature);
+  }
+  bool is_wide = cinn_type_bytes(product->type) == 8; // a sum then takes two registers
+  blocks.kernel = CINN_BY_DOTS;
+  blocks.most_depth = DOT_DEPTH;
+  blocks.most_columns = COLUMNS;
+  blocks.height = 1;
+  blocks.width = 4;
+  cinn_test_up_to(scheduler, product->rows, 1);
+  add_choice(scheduler, blocks, (task_sizes){1, 1}, FEWEST_COLUMNS);
+  blocks.height = FEW_ROWS;
+  blocks.width = is_wide || cinn_dim_is(product->columns, 1) ? 1 : 3;
+  // Adding up lanes pays for more rows as the depth grows, and for any number where the columns would not fill a panel.
+  cinn_dim deep =
+      cinn_dim_scale(scheduler->dims, exceeds(scheduler, product->depth, BLOCK_DEPTH - 1), MOST_DOT_ROWS - FEW_ROWS);
+  cinn_dim wide = exceeds(scheduler, product->columns, FEW_ROWS + 2);
+  cinn_test_at_most(scheduler, cinn_dim_mul(scheduler->dims, wide, product->rows),
+                    cinn_dim_offset(scheduler->dims, deep, FEW_ROWS));
+  add_choice(scheduler, blocks, (task_sizes){MOST_DOT_ROWS, STRIPS * FEW_ROWS}, FEWEST_COLUMNS);
+}
+
+static void add_axpys(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
+  enum { ROW_BYTES = 4096, FEWEST_COLUMNS = 256 };
+  blocks.kernel = CINN_BY_AXPYS;
+  blocks.width = CINN_STRIP_MARGIN;
+  blocks.most_columns = ROW_BYTES / (int)cinn_max(4, cinn_type_bytes(blocks.product.type));
+  for (blocks.height = 1; blocks.height <= FEW_ROWS; blocks.height *= FEW_ROWS) {
+    cinn_test_up_to(scheduler, blocks.product.rows, blocks.height);
+    add_choice(scheduler, blocks, (task_sizes){blocks.height, blocks.height}, FEWEST_COLUMNS);
+  }
+}
+
+void cinn_cpu_schedule_product(cinn_scheduler *scheduler) {
+  const cinn_target *target = cinn_target_of(scheduler->body);
+  cinn_product_blocks blocks = {cinn_tiled_product_of(scheduler), .most_depth = BLOCK_DEPTH};
+  const cinn_tiled_product *product = &blocks.product;
+  cinn_passes *finish =
+      cinn_passes_plan(cinn_runs_plan(scheduler->body, CINN_LOOP_INNER, scheduler->signature), false, true);
+  CINN_ENSURE(scheduler->lowering->context, finish->last == 0);
+  blocks.finish = finish;
+  blocks.a = cinn_runs_plan(product->a, CINN_LOOP_INNER, scheduler->signature);
+  for (int i = 0; i < product->count; i++) {
+    finish->held_by[product->sums[i]->id] = -1;
+    if (product->b[i]) blocks.b[i] = cinn_runs_plan(product->b[i], CINN_LOOP_INNER, scheduler->signature);
+  }
+  if (!scheduler->lowering->plan->options.batch_invariant) {
+    if (can_stream(&blocks, true)) add_dots(scheduler, blocks);
+    if (can_stream(&blocks, false)) add_axpys(scheduler, blocks);
+  }
+  blocks.width = cinn_panel_width(target, product->type);
+  blocks.height = target->vector_bytes == 64 ? 12 : 6; // three quarters of the registers hold sums
+  blocks.most_columns = BLOCK_BYTES / BLOCK_DEPTH / product->count / (int)cinn_max(4, cinn_type_bytes(product->type)) /
+                        blocks.width * blocks.width;
+  // Staging b costs as much as a few strips, so a task should have many.
+  task_sizes rows = product->b[0] ? (task_sizes){192, 1020} : (task_sizes){48, 192};
+  add_choice(scheduler, blocks, rows, 2 * blocks.width);
+}

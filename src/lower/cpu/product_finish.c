@@ -1,0 +1,83 @@
+// Finishing a product's rows. A reduction leaves a state for each row and each task along it, which a second launch
+// merges.
+#include "lower/cpu/product.h"
+
+enum { PIECE_COUNT_SETTING = CINN_PIECE_LENGTH_SETTING, ROWS_FOR_A_TASK = 64 };
+
+static cinn_access partial_access(const cinn_site *row, const cinn_buffer *buffer, cinn_ref piece, cinn_ref pieces) {
+  cinn_builder *b = row->builder;
+  cinn_ref first = cinn_index_mul(b, row->indices[CINN_LOOP_BATCH], cinn_site_extent(row, CINN_LOOP_OUTER));
+  first = cinn_index_mul(b, cinn_index_add(b, first, row->indices[CINN_LOOP_OUTER]), pieces);
+  return cinn_at(cinn_site_buffer(row, buffer), cinn_index_add(b, first, piece));
+}
+
+void cinn_finish_strip(const cinn_product_task *task, const cinn_partials *partials, cinn_ref piece, cinn_ref pieces) {
+  const cinn_product_blocks *blocks = task->blocks;
+  const cinn_sweeps *sweeps = blocks->finish->sweeps;
+  cinn_builder *b = task->site.builder;
+  cinn_site row = cinn_site_enter(&task->site);
+  cinn_ref index = row.indices[CINN_LOOP_OUTER] =
+      cinn_begin_for(b, "row", task->strip.begin, task->strip.end, cinn_index_number(b, 1));
+  cinn_state *states = CINN_ARRAY(b->context, cinn_state, (size_t)sweeps->reducers.count);
+  for (int i = 0; i < sweeps->reducers.count; i++)
+    states[i] = cinn_state_variables(b, &sweeps->reducers.items[i], row.lanes->count);
+  cinn_pass pass = {blocks->finish,
+                    .begin = task->columns.begin,
+                    .end = task->columns.end,
+                    .states = states,
+                    .scratch = CINN_ARRAY(b->context, cinn_ref, (size_t)row.body->values.count),
+                    .rows_ahead = blocks->height};
+  for (int i = 0; i < blocks->product.count; i++) pass.scratch[blocks->product.sums[i]->id] = task->chains[i];
+  pass.scratch_offset = cinn_index_sub(
+      b, cinn_index_scale(b, cinn_index_sub(b, index, task->strip.begin), cinn_chain_pitch(blocks)), pass.begin);
+  cinn_pass_generate(&row, &pass);
+  for (int i = 0; i < sweeps->reducers.count; i++) {
+    const cinn_reducer *reducer = &sweeps->reducers.items[i];
+    cinn_state state = cinn_state_collapse(b, reducer, cinn_state_weigh(&row, reducer, cinn_state_get(b, states[i])));
+    for (int field = 0; field < reducer->field_count; field++) {
+      const cinn_buffer *buffer = partials->fields[i][field];
+      cinn_do_store(b, partial_access(&row, buffer, piece, pieces), buffer->type, state.fields[field]);
+    }
+  }
+  if (!partials) cinn_finish_row(&row);
+  cinn_end(b);
+}
+
+// A row may have any number of pieces, so sums merge in f64.
+static void merge_pieces(cinn_site *row, const cinn_partials *partials, int index) {
+  cinn_builder *b = row->builder;
+  const cinn_reducer *reducer = &partials->reducers[index];
+  bool drifts = cinn_reducer_drifts(reducer);
+  cinn_state total = drifts ? cinn_total_variables(b, reducer, 1, CINN_TYPE_F64) : cinn_state_variables(b, reducer, 1),
+             part = {0};
+  cinn_ref pieces = cinn_site_setting(row, PIECE_COUNT_SETTING, "pieces");
+  cinn_ref piece = cinn_begin_for(b, "piece", cinn_index_number(b, 0), pieces, cinn_index_number(b, 1));
+  for (int field = 0; field < reducer->field_count; field++) {
+    const cinn_buffer *buffer = partials->fields[index][field];
+    part.fields[field] = cinn_do_load(b, partial_access(row, buffer, piece, pieces), buffer->type);
+  }
+  cinn_state_merge_into(b, reducer, total, drifts ? cinn_state_cast(b, part, CINN_TYPE_F64) : part);
+  cinn_end(b);
+  total = cinn_state_get(b, total);
+  cinn_reducer_finish(row, reducer, drifts ? cinn_state_cast(b, total, reducer->input->type) : total);
+}
+
+static void generate_merge(cinn_builder *b, const cinn_recipe *recipe) {
+  cinn_site row = cinn_site_open(b, recipe->lanes);
+  cinn_span rows = cinn_cpu_share(&row, CINN_TASK_SIZE_SETTING, CINN_LOOP_OUTER);
+  row.indices[CINN_LOOP_BATCH] = cinn_do_coordinate(b, CINN_BLOCK_Y);
+  row.indices[CINN_LOOP_OUTER] = cinn_begin_for(b, "row", rows.begin, rows.end, cinn_index_number(b, 1));
+  for (int i = 0; i < recipe->sweeps->reducers.count; i++) merge_pieces(&row, recipe->partials, i);
+  cinn_finish_row(&row);
+  cinn_end(b);
+}
+
+void cinn_add_merge_launch(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_dim pieces) {
+  recipe.generate = generate_merge;
+  recipe.name = "product_rows";
+  cinn_launch launch =
+      cinn_cpu_launch(scheduler, scheduler->body->extents[CINN_LOOP_OUTER], cinn_number(scheduler, ROWS_FOR_A_TASK));
+  launch.grid[1] = scheduler->body->extents[CINN_LOOP_BATCH];
+  launch.settings[PIECE_COUNT_SETTING] = pieces;
+  cinn_add_launch(scheduler, recipe, launch);
+}

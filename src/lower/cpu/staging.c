@@ -1,0 +1,166 @@
+// Evaluating a product's operands into the memory that its register tiles read.
+//
+// An operand is evaluated line by line along its own memory. Stores are of whole vectors: what they write past the end
+// of a run is written again by the next run, or falls in a margin.
+#include "base/arithmetic.h"
+#include "lower/cpu/product.h"
+
+cinn_site cinn_operand_site(const cinn_product_task *task, const cinn_runs *runs) {
+  cinn_site site = cinn_site_open(task->site.builder, runs->lanes);
+  site.indices[CINN_LOOP_BATCH] = task->site.indices[CINN_LOOP_BATCH];
+  return site;
+}
+
+typedef struct line {
+  cinn_ref memory, offset; // of step 0
+  int fetch_ahead;         // in lines
+} line;
+
+static void fetch_later_line(const cinn_site *chunk, int distance) {
+  cinn_builder *b = chunk->builder;
+  cinn_site later = *chunk;
+  later.indices[CINN_LOOP_OUTER] = cinn_index_offset(b, chunk->indices[CINN_LOOP_OUTER], distance);
+  CINN_EACH (item, chunk->body->values) {
+    const cinn_value *load = *item;
+    if (load->kind != CINN_VALUE_LOAD || load->inputs.count || !(load->loops & CINN_IN_OUTER) ||
+        cinn_lanes_load_walk(chunk->lanes, load) != CINN_WALK_CONSECUTIVE)
+      continue;
+    cinn_ref memory = cinn_site_buffer(chunk, cinn_buffer_of(chunk->body, load->node));
+    int step = cinn_target_of(chunk->body)->line_bytes / cinn_type_bytes(load->type);
+    for (int i = 0; i < chunk->lanes->count; i += step)
+      cinn_do_prefetch(b, memory, cinn_index_offset(b, cinn_site_first(&later, load->dim), i), 1);
+  }
+}
+
+static void store_chunk(void *state, cinn_site *chunk) {
+  const line *self = state;
+  cinn_builder *b = chunk->builder;
+  cinn_ref x = cinn_site_value(chunk, chunk->body->operand);
+  if (self->fetch_ahead) fetch_later_line(chunk, self->fetch_ahead);
+  cinn_access access = {self->memory, cinn_index_add(b, self->offset, cinn_run_position(chunk)),
+                        .lanes = chunk->lanes->count};
+  cinn_do_store(b, access, x->type, x);
+}
+
+// `count` lines from `lines.begin` on go to `memory`, `pitch` apart. Those past `lines.end` repeat the last.
+static void stage_lines(const cinn_product_task *task, const cinn_runs *runs, cinn_span lines, cinn_ref count,
+                        cinn_span along, line to, int pitch) {
+  cinn_builder *b = task->site.builder;
+  cinn_site site = cinn_operand_site(task, runs);
+  cinn_ref i = cinn_begin_for(b, "line", cinn_index_number(b, 0), count, cinn_index_number(b, 1)), length;
+  site.indices[CINN_LOOP_OUTER] =
+      cinn_index_min(b, cinn_index_add(b, lines.begin, i), cinn_index_offset(b, lines.end, -1));
+  to.offset = cinn_index_sub(b, cinn_index_scale(b, i, pitch), along.begin);
+  cinn_site run = cinn_runs_begin(&site, runs, along.begin, along.end, &length);
+  cinn_walk_chunks(&run, length, (cinn_chunking){1, CINN_MOST_CHUNKS, NULL}, store_chunk, &to);
+  cinn_runs_end(&run, runs);
+  cinn_end(b);
+}
+
+static cinn_ref length_of(cinn_builder *b, cinn_span span) { return cinn_index_sub(b, span.end, span.begin); }
+static bool is_along_depth(const cinn_runs *runs) { return runs->lanes->body->is_along_depth; }
+
+static int left_pitch(const cinn_product_blocks *blocks) {
+  int lanes = blocks->a->lanes->count;
+  return is_along_depth(blocks->a) ? blocks->most_depth + CINN_STRIP_MARGIN
+                                   : (blocks->height + lanes - 1) / lanes * lanes;
+}
+
+cinn_ref cinn_reserve_left(cinn_builder *b, const cinn_product_blocks *blocks) {
+  int elements = left_pitch(blocks) * (is_along_depth(blocks->a) ? blocks->height : blocks->most_depth);
+  return cinn_do_shared(b, "strip", (elements + CINN_STRIP_MARGIN) * cinn_type_bytes(blocks->product.type));
+}
+
+// A tile may be higher than the strip. Its spare rows repeat the last, since stale ones might be subnormal.
+void cinn_stage_left(const cinn_product_task *task) {
+  const cinn_product_blocks *blocks = task->blocks;
+  cinn_builder *b = task->site.builder;
+  if (!is_along_depth(blocks->a)) {
+    stage_lines(task, blocks->a, task->depth, length_of(b, task->depth), task->strip, (line){.memory = task->left},
+                left_pitch(blocks));
+    return;
+  }
+  cinn_ref count = length_of(b, task->strip);
+  count = blocks->kernel == CINN_BY_PANELS
+              ? cinn_index_add(b, count, cinn_index_wrap(b, cinn_index_scale(b, count, -1), blocks->height / 3))
+              : cinn_index_number(b, blocks->height);
+  stage_lines(task, blocks->a, task->strip, count, task->depth, (line){task->left, .fetch_ahead = blocks->height},
+              left_pitch(blocks));
+}
+
+cinn_access cinn_left_at(const cinn_product_task *task, int row, cinn_ref k, int more) {
+  cinn_builder *b = task->site.builder;
+  int64_t pitch = left_pitch(task->blocks);
+  if (is_along_depth(task->blocks->a)) return cinn_at(task->left, cinn_index_offset(b, k, row * pitch + more));
+  return cinn_at(task->left, cinn_index_offset(b, cinn_index_scale(b, k, pitch), more * pitch + row));
+}
+
+cinn_ref cinn_panel_offset(const cinn_product_task *task, int index, cinn_ref column) {
+  const cinn_product_blocks *blocks = task->blocks;
+  cinn_builder *b = task->site.builder;
+  cinn_ref part =
+      cinn_index_offset(b, cinn_index_scale(b, cinn_do_coordinate(b, CINN_WORKER), blocks->product.count), index);
+  cinn_ref first = cinn_index_mul(b, part, cinn_site_first(&task->site, blocks->task_columns));
+  return cinn_index_mul(b, cinn_index_add(b, first, cinn_index_sub(b, column, task->columns.begin)),
+                        cinn_site_first(&task->site, blocks->block_depth));
+}
+
+// Lines along the depth are turned a square at a time. A block's depth is a whole number of vectors.
+static void stage_columns(const cinn_product_task *task, int index) {
+  const cinn_product_blocks *blocks = task->blocks;
+  cinn_builder *b = task->site.builder;
+  cinn_type type = blocks->product.type;
+  int lanes = blocks->b[index]->lanes->count, pitch = blocks->most_depth + CINN_STRIP_MARGIN;
+  cinn_ref lines = cinn_do_shared(b, "lines", lanes * pitch * cinn_type_bytes(type)),
+           step = cinn_index_number(b, lanes);
+  cinn_ref spare = cinn_index_wrap(b, cinn_index_sub(b, task->columns.begin, task->columns.end), blocks->width);
+  cinn_ref column = cinn_begin_for(b, "column", task->columns.begin, cinn_index_add(b, task->columns.end, spare), step);
+  stage_lines(task, blocks->b[index], (cinn_span){column, task->columns.end}, step, task->depth,
+              (line){lines, .fetch_ahead = lanes}, pitch);
+  cinn_ref within = cinn_index_wrap(b, column, blocks->width), vectors[CINN_MOST_CPU_LANES];
+  cinn_ref panel = cinn_index_add(b, cinn_panel_offset(task, index, cinn_index_sub(b, column, within)), within);
+  cinn_ref k = cinn_begin_for(b, "k", cinn_index_number(b, 0), length_of(b, task->depth), step);
+  for (int i = 0; i < lanes; i++)
+    vectors[i] =
+        cinn_do_load(b, (cinn_access){lines, cinn_index_offset(b, k, (int64_t)i * pitch), .lanes = lanes}, type);
+  cinn_cpu_transpose(b, vectors, lanes);
+  cinn_ref first = cinn_index_add(b, panel, cinn_index_scale(b, k, blocks->width)),
+           memory = cinn_site_buffer(&task->site, blocks->panels);
+  for (int i = 0; i < lanes; i++)
+    cinn_do_store(b, (cinn_access){memory, cinn_index_offset(b, first, (int64_t)i * blocks->width), .lanes = lanes},
+                  type, vectors[i]);
+  cinn_end(b);
+  cinn_end(b);
+}
+
+// Lines along the columns are dealt to the panels, a few at a time.
+static void stage_rows(const cinn_product_task *task, int index) {
+  enum { LINES = 4 };
+  const cinn_product_blocks *blocks = task->blocks;
+  cinn_builder *b = task->site.builder;
+  cinn_type type = blocks->product.type;
+  int width = blocks->width, pitch = blocks->most_columns + width;
+  cinn_ref lines = cinn_do_shared(b, "lines", LINES * pitch * cinn_type_bytes(type)),
+           step = cinn_index_number(b, LINES);
+  cinn_ref k = cinn_begin_for(b, "k", task->depth.begin, task->depth.end, step), count = length_of(b, task->columns);
+  stage_lines(task, blocks->b[index], (cinn_span){k, task->depth.end}, step, task->columns,
+              (line){lines, .fetch_ahead = 2 * LINES}, pitch);
+  for (int i = 0; i < LINES; i++)
+    cinn_do_store(b, (cinn_access){lines, cinn_index_offset(b, count, (int64_t)i * pitch), .lanes = width}, type,
+                  cinn_do_number(b, type, 0));
+  cinn_ref column = cinn_begin_for(b, "column", task->columns.begin, task->columns.end, cinn_index_number(b, width));
+  cinn_ref first = cinn_index_add(b, cinn_panel_offset(task, index, column),
+                                  cinn_index_scale(b, cinn_index_sub(b, k, task->depth.begin), width));
+  for (int i = 0; i < LINES; i++) {
+    cinn_ref from = cinn_index_offset(b, cinn_index_sub(b, column, task->columns.begin), (int64_t)i * pitch);
+    cinn_access to = {cinn_site_buffer(&task->site, blocks->panels), cinn_index_offset(b, first, (int64_t)i * width),
+                      .lanes = width};
+    cinn_do_store(b, to, type, cinn_do_load(b, (cinn_access){lines, from, .lanes = width}, type));
+  }
+  cinn_end(b);
+  cinn_end(b);
+}
+
+void cinn_stage_right(const cinn_product_task *task, int index) {
+  (is_along_depth(task->blocks->b[index]) ? stage_columns : stage_rows)(task, index);
+}

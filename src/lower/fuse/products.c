@@ -1,0 +1,97 @@
+// What may share a kernel with a product that runs in tiles.
+#include "lower/fuse/body.h"
+
+#include <string.h>
+
+static cinn_body *along_memory(cinn_lowering *lowering, const cinn_node *product, int side) {
+  cinn_body *body = cinn_operand_body(lowering, product, side, side == 0); // as a row-major matrix lies
+  bool is_across = cinn_dim_is(body->extents[CINN_LOOP_INNER], 1) || cinn_contiguous_loop(body) == CINN_LOOP_OUTER;
+  return is_across ? cinn_operand_body(lowering, product, side, side != 0) : body;
+}
+
+void cinn_prepare_product(cinn_lowering *lowering, const cinn_node *product) {
+  for (int side = 0; side < (product->product->is_packed ? 1 : 2); side++)
+    lowering->info[product->id].operands[side] = along_memory(lowering, product, side);
+}
+
+bool cinn_are_twin_products(const cinn_node *first, const cinn_node *second) {
+  const cinn_shape *a = &first->operands[1]->shape, *b = &second->operands[1]->shape;
+  return first->operands[0] == second->operands[0] && first->product->is_packed == second->product->is_packed &&
+         !memcmp(a->dims, b->dims, (size_t)a->rank * sizeof(cinn_dim)) &&
+         first->shape.dims[first->shape.rank - 1] == second->shape.dims[second->shape.rank - 1];
+}
+
+bool cinn_group_reduces(const cinn_group *group) {
+  CINN_EACH (member, group->members)
+    if (cinn_is_reduction(*member)) return true;
+  return false;
+}
+
+typedef struct trail {
+  const cinn_body *body;
+  const cinn_position *step;
+  cinn_map tried;
+} trail;
+
+static bool follow(trail *self, const cinn_node *node, cinn_position *at) {
+  cinn_lowering *lowering = self->body->lowering;
+  cinn_dims *dims = lowering->dims;
+  bool is_member = false;
+  CINN_EACH (member, self->body->group->members) is_member |= *member == node;
+  if (is_member && node->op == CINN_OP_MATMUL) {
+    *at = *self->step;
+    return true;
+  }
+  bool keeps_elements =
+      cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE) || node->op == CINN_OP_RESHAPE || node->op == CINN_OP_TRANSPOSE;
+  if (!keeps_elements || (!is_member && lowering->info[node->id].is_root) ||
+      cinn_map_get(&self->tried, &node->id, sizeof node->id))
+    return false;
+  cinn_map_put(lowering->context, &self->tried, &node->id, sizeof node->id, self);
+  for (int i = 0; i < node->operand_count; i++) {
+    const cinn_node *x = node->operands[i];
+    cinn_position from;
+    if (cinn_shape_elements(dims, &x->shape) != cinn_shape_elements(dims, &node->shape) || !follow(self, x, &from))
+      continue;
+    *at = node->op == CINN_OP_TRANSPOSE ? (cinn_position){0}
+                                        : cinn_position_reshape(dims, &from, &x->shape, &node->shape);
+    for (int axis = 0; node->op == CINN_OP_TRANSPOSE && axis < node->shape.rank; axis++)
+      at->axes[axis] = from.axes[node->permutation[axis]];
+    return true;
+  }
+  return false;
+}
+
+bool cinn_follow_product(const cinn_body *body, const cinn_node *member, const cinn_position *step, cinn_position *at) {
+  return follow(&(trail){body, step, {.arena = &body->lowering->tables}}, member, at);
+}
+
+// Tiles come by once, so no reduction may wait for another, unless their states merge (generate/reducer.h).
+static bool reduces_in_one_sweep(const cinn_body *body) {
+  bool *waits = CINN_ARRAY(body->lowering->context, bool, (size_t)body->values.count);
+  bool exact = body->lowering->plan->options.exact;
+  CINN_EACH (item, body->values) {
+    const cinn_value *value = *item;
+    CINN_EACH (input, value->inputs) waits[value->id] |= waits[(*input)->id];
+    if (value->kind == CINN_VALUE_PLACE && cinn_moves(value) && waits[value->id]) return false;
+    if (value->kind != CINN_VALUE_REDUCE) continue;
+    const cinn_value *centred = exact ? NULL : cinn_match_exp_sum(value);
+    if (!centred && !exact) centred = cinn_match_square_sum(value);
+    if (waits[(centred ? centred : value)->operands[0]->id]) return false;
+    waits[value->id] = true;
+  }
+  return true;
+}
+
+bool cinn_tiles_can_finish(const cinn_body *body) {
+  int products = 0;
+  CINN_EACH (result, body->results) {
+    const cinn_node *node = result->node;
+    products += node->op == CINN_OP_MATMUL;
+    if (node->op == CINN_OP_SCATTER) return false;
+    if (node->op != CINN_OP_MATMUL && !result->per_row && !cinn_dim_is(body->extents[CINN_LOOP_INNER], 1) &&
+        !cinn_is_contiguous(body, CINN_LOOP_INNER, result->offset))
+      return false;
+  }
+  return products <= CINN_MOST_PRODUCTS && reduces_in_one_sweep(body);
+}

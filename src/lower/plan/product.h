@@ -1,0 +1,46 @@
+// How a matrix product is computed: in tiles by cinn's own kernels, or by a call of the GPU's library.
+//
+// Every MATMUL node of a rewritten graph has a `product`.
+#pragma once
+
+#include "ir/graph.h"
+#include "lower/plan/target.h"
+
+// The most nested loops over matrices, as runtime/abi.h has it.
+enum { CINN_PRODUCT_LEVELS = 3 };
+enum { CINN_PRODUCT_A, CINN_PRODUCT_B, CINN_PRODUCT_RESULT, CINN_PRODUCT_SIDES };
+
+// Where the elements of a stack of matrices lie. One of the first two strides is the constant 1.
+typedef struct cinn_matrix_layout {
+  cinn_dim offset, row_stride, column_stride;
+  cinn_dim batch_strides[CINN_MAX_RANK];
+} cinn_matrix_layout;
+
+// A library reads and writes memory through strides. The node's operands are then the tensors that it reads, and its
+// shape is the order of its result.
+typedef struct cinn_library_product {
+  cinn_type type, result_type; // they differ where narrow operands give an f32 result
+  cinn_dim rows, columns, depth;
+  cinn_shape batch;
+  cinn_matrix_layout layouts[CINN_PRODUCT_SIDES];
+  const struct cinn_library_product *unmerged; // the same with the node's own batch axes
+} cinn_library_product;
+
+typedef struct cinn_product {
+  const cinn_library_product *library; // NULL for tiles
+  // The node's b is a constant [batch..., panels, depth, panel width], whose last panel is filled with zeros.
+  bool is_packed;
+} cinn_product;
+
+static inline bool cinn_is_tiled_product(const cinn_node *node) {
+  return node->op == CINN_OP_MATMUL && !node->product->library;
+}
+static inline bool cinn_is_library_product(const cinn_node *node) {
+  return node->op == CINN_OP_MATMUL && node->product->library;
+}
+
+// The columns of a CPU's register tile: two vectors, or four where those are short and registers many.
+static inline int cinn_panel_width(const cinn_target *target, cinn_type type) {
+  int vectors = target->vector_bytes == 16 && target->vector_registers > 16 ? 4 : 2;
+  return vectors * target->vector_bytes / (cinn_type_bytes(type) == 8 ? 8 : 4);
+}

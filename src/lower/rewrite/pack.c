@@ -1,0 +1,135 @@
+// Packing constant weights in the order in which a CPU's register tiles read them.
+//
+// The weights are read through their transposes and reshapes, so the panels are the only copy that is made.
+#include "base/arithmetic.h"
+#include "lower/rewrite/product.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+enum { COLUMN, DEPTH, MATRIX, AXIS_COUNT };
+
+// Element (matrix, k, column) lies at the sum of three offsets.
+typedef struct packing {
+  const cinn_node *source;
+  int64_t counts[AXIS_COUNT], *offsets[AXIS_COUNT];
+  int64_t width;
+} packing;
+
+// The terms of `flat` that vary with one index alone.
+static cinn_dim part_along(cinn_dims *dims, cinn_dim flat, int axis) {
+  cinn_dim part = cinn_dim_constant(dims, 0);
+  for (const cinn_term *term = flat->terms; term < flat->terms + flat->term_count; term++) {
+    if (term->monomial->loops != 1U << axis) continue;
+    cinn_dim product = cinn_dim_constant(dims, term->coefficient);
+    for (int k = 0; k < term->monomial->degree; k++)
+      product = cinn_dim_mul(dims, product, term->monomial->atoms[k]->self);
+    part = cinn_dim_add(dims, part, product);
+  }
+  return part;
+}
+
+static bool is_separable(cinn_dim flat) {
+  for (const cinn_term *term = flat->terms; term < flat->terms + flat->term_count; term++)
+    if (__builtin_popcount(term->monomial->loops) != 1) return false;
+  return true;
+}
+
+// Goes down to the farthest tensor in which b's offsets are such a sum.
+static cinn_node *find_offsets(cinn_rewriter *rewriter, cinn_node *b, packing *self) {
+  cinn_dims *dims = rewriter->dims;
+  cinn_dim indices[AXIS_COUNT];
+  for (int axis = 0; axis < AXIS_COUNT; axis++)
+    indices[axis] = cinn_dim_index(dims, "i", cinn_dim_constant(dims, self->counts[axis]), 1U << axis);
+  int matrices = b->shape.rank - 2;
+  cinn_position at = {0};
+  cinn_position_unflatten(dims, &at, &b->shape, (1U << matrices) - 1, indices[MATRIX]);
+  at.axes[matrices] = indices[DEPTH];
+  at.axes[matrices + 1] = indices[COLUMN];
+  cinn_dim flat = cinn_position_flat(dims, &at, &b->shape);
+  for (cinn_node *node = b; cinn_look_through(dims, node, &at);) {
+    node = node->operands[0];
+    at.flat = cinn_position_flat(dims, &at, &node->shape);
+    if (!is_separable(at.flat)) continue;
+    flat = at.flat;
+    b = node;
+  }
+  cinn_dim parts[AXIS_COUNT];
+  for (int axis = 0; axis < AXIS_COUNT; axis++) parts[axis] = part_along(dims, flat, axis);
+  int64_t *values = CINN_ARRAY(rewriter->context, int64_t, (size_t)dims->atoms.count);
+  for (int axis = 0; axis < AXIS_COUNT; axis++) {
+    const cinn_atom *index = cinn_dim_as_atom(indices[axis]);
+    int64_t *offsets = self->offsets[axis] = CINN_ARRAY(rewriter->context, int64_t, (size_t)self->counts[axis]);
+    for (int64_t i = 0; i < self->counts[axis]; i++) {
+      if (index) values[index->id] = i;
+      CINN_ENSURE(rewriter->context, cinn_dim_evaluate(parts[axis], values, &offsets[i]));
+      if (axis == MATRIX) offsets[i] += flat->constant;
+    }
+  }
+  return b;
+}
+
+// Inlined for each size of element, which makes the copies single moves.
+static inline void fill_panels(const packing *self, char *to, size_t bytes) {
+  const int64_t *counts = self->counts;
+  for (int64_t matrix = 0; matrix < counts[MATRIX]; matrix++)
+    for (int64_t first = 0; first < counts[COLUMN]; first += self->width) {
+      const int64_t *columns = self->offsets[COLUMN] + first, width = cinn_min(self->width, counts[COLUMN] - first);
+      for (int64_t k = 0; k < counts[DEPTH]; k++, to += (size_t)self->width * bytes) {
+        int64_t row = self->offsets[MATRIX][matrix] + self->offsets[DEPTH][k];
+        for (int64_t i = 0; i < width; i++)
+          memcpy(to + (size_t)i * bytes, (const char *)self->source->data + (size_t)(row + columns[i]) * bytes, bytes);
+      }
+    }
+}
+
+static const void *pack(cinn_context *context, cinn_constant_pool *pool, void *argument) {
+  const packing *self = argument;
+  size_t bytes = (size_t)cinn_type_bytes(self->source->type);
+  int64_t columns = (self->counts[COLUMN] + self->width - 1) / self->width * self->width;
+  char *panels =
+      cinn_reserve_constant(context, pool, (size_t)(self->counts[MATRIX] * columns * self->counts[DEPTH]) * bytes);
+  switch (bytes) {
+  case 2: fill_panels(self, panels, 2); break;
+  case 4: fill_panels(self, panels, 4); break;
+  default: fill_panels(self, panels, bytes);
+  }
+  return panels;
+}
+
+// Weights that are mapped from a model's file need take no memory once they are packed.
+static void let_pages_go(const void *data, size_t bytes) {
+  size_t page = (size_t)getpagesize(), skipped = -(uintptr_t)data % page;
+  if (bytes >= skipped + page) madvise((char *)data + skipped, (bytes - skipped) / page * page, MADV_PAGEOUT);
+}
+
+cinn_node *cinn_pack_weights(cinn_rewriter *rewriter, cinn_node *b) {
+  cinn_dims *dims = rewriter->dims;
+  if (!cinn_facts_of(rewriter, b)->is_constant) return NULL;
+  packing self = {.width = cinn_panel_width(&rewriter->options->target, b->type)};
+  if (cinn_narrow_source(b)) b = cinn_narrow_source(b);
+  cinn_shape shape = b->shape;
+  self.counts[COLUMN] = shape.dims[--shape.rank]->constant;
+  self.counts[DEPTH] = shape.dims[--shape.rank]->constant;
+  self.counts[MATRIX] = cinn_shape_elements(dims, &shape)->constant;
+  if (2 * self.counts[COLUMN] < self.width || b->shape.rank == CINN_MAX_RANK) return NULL; // mostly zeros
+  // What would grow by being folded, as quantised weights would, stays an expression.
+  self.source = cinn_settle(rewriter, find_offsets(rewriter, b, &self));
+  if (self.source->op != CINN_OP_CONSTANT) return NULL;
+
+  size_t source_bytes = (size_t)(cinn_shape_elements(dims, &self.source->shape)->constant * cinn_type_bytes(b->type));
+  XXH128_hash_t key[2 + AXIS_COUNT] = {{(uint64_t)self.width, b->type}, XXH3_128bits(self.source->data, source_bytes)};
+  for (int axis = 0; axis < AXIS_COUNT; axis++)
+    key[2 + axis] = XXH3_128bits(self.offsets[axis], (size_t)self.counts[axis] * sizeof(int64_t));
+  const void *panels = cinn_find_constant(rewriter, key, sizeof key, pack, &self);
+  let_pages_go(self.source->data, source_bytes);
+  shape.dims[shape.rank++] = cinn_dim_constant(dims, (self.counts[COLUMN] + self.width - 1) / self.width);
+  shape.dims[shape.rank++] = cinn_dim_constant(dims, self.counts[DEPTH]);
+  shape.dims[shape.rank++] = cinn_dim_constant(dims, self.width);
+  return cinn_rewriter_add(rewriter, (cinn_node){CINN_OP_CONSTANT, b->type, .shape = shape, .name = self.source->name,
+                                                 .at = b->at, .data = panels});
+}

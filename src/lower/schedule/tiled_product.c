@@ -1,0 +1,36 @@
+#include "lower/schedule/tiled_product.h"
+
+static const cinn_body *take_operand(cinn_scheduler *scheduler, const cinn_value *sum, int side) {
+  const cinn_body *body = scheduler->lowering->info[sum->node->id].operands[side];
+  if (!body) return NULL;
+  cinn_signature_add_body(scheduler->signature, body);
+  cinn_step *step = scheduler->step;
+  if (cinn_is_for_gpu(body))
+    step->largest_index =
+        cinn_dim_quick_extreme(scheduler->dims, CINN_ATOM_MAX, step->largest_index, cinn_largest_index(body));
+  return body;
+}
+
+cinn_tiled_product cinn_tiled_product_of(cinn_scheduler *scheduler) {
+  const cinn_body *body = scheduler->body;
+  cinn_tiled_product product = {.batch = body->extents[CINN_LOOP_BATCH],
+                                .rows = body->extents[CINN_LOOP_OUTER],
+                                .columns = body->extents[CINN_LOOP_INNER],
+                                .is_exact = scheduler->lowering->plan->options.exact};
+  CINN_EACH (value, body->values) {
+    if ((*value)->kind != CINN_VALUE_PRODUCT) continue;
+    product.b[product.count] = take_operand(scheduler, *value, 1);
+    product.sums[product.count++] = *value;
+  }
+  CINN_ENSURE(scheduler->lowering->context, product.count);
+  product.type = product.sums[0]->type;
+  product.a = take_operand(scheduler, product.sums[0], 0);
+  product.depth = product.a->extents[product.a->is_along_depth ? CINN_LOOP_INNER : CINN_LOOP_OUTER];
+  if (cinn_is_for_gpu(body))
+    CINN_PUSH(scheduler->lowering->context, scheduler->lowering->plan->checked_sizes, scheduler->step->largest_index);
+  return product;
+}
+
+cinn_ref cinn_add_term(cinn_builder *b, const cinn_tiled_product *product, cinn_ref sum, cinn_ref x, cinn_ref y) {
+  return cinn_do_op(b, CINN_OP_ADD, sum, (product->is_exact ? cinn_do_op : cinn_do_approximate)(b, CINN_OP_MUL, x, y));
+}

@@ -1,0 +1,21 @@
+// The skeleton of a product on every target: stage tiles of the operands, accumulate, and finish each element where it
+// lies. The operands' bodies are evaluated while they are staged, and the group's body does the finishing.
+#pragma once
+
+#include "lower/schedule/schedule.h"
+
+// One product, or a gate's two, which share a.
+typedef struct cinn_tiled_product {
+  cinn_type type; // of the staged operands and the sums
+  cinn_dim batch, rows, columns, depth;
+  const cinn_body *a;
+  int count;
+  const cinn_value *sums[CINN_MOST_PRODUCTS];
+  const cinn_body *b[CINN_MOST_PRODUCTS]; // NULL where it is packed
+  bool is_exact;
+} cinn_tiled_product;
+
+// Adds the operands to the step's signature.
+cinn_tiled_product cinn_tiled_product_of(cinn_scheduler *scheduler);
+// sum + x * y
+cinn_ref cinn_add_term(cinn_builder *builder, const cinn_tiled_product *product, cinn_ref sum, cinn_ref x, cinn_ref y);
