@@ -120,7 +120,18 @@ int cinn_arrange_indices(cinn_graph *graph, cinn_node **indices, int count, uint
 cinn_shape cinn_indexed_shape(cinn_graph *graph, cinn_node *const *indices, int count);
 // The same bytes as another type. Between widths the last axis grows or shrinks, as with NumPy's `view`.
 cinn_node *cinn_reinterpret(cinn_graph *graph, cinn_node *x, cinn_type type);
-// NumPy's matmul (matmul.c). Narrow floats are rounded on the way in and out, and summed in f32.
+
+// Products (matmul.c, einsum.c).
+
+// NumPy's matmul. Narrow floats are rounded on the way in and out, and summed in f32.
 cinn_node *cinn_matmul(cinn_graph *graph, cinn_node *a, cinn_node *b);
 // The same, with the sums left in f32.
 cinn_node *cinn_wide_matmul(cinn_graph *graph, cinn_node *a, cinn_node *b);
+// The same, with a result of `type`.
+cinn_node *cinn_matmul_as(cinn_graph *graph, cinn_node *a, cinn_node *b, cinn_type type);
+// NumPy's einsum of one operand or more, contracted from left to right.
+cinn_node *cinn_einsum(cinn_graph *graph, const char *equation, cinn_node *const *operands, int count, cinn_type type);
+// The operands have one type. The result is a float if they are, and else an integer. `name` is the op's.
+void cinn_check_product(cinn_graph *graph, const char *name, cinn_type a, cinn_type b, cinn_type result);
+// x rounded to its own type, then in the type that products are summed in: f32 at least, or an integer result's.
+cinn_node *cinn_as_factor(cinn_graph *graph, cinn_node *x, cinn_type result);

@@ -39,6 +39,11 @@ static cinn_condition describe(cinn_graph *graph, cinn_cause cause, cinn_conditi
 }
 
 static _Noreturn void refuse(cinn_graph *graph, cinn_cause cause) {
+  // A size that the source spells as a number has a symbol too, whose name would mean nothing to the reader.
+  for (int i = 0; i < CINN_CAUSE_VALUES && cause.values[i]; i++) {
+    cinn_dim resolved = cinn_resolved(graph, cause.values[i]);
+    if (cinn_dim_is_constant(resolved)) cause.values[i] = resolved;
+  }
   cinn_condition condition = describe(graph, cause, (cinn_condition){0});
   const int64_t *values = NULL;
   bool known = graph->builder->request.sample;

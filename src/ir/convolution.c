@@ -29,6 +29,14 @@ void cinn_window_count(cinn_graph *graph, cinn_window_axis *axis, cinn_dim lengt
     axis->count = cinn_dim_max(dims, steps, cinn_dim_min(dims, axis->count, cinn_dim_ceil_div(dims, end, stride)));
 }
 
+void cinn_window_keep_size(cinn_graph *graph, cinn_window_axis *axis, cinn_dim length, bool more_before) {
+  cinn_dims *dims = graph->dims;
+  axis->count = cinn_dim_ceil_div(dims, length, cinn_size(graph, axis->stride));
+  cinn_dim total = cinn_dim_max(dims, cinn_dim_sub(dims, cinn_window_reach(graph, axis), length), cinn_size(graph, 0));
+  axis->before = cinn_dim_div(dims, cinn_dim_offset(dims, total, more_before), cinn_size(graph, 2));
+  axis->after = cinn_dim_sub(dims, total, axis->before);
+}
+
 static cinn_node *steps_along(cinn_graph *graph, cinn_dim count, int64_t step, int axis, int rank) {
   cinn_node *steps = cinn_axis_iota(graph, count, axis, rank);
   return step == 1 ? steps : cinn_binary(graph, CINN_OP_MUL, steps, cinn_dim_value(graph, cinn_size(graph, step)));
@@ -62,19 +70,13 @@ cinn_node *cinn_windows(cinn_graph *graph, cinn_node *x, int first, const cinn_w
   return cinn_gather_as(graph, x, indices, is_dense ? CINN_GATHER_DENSE_WINDOWS : CINN_GATHER_WINDOWS);
 }
 
-static cinn_node *widened(cinn_graph *graph, cinn_node *x) {
-  return cinn_convert(graph, cinn_cast(graph, x, x->type), cinn_compute_type(x->type));
-}
-
 cinn_node *cinn_convolve(cinn_graph *graph, cinn_node *x, cinn_node *weights, const cinn_window *window,
                          cinn_dim groups, cinn_type type) {
   cinn_dims *dims = graph->dims;
   int rank = x->shape.rank;
   cinn_dim one = cinn_size(graph, 1), batch = x->shape.dims[0], channels = weights->shape.dims[0];
   cinn_dim inputs = weights->shape.dims[1], outputs = cinn_size_div(graph, channels, groups), places = one, taps = one;
-  if (x->type != weights->type)
-    CINN_REFUSE(graph, "a convolution needs operands of one type, but has %s and %s; cast one of them",
-                cinn_type_name(x->type), cinn_type_name(weights->type));
+  cinn_check_product(graph, "a convolution", x->type, weights->type, type);
   cinn_require(graph, cinn_size(graph, 0), CINN_LESS, groups, CINN_CAUSE("there cannot be {} groups", groups));
   cinn_require(graph, cinn_size_mod(graph, channels, groups), CINN_EQUAL, cinn_size(graph, 0),
                CINN_CAUSE("{} output channels are not a multiple of {} groups", channels, groups));
@@ -89,20 +91,36 @@ cinn_node *cinn_convolve(cinn_graph *graph, cinn_node *x, cinn_node *weights, co
   }
   cinn_node *windows = cinn_windows(graph, cinn_move_axis(graph, x, 1, rank - 1), 1, window, NULL), *y;
   weights = RESHAPE(weights, groups, outputs, inputs, taps);
-  cinn_node *(*multiply)(cinn_graph *, cinn_node *, cinn_node *) = type == x->type ? cinn_matmul : cinn_wide_matmul;
   cinn_dim depth = cinn_dim_mul(dims, taps, inputs);
   if (cinn_dim_is(cinn_resolved(graph, groups), 1)) {
-    y = multiply(graph, RESHAPE(windows, batch, places, depth),
-                 RESHAPE(TRANSPOSE(weights, 0, 3, 2, 1), depth, channels));
+    y = cinn_matmul_as(graph, RESHAPE(windows, batch, places, depth),
+                       RESHAPE(TRANSPOSE(weights, 0, 3, 2, 1), depth, channels), type);
   } else if (cinn_dim_is(cinn_resolved(graph, inputs), 1)) { // depthwise: each product would have one column or so
-    y = cinn_binary(graph, CINN_OP_MUL, widened(graph, RESHAPE(windows, batch, places, taps, groups, one)),
-                    widened(graph, TRANSPOSE(weights, 2, 3, 0, 1)));
+    y = cinn_binary(graph, CINN_OP_MUL, cinn_as_factor(graph, RESHAPE(windows, batch, places, taps, groups, one), type),
+                    cinn_as_factor(graph, TRANSPOSE(weights, 2, 3, 0, 1), type));
     y = cinn_convert(graph, cinn_reduce(graph, CINN_OP_SUM, y, 1U << 2), type);
   } else {
     windows = TRANSPOSE(RESHAPE(windows, batch, places, taps, groups, inputs), 3, 0, 1, 2, 4);
-    y = multiply(graph, RESHAPE(windows, groups, batch, places, depth),
-                 RESHAPE(TRANSPOSE(weights, 0, 3, 2, 1), groups, one, depth, outputs));
+    y = cinn_matmul_as(graph, RESHAPE(windows, groups, batch, places, depth),
+                       RESHAPE(TRANSPOSE(weights, 0, 3, 2, 1), groups, one, depth, outputs), type);
     y = TRANSPOSE(y, 1, 2, 0, 3);
   }
   return cinn_move_axis(graph, cinn_reshape(graph, y, &shape), rank - 1, 1);
+}
+
+cinn_type cinn_type_before_bias(cinn_type type, const cinn_node *bias) {
+  return bias && type == CINN_TYPE_F16 ? CINN_TYPE_F32 : type;
+}
+
+cinn_node *cinn_add_bias(cinn_graph *graph, cinn_node *y, cinn_node *bias, cinn_type type) {
+  if (!bias) return y;
+  if (bias->shape.rank != 1) CINN_REFUSE(graph, "the bias has rank %d, but must have rank 1", bias->shape.rank);
+  if (bias->type != type)
+    CINN_REFUSE(graph, "the bias must have the result's type, %s, but has %s", cinn_type_name(type),
+                cinn_type_name(bias->type));
+  cinn_dim channels = y->shape.dims[1], given = bias->shape.dims[0];
+  cinn_require(graph, channels, CINN_EQUAL, given,
+               CINN_CAUSE("the channels of the result and the bias are {} and {}", channels, given));
+  bias = cinn_expand_dims(graph, cinn_convert(graph, bias, y->type), cinn_all_axes(y->shape.rank - 2) << 1);
+  return cinn_convert(graph, cinn_binary(graph, CINN_OP_ADD, y, bias), type);
 }

@@ -138,6 +138,7 @@ cinn_node *cinn_convolve_transposed(cinn_graph *graph, cinn_node *x, cinn_node *
                                     const cinn_dim *sizes, cinn_dim groups, cinn_type type) {
   cinn_dims *dims = graph->dims;
   cinn_dim zero = cinn_size(graph, 0), channels = weights->shape.dims[0];
+  cinn_check_product(graph, "a convolution", x->type, weights->type, type);
   cinn_require(graph, x->shape.dims[1], CINN_EQUAL, channels,
                CINN_CAUSE("the channels of the input and the weights are {} and {}", x->shape.dims[1], channels));
   cinn_require(graph, zero, CINN_LESS, groups, CINN_CAUSE("there cannot be {} groups", groups));

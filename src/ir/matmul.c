@@ -6,6 +6,10 @@ enum { LONGEST_FUSED_DEPTH = 64 };
 
 static bool is_one(cinn_graph *graph, cinn_dim size) { return cinn_dim_is(cinn_resolved(graph, size), 1); }
 
+static bool can_multiply(cinn_type type) {
+  return cinn_is_float(type) ? cinn_type_bytes(type) > 1 : type != CINN_TYPE_BOOL;
+}
+
 static cinn_shape batch_of(const cinn_node *x) {
   cinn_shape batch = x->shape;
   batch.rank -= 2;
@@ -42,15 +46,25 @@ static bool is_better_fused(cinn_graph *graph, const cinn_node *a, const cinn_no
          (!shares_a_matrix && ((one_row && one_column) || ((one_row || one_column) && stacked && is_short)));
 }
 
-static cinn_node *widened(cinn_graph *graph, cinn_node *x) {
-  return cinn_convert(graph, cinn_cast(graph, x, x->type), cinn_compute_type(x->type));
+void cinn_check_product(cinn_graph *graph, const char *name, cinn_type a, cinn_type b, cinn_type result) {
+  if (a != b)
+    CINN_REFUSE(graph, "%s needs operands of one type, but has %s and %s; cast one of them", name, cinn_type_name(a),
+                cinn_type_name(b));
+  if (!can_multiply(a)) CINN_REFUSE(graph, "%s does not take %s; cast it first", name, cinn_type_name(a));
+  if (!can_multiply(result) || cinn_is_float(a) != cinn_is_float(result))
+    CINN_REFUSE(graph, "%s of %s cannot give %s; cast its result", name, cinn_type_name(a), cinn_type_name(result));
+}
+
+cinn_node *cinn_as_factor(cinn_graph *graph, cinn_node *x, cinn_type result) {
+  cinn_type summed = x->type == CINN_TYPE_F64 ? x->type : cinn_compute_type(result);
+  return cinn_convert(graph, cinn_cast(graph, x, x->type), summed);
 }
 
 static cinn_node *multiply_and_sum(cinn_graph *graph, cinn_node *a, cinn_node *b, cinn_type type) {
   int rank = a->shape.rank;
   bool is_outer = is_one(graph, a->shape.dims[rank - 1]);
-  a = widened(graph, a);
-  b = widened(graph, b);
+  a = cinn_as_factor(graph, a, type);
+  b = cinn_as_factor(graph, b, type);
   if (is_outer) return cinn_convert(graph, cinn_binary(graph, CINN_OP_MUL, a, b), type);
   // One of the two is a vector, and takes the other's orientation.
   bool one_row = is_one(graph, a->shape.dims[rank - 2]);
@@ -65,27 +79,24 @@ static cinn_node *multiply_stacks(cinn_graph *graph, cinn_node *a, cinn_node *b,
   b = cinn_rename_axis(graph, conform(graph, b, &shape), shape.rank, a->shape.dims[shape.rank + 1]);
   if (!graph->builder->verbatim && is_better_fused(graph, a, b)) return multiply_and_sum(graph, a, b, type);
   if (type != a->type) {
-    a = widened(graph, a);
-    b = widened(graph, b);
+    a = cinn_as_factor(graph, a, type);
+    b = cinn_as_factor(graph, b, type);
   }
   shape.dims[shape.rank] = a->shape.dims[shape.rank];
   shape.dims[shape.rank + 1] = b->shape.dims[shape.rank + 1];
   shape.rank += 2;
-  return cinn_node_add(graph, &(cinn_node){.op = CINN_OP_MATMUL,
-                                           .type = a->type,
-                                           .shape = shape,
-                                           .operand_count = 2,
-                                           .operands = (cinn_node *[]){a, b},
-                                           .product = NULL});
+  cinn_node model = {.op = CINN_OP_MATMUL,
+                     .type = a->type,
+                     .shape = shape,
+                     .operand_count = 2,
+                     .operands = (cinn_node *[]){a, b},
+                     .product = NULL};
+  return cinn_convert(graph, cinn_node_add(graph, &model), type);
 }
 
-static cinn_node *multiply(cinn_graph *graph, cinn_node *a, cinn_node *b, cinn_type type) {
+cinn_node *cinn_matmul_as(cinn_graph *graph, cinn_node *a, cinn_node *b, cinn_type type) {
   if (a->shape.rank == 0 || b->shape.rank == 0) CINN_REFUSE(graph, "matmul does not take a tensor of rank 0");
-  if (a->type != b->type)
-    CINN_REFUSE(graph, "matmul needs operands of one type, but has %s and %s; cast one of them",
-                cinn_type_name(a->type), cinn_type_name(b->type));
-  if (a->type == CINN_TYPE_BOOL || (cinn_is_float(a->type) && cinn_type_bytes(a->type) == 1))
-    CINN_REFUSE(graph, "matmul does not take %s; cast it first", cinn_type_name(a->type));
+  cinn_check_product(graph, "matmul", a->type, b->type, type);
   bool a_is_vector = a->shape.rank == 1, b_is_vector = b->shape.rank == 1;
   if (a_is_vector) a = cinn_expand_dims(graph, a, 1);
   if (b_is_vector) b = cinn_expand_dims(graph, b, 2);
@@ -96,8 +107,8 @@ static cinn_node *multiply(cinn_graph *graph, cinn_node *a, cinn_node *b, cinn_t
   return added ? cinn_drop_axes(graph, product, added) : product;
 }
 
-cinn_node *cinn_matmul(cinn_graph *graph, cinn_node *a, cinn_node *b) { return multiply(graph, a, b, a->type); }
+cinn_node *cinn_matmul(cinn_graph *graph, cinn_node *a, cinn_node *b) { return cinn_matmul_as(graph, a, b, a->type); }
 
 cinn_node *cinn_wide_matmul(cinn_graph *graph, cinn_node *a, cinn_node *b) {
-  return multiply(graph, a, b, cinn_compute_type(a->type));
+  return cinn_matmul_as(graph, a, b, cinn_compute_type(a->type));
 }

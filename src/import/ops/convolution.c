@@ -23,28 +23,12 @@ static cinn_window window_of(const cinn_onnx_call *call, const cinn_node *x, con
 
 static cinn_dim groups_of(const cinn_onnx_call *call) { return size(call->graph, cinn_onnx_int(call, "group", 1)); }
 
-static cinn_type type_before_bias(const cinn_node *x, const cinn_node *bias) {
-  return bias && x->type == CINN_TYPE_F16 ? CINN_TYPE_F32 : x->type;
-}
-
-// Also rounds y to the type of x.
-static cinn_node *with_bias(const cinn_onnx_call *call, const cinn_node *x, cinn_node *y, cinn_node *bias) {
-  cinn_graph *graph = call->graph;
-  if (bias) {
-    if (bias->shape.rank != 1) cinn_onnx_invalid(call, "its bias has rank %d, but must have rank 1", bias->shape.rank);
-    require_one_type(call, x, bias);
-    cinn_onnx_match(call, y->shape.dims[1], bias->shape.dims[0], "the channels of the weights and the bias");
-    y = add(graph, y, align(graph, with_headroom(graph, bias), 1, y->shape.rank));
-  }
-  return cinn_convert(graph, y, x->type);
-}
-
 cinn_node *cinn_onnx_convolve(const cinn_onnx_call *call, cinn_node *x, cinn_node *weights, cinn_node *bias) {
   cinn_graph *graph = call->graph;
   cinn_window window = window_of(call, x, weights);
   cinn_window_place(call, &window, x->shape.dims + 2);
-  cinn_type type = type_before_bias(x, bias);
-  return with_bias(call, x, cinn_convolve(graph, x, weights, &window, groups_of(call), type), bias);
+  cinn_type type = cinn_type_before_bias(x->type, bias);
+  return cinn_add_bias(graph, cinn_convolve(graph, x, weights, &window, groups_of(call), type), bias, x->type);
 }
 
 static cinn_node *convolution(cinn_onnx_call *call) {
@@ -91,12 +75,12 @@ static cinn_node *transposed_convolution(cinn_onnx_call *call) {
   cinn_node *x = call->inputs[0], *weights = call->inputs[1], *bias = call->inputs[2];
   cinn_window window = window_of(call, x, weights);
   cinn_shape sizes = place_transposed(call, &window, x);
-  cinn_type type = type_before_bias(x, bias);
-  return with_bias(call, x, cinn_convolve_transposed(graph, x, weights, &window, sizes.dims, groups_of(call), type),
-                   bias);
+  cinn_type type = cinn_type_before_bias(x->type, bias);
+  cinn_node *y = cinn_convolve_transposed(graph, x, weights, &window, sizes.dims, groups_of(call), type);
+  return cinn_add_bias(graph, y, bias, x->type);
 }
 
-// The reverse of cinn_window_gather: each place of the result sums the taps that lie on it.
+// The reverse of cinn_windows: each place of the result sums the taps that lie on it.
 static cinn_node *overlap_and_add(const cinn_onnx_call *call, cinn_node *windows, const cinn_window *window,
                                   const cinn_dim *sizes) {
   cinn_graph *graph = call->graph;

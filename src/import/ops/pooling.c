@@ -18,12 +18,7 @@ static cinn_window window_of(const cinn_onnx_call *call) {
   return window;
 }
 
-static uint32_t tap_axes(const cinn_window *window) { return axes_from(1 + window->rank, 1 + 2 * window->rank); }
-
-// From a reduction of cinn_window_gather's taps.
-static cinn_node *as_image(cinn_graph *graph, cinn_node *pooled, const cinn_window *window) {
-  return cinn_move_axis(graph, cinn_drop_axes(graph, pooled, tap_axes(window)), 1 + window->rank, 1);
-}
+static bool overhangs(const cinn_onnx_call *call) { return cinn_onnx_int(call, "ceil_mode", 0); }
 
 static cinn_node *norm_over(const cinn_onnx_call *call, cinn_node *x, uint32_t axes) {
   cinn_graph *graph = call->graph;
@@ -45,41 +40,14 @@ static cinn_node *global_pool(cinn_onnx_call *call) {
 
 static cinn_node *lp_pool(cinn_onnx_call *call) {
   cinn_window window = window_of(call);
-  cinn_node *windows = cinn_window_gather(call, call->inputs[0], &window, NULL);
-  return as_image(call->graph, norm_over(call, windows, tap_axes(&window)), &window);
-}
-
-// How many taps of each window lie in [low, high), counted from the start of the padding.
-static cinn_node *taps_between(cinn_graph *graph, const cinn_window_axis *axis, cinn_dim low, cinn_dim high) {
-  cinn_dims *dims = graph->dims;
-  cinn_node *starts = multiply(graph, cinn_iota(graph, axis->count), integer(graph, axis->stride)), *below[2];
-  for (int i = 0; i < 2; i++) {
-    cinn_node *bound = cinn_dim_value(graph, cinn_dim_offset(dims, i ? high : low, axis->dilation - 1));
-    cinn_node *ahead = maximum_number(graph, subtract(graph, bound, starts), 0);
-    cinn_node *taps = cinn_binary(graph, CINN_OP_TRUNC_DIV, ahead, integer(graph, axis->dilation));
-    below[i] = minimum(graph, taps, cinn_dim_value(graph, axis->taps));
-  }
-  return subtract(graph, below[1], below[0]);
+  cinn_node *windows = cinn_pool_windows(call->graph, call->inputs[0], &window, overhangs(call), NULL);
+  return cinn_pool_image(call->graph, norm_over(call, windows, cinn_pool_taps(&window)), &window);
 }
 
 static cinn_node *average_pool(cinn_onnx_call *call) {
-  cinn_graph *graph = call->graph;
   cinn_window window = window_of(call);
-  cinn_node *x = cinn_onnx_floats(call, call->inputs[0]), *count = integer(graph, 1);
-  bool with_pads = cinn_onnx_int(call, "count_include_pad", 0), overhangs = cinn_onnx_int(call, "ceil_mode", 0);
-  for (int i = 0; i < window.rank; i++) {
-    const cinn_window_axis *axis = &window.axes[i];
-    cinn_dim low = with_pads ? size(graph, 0) : axis->before;
-    cinn_dim high = cinn_dim_add(graph->dims, axis->before, x->shape.dims[2 + i]);
-    if (with_pads) high = cinn_dim_add(graph->dims, high, axis->after);
-    bool all = !overhangs && (with_pads || (cinn_dim_is(axis->before, 0) && cinn_dim_is(axis->after, 0)));
-    cinn_node *taps = all ? cinn_dim_value(graph, axis->taps) : taps_between(graph, axis, low, high);
-    count = multiply(graph, count, align(graph, taps, i, window.rank));
-  }
-  cinn_node *windows = widen(graph, cinn_window_gather(call, x, &window, NULL));
-  cinn_node *sum = as_image(graph, cinn_reduce(graph, CINN_OP_SUM, windows, tap_axes(&window)), &window);
-  return cinn_convert(graph, divide(graph, sum, cinn_fold_to_node(call->folder, cinn_cast(graph, count, sum->type))),
-                      x->type);
+  return cinn_average_pool(call->graph, cinn_onnx_floats(call, call->inputs[0]), &window, overhangs(call),
+                           cinn_onnx_int(call, "count_include_pad", 0));
 }
 
 // Renumbers row-major positions in x so that within each image the first axis varies fastest.
@@ -94,24 +62,24 @@ static cinn_node *column_major(cinn_graph *graph, const cinn_node *x, cinn_node 
   return add(graph, multiply(graph, position, image), inside);
 }
 
-static cinn_node *max_pool(cinn_onnx_call *call) {
+// Not an argmax, which could pick the padding where it ties with an element.
+static cinn_node *positions_of_maxima(const cinn_onnx_call *call, cinn_node *x, const cinn_window *window) {
   cinn_graph *graph = call->graph;
+  uint32_t axes = cinn_pool_taps(window);
+  cinn_node *lowest = cinn_literal(graph, x->type, cinn_scalar_lowest(x->type)), *none = integer(graph, INT64_MAX);
+  cinn_node *windows = cinn_pool_windows(graph, x, window, overhangs(call), lowest);
+  cinn_node *is_best = equal(graph, windows, cinn_reduce(graph, CINN_OP_REDUCE_MAX, windows, axes));
+  if (cinn_is_float(x->type)) is_best = either(graph, is_best, cinn_isnan(graph, windows));
+  cinn_node *positions = cinn_reshape(graph, cinn_iota(graph, cinn_shape_elements(graph->dims, &x->shape)), &x->shape);
+  positions = cinn_select(graph, is_best, cinn_pool_windows(graph, positions, window, overhangs(call), none), none);
+  cinn_node *first = cinn_pool_image(graph, cinn_reduce(graph, CINN_OP_REDUCE_MIN, positions, axes), window);
+  return cinn_onnx_int(call, "storage_order", 0) ? column_major(graph, x, first) : first;
+}
+
+static cinn_node *max_pool(cinn_onnx_call *call) {
   cinn_window window = window_of(call);
-  uint32_t axes = tap_axes(&window);
-  cinn_node *x = call->inputs[0], *lowest = cinn_literal(graph, x->type, cinn_scalar_lowest(x->type));
-  cinn_node *windows = cinn_window_gather(call, x, &window, lowest);
-  cinn_node *best = cinn_reduce(graph, CINN_OP_REDUCE_MAX, windows, axes);
-  if (cinn_onnx_wants(call, 1)) {
-    // Not an argmax, which could pick the padding where it ties with an element.
-    cinn_node *none = integer(graph, INT64_MAX), *is_best = equal(graph, windows, best);
-    if (cinn_is_float(x->type)) is_best = either(graph, is_best, cinn_isnan(graph, windows));
-    cinn_node *positions =
-        cinn_reshape(graph, cinn_iota(graph, cinn_shape_elements(graph->dims, &x->shape)), &x->shape);
-    positions = cinn_select(graph, is_best, cinn_window_gather(call, positions, &window, none), none);
-    cinn_node *first = as_image(graph, cinn_reduce(graph, CINN_OP_REDUCE_MIN, positions, axes), &window);
-    call->outputs[1] = cinn_onnx_int(call, "storage_order", 0) ? column_major(graph, x, first) : first;
-  }
-  return as_image(graph, best, &window);
+  if (cinn_onnx_wants(call, 1)) call->outputs[1] = positions_of_maxima(call, call->inputs[0], &window);
+  return cinn_max_pool(call->graph, call->inputs[0], &window, overhangs(call));
 }
 
 // With an output_shape, ONNX's reference counts positions in the inferred shape and onnxruntime in the given one.

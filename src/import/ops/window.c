@@ -28,14 +28,6 @@ cinn_window cinn_window_read(const cinn_onnx_call *call, const cinn_shape *kerne
   return window;
 }
 
-static void pad_to_keep_size(cinn_graph *graph, cinn_window_axis *axis, cinn_dim length, bool more_before) {
-  cinn_dims *dims = graph->dims;
-  axis->count = cinn_dim_ceil_div(dims, length, size(graph, axis->stride));
-  cinn_dim total = cinn_dim_max(dims, cinn_dim_sub(dims, cinn_window_reach(graph, axis), length), size(graph, 0));
-  axis->before = cinn_dim_div(dims, cinn_dim_offset(dims, total, more_before), size(graph, 2));
-  axis->after = cinn_dim_sub(dims, total, axis->before);
-}
-
 void cinn_window_place(const cinn_onnx_call *call, cinn_window *window, const cinn_dim *sizes) {
   enum { AS_GIVEN, VALID, SAME_UPPER, SAME_LOWER };
   int mode = cinn_onnx_choice(call, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
@@ -43,17 +35,8 @@ void cinn_window_place(const cinn_onnx_call *call, cinn_window *window, const ci
     cinn_window_axis *axis = &window->axes[i];
     if (mode == VALID) axis->before = axis->after = size(call->graph, 0);
     if (mode == SAME_UPPER || mode == SAME_LOWER)
-      pad_to_keep_size(call->graph, axis, sizes[i], mode == SAME_LOWER);
+      cinn_window_keep_size(call->graph, axis, sizes[i], mode == SAME_LOWER);
     else
       cinn_window_count(call->graph, axis, sizes[i], mode == AS_GIVEN && cinn_onnx_int(call, "ceil_mode", 0));
   }
-}
-
-cinn_node *cinn_window_gather(const cinn_onnx_call *call, cinn_node *x, const cinn_window *window, cinn_node *fill) {
-  cinn_graph *graph = call->graph;
-  cinn_window padded = *window;
-  // ceil_mode may take the last window past the padding.
-  for (cinn_window_axis *axis = padded.axes; axis < padded.axes + padded.rank; axis++)
-    if (cinn_onnx_int(call, "ceil_mode", 0)) axis->after = cinn_dim_offset(graph->dims, axis->after, axis->stride - 1);
-  return cinn_windows(graph, cinn_move_axis(graph, x, 1, x->shape.rank - 1), 1, &padded, fill);
 }

@@ -8,9 +8,6 @@
 cinn_window cinn_window_read(const cinn_onnx_call *call, const cinn_shape *kernel);
 // Applies auto_pad and ceil_mode, and counts the windows over `sizes`.
 void cinn_window_place(const cinn_onnx_call *call, cinn_window *window, const cinn_dim *sizes);
-// [batch, channels, sizes...] becomes [batch, counts..., taps..., channels]. `fill` is what lies outside x, or NULL for
-// 0.
-cinn_node *cinn_window_gather(const cinn_onnx_call *call, cinn_node *x, const cinn_window *window, cinn_node *fill);
 
 #define CINN_CONVOLUTION_ATTRIBUTES "auto_pad dilations group kernel_shape pads strides"
 // Conv on these operands, with the call's attributes (convolution.c). `bias` may be NULL.

@@ -124,11 +124,6 @@ CINN_BUILTIN(norm) {
                                    : cinn_rms_norm(graph, x, axes, epsilon, scale).result);
 }
 
-CINN_BUILTIN(matmul) {
-  cinn_node *a = cinn_as_tensor(graph, arguments[0], "x1");
-  return cinn_tensor_value(cinn_matmul(graph, a, cinn_as_tensor(graph, arguments[1], "x2")));
-}
-
 CINN_BUILTIN(vecdot) {
   cinn_node *a = cinn_as_tensor(graph, arguments[0], "x1"), *b = cinn_as_tensor(graph, arguments[1], "x2");
   int shared = (int)cinn_min(a->shape.rank, b->shape.rank);
@@ -202,7 +197,6 @@ const cinn_builtin cinn_math_builtins[] = {
     {"log_softmax", "x axis?", softmax, .over_axes = cinn_log_softmax},
     {"layer_norm", "x weight? bias? eps? axis?", norm, .variant = 1},
     {"rms_norm", "x weight? eps? axis?", .run = norm},
-    {"matmul", "x1 x2", .run = matmul},
     {"vecdot", "x1 x2 axis?", .run = vecdot},
     {0},
 };

@@ -37,11 +37,13 @@ typedef struct cinn_value {
   };
 } cinn_value;
 
-enum { CINN_MOST_ARGUMENTS = 6 };
+enum { CINN_MOST_ARGUMENTS = 9 };
 
 typedef struct cinn_builtin {
   const char *name;
-  const char *parameters; // names with spaces between; "?" follows those that are optional
+  // Names with spaces between. "?" follows those that are optional, and "*" one that lists all further unnamed
+  // arguments.
+  const char *parameters;
   cinn_value (*run)(cinn_graph *graph, const struct cinn_builtin *self, const cinn_value *arguments);
   // What `run` is to do, where it serves several builtins.
   cinn_op op;
@@ -56,7 +58,7 @@ typedef struct cinn_builtin {
                          const cinn_value *arguments)
 
 // Each ends with a row that has no name.
-extern const cinn_builtin cinn_math_builtins[], cinn_shape_builtins[], cinn_order_builtins[];
+extern const cinn_builtin cinn_math_builtins[], cinn_shape_builtins[], cinn_order_builtins[], cinn_product_builtins[];
 
 // One call of a function.
 typedef struct cinn_frame {

@@ -43,7 +43,7 @@ static cinn_value atom(const cinn_frame *frame, const cinn_token *token) {
 }
 
 static cinn_builtin find_builtin(cinn_graph *graph, const char *name) {
-  const cinn_builtin *tables[] = {cinn_math_builtins, cinn_shape_builtins, cinn_order_builtins};
+  const cinn_builtin *tables[] = {cinn_math_builtins, cinn_shape_builtins, cinn_order_builtins, cinn_product_builtins};
   for (int i = 0; i < CINN_COUNT(tables); i++)
     for (const cinn_builtin *row = tables[i]; row->name; row++)
       if (!strcmp(row->name, name)) return *row;
@@ -83,16 +83,34 @@ void cinn_order_arguments(cinn_graph *graph, const cinn_syntax *call, const cinn
   graph->at = call->token.at;
 }
 
+// The call with its unnamed arguments from `first` on as one list.
+static const cinn_syntax *with_rest_listed(cinn_graph *graph, const cinn_syntax *call, const cinn_value **arguments,
+                                           int first) {
+  int end = 0;
+  while (end < call->children.count && call->children.items[end]->kind != CINN_SYNTAX_KEYWORD) end++;
+  if (end <= first + 1) return call;
+  cinn_syntax *shorter = CINN_ARRAY(graph->context, cinn_syntax, 1);
+  *shorter = (cinn_syntax){.kind = call->kind, .token = call->token};
+  cinn_value *values = CINN_ARRAY(graph->context, cinn_value, call->children.count);
+  for (int i = 0; i < call->children.count; i = i == first ? end : i + 1) {
+    values[shorter->children.count] = i == first ? cinn_list_value(*arguments + first, end - first) : (*arguments)[i];
+    CINN_PUSH(graph->context, shorter->children, call->children.items[i]);
+  }
+  *arguments = values;
+  return shorter;
+}
+
 static cinn_value call_builtin(cinn_graph *graph, const char *name, const cinn_syntax *call,
                                const cinn_value *arguments) {
   cinn_builtin builtin = find_builtin(graph, name);
   const char *names[CINN_MOST_ARGUMENTS] = {0};
   int count = 0, needed = 0;
-  for (const char *rest = builtin.parameters; *rest; rest += strspn(rest, " ?")) {
-    int length = (int)strcspn(rest, " ?");
+  for (const char *rest = builtin.parameters; *rest; rest += strspn(rest, " ?*")) {
+    int length = (int)strcspn(rest, " ?*");
     names[count++] = cinn_format(graph->context, "%.*s", length, rest);
     rest += length;
     needed += *rest != '?';
+    if (*rest == '*') call = with_rest_listed(graph, call, &arguments, count - 1);
   }
   cinn_value ordered[CINN_MOST_ARGUMENTS] = {0};
   cinn_order_arguments(graph, call, arguments, names, count, ordered);
