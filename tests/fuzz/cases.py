@@ -18,7 +18,7 @@ import re
 from dataclasses import dataclass, field
 
 import numpy as np
-from bounds import FORMATS, STORAGE, rounded
+from bounds import FORMATS, STORAGE, Unfit, rounded
 
 SYMBOL = r"\b[a-e]\b"
 NAME = r"\b[pv]\d+\b"
@@ -162,6 +162,8 @@ def indices(generator, dtype, shape, bound):
 def contents(parameter, call):
     """Floats come as doubles. They depend on the parameter's name, and not on the others."""
     dtype, shape = parameter.dtype, parameter.shape(call)
+    if min(shape, default=0) < 0:  # as after a window that does not fit
+        raise Unfit
     if parameter.type == "dim":
         return np.array(call[parameter.name], np.int64)
     generator = np.random.default_rng([call["data"], int(parameter.name[1:])])

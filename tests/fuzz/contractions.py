@@ -111,13 +111,27 @@ class Contractions:
 
     # Products, and what follows them.
 
+    def result_type(self, x):
+        """Of a product of x, with the argument that asks for it."""
+        if not self.chance(0.5 if x.dtype[1:] == "8" else 0.15):
+            return x.dtype, ""
+        dtype = self.pick(["f32"] * 5 + ["f16", "bf16", "f64"] if x.dtype in FORMATS else ["i32"] * 4 + ["i64", "i16"])
+        return dtype, f", dtype={dtype}"
+
     def multiply(self, x, columns):
         batch = [dim if self.chance(0.7) else () for dim in x.dims[:-2]] if self.chance(0.45) else []
-        y = self.operand(x.dtype, [*batch, x.dims[-1], columns], True)
-        text = f"matmul({x}, {y})"
-        if self.chance(0.12):  # the weights on the left
-            text = f"swapaxes(matmul(swapaxes({y}, -1, -2), swapaxes({x}, -1, -2)), -1, -2)"
-        return self.contraction(text, x.dtype, [*x.dims[:-1], columns], x.dims[-1:])
+        dims, (dtype, more) = [*batch, x.dims[-1], columns], self.result_type(x)
+        if self.chance(0.12):
+            left, order = "pqrstuik"[-len(x.dims) :], self.random.sample(range(len(dims)), len(dims))
+            right = "".join((left[: len(batch)] + "kj")[axis] for axis in order)
+            y = self.operand(x.dtype, [dims[axis] for axis in order], True)
+            text = f'einsum("{left},{right}->{left[:-1]}j", {x}, {y}{more})'
+        elif self.chance(0.12):  # the weights on the left
+            y = self.operand(x.dtype, dims, True)
+            text = f"swapaxes(matmul(swapaxes({y}, -1, -2), swapaxes({x}, -1, -2){more}), -1, -2)"
+        else:
+            text = f"matmul({x}, {self.operand(x.dtype, dims, True)}{more})"
+        return self.contraction(text, dtype, [*x.dims[:-1], columns], x.dims[-1:])
 
     def contraction(self, text, dtype, dims, summed):
         self.work.append(dims + summed)

@@ -6,7 +6,7 @@ import re
 
 from bounds import FORMATS, INTEGERS, STORAGE
 from cases import SYMBOL, Case, Parameter, Statement, Value, listed, spell
-from contractions import Contractions
+from convolutions import Convolutions
 
 FLOATS = ["f32"] * 8 + ["bf16"] * 3 + ["f16"] * 2 + ["f64"]
 TYPES = FLOATS * 2 + INTEGERS + ["i32", "i64", "i8", "bool"]
@@ -43,7 +43,7 @@ def step(weight, rank=0):
 STEPS = []
 
 
-class Program(Contractions):
+class Program(Convolutions):
     def __init__(self, seed, contracts):
         self.random = random.Random(seed)
         self.pick = self.random.choice
@@ -51,7 +51,7 @@ class Program(Contractions):
         self.stretches = None  # the symbol that `e` either equals or broadcasts against
         self.ranges, self.work = {}, []
         if contracts:
-            self.start_with_product()
+            (self.start_with_product if self.chance(0.6) else self.start_with_convolution)()
         else:
             self.tensor(self.pick(TYPES), [self.size() for _ in range(self.pick([1, 2, 2, 2, 2, 3, 3, 4]))])
         # Each program leans to a few steps of its own, so that rare combinations come up.
@@ -202,6 +202,10 @@ class Program(Contractions):
     @step(2, rank=2)
     def product(self, x, _):
         self.multiply(self.real(x) if x.dtype == "bool" else x, self.size())
+
+    @step(2, rank=3)
+    def window(self, x, _):
+        self.pick([self.convolve, self.pool])(self.real(x) if x.dtype == "bool" else x, always_fits=True)
 
     @step(8, rank=2)
     def transpose(self, x, _):
@@ -386,10 +390,14 @@ class Program(Contractions):
     def largest(self):
         return self.most(x.dims for x in self.values)
 
+    @functools.cached_property
+    def most_work(self):
+        return self.most(self.work)
+
     def sizes_for_tiles(self, symbols, most_elements, facts):
         """From each symbol's own range, halved until the products are quick."""
         sizes = dict.fromkeys("abcde", 1) | {symbol: self.pick(self.ranges.get(symbol, TINY)) for symbol in symbols}
-        work, room = self.most(self.work), most_elements // self.pick([1, 8, 8])
+        work, room = self.most_work, most_elements // self.pick([1, 8, 8])
         while large := [symbol for symbol in symbols if sizes[symbol] > 3]:
             if eval(work, dict(sizes)) <= 5 * room and eval(self.largest, dict(sizes)) <= min(room, 300_000):
                 break
@@ -415,10 +423,13 @@ class Program(Contractions):
         return sizes
 
     def call(self, symbols, most_elements, facts):
+        """None where the products would take too long."""
         sizes = (self.sizes_for_tiles if self.ranges else self.sizes_for_vectors)(symbols, most_elements, facts)
         if symbols and self.chance(0.1):
             sizes[self.pick(symbols)] = self.pick([0, 0, 1])
         sizes["e"] = self.pick([1, sizes.get(self.stretches, 1)])
+        if eval(self.most_work, dict(sizes)) > 6 * most_elements:
+            return None
         views = self.pick([{}] * 6 + [{"views": "offset"}] * 2 + [{"views": "rows"}, {"views": "any"}])
         return sizes | {"data": self.random.randrange(10**6)} | views
 
@@ -456,8 +467,8 @@ def generate(seed, device, contracts, suits, calls=2):
             call = program.call(
                 [name for name in symbols if name != "e"], 4_500_000 if device == "cpu" else 300_000, facts
             )
-            call = {key: value for key, value in call.items() if len(key) > 1 or key in symbols}
-            if len(case.calls) < calls and suits(case, call):
+            call = call and {key: value for key, value in call.items() if len(key) > 1 or key in symbols}
+            if call and len(case.calls) < calls and suits(case, call):
                 case.calls.append(call)
         if len(case.calls) == calls:
             return case

@@ -27,6 +27,7 @@ from bounds import (
     spread,
     summed,
 )
+from windows import Window
 
 NAMES = {"true": True, "false": False, "inf": math.inf, "nan": math.nan} | {name: name for name in STORAGE}
 
@@ -265,18 +266,75 @@ def argsort(x, axis, descending=False):
 
 # Products. NumPy's einsum calls no BLAS, which may skip a zero and wants threads and memory.
 
-MOST_MULTIPLICATIONS = 1 << 25
+
+def product(a, b, contract, depth, dtype):
+    """The sums, in the type that they are held in."""
+    if a.dtype not in FORMATS:
+        a, b = cast(a, dtype), cast(b, dtype)
+    elif dtype == "f64":
+        a, b = (Bounded(x.data, dtype, x.error) for x in (a, b))
+    return contracted(a, b, contract, depth)
 
 
-def as_product(sums, dtype):
+def as_result(sums, dtype):
     return sums if sums.dtype == dtype else converted(sums.data, sums.error, dtype, Bounded.exact)
 
 
 @builtin
-def matmul(a, b):
-    if max(a.data.size * b.shape[-1], b.data.size * a.shape[-2]) > MOST_MULTIPLICATIONS:
+def einsum(equation, a, b, dtype=None):
+    """Where only labels that both operands have are summed."""
+    left, _, result = re.split(",|->", equation.replace("...", ""))
+    depth = math.prod(size for label, size in zip(left[::-1], a.shape[::-1], strict=False) if label not in result)
+    return as_result(product(a, b, functools.partial(np.einsum, equation), depth, dtype or a.dtype), dtype or a.dtype)
+
+
+matmul = NAMES["matmul"] = functools.partial(einsum, "...ik,...kj->...ij")
+
+
+# Convolutions. Each setting has an entry for each spatial axis.
+
+
+def convolution(x, weight, bias, dtype, contract, depth, odd_channels):
+    """`odd_channels` have a weight that is not finite, which the zeros around x may or may not meet."""
+    dtype = dtype or x.dtype
+    y, spatial = product(x, weight, contract, depth, dtype), (None,) * (x.data.ndim - 2)
+    y = Bounded(y.data, y.dtype, doubted(y.error, odd_channels[(..., *spatial)]))
+    if bias is None:
+        return as_result(y, dtype)
+    y = as_result(y, "f32" if dtype == "f16" else dtype)
+    return as_result(y + Bounded(bias.data, y.dtype, bias.error)[(slice(None), *spatial)], dtype)
+
+
+def not_finite(x):
+    return ~np.isfinite(x.data) | x.unknown
+
+
+@builtin
+def conv(x, weight, bias=None, stride=None, padding=None, dilation=None, groups=1, dtype=None):
+    window = Window(weight.shape[2:], stride, padding, dilation)
+    if not groups:
         raise Unfit
-    return as_product(contracted(a, b, functools.partial(np.einsum, "...ik,...kj->...ij"), a.shape[-1]), a.dtype)
+    odd = not_finite(weight).any(tuple(range(1, weight.data.ndim))) & window.is_padded
+    contract = functools.partial(window.convolve, groups=groups)
+    return convolution(x, weight, bias, dtype, contract, math.prod(weight.shape[1:]), odd)
+
+
+@builtin
+def conv_transpose(x, weight, bias=None, *, stride, padding, output_padding, groups, dilation, dtype=None):
+    window = Window(weight.shape[2:], stride, padding, dilation)
+    if not groups:
+        raise Unfit
+    inputs, taps = weight.shape[0] // groups, math.prod(window.taps)
+    odd = not_finite(weight).reshape(groups, inputs, weight.shape[1], taps).any((1, 3)).ravel()
+    contract = functools.partial(window.convolve_transposed, extra=output_padding, groups=groups)
+    return convolution(x, weight, bias, dtype, contract, inputs * taps, odd)
+
+
+@builtin
+def max_pool(x, taps, stride, padding, dilation, ceil_mode=False):
+    window = Window(taps, stride, padding, dilation, ceil_mode)
+    lowest = -math.inf if x.dtype in FORMATS else np.iinfo(STORAGE[x.dtype]).min
+    return chosen(lambda a: window.reduce(np.maximum, a, lowest), x, lambda a: window.reduce(np.logical_or, a, False))
 
 
 # Composites. Those of several steps work in f32 at least, and may be computed in another way, with other roundings.
@@ -324,6 +382,13 @@ def logsumexp(x, axis):
     most = FORMATS[x.dtype][2]
     shift = NAMES["minimum"](NAMES["maximum"](largest(x, axis=axis, keepdims=True), -most), most)
     return moved(lambda a: a.squeeze(axis), log(add_up(exp(x - shift), axis, True)) + shift)
+
+
+@composite
+def avg_pool(x, taps, stride, padding, count_include_pad, ceil_mode=False):
+    window = Window(taps, stride, padding, None, ceil_mode)
+    counts = window.reduce(np.add, np.ones((1, 1, *x.shape[2:])), count_include_pad, beyond=0)
+    return summed(x, lambda a: window.reduce(np.add, a, 0), math.prod(taps)) / Bounded(counts, x.dtype)
 
 
 @composite
