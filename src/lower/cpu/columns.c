@@ -280,6 +280,7 @@ void cinn_cpu_schedule_tiny_rows(cinn_scheduler *scheduler) {
 }
 
 void cinn_cpu_schedule_columns(cinn_scheduler *scheduler) {
+  if (cinn_cpu_schedule_stencil(scheduler)) return;
   cinn_dims *dims = scheduler->dims;
   const cinn_passes *passes = plan_passes(scheduler, true);
   cinn_dim columns = scheduler->body->extents[CINN_LOOP_OUTER], length = scheduler->body->extents[CINN_LOOP_INNER];

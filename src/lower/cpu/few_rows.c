@@ -24,6 +24,14 @@ static void fetch_ahead(const cinn_site *line) {
 }
 
 static cinn_ref read_line(const stream *self, const cinn_site *chunk, cinn_ref index, bool fetches) {
+  const cinn_product_task *task = self->task;
+  if (task->right[self->index]) {
+    cinn_builder *b = chunk->builder;
+    cinn_ref start = cinn_index_scale(b, index, task->blocks->most_depth + CINN_STRIP_MARGIN);
+    cinn_access access = {task->right[self->index], cinn_index_add(b, start, chunk->indices[CINN_LOOP_INNER]),
+                          .lanes = chunk->lanes->count};
+    return cinn_do_load(b, access, task->blocks->product.type);
+  }
   cinn_site line = cinn_site_enter(chunk);
   line.indices[CINN_LOOP_OUTER] = index;
   cinn_ref x = cinn_do_spread(line.builder, cinn_site_value(&line, line.body->operand), line.lanes->count);
@@ -33,7 +41,8 @@ static cinn_ref read_line(const stream *self, const cinn_site *chunk, cinn_ref i
 }
 
 static void walk_lines(stream *self, cinn_span along, int vectors, cinn_chunk_visitor *visit) {
-  const cinn_runs *runs = self->task->blocks->b[self->index];
+  cinn_runs *runs = cinn_copy(self->task->site.builder->context, self->task->blocks->b[self->index], 1, sizeof *runs);
+  if (self->task->right[self->index]) runs->cuts.count = 0; // staged lines are whole
   cinn_site site = cinn_operand_site(self->task, runs);
   cinn_ref length;
   cinn_site run = cinn_runs_begin(&site, runs, along.begin, along.end, &length);

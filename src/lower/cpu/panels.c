@@ -66,7 +66,7 @@ static void sum_strip(const cinn_product_task *task, int index, int height) {
       cinn_begin_for(b, "column", task->columns.begin, task->columns.end, cinn_index_number(b, blocks->width));
   tile self = {task, .height = height};
   if (product->b[index]) {
-    self.memory = cinn_site_buffer(site, blocks->panels);
+    self.memory = task->right[index];
     self.panel = cinn_panel_offset(task, index, column);
   } else {
     int64_t columns = (product->columns->constant + blocks->width - 1) / blocks->width * blocks->width;

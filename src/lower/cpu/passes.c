@@ -146,7 +146,7 @@ static void visit_chunk(void *state, cinn_site *chunk) {
   cinn_builder *b = chunk->builder;
   const cinn_sweeps *sweeps = pass->passes->sweeps;
   int lanes = pass->passes->runs->lanes->count, count = chunk->lanes->count / lanes;
-  cinn_fetch_for_chunk(chunk, &self->later, pass);
+  if (!pass->is_cached) cinn_fetch_for_chunk(chunk, &self->later, pass);
   compare_lanes(chunk, pass->passes->needed[pass->sweep]);
   exchange_with_scratch(chunk, pass);
   for (int k = 0; k < sweeps->reducers.count; k++) {

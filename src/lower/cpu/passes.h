@@ -35,6 +35,7 @@ typedef struct cinn_pass {
   cinn_ref scratch_offset;   // of step 0
   const cinn_site *next_row; // the row that is worth fetching meanwhile, or NULL
   int rows_ahead;            // in a tile: what is worth fetching lies this far down, rather than further along
+  bool is_cached;            // nothing is worth fetching
   bool is_long;              // the inputs come from memory, rather than from a cache
   const struct cinn_stretch *stretch;
   const cinn_rider *riders; // one for each of the body's, with its totals in memory

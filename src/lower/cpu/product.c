@@ -90,6 +90,8 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
            across = cinn_site_setting(site, COLUMN_BLOCKS_SETTING, "column_blocks");
   cinn_ref place = cinn_do_coordinate(b, CINN_BLOCK_X), piece = take_digit(b, &place, across);
   task.columns = even_share(site, CINN_LOOP_INNER, blocks->width, piece, across);
+  if (cinn_dim_range(product->columns).high <= blocks->fewest_columns) // lengths are then known, and edges may go
+    task.columns = (cinn_span){cinn_index_number(b, 0), cinn_site_extent(site, CINN_LOOP_INNER)};
   task.rows = even_share(site, CINN_LOOP_OUTER, blocks->height, take_digit(b, &place, down), down);
   site->indices[CINN_LOOP_BATCH] = cinn_named(place, "batch");
 
@@ -100,7 +102,7 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
                          : cinn_index_number(b, 0);
   task.depth.end = cinn_index_min(b, cinn_index_add(b, task.depth.begin, step), depth);
   cinn_ref is_last = cinn_index_op(b, CINN_OP_EQUAL, task.depth.end, depth);
-  for (int i = 0; i < product->count && blocks->panels; i++) cinn_stage_right(&task, i);
+  for (int i = 0; i < product->count && blocks->stages_right; i++) task.right[i] = cinn_stage_right(&task, i);
   task.strip.begin = cinn_begin_for(b, "strip", task.rows.begin, task.rows.end, cinn_index_number(b, blocks->height));
   task.strip.end = cinn_index_min(b, cinn_index_offset(b, task.strip.begin, blocks->height), task.rows.end);
   cinn_stage_left(&task);
@@ -188,13 +190,16 @@ static void add_scratch(cinn_scheduler *scheduler, cinn_product_blocks *blocks, 
 }
 
 // Rows are cut before columns, since a thread then finds in its cache what it stored in the step before.
-static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, task_sizes rows, int fewest_columns) {
+static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, task_sizes rows) {
   static const char *const names[] = {"product", "dots", "axpys"}, *const ways[] = {"in tiles", "by dot products",
                                                                                     "by scaled rows"};
   cinn_dims *dims = scheduler->dims;
   const cinn_tiled_product *product = &model.product;
   if (!cinn_add_choice(scheduler, cinn_format(dims->context, "matrix product %s, %d x %d%s", ways[model.kernel],
-                                              model.height, model.width, product->b[0] ? "" : ", packed weights")))
+                                              model.height, model.width,
+                                              model.stages_right ? ""
+                                              : product->b[0]    ? ", streamed"
+                                                                 : ", packed weights")))
     return;
   cinn_product_blocks *blocks = cinn_copy(dims->context, &model, 1, sizeof model);
   const cinn_sweeps *sweeps = blocks->finish->sweeps;
@@ -214,11 +219,15 @@ static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, tas
   cinn_dim down = count_parts(scheduler, product->rows, rows, wanted, cinn_dim_mul(dims, product->batch, across));
   cinn_dim stacked = cinn_dim_mul(dims, product->batch, down);
   if (!sweeps->count) // where a row is cut decides the order of its reductions
-    across =
-        count_parts(scheduler, product->columns, (task_sizes){fewest_columns, blocks->most_columns}, wanted, stacked);
+    across = count_parts(scheduler, product->columns, (task_sizes){blocks->fewest_columns, blocks->most_columns},
+                         wanted, stacked);
   cinn_dim workers = least(scheduler, worth, processors);
-  add_scratch(scheduler, blocks, workers);
-  cinn_recipe recipe = {generate, cinn_format(dims->context, "%s%d", names[blocks->kernel], blocks->height),
+  add_scratch(scheduler, blocks,
+              blocks->rows_served ? cinn_dim_mul(dims, workers, exceeds(scheduler, product->rows, blocks->rows_served))
+                                  : workers);
+  cinn_recipe recipe = {generate,
+                        cinn_format(dims->context, "%s%dx%d%s", names[blocks->kernel], blocks->height, blocks->width,
+                                    blocks->stages_right ? "_staged" : ""),
                         .lanes = blocks->finish->runs->lanes, .sweeps = sweeps, .detail = blocks};
   if (sweeps->count)
     recipe.partials = cinn_add_partials(scheduler, sweeps, cinn_dim_mul(dims, scheduler->step->work, across));
@@ -238,41 +247,64 @@ static bool can_stream(const cinn_product_blocks *blocks, bool is_along_depth) {
   return true;
 }
 
-static void add_dots(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
-  enum { COLUMNS = 48, FEWEST_COLUMNS = 12, STRIPS = 16 };
-  const cinn_tiled_product *product = &blocks.product;
-  if (!product->a->is_along_depth) {
-    const cinn_body *a = cinn_operand_body(scheduler->lowering, product->sums[0]->node, 0, true);
-    cinn_signature_add_body(scheduler->signature, a);
-    blocks.a = cinn_runs_plan(a, CINN_LOOP_INNER, scheduler->signature);
-  }
-  bool is_wide = cinn_type_bytes(product->type) == 8; // a sum then takes two registers
+static const cinn_runs *along_depth(cinn_scheduler *scheduler, const cinn_runs *runs, const cinn_value *sum, int side) {
+  if (runs->lanes->body->is_along_depth) return runs;
+  const cinn_body *body = cinn_operand_body(scheduler->lowering, sum->node, side, true);
+  cinn_signature_add_body(scheduler->signature, body);
+  return cinn_runs_plan(body, CINN_LOOP_INNER, scheduler->signature);
+}
+
+static cinn_product_blocks for_dots(cinn_product_blocks blocks, int most_columns) {
+  bool is_wide = cinn_type_bytes(blocks.product.type) == 8; // a sum then takes two registers
   blocks.kernel = CINN_BY_DOTS;
-  blocks.most_depth = DOT_DEPTH;
-  blocks.most_columns = COLUMNS;
-  blocks.height = 1;
-  blocks.width = 4;
-  cinn_test_up_to(scheduler, product->rows, 1);
-  add_choice(scheduler, blocks, (task_sizes){1, 1}, FEWEST_COLUMNS);
+  blocks.most_depth = is_wide ? DOT_DEPTH / 2 : DOT_DEPTH;
   blocks.height = FEW_ROWS;
-  blocks.width = is_wide || cinn_dim_is(product->columns, 1) ? 1 : 3;
-  // Adding up lanes pays for more rows as the depth grows, and for any number where the columns would not fill a panel.
+  blocks.width = is_wide ? 1 : (int)cinn_min(3, most_columns);
+  blocks.fewest_columns = (int)cinn_min(12, most_columns);
+  blocks.most_columns = most_columns;
+  return blocks;
+}
+
+static void add_dots(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
+  enum { COLUMNS = 48 };
+  const cinn_tiled_product *product = &blocks.product;
+  blocks.a = along_depth(scheduler, blocks.a, product->sums[0], 0);
+  cinn_product_blocks one = blocks = for_dots(blocks, COLUMNS);
+  one.height = 1;
+  one.width = 4;
+  cinn_test_up_to(scheduler, product->rows, 1);
+  add_choice(scheduler, one, (task_sizes){1, 1});
+  // Adding up lanes pays for more rows as the depth grows.
   cinn_dim deep =
       cinn_dim_scale(scheduler->dims, exceeds(scheduler, product->depth, BLOCK_DEPTH - 1), MOST_DOT_ROWS - FEW_ROWS);
-  cinn_dim wide = exceeds(scheduler, product->columns, FEW_ROWS + 2);
-  cinn_test_at_most(scheduler, cinn_dim_mul(scheduler->dims, wide, product->rows),
-                    cinn_dim_offset(scheduler->dims, deep, FEW_ROWS));
-  add_choice(scheduler, blocks, (task_sizes){MOST_DOT_ROWS, STRIPS * FEW_ROWS}, FEWEST_COLUMNS);
+  cinn_test_at_most(scheduler, product->rows, cinn_dim_offset(scheduler->dims, deep, FEW_ROWS));
+  add_choice(scheduler, blocks, (task_sizes){MOST_DOT_ROWS, MOST_DOT_ROWS});
+}
+
+// Columns that would leave most of a panel empty.
+static void add_few_columns(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
+  enum { FEW_COLUMNS = 6, SHALLOWEST = 32 };
+  const cinn_tiled_product *product = &blocks.product;
+  if (!product->b[0] || !product->a->is_along_depth || cinn_dim_range(product->columns).low > FEW_COLUMNS) return;
+  for (int i = 0; i < product->count; i++) blocks.b[i] = along_depth(scheduler, blocks.b[i], product->sums[i], 1);
+  blocks.stages_right = true;
+  const int limits[] = {1, FEW_COLUMNS};
+  for (int i = 0; i < CINN_COUNT(limits); i++) {
+    cinn_test_up_to(scheduler, product->columns, limits[i]);
+    cinn_test_from(scheduler, product->depth, SHALLOWEST);
+    add_choice(scheduler, for_dots(blocks, limits[i]), (task_sizes){64, 1024});
+  }
 }
 
 static void add_axpys(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
   enum { ROW_BYTES = 4096, FEWEST_COLUMNS = 256 };
   blocks.kernel = CINN_BY_AXPYS;
+  blocks.fewest_columns = FEWEST_COLUMNS;
   blocks.width = CINN_STRIP_MARGIN;
   blocks.most_columns = ROW_BYTES / (int)cinn_max(4, cinn_type_bytes(blocks.product.type));
   for (blocks.height = 1; blocks.height <= FEW_ROWS; blocks.height *= FEW_ROWS) {
     cinn_test_up_to(scheduler, blocks.product.rows, blocks.height);
-    add_choice(scheduler, blocks, (task_sizes){blocks.height, blocks.height}, FEWEST_COLUMNS);
+    add_choice(scheduler, blocks, (task_sizes){blocks.height, blocks.height});
   }
 }
 
@@ -292,12 +324,16 @@ void cinn_cpu_schedule_product(cinn_scheduler *scheduler) {
   if (!scheduler->lowering->plan->options.batch_invariant) {
     if (can_stream(&blocks, true)) add_dots(scheduler, blocks);
     if (can_stream(&blocks, false)) add_axpys(scheduler, blocks);
+    if (can_stream(&blocks, true) || can_stream(&blocks, false)) blocks.rows_served = FEW_ROWS;
+    add_few_columns(scheduler, blocks);
   }
+  blocks.stages_right = product->b[0] != NULL;
   blocks.width = cinn_panel_width(target, product->type);
   blocks.height = target->vector_bytes == 64 ? 12 : 6; // three quarters of the registers hold sums
   blocks.most_columns = BLOCK_BYTES / BLOCK_DEPTH / product->count / (int)cinn_max(4, cinn_type_bytes(product->type)) /
                         blocks.width * blocks.width;
   // Staging b costs as much as a few strips, so a task should have many.
   task_sizes rows = product->b[0] ? (task_sizes){192, 1020} : (task_sizes){48, 192};
-  add_choice(scheduler, blocks, rows, 2 * blocks.width);
+  blocks.fewest_columns = 2 * blocks.width;
+  add_choice(scheduler, blocks, rows);
 }

@@ -23,8 +23,10 @@ typedef enum cinn_product_kernel {
 typedef struct cinn_product_blocks {
   cinn_tiled_product product;
   cinn_product_kernel kernel;
-  int height, width;            // of a strip and of a panel; tasks begin at multiples of them
-  int most_depth, most_columns; // of a block and of a task
+  int height, width;                            // of a strip and of a panel; tasks begin at multiples of them
+  int most_depth, fewest_columns, most_columns; // of a block and of a task
+  int rows_served;                              // by earlier choices, so that this one needs no scratch for so few
+  bool stages_right;
   cinn_dim block_depth;
   const cinn_runs *a, *b[CINN_MOST_PRODUCTS];
   const cinn_passes *finish;
@@ -39,6 +41,7 @@ typedef struct cinn_product_task {
   cinn_site site; // of the group's body
   cinn_span rows, columns, depth, strip;
   cinn_ref left;                       // the strip of a
+  cinn_ref right[CINN_MOST_PRODUCTS];  // where b is staged
   cinn_ref chains[CINN_MOST_PRODUCTS]; // [height][cinn_chain_pitch]
 } cinn_product_task;
 
@@ -56,7 +59,8 @@ cinn_ref cinn_reserve_left(cinn_builder *builder, const cinn_product_blocks *blo
 void cinn_stage_left(const cinn_product_task *task);
 // a at a row of the strip, and at `k` and `more` steps into the block.
 cinn_access cinn_left_at(const cinn_product_task *task, int row, cinn_ref k, int more);
-void cinn_stage_right(const cinn_product_task *task, int index);
+// Returns the memory: panels, or for dots the block's columns, as far apart as the rows of a.
+cinn_ref cinn_stage_right(const cinn_product_task *task, int index);
 // Where the staged panel with that first column starts.
 cinn_ref cinn_panel_offset(const cinn_product_task *task, int index, cinn_ref column);
 

@@ -11,6 +11,18 @@ static cinn_access partial_access(const cinn_site *row, const cinn_buffer *buffe
   return cinn_at(cinn_site_buffer(row, buffer), cinn_index_add(b, first, piece));
 }
 
+// With one column, offsets do not vary along the row, and so take no vectors.
+static void finish_element(cinn_site *row, const cinn_pass *pass) {
+  cinn_builder *b = row->builder;
+  cinn_site site = cinn_site_enter(row);
+  site.lanes = cinn_one_lane(row->body, CINN_LOOP_INNER);
+  CINN_EACH (value, row->body->values)
+    if (pass->scratch[(*value)->id])
+      site.values[(*value)->id] =
+          cinn_do_load(b, cinn_at(pass->scratch[(*value)->id], pass->scratch_offset), (*value)->type);
+  cinn_finish_chunk(&site, pass->passes, 0, NULL);
+}
+
 void cinn_finish_strip(const cinn_product_task *task, const cinn_partials *partials, cinn_ref piece, cinn_ref pieces) {
   const cinn_product_blocks *blocks = task->blocks;
   const cinn_sweeps *sweeps = blocks->finish->sweeps;
@@ -30,7 +42,10 @@ void cinn_finish_strip(const cinn_product_task *task, const cinn_partials *parti
   for (int i = 0; i < blocks->product.count; i++) pass.scratch[blocks->product.sums[i]->id] = task->chains[i];
   pass.scratch_offset = cinn_index_sub(
       b, cinn_index_scale(b, cinn_index_sub(b, index, task->strip.begin), cinn_chain_pitch(blocks)), pass.begin);
-  cinn_pass_generate(&row, &pass);
+  if (cinn_dim_is(blocks->product.columns, 1))
+    finish_element(&row, &pass);
+  else
+    cinn_pass_generate(&row, &pass);
   for (int i = 0; i < sweeps->reducers.count; i++) {
     const cinn_reducer *reducer = &sweeps->reducers.items[i];
     cinn_state state = cinn_state_collapse(b, reducer, cinn_state_weigh(&row, reducer, cinn_state_get(b, states[i])));

@@ -235,6 +235,7 @@ static void add_rows(cinn_scheduler *scheduler, const cinn_passes *passes, row_c
 }
 
 void cinn_cpu_schedule_rows(cinn_scheduler *scheduler) {
+  if (cinn_cpu_schedule_stencil(scheduler)) return;
   cinn_cpu_schedule_tiny_rows(scheduler);
   const cinn_runs *runs = cinn_runs_plan(scheduler->body, CINN_LOOP_INNER, scheduler->signature);
   const cinn_passes *holding = cinn_passes_plan(runs, true, false), *reading_once = cinn_passes_plan(runs, false, true);

@@ -161,6 +161,16 @@ static void stage_rows(const cinn_product_task *task, int index) {
   cinn_end(b);
 }
 
-void cinn_stage_right(const cinn_product_task *task, int index) {
-  (is_along_depth(task->blocks->b[index]) ? stage_columns : stage_rows)(task, index);
+cinn_ref cinn_stage_right(const cinn_product_task *task, int index) {
+  const cinn_product_blocks *blocks = task->blocks;
+  cinn_builder *b = task->site.builder;
+  if (blocks->kernel == CINN_BY_PANELS) {
+    (is_along_depth(blocks->b[index]) ? stage_columns : stage_rows)(task, index);
+    return cinn_site_buffer(&task->site, blocks->panels);
+  }
+  int pitch = left_pitch(blocks);
+  line to = {.memory =
+                 cinn_do_shared(b, "columns", blocks->most_columns * pitch * cinn_type_bytes(blocks->product.type))};
+  stage_lines(task, blocks->b[index], task->columns, length_of(b, task->columns), task->depth, to, pitch);
+  return to.memory;
 }

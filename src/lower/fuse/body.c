@@ -231,6 +231,27 @@ static cinn_value *evaluate_reduction(evaluation *self, const cinn_node *node) {
   return cinn_value_op(body, CINN_OP_DIV, value, count, true);
 }
 
+// Two chains, which halves the wait for each step.
+static cinn_value *unroll_reduction(evaluation *self, const cinn_node *node, cinn_position at) {
+  cinn_body *body = self->body;
+  cinn_domain domain = cinn_domain_of(node);
+  cinn_op op = cinn_combining_op(node->op);
+  cinn_value *chains[2] = {0}, model = {CINN_VALUE_OP, op, .type = cinn_compute_type(node->type)};
+  model.approximate = op == CINN_OP_ADD && !body->lowering->plan->options.exact;
+  at.flat = NULL;
+  for (int64_t term = 0; term < extent_of(self->dims, &domain, CINN_LOOP_INNER)->constant; term++) {
+    cinn_position_unflatten(self->dims, &at, &domain.shape, node->axes, cinn_dim_constant(self->dims, term));
+    model.operands[0] = chains[term % 2];
+    model.operands[1] = cinn_value_cast(body, evaluate(self, node->operands[0], at, NULL), model.type);
+    chains[term % 2] = term < 2 ? model.operands[1] : cinn_value_make(body, model);
+  }
+  memcpy(model.operands, chains, sizeof chains);
+  cinn_value *total = cinn_value_make(body, model);
+  if (node->operand_count == 1) return total;
+  return cinn_value_op(body, CINN_OP_DIV, total,
+                       evaluate(self, node->operands[1], (cinn_position){.repeated = true}, NULL), true);
+}
+
 static cinn_value *evaluate_elementwise(evaluation *self, const cinn_node *node, const cinn_position *at,
                                         cinn_value *when) {
   cinn_body *body = self->body;
@@ -300,6 +321,7 @@ static cinn_value *evaluate_op(evaluation *self, const cinn_node *node, cinn_pos
   case CINN_OP_GATHER: return evaluate_gather(self, node, &at, when);
   case CINN_OP_SCATTER: return evaluate_scatter(self, node, &at);
   default:
+    if (cinn_is_reduction(node) && self->body->domain.unrolls) return unroll_reduction(self, node, at);
     if (cinn_is_reduction(node) || cinn_is_ordered(node)) return evaluate_reduction(self, node);
     if (cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE)) return evaluate_elementwise(self, node, &at, when);
     cinn_raise(self->context, CINN_UNSUPPORTED, node->at, "%s cannot be compiled", cinn_ops[node->op].name);
@@ -393,7 +415,8 @@ static void add_member(evaluation *self, const cinn_node *node, const cinn_posit
   const cinn_shape *shape = cinn_walked_shape(node);
   cinn_dim elements = cinn_shape_elements(self->dims, shape);
   cinn_position at = {0};
-  bool in_tiles = cinn_is_tiled_product(body->group->leader), has_rows = cinn_group_reduces(body->group);
+  bool in_tiles = cinn_is_tiled_product(body->group->leader),
+       has_rows = cinn_group_reduces(body->group) && !body->domain.unrolls;
   cinn_shape rows = *whole; // of a product
   if (in_tiles) rows.rank--;
   bool per_row =
@@ -404,7 +427,7 @@ static void add_member(evaluation *self, const cinn_node *node, const cinn_posit
     at = cinn_position_reshape(self->dims, &at, &rows, shape);
   } else if (per_row) {
     cinn_position_unflatten(self->dims, &at, shape, ~0U, body->indices[CINN_LOOP_OUTER]);
-  } else if (!cinn_is_reduction(node) && elements == cinn_shape_elements(self->dims, whole)) {
+  } else if ((!cinn_is_reduction(node) || body->domain.unrolls) && elements == cinn_shape_elements(self->dims, whole)) {
     if (!in_tiles || !cinn_follow_product(body, node, step, &at))
       at = cinn_position_reshape(self->dims, step, whole, shape);
   } else {

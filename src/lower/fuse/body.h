@@ -22,6 +22,7 @@ typedef struct cinn_domain {
   int loop_of[CINN_MAX_RANK];
   // Unless it is 0, the members span this many copies of the shape along `part_axis`, and a step is taken in each.
   int parts, part_axis;
+  bool unrolls; // the shape is that of the reductions' results, and each of their few terms is a value of its own
 } cinn_domain;
 
 typedef enum cinn_value_kind {

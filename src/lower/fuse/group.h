@@ -44,6 +44,16 @@ typedef struct cinn_lowering {
 
 static inline bool cinn_is_reduction(const cinn_node *node) { return cinn_op_has(node->op, CINN_OP_IS_REDUCTION); }
 static inline bool cinn_is_ordered(const cinn_node *node) { return cinn_op_has(node->op, CINN_OP_IS_ORDERED); }
+// The op with which a reduction joins two of its terms.
+static inline cinn_op cinn_combining_op(cinn_op reduction) {
+  switch (reduction) {
+  case CINN_OP_SUM: return CINN_OP_ADD;
+  case CINN_OP_PRODUCT: return CINN_OP_MUL;
+  case CINN_OP_REDUCE_MIN:
+  case CINN_OP_ARGMIN: return CINN_OP_MIN;
+  default: return CINN_OP_MAX;
+  }
+}
 // In memory before any kernel runs.
 static inline bool cinn_is_given(const cinn_node *node) {
   return node->op == CINN_OP_PARAMETER || node->op == CINN_OP_CONSTANT;

@@ -103,7 +103,8 @@ void cinn_allow_multiply_adds(cinn_body *body) {
     // All users must see one number: x * y - max(x * y) must reach 0. Outside the inner loop rounding costs little.
     if (is_op(value, CINN_OP_MUL))
       value->approximate = (uses[value->id] == 1 && (value->loops & CINN_IN_INNER)) || is_exact(value);
-    if (is_sum(value) && is_made_of_products(x[0], 0) && is_made_of_products(x[1], 0) &&
+    // A reduction's terms are never kept rounded, unrolled or not.
+    if (is_sum(value) && !value->approximate && is_made_of_products(x[0], 0) && is_made_of_products(x[1], 0) &&
         !have_unlike_constants(x[0], x[1]))
       keep_rounded(value, 0);
   }

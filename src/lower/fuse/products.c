@@ -1,11 +1,38 @@
 // What may share a kernel with a product that runs in tiles.
 #include "lower/fuse/body.h"
 
+#include <math.h>
 #include <string.h>
+
+// About how many new bytes a step of the loop brings into the cache, at sizes of some hundreds.
+static int64_t bytes_for_a_step(const cinn_body *body, int loop) {
+  enum { TYPICAL_SIZE = 192, STEPS = 16, LINE_BYTES = 64 };
+  cinn_dims *dims = body->lowering->dims;
+  const cinn_atom *index = cinn_dim_as_atom(body->indices[loop]);
+  if (!index) return INT64_MAX; // a loop of one step fills no vector
+  int64_t *values = cinn_alloc_in(dims->context, &body->lowering->tables, (size_t)dims->atoms.count, sizeof *values),
+          sum = 0;
+  CINN_EACH (item, body->values) {
+    const cinn_value *load = *item;
+    if (load->kind != CINN_VALUE_LOAD) continue;
+    cinn_atom_list symbols = cinn_dim_symbols(dims->context, load->dim);
+    CINN_EACH (symbol, symbols) values[(*symbol)->id] = (*symbol)->loops ? 0 : TYPICAL_SIZE;
+    int64_t offsets[2] = {0};
+    for (int step = 0; step < STEPS; step++) {
+      for (int i = 0; i < 2; i++) {
+        values[index->id] = step + i;
+        if (!cinn_dim_evaluate(load->dim, values, &offsets[i])) offsets[i] = i * LINE_BYTES;
+      }
+      sum += (int64_t)fmin(fabs((double)offsets[1] - (double)offsets[0]) * cinn_type_bytes(load->type), LINE_BYTES);
+    }
+  }
+  cinn_arena_release(&body->lowering->tables);
+  return sum;
+}
 
 static cinn_body *along_memory(cinn_lowering *lowering, const cinn_node *product, int side) {
   cinn_body *body = cinn_operand_body(lowering, product, side, side == 0); // as a row-major matrix lies
-  bool is_across = cinn_dim_is(body->extents[CINN_LOOP_INNER], 1) || cinn_contiguous_loop(body) == CINN_LOOP_OUTER;
+  bool is_across = bytes_for_a_step(body, CINN_LOOP_OUTER) < bytes_for_a_step(body, CINN_LOOP_INNER);
   return is_across ? cinn_operand_body(lowering, product, side, side != 0) : body;
 }
 

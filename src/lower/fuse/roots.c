@@ -21,8 +21,10 @@ typedef struct cost {
   int users;
   const cinn_node *last_user;
   bool broadcast;
-  bool ends_product; // can be computed from a product's tiles, element for element
-  bool checks;       // has a gather whose indices may be bad
+  bool ends_product; // can be computed from a product or a reduction of windows, element for element
+  bool has_windows;
+  bool ends_reduction; // waits for a whole reduction
+  bool checks;         // has a gather whose indices may be bad
 } cost;
 
 static bool is_view(const cinn_node *node) { return node->op == CINN_OP_RESHAPE || node->op == CINN_OP_BROADCAST; }
@@ -78,6 +80,7 @@ static bool is_at_one_place(const cinn_node *node, int i) {
 static void add_up(cinn_lowering *lowering, const cinn_node *node, cost *costs) {
   cost *own = &costs[node->id];
   own->work = cinn_ops[node->op].cost;
+  own->has_windows = cinn_is_windows(node);
   own->checks = node->op == CINN_OP_GATHER && !cinn_is_windows(node);
   if (node->op == CINN_OP_POW && node->operands[1]->op == CINN_OP_LITERAL) own->work = 2;
   for (int i = 0; i < node->operand_count; i++) {
@@ -88,6 +91,7 @@ static void add_up(cinn_lowering *lowering, const cinn_node *node, cost *costs) 
     if (is_broadcast_by(lowering, operand, node)) part.bytes = 0;
     own->bytes = node->op == CINN_OP_CONCAT ? cinn_max(own->bytes, part.bytes) : own->bytes + part.bytes;
     own->checks |= part.checks;
+    own->has_windows |= part.has_windows;
     own->work += part.work;
     own->loads += part.loads;
     own->depth = cinn_max(own->depth, part.depth + 1);
@@ -157,10 +161,19 @@ static bool turns_rows(const cinn_node *node) {
 static void end_products(cinn_lowering *lowering, const cinn_node *node, cost *costs) {
   bool passes = cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE) || node->op == CINN_OP_RESHAPE ||
                 (node->op == CINN_OP_TRANSPOSE && !turns_rows(node));
+  bool waits = false;
   for (int i = 0; i < node->operand_count; i++) {
     const cinn_node *x = node->operands[i];
-    if (!costs[x->id].ends_product || (lowering->info[x->id].is_root && x->op != CINN_OP_MATMUL)) continue;
-    if (passes && !is_broadcast_by(lowering, x, node)) {
+    waits |= (cinn_is_reduction(x) && !costs[x->id].ends_product) ||
+             (costs[x->id].ends_reduction && !lowering->info[x->id].is_root);
+  }
+  costs[node->id].ends_reduction = waits;
+  for (int i = 0; i < node->operand_count; i++) {
+    const cinn_node *x = node->operands[i];
+    if (!costs[x->id].ends_product ||
+        (lowering->info[x->id].is_root && x->op != CINN_OP_MATMUL && !cinn_is_reduction(x)))
+      continue;
+    if (passes && !waits && !is_broadcast_by(lowering, x, node)) {
       costs[node->id].ends_product = true;
       continue;
     }
@@ -168,6 +181,9 @@ static void end_products(cinn_lowering *lowering, const cinn_node *node, cost *c
     lowering->info[x->id].is_root = true;
   }
   if (node->op == CINN_OP_MATMUL) costs[node->id].ends_product = cinn_is_tiled_product(node);
+  if (cinn_is_reduction(node))
+    costs[node->id].ends_product =
+        costs[node->operands[0]->id].has_windows && !lowering->info[node->operands[0]->id].is_root;
 }
 
 // The only part of a concat that is no padding, or NULL.

@@ -17,15 +17,7 @@ cinn_type cinn_reducer_field_type(const cinn_reducer *reducer, int field) {
   return reducer->kind == CINN_REDUCER_POSITION && field == 1 ? CINN_TYPE_I64 : reducer->input->type;
 }
 
-static cinn_op op_of(const cinn_reducer *reducer) {
-  switch (reducer->value->op) {
-  case CINN_OP_SUM: return CINN_OP_ADD;
-  case CINN_OP_PRODUCT: return CINN_OP_MUL;
-  case CINN_OP_REDUCE_MIN:
-  case CINN_OP_ARGMIN: return CINN_OP_MIN;
-  default: return CINN_OP_MAX;
-  }
-}
+static cinn_op op_of(const cinn_reducer *reducer) { return cinn_combining_op(reducer->value->op); }
 
 static cinn_ref identity(cinn_builder *b, cinn_op op, cinn_type type) {
   if (op == CINN_OP_ADD || op == CINN_OP_MUL) return cinn_do_number(b, type, op == CINN_OP_MUL);
