@@ -6,7 +6,7 @@ venv=${deps_dir:?}/venv
 torch_env=$deps_dir/torch
 # shellcheck disable=SC2034 # read by ./dev
 build_packages=(build-essential file cmake ninja-build pkg-config llvm-dev zlib1g-dev libzstd-dev libxml2-dev libffi-dev
-  libncurses-dev libgtest-dev libxxhash-dev libjson-c-dev libdnnl-dev python3-dev libopenmpi-dev openmpi-bin)
+  libncurses-dev libgtest-dev libxxhash-dev libjson-c-dev python3-dev libopenmpi-dev openmpi-bin)
 
 say() { echo "dev: $*" >&2; }
 

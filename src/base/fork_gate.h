@@ -1,6 +1,6 @@
 // Keeps a fork from copying a lock that another thread holds, which the child would wait on for ever.
 //
-// Code that takes locks, its own or those of LLVM and oneDNN, runs inside the gate, and a fork waits until no other
+// Code that takes locks, its own or LLVM's, runs inside the gate, and a fork waits until no other
 // thread is inside. Entries nest. Inside, never wait for a thread that may have yet to enter, nor call a user's code,
 // which may wait for the thread that forks: step out first.
 #pragma once

@@ -13,18 +13,16 @@ typedef struct cinn_fault_record {
   int64_t is_fatal; // set by the host: a GPU's thread traps once it has written the rest
 } cinn_fault_record;
 
-enum { CINN_CALL_LEVELS = 3 };
-
 // In elements. One of the row and column strides is 1.
 typedef struct cinn_matrix_strides {
-  int64_t offset, row_stride, column_stride, batch_strides[CINN_CALL_LEVELS];
+  int64_t offset, row_stride, column_stride, batch_stride;
 } cinn_matrix_strides;
 
-// The slots of a launch that calls the matrix library: c = a b, for each matrix of nested loops. On a GPU only the
-// first count is not 1. With packed weights `b` is the bias, if there is one. All of c's buffer is written.
+// The slots of a launch that calls the matrix library: c = a b, for each of `count` matrices. All of c's buffer is
+// written.
 typedef struct cinn_product_call {
   uint64_t a, b, c; // addresses
-  int64_t rows, columns, depth, counts[CINN_CALL_LEVELS];
+  int64_t rows, columns, depth, count;
   cinn_matrix_strides a_strides, b_strides, c_strides;
 } cinn_product_call;
 

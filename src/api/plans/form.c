@@ -1,8 +1,6 @@
 // A plan as the runtime sees it: its kernels, products and constants.
 #include "api/plans/planner.h"
 
-_Static_assert((int)CINN_PRODUCT_LEVELS == (int)CINN_CALL_LEVELS, "a plan's slots are a cinn_product_call");
-
 bool cinn_finds_matrix_library(cinn_context *context, const cinn_jit *jit, const cinn_graph *graph) {
   if (!jit->function.device || jit->interprets) return cinn_wants_matrix_library();
   bool multiplies = false; // opening a library takes long
@@ -32,16 +30,14 @@ cinn_executable_form cinn_form_of(cinn_context *context, const cinn_compiler *co
   for (int i = 0; i < plan->constants.count; i++) {
     const cinn_buffer *buffer = plan->constants.items[i];
     CINN_ENSURE(context, cinn_dim_is_constant(buffer->elements));
-    constants[i] = (cinn_constant_data){
-        buffer->data, (size_t)buffer->elements->constant * (size_t)cinn_type_bytes(buffer->type), true};
+    constants[i] =
+        (cinn_constant_data){buffer->data, (size_t)buffer->elements->constant * (size_t)cinn_type_bytes(buffer->type)};
   }
   CINN_EACH (variant, plan->variants) {
     *kernel++ = (cinn_kernel_form){
         variant->name, cinn_first_divisor_slot(variant->signature), variant->signature->divisors.count, variant->wide,
         variant->library_call ? product_form(context, compiler, variant->library_call) : NULL};
     CINN_EACH (buffer, variant->signature->buffers) {
-      if (variant->library_call && (*buffer)->kind == CINN_BUFFER_CONSTANT)
-        constants[(*buffer)->index].only_in_kernels = false;
       if ((*buffer)->kind == CINN_BUFFER_FAULT)
         form.fault_sites = (cinn_fault_sites){plan->fault_sites.items, plan->fault_sites.count};
     }

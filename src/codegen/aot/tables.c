@@ -138,15 +138,8 @@ static const char *constant_address(table_writer *self, cinn_bytes bytes) {
 
 static const char *product_text(table_writer *self, const cinn_product_form *form) {
   if (!form) return "NULL";
-  const cinn_weights *weights = &form->weights;
-  int64_t last = (weights->depth - 1) * weights->row_stride + (weights->columns - 1) * weights->column_stride;
-  size_t bytes = weights->depth && weights->columns ? (size_t)(last + 1) * sizeof(float) : 0;
-  return cinn_format(self->context,
-                     "&(const cinn_product_form){{%d, %d, 1}, %d, %d, %d, {%s, %" PRId64 ", %" PRId64 ", %" PRId64
-                     ", %" PRId64 "}}",
-                     form->dtype.code, form->dtype.bits, form->tf32, form->has_bias, form->widens,
-                     weights->data ? constant_address(self, (cinn_bytes){weights->data, bytes}) : "NULL",
-                     weights->depth, weights->columns, weights->row_stride, weights->column_stride);
+  return cinn_format(self->context, "&(const cinn_product_form){{%d, %d, 1}, %d, %d}", form->dtype.code,
+                     form->dtype.bits, form->tf32, form->widens);
 }
 
 static const char *location_text(table_writer *self, cinn_location at) {

@@ -6,8 +6,6 @@
 #include "ir/graph.h"
 #include "lower/plan/target.h"
 
-// The most nested loops over matrices, as runtime/abi.h has it.
-enum { CINN_PRODUCT_LEVELS = 3 };
 enum { CINN_PRODUCT_A, CINN_PRODUCT_B, CINN_PRODUCT_RESULT, CINN_PRODUCT_SIDES };
 
 // Where the elements of a stack of matrices lie. One of the first two strides is the constant 1.

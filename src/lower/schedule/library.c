@@ -22,15 +22,12 @@ void cinn_schedule_library_product(cinn_scheduler *scheduler) {
   add_slot(scheduler, product->rows);
   add_slot(scheduler, product->columns);
   add_slot(scheduler, product->depth);
-  int levels = product->batch.rank;
-  for (int level = 0; level < CINN_PRODUCT_LEVELS; level++)
-    add_slot(scheduler, level < levels ? product->batch.dims[level] : cinn_number(scheduler, 1));
+  add_slot(scheduler, product->batch.rank ? product->batch.dims[0] : cinn_number(scheduler, 1));
   for (const cinn_matrix_layout *layout = product->layouts; layout < product->layouts + CINN_PRODUCT_SIDES; layout++) {
     add_slot(scheduler, layout->offset);
     add_slot(scheduler, layout->row_stride);
     add_slot(scheduler, layout->column_stride);
-    for (int level = 0; level < CINN_PRODUCT_LEVELS; level++)
-      add_slot(scheduler, level < levels ? layout->batch_strides[level] : cinn_number(scheduler, 0));
+    add_slot(scheduler, product->batch.rank ? layout->batch_strides[0] : cinn_number(scheduler, 0));
   }
   scheduler->step->largest_index = cinn_number(scheduler, 0);
   cinn_add_choice(scheduler, "matrix product by cuBLAS");

@@ -1,7 +1,6 @@
 // The device that runs kernels on this process's threads. A launch is done when it returns.
 #include "base/fork_gate.h"
 #include "runtime/device/device.h"
-#include "runtime/device/product.h"
 #include "runtime/device/team.h"
 
 #include <inttypes.h>
@@ -80,20 +79,7 @@ static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry 
   return CINN_OK;
 }
 
-static cinn_status multiply(cinn_device *device, const cinn_product_form *form, const void *packed,
-                            const cinn_product_call *call, cinn_queue queue, cinn_error *error) {
-  cinn_matrix_library *library = device->matrix_library;
-  cinn_fork_gate_enter();
-  cinn_status status = library->multiply(library, form, packed, call, queue, error);
-  cinn_fork_gate_leave();
-  return status;
-}
-
-static void destroy(cinn_device *device) {
-  cinn_matrix_library *library = device->matrix_library;
-  if (library) library->close(library);
-  free(device);
-}
+static void destroy(cinn_device *device) { free(device); }
 
 static void read_name(cpu_device *cpu) {
   FILE *file = fopen("/proc/cpuinfo", "re");
@@ -127,8 +113,6 @@ cinn_status cinn_cpu_device_open(int64_t threads, cinn_device **device, cinn_err
   cpu->backend.unload = unload;
   cpu->backend.launch = launch;
   cpu->backend.keep_threads = keep_threads;
-  cpu->backend.open_matrix_library = cinn_dnnl_open;
-  cpu->backend.multiply = multiply;
   cpu->backend.destroy = destroy;
   cpu->device.backend = &cpu->backend;
   cpu->threads = (int)threads;

@@ -38,9 +38,8 @@ static void close_library(cinn_matrix_library *library) {
 
 static cublasOperation_t operation_of(const cinn_blas_matrix *x) { return x->transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
 
-static cinn_status multiply(cinn_matrix_library *library, const cinn_product_form *form, const void *packed,
-                            const cinn_product_call *call, cinn_queue queue, cinn_error *error) {
-  (void)packed;
+static cinn_status multiply(cinn_matrix_library *library, const cinn_product_form *form, const cinn_product_call *call,
+                            cinn_queue queue, cinn_error *error) {
   static const float single_factors[] = {1, 0};
   static const double double_factors[] = {1, 0};
   cublas *self = (cublas *)library;
@@ -59,10 +58,10 @@ static cinn_status multiply(cinn_matrix_library *library, const cinn_product_for
   // cuBLAS is column-major, so it sees each matrix transposed and takes them in the other order.
   if (status == CUBLAS_STATUS_SUCCESS)
     status = self->gemm(self->handle, operation_of(&x.b), operation_of(&x.a), x.columns, x.rows, x.depth, one,
-                        (const void *)(uintptr_t)x.b.address, type, x.b.leading, x.b.batch_strides[0],
-                        (const void *)(uintptr_t)x.a.address, type, x.a.leading, x.a.batch_strides[0],
+                        (const void *)(uintptr_t)x.b.address, type, x.b.leading, x.b.batch_stride,
+                        (const void *)(uintptr_t)x.a.address, type, x.a.leading, x.a.batch_stride,
                         one + (bits == 64 ? sizeof(double) : sizeof(float)), (void *)(uintptr_t)x.c.address,
-                        form->widens ? CUDA_R_32F : type, x.c.leading, x.c.batch_strides[0], call->counts[0], compute,
+                        form->widens ? CUDA_R_32F : type, x.c.leading, x.c.batch_stride, call->count, compute,
                         CUBLAS_GEMM_DEFAULT);
   pthread_mutex_unlock(&self->lock);
   return check(self, status, "multiply matrices with cuBLAS", error);

@@ -327,17 +327,17 @@ static cinn_status open_matrix_library(cinn_device *device, cinn_matrix_library 
   return status != CINN_OK ? status : cinn_driver_check(&cuda->driver, result, "start cuBLAS", error);
 }
 
-static cinn_status multiply(cinn_device *device, const cinn_product_form *form, const void *packed,
-                            const cinn_product_call *call, cinn_queue queue, cinn_error *error) {
+static cinn_status multiply(cinn_device *device, const cinn_product_form *form, const cinn_product_call *call,
+                            cinn_queue queue, cinn_error *error) {
   cuda_device *cuda = (cuda_device *)device;
   cinn_matrix_library *library = device->matrix_library;
   cinn_status status = CINN_OK;
   // cuBLAS does not promise to write an empty sum.
-  size_t bytes = (size_t)(call->counts[0] * call->rows * call->columns) * (form->dtype.bits / 8 << form->widens);
-  CUresult result = call->depth == 0
-                        ? IN_CONTEXT(cuda, cuda->driver.fill(call->c, 0, bytes, queue.stream))
-                        : BESIDE_CAPTURES(cuda, (status = library->multiply(library, form, packed, call, queue, error),
-                                                 CUDA_SUCCESS));
+  size_t bytes = (size_t)(call->count * call->rows * call->columns) * (form->dtype.bits / 8 << form->widens);
+  CUresult result =
+      call->depth == 0
+          ? IN_CONTEXT(cuda, cuda->driver.fill(call->c, 0, bytes, queue.stream))
+          : BESIDE_CAPTURES(cuda, (status = library->multiply(library, form, call, queue, error), CUDA_SUCCESS));
   return status != CINN_OK ? status : cinn_driver_check(&cuda->driver, result, "multiply matrices", error);
 }
 

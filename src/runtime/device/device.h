@@ -74,10 +74,10 @@ typedef struct cinn_backend {
                         cinn_queue queue, cinn_error *error);
   // See runtime/device/product.h. The first leaves *library alone if the machine has none.
   cinn_status (*open_matrix_library)(cinn_device *device, struct cinn_matrix_library **library, cinn_error *error);
-  cinn_status (*multiply)(cinn_device *device, const struct cinn_product_form *form, const void *packed,
+  cinn_status (*multiply)(cinn_device *device, const struct cinn_product_form *form,
                           const struct cinn_product_call *call, cinn_queue queue, cinn_error *error);
 
-  // Only a CPU's. Calls `series`, which launches kernels and no library product, and keeps threads at hand meanwhile.
+  // Only a CPU's. Calls `series`, which launches kernels, and keeps threads at hand meanwhile.
   cinn_status (*keep_threads)(cinn_device *device, cinn_queue queue, cinn_launch_series *series, void *state);
 
   // The rest are only a GPU's.

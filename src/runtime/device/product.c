@@ -61,7 +61,7 @@ static cinn_blas_matrix matrix_of(uint64_t address, const cinn_matrix_strides *s
   int64_t leading = transposed ? strides->column_stride : strides->row_stride, least = transposed ? rows : columns;
   if (leading < least) leading = least;
   return (cinn_blas_matrix){address + (uint64_t)(strides->offset * element_bytes), transposed,
-                            leading < 1 ? 1 : leading, strides->batch_strides};
+                            leading < 1 ? 1 : leading, strides->batch_stride};
 }
 
 cinn_blas_call cinn_blas_call_of(const cinn_product_call *call, int operand_bytes, int result_bytes) {

@@ -1,4 +1,4 @@
-// Matrix products by a device's library, which is opened when a plan first needs it.
+// Matrix products by a GPU's library, which is opened when a plan first needs it.
 //
 // All functions are thread-safe.
 #pragma once
@@ -6,29 +6,17 @@
 #include "runtime/abi.h"
 #include "runtime/device/device.h"
 
-// One constant row-major or column-major matrix of f32. Strides count elements.
-typedef struct cinn_weights {
-  const void *data;
-  int64_t depth, columns, row_stride, column_stride;
-} cinn_weights;
-
 // What is the same in every call of one product.
 typedef struct cinn_product_form {
   cinn_dtype dtype;
-  bool tf32, has_bias;
-  bool widens;          // the operands have 16 bits, and the result is f32
-  cinn_weights weights; // b, where `data` is set
+  bool tf32;
+  bool widens; // the operands have 16 bits, and the result is f32
 } cinn_product_form;
 
 typedef struct cinn_matrix_library {
   void (*close)(struct cinn_matrix_library *library);
-  // `packed` is what `pack` gave for the form's weights, if it has any.
-  cinn_status (*multiply)(struct cinn_matrix_library *library, const cinn_product_form *form, const void *packed,
+  cinn_status (*multiply)(struct cinn_matrix_library *library, const cinn_product_form *form,
                           const cinn_product_call *call, cinn_queue queue, cinn_error *error);
-  // These two are NULL where the library packs nothing.
-  cinn_status (*pack)(struct cinn_matrix_library *library, const cinn_weights *weights, void **packed,
-                      cinn_error *error);
-  void (*free_packed)(struct cinn_matrix_library *library, void *packed);
 } cinn_matrix_library;
 
 // False if $CINN_MATRIX_LIBRARY is "none". Other values of it name the file to open.
@@ -44,14 +32,13 @@ cinn_status cinn_cublas_find(int driver_version, void **file, cinn_error *error)
 // with no slash is a plain name, for the loader to find.
 cinn_status cinn_matrix_library_file(const char *const *patterns, void **file, cinn_error *error);
 cinn_status cinn_cublas_open(cinn_device *device, cinn_matrix_library **library, cinn_error *error);
-cinn_status cinn_dnnl_open(cinn_device *device, cinn_matrix_library **library, cinn_error *error);
 
 // One matrix of a call as BLAS describes it, in row-major terms.
 typedef struct cinn_blas_matrix {
   uint64_t address;
   bool transposed;
   int64_t leading;
-  const int64_t *batch_strides;
+  int64_t batch_stride;
 } cinn_blas_matrix;
 
 typedef struct cinn_blas_call {

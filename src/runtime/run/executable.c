@@ -16,19 +16,17 @@ cinn_status cinn_executable_init(cinn_executable *executable, const cinn_executa
 
 // A CPU reads a large constant where it lies. A small one is worth aligning.
 static bool is_uploaded(const cinn_executable *executable, const cinn_constant_data *constant) {
-  enum { LARGEST_COPIED = 1 << 16 };
-  bool is_usable = (uintptr_t)constant->data % sizeof(float) == 0 || constant->only_in_kernels;
-  return constant->bytes &&
-         (cinn_is_gpu(executable->storage->device) || constant->bytes <= LARGEST_COPIED || !is_usable);
+  enum { LARGEST_COPIED = 1 << 16, CACHE_LINE = 64 };
+  bool is_worth_aligning = constant->bytes <= LARGEST_COPIED && (uintptr_t)constant->data % CACHE_LINE;
+  return constant->bytes && (cinn_is_gpu(executable->storage->device) || is_worth_aligning);
 }
 
-static cinn_status prepare_product(cinn_storage *storage, const cinn_product_form *product, void **packed,
-                                   cinn_error *error) {
+static cinn_status open_library(cinn_device *device, cinn_error *error) {
   cinn_matrix_library *library = NULL;
-  CINN_TRY(cinn_matrix_library_of(storage->device, &library, error));
-  if (!library)
-    return cinn_fail(error, CINN_DEVICE_ERROR, CINN_NOWHERE, "the plan needs a matrix library, and none is found");
-  return product->weights.data && !*packed ? cinn_storage_take(storage, product->weights, packed, error) : CINN_OK;
+  CINN_TRY(cinn_matrix_library_of(device, &library, error));
+  return library
+             ? CINN_OK
+             : cinn_fail(error, CINN_DEVICE_ERROR, CINN_NOWHERE, "the plan needs a matrix library, and none is found");
 }
 
 cinn_status cinn_executable_prepare(cinn_executable *executable, cinn_error *error) {
@@ -39,13 +37,11 @@ cinn_status cinn_executable_prepare(cinn_executable *executable, cinn_error *err
     const cinn_constant_data *constant = &form->constants[i];
     void *memory = constant->bytes ? (void *)constant->data : NULL;
     if (executable->constant_addresses[i]) continue;
-    if (is_uploaded(executable, constant))
-      CINN_TRY(cinn_storage_take(storage, cinn_plain_bytes(constant->data, constant->bytes), &memory, error));
+    if (is_uploaded(executable, constant)) CINN_TRY(cinn_storage_take(storage, *constant, &memory, error));
     executable->constant_addresses[i] = (uintptr_t)memory;
   }
   for (int i = 0; i < form->kernel_count; i++)
-    if (form->kernels[i].product)
-      CINN_TRY(prepare_product(storage, form->kernels[i].product, &executable->kernels[i].module, error));
+    if (form->kernels[i].product) CINN_TRY(open_library(storage->device, error));
   if (form->fault_sites.count && cinn_is_gpu(storage->device))
     CINN_TRY(cinn_fault_page_take(storage, form->fault_sites, &executable->faults, error));
   executable->prepared = true;
@@ -70,16 +66,11 @@ void cinn_executable_release(cinn_executable *executable) {
   const cinn_executable_form *form = &executable->form;
   cinn_storage *storage = executable->storage;
   cinn_recordings_free(executable->recordings);
-  for (int i = 0; i < form->kernel_count; i++) {
-    void *module = executable->kernels[i].module;
-    if (module && form->kernels[i].product)
-      cinn_storage_give_back(storage, form->kernels[i].product->weights);
-    else if (module)
-      storage->device->backend->unload(storage->device, module);
-  }
+  for (int i = 0; i < form->kernel_count; i++)
+    if (executable->kernels[i].module) storage->device->backend->unload(storage->device, executable->kernels[i].module);
   for (int i = 0; i < form->constant_count; i++)
     if (executable->constant_addresses[i] && is_uploaded(executable, &form->constants[i]))
-      cinn_storage_give_back(storage, cinn_plain_bytes(form->constants[i].data, form->constants[i].bytes));
+      cinn_storage_give_back(storage, form->constants[i]);
   if (executable->faults) cinn_fault_page_give_back(storage, executable->faults);
   free(executable->kernels);
 }
@@ -113,7 +104,7 @@ typedef struct launcher {
   cinn_queue queue;
   cinn_error *error;
   bool has_all_kernels, has_held_back;
-  cinn_thread_use thread_use; // of those held back
+  int parallel_launches; // of those held back
 } launcher;
 
 // Until all kernels are known to be there, only a launch that is alone is made.
@@ -124,7 +115,7 @@ static cinn_status launch_now(void *state, const cinn_launch_request *launch) {
   if (!entry && !kernel->product) return CINN_WOULD_COMPILE;
   if (!self->has_all_kernels && !launch->is_alone) {
     self->has_held_back = true;
-    cinn_note_thread_use(&self->thread_use, entry, &launch->geometry);
+    self->parallel_launches += cinn_useful_threads(&launch->geometry) > 1;
     return CINN_OK;
   }
   uint64_t slots[CINN_MOST_SLOTS];
@@ -147,6 +138,7 @@ cinn_status cinn_executable_run(cinn_executable *executable, const cinn_frame *f
   CINN_TRY(cinn_executable_visit(executable, frame, launch_now, &self));
   if (!self.has_held_back) return CINN_OK;
   cinn_device *device = executable->storage->device;
-  return cinn_keeps_threads(device, self.thread_use) ? device->backend->keep_threads(device, queue, launch_all, &self)
-                                                     : launch_all(queue, &self);
+  return cinn_keeps_threads(device, self.parallel_launches)
+             ? device->backend->keep_threads(device, queue, launch_all, &self)
+             : launch_all(queue, &self);
 }

@@ -17,12 +17,6 @@ typedef struct cinn_kernel_form {
   const cinn_product_form *product; // of a call to the matrix library, which has no code
 } cinn_kernel_form;
 
-typedef struct cinn_constant_data {
-  const void *data;
-  size_t bytes;
-  bool only_in_kernels; // no library reads it, so on a CPU it need not be aligned
-} cinn_constant_data;
-
 // What never changes. A built library has these in its tables.
 typedef struct cinn_executable_form {
   cinn_host_function *measure, *run;
@@ -33,7 +27,7 @@ typedef struct cinn_executable_form {
 } cinn_executable_form;
 
 typedef struct cinn_loaded_kernel {
-  void *module;          // NULL where the code is another variant's; of a product, its packed weights
+  void *module;          // NULL where the code is another variant's
   _Atomic(void *) entry; // NULL until loaded
 } cinn_loaded_kernel;
 
@@ -50,7 +44,7 @@ typedef struct cinn_executable {
 // The form is whole, or but for its host program. A zeroed executable, and one that failed here, may be released.
 cinn_status cinn_executable_init(cinn_executable *executable, const cinn_executable_form *form, cinn_storage *storage,
                                  cinn_error *error);
-// Uploads the constants and packs the weights. It may be repeated, after a failure too.
+// Uploads the constants. It may be repeated, after a failure too.
 cinn_status cinn_executable_prepare(cinn_executable *executable, cinn_error *error);
 cinn_status cinn_executable_load(cinn_executable *executable, int variant, const cinn_kernel_image *image,
                                  cinn_error *error);
@@ -76,20 +70,9 @@ typedef cinn_status cinn_launch_visitor(void *state, const cinn_launch_request *
 cinn_status cinn_executable_visit(const cinn_executable *executable, const cinn_frame *frame,
                                   cinn_launch_visitor *visit, void *state);
 
-// What a call's launches ask of a CPU's threads. Zeroed, it has seen none.
-typedef struct cinn_thread_use {
-  int parallel_launches;
-  bool calls_library; // which wants OpenMP's threads for itself
-} cinn_thread_use;
-
-static inline void cinn_note_thread_use(cinn_thread_use *use, const void *entry, const cinn_geometry *geometry) {
-  use->calls_library |= !entry;
-  use->parallel_launches += cinn_useful_threads(geometry) > 1;
-}
-
 // Whether to launch through the device's `keep_threads`. Otherwise each launch gathers the threads that it needs.
-static inline bool cinn_keeps_threads(const cinn_device *device, cinn_thread_use use) {
-  return use.parallel_launches > 1 && !use.calls_library && device->backend->keep_threads;
+static inline bool cinn_keeps_threads(const cinn_device *device, int parallel_launches) {
+  return parallel_launches > 1 && device->backend->keep_threads;
 }
 
 // Writes the slots as the kernel takes them, and returns how many there are.
@@ -110,6 +93,5 @@ static inline cinn_status cinn_issue(const cinn_executable *executable, int vari
                                      cinn_error *error) {
   cinn_device *device = executable->storage->device;
   if (entry) return device->backend->launch(device, entry, geometry, parameters, queue, error);
-  return device->backend->multiply(device, executable->form.kernels[variant].product,
-                                   executable->kernels[variant].module, *parameters, queue, error);
+  return device->backend->multiply(device, executable->form.kernels[variant].product, *parameters, queue, error);
 }

@@ -97,13 +97,13 @@ static cinn_status record_launch(void *state, const cinn_launch_request *request
                                                        .slots = slots,
                                                        .parameters = recording->parameters + self->slot_count};
   self->slot_count += count;
-  cinn_note_thread_use(&recording->thread_use, entry, &request->geometry);
+  recording->parallel_launches += cinn_useful_threads(&request->geometry) > 1;
   return CINN_OK;
 }
 
 static bool record(const cinn_executable *executable, const cinn_frame *frame, cinn_recording *recording) {
   recording->uses = recording->launch_count = recording->patch_count = 0;
-  recording->thread_use = (cinn_thread_use){0};
+  recording->parallel_launches = (cinn_parallel_launches){0};
   recording->graphs_at = USES_BEFORE_GRAPHS;
   recorder self = {executable, recording, frame->workspace, 0};
   return cinn_executable_visit(executable, frame, record_launch, &self) == CINN_OK;
@@ -267,8 +267,9 @@ static inline cinn_status play(const cinn_executable *executable, cinn_recording
   for (int i = 0; form->wanted_uses && i < recording->launch_count; i++) take_successor(&launch[i]);
   if (recording->uses == recording->graphs_at) make_graphs(device, recording, queue.stream);
   playback all = {executable, recording, error};
-  return cinn_keeps_threads(device, recording->thread_use) ? device->backend->keep_threads(device, queue, issue, &all)
-                                                           : issue(queue, &all);
+  return cinn_keeps_threads(device, recording->parallel_launches)
+             ? device->backend->keep_threads(device, queue, issue, &all)
+             : issue(queue, &all);
 }
 
 cinn_status cinn_recordings_play(const cinn_executable *executable, const cinn_frame *frame, cinn_hold *hold,

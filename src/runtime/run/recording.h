@@ -30,7 +30,7 @@ typedef struct cinn_recording {
   int64_t *key; // the sizes, the strides, and the arguments' alignment
   int64_t *output_sizes, workspace_bytes;
   int launch_count, patch_count;
-  cinn_thread_use thread_use;
+  int parallel_launches;
   int64_t uses, graphs_at;
   bool has_graphs;
   void *graph_stream; // the only one that they run on, since CUDA orders the replays of a graph

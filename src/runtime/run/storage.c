@@ -9,7 +9,7 @@
 #include <string.h>
 
 typedef struct upload {
-  cinn_weights source; // first, so that it is its own key
+  cinn_constant_data source; // first, so that it is its own key
   void *memory;
   int users;
 } upload;
@@ -25,27 +25,20 @@ void cinn_storage_release(cinn_storage *storage) {
   cinn_pool_leave(storage->device);
 }
 
-static int compare(const void *a, const void *b) { return memcmp(a, b, sizeof(cinn_weights)); }
+static int compare(const void *a, const void *b) { return memcmp(a, b, sizeof(cinn_constant_data)); }
 
 static cinn_status fill(cinn_device *device, upload *own, cinn_error *error) {
-  cinn_matrix_library *library = device->matrix_library;
-  if (own->source.depth >= 0) return library->pack(library, &own->source, &own->memory, error);
-  size_t bytes = (size_t)own->source.columns;
-  CINN_TRY(device->backend->allocate(device, bytes, &own->memory, error));
-  return device->backend->upload(device, own->memory, own->source.data, bytes, error);
+  CINN_TRY(device->backend->allocate(device, own->source.bytes, &own->memory, error));
+  return device->backend->upload(device, own->memory, own->source.data, own->source.bytes, error);
 }
 
 static void destroy(cinn_device *device, upload *own) {
-  cinn_matrix_library *library = device->matrix_library;
   cinn_error ignored;
-  if (own->memory && own->source.depth >= 0)
-    library->free_packed(library, own->memory);
-  else if (own->memory)
-    device->backend->free(device, own->memory, &ignored);
+  if (own->memory) device->backend->free(device, own->memory, &ignored);
   free(own);
 }
 
-static cinn_status find_or_add(cinn_storage *storage, cinn_weights source, void **memory, cinn_error *error) {
+static cinn_status find_or_add(cinn_storage *storage, cinn_constant_data source, void **memory, cinn_error *error) {
   upload **found = tfind(&source, &storage->uploads, compare), *own = found ? *found : malloc(sizeof *own);
   if (!own) return cinn_out_of_memory(error);
   if (!found) {
@@ -62,14 +55,14 @@ static cinn_status find_or_add(cinn_storage *storage, cinn_weights source, void 
   return CINN_OK;
 }
 
-cinn_status cinn_storage_take(cinn_storage *storage, cinn_weights source, void **memory, cinn_error *error) {
+cinn_status cinn_storage_take(cinn_storage *storage, cinn_constant_data source, void **memory, cinn_error *error) {
   cinn_lock(&storage->lock);
   cinn_status status = find_or_add(storage, source, memory, error);
   cinn_unlock(&storage->lock);
   return status;
 }
 
-void cinn_storage_give_back(cinn_storage *storage, cinn_weights source) {
+void cinn_storage_give_back(cinn_storage *storage, cinn_constant_data source) {
   cinn_lock(&storage->lock);
   upload *own = *(upload **)tfind(&source, &storage->uploads, compare);
   if (--own->users == 0) {

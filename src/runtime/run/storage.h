@@ -1,4 +1,4 @@
-// What the plans of one function share on its device: constants, packed weights, and the records of kernels' faults.
+// What the plans of one function share on its device: constants, and the records of kernels' faults.
 //
 // Thread-safe.
 #pragma once
@@ -20,11 +20,11 @@ void cinn_storage_init(cinn_storage *storage, cinn_device *device);
 // All that was taken from it has been given back.
 void cinn_storage_release(cinn_storage *storage);
 
-// A constant's bytes, where the device's matrix library is not to pack them.
-static inline cinn_weights cinn_plain_bytes(const void *data, size_t bytes) {
-  return (cinn_weights){.data = data, .depth = -1, .columns = (int64_t)bytes};
-}
+typedef struct cinn_constant_data {
+  const void *data;
+  size_t bytes;
+} cinn_constant_data;
 
-// Uploads or packs them, unless it has already. They must not change or be freed until they are given back.
-cinn_status cinn_storage_take(cinn_storage *storage, cinn_weights source, void **memory, cinn_error *error);
-void cinn_storage_give_back(cinn_storage *storage, cinn_weights source);
+// Uploads it, unless it has already. It must not change or be freed until it is given back.
+cinn_status cinn_storage_take(cinn_storage *storage, cinn_constant_data source, void **memory, cinn_error *error);
+void cinn_storage_give_back(cinn_storage *storage, cinn_constant_data source);
