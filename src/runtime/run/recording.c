@@ -103,7 +103,7 @@ static cinn_status record_launch(void *state, const cinn_launch_request *request
 
 static bool record(const cinn_executable *executable, const cinn_frame *frame, cinn_recording *recording) {
   recording->uses = recording->launch_count = recording->patch_count = 0;
-  recording->parallel_launches = (cinn_parallel_launches){0};
+  recording->parallel_launches = 0;
   recording->graphs_at = USES_BEFORE_GRAPHS;
   recorder self = {executable, recording, frame->workspace, 0};
   return cinn_executable_visit(executable, frame, record_launch, &self) == CINN_OK;
