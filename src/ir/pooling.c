@@ -27,9 +27,19 @@ static cinn_node *integer(cinn_graph *graph, int64_t value) {
   return cinn_literal(graph, CINN_TYPE_I64, (cinn_scalar){.integer = value});
 }
 
+// Where each window starts. For an image of a fixed size that is a table, so that lowering folds the divisors.
+static cinn_node *window_starts(cinn_graph *graph, const cinn_window_axis *axis) {
+  enum { LONGEST_TABLE = 128 };
+  cinn_dim count = cinn_resolved(graph, axis->count);
+  if (!cinn_dim_is_constant(count) || count->constant > LONGEST_TABLE)
+    return cinn_binary(graph, CINN_OP_MUL, cinn_iota(graph, count), integer(graph, axis->stride));
+  int64_t *starts = CINN_ARRAY(graph->context, int64_t, count->constant);
+  for (int64_t i = 0; i < count->constant; i++) starts[i] = i * axis->stride;
+  return cinn_constant(graph, CINN_TYPE_I64, 1, &count->constant, starts);
+}
+
 // How many taps of each window lie below `end`, counted from the start of the padding.
-static cinn_node *taps_below(cinn_graph *graph, const cinn_window_axis *axis, cinn_dim end) {
-  cinn_node *starts = cinn_binary(graph, CINN_OP_MUL, cinn_iota(graph, axis->count), integer(graph, axis->stride));
+static cinn_node *taps_below(cinn_graph *graph, const cinn_window_axis *axis, cinn_node *starts, cinn_dim end) {
   cinn_node *bound = cinn_dim_value(graph, cinn_dim_offset(graph->dims, end, axis->dilation - 1));
   cinn_node *ahead = cinn_binary(graph, CINN_OP_MAX, cinn_binary(graph, CINN_OP_SUB, bound, starts), integer(graph, 0));
   cinn_node *taps = cinn_binary(graph, CINN_OP_TRUNC_DIV, ahead, integer(graph, axis->dilation));
@@ -42,9 +52,10 @@ static cinn_node *counted_taps(cinn_graph *graph, const cinn_window_axis *axis, 
   bool is_padded = !cinn_dim_is(axis->before, 0) || !cinn_dim_is(axis->after, 0);
   if (!overhangs && (counts_padding || !is_padded)) return cinn_dim_value(graph, axis->taps);
   cinn_dim end = cinn_dim_add(graph->dims, axis->before, length);
-  if (counts_padding) return taps_below(graph, axis, cinn_dim_add(graph->dims, end, axis->after));
-  cinn_node *padding = taps_below(graph, axis, axis->before);
-  return cinn_binary(graph, CINN_OP_SUB, taps_below(graph, axis, end), padding);
+  cinn_node *starts = window_starts(graph, axis);
+  if (counts_padding) return taps_below(graph, axis, starts, cinn_dim_add(graph->dims, end, axis->after));
+  cinn_node *padding = taps_below(graph, axis, starts, axis->before);
+  return cinn_binary(graph, CINN_OP_SUB, taps_below(graph, axis, starts, end), padding);
 }
 
 cinn_node *cinn_average_pool(cinn_graph *graph, cinn_node *x, const cinn_window *window, bool overhangs,

@@ -53,6 +53,7 @@ typedef struct cinn_request {
   int freeze_count;
   bool freeze_symbols; // make every symbol constant; needs a sample
   bool partition;      // over the program's mesh; otherwise layouts are ignored, and the graph is the whole function
+  bool exact;          // keep each op's arithmetic in the order of its definition
 } cinn_request;
 
 typedef struct cinn_program {

@@ -1,5 +1,6 @@
 """A quick run of random graphs, the cases that longer runs found, and checks on the fuzzer itself."""
 
+import contextlib
 import re
 from pathlib import Path
 
@@ -67,8 +68,10 @@ def test_every_primitive_and_type_is_generated():
     graphs = []
     for seed in range(1500):
         function = Function(generate(seed, "ref", False, None, calls=0), {"device": "ref"})
-        graphs.append(function.graph())
+        with contextlib.suppress(Finding):  # a few suit no call, as where they index an axis that is always empty
+            graphs.append(function.graph())
         function.release()
+    assert len(graphs) > 1485
     text = "".join(graphs)
     names = re.findall(r'X\(\w+, +"(\w+)"', (HERE.parents[1] / "src/ir/ops.h").read_text())
     assert len(names) > 60

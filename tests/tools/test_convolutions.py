@@ -15,7 +15,7 @@ def normal(*shape):
 
 
 def check(text, expect, calls, device="cpu"):
-    """Returns the outputs of the first call. The printed graph must build into itself."""
+    """The printed graph must build into itself, too."""
     printed = cinnc("emit", source(text), "--stage", "ir").stdout
     assert cinnc("emit", source(printed, "printed.cinn"), "--stage", "ir").stdout == printed
     done, results = run("model.cinn", calls, device=device)
@@ -23,7 +23,6 @@ def check(text, expect, calls, device="cpu"):
         for place, (got, want) in enumerate(zip(outputs, expect(*map(widen, call)), strict=True)):
             assert_close(got, want, f"call {index}, output {place}")
     assert device == "ref" or done["plans"] == 1
-    return results[0]
 
 
 def windows(x, taps, pads=((0, 0), (0, 0)), strides=(1, 1), dilations=(1, 1), fill=0):
@@ -114,6 +113,8 @@ def test_pooling():
         ]
 
     check(text, expect, [[normal(2, 3, 7, 8)]])
+    # The image has a fixed size, so no kernel works out the divisors.
+    assert "trunc_divide" not in cinnc("emit", "model.cinn", "--device", "cpu", "--stage", "fused").stdout
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,7 @@ static void build(cinn_context *context, void *argument) {
   cinn_entry *entry = job->entry;
   cinn_request request = *job->request;
   request.partition = entry->planner->partitions;
+  request.exact = entry->planner->jit->compiler.options.exact;
   cinn_graph *graph = cinn_program_build(context, entry->planner->module->program, &request);
   if (graph->outputs.count > CINN_MOST_ARGUMENTS)
     cinn_raise(context, CINN_UNSUPPORTED, graph->at, "the function has %d outputs, and %d is the most",

@@ -77,11 +77,38 @@ static cinn_node *running(const cinn_onnx_call *call, int k, cinn_node *old, cin
   return cinn_convert(graph, cinn_reshape(graph, mixed, &call->inputs[k]->shape), call->inputs[k]->type);
 }
 
+// Whether each channel's mean is known to lie within a few deviations of 0. Then x * factor - mean * factor cancels at
+// most four bits more than (x - mean) * factor.
+static bool has_small_means(const cinn_onnx_call *call) {
+  enum { MOST_DEVIATIONS = 16 };
+  const cinn_node *means = call->inputs[3], *variances = call->inputs[4];
+  if (means->op != CINN_OP_CONSTANT || variances->op != CINN_OP_CONSTANT) return false;
+  double least = cinn_onnx_float(call, "epsilon", 1e-5f);
+  for (int64_t i = 0; i < means->shape.dims[0]->constant; i++) {
+    double mean = cinn_scalar_load(means->type, means->data, i).real;
+    double variance = cinn_scalar_load(variances->type, variances->data, i).real;
+    if (!(fabs(mean) <= MOST_DEVIATIONS * sqrt(variance + least))) return false;
+  }
+  return true;
+}
+
+// All that depends only on the channel is kept apart from x, so that lowering folds it where it is constant.
+static cinn_node *normalize_by_factor(const cinn_onnx_call *call, cinn_node *x, cinn_node *mean, cinn_node *inverse) {
+  cinn_graph *graph = call->graph;
+  cinn_node *factor = multiply(graph, per_channel(call, 1, x), inverse), *shift = per_channel(call, 2, x);
+  if (has_small_means(call))
+    shift = subtract(graph, shift, multiply(graph, mean, factor));
+  else
+    x = subtract(graph, x, mean);
+  return add(graph, multiply(graph, x, factor), shift);
+}
+
 static cinn_node *batch_norm(cinn_onnx_call *call) {
   cinn_graph *graph = call->graph;
   if (!cinn_onnx_int(call, "spatial", 1)) cinn_onnx_unsupported(call, "spatial=0");
   cinn_node *x = widen(graph, input(call, 2)), *mean = per_channel(call, 3, x), *variance = per_channel(call, 4, x);
-  if (cinn_onnx_int(call, "training_mode", 0)) {
+  bool trains = cinn_onnx_int(call, "training_mode", 0);
+  if (trains) {
     uint32_t axes = cinn_all_axes(x->shape.rank) & ~(1u << 1);
     cinn_node *old_mean = mean, *old_variance = variance;
     mean = cinn_mean(graph, x, axes);
@@ -90,8 +117,10 @@ static cinn_node *batch_norm(cinn_onnx_call *call) {
     call->outputs[2] = running(call, 4, old_variance, variance);
   }
   cinn_node *spread = add_number(graph, variance, cinn_onnx_float(call, "epsilon", 1e-5f));
-  cinn_node *centered = subtract(graph, x, mean);
-  cinn_node *y = scale_and_shift(call, multiply(graph, centered, cinn_unary(graph, CINN_OP_RSQRT, spread)));
+  cinn_node *inverse = cinn_unary(graph, CINN_OP_RSQRT, spread);
+  cinn_node *y = trains || cinn_graph_request(graph)->exact
+                     ? scale_and_shift(call, multiply(graph, subtract(graph, x, mean), inverse))
+                     : normalize_by_factor(call, x, mean, inverse);
   return cinn_convert(graph, y, call->inputs[0]->type);
 }
 
