@@ -27,9 +27,11 @@ static inline cinn_target cinn_gpu_target(int architecture, bool has_matrix_libr
 
 static inline cinn_target cinn_cpu_target(int vector_bytes, int vector_registers) {
   return (cinn_target){.kind = CINN_TARGET_CPU,
+                       .architecture = 0,
                        .vector_bytes = vector_bytes,
                        .shared_bytes = 64 << 10,
                        .has_multiply_add = vector_bytes >= 32,
+                       .has_matrix_library = false,
                        .vector_registers = vector_registers,
                        .line_bytes = 64,
                        .page_bytes = 4096,
