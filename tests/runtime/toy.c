@@ -79,8 +79,9 @@ cinn_status toy_run(toy *self, toy_call call, int64_t *result) {
 
 cinn_status toy_upload_constant_again(toy *self, bool *same_address) {
   void *memory = NULL;
-  CINN_TRY(cinn_storage_take(&self->storage, cinn_plain_bytes(&hundred, sizeof hundred), &memory, &self->error));
-  cinn_storage_give_back(&self->storage, cinn_plain_bytes(&hundred, sizeof hundred));
+  cinn_constant_data data = {&hundred, sizeof hundred};
+  CINN_TRY(cinn_storage_take(&self->storage, data, &memory, &self->error));
+  cinn_storage_give_back(&self->storage, data);
   *same_address = (uintptr_t)memory == self->executable.constant_addresses[0];
   return CINN_OK;
 }
