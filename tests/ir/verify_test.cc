@@ -78,7 +78,7 @@ TEST(Verify, IsOnUnderCTest) { EXPECT_TRUE(cinn_verifies()); }
 TEST(Verify, Graphs) {
   ExpectCaught("follows its operands",
                [](Lowered &l) { l.plan->graph->nodes.items[1]->operands[0] = l.plan->graph->nodes.items[2]; });
-  ExpectCaught("laid out", [](Lowered &l) { l.plan->graph->nodes.items[1]->op = CINN_OP_MATMUL; });
+  ExpectCaught("given to tiles", [](Lowered &l) { l.plan->graph->nodes.items[1]->op = CINN_OP_MATMUL; });
 }
 
 TEST(Verify, Groups) {

@@ -39,7 +39,6 @@ def test_the_cache_limit_is_a_size(text, size):
         *[("CINN_CACHE_LIMIT", value, "cpu") for value in ("lots", "-1", "2X", "G", ".G", "1.5", "1.2.3M", "2G2")],
         pytest.param("CINN_CACHE_DIR", "x" * 5000, "cpu", id="CINN_CACHE_DIR"),
         ("CINN_CPU", "pentium", "cpu"),
-        ("CINN_MATRIX_LIBRARY", "off", "cpu"),
         ("CINN_MATRIX_LIBRARY", "off", "sim"),
         ("CINN_NVRTC", "13", "sim"),
         ("CINN_SIM_ARCH", "hopper", "sim"),

@@ -1,4 +1,4 @@
-"""Matrix products against NumPy, by each device's library and by the generated kernel."""
+"""Matrix products against NumPy, by cuBLAS and by cinn's own kernels."""
 
 import os
 from pathlib import Path
@@ -15,7 +15,7 @@ def normal(*shape):
 
 
 @pytest.fixture(
-    params=[(DEVICE, ""), (DEVICE, "none"), ("cpu", ""), ("cpu", "none"), ("ref", "")],
+    params=[(DEVICE, ""), (DEVICE, "none"), ("cpu", ""), ("ref", "")],
     ids=lambda pair: "-".join(filter(None, pair)),
 )
 def device(request, monkeypatch):
@@ -85,7 +85,7 @@ def test_attention(device):
     if device == "cpu":
         assert done["calls"][0]["launches"] == 3
     if device != "ref":
-        by = "in tiles" if os.environ["CINN_MATRIX_LIBRARY"] else "by oneDNN" if device == "cpu" else "by cuBLAS"
+        by = "in tiles" if os.environ["CINN_MATRIX_LIBRARY"] or device == "cpu" else "by cuBLAS"
         assert sum(by in choice for choice in done["calls"][0]["choices"]) == 2
 
 

@@ -25,7 +25,7 @@ static cinn_ref take_digit(const cinn_site *site, cinn_ref *place, cinn_dim base
 }
 
 // Leaves the slice as [depth][rows or columns]. Neighbouring threads follow the operand's memory. What lies outside the
-// operand is left as it was, and reaches no result.
+// operand is 0.
 static void stage(const cinn_site *block, const cinn_lanes *lanes, cinn_ref memory, cinn_ref first, cinn_ref begin) {
   cinn_builder *b = block->builder;
   cinn_site site = cinn_site_open(b, lanes);
@@ -41,11 +41,13 @@ static void stage(const cinn_site *block, const cinn_lanes *lanes, cinn_ref memo
     site.indices[loop] = cinn_index_add(b, loop == depth ? begin : first, within[loop]);
     inside = cinn_do_both(b, inside, cinn_index_less(b, site.indices[loop], cinn_site_extent(&site, loop)));
   }
+  cinn_type type = site.body->operand->type;
+  cinn_ref x = cinn_do_start(b, "element", cinn_do_number(b, type, 0));
   cinn_begin_if(b, inside);
-  cinn_ref x = cinn_site_value(&site, site.body->operand);
-  cinn_do_store(b, cinn_at(memory, cinn_index_add(b, cinn_index_scale(b, within[depth], PITCH), within[!depth])),
-                x->type, x);
+  cinn_do_set(b, x, NULL, cinn_site_value(&site, site.body->operand));
   cinn_end(b);
+  cinn_do_store(b, cinn_at(memory, cinn_index_add(b, cinn_index_scale(b, within[depth], PITCH), within[!depth])), type,
+                cinn_do_get(b, x, NULL));
   cinn_end(b);
 }
 
