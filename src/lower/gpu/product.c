@@ -51,9 +51,12 @@ static void stage(const cinn_site *block, const cinn_lanes *lanes, cinn_ref memo
   cinn_end(b);
 }
 
-static cinn_ref load_own(cinn_builder *b, cinn_ref memory, cinn_type type, cinn_ref k, cinn_ref place) {
+static cinn_ref load_own(const cinn_site *site, cinn_ref memory, cinn_type type, cinn_ref k, cinn_ref place) {
+  cinn_builder *b = site->builder;
   cinn_ref offset = cinn_index_add(b, cinn_index_scale(b, k, PITCH), place);
-  return cinn_do_load(b, (cinn_access){memory, offset, .lanes = OWN, .aligned = cinn_type_bytes(type) >= 4}, type);
+  int lanes = site->lanes->count;
+  return cinn_do_load(
+      b, (cinn_access){memory, offset, .lanes = lanes, .aligned = lanes > 1 && cinn_type_bytes(type) >= 4}, type);
 }
 
 // Moves a chain into its total, and starts the next with what that addition has lost (Dekker, 1971).
@@ -80,7 +83,7 @@ static void accumulate(const tile *self, cinn_ref length) {
   cinn_ref k = cinn_begin_for(b, "k", cinn_index_number(b, 0), length, cinn_index_number(b, 1)),
            right[CINN_MOST_PRODUCTS];
   for (int i = 0; i < product->count; i++)
-    right[i] = load_own(b, self->b[i], product->type, k, self->within[CINN_LOOP_INNER]);
+    right[i] = load_own(&self->site, self->b[i], product->type, k, self->within[CINN_LOOP_INNER]);
   cinn_ref row = cinn_begin_unrolled(b, "r", OWN);
   cinn_ref offset =
       cinn_index_add(b, cinn_index_add(b, cinn_index_scale(b, k, PITCH), self->within[CINN_LOOP_OUTER]), row);
@@ -130,7 +133,8 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   const cinn_tiled_product *product = &tiles->product;
   int bytes = SLICE * PITCH * cinn_type_bytes(product->type);
   tile self = {product, cinn_site_open(b, recipe->lanes), .a = cinn_do_shared(b, "a", bytes)};
-  cinn_ref inside = place_thread(&self, tiles), zero = cinn_do_spread(b, cinn_do_number(b, product->type, 0), OWN);
+  cinn_ref inside = place_thread(&self, tiles),
+           zero = cinn_do_spread(b, cinn_do_number(b, product->type, 0), recipe->lanes->count);
   for (int i = 0; i < product->count; i++) {
     self.b[i] = cinn_do_shared(b, "b", bytes);
     self.chains[i] = cinn_do_variable(b, "sum", OWN);
@@ -175,8 +179,11 @@ void cinn_gpu_schedule_product(cinn_scheduler *scheduler) {
   cinn_signature_add_divisor(dims, scheduler->signature, tiles->across);
   cinn_signature_add_divisor(dims, scheduler->signature, tiles->down);
   cinn_add_choice(scheduler, cinn_format(dims->context, "matrix product in tiles of %d x %d", SIDE, SIDE));
-  cinn_recipe recipe = {generate, "product", .lanes = cinn_lanes_apart(scheduler->body, CINN_LOOP_INNER, OWN, 1, NULL),
-                        .most_threads = THREADS, .detail = tiles};
+  // With one column, offsets do not vary along the row, and so take no vectors.
+  const cinn_lanes *lanes = cinn_dim_is(product->columns, 1)
+                                ? cinn_one_lane(scheduler->body, CINN_LOOP_INNER)
+                                : cinn_lanes_apart(scheduler->body, CINN_LOOP_INNER, OWN, 1, NULL);
+  cinn_recipe recipe = {generate, "product", .lanes = lanes, .most_threads = THREADS, .detail = tiles};
   cinn_dim blocks = cinn_dim_mul(dims, cinn_dim_mul(dims, tiles->across, tiles->down), product->batch);
   cinn_add_launch(scheduler, recipe, (cinn_launch){.grid = {blocks}, .block = {cinn_number(scheduler, THREADS)}});
 }
