@@ -27,11 +27,13 @@ typedef struct cinnsim_traffic {
 } cinnsim_traffic;
 
 typedef struct cinnsim_totals {
-  uint64_t launches;              // kernels only
-  uint64_t device_copies;         // device-to-device copies and fills
-  uint64_t thread_instructions;   // PTX instructions, summed over active threads
-  uint64_t weighted_instructions; // the same, each weighted by about the number of SASS instructions it becomes
-  uint64_t bank_conflicts;        // shared-memory wavefronts beyond the fewest that an access of its width needs
+  uint64_t launches;               // kernels only
+  uint64_t device_copies;          // device-to-device copies and fills
+  uint64_t thread_instructions;    // PTX instructions, summed over active threads
+  uint64_t weighted_instructions;  // the same, each weighted by about the number of SASS instructions it becomes
+  uint64_t bank_conflicts;         // shared-memory wavefronts beyond the fewest that an access of its width needs
+  uint64_t operand_bank_conflicts; // those of them that ldmatrix and cp.async met
+  uint64_t matrix_multiply_adds;   // the scalar ones of mma instructions: 2,048 for one warp's m16n8k16
 } cinnsim_totals;
 
 typedef struct cinnsim_launch {

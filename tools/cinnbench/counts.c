@@ -96,7 +96,7 @@ bool counts_record(const bench *station, const arguments *placed, cinn_function 
   json_set_integer(entry, "accesses", accesses);
   json_set_integer(entry, "sectors", sectors);
   json_set_integer(entry, "weighted_instructions", (int64_t)totals.weighted_instructions);
-  json_set_integer(entry, "bank_conflicts", (int64_t)totals.bank_conflicts);
+  counters_add_totals(&station->simulator, entry);
   json_set_number(entry, "traffic_ratio", (double)bytes / json_get_number(entry, "bytes"));
   json_set_number(entry, "passes", most_passes(placed, traffic));
   json_set_number(entry, "access_bytes", (double)bytes / (double)accesses);

@@ -144,7 +144,10 @@ static bool run_call(runner *run, const call_request *request, int index, json_o
   if (ok && run->simulated) counters_start(&run->simulator, &placed);
   ok = ok && arguments_call(&placed, run->function, &report, error);
   if (ok) json_copy_members(entry, report);
-  if (ok && run->simulated) json_set(entry, "traffic", counters_traffic(&run->simulator, &placed));
+  if (ok && run->simulated) {
+    json_set(entry, "traffic", counters_traffic(&run->simulator, &placed));
+    counters_add_totals(&run->simulator, entry);
+  }
   ok = ok && arguments_fetch_outputs(&placed, &outputs, error);
   if (run->simulated) run->simulator.clear_fault(); // so that it does not stop later calls
   arguments_release(&placed);

@@ -29,6 +29,14 @@ void counters_start(const counters *simulator, const arguments *placed) {
   simulator->reset();
 }
 
+void counters_add_totals(const counters *simulator, json_object *report) {
+  cinnsim_totals totals = {0};
+  simulator->totals(&totals);
+  json_set_integer(report, "matrix_multiply_adds", (int64_t)totals.matrix_multiply_adds);
+  json_set_integer(report, "bank_conflicts", (int64_t)totals.bank_conflicts);
+  json_set_integer(report, "operand_bank_conflicts", (int64_t)totals.operand_bank_conflicts);
+}
+
 static void add_counts(json_object *traffic, const char *name, cinnsim_counts counts) {
   json_object *entry = json_set(traffic, name, json_object_new_object());
   json_set_integer(entry, "bytes", (int64_t)counts.bytes);

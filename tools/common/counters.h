@@ -21,5 +21,7 @@ bool counters_open(counters *simulator, const cinn_device *device);
 char *counters_name(const arguments *placed, int index);
 // Names the tensors, and zeroes the counts.
 void counters_start(const counters *simulator, const arguments *placed);
+// Sets `matrix_multiply_adds`, `bank_conflicts` and `operand_bank_conflicts` in a report.
+void counters_add_totals(const counters *simulator, json_object *report);
 // The `bytes`, `accesses` and `sectors` of each tensor, and of the `workspace`.
 json_object *counters_traffic(const counters *simulator, const arguments *placed);

@@ -73,7 +73,7 @@ static CUresult initialise(unsigned flags) {
   sim_state.loop_limit = loops ? loops : UINT64_MAX;
   sim_state.device = sim_device_named(getenv("CINN_SIM_ARCH"));
   if (sim_state.device) return CUDA_SUCCESS;
-  return refuse_variable(CUDA_ERROR_NO_DEVICE, "CINN_SIM_ARCH", "sm_75, sm_80, sm_90 or sm_100");
+  return refuse_variable(CUDA_ERROR_NO_DEVICE, "CINN_SIM_ARCH", "sm_75, sm_80, sm_86, sm_89, sm_90, sm_100 or sm_120");
 }
 
 // The counts of live things stay as they are, so that a leak is still seen afterwards.

@@ -9,7 +9,10 @@ static const sim_device devices[] = {
     {"cinn simulator (H100)", 90, 132, 50, 80, 2048, 32, 228 << 10, 227 << 10},
     {"cinn simulator (T4)", 75, 40, 4, 16, 1024, 16, 64 << 10, 64 << 10},
     {"cinn simulator (A100)", 80, 108, 40, 80, 2048, 32, 164 << 10, 163 << 10},
+    {"cinn simulator (A10)", 86, 72, 6, 24, 1536, 16, 100 << 10, 99 << 10},
+    {"cinn simulator (L40S)", 89, 142, 96, 48, 1536, 24, 100 << 10, 99 << 10},
     {"cinn simulator (B200)", 100, 148, 126, 180, 2048, 32, 228 << 10, 227 << 10},
+    {"cinn simulator (RTX 5090)", 120, 170, 96, 32, 1536, 24, 100 << 10, 99 << 10},
 };
 
 const sim_device *sim_device_named(const char *architecture) {

@@ -37,7 +37,7 @@ void sim_fault_access(sim_machine *machine, const sim_access *access, uint32_t l
             access->size, spaces[space], verb, address, place);
 }
 
-static void find_in_variables(sim_machine *machine, sim_access *access, uint32_t mask, sim_space space) {
+void sim_find_in_variables(sim_machine *machine, sim_access *access, uint32_t mask, sim_space space) {
   unsigned char *base = space == SIM_SHARED  ? machine->shared
                         : space == SIM_LOCAL ? access->warp->frame->local
                                              : machine->launch.parameters;
@@ -63,7 +63,7 @@ static void find_bytes(sim_machine *machine, sim_access *access, uint32_t mask, 
     sim_access_global(machine, access, mask);
     return;
   }
-  find_in_variables(machine, access, mask, space);
+  sim_find_in_variables(machine, access, mask, space);
   if (space == SIM_SHARED) sim_access_shared(machine, access, mask);
 }
 
@@ -157,7 +157,7 @@ static void load_parameter(sim_machine *machine, sim_access *access, uint32_t ma
   const sim_step *step = access->step;
   uint32_t leader = (uint32_t)__builtin_ctz(mask);
   access->addresses[leader] = (uint64_t)step->offset;
-  find_in_variables(machine, access, 1u << leader, SIM_PARAMETER);
+  sim_find_in_variables(machine, access, 1u << leader, SIM_PARAMETER);
   load(access, 1u << leader);
   for (int i = 0; i < step->element_count; i++) {
     uint64_t *row = sim_register_row(access->warp, step->data[i]), value = sim_lane_value(row, leader, step->wide);
@@ -169,12 +169,9 @@ static void load_parameter(sim_machine *machine, sim_access *access, uint32_t ma
 }
 
 void sim_run_access(sim_machine *machine, sim_warp *warp, const sim_step *step, uint32_t mask) {
-  sim_access access; // large, and filled only for the lanes of the mask
-  access.step = step;
-  access.warp = warp;
-  access.size = (uint32_t)step->element_bytes * step->element_count;
-  access.reads = step->kind != SIM_STEP_STORE;
-  access.writes = step->kind != SIM_STEP_LOAD;
+  sim_access access;
+  sim_begin_access(&access, warp, step, (uint32_t)step->element_bytes * step->element_count,
+                   step->kind != SIM_STEP_STORE, step->kind != SIM_STEP_LOAD);
   if (step->space == SIM_PARAMETER && (step->sources[0] & SIM_CONSTANT_ROW) && mask == warp->live) {
     load_parameter(machine, &access, mask);
     return;

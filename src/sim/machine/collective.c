@@ -84,6 +84,10 @@ static void run_group(sim_machine *machine, sim_warp *warp, const sim_step *step
 }
 
 void sim_run_collective(sim_machine *machine, sim_warp *warp, const sim_step *step, uint32_t mask) {
+  if (step->mode >= SIM_MULTIPLY_MATRICES) {
+    sim_run_matrix(machine, warp, step, mask);
+    return;
+  }
   const uint32_t *members = sim_source_row(machine, warp, step->sources[3]);
   for (uint32_t rest = mask; rest;) {
     uint32_t leader = (uint32_t)__builtin_ctz(rest), group = members[leader] & mask;

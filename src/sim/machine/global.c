@@ -119,7 +119,7 @@ static uint32_t access_range(sim_machine *machine, sim_access *access, uint32_t 
   const sim_range range = sim_range_at(machine->memory, allocation, access->addresses[leader]);
   const sim_allocation in = *allocation; // a copy, which the stores below cannot alias
   const bool may_race = !step->synchronising && !step->is_volatile && !machine->kernel->has_fence;
-  const uint64_t size = access->size;
+  const uint64_t size = access->size, alignment = access->alignment;
   uint64_t lanes = 0;
   sector_set touched;
   touched.count = 0;
@@ -131,7 +131,7 @@ static uint32_t access_range(sim_machine *machine, sim_access *access, uint32_t 
       continue;
     }
     if (offset + size > in.size) fault(machine, access, lane, CUDA_ERROR_ILLEGAL_ADDRESS, "out of bounds");
-    if (address & (size - 1)) fault(machine, access, lane, CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned");
+    if (address & (alignment - 1)) fault(machine, access, lane, CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned");
     access->bytes[lane] = in.bytes + offset;
     add_sector(&touched, address / SIM_SECTOR_BYTES);
     lanes++;

@@ -27,6 +27,17 @@ typedef struct sim_frame {
   struct sim_frame *next;
 } sim_frame;
 
+// One warp-wide cp.async, for the lanes of `mask` that have not yet waited for it.
+typedef struct sim_copy_in_flight {
+  struct sim_copy_in_flight *next;
+  uint32_t mask, size;
+  struct {
+    const unsigned char *from;
+    unsigned char *to;
+    uint32_t read_size, group;
+  } lanes[SIM_LANES];
+} sim_copy_in_flight;
+
 typedef struct sim_warp {
   uint32_t index;
   sim_frame *frame;
@@ -37,6 +48,8 @@ typedef struct sim_warp {
   sim_path paths[SIM_MOST_PATHS];
   uint32_t sync_time;                        // when all its lanes last met
   uint32_t known_time[SIM_LANES][SIM_LANES]; // what lane j did before [i][j] is visible to lane i
+  sim_copy_in_flight *copies;
+  uint32_t open_group[SIM_LANES]; // the number of groups of copies that each lane has committed
 } sim_warp;
 
 typedef struct sim_barrier_state {
@@ -53,6 +66,7 @@ typedef struct sim_shared_cell {
   bool atomic;
   uint32_t other_read_time; // by a thread of another warp
   uint16_t other_reader;
+  bool in_flight; // the write is a copy that has not landed
 } sim_shared_cell;
 
 // One thread's plain access to a granule of global memory. Visits count from 1, so that 0 ends a chain.
@@ -74,6 +88,7 @@ typedef struct sim_machine {
   uint64_t loops;
   sim_warp *warps;
   sim_frame *spare_frames;
+  sim_copy_in_flight *spare_copies;
   sim_barrier_state barriers[SIM_BARRIERS];
 
   // The clock ticks whenever threads meet. Whatever happened before `barrier_time` is visible to the whole block.
@@ -89,8 +104,9 @@ typedef struct sim_machine {
 typedef struct sim_access {
   const sim_step *step;
   sim_warp *warp;
-  uint32_t size;
+  uint32_t size, alignment;
   bool reads, writes;
+  bool stores; // whether `stored` is filled
   uint64_t addresses[SIM_LANES];
   unsigned char *bytes[SIM_LANES];                    // where the checks found each lane's data
   unsigned char stored[SIM_LANES][SIM_GRANULE_BYTES]; // what a store is about to write
@@ -106,9 +122,20 @@ static inline uint64_t sim_lane_value(const void *row, uint32_t lane, bool wide)
   return wide ? ((const uint64_t *)row)[lane] : ((const uint32_t *)row)[lane];
 }
 
+// An access is large, so the rest of it is filled only for the lanes that take part.
+static inline void sim_begin_access(sim_access *access, sim_warp *warp, const sim_step *step, uint32_t size, bool reads,
+                                    bool writes) {
+  access->step = step;
+  access->warp = warp;
+  access->size = access->alignment = size;
+  access->reads = reads;
+  access->writes = writes;
+  access->stores = !reads && step->kind != SIM_STEP_COPY;
+}
+
 // Storing what is already there changes nothing, whatever the order, and is not a race.
 static inline bool sim_changes_nothing(const sim_access *access, uint32_t lane) {
-  return access->step->kind == SIM_STEP_STORE && memcmp(access->bytes[lane], access->stored[lane], access->size) == 0;
+  return access->stores && memcmp(access->bytes[lane], access->stored[lane], access->size) == 0;
 }
 
 // Whether what a thread did at some time is sure to come before what this lane does now.
@@ -136,7 +163,16 @@ _Noreturn void sim_fault_deadlock(sim_machine *machine);
 uint32_t sim_missing_lanes(sim_machine *machine, const sim_warp *warp, const sim_step *step, uint32_t mask);
 void sim_run_collective(sim_machine *machine, sim_warp *warp, const sim_step *step, uint32_t mask);
 
+// matrix.c: the collectives that take the whole warp.
+void sim_run_matrix(sim_machine *machine, sim_warp *warp, const sim_step *step, uint32_t mask);
+
+// copies.c: the steps of cp.async.
+void sim_run_copy(sim_machine *machine, sim_warp *warp, const sim_step *step, uint32_t mask);
+void sim_abandon_copies(sim_machine *machine, sim_warp *warp);
+
 // access.c
+// Checks the bounds and alignment of the lanes of `mask` in a space other than global memory, and finds their bytes.
+void sim_find_in_variables(sim_machine *machine, sim_access *access, uint32_t mask, sim_space space);
 void sim_run_access(sim_machine *machine, sim_warp *warp, const sim_step *step, uint32_t mask);
 _Noreturn void sim_fault_access(sim_machine *machine, const sim_access *access, uint32_t lane, sim_space space,
                                 CUresult code, const char *cause);
@@ -147,8 +183,10 @@ uint64_t sim_combine(sim_atomic operation, uint64_t old, uint64_t operand, uint6
 // global.c: checks and counts the lanes of `mask`, and finds their bytes.
 void sim_access_global(sim_machine *machine, sim_access *access, uint32_t mask);
 
-// shared.c: checks and counts lanes whose bytes are found.
-void sim_access_shared(sim_machine *machine, const sim_access *access, uint32_t mask);
+// shared.c: checks and counts lanes whose bytes are found. Returns the bank conflicts.
+uint32_t sim_access_shared(sim_machine *machine, const sim_access *access, uint32_t mask);
+// The copy to these bytes counts as written now.
+void sim_note_landing(sim_machine *machine, const unsigned char *bytes, uint32_t size);
 _Noreturn void sim_fault_race(sim_machine *machine, const sim_access *access, uint32_t lane, sim_space space,
                               uint32_t thread, const char *deed);
 void sim_order_lanes(sim_machine *machine, sim_warp *warp, uint32_t mask);

@@ -44,6 +44,7 @@ static void give_turn(sim_machine *machine, sim_warp *warp) {
     warp->frame->next = machine->spare_frames;
     machine->spare_frames = warp->frame;
     warp->frame = NULL;
+    sim_abandon_copies(machine, warp);
     machine->live_warps--;
   } else if (warp->at_barrier == warp->live) {
     sim_arrive(machine, warp);

@@ -47,9 +47,18 @@ static inline bool races_with_writer(const sim_machine *machine, const sim_acces
          !(cell->atomic && access->step->synchronising);
 }
 
+static _Noreturn void fault_in_flight(sim_machine *machine, const sim_access *access, uint32_t lane, uint32_t thread) {
+  char cause[128];
+  snprintf(cause, sizeof cause, "%s before the wait for a cp.async by thread (%u, %u, %u)",
+           access->writes ? "write" : "read", machine->thread_index[0][thread], machine->thread_index[1][thread],
+           machine->thread_index[2][thread]);
+  sim_fault_access(machine, access, lane, SIM_SHARED, CUDA_ERROR_LAUNCH_FAILED, cause);
+}
+
 static void note_read(sim_machine *machine, const sim_access *access, uint32_t lane, sim_shared_cell *cell) {
   if (cell->write_time < machine->block_time)
     sim_fault_access(machine, access, lane, SIM_SHARED, CUDA_ERROR_ILLEGAL_ADDRESS, "read of unwritten memory");
+  if (cell->in_flight) fault_in_flight(machine, access, lane, cell->writer);
   if (races_with_writer(machine, access, lane, cell))
     sim_fault_race(machine, access, lane, SIM_SHARED, cell->writer, "store");
   if (access->step->synchronising) return;
@@ -79,14 +88,15 @@ static int racing_reader(const sim_machine *machine, const sim_warp *warp, uint3
 // Lanes of one store to one address must agree too, and memory does not hold the earlier lane's value yet.
 static bool repeats_value(const sim_access *access, uint32_t mask, uint32_t lane, const sim_shared_cell *cell) {
   uint32_t earlier = cell->writer % SIM_LANES;
-  if (access->step->kind == SIM_STEP_STORE && cell->writer / SIM_LANES == access->warp->index && earlier < lane &&
-      (mask >> earlier & 1) && access->bytes[earlier] == access->bytes[lane])
+  if (access->stores && cell->writer / SIM_LANES == access->warp->index && earlier < lane && (mask >> earlier & 1) &&
+      access->bytes[earlier] == access->bytes[lane])
     return memcmp(access->stored[earlier], access->stored[lane], access->size) == 0;
   return sim_changes_nothing(access, lane);
 }
 
 static void note_write(sim_machine *machine, const sim_access *access, uint32_t mask, uint32_t lane,
                        sim_shared_cell *cell) {
+  if (cell->in_flight && cell->write_time >= machine->block_time) fault_in_flight(machine, access, lane, cell->writer);
   if (races_with_writer(machine, access, lane, cell) && !repeats_value(access, mask, lane, cell))
     sim_fault_race(machine, access, lane, SIM_SHARED, cell->writer, "store");
   int reader = racing_reader(machine, access->warp, lane, cell);
@@ -95,12 +105,22 @@ static void note_write(sim_machine *machine, const sim_access *access, uint32_t 
   cell->writer = (uint16_t)(access->warp->index * SIM_LANES + lane);
   cell->write_time = machine->clock;
   cell->atomic = access->step->synchronising;
+  cell->in_flight = access->step->kind == SIM_STEP_COPY;
+}
+
+void sim_note_landing(sim_machine *machine, const unsigned char *bytes, uint32_t size) {
+  int grain_shift = __builtin_ctz(machine->kernel->shared_grain);
+  sim_shared_cell *cell = &machine->cells[(bytes - machine->shared) >> grain_shift];
+  for (sim_shared_cell *end = cell + (size >> grain_shift); cell < end; cell++) {
+    cell->in_flight = false;
+    cell->write_time = machine->clock;
+  }
 }
 
 // Wide accesses are served a half or a quarter of a warp at a time. Lanes that want the same word share it.
-static void count_conflicts(const sim_machine *machine, const sim_access *access, uint32_t mask) {
+static uint32_t count_conflicts(const sim_machine *machine, const sim_access *access, uint32_t mask) {
   uint32_t unit_shift = (uint32_t)__builtin_ctz(access->size < BANK_BYTES ? BANK_BYTES : access->size);
-  uint32_t width = BANKS * BANK_BYTES >> unit_shift;
+  uint32_t width = BANKS * BANK_BYTES >> unit_shift, conflicts = 0;
   for (uint32_t first = 0; first < SIM_LANES; first += width) {
     uint32_t units[BANKS][SIM_LANES], deepest = 1;
     uint8_t depths[BANKS] = {0};
@@ -111,11 +131,12 @@ static void count_conflicts(const sim_machine *machine, const sim_access *access
       units[bank][depths[bank]++] = unit;
       if (i == deepest) deepest++;
     }
-    machine->totals->bank_conflicts += deepest - 1;
+    conflicts += deepest - 1;
   }
+  return conflicts;
 }
 
-void sim_access_shared(sim_machine *machine, const sim_access *access, uint32_t mask) {
+uint32_t sim_access_shared(sim_machine *machine, const sim_access *access, uint32_t mask) {
   int grain_shift = __builtin_ctz(machine->kernel->shared_grain);
   uint32_t grains = access->size >> grain_shift;
   const bool reads = access->reads, writes = access->writes;
@@ -126,5 +147,7 @@ void sim_access_shared(sim_machine *machine, const sim_access *access, uint32_t 
       if (writes) note_write(machine, access, mask, lane, cell);
     }
   }
-  count_conflicts(machine, access, mask);
+  uint32_t conflicts = count_conflicts(machine, access, mask);
+  machine->totals->bank_conflicts += conflicts;
+  return conflicts;
 }

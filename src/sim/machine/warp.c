@@ -145,6 +145,10 @@ static bool run_path(sim_machine *machine, sim_warp *warp) {
       compute(machine, warp, step, mask);
     else if (step->kind <= SIM_STEP_ATOMIC)
       sim_run_access(machine, warp, step, mask);
+    else if (step->kind <= SIM_STEP_WAIT)
+      sim_run_copy(machine, warp, step, mask);
+    else if (step->kind == SIM_STEP_COLLECTIVE && step->mode >= SIM_MULTIPLY_MATRICES && mask == UINT32_MAX)
+      sim_run_matrix(machine, warp, step, mask);
     else
       break;
   }
@@ -171,11 +175,11 @@ static void resume_collective(sim_machine *machine, sim_warp *warp) {
   const sim_step *step = &machine->kernel->steps[warp->waiting_at[lane]];
   uint32_t group = lanes_waiting_at(warp, warp->at_collective, warp->waiting_at[lane]);
   uint32_t missing = first_lane(sim_missing_lanes(machine, warp, step, group));
+  const char *need = step->mode >= SIM_MULTIPLY_MATRICES ? "the instruction needs" : "the mask names";
   if (!(warp->live >> missing & 1))
-    sim_fault(machine, warp, lane, step, CUDA_ERROR_LAUNCH_FAILED, "the mask names lane %u, which has exited", missing);
-  sim_fault(machine, warp, lane, step, CUDA_ERROR_LAUNCH_FAILED,
-            "the mask names lane %u, which waits elsewhere, at PTX line %d", missing,
-            machine->kernel->steps[warp->waiting_at[missing]].line);
+    sim_fault(machine, warp, lane, step, CUDA_ERROR_LAUNCH_FAILED, "%s lane %u, which has exited", need, missing);
+  sim_fault(machine, warp, lane, step, CUDA_ERROR_LAUNCH_FAILED, "%s lane %u, which waits elsewhere, at PTX line %d",
+            need, missing, machine->kernel->steps[warp->waiting_at[missing]].line);
 }
 
 void sim_run_warp(sim_machine *machine, sim_warp *warp) {

@@ -137,7 +137,12 @@ static void define_register(sim_decoder *decoder, declarator declared) {
   }
   bool wide = declared.type.bits == 64;
   sim_row row = sim_new_registers(decoder, count ? count : 1, wide);
-  sim_define(decoder, name, (sim_symbol){.kind = SIM_SYMBOL_REGISTER, .row = row, .count = (int)count, .wide = wide});
+  sim_define(decoder, name,
+             (sim_symbol){.kind = SIM_SYMBOL_REGISTER,
+                          .row = row,
+                          .count = (int)count,
+                          .wide = wide,
+                          .predicate = declared.type.kind == SIM_PREDICATE});
 }
 
 static sim_symbol *define_variable(sim_decoder *decoder, declarator declared, sim_space space) {

@@ -110,14 +110,8 @@ static void decode_sleep(sim_decoder *decoder, int variant) {
   sim_source(decoder, 0, sim_take_type(decoder));
 }
 
-// Lanes may wait at the step while others run, so its sources cannot be temporaries.
 static sim_row lasting_source(sim_decoder *decoder, int index, sim_type type) {
-  sim_row row = sim_source(decoder, index, type);
-  if ((row & SIM_CONSTANT_ROW) || row >= SIM_FIRST_REGISTER) return row;
-  bool wide = type.bits == 64;
-  sim_operand copy = {.kind = SIM_OPERAND_REGISTER, .row = sim_new_registers(decoder, 1, wide), .wide = wide};
-  sim_write(decoder, &copy, row, type);
-  return copy.row;
+  return sim_lasting(decoder, sim_source(decoder, index, type), type.bits == 64);
 }
 
 // d[|p], `arity` sources, and the mask of members.

@@ -120,6 +120,10 @@ static conversion take_conversion(sim_decoder *decoder) {
   bool with_single = (how.to.kind == SIM_FLOAT && how.to.bits == 32 && !how.to.format) ||
                      (how.from.kind == SIM_FLOAT && how.from.bits == 32 && !how.from.format);
   if ((how.to.format == SIM_BF16 || how.from.format == SIM_BF16) && !with_single) sim_require_target(decoder, 90);
+  if (how.to.format == SIM_TF32) {
+    if (!with_single || how.rounding < 0 || how.rounding == SIM_DOWN || how.rounding == SIM_UP) sim_unknown(decoder);
+    if (how.rounding != SIM_NEAREST_AWAY) sim_require_target(decoder, 90);
+  }
   return how;
 }
 

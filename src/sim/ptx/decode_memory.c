@@ -1,4 +1,4 @@
-// Loads, stores, atomics, fences and address conversion.
+// Loads, stores, asynchronous copies, atomics, fences and address conversion.
 #include "sim/ptx/decoder.h"
 
 static sim_space take_space(sim_decoder *decoder) {
@@ -25,30 +25,34 @@ static bool take_hints(sim_decoder *decoder) {
   return sim_take(decoder, ".L2::cache_hint");
 }
 
-static sim_step access_at(sim_decoder *decoder, sim_step_kind kind, int address_index, sim_type type, int count) {
+// The address is the row's 64 bits plus `offset`.
+static sim_row read_address(sim_decoder *decoder, int index, int64_t *offset) {
+  const sim_operand *address = sim_operand_at(decoder, index);
+  if (!address->bracketed || address->kind > SIM_OPERAND_INTEGER) sim_refuse(decoder, "expected an address");
+  *offset = (int64_t)address->value;
+  if (address->kind == SIM_OPERAND_INTEGER) return sim_constant(decoder, 0, true);
+  if (address->wide) return address->row;
+  // A 32-bit address wraps.
+  sim_row sum = *offset ? SIM_DO(decoder, SIM_ADD32, address->row, SIM_NUMBER(decoder, *offset)) : address->row;
+  *offset = 0;
+  return SIM_DO(decoder, SIM_WIDEN_U, sum);
+}
+
+static void note_shared_access(sim_decoder *decoder, uint32_t bytes) {
+  if (bytes < decoder->kernel->shared_grain) decoder->kernel->shared_grain = bytes;
+}
+
+sim_step sim_access_at(sim_decoder *decoder, sim_step_kind kind, int address_index, sim_type type, int count) {
   sim_step step = {.kind = (uint8_t)kind, .wide = type.bits == 64, .is_signed = type.kind == SIM_SIGNED};
   sim_space space = take_space(decoder);
-  const sim_operand *address = sim_operand_at(decoder, address_index);
-  if (!address->bracketed || address->kind > SIM_OPERAND_INTEGER) sim_refuse(decoder, "expected an address");
+  step.sources[0] = read_address(decoder, address_index, &step.offset);
   if (type.kind == SIM_PREDICATE || type.bits * count > 128) sim_unknown(decoder);
-  if (address->variable && (space == SIM_GENERIC || space == SIM_PARAMETER)) space = address->variable->space;
-  step.offset = (int64_t)address->value;
-  if (address->kind == SIM_OPERAND_INTEGER) {
-    step.sources[0] = sim_constant(decoder, 0, true);
-  } else if (address->wide) {
-    step.sources[0] = address->row;
-  } else { // a 32-bit address wraps
-    sim_row sum =
-        step.offset ? SIM_DO(decoder, SIM_ADD32, address->row, SIM_NUMBER(decoder, step.offset)) : address->row;
-    step.sources[0] = SIM_DO(decoder, SIM_WIDEN_U, sum);
-    step.offset = 0;
-  }
+  const sim_symbol *variable = sim_operand_at(decoder, address_index)->variable;
+  if (variable && (space == SIM_GENERIC || space == SIM_PARAMETER)) space = variable->space;
   step.space = (uint8_t)space;
   step.element_bytes = (uint8_t)(type.bits / 8);
   step.element_count = (uint8_t)count;
-  uint32_t bytes = (uint32_t)(type.bits / 8 * count);
-  if ((space == SIM_SHARED || space == SIM_GENERIC) && bytes < decoder->kernel->shared_grain)
-    decoder->kernel->shared_grain = bytes;
+  if (space == SIM_SHARED || space == SIM_GENERIC) note_shared_access(decoder, (uint32_t)(type.bits / 8 * count));
   return step;
 }
 
@@ -56,7 +60,7 @@ static void decode_transfer(sim_decoder *decoder, int kind) {
   bool load = kind == SIM_STEP_LOAD;
   int count = 1 << (sim_take_one(decoder, ".v2 .v4") + 1);
   sim_type type = sim_take_type(decoder);
-  sim_step step = access_at(decoder, (sim_step_kind)kind, load, type, count);
+  sim_step step = sim_access_at(decoder, (sim_step_kind)kind, load, type, count);
   step.non_coherent = load && sim_take(decoder, ".nc");
   if (decoder->taken_modifiers != (1u << decoder->modifier_count) - 1) {
     step.is_volatile = sim_take(decoder, ".volatile");
@@ -89,7 +93,7 @@ static void decode_atomic(sim_decoder *decoder, int returns) {
       sim_unknown(decoder);
     operation = !type.format ? SIM_ATOMIC_ADD_FLOAT : type.format == SIM_F16 ? SIM_ATOMIC_ADD_F16 : SIM_ATOMIC_ADD_BF16;
   }
-  sim_step step = access_at(decoder, SIM_STEP_ATOMIC, returns, type, 1);
+  sim_step step = sim_access_at(decoder, SIM_STEP_ATOMIC, returns, type, 1);
   take_ordering(decoder);
   step.mode = (uint8_t)operation;
   step.synchronising = true;
@@ -97,6 +101,60 @@ static void decode_atomic(sim_decoder *decoder, int returns) {
   step.data[0] = step.data[1] = sim_source(decoder, returns + 1, type);
   if (operation == SIM_ATOMIC_COMPARE_SWAP) step.data[1] = sim_source(decoder, returns + 2, type);
   sim_emit(decoder, step);
+}
+
+static uint64_t need_literal(sim_decoder *decoder, int index) {
+  const sim_operand *operand = sim_operand_at(decoder, index);
+  if (operand->kind != SIM_OPERAND_INTEGER || operand->bracketed || operand->variable || operand->value > INT32_MAX)
+    sim_refuse(decoder, "expected a constant count");
+  return operand->value;
+}
+
+// [to], [from], size {, bytes to read | whether to read none} {, cache policy}
+static void decode_start_copy(sim_decoder *decoder) {
+  bool skips_l1 = sim_need_one(decoder, ".ca .cg");
+  sim_need_next(decoder, ".shared .shared::cta");
+  sim_need_next(decoder, ".global");
+  sim_take(decoder, ".L2::64B .L2::128B .L2::256B");
+  bool has_policy = sim_take(decoder, ".L2::cache_hint");
+  uint64_t size = need_literal(decoder, 2);
+  if (size != 16 && (skips_l1 || (size != 4 && size != 8)))
+    sim_refuse(decoder, "cp.async.ca copies 4, 8 or 16 bytes, and cp.async.cg 16");
+  note_shared_access(decoder, (uint32_t)size);
+
+  sim_step step = {.kind = SIM_STEP_COPY};
+  step.element_bytes = (uint8_t)size;
+  step.sources[0] = read_address(decoder, 1, &step.offset);
+  int64_t offset;
+  step.sources[1] = read_address(decoder, 0, &offset);
+  if (offset)
+    step.sources[1] = SIM_DO(decoder, SIM_ADD64, step.sources[1], sim_constant(decoder, (uint64_t)offset, true));
+  step.sources[2] = SIM_NUMBER(decoder, size);
+  bool has_extent = decoder->operand_count > 3 + has_policy;
+  if (has_extent) {
+    sim_row extent = sim_source(decoder, 3, SIM_WORD);
+    step.sources[2] = sim_operand_at(decoder, 3)->predicate
+                          ? SIM_DO(decoder, SIM_SELECT32, SIM_NUMBER(decoder, 0), step.sources[2], extent)
+                          : extent;
+  }
+  if (has_policy) sim_source(decoder, 3 + has_extent, (sim_type){.kind = SIM_BITS, .bits = 64});
+  sim_emit(decoder, step);
+}
+
+static void decode_copy(sim_decoder *decoder, int variant) {
+  (void)variant;
+  sim_need_next(decoder, ".async");
+  sim_require_target(decoder, 80);
+  if (sim_take(decoder, ".commit_group")) {
+    sim_emit(decoder, (sim_step){.kind = SIM_STEP_COMMIT});
+  } else if (sim_take(decoder, ".wait_group")) {
+    sim_emit(decoder, (sim_step){.kind = SIM_STEP_WAIT, .offset = (int64_t)need_literal(decoder, 0)});
+  } else if (sim_take(decoder, ".wait_all")) {
+    sim_emit(decoder, (sim_step){.kind = SIM_STEP_COMMIT});
+    sim_emit(decoder, (sim_step){.kind = SIM_STEP_WAIT, .offset = 0});
+  } else {
+    decode_start_copy(decoder);
+  }
 }
 
 static void decode_convert_address(sim_decoder *decoder, int variant) {
@@ -150,6 +208,7 @@ const sim_rule sim_memory_rules[] = {
     {"ld", decode_transfer, SIM_STEP_LOAD},
     {"ldu", decode_transfer, SIM_STEP_LOAD},
     {"st", decode_transfer, SIM_STEP_STORE},
+    {"cp", decode_copy, 0},
     {"cvta", decode_convert_address, 0},
     {"atom", decode_atomic, true},
     {"red", decode_atomic, false},

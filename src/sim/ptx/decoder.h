@@ -35,7 +35,7 @@ typedef struct sim_symbol {
   const sim_token *name;
   sim_row row; // registers: the first of `count`, for %name<count>
   int count;
-  bool wide;
+  bool wide, predicate;
   sim_space space; // variables: a shared one has no address until a kernel uses it
   uint64_t address, size, alignment;
   bool dynamic;
@@ -62,7 +62,7 @@ typedef enum sim_operand_kind {
 typedef struct sim_operand {
   sim_operand_kind kind;
   sim_row row;
-  bool wide, negated, bracketed;
+  bool wide, predicate, negated, bracketed;
   uint64_t value;             // a literal's bits, a variable's address, or the offset from a register
   const sim_symbol *variable; // if an integer is its address
   struct sim_operand *parts;  // of a vector; else the p of `d|p`
@@ -149,6 +149,8 @@ bool sim_take(sim_decoder *decoder, const char *modifier);
 int sim_take_one(sim_decoder *decoder, const char *modifiers);
 // The same, but one must be there.
 int sim_need_one(sim_decoder *decoder, const char *modifiers);
+// The same, for the first modifier that is left, where their order matters.
+int sim_need_next(sim_decoder *decoder, const char *modifiers);
 sim_type sim_take_type(sim_decoder *decoder);
 
 // operands.c: from operands to rows, and back.
@@ -156,6 +158,8 @@ void sim_parse_operand(sim_decoder *decoder, sim_operand *operand);
 const sim_operand *sim_operand_at(sim_decoder *decoder, int index);
 sim_row sim_read(sim_decoder *decoder, const sim_operand *operand, sim_type type);
 sim_row sim_source(sim_decoder *decoder, int index, sim_type type);
+// Lanes may wait at a step while others run, so its sources cannot be temporaries. This copies one to a register.
+sim_row sim_lasting(sim_decoder *decoder, sim_row value, bool wide);
 // With the upper bits of an 8- or 16-bit value made right.
 sim_row sim_extend(sim_decoder *decoder, sim_row value, sim_type type);
 // A temporary that the last step made is consumed: that step now writes the register instead.
@@ -181,7 +185,11 @@ typedef struct sim_rule {
 } sim_rule;
 
 // Float rules come first for an instruction that has a floating-point type.
-extern const sim_rule sim_integer_rules[], sim_float_rules[], sim_move_rules[], sim_memory_rules[], sim_control_rules[];
+extern const sim_rule sim_integer_rules[], sim_float_rules[], sim_move_rules[], sim_memory_rules[], sim_matrix_rules[],
+    sim_control_rules[];
+
+// decode_memory.c. Takes the state space, and makes the step of an access to `count` values at an operand's address.
+sim_step sim_access_at(sim_decoder *decoder, sim_step_kind kind, int address_index, sim_type type, int count);
 
 // decode_convert.c. Part 1 is the upper half of a pair.
 void sim_decode_convert(sim_decoder *decoder, int variant);

@@ -35,6 +35,14 @@ int sim_need_one(sim_decoder *decoder, const char *modifiers) {
   return place;
 }
 
+int sim_need_next(sim_decoder *decoder, const char *modifiers) {
+  uint32_t taken = decoder->taken_modifiers, next = (taken + 1) & ~taken;
+  decoder->taken_modifiers = ~next;
+  int place = sim_need_one(decoder, modifiers);
+  decoder->taken_modifiers = taken | next;
+  return place;
+}
+
 static int find_type(const sim_decoder *decoder, sim_type *type) {
   for (int i = 0; i < decoder->modifier_count; i++)
     if (!is_taken(decoder, i) && sim_type_named(modifier_at(decoder, i), type)) return i;
@@ -55,7 +63,7 @@ static const sim_rule *find_rule(sim_decoder *decoder) {
   sim_type type;
   bool is_float = find_type(decoder, &type) >= 0 && type.kind == SIM_FLOAT;
   const sim_rule *families[] = {sim_move_rules, is_float ? sim_float_rules : sim_integer_rules, sim_memory_rules,
-                                sim_control_rules};
+                                sim_matrix_rules, sim_control_rules};
   for (int i = 0; i < CINN_COUNT(families); i++)
     for (const sim_rule *rule = families[i]; rule->opcode; rule++)
       if (sim_token_is(decoder->opcode, rule->opcode)) return rule;

@@ -1,21 +1,13 @@
 #include "sim/ptx/lanes.h"
 
 #include "sim/ptx/formats.h"
-
-// The loader picks AVX2 code where the processor has it. It does so before ThreadSanitizer is ready.
-#if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 12 && !defined(__SANITIZE_THREAD__)
-#define VECTORISED __attribute__((target_clones("arch=x86-64-v3", "default")))
-#else
-#define VECTORISED
-#endif
+#include "sim/ptx/vectorised.h"
 
 #ifdef __clang__
 #define INDEPENDENT
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
-
-#define INLINE static inline __attribute__((always_inline))
 
 #define HOLDS(a, b, relations)                                                                                         \
   (-(uint32_t)((((uint32_t)((a) < (b)) | (uint32_t)((a) == (b)) << 1 | (uint32_t)((a) > (b)) << 2) & (relations)) != 0))

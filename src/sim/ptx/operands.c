@@ -90,6 +90,7 @@ static sim_operand parse_scalar(sim_decoder *decoder) {
     return (sim_operand){.kind = SIM_OPERAND_REGISTER,
                          .row = symbol->row + (index * SIM_ROW_BYTES << symbol->wide),
                          .wide = symbol->wide,
+                         .predicate = symbol->predicate,
                          .negated = negated};
   }
   if (symbol->kind != SIM_SYMBOL_VARIABLE) sim_refuse(decoder, "the addresses of code are not supported");
@@ -143,6 +144,13 @@ sim_row sim_read(sim_decoder *decoder, const sim_operand *operand, sim_type type
 
 sim_row sim_source(sim_decoder *decoder, int index, sim_type type) {
   return sim_read(decoder, sim_operand_at(decoder, index), type);
+}
+
+sim_row sim_lasting(sim_decoder *decoder, sim_row value, bool wide) {
+  if ((value & SIM_CONSTANT_ROW) || value >= SIM_FIRST_REGISTER) return value;
+  sim_operand copy = {.kind = SIM_OPERAND_REGISTER, .row = sim_new_registers(decoder, 1, wide), .wide = wide};
+  sim_write(decoder, &copy, value, (sim_type){.kind = SIM_BITS, .bits = wide ? 64 : 32});
+  return copy.row;
 }
 
 sim_row sim_extend(sim_decoder *decoder, sim_row value, sim_type type) {

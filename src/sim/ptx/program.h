@@ -9,6 +9,7 @@
 #include "sim/memory.h"
 #include "sim/ptx/formats.h"
 #include "sim/ptx/lanes.h"
+#include "sim/ptx/mma.h"
 
 // One value for each lane: a byte offset into the warp's registers or, with the low bit set, the kernel's constants.
 typedef uint32_t sim_row;
@@ -40,14 +41,17 @@ typedef struct sim_layout {
 } sim_layout;
 
 typedef enum sim_step_kind {
-  SIM_STEP_LANES,      // result = code(sources)
-  SIM_STEP_ROUNDED,    // the same under the sim_rounding `mode`
-  SIM_STEP_SPECIAL,    // result = the sim_special `mode`
-  SIM_STEP_LOAD,       // data = [sources[0] + offset]
-  SIM_STEP_STORE,      // [sources[0] + offset] = data
-  SIM_STEP_ATOMIC,     // result = [sources[0] + offset], updated by the sim_atomic `mode` with data
-  SIM_STEP_JUMP,       // to `target`
-  SIM_STEP_BRANCH,     // to `target` where sources[0] is true, or with `mode` set, false
+  SIM_STEP_LANES,   // result = code(sources)
+  SIM_STEP_ROUNDED, // the same under the sim_rounding `mode`
+  SIM_STEP_SPECIAL, // result = the sim_special `mode`
+  SIM_STEP_LOAD,    // data = [sources[0] + offset]
+  SIM_STEP_STORE,   // [sources[0] + offset] = data
+  SIM_STEP_ATOMIC,  // result = [sources[0] + offset], updated by the sim_atomic `mode` with data
+  SIM_STEP_COPY,    // starts to copy sources[2] bytes of [sources[0] + offset], and then zeros, to shared [sources[1]]
+  SIM_STEP_COMMIT,  // closes each thread's group of copies
+  SIM_STEP_WAIT,    // lands all but the latest `offset` groups
+  SIM_STEP_JUMP,    // to `target`
+  SIM_STEP_BRANCH,  // to `target` where sources[0] is true, or with `mode` set, false
   SIM_STEP_COLLECTIVE, // the sim_collective `mode` among the lanes of the mask sources[3]
   SIM_STEP_BARRIER,    // the sim_barrier `mode`: number, thread count or 0, predicate
   SIM_STEP_EXIT,
@@ -95,6 +99,10 @@ typedef enum sim_collective {
   SIM_MATCH_ALL,
   SIM_REDUCE, // by the sim_atomic `combine`
   SIM_SYNC_WARP,
+  // These take the whole warp.
+  SIM_MULTIPLY_MATRICES,
+  SIM_LOAD_MATRICES, // data = the matrices whose rows are at [sources[0] + offset]
+  SIM_STORE_MATRICES,
 } sim_collective;
 
 typedef enum sim_barrier {
@@ -104,6 +112,11 @@ typedef enum sim_barrier {
   SIM_BARRIER_WAIT,
   SIM_BARRIER_ARRIVE,
 } sim_barrier;
+
+typedef struct sim_product {
+  sim_mma form;
+  sim_row d[4], a[4], b[2], c[4];
+} sim_product;
 
 typedef struct sim_step {
   uint8_t kind, mode;
@@ -115,6 +128,7 @@ typedef struct sim_step {
   bool is_signed;
   union {
     sim_lane_function *code;
+    const sim_product *product;
     struct {
       int target, rejoin; // rejoin is the immediate post-dominator
     };
@@ -122,7 +136,7 @@ typedef struct sim_step {
       int64_t offset;
       sim_row data[4];
       uint8_t space, element_bytes, element_count;
-      bool synchronising, is_volatile, non_coherent;
+      bool synchronising, is_volatile, non_coherent, transposed;
     };
     struct {
       sim_row flag; // the predicate result of a shuffle or match
