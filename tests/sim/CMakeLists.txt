@@ -8,8 +8,8 @@ target_link_libraries(sim_harness PUBLIC cinnsim ${CINN_SIM_NVRTC_LIBRARY})
 target_compile_definitions(sim_harness PRIVATE
   CUDA_INCLUDE_DIR="${CINN_CUDA_INCLUDE_DIR}" CCCL_INCLUDE_DIR="${CINN_CCCL_INCLUDE_DIR}")
 
-add_executable(sim_test capture_test.cpp blas_test.cpp checks_test.cpp conversions_test.cpp cub_test.cpp driver_test.cpp instructions_test.cpp
-  math_test.cpp traffic_test.cpp)
+add_executable(sim_test capture_test.cpp blas_test.cpp checks_test.cpp conversions_test.cpp copies_test.cpp
+  cub_test.cpp driver_test.cpp instructions_test.cpp math_test.cpp matrix_test.cpp traffic_test.cpp)
 target_link_libraries(sim_test PRIVATE sim_harness GTest::gtest_main Threads::Threads)
 add_test(NAME sim COMMAND sim_test)
 

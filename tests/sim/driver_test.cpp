@@ -41,7 +41,8 @@ TEST(Driver, EntryPointsComeOnlyInTheVersionAskedFor) {
 }
 
 TEST(Driver, Devices) {
-  const int devices[][3] = {{75, 40, 64}, {80, 108, 163}, {90, 132, 227}, {100, 148, 227}};
+  const int devices[][3] = {{75, 40, 64},   {80, 108, 163},  {86, 72, 99},  {89, 142, 99},
+                            {90, 132, 227}, {100, 148, 227}, {120, 170, 99}};
   for (auto [architecture, multiprocessors, shared_kilobytes] : devices) {
     Context context(architecture);
     EXPECT_EQ(Attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
@@ -158,6 +159,23 @@ TEST(Driver, TheNthCallFailsOnce) {
   }
   CUdeviceptr address;
   EXPECT_EQ(cuMemAlloc(&address, size_t(81) << 30), CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+TEST(Driver, SharedMemoryOver48KilobytesNeedsAnOptIn) {
+  const int limits[][2] = {{75, 64}, {80, 163}, {86, 99}, {89, 99}, {90, 227}, {100, 227}, {120, 99}};
+  for (auto [architecture, kilobytes] : limits) {
+    Context context(architecture);
+    Module module(".version 8.0 .target sm_75 .address_size 64 .extern .shared .b8 s[]; .entry k(.param .u32 at) {"
+                  ".reg .b32 a, b; ld.param.u32 a, [at]; mov.u32 b, s; add.u32 a, a, b; st.shared.u8 [a], 1; }");
+    const unsigned usual = 48 << 10, most = kilobytes << 10;
+    auto opt_in = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+    EXPECT_EQ(module.Try("k", {1, 1, usual}, usual - 1), CUDA_SUCCESS);
+    EXPECT_EQ(module.Try("k", {1, 1, usual + 1}, 0), CUDA_ERROR_INVALID_VALUE);
+    EXPECT_EQ(cuFuncSetAttribute(module.Function("k"), opt_in, int(most + 1)), CUDA_ERROR_INVALID_VALUE);
+    EXPECT_EQ(cuFuncSetAttribute(module.Function("k"), opt_in, int(most)), CUDA_SUCCESS);
+    EXPECT_EQ(module.Try("k", {1, 1, most}, most - 1), CUDA_SUCCESS);
+    EXPECT_EQ(module.Try("k", {1, 1, most}, most), CUDA_ERROR_ILLEGAL_ADDRESS);
+  }
 }
 
 TEST(Driver, OccupancyFollowsThreadsAndSharedMemory) {

@@ -88,7 +88,8 @@ def run(file, calls, *flags, device=DEVICE):
     inputs = [word for index, call in enumerate(calls) for word in save_inputs(f"in{index}", call)]
     result = report("run", file, "--device", device, "-o", "out", *inputs, *flags)
     for call in result["calls"] if device == "cuda" else []:
-        call.pop("traffic", None)  # a card counts none, so nor may the simulator where it stands in for one
+        for count in ["traffic", "matrix_multiply_adds", "bank_conflicts", "operand_bank_conflicts"]:
+            call.pop(count, None)  # a card counts none, so nor may the simulator where it stands in for one
     return result, [load_outputs(index) for index in range(len(calls))]
 
 

@@ -134,6 +134,7 @@ def test_the_report_of_a_run():
     assert full["outputs"] == ["f32[4, 8]"]
     assert full["traffic"]["input_0"] == full["traffic"]["output_0"] == {"bytes": 128, "accesses": 8, "sectors": 4}
     assert full["traffic"]["workspace"]["bytes"] == 0
+    assert (full["matrix_multiply_adds"], full["bank_conflicts"], full["operand_bank_conflicts"]) == (0, 0, 0)
     assert (empty["launches"], empty["traffic"]["input_0"]["bytes"]) == (0, 0)
 
 
