@@ -45,6 +45,15 @@ KERNEL transpose(const float *in, float *out) {
   for (int y = threadIdx.x / 32; y < 32; y += 8) tile[y][x] = in[start + y * 32 + x];
   __syncthreads();
   for (int y = threadIdx.x / 32; y < 32; y += 8) out[start + y * 32 + x] = tile[x][y];
+}
+KERNEL mma(const uint4 *in, float4 *out) {
+  int i = blockIdx.x * 256 + threadIdx.x;
+  uint4 v = in[i];
+  float4 d = {};
+  for (int step = 0; step < 16; step++)
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%5,%6}, {%0,%1,%2,%3};"
+        : "+f"(d.x), "+f"(d.y), "+f"(d.z), "+f"(d.w) : "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
+  out[i] = d;
 })";
 
 template <class Work> double BestSeconds(Work work) {
@@ -68,13 +77,15 @@ void Measure() {
   std::vector<unsigned> values(blocks * 1024);
   for (unsigned i = 0; i < values.size(); i++) values[i] = (i * 2654435761u & 0x81ff81ff) | 0x3e003e00;
   Buffer<unsigned> in(values, "in"), out(values.size(), "out");
-  for (const char *kernel : {"copy", "gelu", "rmsnorm", "transpose"}) {
+  for (const char *kernel : {"copy", "gelu", "rmsnorm", "transpose", "mma"}) {
     double seconds = BestSeconds([&] {
       cinnsim_reset_counts();
       module.Run(kernel, {blocks, 256}, in, out);
     });
-    std::printf("%-10s %6.1f ms  %6.0f million thread-instructions a second\n", kernel, seconds * 1e3,
-                double(Totals().thread_instructions) / seconds / 1e6);
+    uint64_t multiply_adds = Totals().matrix_multiply_adds;
+    std::printf("%-10s %6.1f ms  %6.0f million %s a second\n", kernel, seconds * 1e3,
+                double(multiply_adds ? multiply_adds : Totals().thread_instructions) / seconds / 1e6,
+                multiply_adds ? "multiply-adds" : "thread-instructions");
   }
 }
 
