@@ -1,4 +1,5 @@
-// Products whose b is used too few times to be worth staging. It is streamed in the order of its memory.
+// Products whose b is used too few times to be worth staging. It is streamed in the order of its memory, which the
+// processor fetches ahead better than instructions do.
 #include "lower/cpu/product.h"
 
 enum { MOST_SUMS = 12, AXPY_LINES = 8 };
@@ -8,22 +9,11 @@ typedef struct stream {
   int index;
   cinn_ref line; // the first of those that are read side by side
   int lines;
+  cinn_ref apart; // for dots
   cinn_ref sums[MOST_SUMS];
 } stream;
 
-static void fetch_ahead(const cinn_site *line) {
-  cinn_builder *b = line->builder;
-  CINN_EACH (item, line->body->values) {
-    const cinn_value *load = *item;
-    if (load->kind != CINN_VALUE_LOAD || !(load->loops & CINN_IN_OUTER) || (load->loops & CINN_IN_DATA) ||
-        cinn_lanes_load_walk(line->lanes, load) != CINN_WALK_CONSECUTIVE)
-      continue;
-    cinn_do_prefetch(b, cinn_site_buffer(line, cinn_buffer_of(line->body, load->node)),
-                     cinn_site_first(line, load->dim), 1);
-  }
-}
-
-static cinn_ref read_line(const stream *self, const cinn_site *chunk, cinn_ref index, bool fetches) {
+static cinn_ref read_line(const stream *self, const cinn_site *chunk, cinn_ref index) {
   const cinn_product_task *task = self->task;
   if (task->right[self->index]) {
     cinn_builder *b = chunk->builder;
@@ -34,10 +24,7 @@ static cinn_ref read_line(const stream *self, const cinn_site *chunk, cinn_ref i
   }
   cinn_site line = cinn_site_enter(chunk);
   line.indices[CINN_LOOP_OUTER] = index;
-  cinn_ref x = cinn_do_spread(line.builder, cinn_site_value(&line, line.body->operand), line.lanes->count);
-  line.indices[CINN_LOOP_OUTER] = cinn_index_offset(line.builder, index, self->lines);
-  if (fetches) fetch_ahead(&line);
-  return x;
+  return cinn_do_spread(line.builder, cinn_site_value(&line, line.body->operand), line.lanes->count);
 }
 
 static void walk_lines(stream *self, cinn_span along, int vectors, cinn_chunk_visitor *visit) {
@@ -58,20 +45,26 @@ static cinn_access chain_at(const stream *self, int row, cinn_ref column, int la
   return (cinn_access){task->chains[self->index], offset, .lanes = lanes};
 }
 
+// Spare lines repeat the last.
+static cinn_ref line_at(const stream *self, int i) {
+  cinn_builder *b = self->task->site.builder;
+  return cinn_index_min(b, cinn_index_add(b, self->line, cinn_index_scale(b, self->apart, i)),
+                        cinn_index_offset(b, self->task->columns.end, -1));
+}
+
 static void add_to_dots(void *state, cinn_site *chunk) {
   const stream *self = state;
   const cinn_product_task *task = self->task;
   const cinn_tiled_product *product = &task->blocks->product;
   cinn_builder *b = chunk->builder;
   int lanes = task->blocks->a->lanes->count;
-  cinn_ref last = cinn_index_offset(b, task->columns.end, -1), zero = cinn_do_number(b, product->type, 0),
-           right[MOST_SUMS];
+  cinn_ref zero = cinn_do_number(b, product->type, 0), right[MOST_SUMS];
   for (int first = 0; first < chunk->lanes->count; first += lanes) {
     cinn_site vector = *chunk;
     vector.lanes = task->blocks->b[self->index]->lanes;
     vector.indices[CINN_LOOP_INNER] = cinn_index_offset(b, chunk->indices[CINN_LOOP_INNER], first);
     for (int i = 0; i < self->lines; i++) {
-      cinn_ref x = read_line(self, &vector, cinn_index_min(b, cinn_index_offset(b, self->line, i), last), first == 0);
+      cinn_ref x = read_line(self, &vector, line_at(self, i));
       right[i] = cinn_do_select(b, cinn_site_mask(&vector), x, zero);
     }
     for (int row = 0; row < task->blocks->height; row++) {
@@ -93,13 +86,18 @@ void cinn_sum_by_dots(const cinn_product_task *task, int index) {
   cinn_builder *b = task->site.builder;
   cinn_type type = blocks->product.type;
   stream self = {task, index, .lines = blocks->width};
-  self.line = cinn_begin_for(b, "column", task->columns.begin, task->columns.end, cinn_index_number(b, self.lines));
+  // Lines that are read side by side lie far apart, so that each is followed by the next in its memory.
+  cinn_ref count = cinn_index_sub(b, task->columns.end, task->columns.begin);
+  self.apart =
+      cinn_do_op(b, CINN_OP_TRUNC_DIV, cinn_index_offset(b, count, self.lines - 1), cinn_index_number(b, self.lines));
+  self.line = cinn_begin_for(b, "column", task->columns.begin, cinn_index_add(b, task->columns.begin, self.apart),
+                             cinn_index_number(b, 1));
   cinn_ref zero = cinn_do_number(b, type, 0);
   for (int i = 0; i < blocks->height * self.lines; i++)
     self.sums[i] = cinn_do_start(b, "sum", cinn_do_spread(b, zero, blocks->a->lanes->count));
   walk_lines(&self, task->depth, 2, add_to_dots);
   for (int i = 0; i < blocks->height * self.lines; i++)
-    cinn_do_store(b, chain_at(&self, i / self.lines, cinn_index_offset(b, self.line, i % self.lines), 1), type,
+    cinn_do_store(b, chain_at(&self, i / self.lines, line_at(&self, i % self.lines), 1), type,
                   cinn_do_fold(b, CINN_OP_ADD, zero, cinn_do_get(b, self.sums[i], NULL)));
   cinn_end(b);
 }
@@ -115,7 +113,7 @@ static void add_to_chains(void *state, cinn_site *chunk) {
   for (int row = 0; row < height; row++)
     sums[row] = before[row] = cinn_do_load(b, chain_at(self, row, column, lanes), product->type);
   for (int i = 0; i < self->lines; i++) {
-    cinn_ref right = read_line(self, chunk, cinn_index_offset(b, self->line, i), true);
+    cinn_ref right = read_line(self, chunk, cinn_index_offset(b, self->line, i));
     for (int row = 0; row < height; row++) {
       cinn_access access = cinn_left_at(task, row, cinn_index_sub(b, self->line, task->depth.begin), i);
       sums[row] = cinn_add_term(b, product, sums[row], cinn_do_load(b, access, product->type), right);

@@ -1,14 +1,14 @@
 // The register tile: at each step of the depth, a vector of b's panel times each of the strip's elements of a.
 #include "lower/cpu/product.h"
 
-enum { MOST_HEIGHT = 12, UNROLL = 4 };
+enum { UNROLL = 4 };
 
 typedef struct tile {
   const cinn_product_task *task;
   cinn_ref memory, panel;       // the offset of the block's first step
   cinn_ref fetched, fetch_step; // a variable and its increment, or NULL
   int height;
-  cinn_ref sums[MOST_HEIGHT];
+  cinn_ref sums[CINN_MOST_HEIGHT];
 } tile;
 
 static void add_steps(const tile *self, cinn_ref begin, cinn_ref end, int unroll) {
@@ -84,12 +84,20 @@ static void sum_strip(const cinn_product_task *task, int index, int height) {
   cinn_ref unrolled = is_whole ? length : cinn_index_sub(b, length, cinn_index_wrap(b, length, UNROLL));
   add_steps(&self, cinn_index_number(b, 0), unrolled, UNROLL);
   if (!is_whole) add_steps(&self, unrolled, length, 1);
+  cinn_ref is_finished = NULL;
+  if (blocks->finishes_tiles && height == blocks->height) {
+    cinn_begin_if(b, is_finished = cinn_index_less(b, column, cinn_end_of_finished_tiles(task)));
+    cinn_finish_tile(task, column, self.sums);
+    cinn_end(b);
+  }
+  cinn_begin_if(b, is_finished ? cinn_do_not(b, is_finished) : NULL);
   for (int row = 0; row < height; row++) {
     cinn_ref offset =
         cinn_index_offset(b, cinn_index_sub(b, column, task->columns.begin), (int64_t)row * cinn_chain_pitch(blocks));
     cinn_do_store(b, (cinn_access){task->chains[index], offset, .lanes = blocks->width}, product->type,
                   cinn_do_get(b, self.sums[row], NULL));
   }
+  cinn_end(b);
   cinn_end(b);
 }
 

@@ -66,10 +66,15 @@ cinn_passes *cinn_passes_plan(const cinn_runs *runs, bool holds, bool read_once)
   return passes;
 }
 
-int cinn_passes_unroll(const cinn_passes *passes, int sweep) {
+int cinn_passes_cost(const cinn_passes *passes, int sweep) {
   const cinn_lanes *lanes = passes->runs->lanes;
   int cost = 0;
   CINN_EACH (value, lanes->body->values) cost += passes->needed[sweep][(*value)->id] ? own_cost(lanes, *value) : 0;
+  return cost;
+}
+
+int cinn_passes_unroll(const cinn_passes *passes, int sweep) {
+  int cost = cinn_passes_cost(passes, sweep);
   return cost > 4 * LARGE_SWEEP ? 1 : cost > LARGE_SWEEP ? 2 : CINN_MOST_CHUNKS;
 }
 

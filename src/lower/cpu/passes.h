@@ -20,6 +20,8 @@ typedef struct cinn_passes {
 
 // `holds` keeps costly values from one sweep to the next, and `read_once` asks for the compound reducers.
 cinn_passes *cinn_passes_plan(const cinn_runs *runs, bool holds, bool read_once);
+// About how many instructions a sweep spends on a vector.
+int cinn_passes_cost(const cinn_passes *passes, int sweep);
 // How many vectors a sweep takes at once.
 int cinn_passes_unroll(const cinn_passes *passes, int sweep);
 // Generates what a sweep checks and stores at a chunk.

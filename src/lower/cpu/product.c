@@ -11,7 +11,7 @@ enum {
   TASKS_FOR_A_THREAD = 8,
   FEW_ROWS = 4,
   MOST_DOT_ROWS = 24,
-  DOT_DEPTH = 1024,
+  DOT_DEPTH = 2048,
 };
 
 enum { ROW_BLOCKS_SETTING, COLUMN_BLOCKS_SETTING };
@@ -81,7 +81,7 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
                                                                    cinn_sum_by_axpys};
   const cinn_product_blocks *blocks = recipe->detail;
   const cinn_tiled_product *product = &blocks->product;
-  cinn_product_task task = {blocks, cinn_site_open(b, recipe->lanes), .left = cinn_reserve_left(b, blocks)};
+  cinn_product_task task = {blocks, .site = cinn_site_open(b, recipe->lanes)};
   cinn_site *site = &task.site;
   for (int i = 0; i < product->count; i++)
     task.chains[i] =
@@ -145,18 +145,32 @@ static cinn_dim exceeds(const cinn_scheduler *scheduler, cinn_dim size, int64_t 
   return least(scheduler, excess, cinn_number(scheduler, 1));
 }
 
-// The sizes between which a task's rows or columns should lie.
+// A task's rows or columns. Below `ample` they cost time, which only a processor that would be idle makes up for.
 typedef struct task_sizes {
-  int fewest, most;
+  int fewest, ample, most;
 } task_sizes;
 
-// As many parts as give the tasks that are wanted, given that many others.
-static cinn_dim count_parts(const cinn_scheduler *scheduler, cinn_dim size, task_sizes sizes, cinn_dim wanted,
-                            cinn_dim others) {
+// How many parts of one size, with that many parts of the others, make at most `tasks`.
+static cinn_dim parts_for(const cinn_scheduler *scheduler, cinn_dim size, int fewest, cinn_dim tasks, cinn_dim others) {
   cinn_dims *dims = scheduler->dims;
-  cinn_dim possible = cinn_dim_div(dims, size, cinn_number(scheduler, sizes.fewest));
-  cinn_dim useful = least(scheduler, possible, cinn_dim_ceil_div(dims, wanted, some(scheduler, others)));
-  return some(scheduler, most(scheduler, cinn_parts(scheduler, size, sizes.most), useful));
+  return least(scheduler, cinn_dim_div(dims, size, cinn_number(scheduler, fewest)),
+               cinn_dim_ceil_div(dims, tasks, some(scheduler, others)));
+}
+
+static cinn_dim ample_parts(const cinn_scheduler *scheduler, cinn_dim size, task_sizes sizes, cinn_dim wanted,
+                            cinn_dim others) {
+  return some(scheduler, most(scheduler, cinn_parts(scheduler, size, sizes.most),
+                              parts_for(scheduler, size, sizes.ample, wanted, others)));
+}
+
+// More parts, if that gives each worker as many tasks as the next.
+static cinn_dim level_parts(const cinn_scheduler *scheduler, cinn_dim size, task_sizes sizes, cinn_dim parts,
+                            cinn_dim workers, cinn_dim others) {
+  cinn_dims *dims = scheduler->dims;
+  cinn_dim turns = cinn_dim_ceil_div(dims, cinn_dim_mul(dims, parts, others), some(scheduler, workers));
+  cinn_dim level = cinn_dim_div(dims, cinn_dim_mul(dims, turns, workers), some(scheduler, others));
+  return most(scheduler, parts,
+              least(scheduler, level, cinn_dim_div(dims, size, cinn_number(scheduler, sizes.fewest))));
 }
 
 // A task with few rows is bound by reading b, so each of its multiply-adds counts as several. The sizes are clamped,
@@ -202,6 +216,8 @@ static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, tas
                                                                  : ", packed weights")))
     return;
   cinn_product_blocks *blocks = cinn_copy(dims->context, &model, 1, sizeof model);
+  // The addresses of a higher tile's rows would not fit in registers.
+  blocks->stages_left = blocks->height > 6 || !cinn_can_read_in_place(blocks->a);
   const cinn_sweeps *sweeps = blocks->finish->sweeps;
   cinn_dim depth = some(scheduler, product->depth);
   blocks->block_depth = rounded_up(
@@ -215,13 +231,17 @@ static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, tas
 
   cinn_dim processors = scheduler->lowering->plan->processors, worth = tasks_worth_having(scheduler, product);
   cinn_dim wanted = least(scheduler, worth, cinn_dim_scale(dims, processors, TASKS_FOR_A_THREAD));
-  cinn_dim across = some(scheduler, cinn_parts(scheduler, product->columns, blocks->most_columns));
-  cinn_dim down = count_parts(scheduler, product->rows, rows, wanted, cinn_dim_mul(dims, product->batch, across));
-  cinn_dim stacked = cinn_dim_mul(dims, product->batch, down);
-  if (!sweeps->count) // where a row is cut decides the order of its reductions
-    across = count_parts(scheduler, product->columns, (task_sizes){blocks->fewest_columns, blocks->most_columns},
-                         wanted, stacked);
   cinn_dim workers = least(scheduler, worth, processors);
+  cinn_dim across = some(scheduler, cinn_parts(scheduler, product->columns, blocks->most_columns));
+  cinn_dim down = ample_parts(scheduler, product->rows, rows, wanted, cinn_dim_mul(dims, product->batch, across));
+  if (!sweeps->count) { // where a row is cut decides the order of its reductions
+    task_sizes columns = {blocks->fewest_columns, blocks->ample_columns, blocks->most_columns};
+    cinn_dim others = cinn_dim_mul(dims, product->batch, down);
+    across = ample_parts(scheduler, product->columns, columns, wanted, others);
+    across = level_parts(scheduler, product->columns, columns, across, workers, others);
+  }
+  down = level_parts(scheduler, product->rows, rows, down, workers, cinn_dim_mul(dims, product->batch, across));
+  cinn_dim stacked = cinn_dim_mul(dims, product->batch, down);
   add_scratch(scheduler, blocks,
               blocks->rows_served ? cinn_dim_mul(dims, workers, exceeds(scheduler, product->rows, blocks->rows_served))
                                   : workers);
@@ -261,24 +281,25 @@ static cinn_product_blocks for_dots(cinn_product_blocks blocks, int most_columns
   blocks.height = FEW_ROWS;
   blocks.width = is_wide ? 1 : (int)cinn_min(3, most_columns);
   blocks.fewest_columns = (int)cinn_min(12, most_columns);
+  blocks.ample_columns = (int)cinn_min(48, most_columns);
   blocks.most_columns = most_columns;
   return blocks;
 }
 
 static void add_dots(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
-  enum { COLUMNS = 48 };
+  enum { COLUMNS = 192 };
   const cinn_tiled_product *product = &blocks.product;
   blocks.a = along_depth(scheduler, blocks.a, product->sums[0], 0);
   cinn_product_blocks one = blocks = for_dots(blocks, COLUMNS);
   one.height = 1;
   one.width = 4;
   cinn_test_up_to(scheduler, product->rows, 1);
-  add_choice(scheduler, one, (task_sizes){1, 1});
+  add_choice(scheduler, one, (task_sizes){1, 1, 1});
   // Adding up lanes pays for more rows as the depth grows.
   cinn_dim deep =
       cinn_dim_scale(scheduler->dims, exceeds(scheduler, product->depth, BLOCK_DEPTH - 1), MOST_DOT_ROWS - FEW_ROWS);
   cinn_test_at_most(scheduler, product->rows, cinn_dim_offset(scheduler->dims, deep, FEW_ROWS));
-  add_choice(scheduler, blocks, (task_sizes){MOST_DOT_ROWS, MOST_DOT_ROWS});
+  add_choice(scheduler, blocks, (task_sizes){MOST_DOT_ROWS, MOST_DOT_ROWS, MOST_DOT_ROWS});
 }
 
 // Columns that would leave most of a panel empty.
@@ -292,20 +313,30 @@ static void add_few_columns(cinn_scheduler *scheduler, cinn_product_blocks block
   for (int i = 0; i < CINN_COUNT(limits); i++) {
     cinn_test_up_to(scheduler, product->columns, limits[i]);
     cinn_test_from(scheduler, product->depth, SHALLOWEST);
-    add_choice(scheduler, for_dots(blocks, limits[i]), (task_sizes){64, 1024});
+    add_choice(scheduler, for_dots(blocks, limits[i]), (task_sizes){16, 64, 1024});
   }
 }
 
 static void add_axpys(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
-  enum { ROW_BYTES = 4096, FEWEST_COLUMNS = 256 };
+  enum { ROW_BYTES = 8192, FEWEST_COLUMNS = 128 };
   blocks.kernel = CINN_BY_AXPYS;
   blocks.fewest_columns = FEWEST_COLUMNS;
   blocks.width = CINN_STRIP_MARGIN;
-  blocks.most_columns = ROW_BYTES / (int)cinn_max(4, cinn_type_bytes(blocks.product.type));
+  blocks.ample_columns = blocks.most_columns = ROW_BYTES / (int)cinn_max(4, cinn_type_bytes(blocks.product.type));
   for (blocks.height = 1; blocks.height <= FEW_ROWS; blocks.height *= FEW_ROWS) {
     cinn_test_up_to(scheduler, blocks.product.rows, blocks.height);
-    add_choice(scheduler, blocks, (task_sizes){blocks.height, blocks.height});
+    add_choice(scheduler, blocks, (task_sizes){blocks.height, blocks.height, blocks.height});
   }
+}
+
+// That repeats the finishing for each row of a tile, so it must be short. After a deep product it would save little.
+static bool can_finish_tiles(const cinn_product_blocks *blocks) {
+  enum { SHORT = 16 };
+  const cinn_tiled_product *product = &blocks->product;
+  return product->count == 1 && !blocks->finish->sweeps->count && !blocks->finish->runs->cuts.count &&
+         cinn_dim_range(product->depth).low <= blocks->most_depth &&
+         cinn_dim_range(product->rows).high >= blocks->height &&
+         cinn_dim_range(product->columns).high >= blocks->width && cinn_passes_cost(blocks->finish, 0) <= SHORT;
 }
 
 void cinn_cpu_schedule_product(cinn_scheduler *scheduler) {
@@ -333,7 +364,9 @@ void cinn_cpu_schedule_product(cinn_scheduler *scheduler) {
   blocks.most_columns = BLOCK_BYTES / BLOCK_DEPTH / product->count / (int)cinn_max(4, cinn_type_bytes(product->type)) /
                         blocks.width * blocks.width;
   // Staging b costs as much as a few strips, so a task should have many.
-  task_sizes rows = product->b[0] ? (task_sizes){192, 1020} : (task_sizes){48, 192};
+  task_sizes rows = product->b[0] ? (task_sizes){24, 192, 1020} : (task_sizes){24, 96, 192};
+  blocks.finishes_tiles = can_finish_tiles(&blocks);
   blocks.fewest_columns = 2 * blocks.width;
+  blocks.ample_columns = blocks.most_columns / 2;
   add_choice(scheduler, blocks, rows);
 }

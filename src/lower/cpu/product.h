@@ -3,7 +3,7 @@
 //   for each block of the depth:
 //     stage b as panels, unless it is packed or streamed    (second-level cache)
 //     for each strip of rows:
-//       stage a                                             (first-level cache)
+//       stage a, unless it is read in place                 (first-level cache)
 //       sum the strip's chains, in register tiles
 //       add them to the totals; after the last block, finish the strip's rows
 //
@@ -23,10 +23,11 @@ typedef enum cinn_product_kernel {
 typedef struct cinn_product_blocks {
   cinn_tiled_product product;
   cinn_product_kernel kernel;
-  int height, width;                            // of a strip and of a panel; tasks begin at multiples of them
-  int most_depth, fewest_columns, most_columns; // of a block and of a task
-  int rows_served;                              // by earlier choices, so that this one needs no scratch for so few
-  bool stages_right;
+  int height, width; // of a strip and of a panel; tasks begin at multiples of them
+  int most_depth, fewest_columns, ample_columns, most_columns; // of a block and of a task
+  int rows_served; // by earlier choices, so that this one needs no scratch for so few
+  bool stages_left, stages_right;
+  bool finishes_tiles; // in their registers, if they are whole and the depth is one block
   cinn_dim block_depth;
   const cinn_runs *a, *b[CINN_MOST_PRODUCTS];
   const cinn_passes *finish;
@@ -35,14 +36,17 @@ typedef struct cinn_product_blocks {
   cinn_dim task_rows, task_columns; // at most
 } cinn_product_blocks;
 
+enum { CINN_MOST_HEIGHT = 12 };
+
 // The task at one strip and block.
 typedef struct cinn_product_task {
   const cinn_product_blocks *blocks;
   cinn_site site; // of the group's body
   cinn_span rows, columns, depth, strip;
-  cinn_ref left;                       // the strip of a
-  cinn_ref right[CINN_MOST_PRODUCTS];  // where b is staged
-  cinn_ref chains[CINN_MOST_PRODUCTS]; // [height][cinn_chain_pitch]
+  cinn_ref left;                        // the strip of a, or a itself
+  cinn_ref left_rows[CINN_MOST_HEIGHT]; // where they start in that, if they lie along the depth
+  cinn_ref right[CINN_MOST_PRODUCTS];   // where b is staged
+  cinn_ref chains[CINN_MOST_PRODUCTS];  // [height][cinn_chain_pitch]
 } cinn_product_task;
 
 // Rows of memory on the stack have room for a vector past their end.
@@ -55,8 +59,10 @@ static inline int cinn_chain_pitch(const cinn_product_blocks *blocks) {
 
 // A site of an operand's body, in the task's batch.
 cinn_site cinn_operand_site(const cinn_product_task *task, const cinn_runs *runs);
-cinn_ref cinn_reserve_left(cinn_builder *builder, const cinn_product_blocks *blocks);
-void cinn_stage_left(const cinn_product_task *task);
+// Whether a's rows lie in memory just as they would be staged.
+bool cinn_can_read_in_place(const cinn_runs *a);
+// Sets `left` and `left_rows`.
+void cinn_stage_left(cinn_product_task *task);
 // a at a row of the strip, and at `k` and `more` steps into the block.
 cinn_access cinn_left_at(const cinn_product_task *task, int row, cinn_ref k, int more);
 // Returns the memory: panels, or for dots the block's columns, as far apart as the rows of a.
@@ -71,6 +77,10 @@ void cinn_sum_by_axpys(const cinn_product_task *task, int index);
 
 // product_finish.c
 
+// The columns of the strip that cinn_finish_tile is for, which come first.
+cinn_ref cinn_end_of_finished_tiles(const cinn_product_task *task);
+void cinn_finish_tile(const cinn_product_task *task, cinn_ref column, const cinn_ref *sums);
+// The other columns.
 void cinn_finish_strip(const cinn_product_task *task, const cinn_partials *partials, cinn_ref piece, cinn_ref pieces);
 // Adds the launch that merges the states of each row's pieces, and stores what there is one of for each row.
 void cinn_add_merge_launch(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_dim pieces);

@@ -23,25 +23,55 @@ static void finish_element(cinn_site *row, const cinn_pass *pass) {
   cinn_finish_chunk(&site, pass->passes, 0, NULL);
 }
 
+cinn_ref cinn_end_of_finished_tiles(const cinn_product_task *task) {
+  const cinn_product_blocks *blocks = task->blocks;
+  cinn_builder *b = task->site.builder;
+  if (!blocks->finishes_tiles) return task->columns.begin;
+  cinn_ref is_high = cinn_index_less(b, cinn_index_offset(b, task->strip.begin, blocks->height - 1), task->strip.end);
+  cinn_ref is_shallow = cinn_index_less(b, cinn_site_first(&task->site, blocks->product.depth),
+                                        cinn_index_number(b, blocks->most_depth + 1));
+  cinn_ref end = cinn_index_sub(b, task->columns.end, cinn_index_wrap(b, task->columns.end, blocks->width));
+  return cinn_do_select(b, cinn_do_both(b, is_high, is_shallow), end, task->columns.begin);
+}
+
+void cinn_finish_tile(const cinn_product_task *task, cinn_ref column, const cinn_ref *sums) {
+  const cinn_product_blocks *blocks = task->blocks;
+  cinn_builder *b = task->site.builder;
+  cinn_lanes *lanes = cinn_copy(b->context, task->site.lanes, 1, sizeof *lanes);
+  lanes->count = blocks->width;
+  for (int row = 0; row < blocks->height; row++) {
+    cinn_site chunk = cinn_site_enter(&task->site);
+    chunk.lanes = lanes;
+    chunk.indices[CINN_LOOP_OUTER] = cinn_index_offset(b, task->strip.begin, row);
+    chunk.indices[CINN_LOOP_RUN] = cinn_index_number(b, 0);
+    chunk.indices[CINN_LOOP_INNER] = column;
+    chunk.values[blocks->product.sums[0]->id] = cinn_do_get(b, sums[row], NULL);
+    cinn_finish_chunk(&chunk, blocks->finish, 0, NULL);
+  }
+}
+
 void cinn_finish_strip(const cinn_product_task *task, const cinn_partials *partials, cinn_ref piece, cinn_ref pieces) {
   const cinn_product_blocks *blocks = task->blocks;
   const cinn_sweeps *sweeps = blocks->finish->sweeps;
   cinn_builder *b = task->site.builder;
   cinn_site row = cinn_site_enter(&task->site);
+  cinn_ref begin = cinn_end_of_finished_tiles(task);
+  cinn_begin_if(b, blocks->finishes_tiles ? cinn_index_less(b, begin, task->columns.end) : NULL);
   cinn_ref index = row.indices[CINN_LOOP_OUTER] =
       cinn_begin_for(b, "row", task->strip.begin, task->strip.end, cinn_index_number(b, 1));
   cinn_state *states = CINN_ARRAY(b->context, cinn_state, (size_t)sweeps->reducers.count);
   for (int i = 0; i < sweeps->reducers.count; i++)
     states[i] = cinn_state_variables(b, &sweeps->reducers.items[i], row.lanes->count);
   cinn_pass pass = {blocks->finish,
-                    .begin = task->columns.begin,
+                    .begin = begin,
                     .end = task->columns.end,
                     .states = states,
                     .scratch = CINN_ARRAY(b->context, cinn_ref, (size_t)row.body->values.count),
                     .rows_ahead = blocks->height};
   for (int i = 0; i < blocks->product.count; i++) pass.scratch[blocks->product.sums[i]->id] = task->chains[i];
-  pass.scratch_offset = cinn_index_sub(
-      b, cinn_index_scale(b, cinn_index_sub(b, index, task->strip.begin), cinn_chain_pitch(blocks)), pass.begin);
+  pass.scratch_offset =
+      cinn_index_sub(b, cinn_index_scale(b, cinn_index_sub(b, index, task->strip.begin), cinn_chain_pitch(blocks)),
+                     task->columns.begin);
   if (cinn_dim_is(blocks->product.columns, 1))
     finish_element(&row, &pass);
   else
@@ -55,6 +85,7 @@ void cinn_finish_strip(const cinn_product_task *task, const cinn_partials *parti
     }
   }
   if (!partials) cinn_finish_row(&row);
+  cinn_end(b);
   cinn_end(b);
 }
 

@@ -66,20 +66,44 @@ static int left_pitch(const cinn_product_blocks *blocks) {
                                    : (blocks->height + lanes - 1) / lanes * lanes;
 }
 
-cinn_ref cinn_reserve_left(cinn_builder *b, const cinn_product_blocks *blocks) {
-  int elements = left_pitch(blocks) * (is_along_depth(blocks->a) ? blocks->height : blocks->most_depth);
-  return cinn_do_shared(b, "strip", (elements + CINN_STRIP_MARGIN) * cinn_type_bytes(blocks->product.type));
+bool cinn_can_read_in_place(const cinn_runs *a) {
+  const cinn_body *body = a->lanes->body;
+  return is_along_depth(a) && !a->cuts.count && body->values.count == 1 && body->operand->kind == CINN_VALUE_LOAD &&
+         cinn_buffer_of(body, body->operand->node)->type == body->operand->type &&
+         cinn_lanes_load_walk(a->lanes, body->operand) == CINN_WALK_CONSECUTIVE;
+}
+
+static void find_left_in_place(cinn_product_task *task) {
+  cinn_builder *b = task->site.builder;
+  cinn_site site = cinn_operand_site(task, task->blocks->a);
+  const cinn_value *load = site.body->operand;
+  task->left = cinn_site_buffer(&site, cinn_buffer_of(site.body, load->node));
+  site.indices[CINN_LOOP_RUN] = task->depth.begin;
+  site.indices[CINN_LOOP_INNER] = cinn_index_number(b, 0);
+  for (int row = 0; row < task->blocks->height; row++) {
+    site.indices[CINN_LOOP_OUTER] =
+        cinn_index_min(b, cinn_index_offset(b, task->strip.begin, row), cinn_index_offset(b, task->strip.end, -1));
+    task->left_rows[row] = cinn_site_first(&site, load->dim);
+  }
 }
 
 // A tile may be higher than the strip. Its spare rows repeat the last, since stale ones might be subnormal.
-void cinn_stage_left(const cinn_product_task *task) {
+void cinn_stage_left(cinn_product_task *task) {
   const cinn_product_blocks *blocks = task->blocks;
   cinn_builder *b = task->site.builder;
+  if (!blocks->stages_left) {
+    find_left_in_place(task);
+    return;
+  }
+  int elements = left_pitch(blocks) * (is_along_depth(blocks->a) ? blocks->height : blocks->most_depth);
+  task->left = cinn_do_shared(b, "strip", (elements + CINN_STRIP_MARGIN) * cinn_type_bytes(blocks->product.type));
   if (!is_along_depth(blocks->a)) {
     stage_lines(task, blocks->a, task->depth, length_of(b, task->depth), task->strip, (line){.memory = task->left},
                 left_pitch(blocks));
     return;
   }
+  for (int row = 0; row < blocks->height; row++)
+    task->left_rows[row] = cinn_index_number(b, (int64_t)row * left_pitch(blocks));
   cinn_ref count = length_of(b, task->strip);
   count = blocks->kernel == CINN_BY_PANELS
               ? cinn_index_add(b, count, cinn_index_wrap(b, cinn_index_scale(b, count, -1), blocks->height / 3))
@@ -91,7 +115,8 @@ void cinn_stage_left(const cinn_product_task *task) {
 cinn_access cinn_left_at(const cinn_product_task *task, int row, cinn_ref k, int more) {
   cinn_builder *b = task->site.builder;
   int64_t pitch = left_pitch(task->blocks);
-  if (is_along_depth(task->blocks->a)) return cinn_at(task->left, cinn_index_offset(b, k, row * pitch + more));
+  if (is_along_depth(task->blocks->a))
+    return cinn_at(task->left, cinn_index_offset(b, cinn_index_add(b, task->left_rows[row], k), more));
   return cinn_at(task->left, cinn_index_offset(b, cinn_index_scale(b, k, pitch), more * pitch + row));
 }
 

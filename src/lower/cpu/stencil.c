@@ -30,7 +30,7 @@ static bool can_unroll(const cinn_body *body) {
 // Windows are [batch, counts..., taps..., channels].
 static const cinn_body *body_by_pixels(const cinn_body *body, const cinn_node *windows) {
   cinn_dims *dims = body->lowering->dims;
-  int last = windows->shape.rank - windows->operands[0]->shape.rank;
+  int last = (windows->shape.rank - 2) / 2;
   cinn_domain domain = {.shape = windows->shape, .loop_count = 3, .unrolls = true};
   domain.shape.rank = last + 1;
   cinn_dim channels =

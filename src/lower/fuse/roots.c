@@ -231,11 +231,11 @@ static void store_for_windows(cinn_lowering *lowering, const cinn_node *windows)
 }
 
 // Tiles compute an operand again for each block of the other one. That pays where it is cheap, or where it reads less
-// than would be stored, as quantised weights do.
+// than would be stored, as quantised weights and windows do.
 static void store_for_tiles(cinn_lowering *lowering, const cinn_node *operand, const cost *costs) {
   const cinn_node *x = behind_views(lowering, operand, &(bool){false});
   const cost *own = &costs[x->id];
-  bool shrinks = own->bytes < cinn_type_bytes(x->type) && own->work <= MOST_SHARED_WORK;
+  bool shrinks = own->has_windows || (own->bytes < cinn_type_bytes(x->type) && own->work <= MOST_SHARED_WORK);
   bool is_cheap = own->work <= MOST_OPERAND_WORK && own->bytes <= cinn_type_bytes(cinn_compute_type(x->type)) &&
                   x->op != CINN_OP_CONCAT;
   if (own->checks || !(shrinks || is_cheap || only_widens(lowering, x, &(bool){false}))) make_root(lowering, x);

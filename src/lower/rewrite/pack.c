@@ -18,6 +18,7 @@ typedef struct packing {
   const cinn_node *source;
   int64_t counts[AXIS_COUNT], *offsets[AXIS_COUNT];
   int64_t width;
+  const cinn_mixing *mixing;
 } packing;
 
 // The terms of `flat` that vary with one index alone.
@@ -87,12 +88,37 @@ static inline void fill_panels(const packing *self, char *to, size_t bytes) {
     }
 }
 
+static void fill_mixed_panels(const packing *self, float *panels, int64_t columns) {
+  const cinn_mixing *mixing = self->mixing;
+  int64_t depth = self->counts[DEPTH] / mixing->parts;
+  float parts[mixing->parts];
+  for (int64_t column = 0; column < self->counts[COLUMN]; column++) {
+    float *to = panels + column / self->width * self->width * depth + column % self->width;
+    for (int64_t k = 0; k < depth; k++, to += self->width) {
+      for (int i = 0; i < mixing->parts; i++) {
+        int64_t offset = self->offsets[MATRIX][0] + self->offsets[DEPTH][i * depth + k] + self->offsets[COLUMN][column];
+        memcpy(&parts[i], (const char *)self->source->data + (size_t)offset * sizeof(float), sizeof(float));
+      }
+      for (int matrix = 0; matrix < mixing->count; matrix++) {
+        double sum = 0;
+        for (int i = 0; i < mixing->parts; i++) sum += mixing->weights[matrix * mixing->parts + i] * parts[i];
+        to[matrix * columns * depth] = (float)sum;
+      }
+    }
+  }
+}
+
 static const void *pack(cinn_context *context, cinn_constant_pool *pool, void *argument) {
   const packing *self = argument;
   size_t bytes = (size_t)cinn_type_bytes(self->source->type);
   int64_t columns = (self->counts[COLUMN] + self->width - 1) / self->width * self->width;
-  char *panels =
-      cinn_reserve_constant(context, pool, (size_t)(self->counts[MATRIX] * columns * self->counts[DEPTH]) * bytes);
+  int64_t rows = self->counts[MATRIX] * self->counts[DEPTH];
+  if (self->mixing) rows = rows / self->mixing->parts * self->mixing->count;
+  char *panels = cinn_reserve_constant(context, pool, (size_t)(rows * columns) * bytes);
+  if (self->mixing) {
+    fill_mixed_panels(self, (float *)panels, columns);
+    return panels;
+  }
   switch (bytes) {
   case 2: fill_panels(self, panels, 2); break;
   case 4: fill_panels(self, panels, 4); break;
@@ -107,11 +133,11 @@ static void let_pages_go(const void *data, size_t bytes) {
   if (bytes >= skipped + page) madvise((char *)data + skipped, (bytes - skipped) / page * page, MADV_PAGEOUT);
 }
 
-cinn_node *cinn_pack_weights(cinn_rewriter *rewriter, cinn_node *b) {
+cinn_node *cinn_pack_weights(cinn_rewriter *rewriter, cinn_node *b, const cinn_mixing *mixing) {
   cinn_dims *dims = rewriter->dims;
   if (!cinn_facts_of(rewriter, b)->is_constant) return NULL;
-  packing self = {.width = cinn_panel_width(&rewriter->options->target, b->type)};
-  if (cinn_narrow_source(b)) b = cinn_narrow_source(b);
+  packing self = {.width = cinn_panel_width(&rewriter->options->target, b->type), .mixing = mixing};
+  if (cinn_narrow_source(b) && !mixing) b = cinn_narrow_source(b);
   cinn_shape shape = b->shape;
   self.counts[COLUMN] = shape.dims[--shape.rank]->constant;
   self.counts[DEPTH] = shape.dims[--shape.rank]->constant;
@@ -122,13 +148,16 @@ cinn_node *cinn_pack_weights(cinn_rewriter *rewriter, cinn_node *b) {
   if (self.source->op != CINN_OP_CONSTANT) return NULL;
 
   size_t source_bytes = (size_t)(cinn_shape_elements(dims, &self.source->shape)->constant * cinn_type_bytes(b->type));
-  XXH128_hash_t key[2 + AXIS_COUNT] = {{(uint64_t)self.width, b->type}, XXH3_128bits(self.source->data, source_bytes)};
+  XXH128_hash_t key[3 + AXIS_COUNT] = {{(uint64_t)self.width, b->type}, XXH3_128bits(self.source->data, source_bytes)};
   for (int axis = 0; axis < AXIS_COUNT; axis++)
     key[2 + axis] = XXH3_128bits(self.offsets[axis], (size_t)self.counts[axis] * sizeof(int64_t));
+  if (mixing)
+    key[2 + AXIS_COUNT] = XXH3_128bits(mixing->weights, (size_t)mixing->count * mixing->parts * sizeof(double));
   const void *panels = cinn_find_constant(rewriter, key, sizeof key, pack, &self);
   let_pages_go(self.source->data, source_bytes);
+  if (mixing) shape = (cinn_shape){1, {cinn_dim_constant(dims, mixing->count)}};
   shape.dims[shape.rank++] = cinn_dim_constant(dims, (self.counts[COLUMN] + self.width - 1) / self.width);
-  shape.dims[shape.rank++] = cinn_dim_constant(dims, self.counts[DEPTH]);
+  shape.dims[shape.rank++] = cinn_dim_constant(dims, self.counts[DEPTH] / (mixing ? mixing->parts : 1));
   shape.dims[shape.rank++] = cinn_dim_constant(dims, self.width);
   return cinn_rewriter_add(rewriter, (cinn_node){CINN_OP_CONSTANT, b->type, .shape = shape, .name = self.source->name,
                                                  .at = b->at, .data = panels});

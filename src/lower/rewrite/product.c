@@ -53,7 +53,9 @@ cinn_node *cinn_product_lower(cinn_rewriter *rewriter, const cinn_node *node) {
   }
   if (library_takes(rewriter->options, node)) return cinn_library_lower(rewriter, node);
   bool on_cpu = rewriter->options->target.kind == CINN_TARGET_CPU;
-  cinn_node model = *node, *packed = on_cpu ? cinn_pack_weights(rewriter, node->operands[1]) : NULL;
+  cinn_node *cheaper = on_cpu ? cinn_winograd_lower(rewriter, node) : NULL;
+  if (cheaper) return cheaper;
+  cinn_node model = *node, *packed = on_cpu ? cinn_pack_weights(rewriter, node->operands[1], NULL) : NULL;
   model.operands = (cinn_node *[]){cinn_settle(rewriter, node->operands[0]),
                                    packed ? packed : cinn_settle(rewriter, node->operands[1])};
   model.product = packed ? &tiled_and_packed : &tiled;

@@ -20,5 +20,16 @@ cinn_node *cinn_library_absorb(cinn_rewriter *rewriter, const cinn_node *transpo
 
 // pack.c
 
-// A CPU product's b in panels, if it is a constant that is worth packing; else NULL.
-cinn_node *cinn_pack_weights(cinn_rewriter *rewriter, cinn_node *b);
+// A stack of `count` matrices, each a weighted sum of the `parts` into which the depth of one f32 matrix is cut.
+typedef struct cinn_mixing {
+  int count, parts;
+  const double *weights; // [count][parts]
+} cinn_mixing;
+
+// A CPU product's b in panels, if it is a constant that is worth packing; else NULL. `mixing` may be NULL.
+cinn_node *cinn_pack_weights(cinn_rewriter *rewriter, cinn_node *b, const cinn_mixing *mixing);
+
+// winograd.c
+
+// The product with fewer multiplications, if it is a convolution for which that pays on a CPU; else NULL.
+cinn_node *cinn_winograd_lower(cinn_rewriter *rewriter, const cinn_node *node);

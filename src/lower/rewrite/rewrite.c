@@ -15,15 +15,20 @@ typedef struct rewriting {
   cinn_map constants;
 } rewriting;
 
-cinn_node *cinn_rewriter_add(cinn_rewriter *rewriter, cinn_node model) {
-  cinn_node *node = cinn_node_copy(rewriter->graph, &model);
-  if (node->id == rewriter->facts.count) {
+void cinn_rewriter_catch_up(cinn_rewriter *rewriter) {
+  while (rewriter->facts.count < rewriter->graph->nodes.count) {
+    const cinn_node *node = rewriter->graph->nodes.items[rewriter->facts.count];
     cinn_node_facts facts = cinn_constant_facts(rewriter, node);
     facts.is_downstream = node->op == CINN_OP_MATMUL || cinn_is_windows(node);
     for (int i = 0; i < node->operand_count; i++)
       facts.is_downstream |= cinn_facts_of(rewriter, node->operands[i])->is_downstream;
     CINN_PUSH(rewriter->context, rewriter->facts, cinn_copy(rewriter->context, &facts, 1, sizeof facts));
   }
+}
+
+cinn_node *cinn_rewriter_add(cinn_rewriter *rewriter, cinn_node model) {
+  cinn_node *node = cinn_node_copy(rewriter->graph, &model);
+  cinn_rewriter_catch_up(rewriter);
   return node;
 }
 

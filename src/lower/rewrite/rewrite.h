@@ -32,6 +32,8 @@ static inline cinn_node_facts *cinn_facts_of(const cinn_rewriter *rewriter, cons
 // rewrite.c
 
 cinn_graph *cinn_rewrite(const cinn_graph *graph, const cinn_lower_options *options);
+// Works out the facts of the nodes that ir/build.h has added.
+void cinn_rewriter_catch_up(cinn_rewriter *rewriter);
 // Adds a node, or finds one that computes the same.
 cinn_node *cinn_rewriter_add(cinn_rewriter *rewriter, cinn_node model);
 // The same for a model with the one operand x, which is settled unless the node is constant too.
