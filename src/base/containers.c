@@ -40,41 +40,47 @@ void cinn_append(cinn_context *context, cinn_text *text, const char *format, ...
   va_end(args);
 }
 
-typedef struct cinn_map_entry {
-  uint64_t hash;
-  const void *key; // NULL in a free entry
-  size_t key_size;
+typedef struct map_item {
   void *value;
+  char key[];
+} map_item;
+
+// Small, since the tables that a map has outgrown stay in its arena.
+typedef struct cinn_map_entry {
+  uint32_t hash, key_size;
+  map_item *item; // NULL in a free entry
 } cinn_map_entry;
 
-static cinn_map_entry *probe(const cinn_map *map, uint64_t hash, const void *key, size_t key_size) {
+static cinn_map_entry *probe(const cinn_map *map, uint32_t hash, const void *key, size_t key_size) {
   for (size_t slot = hash;; slot++) {
     cinn_map_entry *entry = &map->entries[slot & (map->capacity - 1)];
-    if (!entry->key || (entry->hash == hash && entry->key_size == key_size && !memcmp(entry->key, key, key_size)))
+    if (!entry->item ||
+        (entry->hash == hash && entry->key_size == key_size && !memcmp(entry->item->key, key, key_size)))
       return entry;
   }
 }
 
 void *cinn_map_get(const cinn_map *map, const void *key, size_t key_size) {
-  return map->count ? probe(map, XXH3_64bits(key, key_size), key, key_size)->value : NULL;
+  const map_item *item = map->count ? probe(map, (uint32_t)XXH3_64bits(key, key_size), key, key_size)->item : NULL;
+  return item ? item->value : NULL;
 }
 
 void cinn_map_put(cinn_context *context, cinn_map *map, const void *key, size_t key_size, void *value) {
   cinn_arena *arena = map->arena ? map->arena : &context->arena;
-  if (2 * map->count >= map->capacity) {
+  if (key_size > UINT32_MAX) cinn_raise(context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "a name or a key is over 4 GiB");
+  if (4 * map->count >= 3 * map->capacity) {
     cinn_map larger = {.count = map->count, .capacity = map->capacity ? 2 * map->capacity : 16, .arena = map->arena};
     larger.entries = cinn_alloc_in(context, arena, larger.capacity, sizeof(cinn_map_entry));
-    for (size_t i = 0; i < map->capacity; i++) {
-      const cinn_map_entry *old = &map->entries[i];
-      if (old->key) *probe(&larger, old->hash, old->key, old->key_size) = *old;
-    }
+    for (const cinn_map_entry *old = map->entries; old && old < map->entries + map->capacity; old++)
+      if (old->item) *probe(&larger, old->hash, old->item->key, old->key_size) = *old;
     *map = larger;
   }
-  uint64_t hash = XXH3_64bits(key, key_size);
+  uint32_t hash = (uint32_t)XXH3_64bits(key, key_size);
   cinn_map_entry *entry = probe(map, hash, key, key_size);
-  if (!entry->key) {
-    *entry = (cinn_map_entry){hash, memcpy(cinn_alloc_in(context, arena, key_size, 1), key, key_size), key_size, NULL};
+  if (!entry->item) {
+    *entry = (cinn_map_entry){hash, (uint32_t)key_size, cinn_alloc_in(context, arena, sizeof(map_item) + key_size, 1)};
+    memcpy(entry->item->key, key, key_size);
     map->count++;
   }
-  entry->value = value;
+  entry->item->value = value;
 }

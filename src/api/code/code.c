@@ -10,17 +10,57 @@
 #include <string.h>
 
 static cinn_bytes bytes_of(const char *text) { return (cinn_bytes){(const unsigned char *)text, strlen(text)}; }
-static bool is_for_gpu(const cinn_code *code) { return code->kernel && !code->compiler->processor; }
+static bool is_for_gpu(const cinn_code *code) { return code->variant && !code->compiler->processor; }
+
+typedef struct building {
+  const cinn_code *code;
+  cinn_context *context; // for the kernel
+  const cinn_kernel *kernel;
+} building;
+
+static void build(cinn_context *context, void *argument) {
+  building *self = argument;
+  const cinn_plan *plan = self->code->plan;
+  self->kernel = cinn_kernel_build_in(context, plan, (int)(self->code->variant - plan->variants.items));
+}
+
+// Building also adds to the graph's dims, so it may fail in either context.
+static void build_in_graph(cinn_context *context, void *argument) {
+  cinn_work_in(context, ((building *)argument)->context, build, argument);
+}
+
+static const cinn_kernel *kernel_of(cinn_context *context, const cinn_code *code) {
+  if (code->kernel) return code->kernel;
+  building self = {code, .context = context};
+  cinn_context *home = code->plan->graph->context;
+  if (code->building) pthread_mutex_lock(code->building);
+  cinn_status status = cinn_protect(home, build_in_graph, &self);
+  if (status != CINN_OK) context->error = home->error;
+  if (code->building) pthread_mutex_unlock(code->building);
+  cinn_raise_on(context, status);
+  return self.kernel;
+}
+
+static void keep_source(cinn_context *context, void *argument) {
+  cinn_code *code = argument;
+  code->source = cinn_format(context, "%s", code->source);
+}
+
+static void write_source(cinn_context *context, void *argument) {
+  cinn_code *code = argument;
+  code->source = cinn_emit_cuda(context, kernel_of(context, code));
+  cinn_work_in(context, &code->memory, keep_source, code);
+}
 
 static void describe(cinn_context *context, void *argument) {
   cinn_code *code = argument;
-  if (code->plan)
+  if (!code->variant)
     code->key = cinn_cache_key_of(cinn_format(context, "host %" PRIx64, cinn_build_id()),
                                   cinn_host_fingerprint(context, code->plan));
   if (!is_for_gpu(code)) return;
   // NVRTC's version is left out, since asking for it would load NVRTC. A choice of NVRTC is not.
   const char *nvrtc = secure_getenv("CINN_NVRTC");
-  code->source = cinn_emit_cuda(context, code->kernel);
+  cinn_raise_on(context, cinn_work_apart(write_source, code, &context->error));
   code->key = cinn_cache_key_of(cinn_format(context, "kernel sm_%d exact=%d %s", code->options.architecture,
                                             code->compiler->options.exact, nvrtc ? nvrtc : ""),
                                 bytes_of(code->source));
@@ -28,6 +68,7 @@ static void describe(cinn_context *context, void *argument) {
 
 void cinn_code_describe(cinn_context *context, cinn_compiler *compiler, cinn_code *code) {
   code->compiler = compiler;
+  if (code->kernel) code->variant = code->kernel->variant;
   if (!code->options.architecture) code->options.architecture = compiler->architecture;
   cinn_work_in(context, &code->memory, describe, code);
 }
@@ -38,8 +79,8 @@ static void run_nvrtc(cinn_context *context, cinn_code *code) {
   cinn_nvrtc_output *output = CINN_NEW(context, cinn_nvrtc_output);
   cinn_defer(context, free_output, output);
   cinn_nvrtc_options options = {code->options.architecture, code->compiler->options.exact, code->options.wants_report};
-  cinn_raise_on(context, cinn_nvrtc_compile(&code->compiler->nvrtc, code->kernel->variant->name, code->source, options,
-                                            output, &context->error));
+  cinn_raise_on(context, cinn_nvrtc_compile(&code->compiler->nvrtc, code->variant->name, code->source, options, output,
+                                            &context->error));
   code->item.parts[0] = (cinn_bytes){(const unsigned char *)output->cubin, output->cubin_size};
   code->item.parts[1] = bytes_of(output->ptx);
   code->log = output->log;
@@ -58,9 +99,10 @@ static void keep(cinn_context *context, void *argument) {
 static void make(cinn_context *context, void *argument) {
   cinn_code *code = argument;
   cinn_compiler *compiler = code->compiler;
-  CINN_ENSURE(context, code->plan || code->kernel);
+  CINN_ENSURE(context, code->plan || code->variant);
   const cinn_processor *processor = compiler->processor;
-  const cinn_llvm_unit *unit = code->kernel && processor ? cinn_emit_llvm(context, code->kernel, processor) : NULL;
+  const cinn_llvm_unit *unit =
+      code->variant && processor ? cinn_emit_llvm(context, kernel_of(context, code), processor) : NULL;
   if (unit)
     code->key = cinn_cache_key_of(
         cinn_format(context, "cpu kernel %s %s %s", cinn_llvm_version(), processor->name, processor->features),
@@ -69,14 +111,15 @@ static void make(cinn_context *context, void *argument) {
   if (!code->was_cached) {
     code->item = (cinn_cache_item){0};
     // The kernels of a plan that is new to the cache will be missing too.
-    if (code->plan && code->plan->steps.count && compiler->nvrtc.driver_version) cinn_nvrtc_warm_up(&compiler->nvrtc);
+    if (!code->variant && code->plan->steps.count && compiler->nvrtc.driver_version)
+      cinn_nvrtc_warm_up(&compiler->nvrtc);
     if (is_for_gpu(code))
       run_nvrtc(context, code);
     else
       code->item.parts[0] = unit ? cinn_llvm_object(unit) : cinn_host_object(context, code->plan);
   }
-  code->item.kind = code->plan ? CINN_CACHED_HOST : CINN_CACHED_KERNEL;
-  code->item.name = code->plan ? code->plan->graph->name : code->kernel->variant->name;
+  code->item.kind = code->variant ? CINN_CACHED_KERNEL : CINN_CACHED_HOST;
+  code->item.name = code->variant ? code->variant->name : code->plan->graph->name;
   cinn_work_in(context, &code->memory, keep, code);
   code->is_made = true;
 }
@@ -109,14 +152,17 @@ void cinn_code_make_all(cinn_context *context, cinn_compiler *compiler, cinn_cod
   }
   int64_t described = cinn_nanoseconds();
   cinn_error error;
-  cinn_status status =
-      codes->plan ? cinn_code_make(codes, &error) : cinn_compile_in_parallel(compiler, count, make_one, codes, &error);
+  pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  for (cinn_code *code = codes; code < codes + count; code++) code->building = &mutex;
+  cinn_status status = codes->variant ? cinn_compile_in_parallel(compiler, count, make_one, codes, &error)
+                                      : cinn_code_make(codes, &error);
   int64_t made = cinn_nanoseconds();
   int compiled = 0;
   for (cinn_code *code = codes; code < codes + count; code++) {
+    code->building = NULL;
     cinn_code_store(context, code);
-    compiled += code->kernel && code->is_made && !code->was_cached;
-    statistics->cache_hits += code->kernel && code->was_cached;
+    compiled += code->variant && code->is_made && !code->was_cached;
+    statistics->cache_hits += code->variant && code->was_cached;
   }
   statistics->kernels_compiled += compiled;
   statistics->lower_time += described - start;

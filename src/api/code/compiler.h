@@ -65,14 +65,17 @@ typedef struct cinn_code_options {
   bool wants_report; // from ptxas, in `log`
 } cinn_code_options;
 
-// Set the first three, and zero the rest.
+// Set `kernel` or `plan`, `variant` and `options`, and zero the rest.
 typedef struct cinn_code {
   const struct cinn_kernel *kernel;
-  const cinn_plan *plan; // in place of a kernel, for its host program
+  const cinn_plan *plan;
+  // Of the plan; NULL for its host program. A model's kernels would fill memory, so each is built when it is needed.
+  const cinn_variant *variant;
   cinn_code_options options;
   cinn_compiler *compiler;
-  cinn_context memory; // of all that follows
-  const char *source;  // CUDA C
+  pthread_mutex_t *building; // held while a kernel is built, where several threads may do so
+  cinn_context memory;       // of all that follows
+  const char *source;        // CUDA C
   cinn_cache_key key;
   cinn_cache_item item; // an object file, or a cubin and its PTX
   const char *log;

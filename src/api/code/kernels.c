@@ -9,13 +9,13 @@ typedef struct kernel_job {
   cinn_plan_kernels *kernels; // if set, the kernel is wanted only to find its original
   cinn_context scratch;       // holds the kernel, since a plan's would be half of its memory
   const cinn_kernel *kernel;
-  cinn_bytes key;
+  cinn_cache_key key;
 } kernel_job;
 
 static void build_kernel(cinn_context *context, void *argument) {
   kernel_job *job = argument;
   job->kernel = cinn_kernel_build_in(context, job->plan, job->variant);
-  if (job->kernels) job->key = cinn_kernel_key(context, job->kernel);
+  if (job->kernels) job->key = cinn_cache_key_of("", cinn_kernel_key(context, job->kernel));
 }
 
 // Building also adds to the graph's dims, so it may fail in either context.
@@ -25,10 +25,10 @@ static void build_in_graph(cinn_context *context, void *argument) {
   cinn_work_in(context, &job->scratch, build_kernel, job);
   if (!kernels) return;
   if (!kernels->originals) kernels->originals = CINN_ARRAY(context, const int *, job->plan->variants.count);
-  int *original = cinn_map_get(&kernels->by_key, job->key.data, job->key.size);
+  int *original = cinn_map_get(&kernels->by_key, &job->key, sizeof job->key);
   if (!original) {
     original = cinn_copy(context, &job->variant, 1, sizeof job->variant);
-    cinn_map_put(context, &kernels->by_key, job->key.data, job->key.size, original);
+    cinn_map_put(context, &kernels->by_key, &job->key, sizeof job->key, original);
   }
   kernels->originals[job->variant] = original;
 }
@@ -76,10 +76,9 @@ cinn_variant_list cinn_variants_distinct(cinn_context *context, cinn_compiler *c
 cinn_code *cinn_variants_compile(cinn_context *context, cinn_compiler *compiler, const cinn_plan_kernels *kernels,
                                  cinn_variant_list variants, cinn_code_options options) {
   cinn_code *codes = CINN_ARRAY(context, cinn_code, variants.count);
-  for (int i = 0; i < variants.count; i++) {
-    codes[i].kernel = cinn_kernel_of(context, compiler, kernels->plan, variants.items[i]);
-    codes[i].options = options;
-  }
+  for (int i = 0; i < variants.count; i++)
+    codes[i] = (cinn_code){
+        .plan = kernels->plan, .variant = &kernels->plan->variants.items[variants.items[i]], .options = options};
   cinn_code_make_all(context, compiler, codes, variants.count);
   return codes;
 }

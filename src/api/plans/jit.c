@@ -3,6 +3,7 @@
 // Each part runs in a context of its own, which holds the lock until it is released.
 #include "api/plans/planner.h"
 #include "ir/reference.h"
+#include <malloc.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -109,7 +110,9 @@ static void make_ready(cinn_context *context, void *argument) {
 
 cinn_status cinn_jit_load(const cinn_execution *run) {
   job self = job_of(run);
-  return cinn_api_run(make_ready, &self);
+  cinn_status status = cinn_api_run(make_ready, &self);
+  malloc_trim(0); // or what compiling has freed would stay resident beside the workspace
+  return status;
 }
 
 static void interpret_graph(cinn_context *context, void *argument) {
