@@ -130,59 +130,84 @@ cinn_ref cinn_panel_offset(const cinn_product_task *task, int index, cinn_ref co
                         cinn_site_first(&task->site, blocks->block_depth));
 }
 
-// Lines along the depth are turned a square at a time. A block's depth is a whole number of vectors.
-static void stage_columns(const cinn_product_task *task, int index) {
-  const cinn_product_blocks *blocks = task->blocks;
-  cinn_builder *b = task->site.builder;
-  cinn_type type = blocks->product.type;
-  int lanes = blocks->b[index]->lanes->count, pitch = blocks->most_depth + CINN_STRIP_MARGIN;
-  cinn_ref lines = cinn_do_shared(b, "lines", lanes * pitch * cinn_type_bytes(type)),
-           step = cinn_index_number(b, lanes);
-  cinn_ref spare = cinn_index_wrap(b, cinn_index_sub(b, task->columns.begin, task->columns.end), blocks->width);
-  cinn_ref column = cinn_begin_for(b, "column", task->columns.begin, cinn_index_add(b, task->columns.end, spare), step);
-  stage_lines(task, blocks->b[index], (cinn_span){column, task->columns.end}, step, task->depth,
-              (line){lines, .fetch_ahead = lanes}, pitch);
-  cinn_ref within = cinn_index_wrap(b, column, blocks->width), vectors[CINN_MOST_CPU_LANES];
-  cinn_ref panel = cinn_index_add(b, cinn_panel_offset(task, index, cinn_index_sub(b, column, within)), within);
-  cinn_ref k = cinn_begin_for(b, "k", cinn_index_number(b, 0), length_of(b, task->depth), step);
-  for (int i = 0; i < lanes; i++)
-    vectors[i] =
-        cinn_do_load(b, (cinn_access){lines, cinn_index_offset(b, k, (int64_t)i * pitch), .lanes = lanes}, type);
-  cinn_cpu_transpose(b, vectors, lanes);
-  cinn_ref first = cinn_index_add(b, panel, cinn_index_scale(b, k, blocks->width)),
-           memory = cinn_site_buffer(&task->site, blocks->panels);
-  for (int i = 0; i < lanes; i++)
-    cinn_do_store(b, (cinn_access){memory, cinn_index_offset(b, first, (int64_t)i * blocks->width), .lanes = lanes},
-                  type, vectors[i]);
-  cinn_end(b);
-  cinn_end(b);
+// Some lines of b on their way to the panels. If they are cut into runs, they are first made whole in `memory`.
+typedef struct bundle {
+  const cinn_product_task *task;
+  int index, count, pitch;
+  cinn_span lines, along;
+  cinn_ref memory;
+} bundle;
+
+// Lines past the end repeat the last, and lanes past it are 0.
+static cinn_ref read_bundle(const bundle *self, const cinn_site *chunk, int i) {
+  cinn_builder *b = chunk->builder;
+  cinn_type type = self->task->blocks->product.type;
+  cinn_site site = cinn_site_enter(chunk);
+  site.indices[CINN_LOOP_OUTER] =
+      cinn_index_min(b, cinn_index_offset(b, self->lines.begin, i), cinn_index_offset(b, self->lines.end, -1));
+  cinn_access staged = {self->memory, cinn_index_offset(b, chunk->indices[CINN_LOOP_INNER], (int64_t)i * self->pitch),
+                        .lanes = chunk->lanes->count};
+  cinn_ref x = self->memory ? cinn_do_load(b, staged, type) : cinn_site_value(&site, site.body->operand);
+  return cinn_do_spread(b, cinn_do_select(b, cinn_site_mask(chunk), x, cinn_do_number(b, type, 0)), staged.lanes);
 }
 
-// Lines along the columns are dealt to the panels, a few at a time.
-static void stage_rows(const cinn_product_task *task, int index) {
-  enum { LINES = 4 };
+static void store_in_panel(const bundle *self, cinn_ref column, cinn_ref k, const cinn_ref *vectors) {
+  const cinn_product_task *task = self->task;
+  cinn_builder *b = task->site.builder;
+  int width = task->blocks->width;
+  cinn_ref within = vectors[0]->lanes < width ? cinn_index_wrap(b, column, width) : cinn_index_number(b, 0);
+  cinn_ref first = cinn_index_add(b, cinn_panel_offset(task, self->index, cinn_index_sub(b, column, within)), within);
+  first = cinn_index_add(b, first, cinn_index_scale(b, k, width));
+  for (int i = 0; i < self->count; i++) {
+    cinn_access to = {cinn_site_buffer(&task->site, task->blocks->panels),
+                      cinn_index_offset(b, first, (int64_t)i * width), .lanes = vectors[i]->lanes};
+    cinn_do_store(b, to, vectors[i]->type, vectors[i]);
+  }
+}
+
+// Lines along the depth are turned a square at a time. A block's depth is a whole number of vectors.
+static void pack_chunk(void *state, cinn_site *chunk) {
+  const bundle *self = state;
+  cinn_builder *b = chunk->builder;
+  cinn_ref vectors[CINN_MOST_CPU_LANES] = {0};
+  for (int i = 0; i < self->count; i++) vectors[i] = read_bundle(self, chunk, i);
+  for (int i = 0; i < self->count && !self->memory; i++) {
+    cinn_site later = *chunk;
+    later.indices[CINN_LOOP_OUTER] = cinn_index_offset(b, self->lines.begin, i);
+    fetch_later_line(&later, self->count);
+  }
+  if (chunk->body->is_along_depth) {
+    cinn_cpu_transpose(b, vectors, self->count);
+    store_in_panel(self, self->lines.begin, chunk->indices[CINN_LOOP_INNER], vectors);
+  } else {
+    store_in_panel(self, cinn_run_position(chunk), cinn_index_sub(b, self->lines.begin, self->task->depth.begin),
+                   vectors);
+  }
+}
+
+static void stage_panels(const cinn_product_task *task, int index) {
+  enum { ROWS = 8 }; // of a panel, which are stored together
   const cinn_product_blocks *blocks = task->blocks;
   cinn_builder *b = task->site.builder;
-  cinn_type type = blocks->product.type;
-  int width = blocks->width, pitch = blocks->most_columns + width;
-  cinn_ref lines = cinn_do_shared(b, "lines", LINES * pitch * cinn_type_bytes(type)),
-           step = cinn_index_number(b, LINES);
-  cinn_ref k = cinn_begin_for(b, "k", task->depth.begin, task->depth.end, step), count = length_of(b, task->columns);
-  stage_lines(task, blocks->b[index], (cinn_span){k, task->depth.end}, step, task->columns,
-              (line){lines, .fetch_ahead = 2 * LINES}, pitch);
-  for (int i = 0; i < LINES; i++)
-    cinn_do_store(b, (cinn_access){lines, cinn_index_offset(b, count, (int64_t)i * pitch), .lanes = width}, type,
-                  cinn_do_number(b, type, 0));
-  cinn_ref column = cinn_begin_for(b, "column", task->columns.begin, task->columns.end, cinn_index_number(b, width));
-  cinn_ref first = cinn_index_add(b, cinn_panel_offset(task, index, column),
-                                  cinn_index_scale(b, cinn_index_sub(b, k, task->depth.begin), width));
-  for (int i = 0; i < LINES; i++) {
-    cinn_ref from = cinn_index_offset(b, cinn_index_sub(b, column, task->columns.begin), (int64_t)i * pitch);
-    cinn_access to = {cinn_site_buffer(&task->site, blocks->panels), cinn_index_offset(b, first, (int64_t)i * width),
-                      .lanes = width};
-    cinn_do_store(b, to, type, cinn_do_load(b, (cinn_access){lines, from, .lanes = width}, type));
+  cinn_runs whole = *blocks->b[index];
+  int lanes = whole.lanes->count, vectors = is_along_depth(&whole) ? 1 : blocks->width / lanes;
+  bundle self =
+      is_along_depth(&whole)
+          ? (bundle){task, index, lanes, blocks->most_depth + CINN_STRIP_MARGIN, task->columns, .along = task->depth}
+          : (bundle){task, index, ROWS, blocks->most_columns + blocks->width, task->depth, .along = task->columns};
+  cinn_ref end = self.lines.end, count = cinn_index_number(b, self.count), length;
+  if (is_along_depth(&whole)) // the last panel is filled
+    end = cinn_index_add(b, end, cinn_index_wrap(b, cinn_index_sub(b, self.lines.begin, end), blocks->width));
+  self.lines.begin = cinn_begin_for(b, "first", self.lines.begin, end, count);
+  if (whole.cuts.count) {
+    self.memory = cinn_do_shared(b, "lines", self.count * self.pitch * cinn_type_bytes(blocks->product.type));
+    stage_lines(task, &whole, self.lines, count, self.along, (line){self.memory, .fetch_ahead = self.count},
+                self.pitch);
+    whole.cuts.count = 0;
   }
-  cinn_end(b);
+  cinn_site site = cinn_operand_site(task, &whole);
+  cinn_site run = cinn_runs_begin(&site, &whole, self.along.begin, self.along.end, &length);
+  cinn_walk_chunks(&run, length, (cinn_chunking){vectors, vectors, NULL}, pack_chunk, &self);
   cinn_end(b);
 }
 
@@ -190,7 +215,7 @@ cinn_ref cinn_stage_right(const cinn_product_task *task, int index) {
   const cinn_product_blocks *blocks = task->blocks;
   cinn_builder *b = task->site.builder;
   if (blocks->kernel == CINN_BY_PANELS) {
-    (is_along_depth(blocks->b[index]) ? stage_columns : stage_rows)(task, index);
+    stage_panels(task, index);
     return cinn_site_buffer(&task->site, blocks->panels);
   }
   int pitch = left_pitch(blocks);
