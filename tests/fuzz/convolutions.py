@@ -6,6 +6,7 @@ from contractions import BATCHES, TYPES, Contractions, fixed
 
 # Around the widths of vectors. With nine taps, 32 channels pass a block of 256 terms.
 CHANNELS = [0, 1, 1, 2, 3, 3, 4, 5, 7, 8, 8, 12, 15, 16, 16, 17, 24, 32, 32, 33, 40, 48, 64, 70]
+MANY_CHANNELS = [48, 50, 64]
 # For images of one, two and three axes.
 LENGTHS = [[*range(12), 16, 17, 31, 33, 50, 64, 100, 131, 300], [*range(1, 15), 7, 14, 16, 17, 28, 33], [*range(1, 9)]]
 TAPS = [[1, 2, 3, 3, 3, 4, 5, 7, 10], [1, 1, 2, 3, 3, 3, 3, 3, 4, 5, 7], [1, 2, 3, 3]]
@@ -35,6 +36,8 @@ class Convolutions(Contractions):
             x = self.add(f"permute_dims({x}, {[0, rank + 1, *range(1, rank + 1)]})", dtype, dims)
         else:
             x = self.operand(dtype, dims)
+        if rank == 2 and dtype == "f32" and self.chance(0.15):
+            x = self.dense_layer(self.convolve(x, outputs=sized(self.pick(MANY_CHANNELS))))
         for _ in range(self.pick([1, 1, 1, 2, 2, 3])):
             x = self.pick([self.convolution_layer] * 6 + [self.pool] * 2 + [self.residual_block, self.branches])(x)
             if self.chance(0.06):
@@ -125,6 +128,13 @@ class Convolutions(Contractions):
             mean, variance, scale, shift = (self.along(y, 1) for _ in range(4))
             y = self.add(f"({y} - {mean}) * ({scale} * rsqrt(abs({variance}) + 1)) + {shift}", y.dtype, y.dims)
         return self.finish(y, 1)
+
+    def dense_layer(self, x):
+        """With constant 3 x 3 weights and many channels, as Winograd's method wants."""
+        outputs, taps = sized(self.pick(MANY_CHANNELS)), [sized(3)] * 2
+        pads, sizes = self.slide(x, [3, 3], [1, 1])
+        text = f"conv({x}, {self.weights(x.dtype, [outputs, x.dims[1], *taps])}, padding={pads})"
+        return self.finish(self.contraction(text, x.dtype, [x.dims[0], outputs, *sizes], [x.dims[1], *taps]), 1)
 
     def residual_block(self, x):
         y = self.convolution_layer(x, same=True) if self.chance(0.6) else x

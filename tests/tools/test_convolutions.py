@@ -84,6 +84,37 @@ def test_convolutions():
     check(text, expect, [[normal(n, 4, h, w), normal(6, 4, 3, 2), normal(6)] for n, h, w in sizes])
 
 
+def patterned(*shape):
+    """Constant weights: their text, and their values."""
+    count = int(np.prod(shape))
+    text = f"cast(reshape(arange({count}) ** 2 % 1009 % 7 - 3, {list(shape)}), f32)"
+    return text, (np.arange(count) ** 2 % 1009 % 7 - 3.0).reshape(shape)
+
+
+WEIGHTS_TEXT, WEIGHTS = patterned(50, 48, 3, 3)
+DENSE = f"fn main(x: f32[n, 48, h, w]) {{\n return relu(conv(x, {WEIGHTS_TEXT}, padding=[[1, 1], [2, 0]]))\n}}"
+
+
+def test_winograd_is_exact_on_small_integers():
+    shapes = [(2, 48, 7, 9), (1, 48, 1, 1), (1, 48, 6, 2), (0, 48, 3, 3)]
+    calls = [[RANDOM.integers(-9, 9, shape).astype(np.float32)] for shape in shapes]
+    done, results = run(source(DENSE), calls, device="cpu")
+    for [x], [got] in zip(calls, results, strict=True):
+        np.testing.assert_array_equal(got, np.maximum(convolve(x, WEIGHTS, ((1, 1), (2, 0))), 0))
+    assert any("windows" in choice for choice in done["calls"][0]["choices"])  # the transform of the products
+
+
+@pytest.mark.parametrize("flags", [[], ["--exact"]])
+def test_a_pixel_reaches_only_the_results_whose_windows_hold_it(flags):
+    x = normal(1, 48, 8, 8)
+    x[0, 5, 2, 3], x[0, 7, 7, 6] = np.nan, 1e30
+    done, [[got]] = run(source(DENSE), [[x]], *flags, device="cpu")
+    want = np.maximum(convolve(widen(x), WEIGHTS, ((1, 1), (2, 0))), 0)
+    reached = windows(np.abs(x) > 1e9, (3, 3), ((1, 1), (2, 0))).any((1, 4, 5))[0]
+    assert_close(got[..., ~reached], want[..., ~reached])
+    assert any("windows" in choice for choice in done["calls"][0]["choices"]) != bool(flags)
+
+
 def test_transposed_convolutions():
     text = """fn main(x: f32[n, 4, h, w], k: f32[4, 3, 3, 2], bias: f32[6]) {
       return conv_transpose(x, k), conv_transpose(x, k, bias, [2, 3], [1, 0], [1, 2], 2, [1, 2])

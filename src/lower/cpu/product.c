@@ -313,7 +313,9 @@ static void add_few_columns(cinn_scheduler *scheduler, cinn_product_blocks block
   for (int i = 0; i < CINN_COUNT(limits); i++) {
     cinn_test_up_to(scheduler, product->columns, limits[i]);
     cinn_test_from(scheduler, product->depth, SHALLOWEST);
-    add_choice(scheduler, for_dots(blocks, limits[i]), (task_sizes){16, 64, 1024});
+    cinn_product_blocks dots = for_dots(blocks, limits[i]);
+    dots.most_depth /= 2; // the columns are on the stack too
+    add_choice(scheduler, dots, (task_sizes){16, 64, 1024});
   }
 }
 

@@ -143,8 +143,9 @@ cinn_node *cinn_pack_weights(cinn_rewriter *rewriter, cinn_node *b, const cinn_m
   self.counts[DEPTH] = shape.dims[--shape.rank]->constant;
   self.counts[MATRIX] = cinn_shape_elements(dims, &shape)->constant;
   if (2 * self.counts[COLUMN] < self.width || b->shape.rank == CINN_MAX_RANK) return NULL; // mostly zeros
-  // What would grow by being folded, as quantised weights would, stays an expression.
-  self.source = cinn_settle(rewriter, find_offsets(rewriter, b, &self));
+  // What would grow by being folded, as quantised weights would, stays an expression. What a formula makes is small.
+  cinn_node *source = find_offsets(rewriter, b, &self);
+  self.source = (cinn_facts_of(rewriter, source)->source_elements ? cinn_settle : cinn_settle_whole)(rewriter, source);
   if (self.source->op != CINN_OP_CONSTANT) return NULL;
 
   size_t source_bytes = (size_t)(cinn_shape_elements(dims, &self.source->shape)->constant * cinn_type_bytes(b->type));
