@@ -4,6 +4,7 @@
 
 venv=${deps_dir:?}/venv
 torch_env=$deps_dir/torch
+outside_env=$deps_dir/outside
 # shellcheck disable=SC2034 # read by ./dev
 build_packages=(build-essential file cmake ninja-build pkg-config llvm-dev zlib1g-dev libzstd-dev libxml2-dev libffi-dev
   libncurses-dev libgtest-dev libxxhash-dev libjson-c-dev python3-dev libopenmpi-dev openmpi-bin)
@@ -67,6 +68,19 @@ need_torch() {
   fi
   "$torch_env/bin/python" -m pip install --quiet --disable-pip-version-check --only-binary=:all: -r "$wanted"
   cp "$wanted" "$torch_env/torch.txt"
+}
+
+# Triton has an environment of its own too, which it shares with CUTLASS.
+need_outside() {
+  local wanted=scripts/requirements/outside.txt headers=scripts/requirements/cutlass.txt
+  local install=("$outside_env/bin/python" -m pip install --quiet --disable-pip-version-check --only-binary=:all:)
+  cmp -s <(cat "$wanted" "$headers") "$outside_env/outside.txt" && "$outside_env/bin/python" -c '' 2>/dev/null && return
+  need_venv
+  say "installing with pip into $outside_env: $(grep -hv '^#' "$wanted" "$headers" | xargs)"
+  "$venv/bin/python" -m venv --clear "$outside_env"
+  "${install[@]}" -r "$wanted"
+  "${install[@]}" --no-deps -r "$headers"
+  cat "$wanted" "$headers" >"$outside_env/outside.txt"
 }
 
 # Sets cuda_options to the CMake options that locate NVIDIA's headers.
