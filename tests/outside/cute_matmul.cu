@@ -1,11 +1,12 @@
 // c = a × b in tiles of 64 × 64, two stages deep. Every index of a fragment or an ldmatrix comes from CuTe.
-// The test defines Mma, LoadA, LoadB and Fetch<T>, and the constants that this does not.
+// cute_matmul.py puts the headers, the atoms Mma, LoadA, LoadB and Fetch<T>, and the options in front.
 
 using Instruction = MMA_Atom<Mma>;
 using A = Instruction::ValTypeA;
 using B = Instruction::ValTypeB;
 using Sum = Instruction::ValTypeC;
 constexpr int side = 64, tile_k = 128 / sizeof(A), threads = 128;
+using TileShape = Shape<Int<side>, Int<tile_k>>;
 
 // A matrix with k as its second mode, as CuTe has both operands.
 template <bool along_k, class T> __device__ auto operand(const T *data, int rows, int k) {
@@ -18,7 +19,7 @@ template <bool along_k, class T> __device__ auto operand(const T *data, int rows
 template <bool along_k, class T> __device__ auto stages(T *shared) {
   constexpr int wide = 16 / sizeof(T);
   using Order = conditional_t<along_k, Stride<Int<tile_k>, _1>, Stride<_1, Int<side>>>;
-  auto tile = composition(Swizzle<3, log_2(unsigned(wide)), 3>{}, Layout<Shape<Int<side>, Int<tile_k>>, Order>{});
+  auto tile = composition(Swizzle<3, log_2(unsigned(wide)), 3>{}, Layout<TileShape, Order>{});
   return make_tensor(make_smem_ptr(shared), tile_to_shape(tile, Shape<Int<side>, Int<tile_k>, _2>{}));
 }
 
@@ -31,11 +32,11 @@ __device__ void fetch(const T *data, int rows, int k, int block, int step, Tile 
   using Values = Layout<conditional_t<along_k, Shape<_1, Int<wide>>, Shape<Int<wide>, _1>>>;
   auto tiled = make_tiled_copy(Copy_Atom<Fetch<uint_byte_t<piece>>, T>{}, Threads{}, Values{});
   auto mine = tiled.get_slice(threadIdx.x);
-  auto from = mine.partition_S(local_tile(operand<along_k>(data, rows, k), shape(tile), make_coord(block, step)));
-  auto places = mine.partition_S(make_identity_tensor(shape(tile)));
+  auto from = mine.partition_S(local_tile(operand<along_k>(data, rows, k), TileShape{}, make_coord(block, step)));
+  auto places = mine.partition_S(make_identity_tensor(TileShape{}));
   auto to = mine.partition_D(tile);
-  for_each(make_seq<size<1>(to)>{}, [&](auto i) {
-    for_each(make_seq<size<2>(to)>{}, [&](auto j) {
+  for (int i = 0; i < size<1>(to); i++) {
+    for (int j = 0; j < size<2>(to); j++) {
       bool inside = step * tile_k + get<1>(places(0, i, j)) < k;
       if constexpr (asynchronous)
         copy(tiled.with(inside), from(_, i, j), to(_, i, j));
@@ -43,8 +44,27 @@ __device__ void fetch(const T *data, int rows, int k, int block, int step, Tile 
         copy(tiled, from(_, i, j), to(_, i, j));
       else
         clear(to(_, i, j));
-    });
-  });
+    }
+  }
+}
+
+template <class Tiled, class Tile, class Part> __device__ void load(Tiled tiled, Tile tile, Part &part) {
+  auto mine = tiled.get_slice(threadIdx.x);
+  copy(tiled, mine.partition_S(tile), mine.retile_D(part));
+}
+
+template <class Load, class Tiled, class Tile, class Part> __device__ void load_a(Tiled mma, Tile tile, Part &part) {
+  if constexpr (is_same_v<Load, void>)
+    copy(mma.get_slice(threadIdx.x).partition_A(tile), part);
+  else
+    load(make_tiled_copy_A(Copy_Atom<Load, A>{}, mma), tile, part);
+}
+
+template <class Load, class Tiled, class Tile, class Part> __device__ void load_b(Tiled mma, Tile tile, Part &part) {
+  if constexpr (is_same_v<Load, void>)
+    copy(mma.get_slice(threadIdx.x).partition_B(tile), part);
+  else
+    load(make_tiled_copy_B(Copy_Atom<Load, B>{}, mma), tile, part);
 }
 
 extern "C" __global__ void matmul(const A *a, const B *b, Sum *c, int m, int n, int k) {
@@ -64,10 +84,6 @@ extern "C" __global__ void matmul(const A *a, const B *b, Sum *c, int m, int n, 
   auto sums = mine.partition_fragment_C(result);
   auto part_a = mine.partition_fragment_A(tiles_a(_, _, 0));
   auto part_b = mine.partition_fragment_B(tiles_b(_, _, 0));
-  auto load = [](auto tiled, auto tile, auto &part) {
-    auto slice = tiled.get_slice(threadIdx.x);
-    copy(tiled, slice.partition_S(tile), slice.retile_D(part));
-  };
 
   clear(sums);
   start(0);
@@ -75,8 +91,8 @@ extern "C" __global__ void matmul(const A *a, const B *b, Sum *c, int m, int n, 
     start(step + 1);
     cp_async_wait<1>();
     __syncthreads();
-    load(make_tiled_copy_A(Copy_Atom<LoadA, A>{}, mma), tiles_a(_, _, step % 2), part_a);
-    load(make_tiled_copy_B(Copy_Atom<LoadB, B>{}, mma), tiles_b(_, _, step % 2), part_b);
+    load_a<LoadA>(mma, tiles_a(_, _, step % 2), part_a);
+    load_b<LoadB>(mma, tiles_b(_, _, step % 2), part_b);
     gemm(mma, part_a, part_b, sums);
     __syncthreads();
   }

@@ -42,7 +42,7 @@ def run(ptx, product):
 @pytest.mark.parametrize(("product", "form"), PRODUCTS, ids=[f"sm_{p.architecture}-{form}" for p, form in PRODUCTS])
 def test_the_product_is_right(product, form):
     ptx = compile_product(product)
-    assert set(re.findall(r"mma\.sync\.aligned\.(\S+)", ptx)) == {form}
+    assert set(re.findall(r"mma\.sync\.aligned\.([\w.]+)", ptx)) == {form}
     loads = [(product.load_a, product.a_by_columns), (product.load_b, not product.b_by_columns)]
     expected_loads = {f"x{count}" + ".trans" * transposed for count, transposed in loads if count}
     assert set(re.findall(r"ldmatrix\.sync\.aligned\.(\S+)\.m8n8", ptx)) == expected_loads
