@@ -59,7 +59,7 @@ const char *toy_error(const toy *self) { return self->error.message; }
 cinn_status toy_prepare(toy *self) { return cinn_executable_prepare(&self->executable, &self->error); }
 
 cinn_status toy_load(toy *self, int variant) {
-  cinn_kernel_image image = {"add", foreign_cubin, sizeof foreign_cubin, kernel, NULL};
+  cinn_kernel_image image = {"add", foreign_cubin, sizeof foreign_cubin, kernel, NULL, 0};
   return cinn_executable_load(&self->executable, variant, &image, &self->error);
 }
 

@@ -133,7 +133,8 @@ void cinn_code_store(cinn_context *context, const cinn_code *code) {
 
 cinn_kernel_image cinn_code_image(const cinn_code *code) {
   const cinn_bytes *parts = code->item.parts;
-  return (cinn_kernel_image){code->item.name, parts[0].data, parts[0].size, (const char *)parts[1].data, NULL};
+  return (cinn_kernel_image){
+      code->item.name, parts[0].data, parts[0].size, (const char *)parts[1].data, NULL, code->variant->shared_bytes};
 }
 
 static cinn_status make_one(void *codes, int item, cinn_error *error) {

@@ -67,7 +67,7 @@ static void add_launch(cinn_context *context, void *argument) {
 
 static void note_launch(cinn_built_report *report, const char *kernel, const int64_t *grid, const int64_t *block) {
   reported_call *job = (reported_call *)report;
-  job->launch = (cinn_launch_record){kernel, {{grid[0], grid[1]}, {block[0], block[1]}}};
+  job->launch = (cinn_launch_record){kernel, {{grid[0], grid[1]}, {block[0], block[1]}, 0}};
   if (job->status == CINN_OK) job->status = cinn_protect(&((cinn_tally *)job->call->report)->context, add_launch, job);
 }
 

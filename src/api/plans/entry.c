@@ -131,6 +131,7 @@ static void lower(cinn_context *context, void *argument) {
                                  : cinn_gpu_target(jit->compiler.architecture, has_library);
   cinn_plan *plan = cinn_lower(entry->graph, (cinn_lower_options){.target = target,
                                                                   .exact = options->exact,
+                                                                  .tf32 = options->tf32,
                                                                   .pool = &entry->folded->pool,
                                                                   .unfused = entry->attempt == CINN_TRY_UNFUSED,
                                                                   .layout = (cinn_layout)entry->routine.layout,

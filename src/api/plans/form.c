@@ -34,9 +34,13 @@ cinn_executable_form cinn_form_of(cinn_context *context, const cinn_compiler *co
         (cinn_constant_data){buffer->data, (size_t)buffer->elements->constant * (size_t)cinn_type_bytes(buffer->type)};
   }
   CINN_EACH (variant, plan->variants) {
-    *kernel++ = (cinn_kernel_form){
-        variant->name, cinn_first_divisor_slot(variant->signature), variant->signature->divisors.count, variant->wide,
-        variant->library_call ? product_form(context, compiler, variant->library_call) : NULL};
+    *kernel++ =
+        (cinn_kernel_form){variant->name,
+                           cinn_first_divisor_slot(variant->signature),
+                           variant->signature->divisors.count,
+                           variant->wide,
+                           variant->library_call ? product_form(context, compiler, variant->library_call) : NULL,
+                           variant->shared_bytes};
     CINN_EACH (buffer, variant->signature->buffers) {
       if ((*buffer)->kind == CINN_BUFFER_FAULT)
         form.fault_sites = (cinn_fault_sites){plan->fault_sites.items, plan->fault_sites.count};

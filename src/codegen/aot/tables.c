@@ -158,8 +158,9 @@ static const char *put_executable(table_writer *self, const cinn_aot_plan *built
     bool has_code = self->library->target == CINN_TARGET_CPU && built->code.items[0].kernels[i].size;
     const char *code = has_code ? cinn_format(self->context, "cinn_kernel_%d_%d", number, i) : "NULL";
     if (has_code) PUT(out, "cinn_cpu_kernel %s;\n", code);
-    cinn_append(self->context, &kernels, "  {%s, %d, %d, %d, %s},\n", string(self, kernel->name),
-                kernel->first_divisor_slot, kernel->divisor_count, kernel->wide, product_text(self, kernel->product));
+    cinn_append(self->context, &kernels, "  {%s, %d, %d, %d, %s, %d},\n", string(self, kernel->name),
+                kernel->first_divisor_slot, kernel->divisor_count, kernel->wide, product_text(self, kernel->product),
+                kernel->shared_bytes);
     cinn_append(self->context, &codes, "{%d, %s}, ", built->originals[i], code);
   }
   PUT(out, "static const cinn_kernel_form cinn_kernels_%d[] = {\n%s  {0}};\n", number, cinn_text_chars(&kernels));

@@ -227,6 +227,16 @@ static const char *expression(emitter *self, ref x) {
     return cinn_format(self->context, "%s(%s)", cinn_cuda_helper(&self->writer, "fast_reciprocal"),
                        bare(self, lane(self, x->operands[0])));
   case CINN_DO_ALTERNATE: return lane_at(self, x->operands[0], x->number ? "(2 * l + 1)" : "(2 * l)");
+  case CINN_DO_PART:
+    return lane_at(self, x->operands[0], cinn_format(self->context, x->lanes > 1 ? "(l + %d)" : "%d", x->number));
+  case CINN_DO_LOAD_FRAGMENT:
+    return cinn_format(self->context, "%s<%s, %d>(%s)", cinn_cuda_helper(&self->writer, "load_fragment"),
+                       type_text(self, x), x->number, address(self, x));
+  case CINN_DO_MULTIPLY_FRAGMENTS: {
+    const char *helper = cinn_format(self->context, "multiply_%s", cinn_type_name(x->operands[0]->type));
+    return cinn_format(self->context, "%s<%d>(%s, %s, %s)", cinn_cuda_helper(&self->writer, helper), 2 * x->number,
+                       whole(self, x->operands[0]), whole(self, x->operands[1]), whole(self, x->operands[2]));
+  }
   case CINN_DO_WEAVE:
     return cinn_format(self->context, "(l %% 2 ? %s : %s)", lane_at(self, x->operands[1], "(l / 2)"),
                        lane_at(self, x->operands[0], "(l / 2)"));
@@ -334,8 +344,19 @@ static void write_instruction(emitter *self, ref x) {
          x->number ? cinn_format(self->context, "[%d]", x->number) : "");
     break;
   case CINN_DO_SHARED:
-    line(self, "__shared__ __align__(16) u8 %s[%d];", own->text = fresh_name(self, x->name), x->number);
+    own->text = fresh_name(self, x->name);
+    if (x->number)
+      line(self, "__shared__ __align__(16) u8 %s[%d];", own->text, x->number);
+    else
+      line(self, "extern __shared__ __align__(128) u8 %s[];", own->text);
     break;
+  case CINN_DO_COPY:
+    line(self, "%s((%s *)%s + %s, %s + %s, %s);", cinn_cuda_helper(&self->writer, "start_copy"),
+         cinn_type_name(x->type), whole(self, operands[3]), whole(self, operands[4]), whole(self, operands[0]),
+         whole(self, operands[1]), operands[2] ? bare(self, whole(self, operands[2])) : "true");
+    break;
+  case CINN_DO_COMMIT: line(self, "%s();", cinn_cuda_helper(&self->writer, "commit_copies")); break;
+  case CINN_DO_AWAIT: line(self, "%s<%d>();", cinn_cuda_helper(&self->writer, "await_copies"), x->number); break;
   case CINN_DO_SET: line(self, "%s = %s;", variable(self, x), bare(self, whole(self, operands[2]))); break;
   case CINN_DO_STORE: write_store(self, x); break;
   case CINN_DO_FAULT:

@@ -227,6 +227,86 @@ static const helper helpers[] = {
      "    old = found.value;\n"
      "  }\n"
      "}\n"},
+    {"start_copy", NULL,
+     "INLINE void start_copy(void *to, const void *from, bool is_inside) {\n"
+     "#if __CUDA_ARCH__ >= 800\n"
+     "  asm volatile(\"cp.async.cg.shared.global [%0], [%1], 16, %2;\"\n"
+     "      :: \"r\"((u32)__cvta_generic_to_shared(to)), \"l\"(from), \"r\"(is_inside ? 16 : 0) : \"memory\");\n"
+     "#else\n"
+     "  *(Vec<u32, 4> *)to = is_inside ? *(const Vec<u32, 4> *)from : Vec<u32, 4>{};\n"
+     "#endif\n"
+     "}\n"},
+    {"commit_copies", NULL,
+     "INLINE void commit_copies() {\n"
+     "#if __CUDA_ARCH__ >= 800\n"
+     "  asm volatile(\"cp.async.commit_group;\" ::: \"memory\");\n"
+     "#endif\n"
+     "}\n"},
+    {"await_copies", NULL,
+     "template <int PENDING> INLINE void await_copies() {\n"
+     "#if __CUDA_ARCH__ >= 800\n"
+     "  asm volatile(\"cp.async.wait_group %0;\" :: \"n\"(PENDING) : \"memory\");\n"
+     "#endif\n"
+     "}\n"},
+    {"load_fragment", NULL,
+     "template <class V, bool TRANSPOSES> INLINE V load_fragment(const void *row) {\n"
+     "  const u32 address = __cvta_generic_to_shared(row);\n"
+     "  union { u32 w[4]; V v; } x;\n"
+     "  if (TRANSPOSES)\n"
+     "    asm volatile(\"ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];\"\n"
+     "        : \"=r\"(x.w[0]), \"=r\"(x.w[1]), \"=r\"(x.w[2]), \"=r\"(x.w[3]) : \"r\"(address) : \"memory\");\n"
+     "  else\n"
+     "    asm volatile(\"ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];\"\n"
+     "        : \"=r\"(x.w[0]), \"=r\"(x.w[1]), \"=r\"(x.w[2]), \"=r\"(x.w[3]) : \"r\"(address) : \"memory\");\n"
+     "  return x.v;\n"
+     "}\n"},
+    {"multiply_fragments", NULL,
+     "#define MMA(shape, type) asm volatile( \\\n"
+     "    \"mma.sync.aligned.\" shape \".row.col.f32.\" type \".\" type \".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\" \\\n"
+     "    : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3]) : \"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3]), \"r\"(b[B]), \"r\"(b[B + 1]))\n"
+     "// For the types that the tensor cores of sm_75 lack. Each of four neighbouring threads holds a part of the depth.\n"
+     "template <bool PAIRS> __device__ __noinline__ Vec<f32, 4> multiply_fragments(Vec<u32, 4> a, u32 b0, u32 b1, Vec<f32, 4> c) {\n"
+     "  for (int holder = 0; holder < 4; holder++)\n"
+     "    LANES(8) {\n"
+     "      const u32 x = __shfl_sync(~0u, a[l / 2], threadIdx.x & 28 | holder);\n"
+     "      const u32 y = __shfl_sync(~0u, l / 4 ? b1 : b0, (threadIdx.x & 3) * 8 + l % 2 * 4 + holder);\n"
+     "      if (PAIRS) c[l % 4] += __uint_as_float(x << 16) * __uint_as_float(y << 16);\n"
+     "      c[l % 4] += __uint_as_float(PAIRS ? x & 0xffff0000 : x) * __uint_as_float(PAIRS ? y & 0xffff0000 : y);\n"
+     "    }\n"
+     "  return c;\n"
+     "}\n"},
+    {"multiply_f16", "multiply_fragments",
+     "template <int B> INLINE Vec<f32, 4> multiply_f16(Vec<u32, 4> a, Vec<u32, 4> b, Vec<f32, 4> c) {\n"
+     "#if __CUDA_ARCH__ >= 800\n"
+     "  MMA(\"m16n8k16\", \"f16\");\n"
+     "#else\n"
+     "  LANES(2) asm volatile(\"mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};\"\n"
+     "      : \"+f\"(c[0]), \"+f\"(c[1]), \"+f\"(c[2]), \"+f\"(c[3]) : \"r\"(a[2 * l]), \"r\"(a[2 * l + 1]), \"r\"(b[B + l]));\n"
+     "#endif\n"
+     "  return c;\n"
+     "}\n"},
+    {"multiply_bf16", "multiply_fragments",
+     "template <int B> INLINE Vec<f32, 4> multiply_bf16(Vec<u32, 4> a, Vec<u32, 4> b, Vec<f32, 4> c) {\n"
+     "#if __CUDA_ARCH__ >= 800\n"
+     "  MMA(\"m16n8k16\", \"bf16\");\n"
+     "  return c;\n"
+     "#else\n"
+     "  return multiply_fragments<true>(a, b[B], b[B + 1], c);\n"
+     "#endif\n"
+     "}\n"},
+    {"multiply_f32", "multiply_fragments",
+     "template <int B> INLINE Vec<f32, 4> multiply_f32(Vec<f32, 4> x, Vec<f32, 4> y, Vec<f32, 4> c) {\n"
+     "  Vec<u32, 4> a, b;\n"
+     "#if __CUDA_ARCH__ >= 800\n"
+     "  LANES(4) asm(\"cvt.rna.tf32.f32 %0, %1;\" : \"=r\"(a[l]) : \"f\"(x[l]));\n"
+     "  LANES(4) asm(\"cvt.rna.tf32.f32 %0, %1;\" : \"=r\"(b[l]) : \"f\"(y[l]));\n"
+     "  MMA(\"m16n8k8\", \"tf32\");\n"
+     "  return c;\n"
+     "#else\n"
+     "  LANES(4) a[l] = __float_as_uint(x[l]), b[l] = __float_as_uint(y[l]);\n"
+     "  return multiply_fragments<false>(a, b[B], b[B + 1], c);\n"
+     "#endif\n"
+     "}\n"},
     {"report_fault", NULL,
      "INLINE void report_fault(i64 *record, u32 site, i64 index, i64 size) {\n"
      "  volatile u32 *reported = (u32 *)record + 1;\n"

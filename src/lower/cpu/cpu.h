@@ -19,10 +19,6 @@ bool cinn_cpu_add_choice(cinn_scheduler *scheduler, const cinn_passes *passes, c
 // One launch for each sweep of a reduction in pieces, and one for what follows. Each merges the earlier ones' pieces.
 void cinn_cpu_add_split_launches(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch launch);
 
-typedef struct cinn_span {
-  cinn_ref begin, end;
-} cinn_span;
-
 // The task's share of a loop: by CINN_TASK_SIZE_SETTING along the grid's x, or CINN_PIECE_LENGTH_SETTING along its y.
 cinn_span cinn_cpu_share(const cinn_site *site, int setting, int loop);
 // The number of pieces that INNER has, where it is split.

@@ -173,8 +173,8 @@ static bool keeps_to_itself(const fusion *self, const cinn_group *group, const c
 
 // A reduction is slower in tiles than in rows, so it joins a product only where the product then needs no memory.
 static void absorb_products(fusion *self, cinn_group *group) {
-  if (!group->members.count || !cinn_is_reduction(group->leader) || cinn_is_for_gpu(group->body) ||
-      stays_alone(self, group) || cinn_dim_is(group->body->extents[CINN_LOOP_INNER], 1))
+  if (!group->members.count || !cinn_is_reduction(group->leader) || stays_alone(self, group) ||
+      cinn_dim_is(group->body->extents[CINN_LOOP_INNER], 1))
     return;
   const cinn_body *body = group->body;
   CINN_EACH (value, body->values) {

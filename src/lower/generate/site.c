@@ -180,14 +180,21 @@ static cinn_access access_at(const cinn_site *site, const cinn_buffer *buffer, c
   return access;
 }
 
+cinn_access cinn_site_access(cinn_site *site, const cinn_value *load) {
+  CINN_EACH (input, load->inputs) cinn_site_value(site, *input);
+  cinn_access access =
+      access_at(site, cinn_buffer_of(site->body, load->node), load->dim, cinn_lanes_load_walk(site->lanes, load));
+  if (load->operands[0]) access.mask = site->values[load->operands[0]->id];
+  return access;
+}
+
 static cinn_ref generate_load(cinn_site *site, const cinn_value *value) {
   cinn_builder *b = site->builder;
   const cinn_buffer *buffer = cinn_buffer_of(site->body, value->node);
   if (buffer->kind == CINN_BUFFER_SCALAR) return cinn_do_cast(b, cinn_site_buffer(site, buffer), value->type);
+  cinn_ref loaded = cinn_named(cinn_do_load(b, cinn_site_access(site, value), value->type),
+                               cinn_format(b->context, "%s_in", buffer->name));
   cinn_walk walk = cinn_lanes_load_walk(site->lanes, value);
-  cinn_access access = access_at(site, buffer, value->dim, walk);
-  if (value->operands[0]) access.mask = site->values[value->operands[0]->id];
-  cinn_ref loaded = cinn_named(cinn_do_load(b, access, value->type), cinn_format(b->context, "%s_in", buffer->name));
   return walk == CINN_WALK_PAIRED ? cinn_do_alternate(b, loaded, (int)(value->dim->constant & 1)) : loaded;
 }
 

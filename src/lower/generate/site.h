@@ -29,6 +29,8 @@ cinn_ref cinn_site_divide(const cinn_site *site, cinn_ref n, cinn_dim divisor);
 // Which lanes are inside the loop, or NULL for all.
 cinn_ref cinn_site_mask(const cinn_site *site);
 cinn_ref cinn_site_value(cinn_site *site, const cinn_value *value);
+// Where a LOAD goes.
+cinn_access cinn_site_access(cinn_site *site, const cinn_value *load);
 void cinn_site_store(cinn_site *site, const cinn_result *result);
 
 cinn_ref cinn_site_buffer(const cinn_site *site, const cinn_buffer *buffer);

@@ -1,189 +1,279 @@
-// Products by multiply-adds. A block stages slices of both operands in shared memory, and each thread sums a few rows
-// and columns of the block's tile in registers.
-#include "lower/gpu/gpu.h"
-#include "lower/schedule/tiled_product.h"
+// A product's choices on a GPU, and the loop of product.h.
+#include "lower/gpu/product.h"
+
+#include "base/arithmetic.h"
+#include "lower/rewrite/product.h"
 
 enum {
-  SIDE = 64,
-  SLICE = 16,
-  OWN = 4, // rows and columns of a thread
-  THREADS = SIDE / OWN * SIDE / OWN,
-  PITCH = SIDE + 4, // spreads a store along the depth over the banks
+  FEWEST_STAGES = 3,
+  NEIGHBOURS = 8,   // rows of tiles whose blocks start together, and so share operands in the L2 cache
+  PIECE_UNIT = 256, // a multiple of every slice's depth
+  SHORTEST_PIECE = 512,
+  MOST_PIECES = 64,
+  FINISHING_LANES = 4,
 };
 
-typedef struct tiling {
-  cinn_tiled_product product;
-  cinn_dim across, down; // tiles
-  const cinn_lanes *a, *b[CINN_MOST_PRODUCTS];
-} tiling;
-
-// Takes the fastest-moving digit off `place`.
-static cinn_ref take_digit(const cinn_site *site, cinn_ref *place, cinn_dim base) {
-  cinn_ref whole = *place;
-  *place = cinn_site_divide(site, whole, base);
-  return cinn_index_sub(site->builder, whole, cinn_index_mul(site->builder, *place, cinn_site_first(site, base)));
-}
-
-// Leaves the slice as [depth][rows or columns]. Neighbouring threads follow the operand's memory. What lies outside the
-// operand is 0.
-static void stage(const cinn_site *block, const cinn_lanes *lanes, cinn_ref memory, cinn_ref first, cinn_ref begin) {
-  cinn_builder *b = block->builder;
-  cinn_site site = cinn_site_open(b, lanes);
-  int depth = site.body->is_along_depth ? CINN_LOOP_INNER : CINN_LOOP_OUTER,
-      length = site.body->is_along_depth ? SLICE : SIDE;
-  cinn_ref thread = cinn_do_coordinate(b, CINN_THREAD_X), within[2], inside = NULL;
-  cinn_ref turn = cinn_begin_unrolled(b, "u", SIDE * SLICE / THREADS);
-  within[CINN_LOOP_INNER] = cinn_index_wrap(b, thread, length);
-  within[CINN_LOOP_OUTER] =
-      cinn_index_add(b, cinn_index_shrink(b, thread, length), cinn_index_scale(b, turn, THREADS / length));
-  site.indices[CINN_LOOP_BATCH] = block->indices[CINN_LOOP_BATCH];
-  for (int loop = 0; loop < 2; loop++) {
-    site.indices[loop] = cinn_index_add(b, loop == depth ? begin : first, within[loop]);
-    inside = cinn_do_both(b, inside, cinn_index_less(b, site.indices[loop], cinn_site_extent(&site, loop)));
-  }
-  cinn_type type = site.body->operand->type;
-  cinn_ref x = cinn_do_start(b, "element", cinn_do_number(b, type, 0));
-  cinn_begin_if(b, inside);
-  cinn_do_set(b, x, NULL, cinn_site_value(&site, site.body->operand));
-  cinn_end(b);
-  cinn_do_store(b, cinn_at(memory, cinn_index_add(b, cinn_index_scale(b, within[depth], PITCH), within[!depth])), type,
-                cinn_do_get(b, x, NULL));
-  cinn_end(b);
-}
-
-static cinn_ref load_own(const cinn_site *site, cinn_ref memory, cinn_type type, cinn_ref k, cinn_ref place) {
+static cinn_ref count_tiles(const cinn_site *site, int loop, int span) {
   cinn_builder *b = site->builder;
-  cinn_ref offset = cinn_index_add(b, cinn_index_scale(b, k, PITCH), place);
-  int lanes = site->lanes->count;
-  return cinn_do_load(
-      b, (cinn_access){memory, offset, .lanes = lanes, .aligned = lanes > 1 && cinn_type_bytes(type) >= 4}, type);
+  cinn_ref count = cinn_index_shrink(b, cinn_index_offset(b, cinn_site_extent(site, loop), span - 1), span);
+  return cinn_index_op(b, CINN_OP_MAX, count, cinn_index_number(b, 1)); // an empty row still has reductions
 }
 
-// Moves a chain into its total, and starts the next with what that addition has lost (Dekker, 1971).
-static void carry_over(cinn_builder *b, cinn_ref totals, cinn_ref chains, cinn_ref row) {
-  cinn_ref before = cinn_do_get(b, totals, row), x = cinn_do_get(b, chains, row),
-           after = cinn_do_op(b, CINN_OP_ADD, before, x);
-  cinn_do_set(b, totals, row, after);
-  cinn_ref lost = cinn_do_op(b, CINN_OP_ADD, cinn_do_op(b, CINN_OP_SUB, before, after), x);
-  cinn_ref infinity = cinn_do_constant(b, x->type, cinn_scalar_highest(x->type));
-  cinn_ref is_finite = cinn_do_op(b, CINN_OP_LESS, cinn_do_op(b, CINN_OP_ABS, after, NULL), infinity);
-  cinn_do_set(b, chains, row, cinn_do_select(b, is_finite, lost, cinn_do_number(b, x->type, 0)));
-}
-
-typedef struct tile {
-  const cinn_tiled_product *product;
-  cinn_site site;
-  cinn_ref corner[2], within[2]; // by loop: of the block, and of the thread in that
-  cinn_ref a, b[CINN_MOST_PRODUCTS], chains[CINN_MOST_PRODUCTS], totals[CINN_MOST_PRODUCTS];
-} tile;
-
-static void accumulate(const tile *self, cinn_ref length) {
-  cinn_builder *b = self->site.builder;
-  const cinn_tiled_product *product = self->product;
-  cinn_ref k = cinn_begin_for(b, "k", cinn_index_number(b, 0), length, cinn_index_number(b, 1)),
-           right[CINN_MOST_PRODUCTS];
-  for (int i = 0; i < product->count; i++)
-    right[i] = load_own(&self->site, self->b[i], product->type, k, self->within[CINN_LOOP_INNER]);
-  cinn_ref row = cinn_begin_unrolled(b, "r", OWN);
-  cinn_ref offset =
-      cinn_index_add(b, cinn_index_add(b, cinn_index_scale(b, k, PITCH), self->within[CINN_LOOP_OUTER]), row);
-  cinn_ref left = cinn_do_load(b, cinn_at(self->a, offset), product->type);
-  for (int i = 0; i < product->count; i++)
-    cinn_do_set(b, self->chains[i], row,
-                cinn_add_term(b, product, cinn_do_get(b, self->chains[i], row), left, right[i]));
-  cinn_end(b);
-  cinn_end(b);
-}
-
-static void finish(const tile *self) {
-  cinn_builder *b = self->site.builder;
-  cinn_site site = cinn_site_enter(&self->site);
-  cinn_ref row = cinn_begin_unrolled(b, "r", OWN);
-  site.indices[CINN_LOOP_OUTER] = cinn_index_add(b, site.indices[CINN_LOOP_OUTER], row);
-  site.end = cinn_index_sub(b, cinn_site_extent(&site, CINN_LOOP_INNER), site.indices[CINN_LOOP_INNER]);
-  cinn_begin_if(b, cinn_index_less(b, site.indices[CINN_LOOP_OUTER], cinn_site_extent(&site, CINN_LOOP_OUTER)));
-  for (int i = 0; i < self->product->count; i++)
-    site.values[self->product->sums[i]->id] =
-        cinn_do_op(b, CINN_OP_ADD, cinn_do_get(b, self->totals[i], row), cinn_do_get(b, self->chains[i], row));
-  CINN_EACH (check, site.body->checks) cinn_site_value(&site, *check);
-  CINN_EACH (result, site.body->results) cinn_site_value(&site, result->value);
-  CINN_EACH (result, site.body->results) cinn_site_store(&site, result);
-  cinn_end(b);
-  cinn_end(b);
-}
-
-// Finds the thread's place, and returns whether that is inside the result.
-static cinn_ref place_thread(tile *self, const tiling *tiles) {
-  cinn_site *site = &self->site;
+static void place_block(cinn_product_block *block) {
+  const cinn_tile_shape *shape = &block->tiles->shape;
+  cinn_site *site = &block->site;
   cinn_builder *b = site->builder;
-  cinn_ref place = cinn_do_coordinate(b, CINN_BLOCK_X), thread = cinn_do_coordinate(b, CINN_THREAD_X), inside = NULL;
-  for (int loop = 0; loop < 2; loop++) {
-    self->corner[loop] = cinn_index_scale(b, take_digit(site, &place, loop ? tiles->down : tiles->across), SIDE);
-    self->within[loop] = cinn_index_scale(b, (loop ? cinn_index_shrink : cinn_index_wrap)(b, thread, SIDE / OWN), OWN);
-    site->indices[loop] =
-        cinn_named(cinn_index_add(b, self->corner[loop], self->within[loop]), loop ? "row" : "column");
-    inside = cinn_do_both(b, inside, cinn_index_less(b, site->indices[loop], cinn_site_extent(site, loop)));
+  cinn_ref down = count_tiles(site, CINN_LOOP_OUTER, shape->rows),
+           across = count_tiles(site, CINN_LOOP_INNER, shape->columns);
+  cinn_ref batch = cinn_do_coordinate(b, CINN_BLOCK_X), place = batch;
+  if (!cinn_dim_is(block->tiles->product.batch, 1)) place = cinn_take_digit(b, &batch, cinn_index_mul(b, down, across));
+  site->indices[CINN_LOOP_BATCH] = cinn_dim_is(block->tiles->product.batch, 1) ? cinn_index_number(b, 0) : batch;
+  cinn_ref row = cinn_index_number(b, 0), column = place;
+  if (shape->warps_deep == 1) { // else there is one row of tiles
+    column = cinn_take_digit(b, &place, cinn_index_scale(b, across, NEIGHBOURS));
+    row = cinn_index_scale(b, place, NEIGHBOURS);
+    cinn_ref height = cinn_index_min(b, cinn_index_sub(b, down, row), cinn_index_number(b, NEIGHBOURS));
+    row = cinn_index_add(b, row, cinn_take_digit(b, &column, height));
   }
-  site->indices[CINN_LOOP_BATCH] = cinn_named(place, "batch");
-  return inside;
+  block->corner[CINN_LOOP_OUTER] = cinn_named(cinn_index_scale(b, row, shape->rows), "first_row");
+  block->corner[CINN_LOOP_INNER] = cinn_named(cinn_index_scale(b, column, shape->columns), "first_column");
+
+  cinn_ref thread = cinn_do_coordinate(b, CINN_THREAD_X), warp = cinn_index_shrink(b, thread, CINN_WARP);
+  block->lane = cinn_named(cinn_index_wrap(b, thread, CINN_WARP), "lane");
+  for (int operand = 0; operand < 2; operand++) {
+    int warps = operand ? shape->warps_across : shape->warps_down;
+    block->warp_corner[cinn_operand_loop(operand)] =
+        cinn_index_scale(b, cinn_index_wrap(b, warp, warps), cinn_warp_span(shape, operand));
+    warp = cinn_index_shrink(b, warp, warps);
+  }
+  block->warp_level = cinn_index_wrap(b, warp, shape->warps_deep);
+
+  block->depth = (cinn_span){cinn_index_number(b, 0), cinn_site_first(site, block->tiles->product.depth)};
+  if (!block->tiles->pieces) return;
+  cinn_ref length = cinn_site_setting(site, CINN_PIECE_CHUNKS_SETTING, "piece_length");
+  block->depth.begin = cinn_index_mul(b, cinn_do_coordinate(b, CINN_BLOCK_Y), length);
+  block->depth.end = cinn_index_min(b, cinn_index_add(b, block->depth.begin, length), block->depth.end);
+}
+
+// Slices past the end are fetched too, as zeros, which keeps the count of groups of copies the same in every turn.
+static void sum_slices(const cinn_product_block *block, const cinn_accumulator *accumulator) {
+  const cinn_product_tiles *tiles = block->tiles;
+  cinn_builder *b = block->site.builder;
+  int64_t ahead = tiles->shape.stages - 1, depth = cinn_slice_depth(tiles), size = cinn_stage_size(tiles);
+  cinn_ref zero = cinn_index_number(b, 0), last = cinn_index_number(b, ahead * size);
+  cinn_ref turn = cinn_begin_for(b, "stage", zero, cinn_index_number(b, ahead), cinn_index_number(b, 1));
+  cinn_fetch fetch = {cinn_index_add(b, block->depth.begin, cinn_index_scale(b, turn, depth)),
+                      .stage = cinn_index_scale(b, turn, size)};
+  cinn_start_fetch(block, &fetch);
+  cinn_end_fetch(block, &fetch);
+  cinn_end(b);
+  cinn_ref reading = cinn_do_start(b, "reading", zero), writing = cinn_do_start(b, "writing", last);
+  cinn_ref slice = cinn_begin_for(b, "slice", block->depth.begin, block->depth.end, cinn_index_number(b, depth));
+  cinn_do_await(b, (int)ahead - 1);
+  cinn_do_barrier(b);
+  cinn_ref stage = cinn_do_get(b, reading, NULL);
+  fetch = (cinn_fetch){cinn_index_offset(b, slice, ahead * depth), .stage = cinn_do_get(b, writing, NULL)};
+  accumulator->add(block, slice, stage, &fetch);
+  cinn_end_fetch(block, &fetch);
+  cinn_do_set(b, writing, NULL, stage);
+  cinn_do_set(b, reading, NULL,
+              cinn_do_select(b, cinn_index_less(b, stage, last), cinn_index_offset(b, stage, size), zero));
+  cinn_end(b);
+  cinn_do_await(b, 0);
+  cinn_do_barrier(b);
 }
 
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {
-  const tiling *tiles = recipe->detail;
-  const cinn_tiled_product *product = &tiles->product;
-  int bytes = SLICE * PITCH * cinn_type_bytes(product->type);
-  tile self = {product, cinn_site_open(b, recipe->lanes), .a = cinn_do_shared(b, "a", bytes)};
-  cinn_ref inside = place_thread(&self, tiles),
-           zero = cinn_do_spread(b, cinn_do_number(b, product->type, 0), recipe->lanes->count);
-  for (int i = 0; i < product->count; i++) {
-    self.b[i] = cinn_do_shared(b, "b", bytes);
-    self.chains[i] = cinn_do_variable(b, "sum", OWN);
-    self.totals[i] = cinn_do_variable(b, "total", OWN);
-    cinn_ref row = cinn_begin_unrolled(b, "r", OWN);
-    cinn_do_set(b, self.chains[i], row, zero);
-    cinn_do_set(b, self.totals[i], row, zero);
-    cinn_end(b);
+  const cinn_product_tiles *tiles = recipe->detail;
+  const cinn_accumulator *accumulator = tiles->uses_tensor_cores ? &cinn_by_tensor_cores : &cinn_by_multiply_adds;
+  cinn_product_block block = {tiles, cinn_site_open(b, recipe->lanes), .memory = cinn_do_shared(b, "tiles", 0)};
+  place_block(&block);
+  accumulator->start(&block);
+  cinn_ref has_columns = cinn_index_less(b, cinn_index_number(b, 0), cinn_site_extent(&block.site, CINN_LOOP_INNER));
+  cinn_begin_if(b, cinn_do_both(b, cinn_index_less(b, block.depth.begin, block.depth.end),
+                                recipe->partials ? has_columns : NULL));
+  sum_slices(&block, accumulator);
+  cinn_end(b);
+  accumulator->put(&block);
+  cinn_do_barrier(b);
+  cinn_finish_block(&block, recipe);
+}
+
+typedef struct chooser {
+  cinn_scheduler *scheduler;
+  cinn_product_tiles tiles;
+  const cinn_sweeps *sweeps;
+  const cinn_lanes *whole, *edged; // for finishing; the first may be NULL
+} chooser;
+
+static cinn_dim tiles_across(const chooser *self) {
+  return cinn_at_least_one(self->scheduler,
+                           cinn_parts(self->scheduler, self->tiles.product.columns, self->tiles.shape.columns));
+}
+
+static cinn_dim count_blocks(const chooser *self) {
+  cinn_dims *dims = self->scheduler->dims;
+  cinn_dim down = cinn_parts(self->scheduler, self->tiles.product.rows, self->tiles.shape.rows);
+  return cinn_dim_mul(dims, cinn_dim_mul(dims, down, tiles_across(self)), self->tiles.product.batch);
+}
+
+// Takes the shape, with as many stages as fit.
+static void take_shape(chooser *self, cinn_tile_shape shape) {
+  int limit = cinn_most_dynamic_shared_bytes(cinn_target_of(self->scheduler->body));
+  int lines = shape.rows + self->tiles.product.count * shape.columns;
+  while (FEWEST_STAGES * lines * shape.depth_bytes > limit) shape.depth_bytes /= 2;
+  shape.stages = (int)cinn_min(shape.stages, limit / (lines * shape.depth_bytes));
+  self->tiles.shape = shape;
+  self->tiles.pieces = NULL;
+}
+
+static int shared_bytes(const cinn_product_tiles *tiles) {
+  const cinn_tile_shape *shape = &tiles->shape;
+  int sums = tiles->product.count * shape->warps_deep * shape->rows * shape->columns;
+  return (int)cinn_max((int64_t)shape->stages * cinn_stage_size(tiles) * cinn_type_bytes(tiles->staged_type),
+                       (int64_t)sums * cinn_type_bytes(tiles->sum_type));
+}
+
+// `length` is that of a piece, or NULL if the depth is not split.
+static void add_choice(chooser *self, const char *name, const cinn_lanes *lanes, cinn_dim length) {
+  cinn_scheduler *scheduler = self->scheduler;
+  cinn_dims *dims = scheduler->dims;
+  const cinn_tiled_product *product = &self->tiles.product;
+  const cinn_tile_shape *shape = &self->tiles.shape;
+  bool is_aligned = false;
+  for (int i = 0; i <= product->count; i++) {
+    cinn_test_lanes(scheduler, self->tiles.operands[i].lanes);
+    is_aligned |= !self->tiles.operands[i].lanes->edged;
   }
-  cinn_ref depth = cinn_site_first(&self.site, product->depth), slice = cinn_index_number(b, SLICE);
-  cinn_ref begin = cinn_begin_for(b, "slice", cinn_index_number(b, 0), depth, slice),
-           end = cinn_index_add(b, begin, slice);
-  stage(&self.site, tiles->a, self.a, self.corner[CINN_LOOP_OUTER], begin);
-  for (int i = 0; i < product->count; i++)
-    stage(&self.site, tiles->b[i], self.b[i], self.corner[CINN_LOOP_INNER], begin);
-  cinn_do_barrier(b);
-  cinn_begin_if(b, inside);
-  accumulate(&self, cinn_index_min(b, cinn_index_sub(b, depth, begin), slice));
-  cinn_begin_if(b, cinn_index_is_zero(b, cinn_index_wrap(b, end, CINN_LONGEST_CHAIN)));
-  cinn_ref row = cinn_begin_unrolled(b, "r", OWN);
-  for (int i = 0; i < product->count && cinn_is_float(product->type); i++)
-    carry_over(b, self.totals[i], self.chains[i], row);
-  cinn_end(b);
-  cinn_end(b);
-  cinn_end(b);
-  cinn_do_barrier(b);
-  cinn_end(b);
-  cinn_begin_if(b, inside);
-  finish(&self);
-  cinn_end(b);
+  cinn_test_lanes(scheduler, lanes);
+  if (!cinn_add_choice(scheduler, cinn_format(dims->context, "matrix product in tiles of %d x %d x %d, %s%s%s%s",
+                                              shape->rows, shape->columns, cinn_slice_depth(&self->tiles),
+                                              self->tiles.uses_tensor_cores ? "on tensor cores" : "by multiply-adds",
+                                              is_aligned ? "" : ", unaligned", length ? ", split along the depth" : "",
+                                              lanes == self->whole ? ", stored wide" : "")))
+    return;
+  cinn_dim pieces = length ? cinn_dim_ceil_div(dims, product->depth, length) : cinn_number(scheduler, 1);
+  if (length) {
+    cinn_dim elements = cinn_dim_scale(dims, cinn_shape_elements(dims, &scheduler->body->domain.shape), product->count);
+    self->tiles.pieces = cinn_add_scratch(scheduler, "pieces", product->type, cinn_dim_mul(dims, elements, pieces));
+    name = cinn_format(dims->context, "split_%s", name);
+  }
+  cinn_product_tiles *tiles = cinn_copy(dims->context, &self->tiles, 1, sizeof *tiles);
+  if (lanes == self->whole) tiles->pieces = NULL; // the others are the split choice's kernel, which is compiled once
+  cinn_recipe recipe = {generate,
+                        name,
+                        .lanes = lanes,
+                        .sweeps = self->sweeps,
+                        .most_threads = cinn_tile_threads(shape),
+                        .shared_bytes = shared_bytes(tiles),
+                        .detail = tiles};
+  cinn_launch launch = {.grid = {count_blocks(self), pieces},
+                        .block = {cinn_number(scheduler, recipe.most_threads)},
+                        .settings = {[CINN_PIECE_COUNT_SETTING] = self->sweeps->count ? tiles_across(self) : pieces,
+                                     [CINN_PIECE_CHUNKS_SETTING] = length ? length : product->depth}};
+  if (self->sweeps->count)
+    recipe.partials =
+        cinn_add_partials(scheduler, self->sweeps, cinn_dim_mul(dims, scheduler->step->work, tiles_across(self)));
+  cinn_add_launch(scheduler, recipe, launch);
+  if (self->sweeps->count) cinn_add_state_merge(scheduler, recipe, tiles_across(self));
+  if (length) cinn_add_piece_merge(scheduler, tiles, name, pieces);
+}
+
+// Tests that a long depth is worth splitting, as the tiles give each multiprocessor fewer blocks than are wanted.
+// Returns the length of a piece.
+static cinn_dim test_split(const chooser *self, int wanted) {
+  cinn_scheduler *scheduler = self->scheduler;
+  cinn_dims *dims = scheduler->dims;
+  cinn_dim depth = self->tiles.product.depth, filling = cinn_gpu_pieces_to_fill(scheduler, count_blocks(self), wanted);
+  bool may_split = !self->sweeps->count && !scheduler->lowering->plan->options.batch_invariant;
+  cinn_test_from(scheduler, may_split ? depth : cinn_number(scheduler, 0), 2 * (int64_t)SHORTEST_PIECE);
+  cinn_test_from(scheduler, filling, 2);
+  cinn_dim pieces = cinn_dim_quick_extreme(dims, CINN_ATOM_MIN, filling,
+                                           cinn_dim_div(dims, depth, cinn_number(scheduler, SHORTEST_PIECE)));
+  cinn_dim length = cinn_dim_ceil_div(dims, depth, cinn_clamp(scheduler, pieces, 1, MOST_PIECES));
+  return cinn_dim_scale(dims, cinn_at_least_one(scheduler, cinn_parts(scheduler, length, PIECE_UNIT)), PIECE_UNIT);
+}
+
+// Reading b bounds it, so narrow tiles make many blocks, and the warps share the depth.
+static void add_few_rows(chooser *self) {
+  const cinn_tile_shape shape = {16, 32, 512, .warps_down = 1, .warps_across = 1, .warps_deep = 4, .stages = 4};
+  take_shape(self, shape);
+  for (int splits = 1; splits >= 0; splits--) {
+    cinn_test_up_to(self->scheduler, self->tiles.product.rows, shape.rows);
+    add_choice(self, "few_rows", self->edged, splits ? test_split(self, 1) : NULL);
+  }
+}
+
+// The larger a warp's part, the less it loads for each term, but an operand that goes through registers needs those.
+static void add_large(chooser *self) {
+  const cinn_tiled_product *product = &self->tiles.product;
+  bool is_lean = self->tiles.uses_tensor_cores;
+  for (int i = 0; i <= product->count; i++) is_lean &= self->tiles.operands[i].copied != NULL;
+  take_shape(self, (cinn_tile_shape){128, 128 / product->count, is_lean ? 128 : 64, .warps_down = is_lean ? 2 : 4,
+                                     .warps_across = 2, .warps_deep = 1, .stages = 4});
+  for (int is_edged = !self->whole; is_edged < 2; is_edged++) {
+    cinn_test_from(self->scheduler, product->rows, self->tiles.shape.rows / 2 + 1);
+    cinn_test_from(self->scheduler, product->columns, self->tiles.shape.columns / 2 + 1);
+    cinn_dim fewest = cinn_dim_scale(self->scheduler->dims, self->scheduler->lowering->plan->processors,
+                                     cinn_gpu_knobs(self->scheduler)->large_tiles);
+    cinn_test_at_most(self->scheduler, fewest, cinn_dim_scale(self->scheduler->dims, count_blocks(self), 64));
+    add_choice(self, "large", is_edged ? self->edged : self->whole, NULL);
+  }
+}
+
+static void add_small(chooser *self, const char *name, int depth_bytes, bool may_store_wide) {
+  int rows = cinn_type_bytes(self->tiles.sum_type) == 8 ? 32 : 64; // a sum then takes two registers
+  take_shape(
+      self, (cinn_tile_shape){rows, 64, depth_bytes, .warps_down = 2, .warps_across = 2, .warps_deep = 1, .stages = 4});
+  add_choice(self, name, self->edged, test_split(self, 2));
+  if (self->whole && may_store_wide) add_choice(self, name, self->whole, NULL);
+  add_choice(self, name, self->edged, NULL);
+}
+
+static cinn_staged_operand plan_operand(const cinn_product_tiles *tiles, const cinn_body *body, bool may_assume) {
+  int length = cinn_chunk_length(tiles);
+  const cinn_lanes *whole = may_assume ? cinn_lanes_plan(body, CINN_LOOP_INNER, length, CINN_LANES_WHOLE, NULL) : NULL;
+  if (!whole) return (cinn_staged_operand){cinn_lanes_apart(body, CINN_LOOP_INNER, length, 1, NULL), NULL};
+  const cinn_value *x = body->operand;
+  if (x->type != tiles->staged_type && cinn_value_is(x, CINN_VALUE_OP, CINN_OP_CAST)) x = x->operands[0];
+  bool is_copied = x->kind == CINN_VALUE_LOAD && x->type == tiles->staged_type && !body->checks.count &&
+                   cinn_lanes_load_walk(whole, x) == CINN_WALK_ALIGNED;
+  return (cinn_staged_operand){whole, is_copied ? x : NULL};
+}
+
+static void plan_operands(cinn_product_tiles *tiles, bool may_assume) {
+  for (int i = 0; i <= tiles->product.count; i++)
+    tiles->operands[i] = plan_operand(tiles, i ? tiles->product.b[i - 1] : tiles->product.a, may_assume);
+}
+
+static void choose_types(cinn_product_tiles *tiles, const cinn_lower_options *options) {
+  const cinn_tiled_product *product = &tiles->product;
+  cinn_type type = cinn_tensor_core_type(product->sums[0]->node, options);
+  for (int i = 1; i < product->count; i++)
+    if (cinn_tensor_core_type(product->sums[i]->node, options) != type) type = CINN_TYPE_COUNT;
+  tiles->uses_tensor_cores = type != CINN_TYPE_COUNT;
+  tiles->sum_type = cinn_type_bytes(product->type) < 4 ? CINN_TYPE_I32 : product->type; // which wraps alike
+  tiles->staged_type = tiles->uses_tensor_cores ? type : tiles->sum_type;
 }
 
 void cinn_gpu_schedule_product(cinn_scheduler *scheduler) {
-  cinn_dims *dims = scheduler->dims;
-  tiling *tiles = CINN_NEW(dims->context, tiling);
-  const cinn_tiled_product *product = &tiles->product;
-  tiles->product = cinn_tiled_product_of(scheduler);
-  tiles->across = cinn_parts(scheduler, product->columns, SIDE);
-  tiles->down = cinn_parts(scheduler, product->rows, SIDE);
-  tiles->a = cinn_one_lane(product->a, CINN_LOOP_INNER);
-  for (int i = 0; i < product->count; i++) tiles->b[i] = cinn_one_lane(product->b[i], CINN_LOOP_INNER);
-  cinn_signature_add_divisor(dims, scheduler->signature, tiles->across);
-  cinn_signature_add_divisor(dims, scheduler->signature, tiles->down);
-  cinn_add_choice(scheduler, cinn_format(dims->context, "matrix product in tiles of %d x %d", SIDE, SIDE));
+  const cinn_body *body = scheduler->body;
+  const cinn_lower_options *options = &scheduler->lowering->plan->options;
+  chooser self = {
+      scheduler, {.product = cinn_tiled_product_of(scheduler)}, .sweeps = cinn_sweeps_plan(body, false, true)};
+  choose_types(&self.tiles, options);
   // With one column, offsets do not vary along the row, and so take no vectors.
-  const cinn_lanes *lanes = cinn_dim_is(product->columns, 1)
-                                ? cinn_one_lane(scheduler->body, CINN_LOOP_INNER)
-                                : cinn_lanes_apart(scheduler->body, CINN_LOOP_INNER, OWN, 1, NULL);
-  cinn_recipe recipe = {generate, "product", .lanes = lanes, .most_threads = THREADS, .detail = tiles};
-  cinn_dim blocks = cinn_dim_mul(dims, cinn_dim_mul(dims, tiles->across, tiles->down), product->batch);
-  cinn_add_launch(scheduler, recipe, (cinn_launch){.grid = {blocks}, .block = {cinn_number(scheduler, THREADS)}});
+  bool has_one_column = cinn_dim_is(self.tiles.product.columns, 1);
+  self.edged = has_one_column ? cinn_one_lane(body, CINN_LOOP_INNER)
+                              : cinn_lanes_apart(body, CINN_LOOP_INNER, FINISHING_LANES, 1, NULL);
+  if (!self.sweeps->count) self.whole = cinn_lanes_plan(body, CINN_LOOP_INNER, FINISHING_LANES, CINN_LANES_WHOLE, NULL);
+  plan_operands(&self.tiles, true);
+  // Whatever the tile, each element's terms are added in the same order. Reductions merge the states of tiles.
+  if (cinn_type_bytes(self.tiles.sum_type) == 4) {
+    if (!options->batch_invariant) add_few_rows(&self);
+    if (!options->batch_invariant || !self.sweeps->count) add_large(&self);
+  }
+  add_small(&self, "small", 128, true);
+  plan_operands(&self.tiles, false);
+  add_small(&self, "unaligned", 64, false);
 }

@@ -343,6 +343,29 @@ cinn_ref cinn_do_shuffle(cinn_builder *builder, cinn_shuffle_kind kind, cinn_ref
 
 void cinn_do_barrier(cinn_builder *builder) { cinn_do(builder, (cinn_instruction){.opcode = CINN_DO_BARRIER}); }
 
+void cinn_do_copy(cinn_builder *builder, cinn_access from, cinn_ref shared, cinn_ref offset) {
+  cinn_do(builder, (cinn_instruction){CINN_DO_COPY, .type = from.memory->type,
+                                      .operands = {from.memory, from.offset, from.mask, shared, offset}});
+}
+
+void cinn_do_commit(cinn_builder *builder) { cinn_do(builder, (cinn_instruction){.opcode = CINN_DO_COMMIT}); }
+
+void cinn_do_await(cinn_builder *builder, int pending) {
+  cinn_do(builder, (cinn_instruction){CINN_DO_AWAIT, .number = pending});
+}
+
+cinn_ref cinn_do_load_fragment(cinn_builder *builder, cinn_ref shared, cinn_ref offset, cinn_type type,
+                               bool transposes) {
+  int lanes = 16 / cinn_type_bytes(type);
+  return cinn_do(builder, (cinn_instruction){CINN_DO_LOAD_FRAGMENT, .type = type, .lanes = lanes, .number = transposes,
+                                             .packed = packs(type, lanes), .operands = {shared, offset}});
+}
+
+cinn_ref cinn_do_multiply_fragments(cinn_builder *builder, cinn_ref a, cinn_ref b, int half, cinn_ref c) {
+  return cinn_do(builder, (cinn_instruction){CINN_DO_MULTIPLY_FRAGMENTS, .type = c->type, .lanes = c->lanes,
+                                             .number = half, .operands = {a, b, c}});
+}
+
 static void open_block(cinn_builder *builder, cinn_instruction model) {
   cinn_ref owner = allocate(builder, &model);
   owner->body = CINN_NEW(builder->context, cinn_block);

@@ -12,6 +12,10 @@ typedef struct cinn_builder {
 
 typedef cinn_instruction *cinn_ref;
 
+typedef struct cinn_span {
+  cinn_ref begin, end;
+} cinn_span;
+
 // Any instruction, from a model of it.
 cinn_ref cinn_do(cinn_builder *builder, cinn_instruction model);
 // Names `x`, unless it has a name. Returns it.
@@ -78,6 +82,13 @@ void cinn_do_store(cinn_builder *builder, cinn_access access, cinn_type type, ci
 void cinn_do_prefetch(cinn_builder *builder, cinn_ref memory, cinn_ref offset, int level);
 cinn_ref cinn_do_shuffle(cinn_builder *builder, cinn_shuffle_kind kind, cinn_ref x, cinn_ref lane);
 void cinn_do_barrier(cinn_builder *builder);
+// `from` is aligned, and has 16 bytes.
+void cinn_do_copy(cinn_builder *builder, cinn_access from, cinn_ref shared, cinn_ref offset);
+void cinn_do_commit(cinn_builder *builder);
+void cinn_do_await(cinn_builder *builder, int pending);
+cinn_ref cinn_do_load_fragment(cinn_builder *builder, cinn_ref shared, cinn_ref offset, cinn_type type,
+                               bool transposes);
+cinn_ref cinn_do_multiply_fragments(cinn_builder *builder, cinn_ref a, cinn_ref b, int half, cinn_ref c);
 
 // Each opens a block, which cinn_end closes. Loops return their counter. A NULL condition holds.
 void cinn_begin_if(cinn_builder *builder, cinn_ref condition);

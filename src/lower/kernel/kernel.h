@@ -23,20 +23,27 @@ typedef enum cinn_opcode {
   CINN_DO_INTERLEAVE,   // (a, b, c or NULL): vector `number` of those that take their lanes in turn; CPUs only
   CINN_DO_ALTERNATE,    // (x): every other lane, from lane `number`; GPUs only
   CINN_DO_WEAVE,        // (even, odd): their lanes in turn; GPUs only
-  CINN_DO_PART,         // (x): its lanes from lane `number` on; CPUs only
+  CINN_DO_PART,         // (x): its lanes from lane `number` on
   CINN_DO_FOLD,         // (start, x): `op` applied to start and each lane of x, in any fixed order
   // Tied to their place.
   CINN_DO_VARIABLE, // `number` of them if that is not 0, indexed by unrolled loops only; no initial value
   CINN_DO_GET,      // (variable, index or NULL)
-  CINN_DO_SHARED,   // `number` bytes of a block's memory, aligned to 16, accessed as any type
+  CINN_DO_SHARED,   // `number` bytes of a block's memory, aligned to 16, accessed as any type; 0 for the variant's
   CINN_DO_LOAD,     // (memory, offset, mask, first, end), see cinn_access
   CINN_DO_SHUFFLE,  // (x, lane): x in the thread of the warp that `lane` names, by cinn_shuffle_kind `number`
-  CINN_DO_COUNTER,  // the position of the FOR whose body it opens
+  // A warp does these two together. Fragments are as in PTX's mma.m16n8k16, or m16n8k8 for f32, which is rounded to
+  // TF32.
+  CINN_DO_LOAD_FRAGMENT, // (shared, offset): four 8 x 16-byte matrices, a row from each thread; transposed if `number`
+  CINN_DO_MULTIPLY_FRAGMENTS, // (a, b, c): c + a times half `number` of b
+  CINN_DO_COUNTER,            // the position of the FOR whose body it opens
   // Effects.
   CINN_DO_SET,      // (variable, index or NULL, x)
   CINN_DO_STORE,    // (memory, offset, mask, first, end, x)
   CINN_DO_FAULT,    // (record, condition, index, size): report fault site `number` for a lane where condition holds
   CINN_DO_PREFETCH, // (memory, offset) into the cache of level `number`; any offset will do; CPUs only
+  CINN_DO_COPY,     // (memory, offset, mask, shared, offset there): 16 bytes, or zeros, which arrive by an AWAIT
+  CINN_DO_COMMIT,   // ends a group of copies
+  CINN_DO_AWAIT,    // all of the thread's groups but the last `number`
   CINN_DO_BARRIER,
   CINN_DO_IF,  // (condition) body; if `number` is 1 it ends an unrolled loop, and fails in all later turns too
   CINN_DO_FOR, // (begin, end, step) body; unrolled if `number` is 1, and then its bounds are constants.

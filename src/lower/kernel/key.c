@@ -28,8 +28,8 @@ static void put_block(cinn_context *context, word_list *words, const cinn_block 
 cinn_bytes cinn_kernel_key(cinn_context *context, const cinn_kernel *kernel) {
   word_list words = {0};
   const cinn_signature *signature = kernel->variant->signature;
-  const int64_t header[] = {kernel->index_type, kernel->most_threads, kernel->slot_count, signature->buffers.count,
-                            signature->divisors.count};
+  const int64_t header[] = {kernel->index_type,       kernel->most_threads,      kernel->slot_count,
+                            signature->buffers.count, signature->divisors.count, kernel->variant->shared_bytes};
   for (int i = 0; i < CINN_COUNT(header); i++) CINN_PUSH(context, words, header[i]);
   CINN_EACH (buffer, signature->buffers) {
     cinn_buffer_kind kind = (*buffer)->kind;

@@ -50,6 +50,11 @@ static void verify_instruction(verifier *self, ref x) {
   case CINN_DO_OP: verify_op(self, x); break;
   case CINN_DO_LOAD:
   case CINN_DO_STORE: verify_access(self, x); break;
+  case CINN_DO_COPY:
+    REQUIRE(operands[0]->opcode == CINN_DO_ARGUMENT && operands[0]->type == x->type &&
+                operands[3]->opcode == CINN_DO_SHARED,
+            "a copy goes from a buffer of its type to shared memory");
+    break;
   case CINN_DO_SHARED: self->shared_bytes += x->number; break;
   case CINN_DO_GET:
   case CINN_DO_SET:
@@ -102,6 +107,8 @@ void cinn_verify_kernel(cinn_context *context, const cinn_kernel *kernel, const 
                                CINN_ARRAY(context, bool, count),
                                0};
   verify_block(self, &kernel->body, false);
+  REQUIRE(kernel->variant->shared_bytes <= cinn_most_dynamic_shared_bytes(target),
+          "its shared memory fits the target's");
   // A CPU's limit leaves out the margins of its arrays.
   REQUIRE(self->shared_bytes <= (int64_t)target->shared_bytes * (self->on_gpu ? 1 : 2),
           "its shared memory fits the target's");

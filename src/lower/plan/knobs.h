@@ -12,7 +12,8 @@
   X(longest_unsplit, 16384, 4096, 131072) /* below this a second launch costs more than idle multiprocessors do */     \
   X(shortest_piece, 8192, 2048, 32768)                                                                                 \
   X(row_blocks, 8, 4, 32) /* these two: blocks wanted for each multiprocessor, where a reduction is split */           \
-  X(column_blocks, 4, 1, 16)
+  X(column_blocks, 4, 1, 16)                                                                                           \
+  X(large_tiles, 64, 1, 256) /* a product takes them where there are this many for 64 multiprocessors */
 
 // A zero means the default, until cinn_lower fills it in.
 typedef struct cinn_knobs {

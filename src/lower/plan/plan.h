@@ -34,6 +34,7 @@ typedef struct cinn_lower_options {
   cinn_target target;
   bool exact;           // round after every op, with no approximate or contracted arithmetic
   bool unfused;         // one launch for each op
+  bool tf32;            // tensor cores may round the f32 operands of products
   bool batch_invariant; // the order of a reduction depends only on the reduced length
   cinn_layout layout;
   cinn_knobs knobs;
@@ -95,6 +96,7 @@ typedef struct cinn_variant {
   bool wide; // 64-bit indices
   const struct cinn_recipe *recipe;
   const cinn_library_product *library_call; // where this is no kernel, and has no twin
+  int shared_bytes;                         // dynamic shared memory
 } cinn_variant;
 
 typedef struct cinn_launch {

@@ -25,6 +25,11 @@ static inline cinn_target cinn_gpu_target(int architecture, bool has_matrix_libr
   return (cinn_target){CINN_TARGET_GPU, architecture, 16, 48 << 10, true, has_matrix_library, 0, 0, 0, 0, 0};
 }
 
+// What a block may have if its launch asks. Some GPUs have more, but two blocks then share a multiprocessor.
+static inline int cinn_most_dynamic_shared_bytes(const cinn_target *gpu) {
+  return (gpu->architecture < 80 ? 64 : 96) << 10;
+}
+
 static inline cinn_target cinn_cpu_target(int vector_bytes, int vector_registers) {
   return (cinn_target){.kind = CINN_TARGET_CPU,
                        .architecture = 0,

@@ -30,6 +30,13 @@ cinn_node *cinn_narrow_source(const cinn_node *x) {
   return rounded->operands[0]->type == rounded->type ? rounded->operands[0] : rounded;
 }
 
+cinn_type cinn_tensor_core_type(const cinn_node *product, const cinn_lower_options *options) {
+  const cinn_node *a = cinn_narrow_source(product->operands[0]), *b = cinn_narrow_source(product->operands[1]);
+  cinn_type type = a && b && a->type == b->type ? a->type : product->operands[0]->type;
+  bool is_taken = type == CINN_TYPE_F16 || type == CINN_TYPE_BF16 || (type == CINN_TYPE_F32 && options->tf32);
+  return is_taken && !options->exact ? type : CINN_TYPE_COUNT;
+}
+
 // Whether a library would need x unfolded, with each element once for every window that holds it.
 static bool holds_windows(const cinn_node *x) {
   while (x->op == CINN_OP_RESHAPE || x->op == CINN_OP_TRANSPOSE || x->op == CINN_OP_CAST) x = x->operands[0];

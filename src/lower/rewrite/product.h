@@ -12,6 +12,9 @@ bool cinn_look_through(cinn_dims *dims, const cinn_node *node, cinn_position *at
 // What x widens, if that has just been rounded to 16 bits, as a narrow product's operand would be. Else NULL.
 cinn_node *cinn_narrow_source(const cinn_node *x);
 
+// The type in which a GPU's tensor cores may take a product's operands, or CINN_TYPE_COUNT.
+cinn_type cinn_tensor_core_type(const cinn_node *product, const cinn_lower_options *options);
+
 // library.c
 
 cinn_node *cinn_library_lower(cinn_rewriter *rewriter, const cinn_node *node);

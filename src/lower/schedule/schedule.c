@@ -135,8 +135,10 @@ static int add_variant(cinn_scheduler *scheduler, const cinn_recipe *recipe, con
       cinn_format(context, "%s_%d_%s_%s%s", cinn_identifier(context, plan->graph->name ? plan->graph->name : "main"),
                   plan->steps.count, recipe->name, cinn_lanes_word(recipe->lanes),
                   wide && plan->options.target.kind == CINN_TARGET_GPU ? "_64" : "");
-  CINN_PUSH(context, plan->variants,
-            (cinn_variant){.name = name, .signature = signature, .wide = wide, .recipe = recipe});
+  CINN_PUSH(
+      context, plan->variants,
+      (cinn_variant){
+          .name = name, .signature = signature, .wide = wide, .recipe = recipe, .shared_bytes = recipe->shared_bytes});
   return plan->variants.count - 1;
 }
 

@@ -17,6 +17,7 @@ typedef struct cinn_recipe {
   int unroll;                          // chunks that a thread loads before it uses any
   int tile_width;                      // in steps of INNER
   int most_threads;                    // in a block; 0 for 1
+  int shared_bytes;                    // dynamic shared memory
   int team_size;                       // 0 where the launch sets it
   bool is_long;                        // a thread may have more than one chain
   int kind;                            // which of the schedule's kernels this is, by an enum of its own

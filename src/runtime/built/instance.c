@@ -115,7 +115,8 @@ static cinn_status load_image(cinn_loaded_plan *plan, int variant, const cinn_bu
   unsigned char **bytes = &plan->unpacked[images->is_ptx];
   if (!*bytes) *bytes = cinn_unpack(images->packed, images->offsets[built->form.kernel_count]);
   if (!*bytes) return cinn_out_of_memory(cinn_built_error());
-  cinn_kernel_image image = {.name = built->form.kernels[variant].name};
+  cinn_kernel_image image = {.name = built->form.kernels[variant].name,
+                             .shared_bytes = built->form.kernels[variant].shared_bytes};
   if (images->is_ptx) {
     image.assembly = (const char *)*bytes + images->offsets[variant];
   } else {

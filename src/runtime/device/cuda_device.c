@@ -252,6 +252,8 @@ static CUresult load_here(const cinn_driver *driver, const cinn_kernel_image *im
   if (result != CUDA_SUCCESS && image->assembly) result = driver->module_load(module, image->assembly);
   if (result != CUDA_SUCCESS) return result;
   result = driver->module_get_function(function, *module, image->name);
+  if (result == CUDA_SUCCESS && image->shared_bytes) // over 48 KB is refused otherwise
+    result = driver->function_set(*function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, image->shared_bytes);
   if (result != CUDA_SUCCESS) driver->module_unload(*module);
   return result;
 }
@@ -295,9 +297,9 @@ static cinn_status launch(cinn_device *device, void *entry, const cinn_geometry 
                      "a launch of %" PRId64 " x %" PRId64 " blocks of %" PRId64 " x %" PRId64
                      " threads is beyond the device's limits",
                      grid[0], grid[1], block[0], block[1]);
-  CUresult result =
-      IN_CONTEXT(cuda, cuda->driver.launch(entry, (unsigned)grid[0], (unsigned)grid[1], 1, (unsigned)block[0],
-                                           (unsigned)block[1], 1, 0, queue.stream, parameters, NULL));
+  CUresult result = IN_CONTEXT(
+      cuda, cuda->driver.launch(entry, (unsigned)grid[0], (unsigned)grid[1], 1, (unsigned)block[0], (unsigned)block[1],
+                                1, (unsigned)geometry->shared_bytes, queue.stream, parameters, NULL));
   return cinn_driver_check(&cuda->driver, result, "launch a kernel", error);
 }
 

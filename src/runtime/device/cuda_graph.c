@@ -18,6 +18,7 @@ static CUDA_KERNEL_NODE_PARAMS describe(const cinn_recorded_launch *launch) {
                                    .blockDimX = (unsigned)geometry->block[0],
                                    .blockDimY = (unsigned)geometry->block[1],
                                    .blockDimZ = 1,
+                                   .sharedMemBytes = (unsigned)geometry->shared_bytes,
                                    .kernelParams = launch->parameters};
 }
 

@@ -15,10 +15,12 @@ typedef struct cinn_kernel_image {
   size_t binary_size;
   const char *assembly;      // PTX
   cinn_cpu_kernel *function; // code that is already in the process
+  int shared_bytes;          // that its launches will ask for
 } cinn_kernel_image;
 
 typedef struct cinn_geometry {
   int64_t grid[2], block[2];
+  int shared_bytes; // dynamic shared memory
 } cinn_geometry;
 
 // How many threads a launch on a CPU can use.

@@ -50,6 +50,7 @@
   X(module_load, cuModuleLoadData, 2000)                                                                               \
   X(module_unload, cuModuleUnload, 2000)                                                                               \
   X(module_get_function, cuModuleGetFunction, 2000)                                                                    \
+  X(function_set, cuFuncSetAttribute, 9000)                                                                            \
   X(graph_create, cuGraphCreate, 10000)                                                                                \
   X(graph_add_kernel, cuGraphAddKernelNode, 12000)                                                                     \
   X(graph_instantiate, cuGraphInstantiateWithFlags, 11040)                                                             \

@@ -79,20 +79,24 @@ typedef struct visit_state {
   cinn_frame frame; // first, so that a launch finds the rest
   cinn_launch_visitor *visit;
   void *state;
+  const cinn_kernel_form *kernels;
 } visit_state;
 
 static int on_launch(cinn_frame *frame, int64_t variant, int64_t alone, const uint64_t *slots, int64_t grid_x,
                      int64_t grid_y, int64_t block_x, int64_t block_y, int64_t setting_0, int64_t setting_1) {
   const visit_state *self = (visit_state *)frame;
   if (grid_x == 0 || grid_y == 0) return CINN_OK;
-  cinn_launch_request launch = {
-      (int)variant, alone, slots, {{grid_x, grid_y}, {block_x, block_y}}, {setting_0, setting_1}};
+  cinn_launch_request launch = {(int)variant,
+                                alone,
+                                slots,
+                                {{grid_x, grid_y}, {block_x, block_y}, self->kernels[variant].shared_bytes},
+                                {setting_0, setting_1}};
   return (int)self->visit(self->state, &launch);
 }
 
 cinn_status cinn_executable_visit(const cinn_executable *executable, const cinn_frame *frame,
                                   cinn_launch_visitor *visit, void *state) {
-  visit_state self = {*frame, visit, state};
+  visit_state self = {*frame, visit, state, executable->form.kernels};
   self.frame.constants = executable->constant_addresses;
   self.frame.launch = on_launch;
   return (cinn_status)executable->form.run(&self.frame);

@@ -15,6 +15,7 @@ typedef struct cinn_kernel_form {
   int first_divisor_slot, divisor_count;
   bool wide;
   const cinn_product_form *product; // of a call to the matrix library, which has no code
+  int shared_bytes;                 // dynamic shared memory
 } cinn_kernel_form;
 
 // What never changes. A built library has these in its tables.

@@ -1,0 +1,108 @@
+// Products on a GPU. A block has one tile of the result, and goes through the depth in slices:
+//
+//   for each slice:
+//     wait until it has arrived in its stage of shared memory
+//     start to fetch a later slice into the stage that the last one has left
+//     each warp adds the slice's terms to its part of the tile, on tensor cores or by multiply-adds
+//   the warps put their sums in shared memory, and the threads finish them row by row
+//
+// A slice of an operand is stored as lines that follow the operand's own memory. Their 16-byte chunks are swizzled, so
+// that the same chunk of eight lines lies in eight different banks.
+#pragma once
+
+#include "lower/gpu/gpu.h"
+#include "lower/schedule/tiled_product.h"
+
+enum { CINN_CHUNK_BYTES = 16, CINN_MOST_STAGED = 1 + CINN_MOST_PRODUCTS, CINN_MOST_WARP_SUMS = 64 };
+
+typedef struct cinn_tile_shape {
+  int rows, columns, depth_bytes;
+  int warps_down, warps_across, warps_deep;
+  int stages;
+} cinn_tile_shape;
+
+typedef struct cinn_staged_operand {
+  const cinn_lanes *lanes;  // of a chunk
+  const cinn_value *copied; // its load, if it lies in memory as it is staged; else it goes through registers
+} cinn_staged_operand;
+
+typedef struct cinn_product_tiles {
+  cinn_tiled_product product;
+  bool uses_tensor_cores;
+  cinn_type staged_type, sum_type;
+  cinn_tile_shape shape;
+  cinn_staged_operand operands[CINN_MOST_STAGED]; // a, then each b
+  const cinn_buffer *pieces; // [piece][product][batch][row][column], or NULL if the depth is never split
+} cinn_product_tiles;
+
+typedef struct cinn_product_block {
+  const cinn_product_tiles *tiles;
+  cinn_site site; // of the group's body
+  cinn_ref memory, lane;
+  cinn_ref corner[2], warp_corner[2]; // by loop: of the tile, and of the warp's part within it
+  cinn_ref warp_level;                // which part of each slice the warp takes
+  cinn_span depth;
+  cinn_ref sums[CINN_MOST_PRODUCTS][CINN_MOST_WARP_SUMS], totals[CINN_MOST_PRODUCTS][CINN_MOST_WARP_SUMS]; // variables
+} cinn_product_block;
+
+static inline int cinn_chunk_length(const cinn_product_tiles *tiles) {
+  return CINN_CHUNK_BYTES / cinn_type_bytes(tiles->staged_type);
+}
+static inline int cinn_slice_depth(const cinn_product_tiles *tiles) {
+  return tiles->shape.depth_bytes / cinn_type_bytes(tiles->staged_type);
+}
+// In elements.
+static inline int cinn_stage_size(const cinn_product_tiles *tiles) {
+  return (tiles->shape.rows + tiles->product.count * tiles->shape.columns) * cinn_slice_depth(tiles);
+}
+static inline int cinn_tile_threads(const cinn_tile_shape *shape) {
+  return CINN_WARP * shape->warps_down * shape->warps_across * shape->warps_deep;
+}
+// The loop that an operand spans, and a warp's part of that.
+static inline int cinn_operand_loop(int operand) { return operand ? CINN_LOOP_INNER : CINN_LOOP_OUTER; }
+static inline int cinn_warp_span(const cinn_tile_shape *shape, int operand) {
+  return operand ? shape->columns / shape->warps_across : shape->rows / shape->warps_down;
+}
+static inline bool cinn_is_along_depth(const cinn_product_tiles *tiles, int operand) {
+  return tiles->operands[operand].lanes->body->is_along_depth;
+}
+
+// product_staging.c
+
+// A number whose constant part is kept apart, so that it can become part of an address.
+typedef struct cinn_shifted {
+  cinn_ref base;
+  int more;
+} cinn_shifted;
+
+// Where a chunk of an operand's line lies in the stage that starts at `stage`. Both offsets count elements.
+cinn_ref cinn_chunk_offset(const cinn_product_block *block, int operand, cinn_ref stage, cinn_shifted line,
+                           cinn_shifted chunk);
+
+// A slice on its way to a stage: copies that have started, and chunks that wait in registers.
+typedef struct cinn_fetch {
+  cinn_ref slice, stage;
+  CINN_VECTOR(struct cinn_held_chunk) held;
+} cinn_fetch;
+void cinn_start_fetch(const cinn_product_block *block, cinn_fetch *fetch);
+void cinn_end_fetch(const cinn_product_block *block, const cinn_fetch *fetch);
+
+// How a warp sums. `add` starts the fetch of a later slice where that delays it least.
+typedef struct cinn_accumulator {
+  void (*start)(cinn_product_block *block);
+  void (*add)(const cinn_product_block *block, cinn_ref slice, cinn_ref stage, cinn_fetch *fetch);
+  void (*put)(const cinn_product_block *block);
+} cinn_accumulator;
+extern const cinn_accumulator cinn_by_tensor_cores, cinn_by_multiply_adds; // product_mma.c, product_fma.c
+
+// product_finish.c
+
+// Puts a warp's sums for neighbouring columns in shared memory. The place is within the warp's part.
+void cinn_put_sums(const cinn_product_block *block, int product, cinn_shifted row, cinn_shifted column, cinn_ref sums);
+void cinn_finish_block(const cinn_product_block *block, const cinn_recipe *recipe);
+// Each adds the launch that merges what the blocks of a row have left: pieces of the depth, or states of reductions.
+void cinn_add_piece_merge(cinn_scheduler *scheduler, const cinn_product_tiles *tiles, const char *name,
+                          cinn_dim pieces);
+void cinn_add_state_merge(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_dim across);
+// Takes the fastest-moving digit off `place`. Once for each thread, a division is not worth a parameter.
+cinn_ref cinn_take_digit(cinn_builder *builder, cinn_ref *place, cinn_ref base);

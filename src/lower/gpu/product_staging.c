@@ -1,0 +1,103 @@
+// Bringing slices of a product's operands into shared memory. Neighbouring threads take neighbouring chunks.
+#include "base/arithmetic.h"
+#include "lower/gpu/product.h"
+
+enum { BANK_CHUNKS = 8 }; // the chunks that cover all banks
+
+typedef struct cinn_held_chunk {
+  cinn_ref offset, value;
+} held_chunk;
+
+typedef struct slice_layout {
+  int start, lines, chunks; // the last, of a line
+} slice_layout;
+
+static slice_layout layout_of(const cinn_product_tiles *tiles, int operand) {
+  int depth = cinn_slice_depth(tiles), span = operand ? tiles->shape.columns : tiles->shape.rows;
+  bool is_along = cinn_is_along_depth(tiles, operand);
+  return (slice_layout){operand ? (tiles->shape.rows + (operand - 1) * span) * depth : 0, is_along ? span : depth,
+                        (is_along ? depth : span) / cinn_chunk_length(tiles)};
+}
+
+cinn_ref cinn_chunk_offset(const cinn_product_block *block, int operand, cinn_ref stage, cinn_shifted line,
+                           cinn_shifted chunk) {
+  const cinn_product_tiles *tiles = block->tiles;
+  cinn_builder *b = block->site.builder;
+  slice_layout layout = layout_of(tiles, operand);
+  int swizzled = (int)cinn_min(layout.chunks, BANK_CHUNKS), length = cinn_chunk_length(tiles);
+  cinn_ref near = cinn_index_offset(b, line.base, line.more % BANK_CHUNKS);
+  cinn_ref swizzle = cinn_index_shrink(b, near, BANK_CHUNKS / swizzled);
+  // A fragment of f32 that lies across the depth is two chunks of four lines.
+  if (length == 4 && !cinn_is_along_depth(tiles, operand)) swizzle = cinn_index_scale(b, swizzle, 2);
+  cinn_ref place = cinn_index_op(b, CINN_OP_XOR, cinn_index_offset(b, chunk.base, chunk.more % BANK_CHUNKS),
+                                 cinn_index_wrap(b, swizzle, swizzled));
+  place = cinn_index_scale(b, cinn_index_add(b, cinn_index_scale(b, line.base, layout.chunks), place), length);
+  int64_t rest = (int64_t)line.more * layout.chunks + chunk.more - chunk.more % BANK_CHUNKS;
+  return cinn_index_offset(b, cinn_index_add(b, place, stage), layout.start + rest * length);
+}
+
+// Outside the depth a chunk is 0. Outside the rows or columns it may be anything, since it reaches no result.
+static void start_copy(const cinn_product_block *block, int operand, cinn_site *site, cinn_ref offset) {
+  cinn_builder *b = site->builder;
+  int depth = site->body->is_along_depth ? CINN_LOOP_INNER : CINN_LOOP_OUTER, across = !depth;
+  cinn_ref inside = cinn_index_less(b, site->indices[depth], block->depth.end), extent = cinn_site_extent(site, across);
+  if (!operand && block->tiles->shape.warps_deep > 1) // most of a tile for few rows may be outside
+    inside = cinn_do_both(b, cinn_index_less(b, site->indices[across], extent), inside);
+  else // this needs no test in the loop
+    site->indices[across] = cinn_index_min(
+        b, site->indices[across], cinn_index_offset(b, extent, across == CINN_LOOP_INNER ? -site->lanes->count : -1));
+  cinn_access from = cinn_site_access(site, block->tiles->operands[operand].copied);
+  from.mask = cinn_do_both(b, from.mask, inside);
+  cinn_do_copy(b, from, block->memory, offset);
+}
+
+// It has no branch, so its loads may be under way while the warp sums an earlier slice.
+static cinn_ref evaluate_chunk(const cinn_product_block *block, cinn_site *site) {
+  cinn_builder *b = site->builder;
+  int depth = site->body->is_along_depth ? CINN_LOOP_INNER : CINN_LOOP_OUTER;
+  cinn_ref inside = cinn_index_less(b, site->indices[depth], block->depth.end);
+  for (int loop = 0; loop < 2; loop++) {
+    cinn_ref end = loop == depth ? block->depth.end : cinn_site_extent(site, loop);
+    bool is_edged = loop == CINN_LOOP_INNER && site->lanes->edged;
+    if (is_edged) site->end = cinn_index_sub(b, end, site->indices[loop]);
+    if (is_edged && loop == depth) inside = cinn_site_mask(site);
+    int last = loop == CINN_LOOP_INNER && !is_edged ? site->lanes->count : 1;
+    site->indices[loop] = cinn_index_min(b, site->indices[loop], cinn_index_offset(b, end, -last));
+  }
+  cinn_ref x = cinn_site_value(site, site->body->operand);
+  return cinn_do_select(b, inside, x, cinn_do_number(b, x->type, 0));
+}
+
+void cinn_start_fetch(const cinn_product_block *block, cinn_fetch *fetch) {
+  const cinn_product_tiles *tiles = block->tiles;
+  cinn_builder *b = block->site.builder;
+  cinn_ref thread = cinn_do_coordinate(b, CINN_THREAD_X);
+  for (int operand = 0; operand <= tiles->product.count; operand++) {
+    slice_layout layout = layout_of(tiles, operand);
+    cinn_ref line = cinn_index_shrink(b, thread, layout.chunks), chunk = cinn_index_wrap(b, thread, layout.chunks);
+    cinn_ref corner = block->corner[cinn_operand_loop(operand)];
+    bool is_along = cinn_is_along_depth(tiles, operand);
+    for (int more = 0; more < layout.lines; more += cinn_tile_threads(&tiles->shape) / layout.chunks) {
+      cinn_site site = cinn_site_open(b, tiles->operands[operand].lanes);
+      site.indices[CINN_LOOP_BATCH] = block->site.indices[CINN_LOOP_BATCH];
+      site.indices[CINN_LOOP_OUTER] =
+          cinn_index_offset(b, cinn_index_add(b, is_along ? corner : fetch->slice, line), more);
+      site.indices[CINN_LOOP_INNER] =
+          cinn_index_add(b, is_along ? fetch->slice : corner, cinn_index_scale(b, chunk, site.lanes->count));
+      cinn_ref offset =
+          cinn_chunk_offset(block, operand, fetch->stage, (cinn_shifted){line, more}, (cinn_shifted){chunk, 0});
+      if (tiles->operands[operand].copied)
+        start_copy(block, operand, &site, offset);
+      else
+        CINN_PUSH(b->context, fetch->held, (held_chunk){offset, evaluate_chunk(block, &site)});
+    }
+  }
+  cinn_do_commit(b);
+}
+
+void cinn_end_fetch(const cinn_product_block *block, const cinn_fetch *fetch) {
+  CINN_EACH (chunk, fetch->held) {
+    cinn_access to = {block->memory, chunk->offset, .lanes = cinn_chunk_length(block->tiles), .aligned = true};
+    cinn_do_store(block->site.builder, to, block->tiles->staged_type, chunk->value);
+  }
+}
