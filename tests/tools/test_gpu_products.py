@@ -32,7 +32,9 @@ def integers(name, *shape):
 
 def with_large_tiles(file):
     """A tuning record under which a small product takes them."""
-    device = report("run", file, "--device", DEVICE, "--shape", "m=0,n=0,k=0")["tuning"]["device"]
+    [device] = [
+        f"{each['architecture']} {each['name']}" for each in report("doctor")["devices"] if each["kind"] == DEVICE
+    ]
     return ["--tuning", source(f"cinn-tuning 1\ndevice {device}\nfunction {file}:main\nlarge_tiles 2\nend\n", "tuning")]
 
 

@@ -4,6 +4,8 @@
 #include "lower/plan/names.h"
 #include "lower/plan/verify.h"
 
+#include <string.h>
+
 static bool has_test(const cinn_test *tests, int count, cinn_test test) {
   for (int i = 0; i < count; i++)
     if (tests[i].value == test.value && tests[i].multiple == test.multiple) return true;
@@ -135,6 +137,8 @@ static int add_variant(cinn_scheduler *scheduler, const cinn_recipe *recipe, con
       cinn_format(context, "%s_%d_%s_%s%s", cinn_identifier(context, plan->graph->name ? plan->graph->name : "main"),
                   plan->steps.count, recipe->name, cinn_lanes_word(recipe->lanes),
                   wide && plan->options.target.kind == CINN_TARGET_GPU ? "_64" : "");
+  for (int i = plan->variants.count - 1; i >= 0 && plan->variants.items[i].signature == signature; i--)
+    if (!strcmp(plan->variants.items[i].name, name)) name = cinn_format(context, "%s_%d", name, plan->variants.count);
   CINN_PUSH(
       context, plan->variants,
       (cinn_variant){
