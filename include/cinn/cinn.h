@@ -291,7 +291,7 @@ typedef struct cinn_compile_options {
   // Told, on the calling thread, how many of the kernels that a call needs are compiled. It must not use the function.
   void (*progress)(void *state, int done, int total);
   void *progress_state;
-  bool tf32;          // let cuBLAS round the f32 operands of matrix products to TF32
+  bool tf32;          // let tensor cores round the f32 operands of matrix products to TF32
   const char *tuning; // the path of a record that `cinnbench --tune` wrote for this device
   // On a GPU, a shape that is called this many times gets static kernels, compiled in the background. 0 means never.
   int static_after;

@@ -59,7 +59,7 @@ def compile(
         strict: Refuse a call that would need a plan for its shape alone, or would run unfused.
         exact: Round after every op, and contract no multiply-add.
         batch_invariant: The order of a reduction depends only on the reduced length.
-        tf32: Let cuBLAS round the f32 operands of matrix products to TF32.
+        tf32: Let a GPU's tensor cores round the f32 operands of matrix products to TF32.
         max_plans: Calls that need more plans than this run unfused.
         tuning: A record that `cinnbench --tune` wrote.
     """

@@ -184,7 +184,7 @@ static const flag table[] = {
   {FLAGS_PROGRAM | FLAGS_BUILD, "--exact", "", SWITCH, AT(exact), NULL, "round after every op; contract no multiply-add"},
   {FLAGS_PROGRAM | FLAGS_BUILD, "--batch-invariant", "", SWITCH, AT(batch_invariant), NULL, "a row's result does not depend on its batch"},
   {FLAGS_PROGRAM | FLAGS_BUILD, "--tuning", "RECORD", WORD, AT(tuning), NULL, "launch settings from cinnbench --tune"},
-  {FLAGS_PROGRAM | FLAGS_BUILD, "--tf32", "", SWITCH, AT(tf32), NULL, "let cuBLAS round f32 matrices to TF32"},
+  {FLAGS_PROGRAM | FLAGS_BUILD, "--tf32", "", SWITCH, AT(tf32), NULL, "let tensor cores round f32 matrices to TF32"},
   {FLAGS_PROGRAM | FLAGS_BUILD, "--no-cache", "", SWITCH, AT(no_cache), NULL, "neither read nor write the disk cache"},
   {~0, "--help", "", SWITCH, AT(help), NULL, "print this"},
 };

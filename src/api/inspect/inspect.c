@@ -112,9 +112,10 @@ static const char *resources(cinn_context *context, const emit_job *job, cinn_va
       cinn_raise(context, CINN_UNSUPPORTED, CINN_NOWHERE, "NVRTC gives no resource report for sm_%d",
                  job->architecture);
     cinn_json_open(&json, NULL, '{');
-    cinn_json_string(&json, "name", job->entry->lowered.plan->variants.items[*variant].name);
+    const cinn_variant *own = &job->entry->lowered.plan->variants.items[*variant];
+    cinn_json_string(&json, "name", own->name);
     cinn_json_integer(&json, "registers", figure(log, " registers"));
-    cinn_json_integer(&json, "shared_bytes", figure(log, " bytes smem"));
+    cinn_json_integer(&json, "shared_bytes", figure(log, " bytes smem") + own->shared_bytes);
     cinn_json_integer(&json, "stack_bytes", figure(log, " bytes stack frame"));
     cinn_json_integer(&json, "spill_bytes", figure(log, " bytes spill stores") + figure(log, " bytes spill loads"));
     cinn_json_string(&json, "log", log);

@@ -42,16 +42,15 @@ static cinn_dim extent_of(cinn_dims *dims, const cinn_domain *domain, int loop) 
   return cinn_shape_elements(dims, &axes);
 }
 
-// The current step of the body's loops, in a domain with the same extents.
-static cinn_position position_in(evaluation *self, const cinn_domain *domain) {
-  const cinn_body *body = self->body;
+cinn_position cinn_step_position(const cinn_body *body, const cinn_domain *domain) {
+  cinn_dims *dims = body->lowering->dims;
   cinn_position at = {0};
   for (int loop = 0; loop < domain->loop_count; loop++) {
     uint32_t axes = 0;
     for (int axis = 0; axis < domain->shape.rank; axis++) axes |= (uint32_t)(domain->loop_of[axis] == loop) << axis;
-    cinn_position_unflatten(self->dims, &at, &domain->shape, axes, body->indices[loop]);
+    cinn_position_unflatten(dims, &at, &domain->shape, axes, body->indices[loop]);
   }
-  at.flat = cinn_position_flat(self->dims, &at, &domain->shape);
+  at.flat = cinn_position_flat(dims, &at, &domain->shape);
   return at;
 }
 
@@ -216,7 +215,7 @@ static cinn_value *evaluate_reduction(evaluation *self, const cinn_node *node) {
       extent_of(self->dims, &domain, CINN_LOOP_INNER) != body->extents[CINN_LOOP_INNER])
     return fail(self, node);
   self->per_step = true;
-  cinn_position at = position_in(self, in_tiles ? &body->domain : &domain);
+  cinn_position at = cinn_step_position(self->body, in_tiles ? &body->domain : &domain);
   if (in_tiles) at = cinn_position_reshape(self->dims, &at, &body->domain.shape, &domain.shape);
   cinn_value *x = evaluate(self, node->operands[0], at, NULL);
   x = cinn_value_cast(body, x, cinn_compute_type(x->type));
@@ -446,7 +445,7 @@ static void add_rider(evaluation *self, const cinn_node *node) {
   for (int axis = 0; axis < domain.shape.rank; axis++)
     domain.loop_of[axis] = domain.loop_of[axis] == CINN_LOOP_INNER ? CINN_LOOP_OUTER : CINN_LOOP_INNER;
   self->per_step = true;
-  cinn_value *x = evaluate(self, node->operands[0], position_in(self, &domain), NULL);
+  cinn_value *x = evaluate(self, node->operands[0], cinn_step_position(self->body, &domain), NULL);
   CINN_PUSH(self->context, self->body->riders, cinn_value_cast(self->body, x, cinn_compute_type(x->type)));
 }
 
@@ -483,7 +482,7 @@ cinn_body *cinn_operand_body(cinn_lowering *lowering, const cinn_node *product, 
   group->leader = product;
   evaluation self = begin_body(lowering, group, &domain);
   cinn_body *body = group->body = self.body;
-  cinn_position step = position_in(&self, &domain);
+  cinn_position step = cinn_step_position(self.body, &domain);
   cinn_value *x =
       evaluate(&self, operand, cinn_position_broadcast(self.dims, &step, &domain.shape, &operand->shape), NULL);
   body->operand = cinn_value_cast(body, cinn_value_cast(body, x, operand->type), cinn_compute_type(operand->type));
@@ -495,7 +494,7 @@ cinn_body *cinn_operand_body(cinn_lowering *lowering, const cinn_node *product, 
 
 cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain) {
   evaluation self = begin_body(lowering, group, domain);
-  cinn_position step = position_in(&self, domain);
+  cinn_position step = cinn_step_position(self.body, domain);
   cinn_shape whole = domain->shape;
   int axis = domain->part_axis;
   if (domain->parts) whole.dims[axis] = cinn_dim_scale(self.dims, whole.dims[axis], domain->parts);

@@ -96,6 +96,8 @@ cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, con
 // Side 0 is a, and 1 is b. It is trimmed.
 cinn_body *cinn_operand_body(cinn_lowering *lowering, const cinn_node *product, int side, bool is_along_depth);
 // Keeps only the results that have buffers, and the values that they need.
+// The current step of the body's loops, in a domain with the same extents.
+cinn_position cinn_step_position(const cinn_body *body, const cinn_domain *domain);
 void cinn_body_trim(cinn_body *body);
 // The same group over other loops, trimmed; or NULL.
 cinn_body *cinn_body_over(const cinn_body *body, const cinn_domain *domain);

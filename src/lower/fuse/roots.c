@@ -1,6 +1,7 @@
 // Choosing roots: a model of the bytes and work that recomputing a value would cost.
 #include "base/arithmetic.h"
 #include "lower/fuse/group.h"
+#include "lower/rewrite/product.h"
 
 enum {
   MOST_SHARED_WORK = 96,    // instructions that several users would each repeat
@@ -149,6 +150,13 @@ static void isolate_product(cinn_lowering *lowering, const cinn_node *node) {
     if (!cinn_is_given(node->operands[i])) lowering->info[node->operands[i]->id].is_root = true;
 }
 
+static void store_for_library_choice(cinn_lowering *lowering, const cinn_node *product) {
+  cinn_node *bases[2];
+  cinn_library_view(lowering->dims, product, bases);
+  for (int side = 0; side < 2; side++)
+    if (!cinn_is_given(bases[side])) lowering->info[bases[side]->id].is_root = true;
+}
+
 static bool turns_rows(const cinn_node *node) {
   if (node->op != CINN_OP_TRANSPOSE) return false;
   int last = node->shape.rank - 1, source = last;
@@ -255,6 +263,7 @@ void cinn_choose_roots(cinn_lowering *lowering) {
     if (info->sealed || cinn_is_reduction(node) || cinn_is_ordered(node) || node->op == CINN_OP_MATMUL)
       info->is_root = true;
     if (cinn_is_library_product(node)) isolate_product(lowering, node);
+    if (cinn_is_tiled_product(node) && node->product->has_library_choice) store_for_library_choice(lowering, node);
     if (!info->alone || is_view(node) || cinn_is_library_product(node)) continue;
     make_root(lowering, node);
     for (int i = 0; i < node->operand_count; i++) make_root(lowering, node->operands[i]);

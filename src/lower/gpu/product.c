@@ -103,6 +103,7 @@ typedef struct chooser {
   cinn_scheduler *scheduler;
   cinn_product_tiles tiles;
   const cinn_sweeps *sweeps;
+  bool has_library;
   const cinn_lanes *whole, *edged; // for finishing; the first may be NULL
 } chooser;
 
@@ -134,6 +135,25 @@ static int shared_bytes(const cinn_product_tiles *tiles) {
                        (int64_t)sums * cinn_type_bytes(tiles->sum_type));
 }
 
+// cinn's tiles multiply more slowly than cuBLAS's, and save it a launch and a pass over the result. These limits are
+// estimates, which a tuning record overrides. Returns the reason to take the choice.
+static const char *test_against_library(const chooser *self) {
+  enum { SHALLOW = 512, FEW_MULTIPLY_ADDS = 1 << 30 };
+  cinn_scheduler *scheduler = self->scheduler;
+  cinn_dims *dims = scheduler->dims;
+  const cinn_tiled_product *product = &self->tiles.product;
+  const char *reason = product->sums[0]->node->product->reason;
+  if (!self->has_library) return reason ? reason : "cuBLAS would need a temporary";
+  if (self->tiles.shape.warps_deep > 1) return "few rows gain by fusing";
+  cinn_dim most =
+      cinn_dim_div(dims, cinn_number(scheduler, FEW_MULTIPLY_ADDS), cinn_at_least_one(scheduler, product->depth));
+  cinn_dim spare_depth = cinn_dim_sub(dims, cinn_number(scheduler, SHALLOW), product->depth);
+  cinn_test_from(
+      scheduler,
+      cinn_dim_quick_extreme(dims, CINN_ATOM_MAX, spare_depth, cinn_dim_sub(dims, most, scheduler->step->work)), 0);
+  return "a small or shallow one gains by fusing";
+}
+
 // `length` is that of a piece, or NULL if the depth is not split.
 static void add_choice(chooser *self, const char *name, const cinn_lanes *lanes, cinn_dim length) {
   cinn_scheduler *scheduler = self->scheduler;
@@ -146,11 +166,12 @@ static void add_choice(chooser *self, const char *name, const cinn_lanes *lanes,
     is_aligned |= !self->tiles.operands[i].lanes->edged;
   }
   cinn_test_lanes(scheduler, lanes);
-  if (!cinn_add_choice(scheduler, cinn_format(dims->context, "matrix product in tiles of %d x %d x %d, %s%s%s%s",
+  const char *reason = test_against_library(self);
+  if (!cinn_add_choice(scheduler, cinn_format(dims->context, "matrix product in tiles of %d x %d x %d, %s%s%s%s; %s",
                                               shape->rows, shape->columns, cinn_slice_depth(&self->tiles),
                                               self->tiles.uses_tensor_cores ? "on tensor cores" : "by multiply-adds",
                                               is_aligned ? "" : ", unaligned", length ? ", split along the depth" : "",
-                                              lanes == self->whole ? ", stored wide" : "")))
+                                              lanes == self->whole ? ", stored wide" : "", reason)))
     return;
   cinn_dim pieces = length ? cinn_dim_ceil_div(dims, product->depth, length) : cinn_number(scheduler, 1);
   if (length) {
@@ -248,10 +269,10 @@ static void plan_operands(cinn_product_tiles *tiles, bool may_assume) {
 
 static void choose_types(cinn_product_tiles *tiles, const cinn_lower_options *options) {
   const cinn_tiled_product *product = &tiles->product;
-  cinn_type type = cinn_tensor_core_type(product->sums[0]->node, options);
+  cinn_type type = cinn_tensor_core_type(product->sums[0]->node, options->tf32);
   for (int i = 1; i < product->count; i++)
-    if (cinn_tensor_core_type(product->sums[i]->node, options) != type) type = CINN_TYPE_COUNT;
-  tiles->uses_tensor_cores = type != CINN_TYPE_COUNT;
+    if (cinn_tensor_core_type(product->sums[i]->node, options->tf32) != type) type = CINN_TYPE_COUNT;
+  tiles->uses_tensor_cores = type != CINN_TYPE_COUNT && !options->exact;
   tiles->sum_type = cinn_type_bytes(product->type) < 4 ? CINN_TYPE_I32 : product->type; // which wraps alike
   tiles->staged_type = tiles->uses_tensor_cores ? type : tiles->sum_type;
 }
@@ -268,12 +289,23 @@ void cinn_gpu_schedule_product(cinn_scheduler *scheduler) {
                               : cinn_lanes_apart(body, CINN_LOOP_INNER, FINISHING_LANES, 1, NULL);
   if (!self.sweeps->count) self.whole = cinn_lanes_plan(body, CINN_LOOP_INNER, FINISHING_LANES, CINN_LANES_WHOLE, NULL);
   plan_operands(&self.tiles, true);
+  self.has_library = cinn_has_library_choices(scheduler, &self.tiles.product);
+  bool may_gain = !cinn_is_plain_product(body);
+  for (int i = 0; i <= self.tiles.product.count; i++) may_gain &= self.tiles.operands[i].copied != NULL;
+  if (self.has_library && !may_gain) {
+    cinn_add_library_choices(scheduler, &self.tiles.product);
+    return;
+  }
   // Whatever the tile, each element's terms are added in the same order. Reductions merge the states of tiles.
   if (cinn_type_bytes(self.tiles.sum_type) == 4) {
     if (!options->batch_invariant) add_few_rows(&self);
     if (!options->batch_invariant || !self.sweeps->count) add_large(&self);
   }
   add_small(&self, "small", 128, true);
+  if (self.has_library) {
+    cinn_add_library_choices(scheduler, &self.tiles.product);
+    return;
+  }
   plan_operands(&self.tiles, false);
   add_small(&self, "unaligned", 64, false);
 }

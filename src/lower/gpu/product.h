@@ -104,5 +104,19 @@ void cinn_finish_block(const cinn_product_block *block, const cinn_recipe *recip
 void cinn_add_piece_merge(cinn_scheduler *scheduler, const cinn_product_tiles *tiles, const char *name,
                           cinn_dim pieces);
 void cinn_add_state_merge(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_dim across);
+// Generates the body's checks and results at a site, but for those that there is one of for each row.
+void cinn_finish_elements(cinn_site *site);
+// Opens the block for the row that `place` numbers among those of all batches, if there is one.
+void cinn_begin_row(cinn_site *site, cinn_ref place);
 // Takes the fastest-moving digit off `place`. Once for each thread, a division is not worth a parameter.
 cinn_ref cinn_take_digit(cinn_builder *builder, cinn_ref *place, cinn_ref base);
+
+// product_library.c
+
+static inline bool cinn_is_plain_product(const cinn_body *body) {
+  return body->results.count == 1 && body->results.items[0].node->op == CINN_OP_MATMUL && !body->checks.count;
+}
+// Whether cuBLAS can compute the products, for a kernel to finish.
+bool cinn_has_library_choices(const cinn_scheduler *scheduler, const cinn_tiled_product *product);
+// They serve every size.
+void cinn_add_library_choices(cinn_scheduler *scheduler, const cinn_tiled_product *product);

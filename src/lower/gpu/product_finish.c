@@ -59,7 +59,8 @@ static cinn_site site_at(const cinn_product_block *block, const cinn_site *outer
   return site;
 }
 
-static void evaluate_elements(cinn_site *site, bool has_rows) {
+static void evaluate_elements(cinn_site *site) {
+  bool has_rows = cinn_group_reduces(site->body->group);
   CINN_EACH (check, site->body->checks)
     if (!has_rows || cinn_moves(*check)) cinn_site_value(site, *check);
   CINN_EACH (result, site->body->results)
@@ -69,6 +70,11 @@ static void evaluate_elements(cinn_site *site, bool has_rows) {
 static void store_elements(cinn_site *site) {
   CINN_EACH (result, site->body->results)
     if (!result->per_row) cinn_site_store(site, result);
+}
+
+void cinn_finish_elements(cinn_site *site) {
+  evaluate_elements(site);
+  store_elements(site);
 }
 
 // The row's number among those of all batches.
@@ -103,7 +109,7 @@ static cinn_ref inside_count(const cinn_product_block *block, int loop) {
 }
 
 // A thread takes a few rows at a time, so that their loads overlap. In place of one that is outside it takes its first.
-static void finish_elements(const cinn_product_block *block, bool is_piece) {
+static void finish_tile(const cinn_product_block *block, bool is_piece) {
   const cinn_tile_shape *shape = &block->tiles->shape;
   cinn_builder *b = block->site.builder;
   int across = shape->columns / GROUP, down = cinn_tile_threads(shape) / across;
@@ -119,7 +125,7 @@ static void finish_elements(const cinn_product_block *block, bool is_piece) {
     cinn_ref row = cinn_index_offset(b, first, (int64_t)i * down);
     if (i) inside[i] = cinn_index_less(b, row, rows);
     sites[i] = site_at(block, &block->site, cinn_do_select(b, inside[i], row, first), column);
-    if (!is_piece) evaluate_elements(&sites[i], false);
+    if (!is_piece) evaluate_elements(&sites[i]);
   }
   for (int i = 0; i < unroll; i++) {
     cinn_begin_if(b, inside[i]);
@@ -160,8 +166,7 @@ static void finish_rows(const cinn_product_block *block, const cinn_recipe *reci
                    cinn_reducer_add(b, &reducers[i], cinn_state_get(b, states[i]), x, site.indices[CINN_LOOP_INNER],
                                     cinn_site_mask(&site)));
   }
-  evaluate_elements(&site, true);
-  store_elements(&site);
+  cinn_finish_elements(&site);
   cinn_end(b);
   cinn_ref piece = cinn_index_shrink(b, block->corner[CINN_LOOP_INNER], block->tiles->shape.columns);
   for (int i = 0; i < count; i++) {
@@ -185,16 +190,15 @@ void cinn_finish_block(const cinn_product_block *block, const cinn_recipe *recip
     is_split = cinn_index_less(b, cinn_index_number(b, 1),
                                cinn_site_setting(&block->site, CINN_PIECE_COUNT_SETTING, "pieces"));
     cinn_begin_if(b, is_split);
-    finish_elements(block, true);
+    finish_tile(block, true);
     cinn_end(b);
   }
   cinn_begin_if(b, is_split ? cinn_do_not(b, is_split) : NULL);
-  finish_elements(block, false);
+  finish_tile(block, false);
   cinn_end(b);
 }
 
-// Opens the block for a row that is inside the result.
-static void begin_row(cinn_site *site, cinn_ref place) {
+void cinn_begin_row(cinn_site *site, cinn_ref place) {
   cinn_builder *b = site->builder;
   site->indices[CINN_LOOP_OUTER] = cinn_take_digit(b, &place, cinn_site_extent(site, CINN_LOOP_OUTER));
   site->indices[CINN_LOOP_BATCH] = place;
@@ -206,7 +210,7 @@ static void generate_piece_merge(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_site site = cinn_site_open(b, recipe->lanes);
   cinn_ref place = cinn_gpu_place_in_grid(b, CINN_THREADS_X, CINN_THREAD_X);
   site.indices[CINN_LOOP_INNER] = cinn_take_digit(b, &place, cinn_site_extent(&site, CINN_LOOP_INNER));
-  begin_row(&site, place);
+  cinn_begin_row(&site, place);
   for (int product = 0; product < tiles->product.count; product++) {
     cinn_ref sum = cinn_do_start(b, "sum", cinn_do_number(b, tiles->product.type, 0));
     cinn_ref pieces = cinn_site_setting(&site, CINN_PIECE_COUNT_SETTING, "pieces");
@@ -221,8 +225,7 @@ static void generate_piece_merge(cinn_builder *b, const cinn_recipe *recipe) {
     cinn_end(b);
     site.values[tiles->product.sums[product]->id] = cinn_do_get(b, sum, NULL);
   }
-  evaluate_elements(&site, false);
-  store_elements(&site);
+  cinn_finish_elements(&site);
   cinn_end(b);
 }
 
@@ -275,8 +278,8 @@ static cinn_state merge_states(const cinn_site *row, const cinn_partials *partia
 static void generate_state_merge(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_site row = cinn_site_open(b, recipe->lanes);
   cinn_ref thread = cinn_do_coordinate(b, CINN_THREAD_X), lane = cinn_index_wrap(b, thread, CINN_WARP);
-  begin_row(&row,
-            cinn_index_add(b, cinn_index_scale(b, cinn_do_coordinate(b, CINN_BLOCK_X), MERGING_THREADS / CINN_WARP),
+  cinn_begin_row(
+      &row, cinn_index_add(b, cinn_index_scale(b, cinn_do_coordinate(b, CINN_BLOCK_X), MERGING_THREADS / CINN_WARP),
                            cinn_index_shrink(b, thread, CINN_WARP)));
   for (int i = 0; i < recipe->sweeps->reducers.count; i++)
     cinn_reducer_finish(&row, &recipe->partials->reducers[i], merge_states(&row, recipe->partials, i, lane));

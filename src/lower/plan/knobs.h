@@ -2,6 +2,8 @@
 // these ranges gives right results. The names are part of the record's format.
 #pragma once
 
+enum { CINN_NO_OWN_PRODUCTS = 1, CINN_ALL_OWN_PRODUCTS = 4 };
+
 // name, default, least, most
 #define CINN_KNOBS(X)                                                                                                  \
   X(pointwise_threads, 256, 128, 1024)                                                                                 \
@@ -13,7 +15,8 @@
   X(shortest_piece, 8192, 2048, 32768)                                                                                 \
   X(row_blocks, 8, 4, 32) /* these two: blocks wanted for each multiprocessor, where a reduction is split */           \
   X(column_blocks, 4, 1, 16)                                                                                           \
-  X(large_tiles, 64, 1, 256) /* a product takes them where there are this many for 64 multiprocessors */
+  X(large_tiles, 64, 1, 256) /* a product takes them where there are this many for 64 multiprocessors */               \
+  X(own_products, 2, CINN_NO_OWN_PRODUCTS, CINN_ALL_OWN_PRODUCTS) /* in place of cuBLAS; 2: where fusing should pay */
 
 // A zero means the default, until cinn_lower fills it in.
 typedef struct cinn_knobs {

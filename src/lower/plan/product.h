@@ -26,6 +26,8 @@ typedef struct cinn_library_product {
 
 typedef struct cinn_product {
   const cinn_library_product *library; // NULL for tiles
+  bool has_library_choice;             // of tiles: at some sizes the library multiplies, and a kernel finishes
+  const char *reason;                  // for people: why a GPU's product has only the one way
   // The node's b is a constant [batch..., panels, depth, panel width], whose last panel is filled with zeros.
   bool is_packed;
 } cinn_product;

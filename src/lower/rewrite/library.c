@@ -114,8 +114,7 @@ static void fill_free_strides(cinn_dims *dims, cinn_matrix_layout *layout, cinn_
 }
 
 // Joins the batch axes that all three sides walk as one, and takes those that share b into the rows.
-static cinn_library_product merge_axes(cinn_rewriter *rewriter, const cinn_library_product *unmerged) {
-  cinn_dims *dims = rewriter->dims;
+static cinn_library_product merge_axes(cinn_dims *dims, const cinn_library_product *unmerged) {
   cinn_library_product product = *unmerged;
   product.batch.rank = 0;
   for (int axis = 0; axis < unmerged->batch.rank; axis++) {
@@ -136,31 +135,55 @@ static cinn_library_product merge_axes(cinn_rewriter *rewriter, const cinn_libra
   fill_free_strides(dims, &product.layouts[CINN_PRODUCT_A], product.rows, product.depth);
   fill_free_strides(dims, &product.layouts[CINN_PRODUCT_B], product.depth, product.columns);
   fill_free_strides(dims, &product.layouts[CINN_PRODUCT_RESULT], product.rows, product.columns);
-  product.unmerged = cinn_copy(rewriter->context, unmerged, 1, sizeof *unmerged);
+  product.unmerged = cinn_copy(dims->context, unmerged, 1, sizeof *unmerged);
   return product;
 }
 
 // cuBLAS takes one stride between matrices.
 static bool has_few_levels(const cinn_library_product *product) { return product->batch.rank <= 1; }
 
-static cinn_node *add_product(cinn_rewriter *rewriter, cinn_node model, const cinn_library_product *library) {
-  cinn_product product = {.library = cinn_copy(rewriter->context, library, 1, sizeof *library)};
+static cinn_node *add_product(cinn_rewriter *rewriter, cinn_node model, const cinn_library_product *library,
+                              const char *reason) {
+  cinn_product product = {.library = cinn_copy(rewriter->context, library, 1, sizeof *library), .reason = reason};
   model.product = cinn_copy(rewriter->context, &product, 1, sizeof product);
   return cinn_rewriter_add(rewriter, model);
 }
 
-static cinn_node *lay_out(cinn_rewriter *rewriter, const cinn_node *node, cinn_node *const *operands) {
+// With no layouts for the operands, which it sets to the narrowest form that both have.
+static cinn_library_product describe(cinn_dims *dims, const cinn_node *node, cinn_node **operands) {
+  cinn_node *narrow[] = {cinn_narrow_source(node->operands[0]), cinn_narrow_source(node->operands[1])};
+  bool are_narrow = narrow[0] && narrow[1] && narrow[0]->type == narrow[1]->type;
+  for (int side = 0; side < 2; side++) operands[side] = are_narrow ? narrow[side] : node->operands[side];
+  int rank = node->shape.rank;
+  cinn_library_product product = {.type = operands[0]->type,
+                                  .result_type = operands[0]->type == CINN_TYPE_F32 ? CINN_TYPE_F32 : node->type,
+                                  .rows = node->shape.dims[rank - 2],
+                                  .columns = node->shape.dims[rank - 1],
+                                  .depth = operands[0]->shape.dims[rank - 1],
+                                  .batch = node->shape};
+  product.batch.rank -= 2;
+  view result = dense_view(dims, NULL, &node->shape);
+  product.layouts[CINN_PRODUCT_RESULT] = layout_of(&result, rank - 2);
+  return product;
+}
+
+const cinn_library_product *cinn_library_view(cinn_dims *dims, const cinn_node *node, cinn_node **bases) {
+  cinn_library_product unmerged = describe(dims, node, bases);
+  for (int side = 0; side < 2; side++) {
+    view operand = view_of(dims, bases[side]);
+    bases[side] = operand.base;
+    unmerged.layouts[side] = layout_of(&operand, unmerged.batch.rank);
+  }
+  cinn_library_product product = merge_axes(dims, &unmerged);
+  return has_few_levels(&product) ? cinn_copy(dims->context, &product, 1, sizeof product) : NULL;
+}
+
+cinn_node *cinn_library_lower(cinn_rewriter *rewriter, const cinn_node *node, const char *reason) {
   cinn_dims *dims = rewriter->dims;
   int rank = node->shape.rank;
-  cinn_library_product unmerged = {.type = operands[0]->type,
-                                   .result_type = operands[0]->type == CINN_TYPE_F32 ? CINN_TYPE_F32 : node->type,
-                                   .rows = node->shape.dims[rank - 2],
-                                   .columns = node->shape.dims[rank - 1],
-                                   .depth = operands[0]->shape.dims[rank - 1],
-                                   .batch = node->shape};
-  unmerged.batch.rank -= 2;
-  view result = dense_view(dims, NULL, &node->shape), ways[2][WAY_COUNT] = {0};
-  unmerged.layouts[CINN_PRODUCT_RESULT] = layout_of(&result, rank - 2);
+  cinn_node *operands[2];
+  cinn_library_product unmerged = describe(dims, node, operands);
+  view ways[2][WAY_COUNT] = {0};
   for (int side = 0; side < 2; side++) ways[side][AS_VIEW] = view_of(dims, operands[side]);
   static const int pairs[][2] = {{0, 0}, {1, 0}, {0, 1}, {1, 1}, {2, 0}, {0, 2}, {2, 1}, {1, 2}, {2, 2}};
   for (int i = 0;; i++) {
@@ -172,20 +195,14 @@ static cinn_node *lay_out(cinn_rewriter *rewriter, const cinn_node *node, cinn_n
             copy_of(rewriter, operands[side], &ways[side][AS_VIEW], way == AS_COPY ? NULL : &unmerged.batch);
       unmerged.layouts[side] = layout_of(&ways[side][way], rank - 2);
     }
-    cinn_library_product product = merge_axes(rewriter, &unmerged);
+    cinn_library_product product = merge_axes(rewriter->dims, &unmerged);
     if (!has_few_levels(&product)) continue;
     cinn_node model = *node, *bases[2];
     for (int side = 0; side < 2; side++) bases[side] = cinn_settle_whole(rewriter, ways[side][pairs[i][side]].base);
     model.type = product.result_type;
     model.operands = bases;
-    return add_product(rewriter, model, &product);
+    return add_product(rewriter, model, &product, reason);
   }
-}
-
-cinn_node *cinn_library_lower(cinn_rewriter *rewriter, const cinn_node *node) {
-  cinn_node *narrow[] = {cinn_narrow_source(node->operands[0]), cinn_narrow_source(node->operands[1])};
-  bool are_narrow = narrow[0] && narrow[1] && narrow[0]->type == narrow[1]->type;
-  return lay_out(rewriter, node, are_narrow ? narrow : node->operands);
 }
 
 cinn_node *cinn_library_absorb(cinn_rewriter *rewriter, const cinn_node *user) {
@@ -198,12 +215,12 @@ cinn_node *cinn_library_absorb(cinn_rewriter *rewriter, const cinn_node *user) {
   for (int axis = 0; axis < rank; axis++) result.strides[user->permutation[axis]] = stored.strides[axis];
   if (!is_matrix(&result, &node->shape)) return NULL;
   unmerged.layouts[CINN_PRODUCT_RESULT] = layout_of(&result, rank - 2);
-  cinn_library_product product = merge_axes(rewriter, &unmerged);
+  cinn_library_product product = merge_axes(rewriter->dims, &unmerged);
   // More levels would mean smaller matrices.
   if (!has_few_levels(&product) || product.rows != library->rows) return NULL;
   product.unmerged = NULL;
   cinn_node model = *node;
   model.shape = user->shape;
   model.name = user->name;
-  return add_product(rewriter, model, &product);
+  return add_product(rewriter, model, &product, node->product->reason);
 }

@@ -12,6 +12,7 @@ typedef struct rewriting {
   cinn_rewriter rewriter;
   cinn_node **copies; // by the original's id
   int *users;
+  bool *is_finished; // elementwise ops or a reduction follow it
   cinn_map constants;
 } rewriting;
 
@@ -119,7 +120,8 @@ static cinn_node *copy_node(rewriting *self, const cinn_node *node) {
     cinn_node *plain = cinn_rewriter_add(rewriter, model);
     cinn_node_facts *facts = cinn_facts_of(rewriter, plain);
     if (facts->is_constant) return plain;
-    return facts->lowered ? facts->lowered : (facts->lowered = cinn_product_lower(rewriter, plain));
+    return facts->lowered ? facts->lowered
+                          : (facts->lowered = cinn_product_lower(rewriter, plain, self->is_finished[node->id]));
   }
   bool is_sole_transpose = node->op == CINN_OP_TRANSPOSE && self->users[node->operands[0]->id] == 1;
   cinn_node *joined = is_sole_transpose ? cinn_library_absorb(rewriter, &model) : NULL;
@@ -131,9 +133,17 @@ cinn_graph *cinn_rewrite(const cinn_graph *graph, const cinn_lower_options *opti
   cinn_graph *made = cinn_graph_derive(graph);
   rewriting self = {.rewriter = {.context = context, .dims = graph->dims, .graph = made, .options = options},
                     .copies = CINN_ARRAY(context, cinn_node *, (size_t)graph->nodes.count),
-                    .users = CINN_ARRAY(context, int, (size_t)graph->nodes.count)};
-  CINN_EACH (node, graph->nodes)
-    for (int i = 0; i < (*node)->operand_count; i++) self.users[(*node)->operands[i]->id]++;
+                    .users = CINN_ARRAY(context, int, (size_t)graph->nodes.count),
+                    .is_finished = CINN_ARRAY(context, bool, (size_t)graph->nodes.count)};
+  for (int id = graph->nodes.count - 1; id >= 0; id--) {
+    const cinn_node *node = graph->nodes.items[id];
+    bool finishes = node->op == CINN_OP_RESHAPE ? self.is_finished[id]
+                                                : cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE | CINN_OP_IS_REDUCTION);
+    for (int i = 0; i < node->operand_count; i++) {
+      self.users[node->operands[i]->id]++;
+      self.is_finished[node->operands[i]->id] |= finishes;
+    }
+  }
   CINN_EACH (output, graph->outputs) self.users[output->node->id]++;
   CINN_EACH (update, graph->updates) self.users[update->node->id]++;
   CINN_EACH (node, graph->nodes) self.copies[(*node)->id] = copy_node(&self, *node);

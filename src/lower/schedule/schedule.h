@@ -81,4 +81,9 @@ typedef struct cinn_schedules {
   int (*joint)(cinn_scheduler *scheduler, cinn_group *const *following, int count);
 } cinn_schedules;
 
+// library.c
+
 cinn_schedule cinn_schedule_library_product;
+// `buffers` has one for each side.
+void cinn_add_library_launch(cinn_scheduler *scheduler, const cinn_library_product *product,
+                             cinn_buffer *const *buffers);
