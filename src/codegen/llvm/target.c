@@ -1,6 +1,7 @@
 #include "codegen/llvm/target.h"
 
 #include <llvm-c/Analysis.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm/Config/llvm-config.h>
 #include <pthread.h>
@@ -9,6 +10,11 @@
 static void register_target(void) {
   LLVMInitializeNativeTarget();
   LLVMInitializeNativeAsmPrinter();
+#if defined(__aarch64__)
+  // This scheduler hoists and pairs loads until the sums of a product's tile no longer fit in registers.
+  const char *const options[] = {"cinn", "-enable-misched=false"};
+  LLVMParseCommandLineOptions(CINN_COUNT(options), options, NULL);
+#endif
 }
 
 const char *cinn_llvm_version(void) { return LLVM_VERSION_STRING; }
