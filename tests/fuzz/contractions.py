@@ -25,7 +25,16 @@ def fixed(dims):
 class Contractions:
     """A base of `Program`. `ranges` has the sizes that suit each symbol, and `work` the factors of each product."""
 
+    is_aligned = False
+
+    def first_type(self):
+        """Some programs suit tensor cores, in type and in their sizes."""
+        self.is_aligned = self.chance(0.3)
+        return self.pick(["bf16", "bf16", "f16", "f16", "f32"] if self.is_aligned else TYPES)
+
     def extent(self, symbol, sizes, is_fixed):
+        if self.is_aligned and symbol in "bc":
+            sizes = [size for size in sizes if size % 8 == 0] + [136, 1032] * (sizes is DEPTHS)
         if self.chance(is_fixed):
             size = self.pick([size for size in sizes if size])
             return (str(size),) * (size > 1)
@@ -33,9 +42,10 @@ class Contractions:
         return (symbol,)
 
     def start_with_product(self):
+        dtype = self.first_type()
         batch = [self.extent("d", BATCHES, 0.5) for _ in range(self.pick([0, 0, 0, 1, 1, 2]))]
         dims = [*batch, self.extent("a", ROWS, 0.2), self.extent("b", DEPTHS, 0.5)]
-        self.layer(self.operand(self.pick(TYPES), dims), self.extent("c", COLUMNS, 0.55))
+        self.layer(self.operand(dtype, dims), self.extent("c", COLUMNS, 0.55))
 
     # Operands.
 

@@ -2,7 +2,7 @@
 
 from bounds import FORMATS
 from cases import spell
-from contractions import BATCHES, TYPES, Contractions, fixed
+from contractions import BATCHES, Contractions, fixed
 
 # Around the widths of vectors. With nine taps, 32 channels pass a block of 256 terms.
 CHANNELS = [0, 1, 1, 2, 3, 3, 4, 5, 7, 8, 8, 12, 15, 16, 16, 17, 24, 32, 32, 33, 40, 48, 64, 70]
@@ -28,7 +28,7 @@ class Convolutions(Contractions):
     """A base of `Program`. Images are [batch, channels, sizes...]."""
 
     def start_with_convolution(self):
-        rank, dtype = self.pick([1, 2, 2, 2, 2, 3]), self.pick(TYPES)
+        rank, dtype = self.pick([1, 2, 2, 2, 2, 3]), self.first_type()
         sizes = [self.extent(symbol, LENGTHS[rank - 1], 0.4) for symbol in "aba"[:rank]]
         dims = [self.extent("d", BATCHES, 0.5), self.extent("c", CHANNELS, 0.85), *sizes]
         if self.chance(0.2):

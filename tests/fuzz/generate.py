@@ -444,6 +444,8 @@ def options_for(seed, device):
         "threads": device == "cpu" and chance.choice([None, 3]),
         "cpu": device == "cpu" and chance.choice([None] * 3 + ["x86-64-v3", "x86-64-v3", "x86-64"]),
         "arch": device == "sim" and chance.choice([None] * 3 + ["sm_75", "sm_80", "sm_100"]),
+        "own_products": device == "sim" and chance.random() < 0.7 and 1,
+        "large_tiles": device == "sim" and chance.random() < 0.5 and 1,
     }
     return {"device": device} | {key: value for key, value in drawn.items() if value}
 

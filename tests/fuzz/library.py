@@ -16,6 +16,7 @@ from bounds import STORAGE
 BIN = Path(os.environ.get("CINN_TEST_BIN", Path(__file__).parents[2] / "build/bin")).resolve()
 RUNGS = {None: 0, "static": 3, "unfused": 4}
 VIEWS = {None: 0, "offset": 0, "rows": 1, "any": 2}
+CARDS = {"sm_75": "T4", "sm_80": "A100", "sm_90": "H100", "sm_100": "B200"}
 HOST, CUDA, TO_DEVICE, TO_HOST = 1, 2, 0, 1
 MARK = 0xA5
 ROOM = 1 << 28
@@ -42,7 +43,16 @@ TensorType = structure(dtype=DataType, ndim=c_int32, shape=c_int64 * 16)
 DeviceOptions = structure(size=c_size_t, ordinal=c_int, driver=c_char_p, threads=c_int64)
 LoadOptions = structure(size=c_size_t, entry=c_char_p, types=c_void_p, type_count=c_int, is_library=c_bool)
 CompileOptions = structure(
-    size=c_size_t, rung=c_int, max_plans=c_int, strict=c_bool, exact=c_bool, batch_invariant=c_bool, no_cache=c_bool
+    size=c_size_t,
+    rung=c_int,
+    max_plans=c_int,
+    strict=c_bool,
+    exact=c_bool,
+    batch_invariant=c_bool,
+    no_cache=c_bool,
+    unset=c_void_p * 5,
+    tf32=c_bool,
+    tuning=c_char_p,
 )
 CallOptions = structure(size=c_size_t, stream=c_void_p, report=POINTER(c_char_p))
 BuildOptions = structure(
@@ -142,6 +152,25 @@ class Argument:
         return array
 
 
+def tuning_record(settings):
+    """One that gives small products the choices of large ones, or keeps them from cuBLAS, as the settings say."""
+    architecture = settings.get("arch", "sm_90")
+    knobs = [f"{name} {value}" for name, value in [("own_products", 4), ("large_tiles", 1)] if name in settings]
+    lines = [
+        "cinn-tuning 1",
+        f"device {architecture} cinn simulator ({CARDS[architecture]})",
+        "function case.cinn:main",
+    ]
+    path = Path(scratch().name, "tuning")
+    path.write_text("\n".join([*lines, *knobs, "end"]))
+    return str(path)
+
+
+@functools.cache
+def scratch():
+    return tempfile.TemporaryDirectory()
+
+
 class Function:
     """A case's function, compiled with `settings`."""
 
@@ -154,6 +183,8 @@ class Function:
         text = str(case).encode()
         check(api().cinn_module_load_memory(b"case.cinn", text, c_size_t(len(text)), None, byref(self.module)))
         flags = {name: name in settings for name in ("exact", "batch_invariant")}
+        if self.on_gpu:
+            flags["tuning"] = tuning_record(settings).encode()
         compiling = options(CompileOptions, rung=RUNGS[settings.get("rung")], no_cache=True, **flags)
         if "built" in settings:
             self.build(settings, compiling)
