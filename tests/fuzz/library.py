@@ -171,13 +171,19 @@ def scratch():
     return tempfile.TemporaryDirectory()
 
 
+def level(settings, default):
+    """Cases name levels of x86-64. AArch64 has one below its native one."""
+    name = settings.get("cpu", default)
+    return name if name == "native" or os.uname().machine == "x86_64" else "generic"
+
+
 class Function:
     """A case's function, compiled with `settings`."""
 
     def __init__(self, case, settings):
         self.case, self.on_gpu = case, settings["device"] == "sim"
         self.device, self.module, self.function, self.folder = c_void_p(), c_void_p(), c_void_p(), None
-        os.environ.update(CINN_CPU=settings.get("cpu", "native"), CINN_SIM_ARCH=settings.get("arch", "sm_90"))
+        os.environ.update(CINN_CPU=level(settings, "native"), CINN_SIM_ARCH=settings.get("arch", "sm_90"))
         opening = options(DeviceOptions, threads=settings.get("threads", 1))
         check(api().cinn_device_open(settings["device"].encode(), opening, byref(self.device)))
         text = str(case).encode()
@@ -193,7 +199,7 @@ class Function:
 
     def build(self, settings, compiling):
         self.folder = tempfile.TemporaryDirectory()
-        target = settings.get("arch", "sm_90") if self.on_gpu else settings.get("cpu", "x86-64-v3")
+        target = settings.get("arch", "sm_90") if self.on_gpu else level(settings, "x86-64-v3")
         building = options(
             BuildOptions,
             device=b"cuda" if self.on_gpu else b"cpu",
