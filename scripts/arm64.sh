@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# ./dev arm64: cross-builds cinnc for AArch64 and tests its CPU kernels under QEMU. Sourced by ./dev.
+# ./dev arm64: cross-builds the tools for AArch64 and tests the CPU kernels under QEMU. Sourced by ./dev.
 
 sysroot=$deps_dir/arm64
 cross_dir=$build_dir/arm64
@@ -39,12 +39,13 @@ export QEMU_CPU=${QEMU_CPU:-neoverse-n1}
 mkdir -p "$cross_dir/emulated"
 emulate "$sysroot/usr/bin/llvm-config"
 emulate "$cross_dir/bin/cinnc"
+emulate "$cross_dir/bin/cinnbench"
 cmake --preset "${CINN_PRESET:-release}" -B "$cross_dir" --log-level=WARNING --no-warn-unused-cli \
   -DCINN_BUILD_TESTS=OFF -DCINN_INSTALL=OFF -DCINN_MPI=OFF \
   -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 "-DCMAKE_SYSROOT=$sysroot" \
   -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
   "-DCINN_LLVM_CONFIG=$cross_dir/emulated/llvm-config" "${cuda_options[@]}" >/dev/null
-cmake --build "$cross_dir" --parallel "$jobs" --target cinnc
+cmake --build "$cross_dir" --parallel "$jobs" --target cinnc cinnbench
 
 (($#)) || set -- tests/tools/test_{products,product_tiles,convolutions}.py -k 'cpu or threads or test_convolutions'
 CINN_TEST_BIN=$cross_dir/emulated "$venv/bin/python" -m pytest -q -p no:cacheprovider --tb=short "$@"
