@@ -7,6 +7,7 @@ import itertools
 import math
 import platform
 import re
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -18,7 +19,7 @@ import contenders
 import timing
 import torch
 from torch import Tensor
-from workloads import INDEXED, WORKLOADS, Function
+from workloads import INDEXED, Function
 
 CACHES_TO_ROTATE, MOST_COPIES = 3, 4096
 PEER_SAMPLE, PIECE = 1 << 18, 1 << 18  # elements: checked of a peer's output, and compared at a time
@@ -78,7 +79,10 @@ def describe_cpu(threads: int) -> dict[str, Any]:
 
 
 class Contest:
-    def __init__(self, arguments: argparse.Namespace, peers: list[str], kernels: Path) -> None:
+    def __init__(
+        self, arguments: argparse.Namespace, peers: list[str], workloads: dict[str, Function], kernels: Path
+    ) -> None:
+        self.workloads, self.scratch = workloads, tempfile.TemporaryDirectory()
         self.peers, self.kernels, self.most_bytes = peers, kernels, arguments.most_bytes or math.inf
         self.on_gpu, self.where, self.preset = arguments.device == "cuda", arguments.device, arguments.preset
         self.type = arguments.type or ("bf16" if self.on_gpu else "f32")
@@ -128,10 +132,22 @@ class Contest:
                 tensor.normal_() if tensor.is_floating_point() else tensor.random_(dims[INDEXED[path.stem]])
         return list(inputs.values())
 
+    def without_cublas(self, path: Path) -> Path:
+        """A tuning record that gives every product to cinn's own kernels."""
+        major, minor = torch.cuda.get_device_capability()
+        lines = [
+            "cinn-tuning 1",
+            f"device sm_{major}{minor} {self.machine['name']}",
+            f"function {path.name}:{path.stem}",
+        ]
+        record = Path(self.scratch.name, f"{path.stem}.tuning")
+        record.write_text("\n".join([*lines, "own_products 4", "end"]))
+        return record
+
     def prepare(self, peer: str, path: Path, function: Function) -> contenders.Prepare:
-        if peer != "cinn":
+        if not peer.startswith("cinn"):
             return contenders.PEERS[peer](function)
-        compiled = cinn.compile(path)
+        compiled = cinn.compile(path, tuning=self.without_cublas(path) if peer == "cinn-own" else None)
         return lambda _inputs: compiled
 
     def check_case(
@@ -143,8 +159,9 @@ class Contest:
         outputs = as_tensors(call(*inputs))
         first_ms = (time.perf_counter() - start) * 1e3
         # Peers that round after each op differ in more elements than cinn may, and are still worth timing.
-        wrong = wrong_share(outputs, expected, math.inf if case["peer"] == "cinn" else PEER_SAMPLE)
-        if wrong > (0 if case["peer"] == "cinn" else 0.1):
+        is_ours = case["peer"].startswith("cinn")
+        wrong = wrong_share(outputs, expected, math.inf if is_ours else PEER_SAMPLE)
+        if wrong > (0 if is_ours else 0.1):
             raise ValueError(f"{wrong:.2%} of an output's elements are wrong")
         largest = max(tensor.nbytes for tensor in outputs)
         case["bytes"] = sum(tensor.nbytes for tensor in (*inputs, *outputs)) - max(unread - largest, 0)
@@ -167,13 +184,13 @@ class Contest:
     def precompile(self, name: str) -> None:
         """Fills Inductor's disk cache, and times nothing."""
         path = self.kernels / f"{name}.cinn"
-        peers = [self.prepare(peer, path, WORKLOADS[name]) for peer in self.peers if peer.startswith("inductor")]
+        peers = [self.prepare(peer, path, self.workloads[name]) for peer in self.peers if peer.startswith("inductor")]
         for _, _, inputs in self.shapes(path):
             for prepare in peers:
                 prepare(inputs)(*inputs)
 
     def run(self, name: str) -> Iterator[Case]:
-        path, function = self.kernels / f"{name}.cinn", WORKLOADS[name]
+        path, function = self.kernels / f"{name}.cinn", self.workloads[name]
         names = [parameter[0] for parameter in parameters(path)]
         prepared: dict[str, contenders.Prepare] = {}
         for shape, dims, inputs in self.shapes(path):

@@ -17,13 +17,14 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-PEER_NAMES = ["cinn", "eager", "inductor-dynamic", "inductor-static", "onnxruntime"]
+PEER_NAMES = ["cinn", "cinn-own", "eager", "inductor-dynamic", "inductor-static", "onnxruntime"]
 PREPARED = "PEERS_PREPARED"
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="by default, all")
+    parser.add_argument("--products", action="store_true", help="the workloads with matrix products")
     parser.add_argument("--device", required=True, choices=["cuda", "cpu"])
     parser.add_argument("--peer", action="append", choices=PEER_NAMES, help="repeat it for several; by default, all")
     parser.add_argument("--type", choices=["f32", "f16", "bf16"], help="by default bf16 on cuda, else f32")
@@ -74,7 +75,7 @@ def print_case(case: dict[str, Any]) -> None:
         result += f"   whole call {case['call_us']:.1f} us" if "call_us" in case else ""
     else:
         result = case.get("note") or f"FAILED: {case['error']}"
-    print(f"{case['name']:19}{case['shape']:37}{case['peer']:17}{result}", flush=True)
+    print(f"{case['name']:21}{case['shape']:37}{case['peer']:17}{result}", flush=True)
 
 
 def print_summary(record: dict[str, Any]) -> None:
@@ -95,13 +96,13 @@ def print_summary(record: dict[str, Any]) -> None:
     best: dict[tuple[str, str], float] = {}
     for case in cases:
         key = (case["name"], case["shape"])
-        if case["peer"] != "cinn" and key in ours and case.get("timed") == ours[key]["timed"]:
+        if not case["peer"].startswith("cinn") and key in ours and case.get("timed") == ours[key]["timed"]:
             best[key] = min(best.get(key, math.inf), case["median_us"] / ours[key]["median_us"])
     if best:
         mean = statistics.geometric_mean(best.values())
         print(f"\nthe fastest peer at each of {len(best)} shapes takes {mean:.2f}x cinn's time; the closest:")
         for key in sorted(best, key=best.__getitem__)[:5]:
-            print(f"  {key[0]:19}{key[1]:37}{best[key]:.2f}x")
+            print(f"  {key[0]:21}{key[1]:37}{best[key]:.2f}x")
 
 
 def main() -> int:
@@ -110,19 +111,22 @@ def main() -> int:
     start = time.monotonic()
     # PyTorch loads only once the process is prepared.
     from contest import Contest
+    from product_workloads import PRODUCTS
     from workloads import WORKLOADS
 
-    if unknown := [name for name in arguments.workloads if name not in WORKLOADS]:
-        print(f"peers.py: no workload is named {unknown[0]}; there are {', '.join(WORKLOADS)}", file=sys.stderr)
+    workloads, folder = (PRODUCTS, "bench/product_kernels") if arguments.products else (WORKLOADS, "kernels")
+    if unknown := [name for name in arguments.workloads if name not in workloads]:
+        print(f"peers.py: no workload is named {unknown[0]}; there are {', '.join(workloads)}", file=sys.stderr)
         return 2
     peers = [name for name in PEER_NAMES if name in (arguments.peer or PEER_NAMES)]
     peers = [name for name in peers if name != "onnxruntime" or arguments.device != "cuda"]
+    peers = [name for name in peers if name != "cinn-own" or (arguments.products and arguments.device == "cuda")]
     try:
-        contest = Contest(arguments, peers, ROOT / "kernels")
+        contest = Contest(arguments, peers, workloads, ROOT / folder)
     except (OSError, RuntimeError) as error:
         sys.exit(f"peers.py: {error}")
     if arguments.precompile:
-        for name in arguments.workloads or WORKLOADS:
+        for name in arguments.workloads or workloads:
             contest.precompile(name)
             print(f"{name}: compiled", flush=True)
         return 0
@@ -130,7 +134,7 @@ def main() -> int:
     if arguments.resume and arguments.output.exists():
         resume(record, arguments.output)
     print(f"{record['device']['name']}, {contest.type}, copy {record['copy_gbps']:.1f} GB/s", flush=True)
-    waiting = [name for name in arguments.workloads or WORKLOADS if name not in record["finished"]]
+    waiting = [name for name in arguments.workloads or workloads if name not in record["finished"]]
     while waiting and not (arguments.minutes and time.monotonic() - start > arguments.minutes * 60):
         for case in contest.run(waiting[0]):
             record["cases"].append(case)
@@ -141,7 +145,7 @@ def main() -> int:
     print_summary(record)
     if waiting:
         print(f"out of time; --resume goes on with {', '.join(waiting)}")
-    return int(any(case["peer"] == "cinn" and not case["ok"] for case in record["cases"]))
+    return int(any(case["peer"].startswith("cinn") and not case["ok"] for case in record["cases"]))
 
 
 if __name__ == "__main__":

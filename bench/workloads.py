@@ -16,7 +16,7 @@ Function = Callable[..., Any]
 
 WORKLOADS: dict[str, Function] = {}
 # The dim that a workload's integers index, where its kernel gives them no range.
-INDEXED = {"cross_entropy": "vocab", "embed_layernorm": "vocab"}
+INDEXED = {"cross_entropy": "vocab", "embed_layernorm": "vocab", "linear_cross_entropy": "vocab"}
 
 
 def workload(function: Function) -> Function:

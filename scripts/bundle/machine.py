@@ -53,7 +53,6 @@ def set_environment(scratch: Path, simulated: bool) -> None:
     lacking.mkdir()
     for name in set(re.findall(r"(\S+) => not found", ask("ldd", f"{ROOT}/bin/cinnc"))):
         (lacking / name).symlink_to(ROOT / "spare/lib" / name)
-    # CINN_MATRIX_LIBRARY would name the CPU's library too, so cuBLAS goes on the loader's path.
     prepend("LD_LIBRARY_PATH", ROOT / "lib", lacking, *(file.parent for file in from_pip("cublas")))
     if (nvrtc := from_pip("nvrtc")) and not os.environ.get("CINN_NVRTC"):
         os.environ["CINN_NVRTC"] = str(nvrtc[0])

@@ -7,7 +7,7 @@ import math
 import re
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -108,11 +108,21 @@ def peers(chosen: Choices) -> list[Job]:
     names = [
         name for name in (workloads if chosen.deep or chosen.narrowed else FIRST_WORKLOADS) if name in chosen.kernels
     ]
-    command = [sys.executable, f"{ROOT}/bench/peers.py"]
+    return against_peers(chosen, names, [])
+
+
+def product_peers(chosen: Choices) -> list[Job]:
+    need("torch")
+    names = sorted(path.stem for path in ROOT.glob("bench/product_kernels/*.cinn"))
+    return against_peers(chosen, names, ["--products"], ["cinn", "cinn-own", "eager", "inductor-dynamic"])
+
+
+def against_peers(chosen: Choices, names: list[str], flags: list[str], peers: Sequence[str] = ()) -> list[Job]:
+    command = [sys.executable, f"{ROOT}/bench/peers.py", *flags]
     if chosen.simulated:
         command += ["--device", "cpu", "--preset", "count", "--peer", "cinn", "--peer", "eager"]
         return [Job(f"{name}-on-cpu", [*command, name, "-o", "RECORD"], timed=True) for name in names]
-    command += ["--device", "cuda"]
+    command += ["--device", "cuda", *(f"--peer={peer}" for peer in peers)]
     compiling = [Job(f"compile-{name}", [*command, name, "--precompile", "--threads", "1"]) for name in names]
     return compiling + [Job(name, [*command, name, "-o", "RECORD"], timed=True) for name in names]
 
@@ -140,6 +150,7 @@ PARTS: list[tuple[str, str, Maker, int]] = [
         tests("tools/test_products", 3, "not threads_share and not loaders_path"),
         0,
     ),
+    ("tiles", "cinn's own products in every class, on tensor cores too", tests("tools/test_gpu_products", 4), 0),
     ("order", "scans and sorts", tests("tools/test_order", 3), 0),
     ("graphs", "the values of a caller's captured graphs", tests("gpu/test_graphs"), 0),
     ("replay", "cinn's automatic graph replay, with changing arguments", tests("gpu/test_replay"), 0),
@@ -180,6 +191,7 @@ PARTS: list[tuple[str, str, Maker, int]] = [
     ),
     ("bench", "each kernel's bandwidth at one large shape; alone, at all", cinnbench(BEYOND_CACHES), 9),
     ("peers", "four workloads beside PyTorch eager and Inductor; alone, all", peers, 6),
+    ("matmul", "products and convolutions beside cuBLAS, cuDNN and Inductor", product_peers, 8),
     ("latency", "each kernel in a CUDA graph at its smallest shape; alone, at all", cinnbench(0, "--graph"), 3),
     ("calls", "the cost of a call from Python", call_cost, 1),
     ("compile", "four kernels' compile times; alone, all", compile_time, 1),

@@ -15,7 +15,17 @@ from support import BIN
 ROOT = Path(__file__).resolve().parents[2]
 OUTSIDE = {key: value for key, value in os.environ.items() if not key.startswith(("CINN_", "PYTHONPATH", "OUT"))}
 OUTSIDE["PYTHON"] = sys.executable
-NEED_MORE = {"torch", "recipes", "cupy", "backend", "peers", "calls", "latency", "sanitize"}  # than NumPy and sim
+NEED_MORE = {
+    "torch",
+    "recipes",
+    "cupy",
+    "backend",
+    "peers",
+    "matmul",
+    "calls",
+    "latency",
+    "sanitize",
+}  # than NumPy and sim
 
 
 @pytest.fixture(scope="module")

@@ -56,4 +56,4 @@ def test_products(name, library, monkeypatch):
     ]
     text = f"fn main(a: {name}[p, m, k], b: {name}[p, n, k]) {{ return a @ permute_dims(b, [0, 2, 1]) }}"
     result = check(text, calls, lambda a, b: [a @ b.swapaxes(1, 2)])
-    assert any("cuBLAS" in choice for choice in result["calls"][0]["choices"]) == (library == "cuBLAS")
+    assert any("by cuBLAS" in choice for choice in result["calls"][0]["choices"]) == (library == "cuBLAS")

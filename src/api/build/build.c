@@ -213,6 +213,7 @@ static void add_plans(build_job *job, cinn_planner *planner, const cinn_request 
       int level = gpu ? 0 : job->architectures.items[target];
       if (gpu) compiler->architecture = job->architectures.items[0]; // the oldest
       if (!gpu) compiler->processor = cinn_processor_find(levels[level]);
+      if (!gpu) compiler->widest = cinn_processor_find(levels[job->architectures.items[job->architectures.count - 1]]);
       cinn_entry *entry = cinn_entry_new(context, planner, unfused ? CINN_TRY_UNFUSED : CINN_TRY_SYMBOLS, layout);
       cinn_entry_check(context, entry, cinn_entry_build(entry, request));
       if (!planner->parent) refuse_many_arguments(context, entry->graph);

@@ -16,7 +16,8 @@
 typedef struct cinn_compiler {
   cinn_compile_options options;
   const cinn_processor *processor; // that kernels are compiled for; NULL unless that is a CPU
-  int architecture;                // otherwise
+  const cinn_processor *widest;    // of all that a library is built for, or NULL
+  int architecture;                // where there is no processor
   cinn_knobs knobs;
   int tuned_architecture; // of the tuning record, or 0
 

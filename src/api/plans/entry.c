@@ -129,6 +129,11 @@ static void lower(cinn_context *context, void *argument) {
   size_t folded_before = cinn_constant_pool_bytes(&entry->folded->pool);
   cinn_target target = processor ? cinn_cpu_target(processor->vector_bytes, processor->vector_registers)
                                  : cinn_gpu_target(jit->compiler.architecture, has_library);
+  const cinn_processor *widest = jit->compiler.widest;
+  if (widest) {
+    cinn_target other = cinn_cpu_target(widest->vector_bytes, widest->vector_registers);
+    target.panel_bytes = cinn_panel_width(&other, CINN_TYPE_F32) * (int)sizeof(float);
+  }
   cinn_plan *plan = cinn_lower(entry->graph, (cinn_lower_options){.target = target,
                                                                   .exact = options->exact,
                                                                   .tf32 = options->tf32,

@@ -7,7 +7,7 @@ typedef struct tile {
   const cinn_product_task *task;
   cinn_ref memory, panel;       // the offset of the block's first step
   cinn_ref fetched, fetch_step; // a variable and its increment, or NULL
-  int height;
+  int height, pitch;
   cinn_ref sums[CINN_MOST_HEIGHT];
 } tile;
 
@@ -17,9 +17,9 @@ static void add_steps(const tile *self, cinn_ref begin, cinn_ref end, int unroll
   cinn_builder *b = task->site.builder;
   int width = task->blocks->width;
   cinn_ref k = cinn_begin_for(b, "k", begin, end, cinn_index_number(b, unroll));
-  cinn_ref offset = cinn_index_add(b, self->panel, cinn_index_scale(b, k, width));
+  cinn_ref offset = cinn_index_add(b, self->panel, cinn_index_scale(b, k, self->pitch));
   for (int step = 0; step < unroll; step++) {
-    cinn_access access = {self->memory, cinn_index_offset(b, offset, (int64_t)step * width), .lanes = width};
+    cinn_access access = {self->memory, cinn_index_offset(b, offset, (int64_t)step * self->pitch), .lanes = width};
     cinn_ref right = cinn_do_cast(b, cinn_do_load(b, access, self->memory->type), product->type);
     if (self->fetched && unroll > 1 && (self->height < task->blocks->height || step % 2)) {
       cinn_ref place = cinn_do_get(b, self->fetched, NULL);
@@ -37,7 +37,7 @@ static void add_steps(const tile *self, cinn_ref begin, cinn_ref end, int unroll
 
 // Packed weights come from memory. While the strips go over one block, each fetches its share of the next: the same
 // panels further down, or the start of those that the next task is likely to have.
-static void plan_fetches(tile *self, cinn_ref depth) {
+static void plan_fetches(tile *self, cinn_ref depth, cinn_ref within) {
   const cinn_product_task *task = self->task;
   const cinn_product_blocks *blocks = task->blocks;
   cinn_builder *b = task->site.builder;
@@ -49,10 +49,10 @@ static void plan_fetches(tile *self, cinn_ref depth) {
   cinn_ref length = cinn_site_first(&task->site, blocks->block_depth);
   cinn_ref next_task =
       cinn_index_sub(b, cinn_index_mul(b, cinn_index_sub(b, task->columns.end, task->columns.begin), depth),
-                     cinn_index_scale(b, task->depth.begin, blocks->width));
+                     cinn_index_scale(b, task->depth.begin, self->pitch));
   cinn_ref next = cinn_do_select(b, cinn_index_less(b, task->depth.end, depth),
-                                 cinn_index_scale(b, length, blocks->width), next_task);
-  next = cinn_index_add(b, next, cinn_index_mul(b, cinn_index_mul(b, strip, each), length));
+                                 cinn_index_scale(b, length, self->pitch), next_task);
+  next = cinn_index_add(b, next, cinn_index_mul(b, cinn_index_add(b, within, cinn_index_mul(b, strip, each)), length));
   self->fetched = cinn_do_start(b, "fetched", cinn_index_add(b, self->panel, next));
   self->fetch_step = cinn_index_scale(b, each, self->height < blocks->height ? 1 : 2);
 }
@@ -64,18 +64,21 @@ static void sum_strip(const cinn_product_task *task, int index, int height) {
   cinn_builder *b = site->builder;
   cinn_ref column =
       cinn_begin_for(b, "column", task->columns.begin, task->columns.end, cinn_index_number(b, blocks->width));
-  tile self = {task, .height = height};
+  tile self = {task, .height = height, .pitch = blocks->width};
   if (product->b[index]) {
     self.memory = task->right[index];
     self.panel = cinn_panel_offset(task, index, column);
   } else {
-    int64_t columns = (product->columns->constant + blocks->width - 1) / blocks->width * blocks->width;
+    self.pitch = cinn_packed_width(cinn_target_of(site->body), product->type);
+    int64_t columns = (product->columns->constant + self.pitch - 1) / self.pitch * self.pitch;
     cinn_ref depth = cinn_site_first(site, product->depth);
-    cinn_ref first = cinn_index_add(b, cinn_index_scale(b, site->indices[CINN_LOOP_BATCH], columns), column);
+    cinn_ref within = self.pitch > blocks->width ? cinn_index_wrap(b, column, self.pitch) : cinn_index_number(b, 0);
+    cinn_ref first = cinn_index_add(b, cinn_index_scale(b, site->indices[CINN_LOOP_BATCH], columns),
+                                    cinn_index_sub(b, column, within));
     self.memory = cinn_site_buffer(site, cinn_buffer_of(site->body, product->sums[index]->node->operands[1]));
-    self.panel =
-        cinn_index_add(b, cinn_index_mul(b, first, depth), cinn_index_scale(b, task->depth.begin, blocks->width));
-    plan_fetches(&self, depth);
+    self.panel = cinn_index_add(b, cinn_index_mul(b, first, depth), cinn_index_scale(b, task->depth.begin, self.pitch));
+    plan_fetches(&self, depth, within);
+    self.panel = cinn_index_add(b, self.panel, within);
   }
   for (int row = 0; row < height; row++)
     self.sums[row] = cinn_do_start(b, "sum", cinn_do_spread(b, cinn_do_number(b, product->type, 0), blocks->width));

@@ -1,7 +1,7 @@
 // Choosing roots: a model of the bytes and work that recomputing a value would cost.
 #include "base/arithmetic.h"
 #include "lower/fuse/group.h"
-#include "lower/rewrite/product.h"
+#include "lower/plan/product_views.h"
 
 enum {
   MOST_SHARED_WORK = 96,    // instructions that several users would each repeat

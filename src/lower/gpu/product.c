@@ -2,7 +2,7 @@
 #include "lower/gpu/product.h"
 
 #include "base/arithmetic.h"
-#include "lower/rewrite/product.h"
+#include "lower/plan/product_views.h"
 
 enum {
   FEWEST_STAGES = 3,

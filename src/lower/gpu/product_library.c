@@ -1,6 +1,6 @@
 // cuBLAS as a choice of a fused product: it writes the products, and a kernel does what follows them.
 #include "lower/gpu/product.h"
-#include "lower/rewrite/product.h"
+#include "lower/plan/product_views.h"
 
 enum { THREADS = 256, MOST_LANES = 8 };
 

@@ -44,3 +44,9 @@ static inline int cinn_panel_width(const cinn_target *target, cinn_type type) {
   int vectors = target->vector_bytes == 16 && target->vector_registers > 16 ? 4 : 2;
   return vectors * target->vector_bytes / (cinn_type_bytes(type) == 8 ? 8 : 4);
 }
+
+// The same for packed weights. It is a multiple of that.
+static inline int cinn_packed_width(const cinn_target *target, cinn_type type) {
+  return target->panel_bytes ? target->panel_bytes / (cinn_type_bytes(type) == 8 ? 8 : 4)
+                             : cinn_panel_width(target, type);
+}

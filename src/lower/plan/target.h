@@ -17,12 +17,14 @@ typedef struct cinn_target {
   bool has_multiply_add;
   bool has_matrix_library; // cuBLAS
   int vector_registers;    // of a CPU
+  int panel_bytes; // of a row of packed weights, if that is not the register tile's: all of a library's plans share one
+                   // copy
   // Of a CPU. These are typical rather than measured, so that results do not depend on the machine's caches.
   int line_bytes, page_bytes, first_cache_bytes, last_cache_bytes;
 } cinn_target;
 
 static inline cinn_target cinn_gpu_target(int architecture, bool has_matrix_library) {
-  return (cinn_target){CINN_TARGET_GPU, architecture, 16, 48 << 10, true, has_matrix_library, 0, 0, 0, 0, 0};
+  return (cinn_target){CINN_TARGET_GPU, architecture, 16, 48 << 10, true, has_matrix_library, 0, 0, 0, 0, 0, 0};
 }
 
 // What a block may have if its launch asks. Some GPUs have more, but two blocks then share a multiprocessor.
@@ -38,6 +40,7 @@ static inline cinn_target cinn_cpu_target(int vector_bytes, int vector_registers
                        .has_multiply_add = vector_bytes >= 32,
                        .has_matrix_library = false,
                        .vector_registers = vector_registers,
+                       .panel_bytes = 0,
                        .line_bytes = 64,
                        .page_bytes = 4096,
                        .first_cache_bytes = 32 << 10,

@@ -136,7 +136,7 @@ static void let_pages_go(const void *data, size_t bytes) {
 cinn_node *cinn_pack_weights(cinn_rewriter *rewriter, cinn_node *b, const cinn_mixing *mixing) {
   cinn_dims *dims = rewriter->dims;
   if (!cinn_facts_of(rewriter, b)->is_constant) return NULL;
-  packing self = {.width = cinn_panel_width(&rewriter->options->target, b->type), .mixing = mixing};
+  packing self = {.width = cinn_packed_width(&rewriter->options->target, b->type), .mixing = mixing};
   if (cinn_narrow_source(b) && !mixing) b = cinn_narrow_source(b);
   cinn_shape shape = b->shape;
   self.counts[COLUMN] = shape.dims[--shape.rank]->constant;

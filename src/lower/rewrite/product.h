@@ -1,25 +1,16 @@
 // Rewriting matrix products: the choice between tiles and a library, and what each needs of its operands.
 #pragma once
 
-#include "lower/plan/position.h"
+#include "lower/plan/product_views.h"
 #include "lower/rewrite/rewrite.h"
 
 // product.c
 
 // `is_finished`: elementwise ops or a reduction follow it.
 cinn_node *cinn_product_lower(cinn_rewriter *rewriter, const cinn_node *node, bool is_finished);
-// Moves `at` to the node's operand, if the node only looks at that in another way.
-bool cinn_look_through(cinn_dims *dims, const cinn_node *node, cinn_position *at);
-// What x widens, if that has just been rounded to 16 bits, as a narrow product's operand would be. Else NULL.
-cinn_node *cinn_narrow_source(const cinn_node *x);
-
-// The type in which a GPU's tensor cores may take a product's operands, or CINN_TYPE_COUNT.
-cinn_type cinn_tensor_core_type(const cinn_node *product, bool tf32);
 
 // library.c
 
-// How a library reads the product's operands where they lie, in the tensors `bases`; NULL if it cannot.
-const cinn_library_product *cinn_library_view(cinn_dims *dims, const cinn_node *product, cinn_node **bases);
 cinn_node *cinn_library_lower(cinn_rewriter *rewriter, const cinn_node *node, const char *reason);
 // The library's product that is the operand of a transpose, made to store in that order; or NULL.
 cinn_node *cinn_library_absorb(cinn_rewriter *rewriter, const cinn_node *transpose);
