@@ -101,7 +101,9 @@ def main() -> int:
     print(f"{'':7}{'layout':8}{'tile':16} registers  spills  conflicts  HMMA  others  Triton: HMMA  others")
     cases = itertools.product(given.arch or [80, 90], given.layout or ["nt", "nn", "tn"], CLASSES)
     with tempfile.TemporaryDirectory() as folder:
-        passed = [compare(given.cinnc, Path(folder), arch, given.type, *case, given.verbose) for arch, *case in cases]
+        passed = [
+            compare(given.cinnc, Path(folder), arch, given.type, way, kind, given.verbose) for arch, way, kind in cases
+        ]
     return 0 if all(passed) else 1
 
 

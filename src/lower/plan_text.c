@@ -75,5 +75,5 @@ const char *cinn_workspace_text(cinn_context *context, const cinn_plan *plan) {
     cinn_map_put(context, &largest, &buffer->offset->id, sizeof(int), (void *)bytes);
   }
   return cinn_format(context, "%s%s", cinn_dim_text(context, total),
-                     has_scratch ? " (and scratch, at sizes that split a reduction, scan or sort)" : "");
+                     has_scratch ? " (and scratch, at the sizes whose choices need it)" : "");
 }

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support import DEVICE, TYPES, assert_close, narrow, report, run, source, widen
+from support import DEVICE, TYPES, assert_close, cinnc, narrow, report, run, source, widen
 
 RANDOM = np.random.default_rng(19)
 # By m, n and k, with what the report says of each.
@@ -137,3 +137,17 @@ def test_a_row_has_the_same_bits_in_every_class_of_a_batch_invariant_product(nam
     done, [[whole], [part]] = run(file, [[a, b], [a[6:7], b]], "--batch-invariant", *with_large_tiles(file))
     assert done["calls"][0]["choices"] != done["calls"][1]["choices"]
     np.testing.assert_array_equal(whole[6:7], part)
+
+
+def test_cublas_is_one_choice_and_only_its_sizes_pay_for_its_temporaries(monkeypatch):
+    monkeypatch.delenv("CINN_MATRIX_LIBRARY")
+    file = source("fn main(x: f16[m, k], g: f16[n, k], u: f16[n, k]) {\n return relu(x @ g.T) * (x @ u.T)\n}")
+    sizes = [(24, 40, 16), (24, 40, 7), (24, 3, 7)]
+    calls = [[integers("f16", m, k), integers("f16", n, k), integers("f16", n, k)] for m, n, k in sizes]
+    done, results = run(file, calls)
+    for (x, g, u), [got] in zip(calls, results, strict=True):
+        assert_close(got, np.maximum(widen(x) @ widen(g).T, 0) * (widen(x) @ widen(u).T))
+    ways = [("by cuBLAS" in call["choices"][0], call["workspace_bytes"] > 0) for call in done["calls"]]
+    assert ways == [(False, False), (True, True), (True, True)]
+    large = cinnc("emit", file, "--device", DEVICE, "--shape", "m=4096,n=4096,k=4096").stdout
+    assert "by cuBLAS, then finished 8 elements at a time; it is deep and large" in large

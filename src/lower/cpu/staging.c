@@ -151,17 +151,17 @@ static cinn_ref read_bundle(const bundle *self, const cinn_site *chunk, int i) {
   return cinn_do_spread(b, cinn_do_select(b, cinn_site_mask(chunk), x, cinn_do_number(b, type, 0)), staged.lanes);
 }
 
-static void store_in_panel(const bundle *self, cinn_ref column, cinn_ref k, const cinn_ref *vectors) {
+static void store_in_panel(const bundle *self, cinn_ref column, cinn_ref k, const cinn_ref *vectors, int lanes) {
   const cinn_product_task *task = self->task;
   cinn_builder *b = task->site.builder;
   int width = task->blocks->width;
-  cinn_ref within = vectors[0]->lanes < width ? cinn_index_wrap(b, column, width) : cinn_index_number(b, 0);
+  cinn_ref within = lanes < width ? cinn_index_wrap(b, column, width) : cinn_index_number(b, 0);
   cinn_ref first = cinn_index_add(b, cinn_panel_offset(task, self->index, cinn_index_sub(b, column, within)), within);
   first = cinn_index_add(b, first, cinn_index_scale(b, k, width));
   for (int i = 0; i < self->count; i++) {
     cinn_access to = {cinn_site_buffer(&task->site, task->blocks->panels),
-                      cinn_index_offset(b, first, (int64_t)i * width), .lanes = vectors[i]->lanes};
-    cinn_do_store(b, to, vectors[i]->type, vectors[i]);
+                      cinn_index_offset(b, first, (int64_t)i * width), .lanes = lanes};
+    cinn_do_store(b, to, task->blocks->product.type, vectors[i]);
   }
 }
 
@@ -178,10 +178,10 @@ static void pack_chunk(void *state, cinn_site *chunk) {
   }
   if (chunk->body->is_along_depth) {
     cinn_cpu_transpose(b, vectors, self->count);
-    store_in_panel(self, self->lines.begin, chunk->indices[CINN_LOOP_INNER], vectors);
+    store_in_panel(self, self->lines.begin, chunk->indices[CINN_LOOP_INNER], vectors, chunk->lanes->count);
   } else {
     store_in_panel(self, cinn_run_position(chunk), cinn_index_sub(b, self->lines.begin, self->task->depth.begin),
-                   vectors);
+                   vectors, chunk->lanes->count);
   }
 }
 

@@ -5,6 +5,7 @@
 #include "lower/plan/product_views.h"
 
 enum {
+  FEW_ROWS = 16,
   FEWEST_STAGES = 3,
   NEIGHBOURS = 8,   // rows of tiles whose blocks start together, and so share operands in the L2 cache
   PIECE_UNIT = 256, // a multiple of every slice's depth
@@ -135,23 +136,42 @@ static int shared_bytes(const cinn_product_tiles *tiles) {
                        (int64_t)sums * cinn_type_bytes(tiles->sum_type));
 }
 
-// cinn's tiles multiply more slowly than cuBLAS's, and save it a launch and a pass over the result. These limits are
-// estimates, which a tuning record overrides. Returns the reason to take the choice.
-static const char *test_against_library(const chooser *self) {
+// cinn's tiles multiply more slowly than cuBLAS's, and save it a launch and a pass over the result. This is negative
+// where that should not pay. The limits are estimates, which a tuning record overrides.
+static cinn_dim gain_by_fusing(const chooser *self) {
   enum { SHALLOW = 512, FEW_MULTIPLY_ADDS = 1 << 30 };
   cinn_scheduler *scheduler = self->scheduler;
   cinn_dims *dims = scheduler->dims;
-  const cinn_tiled_product *product = &self->tiles.product;
-  const char *reason = product->sums[0]->node->product->reason;
+  cinn_dim depth = self->tiles.product.depth;
+  cinn_dim most = cinn_dim_div(dims, cinn_number(scheduler, FEW_MULTIPLY_ADDS), cinn_at_least_one(scheduler, depth));
+  return cinn_dim_quick_extreme(dims, CINN_ATOM_MAX, cinn_dim_sub(dims, cinn_number(scheduler, SHALLOW), depth),
+                                cinn_dim_sub(dims, most, scheduler->step->work));
+}
+
+// Returns the reason to take a choice of tiles.
+static const char *test_against_library(const chooser *self) {
+  const char *reason = self->tiles.product.sums[0]->node->product->reason;
   if (!self->has_library) return reason ? reason : "cuBLAS would need a temporary";
   if (self->tiles.shape.warps_deep > 1) return "few rows gain by fusing";
-  cinn_dim most =
-      cinn_dim_div(dims, cinn_number(scheduler, FEW_MULTIPLY_ADDS), cinn_at_least_one(scheduler, product->depth));
-  cinn_dim spare_depth = cinn_dim_sub(dims, cinn_number(scheduler, SHALLOW), product->depth);
-  cinn_test_from(
-      scheduler,
-      cinn_dim_quick_extreme(dims, CINN_ATOM_MAX, spare_depth, cinn_dim_sub(dims, most, scheduler->step->work)), 0);
+  cinn_test_from(self->scheduler, gain_by_fusing(self), 0);
   return "a small or shallow one gains by fusing";
+}
+
+// Not negative at the sizes that no aligned choice of tiles serves. The workspace is sized before addresses are known,
+// so only these sizes may go to cuBLAS, or all would pay for its temporary.
+static cinn_dim left_to_library(const chooser *self) {
+  cinn_dims *dims = self->scheduler->dims;
+  cinn_dim loss = cinn_dim_sub(dims, cinn_number(self->scheduler, -1), gain_by_fusing(self));
+  cinn_dim left =
+      cinn_dim_quick_extreme(dims, CINN_ATOM_MIN, loss, cinn_dim_offset(dims, self->tiles.product.rows, -FEW_ROWS - 1));
+  for (int i = 0; i <= self->tiles.product.count; i++) {
+    const cinn_lanes *lanes = self->tiles.operands[i].lanes;
+    CINN_EACH (size, lanes->multiples) {
+      cinn_dim rest = cinn_dim_mod(dims, *size, cinn_number(self->scheduler, lanes->count));
+      left = cinn_dim_quick_extreme(dims, CINN_ATOM_MAX, left, cinn_dim_offset(dims, rest, -1));
+    }
+  }
+  return left;
 }
 
 // `length` is that of a piece, or NULL if the depth is not split.
@@ -217,7 +237,7 @@ static cinn_dim test_split(const chooser *self, int wanted) {
 
 // Reading b bounds it, so narrow tiles make many blocks, and the warps share the depth.
 static void add_few_rows(chooser *self) {
-  const cinn_tile_shape shape = {16, 32, 512, .warps_down = 1, .warps_across = 1, .warps_deep = 4, .stages = 4};
+  const cinn_tile_shape shape = {FEW_ROWS, 32, 512, .warps_down = 1, .warps_across = 1, .warps_deep = 4, .stages = 4};
   take_shape(self, shape);
   for (int splits = 1; splits >= 0; splits--) {
     cinn_test_up_to(self->scheduler, self->tiles.product.rows, shape.rows);
@@ -293,7 +313,7 @@ void cinn_gpu_schedule_product(cinn_scheduler *scheduler) {
   bool may_gain = !cinn_is_plain_product(body);
   for (int i = 0; i <= self.tiles.product.count; i++) may_gain &= self.tiles.operands[i].copied != NULL;
   if (self.has_library && !may_gain) {
-    cinn_add_library_choices(scheduler, &self.tiles.product);
+    cinn_add_library_choices(scheduler, &self.tiles.product, cinn_number(scheduler, 0));
     return;
   }
   // Whatever the tile, each element's terms are added in the same order. Reductions merge the states of tiles.
@@ -302,10 +322,8 @@ void cinn_gpu_schedule_product(cinn_scheduler *scheduler) {
     if (!options->batch_invariant || !self.sweeps->count) add_large(&self);
   }
   add_small(&self, "small", 128, true);
-  if (self.has_library) {
-    cinn_add_library_choices(scheduler, &self.tiles.product);
-    return;
-  }
+  if (self.has_library) cinn_add_library_choices(scheduler, &self.tiles.product, left_to_library(&self));
+  self.has_library = false;
   plan_operands(&self.tiles, false);
   add_small(&self, "unaligned", 64, false);
 }

@@ -118,5 +118,5 @@ static inline bool cinn_is_plain_product(const cinn_body *body) {
 }
 // Whether cuBLAS can compute the products, for a kernel to finish.
 bool cinn_has_library_choices(const cinn_scheduler *scheduler, const cinn_tiled_product *product);
-// They serve every size.
-void cinn_add_library_choices(cinn_scheduler *scheduler, const cinn_tiled_product *product);
+// They serve the sizes at which `wanted` is not negative.
+void cinn_add_library_choices(cinn_scheduler *scheduler, const cinn_tiled_product *product, cinn_dim wanted);

@@ -69,7 +69,7 @@ static void carry_over(cinn_builder *b, cinn_ref total, cinn_ref chain) {
 static void add_step(const cinn_product_block *block, cinn_ref stage, cinn_ref step) {
   const cinn_product_tiles *tiles = block->tiles;
   cinn_builder *b = block->site.builder;
-  own_elements left, right;
+  own_elements left = {0}, right = {0};
   load_own(block, 0, stage, step, left);
   for (int product = 0, across = own_count(tiles, 1); product < tiles->product.count; product++) {
     load_own(block, 1 + product, stage, step, right);

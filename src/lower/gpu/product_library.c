@@ -57,7 +57,7 @@ static const cinn_buffer *add_call(cinn_scheduler *scheduler, const cinn_node *n
   return result;
 }
 
-void cinn_add_library_choices(cinn_scheduler *scheduler, const cinn_tiled_product *product) {
+void cinn_add_library_choices(cinn_scheduler *scheduler, const cinn_tiled_product *product, cinn_dim wanted) {
   const cinn_body *body = scheduler->body;
   const cinn_node *first = body->results.items[0].node;
   if (cinn_is_plain_product(body)) {
@@ -69,6 +69,7 @@ void cinn_add_library_choices(cinn_scheduler *scheduler, const cinn_tiled_produc
       cinn_lanes_plan(body, CINN_LOOP_INNER, cinn_lanes_for(body, CINN_LOOP_INNER, MOST_LANES), CINN_LANES_WHOLE, NULL),
       cinn_one_lane(body, CINN_LOOP_INNER)};
   for (int plan = !plans[0]; plan < CINN_COUNT(plans); plan++) {
+    cinn_test_from(scheduler, wanted, 0);
     cinn_test_lanes(scheduler, plans[plan]);
     if (!cinn_add_choice(scheduler,
                          cinn_format(scheduler->dims->context,
