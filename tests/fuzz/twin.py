@@ -285,7 +285,12 @@ def einsum(equation, a, b, dtype=None):
     """Where only labels that both operands have are summed."""
     left, _, result = re.split(",|->", equation.replace("...", ""))
     depth = math.prod(size for label, size in zip(left[::-1], a.shape[::-1], strict=False) if label not in result)
-    return as_result(product(a, b, functools.partial(np.einsum, equation), depth, dtype or a.dtype), dtype or a.dtype)
+
+    def contract(x, y):
+        # NumPy would take a broadcast factor out of the sum, and so miss an infinity times 0.
+        return np.einsum(equation, x.copy(), y.copy())
+
+    return as_result(product(a, b, contract, depth, dtype or a.dtype), dtype or a.dtype)
 
 
 matmul = NAMES["matmul"] = functools.partial(einsum, "...ik,...kj->...ij")
