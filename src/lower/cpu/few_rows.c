@@ -52,6 +52,13 @@ static cinn_ref line_at(const stream *self, int i) {
                         cinn_index_offset(b, self->task->columns.end, -1));
 }
 
+// With few columns it is a that comes from memory, in rows too short for the processor to follow.
+static void fetch_next_strip(const cinn_product_task *task, cinn_access row) {
+  cinn_builder *b = task->site.builder;
+  cinn_ref pitch = cinn_index_sub(b, task->left_rows[1], task->left_rows[0]);
+  cinn_do_prefetch(b, row.memory, cinn_index_add(b, row.offset, cinn_index_scale(b, pitch, task->blocks->height)), 2);
+}
+
 static void add_to_dots(void *state, cinn_site *chunk) {
   const stream *self = state;
   const cinn_product_task *task = self->task;
@@ -73,6 +80,7 @@ static void add_to_dots(void *state, cinn_site *chunk) {
       access.lanes = lanes;
       access.end = chunk->end;
       cinn_ref left = cinn_do_load(b, access, product->type);
+      if (!first && task->blocks->stages_right && !task->blocks->stages_left) fetch_next_strip(task, access);
       for (int i = 0; i < self->lines; i++) {
         cinn_ref sum = self->sums[row * self->lines + i];
         cinn_do_set(b, sum, NULL, cinn_add_term(b, product, cinn_do_get(b, sum, NULL), left, right[i]));

@@ -7,7 +7,7 @@ typedef struct tile {
   const cinn_product_task *task;
   cinn_ref memory, panel;       // the offset of the block's first step
   cinn_ref fetched, fetch_step; // a variable and its increment, or NULL
-  int height, pitch;
+  int height, width, pitch;
   cinn_ref sums[CINN_MOST_HEIGHT];
 } tile;
 
@@ -15,11 +15,11 @@ static void add_steps(const tile *self, cinn_ref begin, cinn_ref end, int unroll
   const cinn_product_task *task = self->task;
   const cinn_tiled_product *product = &task->blocks->product;
   cinn_builder *b = task->site.builder;
-  int width = task->blocks->width;
   cinn_ref k = cinn_begin_for(b, "k", begin, end, cinn_index_number(b, unroll));
   cinn_ref offset = cinn_index_add(b, self->panel, cinn_index_scale(b, k, self->pitch));
   for (int step = 0; step < unroll; step++) {
-    cinn_access access = {self->memory, cinn_index_offset(b, offset, (int64_t)step * self->pitch), .lanes = width};
+    cinn_access access = {self->memory, cinn_index_offset(b, offset, (int64_t)step * self->pitch),
+                          .lanes = self->width};
     cinn_ref right = cinn_do_cast(b, cinn_do_load(b, access, self->memory->type), product->type);
     if (self->fetched && unroll > 1 && (self->height < task->blocks->height || step % 2)) {
       cinn_ref place = cinn_do_get(b, self->fetched, NULL);
@@ -57,14 +57,14 @@ static void plan_fetches(tile *self, cinn_ref depth, cinn_ref within) {
   self->fetch_step = cinn_index_scale(b, each, self->height < blocks->height ? 1 : 2);
 }
 
-static void sum_strip(const cinn_product_task *task, int index, int height) {
+static void sum_tiles(const cinn_product_task *task, int index, int height, int width, cinn_span columns_of_tiles) {
   const cinn_product_blocks *blocks = task->blocks;
   const cinn_tiled_product *product = &blocks->product;
   const cinn_site *site = &task->site;
   cinn_builder *b = site->builder;
   cinn_ref column =
-      cinn_begin_for(b, "column", task->columns.begin, task->columns.end, cinn_index_number(b, blocks->width));
-  tile self = {task, .height = height, .pitch = blocks->width};
+      cinn_begin_for(b, "column", columns_of_tiles.begin, columns_of_tiles.end, cinn_index_number(b, blocks->width));
+  tile self = {task, .height = height, .width = width, .pitch = blocks->width};
   if (product->b[index]) {
     self.memory = task->right[index];
     self.panel = cinn_panel_offset(task, index, column);
@@ -81,14 +81,14 @@ static void sum_strip(const cinn_product_task *task, int index, int height) {
     self.panel = cinn_index_add(b, self.panel, within);
   }
   for (int row = 0; row < height; row++)
-    self.sums[row] = cinn_do_start(b, "sum", cinn_do_spread(b, cinn_do_number(b, product->type, 0), blocks->width));
+    self.sums[row] = cinn_do_start(b, "sum", cinn_do_spread(b, cinn_do_number(b, product->type, 0), width));
   cinn_ref length = cinn_index_sub(b, task->depth.end, task->depth.begin);
   bool is_whole = cinn_dim_known_multiple(product->depth) % UNROLL == 0;
   cinn_ref unrolled = is_whole ? length : cinn_index_sub(b, length, cinn_index_wrap(b, length, UNROLL));
   add_steps(&self, cinn_index_number(b, 0), unrolled, UNROLL);
   if (!is_whole) add_steps(&self, unrolled, length, 1);
   cinn_ref is_finished = NULL;
-  if (blocks->finishes_tiles && height == blocks->height) {
+  if (blocks->finishes_tiles && height == blocks->height && width == blocks->width) {
     cinn_begin_if(b, is_finished = cinn_index_less(b, column, cinn_end_of_finished_tiles(task)));
     cinn_finish_tile(task, column, self.sums);
     cinn_end(b);
@@ -97,11 +97,29 @@ static void sum_strip(const cinn_product_task *task, int index, int height) {
   for (int row = 0; row < height; row++) {
     cinn_ref offset =
         cinn_index_offset(b, cinn_index_sub(b, column, task->columns.begin), (int64_t)row * cinn_chain_pitch(blocks));
-    cinn_do_store(b, (cinn_access){task->chains[index], offset, .lanes = blocks->width}, product->type,
+    cinn_do_store(b, (cinn_access){task->chains[index], offset, .lanes = width}, product->type,
                   cinn_do_get(b, self.sums[row], NULL));
   }
   cinn_end(b);
   cinn_end(b);
+}
+
+// In a whole strip, a last panel that is at most half full takes a tile of half the width.
+static void sum_strip(const cinn_product_task *task, int index, int height) {
+  const cinn_product_blocks *blocks = task->blocks;
+  cinn_builder *b = task->site.builder;
+  cinn_dim columns = blocks->product.columns;
+  int half = blocks->width / 2;
+  bool may_halve = cinn_dim_is_constant(columns) ? (columns->constant - 1) % blocks->width < half
+                                                 : cinn_dim_known_multiple(columns) % blocks->width != 0;
+  if (height < blocks->height || !may_halve) {
+    sum_tiles(task, index, height, blocks->width, task->columns);
+    return;
+  }
+  cinn_ref end = cinn_index_offset(b, task->columns.end, half - 1);
+  end = cinn_index_sub(b, end, cinn_index_wrap(b, end, blocks->width));
+  sum_tiles(task, index, height, blocks->width, (cinn_span){task->columns.begin, end});
+  sum_tiles(task, index, height, half, (cinn_span){end, task->columns.end});
 }
 
 // Whether some strip has more than `low` rows, and at most `high`.

@@ -88,24 +88,35 @@ static inline void fill_panels(const packing *self, char *to, size_t bytes) {
     }
 }
 
-static void fill_mixed_panels(const packing *self, float *panels, int64_t columns) {
+enum { MIXED_COLUMNS = 8 }; // at a time; every panel's width is a multiple
+
+static void mix_columns(const packing *self, int64_t first, int64_t k, float *to, int64_t matrix_size) {
   const cinn_mixing *mixing = self->mixing;
-  int64_t depth = self->counts[DEPTH] / mixing->parts;
-  float parts[mixing->parts];
-  for (int64_t column = 0; column < self->counts[COLUMN]; column++) {
-    float *to = panels + column / self->width * self->width * depth + column % self->width;
-    for (int64_t k = 0; k < depth; k++, to += self->width) {
-      for (int i = 0; i < mixing->parts; i++) {
-        int64_t offset = self->offsets[MATRIX][0] + self->offsets[DEPTH][i * depth + k] + self->offsets[COLUMN][column];
-        memcpy(&parts[i], (const char *)self->source->data + (size_t)offset * sizeof(float), sizeof(float));
-      }
-      for (int matrix = 0; matrix < mixing->count; matrix++) {
-        double sum = 0;
-        for (int i = 0; i < mixing->parts; i++) sum += mixing->weights[matrix * mixing->parts + i] * parts[i];
-        to[matrix * columns * depth] = (float)sum;
-      }
+  int64_t depth = self->counts[DEPTH] / mixing->parts, count = cinn_min(MIXED_COLUMNS, self->counts[COLUMN] - first);
+  float parts[mixing->parts][MIXED_COLUMNS];
+  memset(parts, 0, sizeof parts);
+  for (int i = 0; i < mixing->parts; i++)
+    for (int64_t column = 0; column < count; column++) {
+      int64_t offset =
+          self->offsets[MATRIX][0] + self->offsets[DEPTH][i * depth + k] + self->offsets[COLUMN][first + column];
+      memcpy(&parts[i][column], (const char *)self->source->data + (size_t)offset * sizeof(float), sizeof(float));
     }
+  const float *weight = mixing->weights;
+  for (int matrix = 0; matrix < mixing->count; matrix++) {
+    float sums[MIXED_COLUMNS] = {0};
+    for (int i = 0; i < mixing->parts; i++, weight++)
+      if (*weight != 0)
+        for (int column = 0; column < MIXED_COLUMNS; column++) sums[column] += *weight * parts[i][column];
+    memcpy(to + matrix * matrix_size, sums, sizeof sums);
   }
+}
+
+static void fill_mixed_panels(const packing *self, float *to, int64_t columns) {
+  int64_t depth = self->counts[DEPTH] / self->mixing->parts;
+  for (int64_t first = 0; first < columns; first += self->width)
+    for (int64_t k = 0; k < depth; k++)
+      for (int64_t within = 0; within < self->width; within += MIXED_COLUMNS, to += MIXED_COLUMNS)
+        mix_columns(self, first + within, k, to, columns * depth);
 }
 
 static const void *pack(cinn_context *context, cinn_constant_pool *pool, void *argument) {
@@ -153,7 +164,7 @@ cinn_node *cinn_pack_weights(cinn_rewriter *rewriter, cinn_node *b, const cinn_m
   for (int axis = 0; axis < AXIS_COUNT; axis++)
     key[2 + axis] = XXH3_128bits(self.offsets[axis], (size_t)self.counts[axis] * sizeof(int64_t));
   if (mixing)
-    key[2 + AXIS_COUNT] = XXH3_128bits(mixing->weights, (size_t)mixing->count * mixing->parts * sizeof(double));
+    key[2 + AXIS_COUNT] = XXH3_128bits(mixing->weights, (size_t)mixing->count * mixing->parts * sizeof(float));
   const void *panels = cinn_find_constant(rewriter, key, sizeof key, pack, &self);
   let_pages_go(self.source->data, source_bytes);
   if (mixing) shape = (cinn_shape){1, {cinn_dim_constant(dims, mixing->count)}};

@@ -20,7 +20,7 @@ cinn_node *cinn_library_absorb(cinn_rewriter *rewriter, const cinn_node *transpo
 // A stack of `count` matrices, each a weighted sum of the `parts` into which the depth of one f32 matrix is cut.
 typedef struct cinn_mixing {
   int count, parts;
-  const double *weights; // [count][parts]
+  const float *weights; // [count][parts]
 } cinn_mixing;
 
 // A CPU product's b in panels, if it is a constant that is worth packing; else NULL. `mixing` may be NULL.

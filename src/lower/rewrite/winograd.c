@@ -92,12 +92,12 @@ static cinn_node *transform_products(const convolution *self, cinn_node *product
 }
 
 static cinn_node *transform_weights(cinn_rewriter *rewriter, cinn_node *b) {
-  static const double along_one[TERMS][TAPS] = {{1, 0, 0}, {0.5, 0.5, 0.5}, {-0.5, 0.5, -0.5}, {0, 0, 1}};
-  double weights[TERMS * TERMS][TAPS * TAPS];
+  static const float along_one[TERMS][TAPS] = {{1, 0, 0}, {0.5F, 0.5F, 0.5F}, {-0.5F, 0.5F, -0.5F}, {0, 0, 1}};
+  float weights[TERMS * TERMS][TAPS * TAPS];
   for (int term = 0; term < TERMS * TERMS; term++)
     for (int tap = 0; tap < TAPS * TAPS; tap++)
       weights[term][tap] = along_one[term / TERMS][tap / TAPS] * along_one[term % TERMS][tap % TAPS];
-  return cinn_pack_weights(rewriter, b, &(cinn_mixing){TERMS * TERMS, TAPS * TAPS, (const double *)weights});
+  return cinn_pack_weights(rewriter, b, &(cinn_mixing){TERMS * TERMS, TAPS * TAPS, (const float *)weights});
 }
 
 // The windows of a dense 3 x 3 convolution with one group, if the product is that.
