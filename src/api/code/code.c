@@ -14,35 +14,23 @@ static bool is_for_gpu(const cinn_code *code) { return code->variant && !code->c
 
 typedef struct building {
   const cinn_code *code;
-  cinn_context scratch; // holds the kernel; a failure in the graph's context leaves it fit only to be released
   const cinn_kernel *kernel;
 } building;
 
 static void build(cinn_context *context, void *argument) {
   building *self = argument;
   const cinn_plan *plan = self->code->plan;
-  self->kernel = cinn_kernel_build_in(context, plan, (int)(self->code->variant - plan->variants.items));
+  self->kernel = cinn_kernel_of(context, plan, (int)(self->code->variant - plan->variants.items));
 }
-
-// Building also adds to the graph's dims, so it may fail in either context.
-static void build_in_graph(cinn_context *context, void *argument) {
-  cinn_work_in(context, &((building *)argument)->scratch, build, argument);
-}
-
-static void release_memory(void *memory) { cinn_context_release(memory); }
 
 static const cinn_kernel *kernel_of(cinn_context *context, const cinn_code *code) {
   if (code->kernel) return code->kernel;
-  building *self = CINN_NEW(context, building);
-  self->code = code;
-  cinn_defer(context, release_memory, &self->scratch);
-  cinn_context *home = code->plan->graph->context;
+  building self = {code, NULL};
   if (code->building) pthread_mutex_lock(code->building);
-  cinn_status status = cinn_protect(home, build_in_graph, self);
-  if (status != CINN_OK) context->error = home->error;
+  cinn_status status = cinn_protect(context, build, &self);
   if (code->building) pthread_mutex_unlock(code->building);
   cinn_raise_on(context, status);
-  return self->kernel;
+  return self.kernel;
 }
 
 static void keep_source(cinn_context *context, void *argument) {
@@ -144,6 +132,8 @@ cinn_kernel_image cinn_code_image(const cinn_code *code) {
 static cinn_status make_one(void *codes, int item, cinn_error *error) {
   return cinn_code_make((cinn_code *)codes + item, error);
 }
+
+static void release_memory(void *memory) { cinn_context_release(memory); }
 
 void cinn_code_make_all(cinn_context *context, cinn_compiler *compiler, cinn_code *codes, int count) {
   if (!count) return;

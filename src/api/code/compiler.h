@@ -104,8 +104,7 @@ typedef struct cinn_plan_kernels {
 } cinn_plan_kernels;
 
 // It lives as long as the context.
-const struct cinn_kernel *cinn_kernel_of(cinn_context *context, cinn_compiler *compiler, const cinn_plan *plan,
-                                         int variant);
+const struct cinn_kernel *cinn_kernel_of(cinn_context *context, const cinn_plan *plan, int variant);
 // Repeated layers make variants whose kernels differ only in their names. This gives one of each kind.
 cinn_variant_list cinn_variants_distinct(cinn_context *context, cinn_compiler *compiler, cinn_plan_kernels *kernels,
                                          cinn_variant_list variants);

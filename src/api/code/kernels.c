@@ -43,17 +43,15 @@ static kernel_job *new_job(cinn_context *context, const cinn_plan *plan, cinn_pl
   return job;
 }
 
-static const cinn_kernel *build(cinn_context *context, cinn_compiler *compiler, kernel_job *job, int variant) {
-  int64_t start = cinn_nanoseconds();
+static const cinn_kernel *build(cinn_context *context, kernel_job *job, int variant) {
   cinn_context_release(&job->scratch);
   job->variant = variant;
   cinn_work_in(context, job->plan->graph->context, build_in_graph, job);
-  compiler->statistics.lower_time += cinn_nanoseconds() - start;
   return job->kernel;
 }
 
-const cinn_kernel *cinn_kernel_of(cinn_context *context, cinn_compiler *compiler, const cinn_plan *plan, int variant) {
-  return build(context, compiler, new_job(context, plan, NULL), variant);
+const cinn_kernel *cinn_kernel_of(cinn_context *context, const cinn_plan *plan, int variant) {
+  return build(context, new_job(context, plan, NULL), variant);
 }
 
 int cinn_original_of(const cinn_plan_kernels *kernels, int variant) { return *kernels->originals[variant]; }
@@ -63,13 +61,15 @@ cinn_variant_list cinn_variants_distinct(cinn_context *context, cinn_compiler *c
   cinn_variant_list distinct = {0};
   bool *listed = CINN_ARRAY(context, bool, kernels->plan->variants.count);
   kernel_job *job = new_job(context, kernels->plan, kernels);
+  int64_t start = cinn_nanoseconds();
   CINN_EACH (variant, variants) {
-    if (!kernels->originals || !kernels->originals[*variant]) build(context, compiler, job, *variant);
+    if (!kernels->originals || !kernels->originals[*variant]) build(context, job, *variant);
     CINN_ENSURE(context, kernels->originals);
     int original = cinn_original_of(kernels, *variant);
     if (!listed[original]) CINN_PUSH(context, distinct, original);
     listed[original] = true;
   }
+  compiler->statistics.lower_time += cinn_nanoseconds() - start;
   return distinct;
 }
 

@@ -129,7 +129,10 @@ static const char *resources(cinn_context *context, const emit_job *job, cinn_va
 static cinn_bytes text_bytes(const char *text) { return (cinn_bytes){(const unsigned char *)text, strlen(text)}; }
 
 static const struct cinn_kernel *kernel_of(cinn_context *context, const emit_job *job, int variant) {
-  return cinn_kernel_of(context, job->compiler, job->entry->lowered.plan, variant);
+  int64_t start = cinn_nanoseconds();
+  const cinn_kernel *kernel = cinn_kernel_of(context, job->entry->lowered.plan, variant);
+  job->compiler->statistics.lower_time += cinn_nanoseconds() - start;
+  return kernel;
 }
 
 static cinn_bytes emit_kernels(cinn_context *context, const emit_job *job, cinn_variant_list variants) {

@@ -27,13 +27,6 @@ static cinn_span even_share(const cinn_site *site, int loop, int unit, cinn_ref 
   return (cinn_span){ends[0], cinn_index_min(b, ends[1], extent)};
 }
 
-// Takes the fastest-moving digit off `place`.
-static cinn_ref take_digit(cinn_builder *b, cinn_ref *place, cinn_ref base) {
-  cinn_ref whole = *place;
-  *place = cinn_do_op(b, CINN_OP_TRUNC_DIV, whole, base);
-  return cinn_index_sub(b, whole, cinn_index_mul(b, *place, base));
-}
-
 // Adds the earlier blocks' totals to the strip's chains. The sum goes to the totals, or stays if the block is the last.
 static void carry_totals(const cinn_product_task *task, const cinn_buffer *totals, cinn_ref is_last) {
   const cinn_product_blocks *blocks = task->blocks;
@@ -88,11 +81,11 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
         cinn_do_shared(b, "chains", blocks->height * cinn_chain_pitch(blocks) * cinn_type_bytes(product->type));
   cinn_ref down = cinn_site_setting(site, ROW_BLOCKS_SETTING, "row_blocks"),
            across = cinn_site_setting(site, COLUMN_BLOCKS_SETTING, "column_blocks");
-  cinn_ref place = cinn_do_coordinate(b, CINN_BLOCK_X), piece = take_digit(b, &place, across);
+  cinn_ref place = cinn_do_coordinate(b, CINN_BLOCK_X), piece = cinn_take_digit(b, &place, across);
   task.columns = even_share(site, CINN_LOOP_INNER, blocks->width, piece, across);
   if (cinn_dim_range(product->columns).high <= blocks->fewest_columns) // lengths are then known, and edges may go
     task.columns = (cinn_span){cinn_index_number(b, 0), cinn_site_extent(site, CINN_LOOP_INNER)};
-  task.rows = even_share(site, CINN_LOOP_OUTER, blocks->height, take_digit(b, &place, down), down);
+  task.rows = even_share(site, CINN_LOOP_OUTER, blocks->height, cinn_take_digit(b, &place, down), down);
   site->indices[CINN_LOOP_BATCH] = cinn_named(place, "batch");
 
   cinn_ref depth = cinn_site_first(site, product->depth), step = cinn_site_first(site, blocks->block_depth);

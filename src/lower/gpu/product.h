@@ -108,8 +108,6 @@ void cinn_add_state_merge(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_di
 void cinn_finish_elements(cinn_site *site);
 // Opens the block for the row that `place` numbers among those of all batches, if there is one.
 void cinn_begin_row(cinn_site *site, cinn_ref place);
-// Takes the fastest-moving digit off `place`. Once for each thread, a division is not worth a parameter.
-cinn_ref cinn_take_digit(cinn_builder *builder, cinn_ref *place, cinn_ref base);
 
 // product_library.c
 

@@ -5,13 +5,6 @@
 
 enum { GROUP = 4, MOST_UNROLL = 4, SHORT_BODY = 64, MERGING_THREADS = 128 };
 
-cinn_ref cinn_take_digit(cinn_builder *b, cinn_ref *place, cinn_ref base) {
-  cinn_ref whole = *place;
-  if (base->opcode == CINN_DO_CONSTANT && base->constant.integer == 1) return cinn_index_number(b, 0);
-  *place = cinn_do_op(b, CINN_OP_TRUNC_DIV, whole, base);
-  return cinn_index_sub(b, whole, cinn_index_mul(b, *place, base));
-}
-
 // Groups of columns are swizzled, so that neither a fragment's rows nor those of neighbouring threads share a bank.
 static cinn_access sums_at(const cinn_product_block *block, cinn_shifted layer, cinn_shifted row, cinn_shifted column,
                            int lanes) {

@@ -268,6 +268,13 @@ cinn_ref cinn_index_wrap(cinn_builder *builder, cinn_ref a, int64_t divisor) {
   return cinn_index_op(builder, CINN_OP_AND, a, cinn_index_number(builder, divisor - 1));
 }
 
+cinn_ref cinn_take_digit(cinn_builder *b, cinn_ref *place, cinn_ref base) {
+  if (is_integer(base, 1)) return cinn_index_number(b, 0);
+  cinn_ref whole = *place;
+  *place = cinn_do_op(b, CINN_OP_TRUNC_DIV, whole, base);
+  return cinn_index_sub(b, whole, cinn_index_mul(b, *place, base));
+}
+
 cinn_ref cinn_do_variable(cinn_builder *builder, const char *name, int count) {
   return cinn_do(builder, (cinn_instruction){CINN_DO_VARIABLE, .type = CINN_TYPE_COUNT, .number = count, .name = name});
 }

@@ -63,6 +63,8 @@ cinn_ref cinn_index_scale(cinn_builder *builder, cinn_ref a, int64_t factor);
 // These round down. The divisor is a power of two.
 cinn_ref cinn_index_shrink(cinn_builder *builder, cinn_ref a, int64_t divisor);
 cinn_ref cinn_index_wrap(cinn_builder *builder, cinn_ref a, int64_t divisor);
+// Takes the fastest-moving digit off `place`, by a real division: for what a thread or a task does once.
+cinn_ref cinn_take_digit(cinn_builder *builder, cinn_ref *place, cinn_ref base);
 
 // A variable takes its type and lanes from the first value that it is set to. `count` is 0 for a single one.
 cinn_ref cinn_do_variable(cinn_builder *builder, const char *name, int count);
