@@ -18,6 +18,7 @@ static const cinn_schedules *schedules_for(const cinn_body *body) {
 static cinn_schedule *choose_schedule(const cinn_body *body) {
   const cinn_schedules *schedules = schedules_for(body);
   const cinn_node *leader = body->group->leader;
+  if (cinn_ends_chain(leader)) return schedules->chain;
   if (leader->op == CINN_OP_MATMUL)
     return leader->product->library ? cinn_schedule_library_product : schedules->product;
   if (cinn_is_ordered(leader)) return leader->op == CINN_OP_ARGSORT ? schedules->sort : schedules->scan;
@@ -45,7 +46,9 @@ static void add_step(cinn_lowering *lowering, int index, cover *joint) {
   const cinn_body *body = group->body;
   cinn_step step = {.work = body->extents[body->domain.loop_count - 1], .group = group};
   cinn_shape shape = body->domain.shape;
-  if (cinn_is_tiled_product(group->leader) && cinn_group_reduces(group)) shape.rank--; // empty rows have results too
+  if (cinn_is_tiled_product(group->leader) &&
+      (cinn_group_reduces(group) || lowering->info[group->leader->id].row_results.count))
+    shape.rank--; // empty rows have results too
   if (cinn_is_ordered(group->leader) || cinn_is_tiled_product(group->leader))
     step.work = cinn_shape_elements(lowering->dims, &shape);
   if (!body->results.count || cinn_dim_is(step.work, 0)) return;
@@ -62,9 +65,35 @@ static void add_step(cinn_lowering *lowering, int index, cover *joint) {
 
 static void release_arena(void *arena) { cinn_arena_release(arena); }
 
-// NULL if updating in place could disturb a read.
+// Returns false if it has barred some. `barred` is by the ids from before the rewriting.
+static bool place_chains(cinn_lowering *lowering, const cinn_graph *graph, bool *barred) {
+  cinn_chain_part *parts = CINN_ARRAY(lowering->context, cinn_chain_part, (size_t)graph->nodes.count);
+  bool *broken = CINN_ARRAY(lowering->context, bool, (size_t)graph->nodes.count);
+  CINN_EACH (node, graph->nodes)
+    if ((*node)->op == CINN_OP_MATMUL) parts[(*node)->id].role = (*node)->product->role;
+  bool holds = cinn_trace_chains(graph, parts, broken);
+  CINN_EACH (node, graph->nodes) {
+    lowering->info[(*node)->id].chain = parts[(*node)->id];
+    if (broken[(*node)->id] && (*node)->op == CINN_OP_MATMUL) barred[(*node)->product->origin] = true;
+  }
+  return holds;
+}
+
+// The same.
+static bool prepare_products(cinn_lowering *lowering, bool *barred) {
+  bool holds = true;
+  CINN_EACH (node, lowering->nodes) {
+    if (!cinn_is_tiled_product(*node) || !lowering->info[(*node)->id].is_root || cinn_prepare_product(lowering, *node))
+      continue;
+    barred[(*node)->product->origin] = true;
+    holds = false;
+  }
+  return holds;
+}
+
+// The groups, not yet in their final order; or NULL if a chain has been barred, and the graph must be rewritten anew.
 static cinn_lowering *make_groups(cinn_graph *original, cinn_lower_options options, cinn_dim processors,
-                                  cinn_caution caution) {
+                                  cinn_caution caution, bool *barred) {
   cinn_context *context = original->context;
   cinn_plan *plan = CINN_NEW(context, cinn_plan);
   *plan = (cinn_plan){.graph = original, .options = options, .processors = processors};
@@ -77,11 +106,25 @@ static cinn_lowering *make_groups(cinn_graph *original, cinn_lower_options optio
   lowering->info = CINN_ARRAY(context, cinn_node_info,
                               (size_t)graph->nodes.count + (size_t)graph->outputs.count + (size_t)graph->updates.count);
   CINN_EACH (node, graph->nodes) CINN_PUSH(context, lowering->nodes, *node);
+  if (!place_chains(lowering, graph, barred)) return NULL;
   cinn_place_outputs(lowering, graph);
   cinn_choose_roots(lowering);
+  if (!prepare_products(lowering, barred)) return NULL;
   cinn_fuse(lowering);
   if (cinn_verifies()) cinn_verify_groups(lowering);
-  return !graph->updates.count || cinn_order_stores(lowering) ? lowering : NULL;
+  return lowering;
+}
+
+// Takes more caution for as long as updating in place could disturb a read. NULL as for make_groups.
+static cinn_lowering *rewrite_and_group(const cinn_graph *original, cinn_lower_options options, cinn_dim processors,
+                                        bool *barred) {
+  cinn_graph *graph = cinn_rewrite(original, &options, barred);
+  if (cinn_verifies()) cinn_verify_graph(graph);
+  for (cinn_caution caution = 0;; caution++) {
+    CINN_ENSURE(graph->context, caution < CINN_CAUTION_COUNT);
+    cinn_lowering *lowering = make_groups(graph, options, processors, caution, barred);
+    if (!lowering || !graph->updates.count || cinn_order_stores(lowering)) return lowering;
+  }
 }
 
 cinn_plan *cinn_lower(cinn_graph *graph, cinn_lower_options options) {
@@ -90,16 +133,14 @@ cinn_plan *cinn_lower(cinn_graph *graph, cinn_lower_options options) {
   if (graph->data_sizes.count)
     cinn_raise(context, CINN_UNSUPPORTED, graph->data_sizes.items[0].at,
                "this size depends on data, so the function has a plan for each stage rather than one");
-  graph = cinn_rewrite(graph, &options);
-  if (cinn_verifies()) cinn_verify_graph(graph);
   cinn_dim processors = cinn_dim_symbol_in(graph->dims, "processors", (cinn_range){1, MOST_PROCESSORS});
+  bool *barred = CINN_ARRAY(context, bool, (size_t)graph->nodes.count);
   cinn_lowering *lowering = NULL;
-  for (cinn_caution caution = 0; !lowering && caution < CINN_CAUTION_COUNT; caution++)
-    lowering = make_groups(graph, options, processors, caution);
-  CINN_ENSURE(context, lowering);
+  while (!lowering) lowering = rewrite_and_group(graph, options, processors, barred);
   cinn_plan *plan = lowering->plan;
   // Readers first, so that a group knows which of its members are wanted.
   for (int i = lowering->groups.count - 1; i >= 0; i--) {
+    cinn_place_row_results(lowering, lowering->groups.items[i]);
     cinn_body_trim(lowering->groups.items[i]->body);
     cinn_place_reads(lowering, lowering->groups.items[i]->body);
   }

@@ -30,7 +30,7 @@ static cinn_ref read_line(const stream *self, const cinn_site *chunk, cinn_ref i
 static void walk_lines(stream *self, cinn_span along, int vectors, cinn_chunk_visitor *visit) {
   cinn_runs *runs = cinn_copy(self->task->site.builder->context, self->task->blocks->b[self->index], 1, sizeof *runs);
   if (self->task->right[self->index]) runs->cuts.count = 0; // staged lines are whole
-  cinn_site site = cinn_operand_site(self->task, runs);
+  cinn_site site = cinn_operand_site(&self->task->site, runs);
   cinn_ref length;
   cinn_site run = cinn_runs_begin(&site, runs, along.begin, along.end, &length);
   cinn_walk_chunks(&run, length, (cinn_chunking){1, vectors, NULL}, visit, self);

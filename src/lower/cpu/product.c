@@ -2,30 +2,18 @@
 #include "lower/cpu/product.h"
 
 #include "base/arithmetic.h"
+#include "lower/cpu/product_tasks.h"
 
 enum {
   BLOCK_DEPTH = 256,            // the terms of one chain
   BLOCK_BYTES = 192 << 10,      // of b, which with the next block should fit the second-level cache
   MOST_NARROW_BLOCKS = 256,     // whose chains are added up in f32
-  TASK_MULTIPLY_ADDS = 1 << 17, // a few microseconds
-  TASKS_FOR_A_THREAD = 8,
   FEW_ROWS = 4,
   MOST_DOT_ROWS = 24,
   DOT_DEPTH = 2048,
 };
 
 enum { ROW_BLOCKS_SETTING, COLUMN_BLOCKS_SETTING };
-
-// One of `count` nearly equal parts of a loop, which start at multiples of `unit`.
-static cinn_span even_share(const cinn_site *site, int loop, int unit, cinn_ref part, cinn_ref count) {
-  cinn_builder *b = site->builder;
-  cinn_ref extent = cinn_site_extent(site, loop), ends[2];
-  cinn_ref units = cinn_do_op(b, CINN_OP_TRUNC_DIV, cinn_index_offset(b, extent, unit - 1), cinn_index_number(b, unit));
-  for (int i = 0; i < 2; i++)
-    ends[i] = cinn_index_scale(
-        b, cinn_do_op(b, CINN_OP_TRUNC_DIV, cinn_index_mul(b, cinn_index_offset(b, part, i), units), count), unit);
-  return (cinn_span){ends[0], cinn_index_min(b, ends[1], extent)};
-}
 
 // Adds the earlier blocks' totals to the strip's chains. The sum goes to the totals, or stays if the block is the last.
 static void carry_totals(const cinn_product_task *task, const cinn_buffer *totals, cinn_ref is_last) {
@@ -82,10 +70,10 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_ref down = cinn_site_setting(site, ROW_BLOCKS_SETTING, "row_blocks"),
            across = cinn_site_setting(site, COLUMN_BLOCKS_SETTING, "column_blocks");
   cinn_ref place = cinn_do_coordinate(b, CINN_BLOCK_X), piece = cinn_take_digit(b, &place, across);
-  task.columns = even_share(site, CINN_LOOP_INNER, blocks->width, piece, across);
+  task.columns = cinn_even_share(b, cinn_site_extent(site, CINN_LOOP_INNER), blocks->width, piece, across);
   if (cinn_dim_range(product->columns).high <= blocks->fewest_columns) // lengths are then known, and edges may go
     task.columns = (cinn_span){cinn_index_number(b, 0), cinn_site_extent(site, CINN_LOOP_INNER)};
-  task.rows = even_share(site, CINN_LOOP_OUTER, blocks->height, cinn_take_digit(b, &place, down), down);
+  task.rows = cinn_even_share(b, cinn_site_extent(site, CINN_LOOP_OUTER), blocks->height, cinn_take_digit(b, &place, down), down);
   site->indices[CINN_LOOP_BATCH] = cinn_named(place, "batch");
 
   cinn_ref depth = cinn_site_first(site, product->depth), step = cinn_site_first(site, blocks->block_depth);
@@ -114,71 +102,6 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   if (blocks->totals || blocks->wide_totals) cinn_end(b);
 }
 
-// Only the host evaluates these, so they seek no proofs.
-static cinn_dim extreme(const cinn_scheduler *scheduler, cinn_atom_kind kind, cinn_dim a, cinn_dim b) {
-  cinn_range x = cinn_dim_range(a), y = cinn_dim_range(b);
-  if (x.high <= y.low || y.high <= x.low) return (x.high <= y.low) == (kind == CINN_ATOM_MIN) ? a : b;
-  return cinn_dim_quick_extreme(scheduler->dims, kind, a, b);
-}
-static cinn_dim least(const cinn_scheduler *scheduler, cinn_dim a, cinn_dim b) {
-  return extreme(scheduler, CINN_ATOM_MIN, a, b);
-}
-static cinn_dim most(const cinn_scheduler *scheduler, cinn_dim a, cinn_dim b) {
-  return extreme(scheduler, CINN_ATOM_MAX, a, b);
-}
-static cinn_dim some(const cinn_scheduler *scheduler, cinn_dim count) {
-  return most(scheduler, count, cinn_number(scheduler, 1));
-}
-static cinn_dim rounded_up(const cinn_scheduler *scheduler, cinn_dim size, int64_t unit) {
-  return cinn_dim_scale(scheduler->dims, cinn_parts(scheduler, size, unit), unit);
-}
-// 1 where the size is over the limit, else 0.
-static cinn_dim exceeds(const cinn_scheduler *scheduler, cinn_dim size, int64_t limit) {
-  cinn_dim excess = most(scheduler, cinn_dim_offset(scheduler->dims, size, -limit), cinn_number(scheduler, 0));
-  return least(scheduler, excess, cinn_number(scheduler, 1));
-}
-
-// A task's rows or columns. Below `ample` they cost time, which only a processor that would be idle makes up for.
-typedef struct task_sizes {
-  int fewest, ample, most;
-} task_sizes;
-
-// How many parts of one size, with that many parts of the others, make at most `tasks`.
-static cinn_dim parts_for(const cinn_scheduler *scheduler, cinn_dim size, int fewest, cinn_dim tasks, cinn_dim others) {
-  cinn_dims *dims = scheduler->dims;
-  return least(scheduler, cinn_dim_div(dims, size, cinn_number(scheduler, fewest)),
-               cinn_dim_ceil_div(dims, tasks, some(scheduler, others)));
-}
-
-static cinn_dim ample_parts(const cinn_scheduler *scheduler, cinn_dim size, task_sizes sizes, cinn_dim wanted,
-                            cinn_dim others) {
-  return some(scheduler, most(scheduler, cinn_parts(scheduler, size, sizes.most),
-                              parts_for(scheduler, size, sizes.ample, wanted, others)));
-}
-
-// More parts, if that gives each worker as many tasks as the next.
-static cinn_dim level_parts(const cinn_scheduler *scheduler, cinn_dim size, task_sizes sizes, cinn_dim parts,
-                            cinn_dim workers, cinn_dim others) {
-  cinn_dims *dims = scheduler->dims;
-  cinn_dim turns = cinn_dim_ceil_div(dims, cinn_dim_mul(dims, parts, others), some(scheduler, workers));
-  cinn_dim level = cinn_dim_div(dims, cinn_dim_mul(dims, turns, workers), some(scheduler, others));
-  return most(scheduler, parts,
-              least(scheduler, level, cinn_dim_div(dims, size, cinn_number(scheduler, sizes.fewest))));
-}
-
-// A task with few rows is bound by reading b, so each of its multiply-adds counts as several. The sizes are clamped,
-// since only the results' are known not to overflow.
-static cinn_dim tasks_worth_having(const cinn_scheduler *scheduler, const cinn_tiled_product *product) {
-  enum { ROWS_OF_READING = 6, LARGE = 1 << 22, DEEP = 1 << 14, FINISHING = 8 };
-  cinn_dims *dims = scheduler->dims;
-  cinn_dim large = cinn_number(scheduler, LARGE);
-  cinn_dim rows = least(scheduler, cinn_dim_offset(dims, product->rows, ROWS_OF_READING), large);
-  cinn_dim columns = least(scheduler, cinn_dim_mul(dims, product->batch, product->columns), large);
-  cinn_dim depth = least(scheduler, cinn_dim_offset(dims, product->depth, FINISHING), cinn_number(scheduler, DEEP));
-  cinn_dim work = cinn_dim_mul(dims, cinn_dim_mul(dims, rows, columns), depth);
-  return some(scheduler, cinn_dim_div(dims, work, cinn_number(scheduler, TASK_MULTIPLY_ADDS / product->count)));
-}
-
 static void add_scratch(cinn_scheduler *scheduler, cinn_product_blocks *blocks, cinn_dim workers) {
   const cinn_tiled_product *product = &blocks->product;
   cinn_dims *dims = scheduler->dims;
@@ -187,8 +110,8 @@ static void add_scratch(cinn_scheduler *scheduler, cinn_product_blocks *blocks, 
     blocks->panels =
         cinn_add_scratch(scheduler, "panels", product->type, cinn_dim_mul(dims, columns, blocks->block_depth));
   cinn_dim totals = cinn_dim_mul(dims, columns, blocks->task_rows),
-           has_blocks = exceeds(scheduler, product->depth, blocks->most_depth);
-  cinn_dim is_deep = product->type == CINN_TYPE_F32 ? exceeds(scheduler, product->depth, deepest_narrow(blocks))
+           has_blocks = cinn_exceeds(scheduler, product->depth, blocks->most_depth);
+  cinn_dim is_deep = product->type == CINN_TYPE_F32 ? cinn_exceeds(scheduler, product->depth, deepest_narrow(blocks))
                                                     : cinn_number(scheduler, 0);
   if (!cinn_dim_is(has_blocks, 0) && !cinn_dim_is(is_deep, 1))
     blocks->totals = cinn_add_scratch(scheduler, "totals", product->type, cinn_dim_mul(dims, totals, has_blocks));
@@ -197,7 +120,7 @@ static void add_scratch(cinn_scheduler *scheduler, cinn_product_blocks *blocks, 
 }
 
 // Rows are cut before columns, since a thread then finds in its cache what it stored in the step before.
-static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, task_sizes rows) {
+static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, cinn_task_sizes rows) {
   static const char *const names[] = {"product", "dots", "axpys"}, *const ways[] = {"in tiles", "by dot products",
                                                                                     "by scaled rows"};
   cinn_dims *dims = scheduler->dims;
@@ -212,31 +135,30 @@ static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, tas
   // The addresses of a higher tile's rows would not fit in registers.
   blocks->stages_left = blocks->height > 6 || !cinn_can_read_in_place(blocks->a);
   const cinn_sweeps *sweeps = blocks->finish->sweeps;
-  cinn_dim depth = some(scheduler, product->depth);
-  blocks->block_depth = rounded_up(
+  cinn_dim depth = cinn_some(scheduler, product->depth);
+  blocks->block_depth = cinn_rounded_up(
       scheduler, cinn_dim_ceil_div(dims, depth, cinn_parts(scheduler, depth, blocks->most_depth)), CINN_STRIP_MARGIN);
-  blocks->task_rows = least(scheduler, product->rows, cinn_number(scheduler, rows.most));
+  blocks->task_rows = cinn_least(scheduler, product->rows, cinn_number(scheduler, rows.most));
   blocks->task_columns =
-      rounded_up(scheduler, least(scheduler, product->columns, cinn_number(scheduler, blocks->most_columns)),
+      cinn_rounded_up(scheduler, cinn_least(scheduler, product->columns, cinn_number(scheduler, blocks->most_columns)),
                  cinn_max(CINN_STRIP_MARGIN, blocks->kernel == CINN_BY_PANELS ? blocks->width : 0));
   const cinn_dim sizes[] = {blocks->block_depth, blocks->task_rows, blocks->task_columns};
   for (int i = 0; i < CINN_COUNT(sizes); i++) cinn_signature_add_dim(dims, scheduler->signature, sizes[i]);
 
-  cinn_dim processors = scheduler->lowering->plan->processors, worth = tasks_worth_having(scheduler, product);
-  cinn_dim wanted = least(scheduler, worth, cinn_dim_scale(dims, processors, TASKS_FOR_A_THREAD));
-  cinn_dim workers = least(scheduler, worth, processors);
-  cinn_dim across = some(scheduler, cinn_parts(scheduler, product->columns, blocks->most_columns));
-  cinn_dim down = ample_parts(scheduler, product->rows, rows, wanted, cinn_dim_mul(dims, product->batch, across));
+  cinn_task_counts counts = cinn_count_tasks(scheduler, product);
+  cinn_dim wanted = counts.wanted, workers = counts.workers;
+  cinn_dim across = cinn_some(scheduler, cinn_parts(scheduler, product->columns, blocks->most_columns));
+  cinn_dim down = cinn_ample_parts(scheduler, product->rows, rows, wanted, cinn_dim_mul(dims, product->batch, across));
   if (!sweeps->count) { // where a row is cut decides the order of its reductions
-    task_sizes columns = {blocks->fewest_columns, blocks->ample_columns, blocks->most_columns};
+    cinn_task_sizes columns = {blocks->fewest_columns, blocks->ample_columns, blocks->most_columns};
     cinn_dim others = cinn_dim_mul(dims, product->batch, down);
-    across = ample_parts(scheduler, product->columns, columns, wanted, others);
-    across = level_parts(scheduler, product->columns, columns, across, workers, others);
+    across = cinn_ample_parts(scheduler, product->columns, columns, wanted, others);
+    across = cinn_level_parts(scheduler, product->columns, columns, across, workers, others);
   }
-  down = level_parts(scheduler, product->rows, rows, down, workers, cinn_dim_mul(dims, product->batch, across));
+  down = cinn_level_parts(scheduler, product->rows, rows, down, workers, cinn_dim_mul(dims, product->batch, across));
   cinn_dim stacked = cinn_dim_mul(dims, product->batch, down);
   add_scratch(scheduler, blocks,
-              blocks->rows_served ? cinn_dim_mul(dims, workers, exceeds(scheduler, product->rows, blocks->rows_served))
+              blocks->rows_served ? cinn_dim_mul(dims, workers, cinn_exceeds(scheduler, product->rows, blocks->rows_served))
                                   : workers);
   cinn_recipe recipe = {generate,
                         cinn_format(dims->context, "%s%dx%d%s", names[blocks->kernel], blocks->height, blocks->width,
@@ -287,12 +209,12 @@ static void add_dots(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
   one.height = 1;
   one.width = 4;
   cinn_test_up_to(scheduler, product->rows, 1);
-  add_choice(scheduler, one, (task_sizes){1, 1, 1});
+  add_choice(scheduler, one, (cinn_task_sizes){1, 1, 1});
   // Adding up lanes pays for more rows as the depth grows.
   cinn_dim deep =
-      cinn_dim_scale(scheduler->dims, exceeds(scheduler, product->depth, BLOCK_DEPTH - 1), MOST_DOT_ROWS - FEW_ROWS);
+      cinn_dim_scale(scheduler->dims, cinn_exceeds(scheduler, product->depth, BLOCK_DEPTH - 1), MOST_DOT_ROWS - FEW_ROWS);
   cinn_test_at_most(scheduler, product->rows, cinn_dim_offset(scheduler->dims, deep, FEW_ROWS));
-  add_choice(scheduler, blocks, (task_sizes){MOST_DOT_ROWS, MOST_DOT_ROWS, MOST_DOT_ROWS});
+  add_choice(scheduler, blocks, (cinn_task_sizes){MOST_DOT_ROWS, MOST_DOT_ROWS, MOST_DOT_ROWS});
 }
 
 // Columns that would leave most of a panel empty.
@@ -308,7 +230,7 @@ static void add_few_columns(cinn_scheduler *scheduler, cinn_product_blocks block
     cinn_test_from(scheduler, product->depth, SHALLOWEST);
     cinn_product_blocks dots = for_dots(blocks, limits[i]);
     dots.most_depth /= 2; // the columns are on the stack too
-    add_choice(scheduler, dots, (task_sizes){16, 64, 1024});
+    add_choice(scheduler, dots, (cinn_task_sizes){16, 64, 1024});
   }
 }
 
@@ -320,7 +242,7 @@ static void add_axpys(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
   blocks.ample_columns = blocks.most_columns = ROW_BYTES / (int)cinn_max(4, cinn_type_bytes(blocks.product.type));
   for (blocks.height = 1; blocks.height <= FEW_ROWS; blocks.height *= FEW_ROWS) {
     cinn_test_up_to(scheduler, blocks.product.rows, blocks.height);
-    add_choice(scheduler, blocks, (task_sizes){blocks.height, blocks.height, blocks.height});
+    add_choice(scheduler, blocks, (cinn_task_sizes){blocks.height, blocks.height, blocks.height});
   }
 }
 
@@ -359,7 +281,7 @@ void cinn_cpu_schedule_product(cinn_scheduler *scheduler) {
   blocks.most_columns = BLOCK_BYTES / BLOCK_DEPTH / product->count / (int)cinn_max(4, cinn_type_bytes(product->type)) /
                         blocks.width * blocks.width;
   // Staging b costs as much as a few strips, so a task should have many.
-  task_sizes rows = product->b[0] ? (task_sizes){24, 192, 1020} : (task_sizes){24, 96, 192};
+  cinn_task_sizes rows = product->b[0] ? (cinn_task_sizes){24, 192, 1020} : (cinn_task_sizes){24, 96, 192};
   blocks.finishes_tiles = can_finish_tiles(&blocks);
   blocks.fewest_columns = 2 * blocks.width;
   blocks.ample_columns = blocks.most_columns / 2;

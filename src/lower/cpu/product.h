@@ -57,8 +57,16 @@ static inline int cinn_chain_pitch(const cinn_product_blocks *blocks) {
 
 // staging.c
 
-// A site of an operand's body, in the task's batch.
-cinn_site cinn_operand_site(const cinn_product_task *task, const cinn_runs *runs);
+// A site of an operand's body, in the host's batch.
+cinn_site cinn_operand_site(const cinn_site *host, const cinn_runs *runs);
+
+typedef struct cinn_line_memory {
+  cinn_ref memory, offset, pitch;
+  int fetch_ahead; // in lines
+} cinn_line_memory;
+// Stages `count` lines from `lines.begin` on. Those past `lines.end` repeat the last.
+void cinn_stage_lines(const cinn_site *host, const cinn_runs *runs, cinn_span lines, cinn_ref count, cinn_span along,
+                      cinn_line_memory to);
 // Whether a's rows lie in memory just as they would be staged.
 bool cinn_can_read_in_place(const cinn_runs *a);
 // Sets `left` and `left_rows`.
@@ -80,7 +88,9 @@ void cinn_sum_by_axpys(const cinn_product_task *task, int index);
 // The columns of the strip that cinn_finish_tile is for, which come first.
 cinn_ref cinn_end_of_finished_tiles(const cinn_product_task *task);
 void cinn_finish_tile(const cinn_product_task *task, cinn_ref column, const cinn_ref *sums);
-// The other columns.
+// Finishes the columns of a pass, whose scratch has the sums.
+void cinn_finish_columns(cinn_site *row, const cinn_pass *pass);
+// The columns that no tile has finished.
 void cinn_finish_strip(const cinn_product_task *task, const cinn_partials *partials, cinn_ref piece, cinn_ref pieces);
 // Adds the launch that merges the states of each row's pieces, and stores what there is one of for each row.
 void cinn_add_merge_launch(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_dim pieces);

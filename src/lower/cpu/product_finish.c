@@ -23,6 +23,13 @@ static void finish_element(cinn_site *row, const cinn_pass *pass) {
   cinn_finish_chunk(&site, pass->passes, 0, NULL);
 }
 
+void cinn_finish_columns(cinn_site *row, const cinn_pass *pass) {
+  if (cinn_dim_is(row->body->extents[CINN_LOOP_INNER], 1))
+    finish_element(row, pass);
+  else
+    cinn_pass_generate(row, pass);
+}
+
 cinn_ref cinn_end_of_finished_tiles(const cinn_product_task *task) {
   const cinn_product_blocks *blocks = task->blocks;
   cinn_builder *b = task->site.builder;
@@ -72,10 +79,7 @@ void cinn_finish_strip(const cinn_product_task *task, const cinn_partials *parti
   pass.scratch_offset =
       cinn_index_sub(b, cinn_index_scale(b, cinn_index_sub(b, index, task->strip.begin), cinn_chain_pitch(blocks)),
                      task->columns.begin);
-  if (cinn_dim_is(blocks->product.columns, 1))
-    finish_element(&row, &pass);
-  else
-    cinn_pass_generate(&row, &pass);
+  cinn_finish_columns(&row, &pass);
   for (int i = 0; i < sweeps->reducers.count; i++) {
     const cinn_reducer *reducer = &sweeps->reducers.items[i];
     cinn_state state = cinn_state_collapse(b, reducer, cinn_state_weigh(&row, reducer, cinn_state_get(b, states[i])));

@@ -5,16 +5,11 @@
 #include "base/arithmetic.h"
 #include "lower/cpu/product.h"
 
-cinn_site cinn_operand_site(const cinn_product_task *task, const cinn_runs *runs) {
-  cinn_site site = cinn_site_open(task->site.builder, runs->lanes);
-  site.indices[CINN_LOOP_BATCH] = task->site.indices[CINN_LOOP_BATCH];
+cinn_site cinn_operand_site(const cinn_site *host, const cinn_runs *runs) {
+  cinn_site site = cinn_site_open(host->builder, runs->lanes);
+  site.indices[CINN_LOOP_BATCH] = host->indices[CINN_LOOP_BATCH];
   return site;
 }
-
-typedef struct line {
-  cinn_ref memory, offset; // of step 0
-  int fetch_ahead;         // in lines
-} line;
 
 static void fetch_later_line(const cinn_site *chunk, int distance) {
   cinn_builder *b = chunk->builder;
@@ -33,7 +28,7 @@ static void fetch_later_line(const cinn_site *chunk, int distance) {
 }
 
 static void store_chunk(void *state, cinn_site *chunk) {
-  const line *self = state;
+  const cinn_line_memory *self = state;
   cinn_builder *b = chunk->builder;
   cinn_ref x = cinn_site_value(chunk, chunk->body->operand);
   if (self->fetch_ahead) fetch_later_line(chunk, self->fetch_ahead);
@@ -42,19 +37,22 @@ static void store_chunk(void *state, cinn_site *chunk) {
   cinn_do_store(b, access, x->type, x);
 }
 
-// `count` lines from `lines.begin` on go to `memory`, `pitch` apart. Those past `lines.end` repeat the last.
-static void stage_lines(const cinn_product_task *task, const cinn_runs *runs, cinn_span lines, cinn_ref count,
-                        cinn_span along, line to, int pitch) {
-  cinn_builder *b = task->site.builder;
-  cinn_site site = cinn_operand_site(task, runs);
+void cinn_stage_lines(const cinn_site *host, const cinn_runs *runs, cinn_span lines, cinn_ref count, cinn_span along,
+                      cinn_line_memory to) {
+  cinn_builder *b = host->builder;
+  cinn_site site = cinn_operand_site(host, runs);
   cinn_ref i = cinn_begin_for(b, "line", cinn_index_number(b, 0), count, cinn_index_number(b, 1)), length;
   site.indices[CINN_LOOP_OUTER] =
       cinn_index_min(b, cinn_index_add(b, lines.begin, i), cinn_index_offset(b, lines.end, -1));
-  to.offset = cinn_index_sub(b, cinn_index_scale(b, i, pitch), along.begin);
+  to.offset = cinn_index_add(b, cinn_index_sub(b, to.offset, along.begin), cinn_index_mul(b, i, to.pitch));
   cinn_site run = cinn_runs_begin(&site, runs, along.begin, along.end, &length);
   cinn_walk_chunks(&run, length, (cinn_chunking){1, CINN_MOST_CHUNKS, NULL}, store_chunk, &to);
   cinn_runs_end(&run, runs);
   cinn_end(b);
+}
+
+static cinn_line_memory lines_in(cinn_builder *b, cinn_ref memory, int pitch, int fetch_ahead) {
+  return (cinn_line_memory){memory, cinn_index_number(b, 0), cinn_index_number(b, pitch), fetch_ahead};
 }
 
 static cinn_ref length_of(cinn_builder *b, cinn_span span) { return cinn_index_sub(b, span.end, span.begin); }
@@ -75,7 +73,7 @@ bool cinn_can_read_in_place(const cinn_runs *a) {
 
 static void find_left_in_place(cinn_product_task *task) {
   cinn_builder *b = task->site.builder;
-  cinn_site site = cinn_operand_site(task, task->blocks->a);
+  cinn_site site = cinn_operand_site(&task->site, task->blocks->a);
   const cinn_value *load = site.body->operand;
   task->left = cinn_site_buffer(&site, cinn_buffer_of(site.body, load->node));
   site.indices[CINN_LOOP_RUN] = task->depth.begin;
@@ -98,8 +96,7 @@ void cinn_stage_left(cinn_product_task *task) {
   int elements = left_pitch(blocks) * (is_along_depth(blocks->a) ? blocks->height : blocks->most_depth);
   task->left = cinn_do_shared(b, "strip", (elements + CINN_STRIP_MARGIN) * cinn_type_bytes(blocks->product.type));
   if (!is_along_depth(blocks->a)) {
-    stage_lines(task, blocks->a, task->depth, length_of(b, task->depth), task->strip, (line){.memory = task->left},
-                left_pitch(blocks));
+    cinn_stage_lines(&task->site, blocks->a, task->depth, length_of(b, task->depth), task->strip, lines_in(b, task->left, left_pitch(blocks), 0));
     return;
   }
   for (int row = 0; row < blocks->height; row++)
@@ -108,8 +105,7 @@ void cinn_stage_left(cinn_product_task *task) {
   count = blocks->kernel == CINN_BY_PANELS
               ? cinn_index_add(b, count, cinn_index_wrap(b, cinn_index_scale(b, count, -1), blocks->height / 3))
               : cinn_index_number(b, blocks->height);
-  stage_lines(task, blocks->a, task->strip, count, task->depth, (line){task->left, .fetch_ahead = blocks->height},
-              left_pitch(blocks));
+  cinn_stage_lines(&task->site, blocks->a, task->strip, count, task->depth, lines_in(b, task->left, left_pitch(blocks), blocks->height));
 }
 
 cinn_access cinn_left_at(const cinn_product_task *task, int row, cinn_ref k, int more) {
@@ -201,11 +197,10 @@ static void stage_panels(const cinn_product_task *task, int index) {
   self.lines.begin = cinn_begin_for(b, "first", self.lines.begin, end, count);
   if (whole.cuts.count) {
     self.memory = cinn_do_shared(b, "lines", self.count * self.pitch * cinn_type_bytes(blocks->product.type));
-    stage_lines(task, &whole, self.lines, count, self.along, (line){self.memory, .fetch_ahead = self.count},
-                self.pitch);
+    cinn_stage_lines(&task->site, &whole, self.lines, count, self.along, lines_in(b, self.memory, self.pitch, self.count));
     whole.cuts.count = 0;
   }
-  cinn_site site = cinn_operand_site(task, &whole);
+  cinn_site site = cinn_operand_site(&task->site, &whole);
   cinn_site run = cinn_runs_begin(&site, &whole, self.along.begin, self.along.end, &length);
   cinn_walk_chunks(&run, length, (cinn_chunking){vectors, vectors, NULL}, pack_chunk, &self);
   cinn_end(b);
@@ -219,8 +214,7 @@ cinn_ref cinn_stage_right(const cinn_product_task *task, int index) {
     return cinn_site_buffer(&task->site, blocks->panels);
   }
   int pitch = left_pitch(blocks);
-  line to = {.memory =
-                 cinn_do_shared(b, "columns", blocks->most_columns * pitch * cinn_type_bytes(blocks->product.type))};
-  stage_lines(task, blocks->b[index], task->columns, length_of(b, task->columns), task->depth, to, pitch);
-  return to.memory;
+  cinn_ref memory = cinn_do_shared(b, "columns", blocks->most_columns * pitch * cinn_type_bytes(blocks->product.type));
+  cinn_stage_lines(&task->site, blocks->b[index], task->columns, length_of(b, task->columns), task->depth, lines_in(b, memory, pitch, 0));
+  return memory;
 }

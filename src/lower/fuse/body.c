@@ -1,20 +1,8 @@
 // Evaluating a group's nodes at symbolic positions.
-#include "lower/fuse/body.h"
+#include "lower/fuse/chain.h"
+#include "lower/fuse/evaluation.h"
 
 #include <string.h>
-
-typedef struct evaluation {
-  cinn_body *body;
-  cinn_context *context;
-  cinn_dims *dims;
-  const cinn_node_info *info;
-  cinn_map known, visited;
-  bool failed;
-  bool per_step;  // the value is wanted at each step of a row, and so not at all if rows are empty
-  bool lost_step; // some load has needed `only_with_steps`
-} evaluation;
-
-static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when);
 
 static cinn_domain domain_of_product(const cinn_node *product) {
   cinn_domain domain = {.shape = product->shape, .loop_count = 3};
@@ -54,10 +42,10 @@ cinn_position cinn_step_position(const cinn_body *body, const cinn_domain *domai
   return at;
 }
 
-static cinn_value *evaluate_operand(evaluation *self, const cinn_node *node, int operand, const cinn_position *at,
+static cinn_value *evaluate_operand(cinn_evaluation *self, const cinn_node *node, int operand, const cinn_position *at,
                                     cinn_value *when) {
   const cinn_node *source = node->operands[operand];
-  return evaluate(self, source, cinn_position_broadcast(self->dims, at, cinn_walked_shape(node), &source->shape), when);
+  return cinn_evaluate_at(self, source, cinn_position_broadcast(self->dims, at, cinn_walked_shape(node), &source->shape), when);
 }
 
 static bool implies(const cinn_value *mask, const cinn_value *condition) {
@@ -75,7 +63,7 @@ static cinn_value *join_parts(cinn_body *body, cinn_value *in_later, cinn_value 
   return cinn_value_select(body, in_later, later, earlier);
 }
 
-static cinn_value *evaluate_concat(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
+static cinn_value *evaluate_concat(cinn_evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
   cinn_body *body = self->body;
   cinn_value *result = NULL, *in_later_part = NULL;
   for (int i = node->operand_count - 1; i >= 0; i--) {
@@ -90,7 +78,7 @@ static cinn_value *evaluate_concat(evaluation *self, const cinn_node *node, cons
     if (reached && reached->kind == CINN_VALUE_LITERAL && !reached->literal.integer) continue;
     cinn_value *not_past = in_later_part ? cinn_value_op(body, CINN_OP_NOT, in_later_part, NULL, true) : NULL;
     cinn_value *value =
-        evaluate(self, part, inside, cinn_value_both(body, cinn_value_both(body, when, reached), not_past));
+        cinn_evaluate_at(self, part, inside, cinn_value_both(body, cinn_value_both(body, when, reached), not_past));
     result = result ? join_parts(body, in_later_part, result, not_past, value) : value;
     if (!reached || reached->kind == CINN_VALUE_LITERAL) break;
     reached->boundary = true;
@@ -99,14 +87,14 @@ static cinn_value *evaluate_concat(evaluation *self, const cinn_node *node, cons
   return result ? result : cinn_value_literal(body, node->type, (cinn_scalar){0}); // no element to ask for
 }
 
-static cinn_value *only_with_steps(evaluation *self, cinn_value *when) {
+static cinn_value *only_with_steps(cinn_evaluation *self, cinn_value *when) {
   cinn_body *body = self->body;
   cinn_dim last_step = cinn_dim_offset(self->dims, body->extents[CINN_LOOP_INNER], -1);
   return cinn_value_both(body, when, cinn_value_holds(body, last_step));
 }
 
 // Turns an index that is data into a coordinate, and narrows `when` to where it is in range.
-static cinn_dim checked_place(evaluation *self, const cinn_node *gather, cinn_value *index, cinn_dim size,
+static cinn_dim checked_place(cinn_evaluation *self, const cinn_node *gather, cinn_value *index, cinn_dim size,
                               cinn_value **when) {
   cinn_body *body = self->body;
   bool is_signed = cinn_is_signed(index->type);
@@ -134,7 +122,7 @@ static cinn_dim checked_place(evaluation *self, const cinn_node *gather, cinn_va
   return place->symbol;
 }
 
-static cinn_value *evaluate_gather(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
+static cinn_value *evaluate_gather(cinn_evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
   const cinn_node *source = node->operands[0];
   cinn_position from = {.repeated = true};
   cinn_value *allowed = when;
@@ -143,10 +131,10 @@ static cinn_value *evaluate_gather(evaluation *self, const cinn_node *node, cons
     cinn_dim trusted = node->gather == CINN_GATHER_ANY ? NULL : cinn_value_as_dim(self->body, index);
     from.axes[axis] = trusted ? trusted : checked_place(self, node, index, source->shape.dims[axis], &allowed);
   }
-  return evaluate(self, source, from, allowed);
+  return cinn_evaluate_at(self, source, from, allowed);
 }
 
-static cinn_dim offset_in(evaluation *self, const cinn_node *node, const cinn_position *at) {
+cinn_dim cinn_offset_in(cinn_evaluation *self, const cinn_node *node, const cinn_position *at) {
   const cinn_buffer *buffer = self->info[node->id].buffer;
   if (!buffer || !buffer->strides) return cinn_position_flat(self->dims, at, &node->shape);
   cinn_dim offset = cinn_dim_constant(self->dims, 0);
@@ -156,24 +144,24 @@ static cinn_dim offset_in(evaluation *self, const cinn_node *node, const cinn_po
   return offset;
 }
 
-static bool is_member(const evaluation *self, const cinn_node *node) {
+static bool is_member(const cinn_evaluation *self, const cinn_node *node) {
   CINN_EACH (member, self->body->group->members)
     if (*member == node) return true;
   return false;
 }
 
-static cinn_value *fail(evaluation *self, const cinn_node *node) {
+cinn_value *cinn_fail_at(cinn_evaluation *self, const cinn_node *node) {
   self->failed = true;
   return cinn_value_literal(self->body, node->type, (cinn_scalar){0});
 }
 
 // A load that nothing uses puts this group after the one that writes the node.
-static cinn_value *mark_as_read(evaluation *self, const cinn_node *node, cinn_op reader) {
+static cinn_value *mark_as_read(cinn_evaluation *self, const cinn_node *node, cinn_op reader) {
   return cinn_value_make(self->body, (cinn_value){CINN_VALUE_LOAD, reader, node->type, .node = node,
                                                   .dim = cinn_dim_constant(self->dims, 0)});
 }
 
-static cinn_value *evaluate_scatter(evaluation *self, const cinn_node *node, const cinn_position *at) {
+static cinn_value *evaluate_scatter(cinn_evaluation *self, const cinn_node *node, const cinn_position *at) {
   cinn_body *body = self->body;
   const cinn_node *base = node->operands[CINN_SCATTER_BASE];
   if (!is_member(self, base)) mark_as_read(self, base, CINN_OP_SCATTER);
@@ -191,7 +179,7 @@ static cinn_value *evaluate_scatter(evaluation *self, const cinn_node *node, con
   cinn_value *update = cinn_value_make(
       body,
       (cinn_value){
-          CINN_VALUE_UPDATE, node->scatter.combine, x->type, {x, allowed}, offset_in(self, node, &to), .node = node});
+          CINN_VALUE_UPDATE, node->scatter.combine, x->type, {x, allowed}, cinn_offset_in(self, node, &to), .node = node});
   update->axes = cinn_copy(self->context, to.axes, (size_t)node->shape.rank, sizeof(cinn_dim));
   return update;
 }
@@ -207,17 +195,17 @@ static bool reduces_last_axes(const cinn_node *node) {
   return are_last;
 }
 
-static cinn_value *evaluate_reduction(evaluation *self, const cinn_node *node) {
+static cinn_value *evaluate_reduction(cinn_evaluation *self, const cinn_node *node) {
   cinn_body *body = self->body;
   cinn_domain domain = cinn_domain_of(node);
   bool in_tiles = cinn_is_tiled_product(body->group->leader);
   if ((in_tiles ? !reduces_last_axes(node) : body->domain.loop_count != 2) ||
       extent_of(self->dims, &domain, CINN_LOOP_INNER) != body->extents[CINN_LOOP_INNER])
-    return fail(self, node);
+    return cinn_fail_at(self, node);
   self->per_step = true;
   cinn_position at = cinn_step_position(self->body, in_tiles ? &body->domain : &domain);
   if (in_tiles) at = cinn_position_reshape(self->dims, &at, &body->domain.shape, &domain.shape);
-  cinn_value *x = evaluate(self, node->operands[0], at, NULL);
+  cinn_value *x = cinn_evaluate_at(self, node->operands[0], at, NULL);
   x = cinn_value_cast(body, x, cinn_compute_type(x->type));
   cinn_value_kind kind = cinn_is_ordered(node) ? CINN_VALUE_ORDERED : CINN_VALUE_REDUCE;
   cinn_value *weight = node->operand_count > 1 ? cinn_value_weight(body, x->type) : NULL;
@@ -225,13 +213,13 @@ static cinn_value *evaluate_reduction(evaluation *self, const cinn_node *node) {
       cinn_value_make(body, (cinn_value){kind, node->op, cinn_compute_type(node->type), .operands = {x, weight}});
   value->source = node;
   if (node->operand_count == 1) return value;
-  cinn_value *count = evaluate(self, node->operands[1], (cinn_position){.repeated = true}, NULL);
+  cinn_value *count = cinn_evaluate_at(self, node->operands[1], (cinn_position){.repeated = true}, NULL);
   if (weight) count = cinn_value_op(body, CINN_OP_MUL, count, weight, true);
   return cinn_value_op(body, CINN_OP_DIV, value, count, true);
 }
 
 // Two chains, which halves the wait for each step.
-static cinn_value *unroll_reduction(evaluation *self, const cinn_node *node, cinn_position at) {
+static cinn_value *unroll_reduction(cinn_evaluation *self, const cinn_node *node, cinn_position at) {
   cinn_body *body = self->body;
   cinn_domain domain = cinn_domain_of(node);
   cinn_op op = cinn_combining_op(node->op);
@@ -241,17 +229,17 @@ static cinn_value *unroll_reduction(evaluation *self, const cinn_node *node, cin
   for (int64_t term = 0; term < extent_of(self->dims, &domain, CINN_LOOP_INNER)->constant; term++) {
     cinn_position_unflatten(self->dims, &at, &domain.shape, node->axes, cinn_dim_constant(self->dims, term));
     model.operands[0] = chains[term % 2];
-    model.operands[1] = cinn_value_cast(body, evaluate(self, node->operands[0], at, NULL), model.type);
+    model.operands[1] = cinn_value_cast(body, cinn_evaluate_at(self, node->operands[0], at, NULL), model.type);
     chains[term % 2] = term < 2 ? model.operands[1] : cinn_value_make(body, model);
   }
   memcpy(model.operands, chains, sizeof chains);
   cinn_value *total = cinn_value_make(body, model);
   if (node->operand_count == 1) return total;
   return cinn_value_op(body, CINN_OP_DIV, total,
-                       evaluate(self, node->operands[1], (cinn_position){.repeated = true}, NULL), true);
+                       cinn_evaluate_at(self, node->operands[1], (cinn_position){.repeated = true}, NULL), true);
 }
 
-static cinn_value *evaluate_elementwise(evaluation *self, const cinn_node *node, const cinn_position *at,
+static cinn_value *evaluate_elementwise(cinn_evaluation *self, const cinn_node *node, const cinn_position *at,
                                         cinn_value *when) {
   cinn_body *body = self->body;
   cinn_value *x[3] = {evaluate_operand(self, node, 0, at, when)};
@@ -263,39 +251,48 @@ static cinn_value *evaluate_elementwise(evaluation *self, const cinn_node *node,
   return cinn_value_make(body, (cinn_value){CINN_VALUE_OP, CINN_OP_BITCAST, node->type, .operands = {bits}});
 }
 
-static void visit(evaluation *self, const cinn_node *node) {
+static void visit(cinn_evaluation *self, const cinn_node *node) {
   if (cinn_map_get(&self->visited, &node->id, sizeof node->id)) return;
   cinn_map_put(self->context, &self->visited, &node->id, sizeof node->id, self);
   CINN_PUSH(self->context, self->body->visited, node);
 }
 
-static void note_read(evaluation *self, cinn_node_list *reads, const cinn_node *node) {
+static void note_read(cinn_evaluation *self, cinn_node_list *reads, const cinn_node *node) {
   self->failed |= is_member(self, node);
   CINN_PUSH(self->context, *reads, node);
   mark_as_read(self, node, CINN_OP_MATMUL);
   visit(self, node);
 }
 
-static cinn_value *evaluate_product(evaluation *self, const cinn_node *node) {
-  cinn_node_list reads = {0};
-  for (int side = 0; side < 2; side++) {
-    const cinn_body *operand = self->info[node->id].operands[side];
-    if (!operand) {
-      note_read(self, &reads, node->operands[side]);
-      continue;
-    }
-    CINN_EACH (value, operand->values)
-      if ((*value)->kind == CINN_VALUE_LOAD) note_read(self, &reads, (*value)->node);
-    CINN_EACH (other, operand->visited) visit(self, *other);
+// For packed weights there is no body.
+static void note_operand(cinn_evaluation *self, cinn_node_list *reads, const cinn_body *operand, const cinn_node *node) {
+  if (!operand) {
+    note_read(self, reads, node);
+    return;
   }
+  CINN_EACH (value, operand->values)
+    if ((*value)->kind == CINN_VALUE_LOAD) note_read(self, reads, (*value)->node);
+  CINN_EACH (other, operand->visited) visit(self, *other);
+  for (int i = 0; operand->chain && i < 2 * operand->chain->link_count; i++)
+    note_operand(self, reads, operand->chain->links[i / 2].operands[i % 2], node);
+}
+
+static cinn_value *evaluate_product(cinn_evaluation *self, const cinn_node *node) {
+  cinn_node_list reads = {0};
+  for (int side = 0; side < 2; side++)
+    note_operand(self, &reads, self->info[node->id].operands[side], node->operands[side]);
   cinn_value *sum = cinn_value_make(
       self->body, (cinn_value){CINN_VALUE_PRODUCT, .type = cinn_compute_type(node->type), .node = node});
   CINN_EACH (read, reads) CINN_PUSH(self->context, sum->inputs, mark_as_read(self, *read, CINN_OP_MATMUL));
   return cinn_value_cast(self->body, sum, node->type);
 }
 
-static cinn_value *evaluate_op(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
+static cinn_value *evaluate_op(cinn_evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
   cinn_dims *dims = self->dims;
+  if (self->body->chain && (node->op == CINN_OP_MATMUL || cinn_is_reduction(node))) {
+    if (when) return cinn_fail_at(self, node);
+    return node->op == CINN_OP_MATMUL ? cinn_evaluate_link(self, node, &at) : cinn_evaluate_running(self, node, at);
+  }
   switch (node->op) {
   case CINN_OP_LITERAL: return cinn_value_literal(self->body, node->type, node->literal);
   case CINN_OP_DIM: return cinn_value_index(self->body, node->dim);
@@ -303,18 +300,18 @@ static cinn_value *evaluate_op(evaluation *self, const cinn_node *node, cinn_pos
   case CINN_OP_BREAK:
   case CINN_OP_BROADCAST: return evaluate_operand(self, node, 0, &at, when);
   case CINN_OP_RESHAPE:
-    return evaluate(self, node->operands[0], cinn_position_reshape(dims, &at, &node->shape, &node->operands[0]->shape),
+    return cinn_evaluate_at(self, node->operands[0], cinn_position_reshape(dims, &at, &node->shape, &node->operands[0]->shape),
                     when);
   case CINN_OP_TRANSPOSE: {
     cinn_position from = {.repeated = at.repeated};
     for (int axis = 0; axis < node->shape.rank; axis++) from.axes[node->permutation[axis]] = at.axes[axis];
-    return evaluate(self, node->operands[0], from, when);
+    return cinn_evaluate_at(self, node->operands[0], from, when);
   }
   case CINN_OP_SLICE:
     at.axes[node->slice.axis] =
         cinn_dim_add(dims, node->slice.start, cinn_dim_scale(dims, at.axes[node->slice.axis], node->slice.step));
     at.flat = NULL;
-    return evaluate(self, node->operands[0], at, when);
+    return cinn_evaluate_at(self, node->operands[0], at, when);
   case CINN_OP_MATMUL: return evaluate_product(self, node);
   case CINN_OP_CONCAT: return evaluate_concat(self, node, &at, when);
   case CINN_OP_GATHER: return evaluate_gather(self, node, &at, when);
@@ -327,7 +324,7 @@ static cinn_value *evaluate_op(evaluation *self, const cinn_node *node, cinn_pos
   }
 }
 
-static cinn_value *compute(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
+static cinn_value *compute(cinn_evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
   cinn_value *value = evaluate_op(self, node, at, when);
   if (self->body->lowering->plan->options.exact && node->op != CINN_OP_LITERAL && node->op != CINN_OP_SCATTER &&
       !cinn_op_has(node->op, CINN_OP_IS_MOVEMENT))
@@ -339,7 +336,7 @@ static cinn_value *compute(evaluation *self, const cinn_node *node, cinn_positio
 
 // A position is in range only if its row has a step, yet it may have been simplified until it names none. Its load is
 // then made ahead of the row's loop, even of an empty one.
-static bool needs_a_step(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_dim offset) {
+static bool needs_a_step(cinn_evaluation *self, const cinn_node *node, const cinn_position *at, cinn_dim offset) {
   if (!self->per_step || (offset->loops & CINN_IN_INNER)) return false;
   for (int axis = 0; axis < node->shape.rank; axis++)
     if (!cinn_dim_holds(self->dims, cinn_dim_constant(self->dims, 0), CINN_AT_MOST, at->axes[axis]) ||
@@ -348,9 +345,9 @@ static bool needs_a_step(evaluation *self, const cinn_node *node, const cinn_pos
   return false;
 }
 
-static cinn_value *load(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
+static cinn_value *load(cinn_evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
   cinn_body *body = self->body;
-  cinn_dim offset = offset_in(self, node, at), elements = cinn_shape_elements(self->dims, &node->shape);
+  cinn_dim offset = cinn_offset_in(self, node, at), elements = cinn_shape_elements(self->dims, &node->shape);
   if (cinn_dim_is(elements, 0)) return cinn_value_literal(body, node->type, (cinn_scalar){0}); // never reached
   if (needs_a_step(self, node, at, offset)) {
     when = only_with_steps(self, when);
@@ -366,7 +363,7 @@ static cinn_value *load(evaluation *self, const cinn_node *node, const cinn_posi
 }
 
 // A row of tiles is never held whole. Its element at a column that is data is the largest of those in that column.
-static cinn_value *pick_from_row(evaluation *self, const cinn_result *result, cinn_dim offset) {
+static cinn_value *pick_from_row(cinn_evaluation *self, const cinn_result *result, cinn_dim offset) {
   cinn_body *body = self->body;
   cinn_dim gap = cinn_dim_sub(self->dims, offset, result->offset);
   const cinn_atom *column = cinn_dim_as_atom(cinn_dim_add(self->dims, gap, body->indices[CINN_LOOP_INNER]));
@@ -381,18 +378,18 @@ static cinn_value *pick_from_row(evaluation *self, const cinn_result *result, ci
   return cinn_value_make(body, (cinn_value){CINN_VALUE_REDUCE, CINN_OP_REDUCE_MAX, x->type, .operands = {x}});
 }
 
-static cinn_value *read_root(evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
+static cinn_value *read_root(cinn_evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
   if (!is_member(self, node)) return load(self, node, at, when);
-  cinn_dim offset = offset_in(self, node, at);
+  cinn_dim offset = cinn_offset_in(self, node, at);
   CINN_EACH (result, self->body->results) {
     if (result->node != node || self->info[node->id].sealed) continue;
     cinn_value *value = result->offset == offset ? result->value : pick_from_row(self, result, offset);
     if (value) return value;
   }
-  return fail(self, node);
+  return cinn_fail_at(self, node);
 }
 
-static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
+cinn_value *cinn_evaluate_at(cinn_evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
   int key[CINN_MAX_RANK + 3] = {node->id, when ? when->id : -1, at.repeated | self->per_step << 1};
   for (int axis = 0; axis < node->shape.rank; axis++) {
     if (cinn_dim_is(node->shape.dims[axis], 1)) at.axes[axis] = cinn_dim_constant(self->dims, 0);
@@ -402,14 +399,17 @@ static cinn_value *evaluate(evaluation *self, const cinn_node *node, cinn_positi
   size_t key_size = (size_t)(3 + node->shape.rank) * sizeof *key;
   cinn_value *value = cinn_map_get(&self->known, key, key_size);
   if (value) return value;
+  const cinn_node_info *info = &self->info[node->id];
+  bool is_own_row = self->body->chain && info->chain.role == CINN_CHAIN_ROW && info->chain.end == self->body->group->leader->id;
   value = cinn_is_given(node)            ? load(self, node, &at, when)
-          : self->info[node->id].is_root ? read_root(self, node, &at, when)
+          : info->is_root && !is_own_row ? read_root(self, node, &at, when)
                                          : compute(self, node, at, when);
   cinn_map_put(self->context, &self->known, key, key_size, value);
   return value;
 }
 
-static void add_member(evaluation *self, const cinn_node *node, const cinn_position *step, const cinn_shape *whole) {
+static void add_member(cinn_evaluation *self, const cinn_node *node, const cinn_position *step, const cinn_shape *whole) {
+  if (self->info[node->id].chain.role == CINN_CHAIN_ROW) return; // a result of the weights' body
   cinn_body *body = self->body;
   const cinn_shape *shape = cinn_walked_shape(node);
   cinn_dim elements = cinn_shape_elements(self->dims, shape);
@@ -437,19 +437,19 @@ static void add_member(evaluation *self, const cinn_node *node, const cinn_posit
   self->per_step = (in_tiles ? has_rows : body->domain.loop_count == 2) && !per_row;
   cinn_value *value = compute(self, node, at, NULL);
   CINN_PUSH(self->context, body->results,
-            (cinn_result){node, value, node->op == CINN_OP_SCATTER ? value->dim : offset_in(self, node, &at), per_row});
+            (cinn_result){node, value, node->op == CINN_OP_SCATTER ? value->dim : cinn_offset_in(self, node, &at), per_row});
 }
 
-static void add_rider(evaluation *self, const cinn_node *node) {
+static void add_rider(cinn_evaluation *self, const cinn_node *node) {
   cinn_domain domain = cinn_domain_of(node);
   for (int axis = 0; axis < domain.shape.rank; axis++)
     domain.loop_of[axis] = domain.loop_of[axis] == CINN_LOOP_INNER ? CINN_LOOP_OUTER : CINN_LOOP_INNER;
   self->per_step = true;
-  cinn_value *x = evaluate(self, node->operands[0], cinn_step_position(self->body, &domain), NULL);
+  cinn_value *x = cinn_evaluate_at(self, node->operands[0], cinn_step_position(self->body, &domain), NULL);
   CINN_PUSH(self->context, self->body->riders, cinn_value_cast(self->body, x, cinn_compute_type(x->type)));
 }
 
-static evaluation begin_body(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain) {
+static cinn_evaluation begin_body(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain) {
   static const char *const names[] = {"i", "row", "batch"};
   cinn_body *body = CINN_NEW(lowering->context, cinn_body);
   *body = (cinn_body){.lowering = lowering, .group = group, .domain = *domain};
@@ -458,42 +458,57 @@ static evaluation begin_body(cinn_lowering *lowering, const cinn_group *group, c
     body->indices[loop] =
         cinn_dim_index(lowering->dims, names[loop % CINN_COUNT(names)], body->extents[loop], 1U << loop);
   }
-  evaluation self = {.body = body, .context = lowering->context, .dims = lowering->dims, .info = lowering->info};
+  cinn_evaluation self = {.body = body, .context = lowering->context, .dims = lowering->dims, .info = lowering->info};
   body->shared_values = self.known = self.visited = (cinn_map){.arena = &lowering->tables};
   return self;
 }
 
-static cinn_body *end_body(evaluation *self) {
+cinn_body *cinn_end_body(cinn_evaluation *self) {
   self->body->shared_values = (cinn_map){0};
   cinn_arena_release(&self->body->lowering->tables);
   return self->failed ? NULL : self->body;
 }
 
-cinn_body *cinn_operand_body(cinn_lowering *lowering, const cinn_node *product, int side, bool is_along_depth) {
-  const cinn_node *operand = product->operands[side];
+cinn_domain cinn_operand_domain(const cinn_node *product, int side, bool is_along_depth) {
   cinn_domain domain = domain_of_product(product);
   int depth = domain.shape.rank - 1 - side, across = is_along_depth ? CINN_LOOP_OUTER : CINN_LOOP_INNER;
   for (int axis = 0; axis < domain.shape.rank; axis++) {
     if (domain.loop_of[axis] == CINN_LOOP_BATCH) continue;
-    domain.shape.dims[axis] = operand->shape.dims[axis];
+    domain.shape.dims[axis] = product->operands[side]->shape.dims[axis];
     domain.loop_of[axis] = axis == depth ? !across : across;
   }
+  return domain;
+}
+
+cinn_evaluation cinn_begin_operand(cinn_lowering *lowering, const cinn_node *product, const cinn_domain *domain) {
   cinn_group *group = CINN_NEW(lowering->context, cinn_group);
   group->leader = product;
-  evaluation self = begin_body(lowering, group, &domain);
-  cinn_body *body = group->body = self.body;
-  cinn_position step = cinn_step_position(self.body, &domain);
-  cinn_value *x =
-      evaluate(&self, operand, cinn_position_broadcast(self.dims, &step, &domain.shape, &operand->shape), NULL);
-  body->operand = cinn_value_cast(body, cinn_value_cast(body, x, operand->type), cinn_compute_type(operand->type));
+  cinn_evaluation self = begin_body(lowering, group, domain);
+  group->body = self.body;
+  return self;
+}
+
+cinn_body *cinn_end_operand(cinn_evaluation *self, const cinn_node *operand, cinn_position at, bool is_along_depth) {
+  cinn_body *body = self->body;
+  cinn_value *x = cinn_value_cast(body, cinn_evaluate_at(self, operand, at, NULL), operand->type);
+  body->operand = cinn_value_cast(body, x, cinn_compute_type(operand->type));
   body->is_along_depth = is_along_depth;
-  CINN_ENSURE(lowering->context, end_body(&self));
+  CINN_ENSURE(self->context, cinn_end_body(self));
   cinn_body_trim(body);
   return body;
 }
 
+cinn_body *cinn_operand_body(cinn_lowering *lowering, const cinn_node *product, int side, bool is_along_depth) {
+  const cinn_node *operand = product->operands[side];
+  cinn_domain domain = cinn_operand_domain(product, side, is_along_depth);
+  cinn_evaluation self = cinn_begin_operand(lowering, product, &domain);
+  cinn_position step = cinn_step_position(self.body, &domain);
+  return cinn_end_operand(&self, operand, cinn_position_broadcast(self.dims, &step, &domain.shape, &operand->shape),
+                          is_along_depth);
+}
+
 cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain) {
-  evaluation self = begin_body(lowering, group, domain);
+  cinn_evaluation self = begin_body(lowering, group, domain);
   cinn_position step = cinn_step_position(self.body, domain);
   cinn_shape whole = domain->shape;
   int axis = domain->part_axis;
@@ -505,7 +520,7 @@ cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, con
       add_member(&self, group->members.items[i], &step, &whole);
   }
   CINN_EACH (rider, group->riders) add_rider(&self, *rider);
-  return end_body(&self);
+  return cinn_end_body(&self);
 }
 
 void cinn_body_trim(cinn_body *body) {
@@ -513,13 +528,14 @@ void cinn_body_trim(cinn_body *body) {
   int kept = 0;
   for (int i = 0; i < body->results.count; i++) {
     cinn_result result = body->results.items[i];
-    if (!body->lowering->info[result.node->id].buffer) continue;
+    if (!body->lowering->info[result.node->id].buffer && !body->chain) continue;
     needed[result.value->id] = true;
     body->results.items[kept++] = result;
   }
   body->results.count = kept;
   CINN_EACH (check, body->checks) needed[(*check)->id] = true;
   if (body->operand) needed[body->operand->id] = true;
+  CINN_EACH (value, body->kept) needed[(*value)->id] = true;
   CINN_EACH (rider, body->riders) needed[(*rider)->id] = true;
   for (int id = body->values.count - 1; id >= 0; id--)
     CINN_EACH (input, body->values.items[id]->inputs) needed[(*input)->id] |= needed[id];

@@ -38,6 +38,9 @@ typedef enum cinn_value_kind {
   CINN_VALUE_PRODUCT, // the current element of the product `node`; its inputs are marks for what the operands read
 } cinn_value_kind;
 
+// What a value depends on, at any remove. A moving load is one along INNER.
+enum { CINN_NEEDS_REDUCTION = 1, CINN_NEEDS_PRODUCT = 2, CINN_NEEDS_LOAD = 4, CINN_NEEDS_MOVING_LOAD = 8 };
+
 typedef struct cinn_value {
   cinn_value_kind kind;
   cinn_op op;
@@ -49,7 +52,7 @@ typedef struct cinn_value {
   bool approximate;
   // The fields above identify a value.
   int id;
-  uint32_t loops;
+  uint32_t loops, needs;
   CINN_VECTOR(struct cinn_value *) inputs; // the operands, and the PLACE values that `dim` mentions
   const char *name;
   bool streamed;           // a LOAD that meets each element of a large tensor once
@@ -79,6 +82,8 @@ typedef struct cinn_body {
   // rows or columns, in either order.
   cinn_value *operand;
   bool is_along_depth;    // INNER is the depth
+  struct cinn_chain *chain; // if the operand is a chain's weights
+  CINN_VECTOR(cinn_value *) kept; // what else trimming must leave
   cinn_node_list visited; // every node that it computes or reads
   cinn_map shared_values; // while it is built
 } cinn_body;
@@ -95,9 +100,9 @@ cinn_domain cinn_domain_of(const cinn_node *leader);
 cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, const cinn_domain *domain);
 // Side 0 is a, and 1 is b. It is trimmed.
 cinn_body *cinn_operand_body(cinn_lowering *lowering, const cinn_node *product, int side, bool is_along_depth);
-// Keeps only the results that have buffers, and the values that they need.
 // The current step of the body's loops, in a domain with the same extents.
 cinn_position cinn_step_position(const cinn_body *body, const cinn_domain *domain);
+// Keeps only the results that have buffers, and the values that they need.
 void cinn_body_trim(cinn_body *body);
 // The same group over other loops, trimmed; or NULL.
 cinn_body *cinn_body_over(const cinn_body *body, const cinn_domain *domain);
@@ -105,9 +110,10 @@ cinn_body *cinn_body_over(const cinn_body *body, const cinn_domain *domain);
 void cinn_allow_multiply_adds(cinn_body *body);
 
 // Products (products.c).
-enum { CINN_MOST_PRODUCTS = 2 }; // in one body, as a gate has
-// Gives a tiled product its operands' bodies, each with INNER along its memory.
-void cinn_prepare_product(cinn_lowering *lowering, const cinn_node *product);
+// Whether OUTER follows an operand's memory better than INNER does.
+bool cinn_lies_across(const cinn_body *operand);
+// Gives a tiled product its operands' bodies, each with INNER along its memory. False for a chain that cannot be one.
+bool cinn_prepare_product(cinn_lowering *lowering, const cinn_node *product);
 // Whether two products have the same tiles and the same a.
 bool cinn_are_twin_products(const cinn_node *first, const cinn_node *second);
 // Whether a product's tiles can finish this body, which has the product and what follows it.
@@ -146,6 +152,7 @@ static inline bool cinn_is_left_to_schedule(const cinn_value *value) {
 }
 // Whether a value changes along INNER.
 static inline bool cinn_moves(const cinn_value *value) { return value->loops & CINN_IN_INNER; }
+static inline bool cinn_waits(const cinn_value *value) { return value->needs & CINN_NEEDS_REDUCTION; }
 static inline bool cinn_value_is(const cinn_value *value, cinn_value_kind kind, cinn_op op) {
   return value->kind == kind && value->op == op;
 }

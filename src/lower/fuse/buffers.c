@@ -1,6 +1,6 @@
 // Where values are kept: parameters, outputs, constants, and a workspace that is reused by lifetime.
 #include "base/arithmetic.h"
-#include "lower/fuse/body.h"
+#include "lower/fuse/chain.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -132,7 +132,19 @@ void cinn_place_outputs(cinn_lowering *lowering, const cinn_graph *graph) {
   }
 }
 
+void cinn_place_row_results(cinn_lowering *lowering, const cinn_group *group) {
+  const cinn_node_info *end = &lowering->info[group->leader->id];
+  bool is_computed = !end->row_results.count;
+  CINN_EACH (row, end->row_results)
+    if (!lowering->info[(*row)->id].buffer) place_read(lowering, *row);
+  CINN_EACH (result, group->body->results)
+    is_computed |= lowering->info[result->node->id].buffer && (result->value->needs & CINN_NEEDS_PRODUCT);
+  if (!is_computed) place_read(lowering, group->leader);
+}
+
 void cinn_place_reads(cinn_lowering *lowering, const cinn_body *body) {
+  for (int i = 0; body->chain && i < 2 * body->chain->link_count; i++)
+    cinn_place_reads(lowering, body->chain->links[i / 2].operands[i % 2]);
   CINN_EACH (item, body->values) {
     const cinn_node *node = (*item)->node;
     if ((*item)->kind == CINN_VALUE_LOAD && !lowering->info[node->id].buffer) place_read(lowering, node);

@@ -179,7 +179,7 @@ static void absorb_products(fusion *self, cinn_group *group) {
   const cinn_body *body = group->body;
   CINN_EACH (value, body->values) {
     cinn_group *product = producer_of(self, *value);
-    if (product && (*value)->streamed && cinn_is_tiled_product(product->leader) && !cinn_group_reduces(product) &&
+    if (product && (*value)->streamed && cinn_is_tiled_product(product->leader) && !cinn_group_reduces(product) && !cinn_ends_chain(product->leader) &&
         keeps_to_itself(self, product, group) && keeps_to_itself(self, group, product) && !absorb(self, group, product))
       return;
   }
@@ -188,15 +188,19 @@ static void absorb_products(fusion *self, cinn_group *group) {
 void cinn_fuse(cinn_lowering *lowering) {
   fusion self = {lowering, .readers = CINN_ARRAY(lowering->context, cinn_node_list, lowering->nodes.count)};
   CINN_EACH (node, lowering->nodes) {
-    if (!lowering->info[(*node)->id].is_root) continue;
+    const cinn_node_info *info = &lowering->info[(*node)->id];
+    if (!info->is_root || info->chain.role == CINN_CHAIN_ROW) continue;
     cinn_group *group = CINN_NEW(lowering->context, cinn_group);
     group->leader = *node;
+    CINN_EACH (row, info->row_results)
+      if ((*row)->id < (*node)->id) CINN_PUSH(lowering->context, group->members, *row);
     CINN_PUSH(lowering->context, group->members, *node);
-    if (cinn_is_tiled_product(*node)) cinn_prepare_product(lowering, *node);
+    CINN_EACH (row, info->row_results)
+      if ((*row)->id > (*node)->id) CINN_PUSH(lowering->context, group->members, *row);
     cinn_domain domain = cinn_domain_of(*node);
     group->body = cinn_body_build(lowering, group, &domain);
     CINN_ENSURE(lowering->context, group->body);
-    lowering->info[(*node)->id].group = group;
+    CINN_EACH (member, group->members) lowering->info[(*member)->id].group = group;
     note_reads(&self, group);
     if (!stays_alone(&self, group)) {
       while (absorb_a_producer(&self, group)) continue;

@@ -5,7 +5,10 @@
 // computes; a root reaches memory only if it is an output or another group reads it.
 #pragma once
 
+#include "lower/plan/chains.h"
 #include "lower/plan/plan.h"
+
+typedef CINN_VECTOR(const cinn_node *) cinn_node_list;
 
 typedef struct cinn_node_info {
   struct cinn_group *group;      // of a root
@@ -13,13 +16,13 @@ typedef struct cinn_node_info {
   const cinn_node *origin;       // of a scatter: the first version of the tensor that it updates
   int fault_site;                // of a gather: 1 + its place in plan->fault_sites
   struct cinn_body *operands[2]; // of a tiled product; b's is NULL if it is packed
+  cinn_chain_part chain;
+  cinn_node_list row_results; // of a chain's end: the roots that its kernel stores, one element for each row
   bool is_root;
   bool alone;   // shares a kernel with no other root
   bool sealed;  // is read from memory only
   bool precise; // a discontinuous op depends on its last bits
 } cinn_node_info;
-
-typedef CINN_VECTOR(const cinn_node *) cinn_node_list;
 
 typedef struct cinn_group {
   cinn_node_list members;  // by id
@@ -74,6 +77,8 @@ void cinn_verify_groups(const cinn_lowering *lowering);
 
 // Buffers (buffers.c). Outputs become roots with buffers; after fusion, so does each node that a group reads.
 void cinn_place_outputs(cinn_lowering *lowering, const cinn_graph *graph);
+// Gives a chain's row results buffers, and its end one if the group would otherwise not compute it.
+void cinn_place_row_results(cinn_lowering *lowering, const cinn_group *group);
 void cinn_place_reads(cinn_lowering *lowering, const struct cinn_body *body);
 cinn_buffer *cinn_scratch_buffer(cinn_lowering *lowering, const char *name, cinn_type type);
 cinn_buffer *cinn_fault_buffer(cinn_lowering *lowering);

@@ -1,5 +1,5 @@
 // What may share a kernel with a product that runs in tiles.
-#include "lower/fuse/body.h"
+#include "lower/fuse/chain.h"
 
 #include <math.h>
 #include <string.h>
@@ -30,20 +30,25 @@ static int64_t bytes_for_a_step(const cinn_body *body, int loop) {
   return sum;
 }
 
-static cinn_body *along_memory(cinn_lowering *lowering, const cinn_node *product, int side) {
-  cinn_body *body = cinn_operand_body(lowering, product, side, side == 0); // as a row-major matrix lies
-  bool is_across = bytes_for_a_step(body, CINN_LOOP_OUTER) < bytes_for_a_step(body, CINN_LOOP_INNER);
-  return is_across ? cinn_operand_body(lowering, product, side, side != 0) : body;
+bool cinn_lies_across(const cinn_body *operand) {
+  return bytes_for_a_step(operand, CINN_LOOP_OUTER) < bytes_for_a_step(operand, CINN_LOOP_INNER);
 }
 
-void cinn_prepare_product(cinn_lowering *lowering, const cinn_node *product) {
-  for (int side = 0; side < (product->product->is_packed ? 1 : 2); side++)
-    lowering->info[product->id].operands[side] = along_memory(lowering, product, side);
+static cinn_body *along_memory(cinn_lowering *lowering, const cinn_node *product, int side) {
+  cinn_body *body = cinn_operand_body(lowering, product, side, side == 0); // as a row-major matrix lies
+  return cinn_lies_across(body) ? cinn_operand_body(lowering, product, side, side != 0) : body;
+}
+
+bool cinn_prepare_product(cinn_lowering *lowering, const cinn_node *product) {
+  cinn_body **operands = lowering->info[product->id].operands;
+  operands[0] = cinn_ends_chain(product) ? cinn_chain_body(lowering, product) : along_memory(lowering, product, 0);
+  if (!product->product->is_packed) operands[1] = along_memory(lowering, product, 1);
+  return operands[0] != NULL;
 }
 
 bool cinn_are_twin_products(const cinn_node *first, const cinn_node *second) {
   const cinn_shape *a = &first->operands[1]->shape, *b = &second->operands[1]->shape;
-  return first->operands[0] == second->operands[0] && first->product->is_packed == second->product->is_packed &&
+  return !cinn_ends_chain(first) && !cinn_ends_chain(second) && first->operands[0] == second->operands[0] && first->product->is_packed == second->product->is_packed &&
          first->product->has_library_choice == second->product->has_library_choice &&
          !memcmp(a->dims, b->dims, (size_t)a->rank * sizeof(cinn_dim)) &&
          first->shape.dims[first->shape.rank - 1] == second->shape.dims[second->shape.rank - 1];
@@ -51,7 +56,7 @@ bool cinn_are_twin_products(const cinn_node *first, const cinn_node *second) {
 
 bool cinn_group_reduces(const cinn_group *group) {
   CINN_EACH (member, group->members)
-    if (cinn_is_reduction(*member)) return true;
+    if (cinn_is_reduction(*member) && !cinn_ends_chain(group->leader)) return true; // a chain's are its weights'
   return false;
 }
 
@@ -96,17 +101,14 @@ bool cinn_follow_product(const cinn_body *body, const cinn_node *member, const c
 
 // Tiles come by once, so no reduction may wait for another, unless their states merge (generate/reducer.h).
 static bool reduces_in_one_sweep(const cinn_body *body) {
-  bool *waits = CINN_ARRAY(body->lowering->context, bool, (size_t)body->values.count);
   bool exact = body->lowering->plan->options.exact;
   CINN_EACH (item, body->values) {
     const cinn_value *value = *item;
-    CINN_EACH (input, value->inputs) waits[value->id] |= waits[(*input)->id];
-    if (value->kind == CINN_VALUE_PLACE && cinn_moves(value) && waits[value->id]) return false;
+    if (value->kind == CINN_VALUE_PLACE && cinn_moves(value) && cinn_waits(value)) return false;
     if (value->kind != CINN_VALUE_REDUCE) continue;
     const cinn_value *centred = exact ? NULL : cinn_match_exp_sum(value);
     if (!centred && !exact) centred = cinn_match_square_sum(value);
-    if (waits[(centred ? centred : value)->operands[0]->id]) return false;
-    waits[value->id] = true;
+    if (cinn_ends_chain(body->group->leader) || cinn_waits((centred ? centred : value)->operands[0])) return false;
   }
   return true;
 }

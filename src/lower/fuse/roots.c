@@ -11,6 +11,7 @@ enum {
   MOST_JOINED_LOADS = 128, // of all the parts of a concat together; a kernel takes only so many buffers
   FEW_LOADS = 4,
   MOST_OPERAND_WORK = 8, // instructions that each row or column of a product's tiles would repeat
+  MOST_CHAINED_WORK = 192, // the same for a chain's, where most of it serves a whole line
   FEWEST_CHANNELS = 16,  // for windows to be read one tap at a time
   MOST_SLOTS = 400,      // estimated, of the 512 that a kernel may have
   DEEPEST = 200,         // bounds the recursion of evaluation
@@ -25,6 +26,8 @@ typedef struct cost {
   bool ends_product; // can be computed from a product or a reduction of windows, element for element
   bool has_windows;
   bool ends_reduction; // waits for a whole reduction
+  bool feeds_weights;  // only chains use it, and its last two axes are like those of their weights
+  int64_t pair_work;   // of such a node: the part that is not done once for a row or for a key
   bool checks;         // has a gather whose indices may be bad
 } cost;
 
@@ -57,12 +60,18 @@ static bool is_broadcast_by(cinn_lowering *lowering, const cinn_node *operand, c
          cinn_shape_elements(lowering->dims, &operand->shape) != cinn_shape_elements(lowering->dims, &user->shape);
 }
 
+static bool is_matrix(const cinn_shape *shape) {
+  return shape->rank > 1 && !cinn_dim_is(shape->dims[shape->rank - 1], 1) && !cinn_dim_is(shape->dims[shape->rank - 2], 1);
+}
+
 static void count_users(cinn_lowering *lowering, cost *costs) {
   for (int id = lowering->nodes.count - 1; id >= 0; id--) {
     const cinn_node *node = lowering->nodes.items[id];
+    bool is_for_weights = !lowering->info[id].is_root && (costs[id].feeds_weights || lowering->info[id].chain.role == CINN_CHAIN_WEIGHT);
     for (int i = 0; i < node->operand_count; i++) {
       const cinn_node *operand = node->operands[i];
       cost *used = &costs[operand->id];
+      used->feeds_weights = is_for_weights && is_matrix(&operand->shape) && (used->feeds_weights || !used->users);
       used->users += used->last_user != node;
       used->last_user = node;
       // Along the last axis the lanes of a vector share the work.
@@ -80,7 +89,7 @@ static bool is_at_one_place(const cinn_node *node, int i) {
 
 static void add_up(cinn_lowering *lowering, const cinn_node *node, cost *costs) {
   cost *own = &costs[node->id];
-  own->work = cinn_ops[node->op].cost;
+  own->pair_work = own->work = cinn_ops[node->op].cost;
   own->has_windows = cinn_is_windows(node);
   own->checks = node->op == CINN_OP_GATHER && !cinn_is_windows(node);
   if (node->op == CINN_OP_POW && node->operands[1]->op == CINN_OP_LITERAL) own->work = 2;
@@ -94,6 +103,7 @@ static void add_up(cinn_lowering *lowering, const cinn_node *node, cost *costs) 
     own->checks |= part.checks;
     own->has_windows |= part.has_windows;
     own->work += part.work;
+    own->pair_work += part.feeds_weights ? part.pair_work : 0;
     own->loads += part.loads;
     own->depth = cinn_max(own->depth, part.depth + 1);
   }
@@ -101,6 +111,7 @@ static void add_up(cinn_lowering *lowering, const cinn_node *node, cost *costs) 
 
 static bool is_worth_storing(const cinn_node *node, const cost *own) {
   if (own->work > MOST_WORK || own->loads > MOST_LOADS || own->depth > DEEPEST) return true;
+  if (own->feeds_weights && own->pair_work <= MOST_SHARED_WORK) return false; // it would be as large as they are
   if (own->broadcast && own->work > MOST_BROADCAST_WORK) return true;
   // Storing costs a write, and a read for each user.
   return own->users > 1 && (own->bytes > 2 * (int64_t)cinn_type_bytes(node->type) || own->work > MOST_SHARED_WORK);
@@ -157,18 +168,10 @@ static void store_for_library_choice(cinn_lowering *lowering, const cinn_node *p
     if (!cinn_is_given(bases[side])) lowering->info[bases[side]->id].is_root = true;
 }
 
-static bool turns_rows(const cinn_node *node) {
-  if (node->op != CINN_OP_TRANSPOSE) return false;
-  int last = node->shape.rank - 1, source = last;
-  while (last > 0 && cinn_dim_is(node->shape.dims[last], 1)) last--;
-  while (source > 0 && cinn_dim_is(node->operands[0]->shape.dims[source], 1)) source--;
-  return node->permutation[last] != source;
-}
-
 // What follows a product element for element is stored in its place, up to the first op that does otherwise.
 static void end_products(cinn_lowering *lowering, const cinn_node *node, cost *costs) {
   bool passes = cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE) || node->op == CINN_OP_RESHAPE ||
-                (node->op == CINN_OP_TRANSPOSE && !turns_rows(node));
+                (node->op == CINN_OP_TRANSPOSE && !cinn_turns_rows(node));
   bool waits = false;
   for (int i = 0; i < node->operand_count; i++) {
     const cinn_node *x = node->operands[i];
@@ -209,7 +212,7 @@ static const cinn_node *padded_part(const cinn_node *concat) {
 // The first node under x that is stored, or that does more than look at its operand in another way.
 static const cinn_node *behind_views(const cinn_lowering *lowering, const cinn_node *x, bool *turns) {
   while (!lowering->info[x->id].is_root) {
-    *turns |= turns_rows(x);
+    *turns |= cinn_turns_rows(x);
     bool looks = is_view(x) || x->op == CINN_OP_TRANSPOSE || x->op == CINN_OP_SLICE || cinn_is_windows(x);
     const cinn_node *next = looks ? x->operands[0] : x->op == CINN_OP_CONCAT ? padded_part(x) : NULL;
     if (!next) break;
@@ -249,6 +252,23 @@ static void store_for_tiles(cinn_lowering *lowering, const cinn_node *operand, c
   if (own->checks || !(shrinks || is_cheap || only_widens(lowering, x, &(bool){false}))) make_root(lowering, x);
 }
 
+// A chain's operands are staged less often: a once, and b once for many rows on a CPU. A GPU would pay for b in every
+// block. What only picks elements, as from a paged cache, is never copied.
+static void store_for_chain(cinn_lowering *lowering, const cinn_node *product, int side, const cost *costs) {
+  if (cinn_ends_chain(product) && side == 0) return;
+  const cinn_node *x = behind_views(lowering, product->operands[side], &(bool){false});
+  bool is_staged_seldom = side == 0 || lowering->plan->options.target.kind == CINN_TARGET_CPU;
+  if (!(is_staged_seldom || costs[x->id].checks) || costs[x->id].work > MOST_CHAINED_WORK)
+    store_for_tiles(lowering, product->operands[side], costs);
+}
+
+// Inside a chain, only what others read is a root.
+static void settle_chain(cinn_lowering *lowering, const cinn_node *node) {
+  cinn_node_info *info = &lowering->info[node->id];
+  info->sealed = info->is_root = info->chain.is_wanted || info->buffer;
+  if (info->is_root) CINN_PUSH(lowering->context, lowering->info[info->chain.end].row_results, node);
+}
+
 void cinn_choose_roots(cinn_lowering *lowering) {
   mark_precise(lowering);
   CINN_EACH (item, lowering->nodes) {
@@ -275,8 +295,13 @@ void cinn_choose_roots(cinn_lowering *lowering) {
   CINN_EACH (item, lowering->nodes) {
     const cinn_node *node = *item;
     end_products(lowering, node, costs);
+    if (cinn_is_inside_chain(&lowering->info[node->id].chain)) costs[node->id].ends_product = false;
     if (cinn_is_windows(node)) store_for_windows(lowering, node);
-    for (int i = 0; cinn_is_tiled_product(node) && i < 2; i++) store_for_tiles(lowering, node->operands[i], costs);
+    for (int i = 0; cinn_is_tiled_product(node) && i < 2; i++)
+      if (node->product->role)
+        store_for_chain(lowering, node, i, costs);
+      else
+        store_for_tiles(lowering, node->operands[i], costs);
     add_up(lowering, node, costs);
     for (int i = 0; node->op == CINN_OP_CONCAT && costs[node->id].loads > MOST_JOINED_LOADS && i < node->operand_count;
          i++)
@@ -285,4 +310,6 @@ void cinn_choose_roots(cinn_lowering *lowering) {
     if (costs[node->id].loads > FEW_LOADS && node->operand_count > 1) keep_slots_few(lowering, &slots, node);
     if (is_worth_storing(node, &costs[node->id])) lowering->info[node->id].is_root = true;
   }
+  CINN_EACH (node, lowering->nodes)
+    if (cinn_is_inside_chain(&lowering->info[(*node)->id].chain)) settle_chain(lowering, *node);
 }

@@ -37,7 +37,13 @@ cinn_value *cinn_value_make(cinn_body *body, cinn_value model) {
     if (value->operands[i]) CINN_PUSH(context, value->inputs, value->operands[i]);
   add_places(body, value, value->dim);
   value->loops = value->dim ? value->dim->loops : 0;
-  CINN_EACH (input, value->inputs) value->loops |= (*input)->loops;
+  CINN_EACH (input, value->inputs) {
+    value->loops |= (*input)->loops;
+    value->needs |= (*input)->needs;
+  }
+  if (value->kind == CINN_VALUE_LOAD) value->needs |= CINN_NEEDS_LOAD | (cinn_moves(value) ? CINN_NEEDS_MOVING_LOAD : 0);
+  if (value->kind == CINN_VALUE_PRODUCT) value->needs |= CINN_NEEDS_PRODUCT;
+  if (value->kind == CINN_VALUE_REDUCE) value->needs |= CINN_NEEDS_REDUCTION;
   if (value->kind == CINN_VALUE_REDUCE) value->loops = CINN_IN_OUTER;
   if (value->kind == CINN_VALUE_ORDERED) value->loops = CINN_IN_INNER | CINN_IN_OUTER;
   if (value->kind == CINN_VALUE_PRODUCT) value->loops = CINN_IN_INNER | CINN_IN_OUTER;

@@ -26,7 +26,7 @@ const cinn_body *cinn_gpu_walk_parts(const cinn_body *body);
 
 extern const cinn_schedules cinn_gpu_schedules;
 cinn_schedule cinn_gpu_schedule_pointwise, cinn_gpu_schedule_rows, cinn_gpu_schedule_columns, cinn_gpu_schedule_scan,
-    cinn_gpu_schedule_sort, cinn_gpu_schedule_product, cinn_gpu_schedule_tiles;
+    cinn_gpu_schedule_sort, cinn_gpu_schedule_product, cinn_gpu_schedule_chain, cinn_gpu_schedule_tiles;
 int cinn_gpu_schedule_jointly(cinn_scheduler *scheduler, cinn_group *const *following, int count);
 
 // For joint.c. A block as the team of one row, and the pointwise kernel's work for one block.

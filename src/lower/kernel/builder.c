@@ -348,6 +348,10 @@ cinn_ref cinn_do_shuffle(cinn_builder *builder, cinn_shuffle_kind kind, cinn_ref
                  (cinn_instruction){CINN_DO_SHUFFLE, .type = x->type, .number = (int)kind, .operands = {x, lane}});
 }
 
+cinn_ref cinn_do_vote(cinn_builder *builder, cinn_ref x) {
+  return cinn_do(builder, (cinn_instruction){CINN_DO_VOTE, .type = CINN_TYPE_BOOL, .operands = {x}});
+}
+
 void cinn_do_barrier(cinn_builder *builder) { cinn_do(builder, (cinn_instruction){.opcode = CINN_DO_BARRIER}); }
 
 void cinn_do_copy(cinn_builder *builder, cinn_access from, cinn_ref shared, cinn_ref offset) {

@@ -83,6 +83,7 @@ cinn_ref cinn_do_load(cinn_builder *builder, cinn_access access, cinn_type type)
 void cinn_do_store(cinn_builder *builder, cinn_access access, cinn_type type, cinn_ref x);
 void cinn_do_prefetch(cinn_builder *builder, cinn_ref memory, cinn_ref offset, int level);
 cinn_ref cinn_do_shuffle(cinn_builder *builder, cinn_shuffle_kind kind, cinn_ref x, cinn_ref lane);
+cinn_ref cinn_do_vote(cinn_builder *builder, cinn_ref x);
 void cinn_do_barrier(cinn_builder *builder);
 // `from` is aligned, and has 16 bytes.
 void cinn_do_copy(cinn_builder *builder, cinn_access from, cinn_ref shared, cinn_ref offset);

@@ -31,6 +31,7 @@ typedef enum cinn_opcode {
   CINN_DO_SHARED,   // `number` bytes of a block's memory, aligned to 16, accessed as any type; 0 for the variant's
   CINN_DO_LOAD,     // (memory, offset, mask, first, end), see cinn_access
   CINN_DO_SHUFFLE,  // (x, lane): x in the thread of the warp that `lane` names, by cinn_shuffle_kind `number`
+  CINN_DO_VOTE,     // (x): whether the bool x holds in all threads of the block, which wait as at a barrier
   // A warp does these two together. Fragments are as in PTX's mma.m16n8k16, or m16n8k8 for f32, which is rounded to
   // TF32.
   CINN_DO_LOAD_FRAGMENT, // (shared, offset): four 8 x 16-byte matrices, a row from each thread; transposed if `number`
@@ -47,7 +48,7 @@ typedef enum cinn_opcode {
   CINN_DO_BARRIER,
   CINN_DO_IF,  // (condition) body; if `number` is 1 it ends an unrolled loop, and fails in all later turns too
   CINN_DO_FOR, // (begin, end, step) body; unrolled if `number` is 1, and then its bounds are constants.
-  // On a CPU `step` may be a variable, which is read at the end of each turn.
+  // `step` may be a variable, which is read at the end of each turn.
 } cinn_opcode;
 
 typedef enum cinn_coordinate {

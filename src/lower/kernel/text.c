@@ -31,6 +31,7 @@ const cinn_opcode_info cinn_opcodes[] = {
     [CINN_DO_COPY] = {"copy", .needed = 0x1b, .not_on_cpus = true},
     [CINN_DO_COMMIT] = {"commit", .needed = 0x0, .not_on_cpus = true},
     [CINN_DO_AWAIT] = {"await", .needed = 0x0, .not_on_cpus = true},
+    [CINN_DO_VOTE] = {"vote", .needed = 0x1, .not_on_cpus = true},
     [CINN_DO_BARRIER] = {"barrier", .needed = 0x0, .not_on_cpus = true},
     [CINN_DO_IF] = {"if", .needed = 0x1},
     [CINN_DO_FOR] = {"for", .needed = 0x7},

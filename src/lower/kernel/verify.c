@@ -90,7 +90,9 @@ static void verify_block(verifier *self, const cinn_block *block, bool is_diverg
             operand->opcode == CINN_DO_COORDINATE ? operand->number <= CINN_THREAD_Y : self->diverges[operand->id];
     }
     verify_instruction(self, x);
-    REQUIRE(x->opcode != CINN_DO_BARRIER || !is_divergent, "all threads of a block reach each barrier");
+    bool is_joint = x->opcode == CINN_DO_BARRIER || x->opcode == CINN_DO_VOTE;
+    REQUIRE(!is_joint || !is_divergent, "all threads of a block reach each barrier");
+    diverges &= !is_joint;
     self->diverges[x->opcode == CINN_DO_SET ? x->operands[0]->id : x->id] = diverges;
     self->in_scope[x->id] = !cinn_has_effect(x);
     if (x->body) verify_block(self, x->body, diverges);

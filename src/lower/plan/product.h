@@ -24,16 +24,31 @@ typedef struct cinn_library_product {
   const struct cinn_library_product *unmerged; // the same with the node's own batch axes
 } cinn_library_product;
 
+enum { CINN_MOST_PRODUCTS = 2 }; // in one body, as a gate has
+
+// A node's place in a chain (chains.h).
+typedef enum cinn_chain_role {
+  CINN_UNCHAINED,
+  CINN_CHAIN_WEIGHT, // an inner product, or made from one element for element
+  CINN_CHAIN_ROW,    // a reduction of those, or made from such
+  CINN_CHAIN_END,    // the product that takes the weights
+} cinn_chain_role;
+
 typedef struct cinn_product {
   const cinn_library_product *library; // NULL for tiles
   bool has_library_choice;             // of tiles: at some sizes the library multiplies, and a kernel finishes
   const char *reason;                  // for people: why a GPU's product has only the one way
   // The node's b is a constant [batch..., panels, depth, panel width], whose last panel is filled with zeros.
   bool is_packed;
+  cinn_chain_role role;
+  int origin; // of one in a chain: its id before the graph was rewritten
 } cinn_product;
 
 static inline bool cinn_is_tiled_product(const cinn_node *node) {
   return node->op == CINN_OP_MATMUL && !node->product->library;
+}
+static inline bool cinn_ends_chain(const cinn_node *node) {
+  return node->op == CINN_OP_MATMUL && node->product->role == CINN_CHAIN_END;
 }
 static inline bool cinn_is_library_product(const cinn_node *node) {
   return node->op == CINN_OP_MATMUL && node->product->library;

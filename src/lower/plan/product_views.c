@@ -23,6 +23,14 @@ bool cinn_look_through(cinn_dims *dims, const cinn_node *node, cinn_position *at
   return true;
 }
 
+bool cinn_turns_rows(const cinn_node *node) {
+  if (node->op != CINN_OP_TRANSPOSE) return false;
+  int last = node->shape.rank - 1, source = last;
+  while (last > 0 && cinn_dim_is(node->shape.dims[last], 1)) last--;
+  while (source > 0 && cinn_dim_is(node->operands[0]->shape.dims[source], 1)) source--;
+  return node->permutation[last] != source;
+}
+
 cinn_node *cinn_narrow_source(const cinn_node *x) {
   if (x->op != CINN_OP_CAST || x->type != CINN_TYPE_F32 || x->unfused) return NULL;
   cinn_node *rounded = x->operands[0];

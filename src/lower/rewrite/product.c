@@ -61,11 +61,16 @@ static cinn_node *add_tiled(cinn_rewriter *rewriter, const cinn_node *node, cinn
   return cinn_rewriter_add(rewriter, model);
 }
 
-cinn_node *cinn_product_lower(cinn_rewriter *rewriter, const cinn_node *node, bool is_finished) {
+cinn_node *cinn_product_lower(cinn_rewriter *rewriter, const cinn_node *node, cinn_product chained, bool is_finished) {
   if (is_empty(rewriter->dims, node->operands[0]) || is_empty(rewriter->dims, node->operands[1])) {
     cinn_node *zero = cinn_rewriter_add(rewriter, (cinn_node){CINN_OP_LITERAL, node->type, .at = node->at});
     return cinn_rewriter_add_unary(rewriter, (cinn_node){CINN_OP_BROADCAST, node->type, .shape = node->shape}, zero);
   }
+  const cinn_node *shared = cinn_share_matrices(rewriter, node);
+  if (shared)
+    return cinn_rewriter_add_unary(rewriter, (cinn_node){CINN_OP_RESHAPE, node->type, .shape = node->shape},
+                                   cinn_product_lower(rewriter, shared, chained, is_finished));
+  if (chained.role) return add_tiled(rewriter, node, NULL, chained);
   if (rewriter->options->target.kind == CINN_TARGET_CPU) {
     cinn_node *cheaper = cinn_winograd_lower(rewriter, node);
     return cheaper ? cheaper

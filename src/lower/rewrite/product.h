@@ -6,8 +6,14 @@
 
 // product.c
 
-// `is_finished`: elementwise ops or a reduction follow it.
-cinn_node *cinn_product_lower(cinn_rewriter *rewriter, const cinn_node *node, bool is_finished);
+// `is_finished`: elementwise ops or a reduction follow it. `chained` has its role and origin.
+cinn_node *cinn_product_lower(cinn_rewriter *rewriter, const cinn_node *node, cinn_product chained, bool is_finished);
+
+// shared_matrices.c
+
+// If b repeats each of its matrices along a batch axis, the same product with that axis in two, so that it names each
+// once. Otherwise NULL.
+const cinn_node *cinn_share_matrices(cinn_rewriter *rewriter, const cinn_node *product);
 
 // library.c
 

@@ -1,6 +1,7 @@
 #include "lower/rewrite/rewrite.h"
 
 #include "ir/build.h"
+#include "lower/plan/chains.h"
 #include "lower/rewrite/product.h"
 
 #include <string.h>
@@ -13,6 +14,7 @@ typedef struct rewriting {
   cinn_node **copies; // by the original's id
   int *users;
   bool *is_finished; // elementwise ops or a reduction follow it
+  const cinn_chain_part *chains;
   cinn_map constants;
 } rewriting;
 
@@ -120,21 +122,24 @@ static cinn_node *copy_node(rewriting *self, const cinn_node *node) {
     cinn_node *plain = cinn_rewriter_add(rewriter, model);
     cinn_node_facts *facts = cinn_facts_of(rewriter, plain);
     if (facts->is_constant) return plain;
+    cinn_product wanted = {.role = self->chains ? self->chains[node->id].role : CINN_UNCHAINED, .origin = node->id};
+    if (wanted.role) return cinn_product_lower(rewriter, plain, wanted, true);
     return facts->lowered ? facts->lowered
-                          : (facts->lowered = cinn_product_lower(rewriter, plain, self->is_finished[node->id]));
+                          : (facts->lowered = cinn_product_lower(rewriter, plain, wanted, self->is_finished[node->id]));
   }
   bool is_sole_transpose = node->op == CINN_OP_TRANSPOSE && self->users[node->operands[0]->id] == 1;
   cinn_node *joined = is_sole_transpose ? cinn_library_absorb(rewriter, &model) : NULL;
   return joined ? joined : cinn_rewriter_emit(rewriter, model);
 }
 
-cinn_graph *cinn_rewrite(const cinn_graph *graph, const cinn_lower_options *options) {
+cinn_graph *cinn_rewrite(const cinn_graph *graph, const cinn_lower_options *options, bool *barred) {
   cinn_context *context = graph->context;
   cinn_graph *made = cinn_graph_derive(graph);
   rewriting self = {.rewriter = {.context = context, .dims = graph->dims, .graph = made, .options = options},
                     .copies = CINN_ARRAY(context, cinn_node *, (size_t)graph->nodes.count),
                     .users = CINN_ARRAY(context, int, (size_t)graph->nodes.count),
                     .is_finished = CINN_ARRAY(context, bool, (size_t)graph->nodes.count)};
+  if (!options->exact && !options->unfused) self.chains = cinn_choose_chains(graph, barred);
   for (int id = graph->nodes.count - 1; id >= 0; id--) {
     const cinn_node *node = graph->nodes.items[id];
     bool finishes = node->op == CINN_OP_RESHAPE ? self.is_finished[id]

@@ -74,7 +74,7 @@ static inline cinn_dim cinn_clamp(const cinn_scheduler *scheduler, cinn_dim valu
 // A target's schedules, by the kind of group. Each adds choices for every size and alignment.
 typedef void cinn_schedule(cinn_scheduler *scheduler);
 typedef struct cinn_schedules {
-  cinn_schedule *pointwise, *rows, *columns, *scan, *sort, *product;
+  cinn_schedule *pointwise, *rows, *columns, *scan, *sort, *product, *chain;
   cinn_schedule *tiles; // for the sizes of a transpose at which tiles pay; `pointwise` serves the rest
   // Adds choices that also do the work of some of the `count` groups that follow, and returns how many. Those groups
   // start with the same tests, under which they launch nothing.

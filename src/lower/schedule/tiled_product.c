@@ -1,14 +1,17 @@
 #include "lower/schedule/tiled_product.h"
 
+const cinn_body *cinn_take_operand(cinn_scheduler *scheduler, const cinn_body *body) {
+  cinn_signature_add_body(scheduler->signature, body);
+  if (!cinn_is_for_gpu(body)) return body;
+  cinn_dim largest = cinn_largest_index(body);
+  CINN_PUSH(scheduler->lowering->context, scheduler->lowering->plan->checked_sizes, largest);
+  scheduler->step->largest_index = cinn_dim_quick_extreme(scheduler->dims, CINN_ATOM_MAX, scheduler->step->largest_index, largest);
+  return body;
+}
+
 static const cinn_body *take_operand(cinn_scheduler *scheduler, const cinn_value *sum, int side) {
   const cinn_body *body = scheduler->lowering->info[sum->node->id].operands[side];
-  if (!body) return NULL;
-  cinn_signature_add_body(scheduler->signature, body);
-  cinn_step *step = scheduler->step;
-  if (cinn_is_for_gpu(body))
-    step->largest_index =
-        cinn_dim_quick_extreme(scheduler->dims, CINN_ATOM_MAX, step->largest_index, cinn_largest_index(body));
-  return body;
+  return body ? cinn_take_operand(scheduler, body) : NULL;
 }
 
 cinn_tiled_product cinn_tiled_product_of(cinn_scheduler *scheduler) {
@@ -26,8 +29,6 @@ cinn_tiled_product cinn_tiled_product_of(cinn_scheduler *scheduler) {
   product.type = product.sums[0]->type;
   product.a = take_operand(scheduler, product.sums[0], 0);
   product.depth = product.a->extents[product.a->is_along_depth ? CINN_LOOP_INNER : CINN_LOOP_OUTER];
-  if (cinn_is_for_gpu(body))
-    CINN_PUSH(scheduler->lowering->context, scheduler->lowering->plan->checked_sizes, scheduler->step->largest_index);
   return product;
 }
 

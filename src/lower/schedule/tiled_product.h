@@ -15,7 +15,9 @@ typedef struct cinn_tiled_product {
   bool is_exact;
 } cinn_tiled_product;
 
-// Adds the operands to the step's signature.
+// Adds an operand's body to the step's signature, and returns it.
+const cinn_body *cinn_take_operand(cinn_scheduler *scheduler, const cinn_body *body);
+// The same for all of a product's.
 cinn_tiled_product cinn_tiled_product_of(cinn_scheduler *scheduler);
 // sum + x * y
 cinn_ref cinn_add_term(cinn_builder *builder, const cinn_tiled_product *product, cinn_ref sum, cinn_ref x, cinn_ref y);
