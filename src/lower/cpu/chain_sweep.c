@@ -18,20 +18,25 @@ void cinn_stage_turned(const cinn_chain_task *task, const cinn_lanes *lanes, con
                        cinn_access to) {
   cinn_builder *b = task->site.builder;
   cinn_ref count = cinn_index_number(b, lanes->count), vectors[CINN_MOST_CPU_LANES];
-  cinn_ref first = cinn_begin_for(b, "first_row", cinn_index_number(b, 0), cinn_index_number(b, task->panels->width), count);
+  cinn_ref first =
+      cinn_begin_for(b, "first_row", cinn_index_number(b, 0), cinn_index_number(b, task->panels->width), count);
   cinn_ref step = cinn_begin_for(b, "step", steps.begin, steps.end, count);
   for (int i = 0; i < lanes->count; i++) {
     cinn_site site = cinn_site_open(b, lanes);
     site.indices[CINN_LOOP_BATCH] = task->site.indices[CINN_LOOP_BATCH];
-    site.indices[CINN_LOOP_OUTER] = cinn_index_min(b, cinn_index_offset(b, cinn_index_add(b, task->rows.begin, first), i),
-                                                   cinn_index_offset(b, task->rows.end, -1));
+    site.indices[CINN_LOOP_OUTER] =
+        cinn_index_min(b, cinn_index_offset(b, cinn_index_add(b, task->rows.begin, first), i),
+                       cinn_index_offset(b, task->rows.end, -1));
     site.indices[CINN_LOOP_INNER] = step;
     site.end = cinn_index_sub(b, steps.end, step);
+    CINN_EACH (check, site.body->checks)
+      if (value == site.body->operand) cinn_site_value(&site, *check);
     vectors[i] = cinn_do_spread(b, cinn_do_cast(b, cinn_site_value(&site, value), CINN_TYPE_F32), lanes->count);
   }
   cinn_cpu_transpose(b, vectors, lanes->count);
   for (int i = 0; i < lanes->count; i++) {
-    cinn_access access = line_of(task, to.memory, cinn_index_add(b, to.offset, first), cinn_index_sub(b, step, steps.begin));
+    cinn_access access =
+        line_of(task, to.memory, cinn_index_add(b, to.offset, first), cinn_index_sub(b, step, steps.begin));
     access.offset = cinn_index_offset(b, access.offset, (int64_t)i * task->panels->width);
     access.lanes = lanes->count;
     cinn_do_store(b, access, CINN_TYPE_F32, vectors[i]);
@@ -72,8 +77,10 @@ static void add_steps(const tile *self, cinn_ref begin, cinn_ref end, int unroll
     for (int i = 0; i < self->height; i++) {
       cinn_ref offset = cinn_index_add(b, self->first, cinn_index_scale(b, self->line_pitch, i));
       offset = cinn_index_add(b, offset, cinn_index_mul(b, cinn_index_offset(b, k, step), self->step_pitch));
-      cinn_ref x = cinn_do_load(b, cinn_at(cinn_site_buffer(&self->task->site, panels->staging), offset), CINN_TYPE_F32);
-      cinn_do_set(b, self->sums[i], NULL, cinn_add_term(b, &panels->product, cinn_do_get(b, self->sums[i], NULL), x, rows));
+      cinn_ref x =
+          cinn_do_load(b, cinn_at(cinn_site_buffer(&self->task->site, panels->staging), offset), CINN_TYPE_F32);
+      cinn_do_set(b, self->sums[i], NULL,
+                  cinn_add_term(b, &panels->product, cinn_do_get(b, self->sums[i], NULL), x, rows));
     }
   }
   cinn_end(b);
@@ -94,7 +101,8 @@ static void score(const cinn_chain_task *task, int index, cinn_span keys) {
   cinn_builder *b = task->site.builder;
   cinn_dim depth = panels->chain->links[index].depth;
   cinn_ref key = cinn_begin_for(b, "key", keys.begin, keys.end, cinn_index_number(b, panels->height));
-  tile self = tile_over(task, &panels->streamed[index], false, cinn_index_sub(b, key, task->block), cinn_index_number(b, 0));
+  tile self =
+      tile_over(task, &panels->streamed[index], false, cinn_index_sub(b, key, task->block), cinn_index_number(b, 0));
   self.height = panels->height;
   self.panel = cinn_at(cinn_site_buffer(&task->site, panels->staging),
                        cinn_index_add(b, task->resident, cinn_site_first(&task->site, panels->resident_start[index])));
@@ -115,13 +123,14 @@ static cinn_site key_site(const cinn_chain_task *task, const cinn_site *rows, ci
     site.values[panels->chain->links[i].sum->id] = cinn_do_load(b, key_line(task, task->scores[i], key), CINN_TYPE_F32);
   for (int i = 0; i < panels->turned_count; i++)
     if (!site.values[panels->turned[i]->id])
-      site.values[panels->turned[i]->id] =
-          cinn_do_cast(b, cinn_do_load(b, key_line(task, task->turned[i], key), CINN_TYPE_F32), panels->turned[i]->type);
+      site.values[panels->turned[i]->id] = cinn_do_cast(
+          b, cinn_do_load(b, key_line(task, task->turned[i], key), CINN_TYPE_F32), panels->turned[i]->type);
   return site;
 }
 
 static cinn_ref begin_keys(cinn_builder *b, cinn_span keys) {
-  return cinn_begin_for(b, "key", cinn_index_number(b, 0), cinn_index_sub(b, keys.end, keys.begin), cinn_index_number(b, 1));
+  return cinn_begin_for(b, "key", cinn_index_number(b, 0), cinn_index_sub(b, keys.end, keys.begin),
+                        cinn_index_number(b, 1));
 }
 
 // The peak's operand waits in the memory of the terms.
@@ -151,7 +160,8 @@ static void weigh(const cinn_chain_task *task, cinn_site *rows, cinn_span keys, 
   cinn_running block = cinn_running_start(b, cinn_running_empty(b, chain, width));
   cinn_ref key = begin_keys(b, keys);
   cinn_site site = key_site(task, rows, keys, key);
-  if (peak) site.values[chain->peak->operands[0]->id] = cinn_do_load(b, key_line(task, task->terms, key), CINN_TYPE_F32);
+  if (peak)
+    site.values[chain->peak->operands[0]->id] = cinn_do_load(b, key_line(task, task->terms, key), CINN_TYPE_F32);
   cinn_running sums = cinn_running_get(b, block);
   cinn_do_store(b, key_line(task, task->terms, key), CINN_TYPE_F32, cinn_running_add(&site, &sums, NULL));
   cinn_running_set(b, block, sums);
@@ -197,9 +207,10 @@ void cinn_sweep_keys(const cinn_chain_task *task, cinn_span keys, const cinn_ver
   for (int i = 0; i < panels->chain->link_count; i++) score(task, i, keys);
   for (int i = 0; i < panels->turned_count; i++)
     cinn_stage_turned(task, panels->along, panels->turned[i], keys, cinn_at(task->turned[i], cinn_index_number(b, 0)));
-  cinn_ref rescale = cinn_waits(panels->chain->body->operand)
-                         ? cinn_do_start(b, "rescale", cinn_do_spread(b, cinn_do_number(b, CINN_TYPE_F32, 1), panels->width))
-                         : NULL;
+  cinn_ref rescale =
+      cinn_waits(panels->chain->body->operand)
+          ? cinn_do_start(b, "rescale", cinn_do_spread(b, cinn_do_number(b, CINN_TYPE_F32, 1), panels->width))
+          : NULL;
   for (int is_clear = 0; is_clear <= (verdict->is_clear != NULL); is_clear++) {
     cinn_begin_if(b, !verdict->is_clear ? NULL : is_clear ? verdict->is_clear : cinn_do_not(b, verdict->is_clear));
     cinn_site rows = cinn_panel_site(task);

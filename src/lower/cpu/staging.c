@@ -30,6 +30,7 @@ static void fetch_later_line(const cinn_site *chunk, int distance) {
 static void store_chunk(void *state, cinn_site *chunk) {
   const cinn_line_memory *self = state;
   cinn_builder *b = chunk->builder;
+  CINN_EACH (check, chunk->body->checks) cinn_site_value(chunk, *check);
   cinn_ref x = cinn_site_value(chunk, chunk->body->operand);
   if (self->fetch_ahead) fetch_later_line(chunk, self->fetch_ahead);
   cinn_access access = {self->memory, cinn_index_add(b, self->offset, cinn_run_position(chunk)),
@@ -96,7 +97,8 @@ void cinn_stage_left(cinn_product_task *task) {
   int elements = left_pitch(blocks) * (is_along_depth(blocks->a) ? blocks->height : blocks->most_depth);
   task->left = cinn_do_shared(b, "strip", (elements + CINN_STRIP_MARGIN) * cinn_type_bytes(blocks->product.type));
   if (!is_along_depth(blocks->a)) {
-    cinn_stage_lines(&task->site, blocks->a, task->depth, length_of(b, task->depth), task->strip, lines_in(b, task->left, left_pitch(blocks), 0));
+    cinn_stage_lines(&task->site, blocks->a, task->depth, length_of(b, task->depth), task->strip,
+                     lines_in(b, task->left, left_pitch(blocks), 0));
     return;
   }
   for (int row = 0; row < blocks->height; row++)
@@ -105,7 +107,8 @@ void cinn_stage_left(cinn_product_task *task) {
   count = blocks->kernel == CINN_BY_PANELS
               ? cinn_index_add(b, count, cinn_index_wrap(b, cinn_index_scale(b, count, -1), blocks->height / 3))
               : cinn_index_number(b, blocks->height);
-  cinn_stage_lines(&task->site, blocks->a, task->strip, count, task->depth, lines_in(b, task->left, left_pitch(blocks), blocks->height));
+  cinn_stage_lines(&task->site, blocks->a, task->strip, count, task->depth,
+                   lines_in(b, task->left, left_pitch(blocks), blocks->height));
 }
 
 cinn_access cinn_left_at(const cinn_product_task *task, int row, cinn_ref k, int more) {
@@ -197,7 +200,8 @@ static void stage_panels(const cinn_product_task *task, int index) {
   self.lines.begin = cinn_begin_for(b, "first", self.lines.begin, end, count);
   if (whole.cuts.count) {
     self.memory = cinn_do_shared(b, "lines", self.count * self.pitch * cinn_type_bytes(blocks->product.type));
-    cinn_stage_lines(&task->site, &whole, self.lines, count, self.along, lines_in(b, self.memory, self.pitch, self.count));
+    cinn_stage_lines(&task->site, &whole, self.lines, count, self.along,
+                     lines_in(b, self.memory, self.pitch, self.count));
     whole.cuts.count = 0;
   }
   cinn_site site = cinn_operand_site(&task->site, &whole);
@@ -215,6 +219,7 @@ cinn_ref cinn_stage_right(const cinn_product_task *task, int index) {
   }
   int pitch = left_pitch(blocks);
   cinn_ref memory = cinn_do_shared(b, "columns", blocks->most_columns * pitch * cinn_type_bytes(blocks->product.type));
-  cinn_stage_lines(&task->site, blocks->b[index], task->columns, length_of(b, task->columns), task->depth, lines_in(b, memory, pitch, 0));
+  cinn_stage_lines(&task->site, blocks->b[index], task->columns, length_of(b, task->columns), task->depth,
+                   lines_in(b, memory, pitch, 0));
   return memory;
 }

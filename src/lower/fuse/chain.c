@@ -61,7 +61,8 @@ static int find_resident_side(cinn_dims *dims, const cinn_node *product, const c
     loops[side] = loops_of(&own, product->shape.rank);
   }
   for (int side = 0; side < 2; side++)
-    if (!(loops[side] & (CINN_IN_INNER | CINN_IN_DATA)) && !(loops[!side] & (CINN_IN_OUTER | CINN_IN_DATA))) return side;
+    if (!(loops[side] & (CINN_IN_INNER | CINN_IN_DATA)) && !(loops[!side] & (CINN_IN_OUTER | CINN_IN_DATA)))
+      return side;
   return -1;
 }
 
@@ -69,13 +70,14 @@ static int find_resident_side(cinn_dims *dims, const cinn_node *product, const c
 cinn_value *cinn_evaluate_link(cinn_evaluation *self, const cinn_node *product, const cinn_position *at) {
   cinn_chain *chain = self->body->chain;
   int index = 0, rank = product->shape.rank;
-  while (index < chain->link_count && (chain->links[index].sum->node != product ||
-                                       memcmp(chain->links[index].at.axes, at->axes, (size_t)rank * sizeof(cinn_dim)) != 0))
+  while (index < chain->link_count &&
+         (chain->links[index].sum->node != product ||
+          memcmp(chain->links[index].at.axes, at->axes, (size_t)rank * sizeof(cinn_dim)) != 0))
     index++;
   int side = find_resident_side(self->dims, product, at);
   if (index == CINN_MOST_PRODUCTS || side < 0) return cinn_fail_at(self, product);
-  cinn_value *sum = cinn_value_make(
-      self->body, (cinn_value){CINN_VALUE_PRODUCT, .type = CINN_TYPE_F32, .literal = {.integer = index}, .node = product});
+  cinn_value *sum = cinn_value_make(self->body, (cinn_value){CINN_VALUE_PRODUCT, .type = CINN_TYPE_F32,
+                                                             .literal = {.integer = index}, .node = product});
   chain->links[index] = (cinn_link){sum, *at, side, .depth = product->operands[0]->shape.dims[rank - 1]};
   chain->link_count += index == chain->link_count;
   return sum;
@@ -86,7 +88,8 @@ static cinn_dim first_key(const cinn_evaluation *self, const cinn_node *node) {
   cinn_dim start = cinn_dim_constant(self->dims, 0);
   for (int i = 0; i < node->operand_count; i++) {
     const cinn_node *x = node->operands[i];
-    if (self->info[x->id].chain.role == CINN_CHAIN_WEIGHT) return node->op == CINN_OP_CONCAT ? start : first_key(self, x);
+    if (self->info[x->id].chain.role == CINN_CHAIN_WEIGHT)
+      return node->op == CINN_OP_CONCAT ? start : first_key(self, x);
     if (node->op == CINN_OP_CONCAT) start = cinn_dim_add(self->dims, start, x->shape.dims[node->axis]);
   }
   return start;
@@ -147,6 +150,14 @@ static void keep(cinn_body *body, cinn_value *value) {
   if (value) CINN_PUSH(body->lowering->context, body->kept, value);
 }
 
+// Where a mask falls away, a product might go unrounded into x - peak, which must reach 0.
+static void keep_rounded(cinn_value *x, int depth) {
+  enum { DEEPEST = 12 };
+  if (cinn_value_is(x, CINN_VALUE_OP, CINN_OP_MUL)) x->approximate = false;
+  for (int i = 1; i < 3 && depth < DEEPEST && cinn_value_is(x, CINN_VALUE_OP, CINN_OP_SELECT); i++)
+    keep_rounded(x->operands[i], depth + 1);
+}
+
 // Whether the trimmed body suits one kernel, which runs where the end stands.
 static bool gather_states(cinn_chain *chain) {
   const cinn_body *body = chain->body;
@@ -174,7 +185,8 @@ cinn_body *cinn_chain_body(cinn_lowering *lowering, const cinn_node *end) {
   body->is_along_depth = self.per_step = true;
   cinn_position step = cinn_step_position(body, &domain);
   const cinn_node *a = end->operands[0];
-  cinn_value *weight = cinn_evaluate_at(&self, a, cinn_position_broadcast(self.dims, &step, &domain.shape, &a->shape), NULL);
+  cinn_value *weight =
+      cinn_evaluate_at(&self, a, cinn_position_broadcast(self.dims, &step, &domain.shape, &a->shape), NULL);
   cinn_separated parts = cinn_separate(chain, weight);
   CINN_EACH (row, lowering->info[end->id].row_results) add_row_result(&self, *row, step);
   self.failed |= !parts.term || !chain->link_count;
@@ -189,6 +201,7 @@ cinn_body *cinn_chain_body(cinn_lowering *lowering, const cinn_node *end) {
   }
   if (self.failed) return cinn_end_body(&self);
   body->shared_values = (cinn_map){.arena = &lowering->tables}; // trimming has changed the ids in its keys
+  if (chain->peak) keep_rounded(chain->peak->operands[0], 0);
   cinn_find_gates(chain);
   cinn_end_body(&self);
   for (cinn_link *link = chain->links; link < chain->links + chain->link_count; link++)

@@ -10,7 +10,8 @@ static cinn_ref identity(cinn_builder *b, const cinn_value *state) { return real
 
 cinn_running cinn_running_empty(cinn_builder *b, const cinn_chain *chain, int lanes) {
   cinn_running state = {0};
-  for (int i = 0; i < chain->state_count; i++) state.fields[i] = cinn_do_spread(b, identity(b, chain->states[i]), lanes);
+  for (int i = 0; i < chain->state_count; i++)
+    state.fields[i] = cinn_do_spread(b, identity(b, chain->states[i]), lanes);
   return state;
 }
 
@@ -67,11 +68,14 @@ static cinn_ref move_peak(cinn_builder *b, const cinn_chain *chain, cinn_running
 }
 
 // What goes with the product's sums, whose terms need not have the exponential that another sum has.
-static cinn_ref for_sums(const cinn_chain *chain, cinn_ref factor) { return cinn_waits(chain->body->operand) ? factor : NULL; }
+static cinn_ref for_sums(const cinn_chain *chain, cinn_ref factor) {
+  return cinn_waits(chain->body->operand) ? factor : NULL;
+}
 
 cinn_ref cinn_running_raise(cinn_builder *b, const cinn_chain *chain, cinn_running *state, cinn_ref peak) {
   if (!chain->peak) return NULL;
-  return for_sums(chain, move_peak(b, chain, state, cinn_named(cinn_do_op(b, CINN_OP_MAX, state->fields[0], peak), "peak")));
+  return for_sums(chain,
+                  move_peak(b, chain, state, cinn_named(cinn_do_op(b, CINN_OP_MAX, state->fields[0], peak), "peak")));
 }
 
 cinn_ref cinn_running_add(cinn_site *key, cinn_running *state, cinn_ref mask) {
@@ -105,8 +109,7 @@ cinn_ref cinn_is_above_floor(cinn_builder *b, const cinn_chain *chain, cinn_ref 
 
 void cinn_prepare_weights(cinn_site *site, uint32_t loops) {
   CINN_EACH (item, site->body->values)
-    if (cinn_is_known_early(*item) &&
-        !((*item)->loops & (CINN_IN_INNER | CINN_IN_OUTER) & ~loops))
+    if (cinn_is_known_early(*item) && !((*item)->loops & (CINN_IN_INNER | CINN_IN_OUTER) & ~loops))
       cinn_site_value(site, *item);
 }
 
@@ -117,7 +120,7 @@ void cinn_end_running(cinn_site *row, cinn_running state) {
   if (chain->is_void) cinn_named(cinn_site_value(row, chain->is_void), "is_void");
 }
 
-cinn_ref cinn_normalise(cinn_site *row, cinn_ref sum) {
+cinn_ref cinn_normalise(const cinn_site *row, cinn_ref sum) {
   cinn_builder *b = row->builder;
   const cinn_chain *chain = row->body->chain;
   if (chain->factor) sum = cinn_do_op(b, CINN_OP_MUL, sum, row->values[chain->factor->id]);

@@ -37,5 +37,5 @@ void cinn_prepare_weights(cinn_site *site, uint32_t loops);
 // Gives a row's reductions their final values.
 void cinn_end_running(cinn_site *row, cinn_running state);
 // At such a row: an element of the product, from the sum of its terms.
-cinn_ref cinn_normalise(cinn_site *row, cinn_ref sum);
+cinn_ref cinn_normalise(const cinn_site *row, cinn_ref sum);
 void cinn_store_row_results(cinn_site *row);

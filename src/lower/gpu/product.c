@@ -11,21 +11,20 @@ enum {
   PIECE_UNIT = 256, // a multiple of every slice's depth
   SHORTEST_PIECE = 512,
   MOST_PIECES = 64,
-  FINISHING_LANES = 4,
 };
 
-static cinn_ref count_tiles(const cinn_site *site, int loop, int span) {
+cinn_ref cinn_count_tiles(const cinn_site *site, int loop, int span) {
   cinn_builder *b = site->builder;
   cinn_ref count = cinn_index_shrink(b, cinn_index_offset(b, cinn_site_extent(site, loop), span - 1), span);
-  return cinn_index_op(b, CINN_OP_MAX, count, cinn_index_number(b, 1)); // an empty row still has reductions
+  return cinn_index_op(b, CINN_OP_MAX, count, cinn_index_number(b, 1));
 }
 
 static void place_block(cinn_product_block *block) {
   const cinn_tile_shape *shape = &block->tiles->shape;
   cinn_site *site = &block->site;
   cinn_builder *b = site->builder;
-  cinn_ref down = count_tiles(site, CINN_LOOP_OUTER, shape->rows),
-           across = count_tiles(site, CINN_LOOP_INNER, shape->columns);
+  cinn_ref down = cinn_count_tiles(site, CINN_LOOP_OUTER, shape->rows),
+           across = cinn_count_tiles(site, CINN_LOOP_INNER, shape->columns);
   cinn_ref batch = cinn_do_coordinate(b, CINN_BLOCK_X), place = batch;
   if (!cinn_dim_is(block->tiles->product.batch, 1)) place = cinn_take_digit(b, &batch, cinn_index_mul(b, down, across));
   site->indices[CINN_LOOP_BATCH] = cinn_dim_is(block->tiles->product.batch, 1) ? cinn_index_number(b, 0) : batch;
@@ -38,7 +37,13 @@ static void place_block(cinn_product_block *block) {
   }
   block->corner[CINN_LOOP_OUTER] = cinn_named(cinn_index_scale(b, row, shape->rows), "first_row");
   block->corner[CINN_LOOP_INNER] = cinn_named(cinn_index_scale(b, column, shape->columns), "first_column");
+  cinn_place_warp(block);
+}
 
+void cinn_place_warp(cinn_product_block *block) {
+  const cinn_tile_shape *shape = &block->tiles->shape;
+  const cinn_site *site = &block->site;
+  cinn_builder *b = site->builder;
   cinn_ref thread = cinn_do_coordinate(b, CINN_THREAD_X), warp = cinn_index_shrink(b, thread, CINN_WARP);
   block->lane = cinn_named(cinn_index_wrap(b, thread, CINN_WARP), "lane");
   for (int operand = 0; operand < 2; operand++) {
@@ -271,20 +276,9 @@ static void add_small(chooser *self, const char *name, int depth_bytes, bool may
   add_choice(self, name, self->edged, NULL);
 }
 
-static cinn_staged_operand plan_operand(const cinn_product_tiles *tiles, const cinn_body *body, bool may_assume) {
-  int length = cinn_chunk_length(tiles);
-  const cinn_lanes *whole = may_assume ? cinn_lanes_plan(body, CINN_LOOP_INNER, length, CINN_LANES_WHOLE, NULL) : NULL;
-  if (!whole) return (cinn_staged_operand){cinn_lanes_apart(body, CINN_LOOP_INNER, length, 1, NULL), NULL};
-  const cinn_value *x = body->operand;
-  if (x->type != tiles->staged_type && cinn_value_is(x, CINN_VALUE_OP, CINN_OP_CAST)) x = x->operands[0];
-  bool is_copied = x->kind == CINN_VALUE_LOAD && x->type == tiles->staged_type && !body->checks.count &&
-                   cinn_lanes_load_walk(whole, x) == CINN_WALK_ALIGNED;
-  return (cinn_staged_operand){whole, is_copied ? x : NULL};
-}
-
 static void plan_operands(cinn_product_tiles *tiles, bool may_assume) {
   for (int i = 0; i <= tiles->product.count; i++)
-    tiles->operands[i] = plan_operand(tiles, i ? tiles->product.b[i - 1] : tiles->product.a, may_assume);
+    tiles->operands[i] = cinn_plan_operand(tiles, i ? tiles->product.b[i - 1] : tiles->product.a, may_assume);
 }
 
 static void choose_types(cinn_product_tiles *tiles, const cinn_lower_options *options) {
@@ -303,11 +297,8 @@ void cinn_gpu_schedule_product(cinn_scheduler *scheduler) {
   chooser self = {
       scheduler, {.product = cinn_tiled_product_of(scheduler)}, .sweeps = cinn_sweeps_plan(body, false, true)};
   choose_types(&self.tiles, options);
-  // With one column, offsets do not vary along the row, and so take no vectors.
-  bool has_one_column = cinn_dim_is(self.tiles.product.columns, 1);
-  self.edged = has_one_column ? cinn_one_lane(body, CINN_LOOP_INNER)
-                              : cinn_lanes_apart(body, CINN_LOOP_INNER, FINISHING_LANES, 1, NULL);
-  if (!self.sweeps->count) self.whole = cinn_lanes_plan(body, CINN_LOOP_INNER, FINISHING_LANES, CINN_LANES_WHOLE, NULL);
+  self.edged = cinn_finishing_lanes(body, false);
+  if (!self.sweeps->count) self.whole = cinn_finishing_lanes(body, true);
   plan_operands(&self.tiles, true);
   self.has_library = cinn_has_library_choices(scheduler, &self.tiles.product);
   bool may_gain = !cinn_is_plain_product(body);

@@ -30,6 +30,7 @@ typedef struct cinn_product_tiles {
   cinn_tiled_product product;
   bool uses_tensor_cores;
   cinn_type staged_type, sum_type;
+  bool is_shallow; // its sums need no totals
   cinn_tile_shape shape;
   cinn_staged_operand operands[CINN_MOST_STAGED]; // a, then each b
   const cinn_buffer *pieces; // [piece][product][batch][row][column], or NULL if the depth is never split
@@ -67,7 +68,17 @@ static inline bool cinn_is_along_depth(const cinn_product_tiles *tiles, int oper
   return tiles->operands[operand].lanes->body->is_along_depth;
 }
 
+// product.c
+
+// At least 1, since an empty row may still have results.
+cinn_ref cinn_count_tiles(const cinn_site *site, int loop, int span);
+// Sets the block's lane, its warp's corner and level, and its depth.
+void cinn_place_warp(cinn_product_block *block);
+
 // product_staging.c
+
+// `may_assume`: that sizes and addresses are multiples of a chunk.
+cinn_staged_operand cinn_plan_operand(const cinn_product_tiles *tiles, const cinn_body *body, bool may_assume);
 
 // A number whose constant part is kept apart, so that it can become part of an address.
 typedef struct cinn_shifted {
@@ -84,14 +95,38 @@ typedef struct cinn_fetch {
   cinn_ref slice, stage;
   CINN_VECTOR(struct cinn_held_chunk) held;
 } cinn_fetch;
+void cinn_fetch_operand(const cinn_product_block *block, cinn_fetch *fetch, int operand);
+// All of them, as one group of copies.
 void cinn_start_fetch(const cinn_product_block *block, cinn_fetch *fetch);
 void cinn_end_fetch(const cinn_product_block *block, const cinn_fetch *fetch);
+
+// How much of a tile lies inside its tensor. All of it, if `size` is NULL.
+typedef struct cinn_extent {
+  cinn_ref size;
+  cinn_range range;
+} cinn_extent;
+
+typedef struct cinn_stage_use {
+  cinn_ref stage;
+  const cinn_ref *left; // a's fragments by step and then by row, or NULL if a is staged
+  cinn_extent depth, columns;
+} cinn_stage_use;
+
+typedef cinn_ref cinn_sum_map(const void *state, cinn_builder *builder, int row, cinn_ref sum);
 
 // How a warp sums. `add` starts the fetch of a later slice where that delays it least.
 typedef struct cinn_accumulator {
   void (*start)(cinn_product_block *block);
   void (*add)(const cinn_product_block *block, cinn_ref slice, cinn_ref stage, cinn_fetch *fetch);
   void (*put)(const cinn_product_block *block);
+  // For chains, which work on a thread's sums where they lie. Its rows are operand 0's, and its columns operand 1's.
+  int row_threads; // neighbours that have the same rows
+  int (*own_count)(const cinn_product_tiles *tiles, int operand);
+  cinn_shifted (*own_place)(const cinn_product_block *block, int operand, int index); // within the warp's part
+  cinn_ref (*get)(const cinn_product_block *block, int row, int column);
+  void (*map)(const cinn_product_block *block, cinn_sum_map *map,
+              const void *state);                                                // which also ends a chain of terms
+  void (*add_stage)(const cinn_product_block *block, const cinn_stage_use *use); // a level takes its steps in a row
 } cinn_accumulator;
 extern const cinn_accumulator cinn_by_tensor_cores, cinn_by_multiply_adds; // product_mma.c, product_fma.c
 
@@ -99,6 +134,15 @@ extern const cinn_accumulator cinn_by_tensor_cores, cinn_by_multiply_adds; // pr
 
 // Puts a warp's sums for neighbouring columns in shared memory. The place is within the warp's part.
 void cinn_put_sums(const cinn_product_block *block, int product, cinn_shifted row, cinn_shifted column, cinn_ref sums);
+// For finishing: wide lanes, or NULL if there are none; or those that serve any size.
+const cinn_lanes *cinn_finishing_lanes(const cinn_body *body, bool are_whole);
+// Whether the launch has several pieces; NULL if it never has.
+cinn_ref cinn_is_split(const cinn_product_block *block);
+// The row's number among those of all batches.
+cinn_ref cinn_stacked_row(const cinn_site *site, cinn_ref batch);
+cinn_access cinn_piece_access(const cinn_site *site, const cinn_product_tiles *tiles, cinn_ref piece, int product);
+// Adds a launch of that many threads, which have one lane.
+void cinn_add_merge(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_dim threads, cinn_dim pieces);
 void cinn_finish_block(const cinn_product_block *block, const cinn_recipe *recipe);
 // Each adds the launch that merges what the blocks of a row have left: pieces of the depth, or states of reductions.
 void cinn_add_piece_merge(cinn_scheduler *scheduler, const cinn_product_tiles *tiles, const char *name,

@@ -70,26 +70,26 @@ void cinn_finish_elements(cinn_site *site) {
   store_elements(site);
 }
 
-// The row's number among those of all batches.
-static cinn_ref stacked_row(const cinn_site *site, cinn_ref batch) {
+cinn_ref cinn_stacked_row(const cinn_site *site, cinn_ref batch) {
   cinn_builder *b = site->builder;
   return cinn_index_add(b, cinn_index_mul(b, batch, cinn_site_extent(site, CINN_LOOP_OUTER)),
                         site->indices[CINN_LOOP_OUTER]);
 }
 
-static cinn_access piece_access(const cinn_site *site, const cinn_product_tiles *tiles, cinn_ref piece, int product) {
+cinn_access cinn_piece_access(const cinn_site *site, const cinn_product_tiles *tiles, cinn_ref piece, int product) {
   cinn_builder *b = site->builder;
   cinn_ref layer = cinn_index_offset(b, cinn_index_scale(b, piece, tiles->product.count), product);
   cinn_ref batch = cinn_index_add(b, cinn_index_mul(b, layer, cinn_site_extent(site, CINN_LOOP_BATCH)),
                                   site->indices[CINN_LOOP_BATCH]);
-  cinn_ref first = cinn_index_mul(b, stacked_row(site, batch), cinn_site_extent(site, CINN_LOOP_INNER));
+  cinn_ref first = cinn_index_mul(b, cinn_stacked_row(site, batch), cinn_site_extent(site, CINN_LOOP_INNER));
   return (cinn_access){cinn_site_buffer(site, tiles->pieces), cinn_index_add(b, first, site->indices[CINN_LOOP_INNER]),
                        .end = site->end, .lanes = site->lanes->count};
 }
 
 static void store_piece(const cinn_site *site, const cinn_product_tiles *tiles) {
   for (int product = 0; product < tiles->product.count; product++)
-    cinn_do_store(site->builder, piece_access(site, tiles, cinn_do_coordinate(site->builder, CINN_BLOCK_Y), product),
+    cinn_do_store(site->builder,
+                  cinn_piece_access(site, tiles, cinn_do_coordinate(site->builder, CINN_BLOCK_Y), product),
                   tiles->product.type, site->values[tiles->product.sums[product]->id]);
 }
 
@@ -134,7 +134,7 @@ static void finish_tile(const cinn_product_block *block, bool is_piece) {
 
 static cinn_access state_access(const cinn_site *row, const cinn_buffer *buffer, cinn_ref piece) {
   cinn_builder *b = row->builder;
-  cinn_ref first = cinn_index_mul(b, stacked_row(row, row->indices[CINN_LOOP_BATCH]),
+  cinn_ref first = cinn_index_mul(b, cinn_stacked_row(row, row->indices[CINN_LOOP_BATCH]),
                                   cinn_site_setting(row, CINN_PIECE_COUNT_SETTING, "pieces"));
   return cinn_at(cinn_site_buffer(row, buffer), cinn_index_add(b, first, piece));
 }
@@ -172,16 +172,28 @@ static void finish_rows(const cinn_product_block *block, const cinn_recipe *reci
   cinn_end(b);
 }
 
+// With one column, offsets do not vary along the row, and so take no vectors.
+const cinn_lanes *cinn_finishing_lanes(const cinn_body *body, bool are_whole) {
+  if (are_whole) return cinn_lanes_plan(body, CINN_LOOP_INNER, GROUP, CINN_LANES_WHOLE, NULL);
+  return cinn_dim_is(body->extents[CINN_LOOP_INNER], 1) ? cinn_one_lane(body, CINN_LOOP_INNER)
+                                                        : cinn_lanes_apart(body, CINN_LOOP_INNER, GROUP, 1, NULL);
+}
+
+cinn_ref cinn_is_split(const cinn_product_block *block) {
+  cinn_builder *b = block->site.builder;
+  if (!block->tiles->pieces) return NULL;
+  return cinn_index_less(b, cinn_index_number(b, 1),
+                         cinn_site_setting(&block->site, CINN_PIECE_COUNT_SETTING, "pieces"));
+}
+
 void cinn_finish_block(const cinn_product_block *block, const cinn_recipe *recipe) {
   cinn_builder *b = block->site.builder;
   if (recipe->partials) {
     finish_rows(block, recipe);
     return;
   }
-  cinn_ref is_split = NULL;
-  if (block->tiles->pieces) {
-    is_split = cinn_index_less(b, cinn_index_number(b, 1),
-                               cinn_site_setting(&block->site, CINN_PIECE_COUNT_SETTING, "pieces"));
+  cinn_ref is_split = cinn_is_split(block);
+  if (is_split) {
     cinn_begin_if(b, is_split);
     finish_tile(block, true);
     cinn_end(b);
@@ -210,7 +222,7 @@ static void generate_piece_merge(cinn_builder *b, const cinn_recipe *recipe) {
     cinn_ref first = cinn_begin_for(b, "piece", cinn_index_number(b, 0), pieces, cinn_index_number(b, MOST_UNROLL));
     cinn_ref x = cinn_do_get(b, sum, NULL);
     for (int i = 0; i < MOST_UNROLL; i++) {
-      cinn_access access = piece_access(&site, tiles, cinn_index_offset(b, first, i), product);
+      cinn_access access = cinn_piece_access(&site, tiles, cinn_index_offset(b, first, i), product);
       access.mask = cinn_index_less(b, cinn_index_offset(b, first, i), pieces);
       x = cinn_do_op(b, CINN_OP_ADD, x, cinn_do_load(b, access, x->type));
     }
@@ -222,12 +234,12 @@ static void generate_piece_merge(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_end(b);
 }
 
-static void add_merge(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_dim blocks, cinn_dim pieces) {
+void cinn_add_merge(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_dim threads, cinn_dim pieces) {
   recipe.lanes = cinn_one_lane(scheduler->body, CINN_LOOP_INNER);
   recipe.most_threads = MERGING_THREADS;
   recipe.shared_bytes = 0;
   cinn_add_launch(scheduler, recipe,
-                  (cinn_launch){.grid = {blocks},
+                  (cinn_launch){.grid = {cinn_parts(scheduler, threads, MERGING_THREADS)},
                                 .block = {cinn_number(scheduler, MERGING_THREADS)},
                                 .settings = {[CINN_PIECE_COUNT_SETTING] = pieces}});
 }
@@ -235,10 +247,10 @@ static void add_merge(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_dim bl
 void cinn_add_piece_merge(cinn_scheduler *scheduler, const cinn_product_tiles *tiles, const char *name,
                           cinn_dim pieces) {
   cinn_dim elements = cinn_shape_elements(scheduler->dims, &scheduler->body->domain.shape);
-  add_merge(
+  cinn_add_merge(
       scheduler,
       (cinn_recipe){generate_piece_merge, cinn_format(scheduler->dims->context, "%s_merge", name), .detail = tiles},
-      cinn_parts(scheduler, elements, MERGING_THREADS), pieces);
+      elements, pieces);
 }
 
 // A row may have any number of pieces, so sums merge in f64. Only the first thread of the warp gets a result to rely
@@ -285,5 +297,5 @@ static void generate_state_merge(cinn_builder *b, const cinn_recipe *recipe) {
 void cinn_add_state_merge(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_dim across) {
   recipe.generate = generate_state_merge;
   recipe.name = cinn_format(scheduler->dims->context, "%s_merge", recipe.name);
-  add_merge(scheduler, recipe, cinn_parts(scheduler, scheduler->step->work, MERGING_THREADS / CINN_WARP), across);
+  cinn_add_merge(scheduler, recipe, cinn_dim_scale(scheduler->dims, scheduler->step->work, CINN_WARP), across);
 }

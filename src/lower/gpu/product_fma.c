@@ -2,7 +2,7 @@
 // A thread's rows and columns are those that it can load in chunks with no bank conflict.
 #include "lower/gpu/product.h"
 
-enum { THREADS_ACROSS = 8, MOST_OWN = 8, LONGEST_CHUNK = 4 };
+enum { THREADS_ACROSS = 8, MOST_OWN = 16, LONGEST_CHUNK = 4 };
 
 static int threads_along(int operand) { return operand ? THREADS_ACROSS : CINN_WARP / THREADS_ACROSS; }
 static int own_count(const cinn_product_tiles *tiles, int operand) {
@@ -19,7 +19,8 @@ static cinn_shifted own_place(const cinn_product_block *block, int operand, int 
 }
 
 static bool needs_totals(const cinn_product_tiles *tiles) {
-  return cinn_is_float(tiles->sum_type) && cinn_dim_range(tiles->product.depth).high > CINN_LONGEST_CHAIN;
+  return cinn_is_float(tiles->sum_type) && !tiles->is_shallow &&
+         cinn_dim_range(tiles->product.depth).high > CINN_LONGEST_CHAIN;
 }
 
 static void start(cinn_product_block *block) {
@@ -107,15 +108,45 @@ static void add(const cinn_product_block *block, cinn_ref slice, cinn_ref stage,
   cinn_end(b);
 }
 
-static void put(const cinn_product_block *block) {
-  const cinn_product_tiles *tiles = block->tiles;
+static cinn_ref whole_sum(const cinn_product_block *block, int product, int i) {
   cinn_builder *b = block->site.builder;
-  for (int product = 0, across = own_count(tiles, 1); product < tiles->product.count; product++)
-    for (int i = 0; i < sum_count(tiles); i++) {
-      cinn_ref sum = cinn_do_get(b, block->sums[product][i], NULL);
-      if (needs_totals(tiles)) sum = cinn_do_op(b, CINN_OP_ADD, cinn_do_get(b, block->totals[product][i], NULL), sum);
-      cinn_put_sums(block, product, own_place(block, 0, i / across), own_place(block, 1 + product, i % across), sum);
-    }
+  cinn_ref sum = cinn_do_get(b, block->sums[product][i], NULL);
+  return needs_totals(block->tiles) ? cinn_do_op(b, CINN_OP_ADD, cinn_do_get(b, block->totals[product][i], NULL), sum)
+                                    : sum;
 }
 
-const cinn_accumulator cinn_by_multiply_adds = {start, add, put};
+static void put(const cinn_product_block *block) {
+  const cinn_product_tiles *tiles = block->tiles;
+  for (int product = 0, across = own_count(tiles, 1); product < tiles->product.count; product++)
+    for (int i = 0; i < sum_count(tiles); i++)
+      cinn_put_sums(block, product, own_place(block, 0, i / across), own_place(block, 1 + product, i % across),
+                    whole_sum(block, product, i));
+}
+
+static cinn_ref get(const cinn_product_block *block, int row, int column) {
+  return whole_sum(block, 0, row * own_count(block->tiles, 1) + column);
+}
+
+static void map(const cinn_product_block *block, cinn_sum_map *apply, const void *state) {
+  cinn_builder *b = block->site.builder;
+  bool has_totals = needs_totals(block->tiles);
+  for (int i = 0; i < sum_count(block->tiles); i++) {
+    cinn_ref x = apply(state, b, i / own_count(block->tiles, 1), whole_sum(block, 0, i));
+    cinn_do_set(b, has_totals ? block->totals[0][i] : block->sums[0][i], NULL, x);
+    if (has_totals) cinn_do_set(b, block->sums[0][i], NULL, cinn_do_number(b, x->type, 0));
+  }
+}
+
+static void add_stage(const cinn_product_block *block, const cinn_stage_use *use) {
+  cinn_builder *b = block->site.builder;
+  int length = cinn_chunk_length(block->tiles),
+      steps = cinn_slice_depth(block->tiles) / length / block->tiles->shape.warps_deep;
+  cinn_ref first = cinn_index_scale(b, block->warp_level, steps), end = cinn_index_offset(b, first, steps);
+  if (use->depth.size)
+    end = cinn_index_min(b, end, cinn_index_shrink(b, cinn_index_offset(b, use->depth.size, length - 1), length));
+  add_step(block, use->stage, cinn_begin_for(b, "step", first, end, cinn_index_number(b, 1)));
+  cinn_end(b);
+}
+
+const cinn_accumulator cinn_by_multiply_adds = {start,     add, put, THREADS_ACROSS, own_count,
+                                                own_place, get, map, add_stage};

@@ -1,8 +1,9 @@
 // Summing on tensor cores. A fragment has 16 rows of a, or 16 columns of b, and two chunks of the depth. It is four
 // matrices of 8 by one chunk: a's run down the rows first, and b's along the depth first.
+#include "base/arithmetic.h"
 #include "lower/gpu/product.h"
 
-enum { FRAGMENT_SPAN = 16, MATRIX_SPAN = 8, MOST_FRAGMENTS = 4, SUMS = 4 };
+enum { FRAGMENT_SPAN = 16, MATRIX_SPAN = 8, MOST_FRAGMENTS = 4, SUMS = 4, ROW_THREADS = 4 };
 
 static int fragments_of(const cinn_product_tiles *tiles, int operand) {
   return cinn_warp_span(&tiles->shape, operand) / FRAGMENT_SPAN;
@@ -67,18 +68,87 @@ static void add(const cinn_product_block *block, cinn_ref slice, cinn_ref stage,
 }
 
 // A thread has two neighbouring columns, in two rows that lie a matrix apart.
+static int own_count(const cinn_product_tiles *tiles, int operand) {
+  return fragments_of(tiles, operand) * (operand ? 4 : 2);
+}
+
+static cinn_shifted own_place(const cinn_product_block *block, int operand, int i) {
+  cinn_builder *b = block->site.builder;
+  if (!operand) return (cinn_shifted){cinn_index_shrink(b, block->lane, ROW_THREADS), i * MATRIX_SPAN};
+  return (cinn_shifted){cinn_index_scale(b, cinn_index_wrap(b, block->lane, ROW_THREADS), 2),
+                        i / 2 * MATRIX_SPAN + i % 2};
+}
+
 static void put(const cinn_product_block *block) {
   cinn_builder *b = block->site.builder;
   int across = 2 * fragments_of(block->tiles, 1);
-  cinn_ref row = cinn_index_shrink(b, block->lane, 4),
-           column = cinn_index_scale(b, cinn_index_wrap(b, block->lane, 4), 2);
   for (int product = 0; product < block->tiles->product.count; product++)
     for (int i = 0; i < fragments_of(block->tiles, 0) * across; i++) {
       cinn_ref sums = cinn_do_get(b, block->sums[product][i], NULL);
       for (int half = 0; half < 2; half++)
-        cinn_put_sums(block, product, (cinn_shifted){row, i / across * FRAGMENT_SPAN + half * MATRIX_SPAN},
-                      (cinn_shifted){column, i % across * MATRIX_SPAN}, cinn_do_part(b, sums, 2 * half, 2));
+        cinn_put_sums(block, product, own_place(block, 0, i / across * 2 + half), own_place(block, 1, i % across * 2),
+                      cinn_do_part(b, sums, 2 * half, 2));
     }
 }
 
-const cinn_accumulator cinn_by_tensor_cores = {start, add, put};
+static cinn_ref get(const cinn_product_block *block, int row, int column) {
+  cinn_builder *b = block->site.builder;
+  cinn_ref sums = block->sums[0][row / 2 * 2 * fragments_of(block->tiles, 1) + column / 2];
+  return cinn_do_part(b, cinn_do_get(b, sums, NULL), row % 2 * 2 + column % 2, 1);
+}
+
+static void map(const cinn_product_block *block, cinn_sum_map *apply, const void *state) {
+  cinn_builder *b = block->site.builder;
+  int across = 2 * fragments_of(block->tiles, 1);
+  for (int i = 0; i < fragments_of(block->tiles, 0) * across; i++) {
+    cinn_ref sums = cinn_do_get(b, block->sums[0][i], NULL), own[SUMS];
+    for (int k = 0; k < SUMS; k++) own[k] = apply(state, b, i / across * 2 + k / 2, cinn_do_part(b, sums, k, 1));
+    cinn_do_set(b, block->sums[0][i], NULL, cinn_do_join(b, own, SUMS));
+  }
+}
+
+// Some fragments of b, at some steps.
+static void add_part(const cinn_product_block *block, const cinn_stage_use *use, cinn_range steps, cinn_range columns) {
+  cinn_builder *b = block->site.builder;
+  int down = fragments_of(block->tiles, 0), across = 2 * fragments_of(block->tiles, 1);
+  for (int step = (int)steps.low; step <= steps.high; step++) {
+    cinn_ref left[MOST_FRAGMENTS] = {0};
+    for (int i = 0; i < down; i++)
+      left[i] =
+          use->left ? use->left[step * down + i] : cinn_named(load_fragment(block, 0, use->stage, i, step), "left");
+    for (int column = (int)columns.low; column <= columns.high; column++) {
+      cinn_ref right = cinn_named(load_fragment(block, 1, use->stage, column, step), "right");
+      for (int i = 0; i < 2 * down; i++) {
+        cinn_ref sums = block->sums[0][i / 2 * across + 2 * column + i % 2];
+        cinn_do_set(b, sums, NULL,
+                    cinn_do_multiply_fragments(b, left[i / 2], right, i % 2, cinn_do_get(b, sums, NULL)));
+      }
+    }
+  }
+}
+
+// Opens a block for the next of `count` units, each `span` wide: all that are sure to be inside, or two that may be.
+// Returns false where none is left.
+static bool begin_units(cinn_builder *b, cinn_extent extent, int count, int span, cinn_range *units) {
+  int64_t first = units->high + 1, sure = count, most = count;
+  if (extent.size) {
+    most = cinn_min(count, (cinn_min(extent.range.high, INT32_MAX) + span - 1) / span);
+    sure = cinn_min(most, (cinn_min(extent.range.low, INT32_MAX) + 2 * span - 1) / (2 * span) * 2);
+  }
+  if (first >= most) return false;
+  *units = (cinn_range){first, (first < sure ? sure : cinn_min(first + 2, most)) - 1};
+  cinn_begin_if(b, first < sure ? NULL : cinn_index_less(b, cinn_index_number(b, first * span), extent.size));
+  return true;
+}
+
+static void add_stage(const cinn_product_block *block, const cinn_stage_use *use) {
+  const cinn_product_tiles *tiles = block->tiles;
+  cinn_builder *b = block->site.builder;
+  for (cinn_range steps = {0, -1};
+       begin_units(b, use->depth, steps_for_a_warp(&tiles->shape), 2 * cinn_chunk_length(tiles), &steps); cinn_end(b))
+    for (cinn_range columns = {0, -1}; begin_units(b, use->columns, fragments_of(tiles, 1), FRAGMENT_SPAN, &columns);
+         cinn_end(b))
+      add_part(block, use, steps, columns);
+}
+
+const cinn_accumulator cinn_by_tensor_cores = {start, add, put, ROW_THREADS, own_count, own_place, get, map, add_stage};

@@ -12,6 +12,28 @@ typedef struct slice_layout {
   int start, lines, chunks; // the last, of a line
 } slice_layout;
 
+// As the load from a paged cache does, on the way to its address.
+static bool makes_all_checks(const cinn_body *body, const cinn_value *load) {
+  int count = 0;
+  CINN_EACH (check, body->checks) {
+    bool is_input = false;
+    CINN_EACH (input, load->inputs) is_input |= *input == *check;
+    count += is_input;
+  }
+  return count == body->checks.count;
+}
+
+cinn_staged_operand cinn_plan_operand(const cinn_product_tiles *tiles, const cinn_body *body, bool may_assume) {
+  int length = cinn_chunk_length(tiles);
+  const cinn_lanes *whole = may_assume ? cinn_lanes_plan(body, CINN_LOOP_INNER, length, CINN_LANES_WHOLE, NULL) : NULL;
+  if (!whole) return (cinn_staged_operand){cinn_lanes_apart(body, CINN_LOOP_INNER, length, 1, NULL), NULL};
+  const cinn_value *x = body->operand;
+  if (x->type != tiles->staged_type && cinn_value_is(x, CINN_VALUE_OP, CINN_OP_CAST)) x = x->operands[0];
+  bool is_copied = x->kind == CINN_VALUE_LOAD && x->type == tiles->staged_type && makes_all_checks(body, x) &&
+                   cinn_lanes_load_walk(whole, x) == CINN_WALK_ALIGNED;
+  return (cinn_staged_operand){whole, is_copied ? x : NULL};
+}
+
 static slice_layout layout_of(const cinn_product_tiles *tiles, int operand) {
   int depth = cinn_slice_depth(tiles), span = operand ? tiles->shape.columns : tiles->shape.rows;
   bool is_along = cinn_is_along_depth(tiles, operand);
@@ -64,35 +86,38 @@ static cinn_ref evaluate_chunk(const cinn_product_block *block, cinn_site *site)
     int last = loop == CINN_LOOP_INNER && !is_edged ? site->lanes->count : 1;
     site->indices[loop] = cinn_index_min(b, site->indices[loop], cinn_index_offset(b, end, -last));
   }
+  CINN_EACH (check, site->body->checks) cinn_site_value(site, *check);
   cinn_ref x = cinn_site_value(site, site->body->operand);
   return cinn_do_select(b, inside, x, cinn_do_number(b, x->type, 0));
 }
 
-void cinn_start_fetch(const cinn_product_block *block, cinn_fetch *fetch) {
+void cinn_fetch_operand(const cinn_product_block *block, cinn_fetch *fetch, int operand) {
   const cinn_product_tiles *tiles = block->tiles;
   cinn_builder *b = block->site.builder;
   cinn_ref thread = cinn_do_coordinate(b, CINN_THREAD_X);
-  for (int operand = 0; operand <= tiles->product.count; operand++) {
-    slice_layout layout = layout_of(tiles, operand);
-    cinn_ref line = cinn_index_shrink(b, thread, layout.chunks), chunk = cinn_index_wrap(b, thread, layout.chunks);
-    cinn_ref corner = block->corner[cinn_operand_loop(operand)];
-    bool is_along = cinn_is_along_depth(tiles, operand);
-    for (int more = 0; more < layout.lines; more += cinn_tile_threads(&tiles->shape) / layout.chunks) {
-      cinn_site site = cinn_site_open(b, tiles->operands[operand].lanes);
-      site.indices[CINN_LOOP_BATCH] = block->site.indices[CINN_LOOP_BATCH];
-      site.indices[CINN_LOOP_OUTER] =
-          cinn_index_offset(b, cinn_index_add(b, is_along ? corner : fetch->slice, line), more);
-      site.indices[CINN_LOOP_INNER] =
-          cinn_index_add(b, is_along ? fetch->slice : corner, cinn_index_scale(b, chunk, site.lanes->count));
-      cinn_ref offset =
-          cinn_chunk_offset(block, operand, fetch->stage, (cinn_shifted){line, more}, (cinn_shifted){chunk, 0});
-      if (tiles->operands[operand].copied)
-        start_copy(block, operand, &site, offset);
-      else
-        CINN_PUSH(b->context, fetch->held, (held_chunk){offset, evaluate_chunk(block, &site)});
-    }
+  slice_layout layout = layout_of(tiles, operand);
+  cinn_ref line = cinn_index_shrink(b, thread, layout.chunks), chunk = cinn_index_wrap(b, thread, layout.chunks);
+  cinn_ref corner = block->corner[cinn_operand_loop(operand)];
+  bool is_along = cinn_is_along_depth(tiles, operand);
+  for (int more = 0; more < layout.lines; more += cinn_tile_threads(&tiles->shape) / layout.chunks) {
+    cinn_site site = cinn_site_open(b, tiles->operands[operand].lanes);
+    site.indices[CINN_LOOP_BATCH] = block->site.indices[CINN_LOOP_BATCH];
+    site.indices[CINN_LOOP_OUTER] =
+        cinn_index_offset(b, cinn_index_add(b, is_along ? corner : fetch->slice, line), more);
+    site.indices[CINN_LOOP_INNER] =
+        cinn_index_add(b, is_along ? fetch->slice : corner, cinn_index_scale(b, chunk, site.lanes->count));
+    cinn_ref offset =
+        cinn_chunk_offset(block, operand, fetch->stage, (cinn_shifted){line, more}, (cinn_shifted){chunk, 0});
+    if (tiles->operands[operand].copied)
+      start_copy(block, operand, &site, offset);
+    else
+      CINN_PUSH(b->context, fetch->held, (held_chunk){offset, evaluate_chunk(block, &site)});
   }
-  cinn_do_commit(b);
+}
+
+void cinn_start_fetch(const cinn_product_block *block, cinn_fetch *fetch) {
+  for (int operand = 0; operand <= block->tiles->product.count; operand++) cinn_fetch_operand(block, fetch, operand);
+  cinn_do_commit(block->site.builder);
 }
 
 void cinn_end_fetch(const cinn_product_block *block, const cinn_fetch *fetch) {

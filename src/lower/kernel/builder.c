@@ -199,6 +199,16 @@ cinn_ref cinn_do_weave(cinn_builder *builder, cinn_ref even, cinn_ref odd, int l
                  (cinn_instruction){CINN_DO_WEAVE, .type = even->type, .lanes = 2 * lanes, .operands = {even, odd}});
 }
 
+static cinn_ref join_apart(cinn_builder *builder, const cinn_ref *scalars, int count, int pitch) {
+  if (count == 1) return scalars[0];
+  cinn_ref even = join_apart(builder, scalars, count / 2, 2 * pitch);
+  return cinn_do_weave(builder, even, join_apart(builder, scalars + pitch, count / 2, 2 * pitch), count / 2);
+}
+
+cinn_ref cinn_do_join(cinn_builder *builder, const cinn_ref *scalars, int count) {
+  return join_apart(builder, scalars, count, 1);
+}
+
 cinn_ref cinn_do_part(cinn_builder *builder, cinn_ref x, int first, int lanes) {
   if (x->lanes == lanes) return x;
   return cinn_do(builder,

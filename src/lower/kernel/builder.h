@@ -46,6 +46,8 @@ cinn_ref cinn_do_interleave(cinn_builder *builder, const cinn_ref *vectors, int 
 cinn_ref cinn_do_alternate(cinn_builder *builder, cinn_ref x, int first);
 // Each operand stands for `lanes`.
 cinn_ref cinn_do_weave(cinn_builder *builder, cinn_ref even, cinn_ref odd, int lanes);
+// A vector of `count` scalars, which is a power of two; GPUs only.
+cinn_ref cinn_do_join(cinn_builder *builder, const cinn_ref *scalars, int count);
 cinn_ref cinn_do_part(cinn_builder *builder, cinn_ref x, int first, int lanes);
 cinn_ref cinn_do_fold(cinn_builder *builder, cinn_op op, cinn_ref start, cinn_ref x);
 
