@@ -8,13 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from support import TYPES, assert_close, library, narrow, parse_shape, run, widen
+from support import TYPES, assert_close, assert_rows_close, library, narrow, parse_shape, run, widen
+
+SCALARS = {"epsilon": np.float32(1e-6), "scale": np.float32(0.25), "true": np.True_}
 
 
 @dataclass(frozen=True)
 class Reference:
     """An input is "KIND DIM...", where KIND is x (normal), f32 (the same), pos, mask, slot, =DIM (its value) or
-    <DIM (an index). A DIM may be a product."""
+    <DIM (an index), or one of SCALARS. A DIM may be a product."""
 
     function: Callable
     inputs: tuple[str, ...]
@@ -26,7 +28,7 @@ class Reference:
         for kind, *axes in map(str.split, self.inputs):
             shape = [math.prod(int(k) if k.isdigit() else dims[k] for k in axis.split("*")) for axis in axes]
             if kind.startswith("<"):
-                tensors.append(random.integers(dims[kind[1:]], size=shape))
+                tensors.append(random.integers(math.prod(dims[k] for k in kind[1:].split("*")) or 1, size=shape))
             elif kind.startswith("="):
                 tensors.append(np.int64(dims[kind[1:]]))
             elif kind == "slot":
@@ -34,8 +36,8 @@ class Reference:
                 tensors.append(np.where(np.arange(shape[0]) % 4 == 1, -1, slots))
             elif kind == "mask":
                 tensors.append((random.random(shape) < 0.8).astype(np.int64))
-            elif kind == "epsilon":
-                tensors.append(np.float32(1e-6))
+            elif kind in SCALARS:
+                tensors.append(SCALARS[kind])
             else:
                 values = random.standard_normal(shape)
                 values = np.abs(values) + 0.1 if kind == "pos" else values
@@ -66,7 +68,7 @@ def check(name, file, type_name, shapes, *flags):
     assert report["plans"] == 1
     for dims, inputs, got, call in zip(all_dims, calls, outputs, report["calls"], strict=True):
         for index, (ours, theirs) in enumerate(zip(got, known.expect(inputs), strict=True)):
-            assert_close(ours, theirs, f"{dims}, output {index}")
+            (assert_rows_close if "attention" in name else assert_close)(ours, theirs, f"{dims}, output {index}")
         assert call["rung"] == "symbolic"
         assert call["launches"] <= known.launches + (dims.get("h", 0) > 16384), dims  # a long row may be split
     return list(zip(report["calls"], calls, outputs, strict=True))
@@ -284,6 +286,53 @@ def silu_and_mul_fp8(x):
 @reference("x rows 2*groups*size", "=size")
 def silu_and_mul_fp8_per_group(x, size):
     return fp8_per_group(silu_and_mul(x), size)
+
+
+def attend(q, k, v, seen):
+    """Each head of k and v serves a group of those of q, which has the scale. Also returns the log-sum-exp."""
+    k, v = (np.repeat(x, q.shape[-3] // x.shape[-3], -3) for x in (k, v))
+    weights = np.where(seen, np.exp(q @ k.swapaxes(-1, -2)), 0)
+    total = weights.sum(-1, keepdims=True)
+    with np.errstate(divide="ignore"):
+        return weights / np.where(total > 0, total, 1) @ v, np.log(total[..., 0])
+
+
+def causally(q, k):
+    return np.tri(q.shape[-2], k.shape[-2], k.shape[-2] - q.shape[-2], bool)
+
+
+QUERIES, ATTENDED, KEYS_AND_VALUES = "x b heads*group s d", "x b heads*group s e", ("x b heads t d", "x b heads t e")
+
+
+@reference(QUERIES, *KEYS_AND_VALUES, "scale", "true", launches=2)
+def attention(q, k, v, scale, _causal):
+    return attend(q * scale, k, v, causally(q, k))
+
+
+@reference(ATTENDED, QUERIES, *KEYS_AND_VALUES, ATTENDED, "f32 b heads*group s", "scale", "true", launches=4)
+def attention_backward(grad, q, k, v, out, lse, scale, _causal):
+    batch, heads, group = len(k), k.shape[1], q.shape[1] // k.shape[1]
+    k, v = np.repeat(k, group, 1), np.repeat(v, group, 1)
+    p = np.where(causally(q, k), np.exp(q @ k.swapaxes(-1, -2) * scale - lse[..., None]), 0)
+    ds = p * (grad @ v.swapaxes(-1, -2) - (grad * out).sum(-1, keepdims=True)) * scale
+    shared = (ds.swapaxes(-1, -2) @ q, p.swapaxes(-1, -2) @ grad)
+    return ds @ k, *(x.reshape(batch, heads, group, *x.shape[2:]).sum(2) for x in shared)
+
+
+@reference("x b heads*group d", "x pages size heads d", "x pages size heads e", "<pages b most", "<most*size b", "scale", launches=2)
+def paged_attention(q, keys, values, table, lengths, scale):
+    out = np.zeros((*q.shape[:2], values.shape[-1]))
+    for i, length in enumerate(lengths):
+        k, v = (np.concatenate(x[table[i]])[:length].swapaxes(0, 1) for x in (keys, values))
+        out[i] = attend(q[i, :, None] * scale, k, v, True)[0][:, 0]
+    return out
+
+
+@reference("x t heads*group d", "x t heads d", "x t heads e", "<t n", "scale", "true", launches=4)
+def varlen_attention(q, k, v, offsets, scale, _causal):
+    sequence = np.searchsorted(np.sort(offsets), np.arange(len(q)), "right")
+    seen = np.tril(sequence[:, None] == sequence)
+    return attend(q.swapaxes(0, 1) * scale, k.swapaxes(0, 1), v.swapaxes(0, 1), seen)[0].swapaxes(0, 1)
 
 
 def convolve_transposed(x, w, strides, dilations, before, after, groups):

@@ -93,6 +93,15 @@ def run(file, calls, *flags, device=DEVICE):
     return result, [load_outputs(index) for index in range(len(calls))]
 
 
+def assert_rows_close(got, expected, what=""):
+    """For sums of rounded terms, which err by the size of their row."""
+    assert got.shape == expected.shape, what
+    finite = np.where(np.isfinite(expected), expected, 0)
+    sizes = np.sqrt((finite**2).sum(-1, keepdims=True) / max(got.shape[-1], 1))
+    sizes = np.maximum(sizes, np.median(np.abs(finite)) if finite.size else 0) + np.abs(finite) + 1e-30
+    np.testing.assert_allclose(widen(got) / sizes, expected / sizes, 0, TOLERANCE[got.dtype], err_msg=what)
+
+
 def assert_close(got, expected, what=""):
     """Floats may differ by a share of the value plus the tensor's typical size."""
     expected = np.asarray(expected)

@@ -62,7 +62,7 @@ static bool has_reference(const subject *open) {
   return !refused;
 }
 
-static bool check_values(subject *open, json_object *entry, failure *error) {
+static bool check_values(subject *open, json_object *report, json_object *entry, failure *error) {
   if (!open->loaded.given->check && !has_reference(open)) {
     fprintf(stderr, "cinnbench: the values are not checked: %s\n", cinn_last_error());
     json_set_text(entry, "checked_against", "nothing");
@@ -74,6 +74,7 @@ static bool check_values(subject *open, json_object *entry, failure *error) {
                strcmp(json_get_text(entry, "rung"), "unfused") != 0;
   host_arrays outputs = {0};
   bool ok = arguments_fetch_outputs(&open->placed, &outputs, error);
+  open->loaded.has_chain = call_has_chain(report);
   // The unfused rung rounds between ops, so where it disagrees the interpreter decides.
   bool unfused = ok && large && check_against_unfused(open, &outputs, error);
   ok = ok && (unfused || outputs_check_reference(&open->loaded, &open->inputs, &outputs, error));
@@ -235,7 +236,7 @@ static bool measure_compiled(subject *open, json_object *entry, failure *error) 
   json_copy_member(counts, entry, "bytes");
   // Checking may run more kernels, so the counts are taken first; they are reported only for right values.
   ok = ok && (!station->simulated || counts_record(station, &open->placed, open->function, report, counts, error)) &&
-       check_values(open, entry, error) && (station->simulated || record_time(open, entry, error)) &&
+       check_values(open, report, entry, error) && (station->simulated || record_time(open, entry, error)) &&
        products_record(station, report, entry, error);
   if (ok) json_copy_members(entry, counts);
   json_object_put(report);

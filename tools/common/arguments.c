@@ -214,6 +214,13 @@ bool arguments_fetch_outputs(const arguments *placed, host_arrays *outputs, fail
   return true;
 }
 
+bool call_has_chain(json_object *report) {
+  json_object *choices = json_get(report, "choices");
+  for (int i = 0; i < json_count(choices); i++)
+    if (strstr(json_object_get_string(json_at(choices, i)), "chained products")) return true;
+  return false;
+}
+
 bool outputs_check(const program *loaded, cinn_device *device, cinn_function *function, const char *name,
                    host_arrays *inputs, const host_arrays *outputs, failure *error) {
   arguments placed;
@@ -227,10 +234,10 @@ bool outputs_check(const program *loaded, cinn_device *device, cinn_function *fu
   if (!ok) failure_set(error, "check failed: %s could not run: %s", name, error->message);
   if (ok && expected.count != outputs->count)
     ok = FAIL(error, "check failed: %d outputs, but %s gives %d", outputs->count, name, expected.count);
-  bool from_floats = false;
-  for (int i = 0; i < inputs->count; i++) from_floats |= dtype_is_float(inputs->items[i].type.dtype);
+  leeway allows = {.rounded_weights = loaded->has_chain};
+  for (int i = 0; i < inputs->count; i++) allows.ties |= dtype_is_float(inputs->items[i].type.dtype);
   for (int i = 0; ok && i < expected.count; i++)
-    if (!arrays_agree(&outputs->items[i], &expected.items[i], from_floats, error))
+    if (!arrays_agree(&outputs->items[i], &expected.items[i], allows, error))
       ok = FAIL(error, "check failed: output %d does not match %s: %s", i, name, error->message);
   arrays_release(&expected);
   arguments_release(&placed);

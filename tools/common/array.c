@@ -93,6 +93,14 @@ static double typical_size(const array *values) {
   return quantile(sizes, found, 0.5);
 }
 
+// The root mean square of the finite elements in the row that starts at `first`.
+static double row_size(const array *values, size_t first, size_t length) {
+  double squares = 0;
+  for (size_t i = first; i < first + length; i++)
+    if (isfinite(number_at(values, i))) squares += number_at(values, i) * number_at(values, i);
+  return sqrt(squares / (double)length);
+}
+
 static bool same_type(const cinn_tensor_type *a, const cinn_tensor_type *b) {
   return a->dtype.code == b->dtype.code && a->dtype.bits == b->dtype.bits && a->ndim == b->ndim &&
          memcmp(a->shape, b->shape, (size_t)a->ndim * sizeof *a->shape) == 0;
@@ -111,7 +119,7 @@ static void describe_difference(const array *got, const array *expected, size_t 
   free(at);
 }
 
-bool arrays_agree(const array *got, const array *expected, bool quantized, failure *error) {
+bool arrays_agree(const array *got, const array *expected, leeway allows, failure *error) {
   if (!same_type(&got->type, &expected->type)) {
     char *ours = type_format(&got->type), *theirs = type_format(&expected->type);
     failure_set(error, "its type is %s, expected %s", ours, theirs);
@@ -119,9 +127,11 @@ bool arrays_agree(const array *got, const array *expected, bool quantized, failu
     return false;
   }
   cinn_dtype dtype = got->type.dtype;
-  bool is_float = dtype_is_float(dtype), may_tie = quantized && dtype.bits == 8 && dtype.code != CINN_DTYPE_BOOL;
+  bool is_float = dtype_is_float(dtype), may_tie = allows.ties && dtype.bits == 8 && dtype.code != CINN_DTYPE_BOOL;
   double typical = is_float ? typical_size(expected) : 0;
-  size_t wrong = 0, ties = 0, first = 0;
+  size_t wrong = 0, ties = 0, first = 0, row = SIZE_MAX;
+  size_t length = allows.rounded_weights && dtype.bits == 16 && got->type.ndim ? (size_t)got->type.shape[got->type.ndim - 1] : 0;
+  double of_row = 0;
   for (size_t i = 0, width = dtype_bytes(dtype); i < got->count; i++) {
     enum { RUN = 64 };
     while (i % RUN == 0 && i + RUN < got->count && !memcmp(element(got, i), element(expected, i), RUN * width))
@@ -129,7 +139,8 @@ bool arrays_agree(const array *got, const array *expected, bool quantized, failu
     if (memcmp(element(got, i), element(expected, i), width) == 0) continue;
     double ours = number_at(got, i), theirs = number_at(expected, i), distance = fabs(ours - theirs);
     if (is_float && isnan(ours) && isnan(theirs)) continue;
-    double allowed = fmax(tolerance(dtype) * (fabs(theirs) + typical), finest_step(dtype));
+    if (length && row != i / length) of_row = row_size(expected, (row = i / length) * length, length);
+    double allowed = fmax(tolerance(dtype) * (fabs(theirs) + fmax(typical, of_row)), finest_step(dtype));
     if (is_float && isfinite(theirs) && distance <= allowed) continue;
     ties += !is_float && may_tie && distance == 1;
     if (wrong++ == 0) first = i;

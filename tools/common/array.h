@@ -29,7 +29,11 @@ void arrays_release(host_arrays *list);
 // The view points into the array.
 cinn_tensor array_view(array *values);
 
+typedef struct leeway {
+  bool ties;            // 2% of 8-bit integers may be off by one, since a float on a rounding tie may go either way
+  bool rounded_weights; // 16-bit floats are sums whose terms were rounded in another way, and so err by their row's size
+} leeway;
+
 // Whether `got` is `expected` but for rounding. Floats may differ by a share, which depends on their type, of the
-// value plus the tensor's median magnitude. Integers must be equal; with `quantized`, 2% of 8-bit ones may be off by
-// one, since a float on a rounding tie may go either way.
-bool arrays_agree(const array *got, const array *expected, bool quantized, failure *error);
+// value plus the tensor's median magnitude. Integers must be equal.
+bool arrays_agree(const array *got, const array *expected, leeway allows, failure *error);

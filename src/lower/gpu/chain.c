@@ -264,7 +264,7 @@ static void begin_choosing(chooser *self) {
   tiles->accumulator = on_tensor_cores ? &cinn_by_tensor_cores : &cinn_by_multiply_adds;
   tiles->one = cinn_one_lane(product.a, CINN_LOOP_INNER);
   tiles->end = (cinn_product_tiles){product, on_tensor_cores, on_tensor_cores ? type : CINN_TYPE_F32, CINN_TYPE_F32,
-                                    .operands = {{tiles->one, NULL}}};
+                                    .operands = {{.lanes = tiles->one}}};
   for (int i = 0; i < chain->link_count; i++) {
     tiles->inner[i] = tiles->end;
     tiles->inner[i].product.depth = chain->links[i].depth;

@@ -24,6 +24,7 @@ typedef struct cinn_tile_shape {
 typedef struct cinn_staged_operand {
   const cinn_lanes *lanes;  // of a chunk
   const cinn_value *copied; // its load, if it lies in memory as it is staged; else it goes through registers
+  const cinn_value *when;   // NULL, or where a copied chunk is not replaced by zeros
 } cinn_staged_operand;
 
 typedef struct cinn_product_tiles {

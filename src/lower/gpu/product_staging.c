@@ -23,15 +23,26 @@ static bool makes_all_checks(const cinn_body *body, const cinn_value *load) {
   return count == body->checks.count;
 }
 
+// Those that change no value of the staged type.
+static const cinn_value *before_casts(const cinn_product_tiles *tiles, const cinn_value *x) {
+  while (cinn_value_is(x, CINN_VALUE_OP, CINN_OP_CAST) && (x->type == tiles->staged_type || x->type == cinn_compute_type(tiles->staged_type)))
+    x = x->operands[0];
+  return x;
+}
+
 cinn_staged_operand cinn_plan_operand(const cinn_product_tiles *tiles, const cinn_body *body, bool may_assume) {
   int length = cinn_chunk_length(tiles);
   const cinn_lanes *whole = may_assume ? cinn_lanes_plan(body, CINN_LOOP_INNER, length, CINN_LANES_WHOLE, NULL) : NULL;
-  if (!whole) return (cinn_staged_operand){cinn_lanes_apart(body, CINN_LOOP_INNER, length, 1, NULL), NULL};
-  const cinn_value *x = body->operand;
-  if (x->type != tiles->staged_type && cinn_value_is(x, CINN_VALUE_OP, CINN_OP_CAST)) x = x->operands[0];
+  if (!whole) return (cinn_staged_operand){cinn_lanes_apart(body, CINN_LOOP_INNER, length, 1, NULL), NULL, NULL};
+  const cinn_value *x = before_casts(tiles, body->operand), *when = NULL;
+  if (cinn_value_is(x, CINN_VALUE_OP, CINN_OP_SELECT) && whole->uniform[x->operands[0]->id] &&
+      x->operands[2]->kind == CINN_VALUE_LITERAL && !x->operands[2]->literal.integer) {
+    when = x->operands[0];
+    x = before_casts(tiles, x->operands[1]);
+  }
   bool is_copied = x->kind == CINN_VALUE_LOAD && x->type == tiles->staged_type && makes_all_checks(body, x) &&
                    cinn_lanes_load_walk(whole, x) == CINN_WALK_ALIGNED;
-  return (cinn_staged_operand){whole, is_copied ? x : NULL};
+  return (cinn_staged_operand){whole, is_copied ? x : NULL, when};
 }
 
 static slice_layout layout_of(const cinn_product_tiles *tiles, int operand) {
@@ -68,7 +79,9 @@ static void start_copy(const cinn_product_block *block, int operand, cinn_site *
   else // this needs no test in the loop
     site->indices[across] = cinn_index_min(
         b, site->indices[across], cinn_index_offset(b, extent, across == CINN_LOOP_INNER ? -site->lanes->count : -1));
-  cinn_access from = cinn_site_access(site, block->tiles->operands[operand].copied);
+  const cinn_staged_operand *own = &block->tiles->operands[operand];
+  cinn_access from = cinn_site_access(site, own->copied);
+  if (own->when) inside = cinn_do_both(b, inside, cinn_site_value(site, own->when));
   from.mask = cinn_do_both(b, from.mask, inside);
   cinn_do_copy(b, from, block->memory, offset);
 }
