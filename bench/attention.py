@@ -8,13 +8,11 @@ method.
 from __future__ import annotations
 
 import argparse
-import json
 import math
 import os
 import statistics
 import sys
 from collections import defaultdict
-from pathlib import Path
 
 from peers import prepare_process
 
@@ -30,7 +28,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peer", action="append", choices=["sdpa", "cudnn", "flex"], help="by default, all")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for every peer")
     parser.add_argument("--most-gflop", type=float, default=math.inf, metavar="N", help="leave out larger cases")
-    parser.add_argument("-o", dest="output", type=Path, metavar="FILE", help="save the times, after each case")
     given = parser.parse_args()
     if unknown := set(given.variants) - set(VARIANTS):
         parser.error(f"no variant is named {min(unknown)}")
@@ -51,7 +48,7 @@ def main() -> int:
     print(torch.cuda.get_device_name() if on_gpu else f"{given.threads} threads of the CPU")
     print(f"{'':36}{'cinn, us':>12}{'GFLOP/s':>10}{'GB/s':>8}", *(f"{name:>7}" for name in peers[1:]), " times cinn's")
     ratios: dict[str, list[float]] = defaultdict(list)
-    records, failed = [], False
+    failed = False
     for variant in given.variants or VARIANTS:
         for shape in given.shape or SHAPES:
             case = Case(variant, tuple(map(int, shape.split("x"))), given.device)
@@ -60,15 +57,16 @@ def main() -> int:
             works, problems = case.prepare(peers)
             medians = [float(each["median_us"]) for each in timing.measure(list(works.values()), on_gpu)]
             times = dict(zip(works, medians, strict=True))
-            records.append({"variant": variant, "shape": shape, "median_us": times, "problems": problems})
-            if given.output:
-                given.output.write_text(json.dumps({"attention": records}, indent=1) + "\n")
             failed |= "cinn" not in times
             ours = times.get("cinn", math.nan)
             for name in times.keys() - {"cinn"} if "cinn" in times else ():
                 ratios[f"{name}, {'backward' if case.is_backward else 'forward'}"].append(times[name] / ours)
             line = f"{variant:17}{shape:19}{ours:12.1f}{case.gflop / ours * 1e6:10.1f}{case.bytes / ours / 1e3:8.1f}"
-            print(line, *(f"{times[name] / ours:7.2f}" if name in times else f"{'-':>7}" for name in peers[1:]), flush=True)
+            print(
+                line,
+                *(f"{times[name] / ours:7.2f}" if name in times else f"{'-':>7}" for name in peers[1:]),
+                flush=True,
+            )
             for name, problem in problems.items():
                 print(f"    {name} FAILED: {problem}")
     for name, own in sorted(ratios.items()):

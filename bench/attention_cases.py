@@ -35,13 +35,21 @@ class Case:
         self.variant, self.device, self.dtype = variant, device, torch.bfloat16 if device == "cuda" else torch.float32
         self.batch, self.heads, self.queries, self.keys, self.width = shape
         self.group, self.is_backward = GROUP if variant == "grouped" else 1, variant.endswith("backward")
-        self.reach = {"causal": math.inf, "grouped": math.inf, "causal_backward": math.inf, "window": WINDOW}.get(variant)
+        self.reach = {"causal": math.inf, "grouped": math.inf, "causal_backward": math.inf, "window": WINDOW}.get(
+            variant
+        )
         places = range(self.keys - self.queries, self.keys)
         pairs = sum(min(place + 1, self.reach) for place in places) if self.reach else self.queries * self.keys
         heads = self.batch * self.heads
         self.gflop = 2e-9 * (5 if self.is_backward else 2) * heads * self.group * pairs * self.width
         keys = min(self.keys, self.queries + (self.reach or self.keys))
-        self.bytes = (4 if self.is_backward else 2) * heads * (self.group * self.queries + keys) * self.width * self.dtype.itemsize
+        self.bytes = (
+            (4 if self.is_backward else 2)
+            * heads
+            * (self.group * self.queries + keys)
+            * self.width
+            * self.dtype.itemsize
+        )
 
     def sees(self, query: Tensor, key: Tensor) -> Tensor:
         behind = query + (self.keys - self.queries) - key
@@ -105,9 +113,13 @@ class Case:
             "capped": lambda x, *_: CAP * torch.tanh(x / CAP),
         }
         if self.reach:
-            blocks = create_block_mask(lambda _b, _h, q, k: self.sees(q, k), None, None, self.queries, self.keys, self.device)
+            blocks = create_block_mask(
+                lambda _b, _h, q, k: self.sees(q, k), None, None, self.queries, self.keys, self.device
+            )
         flex = torch.compile(flex_attention, dynamic=False)
-        return functools.partial(flex, score_mod=changes.get(self.variant), block_mask=blocks, enable_gqa=self.group > 1)
+        return functools.partial(
+            flex, score_mod=changes.get(self.variant), block_mask=blocks, enable_gqa=self.group > 1
+        )
 
     def work(self, peer: str) -> Work:
         if peer == "cinn":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
@@ -83,10 +84,21 @@ def compile_product(product: Product) -> Kernel:
     constants: dict[str, Any] = dict(zip(["tile_m", "tile_n", "tile_k"], product.tile, strict=True))
     constants.update(a_by_columns=product.a_by_columns, b_by_columns=product.b_by_columns, masked=product.masked)
     constants["sum_type"] = tl.int32 if product.operands == "i8" else tl.float16 if product.half_sums else tl.float32
+    return compile_kernel(matmul, arguments, constants, product.architecture, product.warps, product.stages)
+
+
+def compile_kernel(
+    function: Callable[..., None],
+    arguments: dict[str, str],
+    constants: dict[str, Any],
+    architecture: int,
+    warps: int,
+    stages: int,
+) -> Kernel:
     # What Triton would find out at a call, and needs for wide and asynchronous copies.
     aligned = {(index,): [["tt.divisibility", 16]] for index in range(len(arguments))}
-    source = ASTSource(triton.jit(matmul), arguments | dict.fromkeys(constants, "constexpr"), constants, aligned)
-    options = {"num_warps": product.warps, "num_stages": product.stages}
+    source = ASTSource(triton.jit(function), arguments | dict.fromkeys(constants, "constexpr"), constants, aligned)
+    options = {"num_warps": warps, "num_stages": stages}
     with mock.patch.dict(os.environ, DISABLE_MMA_V3="1", DISABLE_MMA_V5="1"):  # no wgmma, and no tcgen05
-        compiled = triton.compile(source, GPUTarget("cuda", product.architecture, 32), options)
-    return Kernel(compiled.asm["ptx"], compiled.asm["cubin"], 32 * product.warps, compiled.metadata.shared)
+        compiled = triton.compile(source, GPUTarget("cuda", architecture, 32), options)
+    return Kernel(compiled.asm["ptx"], compiled.asm["cubin"], 32 * warps, compiled.metadata.shared)

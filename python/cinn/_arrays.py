@@ -41,6 +41,7 @@ class Maker(NamedTuple):
     make: Callable[..., Any] | None
     dtype: object = None
     takes_strides: bool = False
+    numpy_api: object = None
 
 
 class Library:
@@ -116,7 +117,8 @@ class NumPy(Library):
         return SHORT_NAMES[array.dtype.name]
 
     def maker(self, dtype: str, on_gpu: bool, ordinal: int) -> Maker:
-        return Maker(sys.modules["numpy"].empty, numpy_dtype(dtype))
+        empty = sys.modules["numpy"].empty
+        return Maker(empty, numpy_dtype(dtype), numpy_api=empty.__self__._ARRAY_API)
 
 
 class CuPy(Library):

@@ -12,6 +12,7 @@ typedef struct maker {
   cinn_memory memory;
   PyObject *make, *element_type; // `make` is None where the exchange API allocates
   int takes_strides;
+  PyObject *numpy_api; // or None
 } maker;
 
 struct array_kind {
@@ -273,8 +274,8 @@ static const maker *maker_of(array_kind *kind, cinn_dtype dtype, cinn_memory mem
     if (!memcmp(&known->dtype, &dtype, sizeof dtype) && !memcmp(&known->memory, &memory, sizeof memory)) return known;
   PyObject *found = PyObject_CallMethod(kind->library, "maker", "sii", cinn_dtype_name(dtype),
                                         memory.kind == CINN_MEMORY_CUDA, memory.ordinal);
-  maker made = {kind->makers, dtype, memory, NULL, NULL, 0}, *kept = NULL;
-  if (found && PyArg_ParseTuple(found, "OOp", &made.make, &made.element_type, &made.takes_strides)) {
+  maker made = {kind->makers, dtype, memory, NULL, NULL, 0, NULL}, *kept = NULL;
+  if (found && PyArg_ParseTuple(found, "OOpO", &made.make, &made.element_type, &made.takes_strides, &made.numpy_api)) {
     kept = malloc(sizeof *kept);
     if (kept) {
       *kept = made;
@@ -315,6 +316,12 @@ void row_major_strides(const cinn_tensor_type *type, int64_t *strides) {
   }
 }
 
+size_t bytes_of(const cinn_tensor_type *type) {
+  size_t bytes = type->dtype.bits / 8;
+  for (int axis = 0; axis < type->ndim; axis++) bytes *= (size_t)type->shape[axis];
+  return bytes;
+}
+
 static PyObject *make_in_python(const maker *way, const array *like, const cinn_tensor_type *type) {
   PyObject *shape = tuple_of(type->shape, type->ndim), *strides = NULL, *made = NULL;
   if (shape && way->takes_strides) {
@@ -322,6 +329,8 @@ static PyObject *make_in_python(const maker *way, const array *like, const cinn_
     row_major_strides(type, steps);
     strides = tuple_of(steps, type->ndim);
     made = strides ? PyObject_CallFunctionObjArgs(way->make, shape, strides, way->element_type, NULL) : NULL;
+  } else if (shape && way->numpy_api != Py_None && bytes_of(type) >= RECYCLED_BYTES) {
+    made = recycling_make(way->numpy_api, way->make, shape, way->element_type);
   } else if (shape) {
     PyObject *model = like && !like->kind->is_numpy ? like->object : NULL;
     made = PyObject_CallFunctionObjArgs(way->make, shape, way->element_type, model, NULL);

@@ -63,6 +63,7 @@ bool array_make(array *self, const array *like, const cinn_tensor_type *type, ci
 // Whether its library may be unable to make an array that can be written. Results are then blocks, for it to adopt.
 bool array_wants_blocks(const array *self);
 PyObject *array_adopt(const array *like, PyObject *block, cinn_memory memory);
+size_t bytes_of(const cinn_tensor_type *type);
 // As PyTorch has them, for which an empty axis counts as 1.
 void row_major_strides(const cinn_tensor_type *type, int64_t *strides);
 
@@ -73,6 +74,14 @@ PyObject *block_new(cinn_device *device, const cinn_tensor_type *type, size_t by
 cinn_dtype block_dtype(PyObject *capsule);
 // _core.export(block, is_versioned): a DLPack capsule.
 PyObject *block_export(PyObject *module, PyObject *arguments);
+
+// recycling.c
+
+enum { RECYCLED_BYTES = 1 << 17 };
+// numpy.empty for a result of at least that size. The first is the capsule of NumPy's C API.
+PyObject *recycling_make(PyObject *numpy_api, PyObject *empty, PyObject *shape, PyObject *element_type);
+// Frees the memory that waits for a result.
+void recycling_clear(void);
 
 // pytorch.c
 

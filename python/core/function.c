@@ -150,6 +150,7 @@ static void function_free(PyObject *object) {
     cinn_function_release(place->function);
     free(place);
   }
+  recycling_clear();
   cinn_module_release(self->module);
   free((void *)self->inputs);
   Py_XDECREF(self->indices);

@@ -127,6 +127,16 @@ def against_peers(chosen: Choices, names: list[str], flags: list[str], peers: Se
     return compiling + [Job(name, [*command, name, "-o", "RECORD"], timed=True) for name in names]
 
 
+def attention_peers(chosen: Choices) -> list[Job]:
+    need("torch")
+    command = [sys.executable, f"{ROOT}/bench/attention.py"]
+    if chosen.simulated:
+        flags = ["--device", "cpu", "--peer", "sdpa", "--shape", "1x2x64x64x16"]
+        return [Job("causal-on-cpu", [*command, *flags, "causal"], timed=True)]
+    variants = ["causal", "plain", "causal_backward", "backward", "grouped", "window", "capped", "padded"]
+    return [Job(name, [*command, "--device", "cuda", name], timed=True) for name in variants]
+
+
 def compile_time(chosen: Choices) -> list[Job]:
     names = list(chosen.kernels)[: None if chosen.deep else 4]
     flags = ["--device", chosen.timed_device, "--type", "T=bf16", "--compile-time", "-o", "RECORD"]
@@ -151,6 +161,7 @@ PARTS: list[tuple[str, str, Maker, int]] = [
         0,
     ),
     ("tiles", "cinn's own products in every class, on tensor cores too", tests("tools/test_gpu_products", 4), 0),
+    ("chains", "attention and its variants, against the interpreter", tests("tools/test_chains", 4), 0),
     ("order", "scans and sorts", tests("tools/test_order", 3), 0),
     ("graphs", "the values of a caller's captured graphs", tests("gpu/test_graphs"), 0),
     ("replay", "cinn's automatic graph replay, with changing arguments", tests("gpu/test_replay"), 0),
@@ -192,6 +203,7 @@ PARTS: list[tuple[str, str, Maker, int]] = [
     ("bench", "each kernel's bandwidth at one large shape; alone, at all", cinnbench(BEYOND_CACHES), 9),
     ("peers", "four workloads beside PyTorch eager and Inductor; alone, all", peers, 6),
     ("matmul", "products and convolutions beside cuBLAS, cuDNN and Inductor", product_peers, 8),
+    ("attention", "attention beside PyTorch's flash and cuDNN kernels and FlexAttention", attention_peers, 8),
     ("latency", "each kernel in a CUDA graph at its smallest shape; alone, at all", cinnbench(0, "--graph"), 3),
     ("calls", "the cost of a call from Python", call_cost, 1),
     ("compile", "four kernels' compile times; alone, all", compile_time, 1),

@@ -66,26 +66,26 @@ static void add_step(cinn_lowering *lowering, int index, cover *joint) {
 static void release_arena(void *arena) { cinn_arena_release(arena); }
 
 // Returns false if it has barred some. `barred` is by the ids from before the rewriting.
-static bool place_chains(cinn_lowering *lowering, const cinn_graph *graph, bool *barred) {
+static bool place_chains(cinn_lowering *lowering, const cinn_graph *graph, const char **barred) {
   cinn_chain_part *parts = CINN_ARRAY(lowering->context, cinn_chain_part, (size_t)graph->nodes.count);
-  bool *broken = CINN_ARRAY(lowering->context, bool, (size_t)graph->nodes.count);
+  const char **broken = CINN_ARRAY(lowering->context, const char *, (size_t)graph->nodes.count);
   CINN_EACH (node, graph->nodes)
     if ((*node)->op == CINN_OP_MATMUL) parts[(*node)->id].role = (*node)->product->role;
   bool holds = cinn_trace_chains(graph, parts, broken);
   CINN_EACH (node, graph->nodes) {
     lowering->info[(*node)->id].chain = parts[(*node)->id];
-    if (broken[(*node)->id] && (*node)->op == CINN_OP_MATMUL) barred[(*node)->product->origin] = true;
+    if (broken[(*node)->id] && (*node)->op == CINN_OP_MATMUL) barred[(*node)->product->origin] = broken[(*node)->id];
   }
   return holds;
 }
 
 // The same.
-static bool prepare_products(cinn_lowering *lowering, bool *barred) {
+static bool prepare_products(cinn_lowering *lowering, const char **barred) {
   bool holds = true;
   CINN_EACH (node, lowering->nodes) {
     if (!cinn_is_tiled_product(*node) || !lowering->info[(*node)->id].is_root || cinn_prepare_product(lowering, *node))
       continue;
-    barred[(*node)->product->origin] = true;
+    barred[(*node)->product->origin] = "its weights cannot be had in one sweep";
     holds = false;
   }
   return holds;
@@ -93,7 +93,7 @@ static bool prepare_products(cinn_lowering *lowering, bool *barred) {
 
 // The groups, not yet in their final order; or NULL if a chain has been barred, and the graph must be rewritten anew.
 static cinn_lowering *make_groups(cinn_graph *original, cinn_lower_options options, cinn_dim processors,
-                                  cinn_caution caution, bool *barred) {
+                                  cinn_caution caution, const char **barred) {
   cinn_context *context = original->context;
   cinn_plan *plan = CINN_NEW(context, cinn_plan);
   *plan = (cinn_plan){.graph = original, .options = options, .processors = processors};
@@ -117,7 +117,7 @@ static cinn_lowering *make_groups(cinn_graph *original, cinn_lower_options optio
 
 // Takes more caution for as long as updating in place could disturb a read. NULL as for make_groups.
 static cinn_lowering *rewrite_and_group(const cinn_graph *original, cinn_lower_options options, cinn_dim processors,
-                                        bool *barred) {
+                                        const char **barred) {
   cinn_graph *graph = cinn_rewrite(original, &options, barred);
   if (cinn_verifies()) cinn_verify_graph(graph);
   for (cinn_caution caution = 0;; caution++) {
@@ -134,10 +134,13 @@ cinn_plan *cinn_lower(cinn_graph *graph, cinn_lower_options options) {
     cinn_raise(context, CINN_UNSUPPORTED, graph->data_sizes.items[0].at,
                "this size depends on data, so the function has a plan for each stage rather than one");
   cinn_dim processors = cinn_dim_symbol_in(graph->dims, "processors", (cinn_range){1, MOST_PROCESSORS});
-  bool *barred = CINN_ARRAY(context, bool, (size_t)graph->nodes.count);
+  const char **barred = CINN_ARRAY(context, const char *, (size_t)graph->nodes.count);
   cinn_lowering *lowering = NULL;
   while (!lowering) lowering = rewrite_and_group(graph, options, processors, barred);
   cinn_plan *plan = lowering->plan;
+  CINN_EACH (node, graph->nodes)
+    if (barred[(*node)->id])
+      CINN_PUSH(context, plan->broken_chains, (cinn_broken_chain){(*node)->at, barred[(*node)->id]});
   // Readers first, so that a group knows which of its members are wanted.
   for (int i = lowering->groups.count - 1; i >= 0; i--) {
     cinn_place_row_results(lowering, lowering->groups.items[i]);

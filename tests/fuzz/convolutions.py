@@ -2,7 +2,8 @@
 
 from bounds import FORMATS
 from cases import spell
-from contractions import BATCHES, Contractions, fixed
+from chains import Chains
+from contractions import BATCHES, fixed
 
 # Around the widths of vectors. With nine taps, 32 channels pass a block of 256 terms.
 CHANNELS = [0, 1, 1, 2, 3, 3, 4, 5, 7, 8, 8, 12, 15, 16, 16, 17, 24, 32, 32, 33, 40, 48, 64, 70]
@@ -24,7 +25,7 @@ def rescaled(dim, times=1, plus=0, over=1):
     return dim if text == spell(dim) and over == 1 else (f"(({text}) // {over})" if over > 1 else f"({text})",)
 
 
-class Convolutions(Contractions):
+class Convolutions(Chains):
     """A base of `Program`. Images are [batch, channels, sizes...]."""
 
     def start_with_convolution(self):

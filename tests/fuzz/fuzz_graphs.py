@@ -18,7 +18,10 @@ def fuzz(judge, device, seeds, contracts, folder):
             if isinstance(case, Case) and not finding.startswith(("twin", "hang")):
                 case, finding = shrink(case, finding, Judge())
             folder.mkdir(parents=True, exist_ok=True)
-            path = folder / f"{device}_{'product_' * contracts}{seed}.cinn"
+            path = (
+                folder
+                / f"{device}_{('product_' if contracts is True else f'{contracts}_') * bool(contracts)}{seed}.cinn"
+            )
             path.write_text("".join(f"# {line}\n" for line in finding.splitlines()) + str(case))
             print(f"{path}: {finding}", flush=True)
         if done % 100 == 0 or done == len(seeds):
@@ -32,7 +35,8 @@ def main():
     parser.add_argument("--cpu", type=int, default=0, metavar="N", help="the number of graphs for the CPU")
     parser.add_argument("--sim", type=int, default=0, metavar="N", help="for the simulator")
     parser.add_argument("--ref", type=int, default=0, metavar="N", help="for the reference interpreter alone")
-    parser.add_argument("--products", action="store_true", help="give every graph a product or a convolution")
+    kinds, about = ["product", "convolution", "chain"], "give every graph one of these, or else any of them"
+    parser.add_argument("--products", nargs="?", choices=kinds, const=True, default=False, help=about)
     parser.add_argument("--first", type=int, default=0, metavar="SEED")
     parser.add_argument("--out", type=Path, default=Path("build/findings"), help="where failing cases go")
     parser.add_argument("--counts", action="store_true", help="list the rungs and schedules that calls took")

@@ -51,7 +51,8 @@ class Program(Convolutions):
         self.stretches = None  # the symbol that `e` either equals or broadcasts against
         self.ranges, self.work = {}, []
         if contracts:
-            (self.start_with_product if self.chance(0.6) else self.start_with_convolution)()
+            starts = [self.start_with_product] * 3 + [self.start_with_convolution] * 2 + [self.start_with_chain] * 2
+            self.pick(starts if contracts is True else [getattr(self, f"start_with_{contracts}")])()
         else:
             self.tensor(self.pick(TYPES), [self.size() for _ in range(self.pick([1, 2, 2, 2, 2, 3, 3, 4]))])
         # Each program leans to a few steps of its own, so that rare combinations come up.
@@ -453,7 +454,8 @@ def options_for(seed, device):
 def generate(seed, device, contracts, suits, calls=2):
     """`suits` tells whether a case's one call is valid. A program for which none is found gives way to another.
 
-    With `contracts` the program is built around a product or a convolution, as one in eight are anyway.
+    With `contracts` the program is built around a product or a convolution, as one in eight are anyway. It may
+    name the kind: "product", "convolution" or "chain".
     """
     for attempt in range(100):
         program = Program(f"{seed} {attempt}", contracts or seed % 8 == 7)

@@ -27,6 +27,7 @@ from bounds import (
     spread,
     summed,
 )
+from cases import NAME
 from windows import Window
 
 NAMES = {"true": True, "false": False, "inf": math.inf, "nan": math.nan} | {name: name for name in STORAGE}
@@ -267,8 +268,19 @@ def argsort(x, axis, descending=False):
 # Products. NumPy's einsum calls no BLAS, which may skip a zero and wants threads and memory.
 
 
+def as_weights(a, b):
+    """A chain rounds its terms before it normalises them, and need not read what only hidden keys multiply."""
+    bits, least, _ = FORMATS[a.dtype]
+    rounding = np.where(np.isfinite(a.data), abs(a.data) * 2.0**-bits + 2.0 ** (least - bits), 0) * (bits < 23)
+    skipped = ~np.isfinite(b.data) & (a.data == 0).any()
+    error = doubted(a.slack + rounding, np.isnan(a.data) & Bounded.has_odd_arguments)
+    return Bounded(a.data, a.dtype, error), Bounded(b.data, b.dtype, doubted(b.error, skipped))
+
+
 def product(a, b, contract, depth, dtype):
     """The sums, in the type that they are held in."""
+    if a.follows_product and a.dtype in FORMATS and not Bounded.exact:
+        a, b = as_weights(a, b)
     if a.dtype not in FORMATS:
         a, b = cast(a, dtype), cast(b, dtype)
     elif dtype == "f64":
@@ -526,6 +538,9 @@ def store(x, subscripts, values, mask=None):
 def evaluate(case, call, arguments):
     """The outputs, then the final contents of the `inout` parameters."""
     Bounded.exact = bool(case.options.get("exact"))
+    Bounded.has_odd_arguments = any(
+        x.dtype.kind == "f" and not (abs(x) < 1e4).all() for x in map(np.asarray, arguments)
+    )
     names = NAMES | {"store": store, "s_": np.s_}
     names |= {each.name: Bounded(data, each.dtype) for each, data in zip(case.parameters, arguments, strict=True)}
     names |= call
@@ -536,4 +551,7 @@ def evaluate(case, call, arguments):
             names[place[1]] = eval(f"store({place[1]}, s_{place[2]}, {statement.text.replace(' where ', ', ')})", names)
         else:
             names[statement.target] = eval(statement.text, names)
+            reads = [names[name] for name in re.findall(NAME, statement.text)]
+            if re.search("matmul|einsum", statement.text) or any(x.follows_product for x in reads):
+                names[statement.target].follows_product = True
     return [names[name] for name in case.outputs + [each.name for each in case.parameters if each.inout]]

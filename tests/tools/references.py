@@ -319,7 +319,15 @@ def attention_backward(grad, q, k, v, out, lse, scale, _causal):
     return ds @ k, *(x.reshape(batch, heads, group, *x.shape[2:]).sum(2) for x in shared)
 
 
-@reference("x b heads*group d", "x pages size heads d", "x pages size heads e", "<pages b most", "<most*size b", "scale", launches=2)
+@reference(
+    "x b heads*group d",
+    "x pages size heads d",
+    "x pages size heads e",
+    "<pages b most",
+    "<most*size b",
+    "scale",
+    launches=2,
+)
 def paged_attention(q, keys, values, table, lengths, scale):
     out = np.zeros((*q.shape[:2], values.shape[-1]))
     for i, length in enumerate(lengths):

@@ -158,6 +158,10 @@ static int print_explanation(json_object *report, FILE *stream) {
   print_conditions(stream, "guards (a call that fails one gets another plan)", json_get(report, "guards"));
   if (json_get(report, "mesh")) print_mesh(stream, report);
   if (*json_get_text(report, "workspace")) fprintf(stream, "workspace bytes: %s\n", json_get_text(report, "workspace"));
+  json_object *broken = json_get(report, "broken_chains");
+  for (int i = 0; i < json_count(broken); i++)
+    fprintf(stream, "the product at %s is in no chain, because %s\n", json_get_text(json_at(broken, i), "origin"),
+            json_get_text(json_at(broken, i), "reason"));
   for (int i = 0; i < json_count(groups); i++) print_group(stream, i, json_at(groups, i));
   return STATUS_DONE;
 }

@@ -234,7 +234,7 @@ bool outputs_check(const program *loaded, cinn_device *device, cinn_function *fu
   if (!ok) failure_set(error, "check failed: %s could not run: %s", name, error->message);
   if (ok && expected.count != outputs->count)
     ok = FAIL(error, "check failed: %d outputs, but %s gives %d", outputs->count, name, expected.count);
-  leeway allows = {.rounded_weights = loaded->has_chain};
+  leeway allows = {.rounded_weights = loaded->has_chain, .tf32 = loaded->given->tf32};
   for (int i = 0; i < inputs->count; i++) allows.ties |= dtype_is_float(inputs->items[i].type.dtype);
   for (int i = 0; ok && i < expected.count; i++)
     if (!arrays_agree(&outputs->items[i], &expected.items[i], allows, error))

@@ -62,12 +62,12 @@ static double number_at(const array *values, size_t index) {
   return number;
 }
 
-static double tolerance(cinn_dtype dtype) {
+static double tolerance(cinn_dtype dtype, leeway allows) {
   switch (dtype.code) {
   case CINN_DTYPE_BFLOAT: return 2e-2;
   case CINN_DTYPE_F8E4M3: return 0.125;
   case CINN_DTYPE_F8E5M2: return 0.25;
-  default: return dtype.bits == 16 ? 3e-3 : dtype.bits == 32 ? 1e-4 : 1e-9;
+  default: return dtype.bits == 16 || (dtype.bits == 32 && allows.tf32) ? 3e-3 : dtype.bits == 32 ? 1e-4 : 1e-9;
   }
 }
 
@@ -130,7 +130,9 @@ bool arrays_agree(const array *got, const array *expected, leeway allows, failur
   bool is_float = dtype_is_float(dtype), may_tie = allows.ties && dtype.bits == 8 && dtype.code != CINN_DTYPE_BOOL;
   double typical = is_float ? typical_size(expected) : 0;
   size_t wrong = 0, ties = 0, first = 0, row = SIZE_MAX;
-  size_t length = allows.rounded_weights && dtype.bits == 16 && got->type.ndim ? (size_t)got->type.shape[got->type.ndim - 1] : 0;
+  size_t length = (allows.tf32 || (allows.rounded_weights && dtype.bits == 16)) && got->type.ndim
+                      ? (size_t)got->type.shape[got->type.ndim - 1]
+                      : 0;
   double of_row = 0;
   for (size_t i = 0, width = dtype_bytes(dtype); i < got->count; i++) {
     enum { RUN = 64 };
@@ -140,7 +142,7 @@ bool arrays_agree(const array *got, const array *expected, leeway allows, failur
     double ours = number_at(got, i), theirs = number_at(expected, i), distance = fabs(ours - theirs);
     if (is_float && isnan(ours) && isnan(theirs)) continue;
     if (length && row != i / length) of_row = row_size(expected, (row = i / length) * length, length);
-    double allowed = fmax(tolerance(dtype) * (fabs(theirs) + fmax(typical, of_row)), finest_step(dtype));
+    double allowed = fmax(tolerance(dtype, allows) * (fabs(theirs) + fmax(typical, of_row)), finest_step(dtype));
     if (is_float && isfinite(theirs) && distance <= allowed) continue;
     ties += !is_float && may_tie && distance == 1;
     if (wrong++ == 0) first = i;

@@ -10,7 +10,7 @@ typedef struct program {
   const library_kernel *kernel; // NULL for a file
   cinn_module *plain;           // as it was loaded
   cinn_module *module;          // with the optional inputs that the call gives
-  bool has_chain; // the call that is being checked has chained products
+  bool has_chain;               // the call that is being checked has chained products
 } program;
 
 // The built-in kernel that FILE means, if any. A file of that name hides it, except from --suite.

@@ -5,15 +5,19 @@
 
 #include <inttypes.h>
 
+static void report_origin(cinn_json *json, cinn_location at) {
+  char origin[CINN_MESSAGE_BYTES / 2];
+  cinn_location_format(at, origin, sizeof origin);
+  cinn_json_string(json, "origin", origin);
+}
+
 static void report_conditions(cinn_json *json, const char *key, const cinn_graph *graph, bool guards) {
   cinn_json_open(json, key, '[');
   CINN_EACH (condition, graph->conditions) {
     if (condition->guard != guards) continue;
-    char origin[CINN_MESSAGE_BYTES / 2];
-    cinn_location_format(condition->at, origin, sizeof origin);
     cinn_json_open(json, NULL, '{');
     cinn_json_string(json, "expr", cinn_condition_text(json->context, condition));
-    cinn_json_string(json, "origin", origin);
+    report_origin(json, condition->at);
     cinn_json_close(json, '}');
   }
   cinn_json_close(json, ']');
@@ -151,15 +155,25 @@ static void explain(cinn_context *context, void *argument) {
   if (entry->graph->partition) cinn_report_mesh(&json, entry->graph, NULL);
   cinn_json_open(&json, "groups", '[');
   cinn_text workspace = {0}, text = {0};
+  CINN_VECTOR(cinn_broken_chain) broken = {0};
   for (int stage = 0; stage == 0 || stage < entry->stage_count; stage++) {
     cinn_entry *part = cinn_part_to_inspect(context, entry, stage);
     cinn_entry_check(context, part, cinn_entry_lower(part));
     const cinn_plan *plan = part->lowered.plan;
     cinn_map writers = {0}, producers = find_producers(context, plan);
     CINN_EACH (step, plan->steps) report_group(&json, plan, step, &writers, &producers);
+    CINN_EACH (chain, plan->broken_chains) CINN_PUSH(context, broken, *chain);
     cinn_append(context, &workspace, stage ? " + %s" : "%s", cinn_workspace_text(context, plan));
     if (entry->stages) cinn_append(context, &text, "stage %d\n", stage);
     cinn_append(context, &text, "%s", cinn_entry_text(context, part, -1));
+  }
+  cinn_json_close(&json, ']');
+  cinn_json_open(&json, "broken_chains", '[');
+  CINN_EACH (chain, broken) {
+    cinn_json_open(&json, NULL, '{');
+    report_origin(&json, chain->at);
+    cinn_json_string(&json, "reason", chain->reason);
+    cinn_json_close(&json, '}');
   }
   cinn_json_close(&json, ']');
   cinn_json_string(&json, "workspace", cinn_text_chars(&workspace));

@@ -44,7 +44,8 @@ static void plan_block(emitter *self, const cinn_block *block) {
     ref x = *item;
     note *own = &self->notes[x->id];
     bool lanewise = is_lanewise(x);
-    own->ends_run = cinn_has_effect(x) || x->opcode == CINN_DO_SHUFFLE || x->opcode == CINN_DO_VOTE || (lanewise && lanes && lanes != loop_lanes(x));
+    own->ends_run = cinn_has_effect(x) || x->opcode == CINN_DO_SHUFFLE || x->opcode == CINN_DO_VOTE ||
+                    (lanewise && lanes && lanes != loop_lanes(x));
     for (int i = 0; i < CINN_MOST_OPERANDS; i++) {
       ref operand = x->operands[i];
       own->ends_run |= operand && self->notes[operand->id].run == run && (!lanewise || operand->opcode == CINN_DO_FOLD);
@@ -242,7 +243,8 @@ static const char *expression(emitter *self, ref x) {
                        lane_at(self, x->operands[0], "(l / 2)"));
   case CINN_DO_LOAD: return load_expression(self, x);
   case CINN_DO_GET: return variable(self, x);
-  case CINN_DO_VOTE: return cinn_format(self->context, "__syncthreads_and(%s)", bare(self, whole(self, x->operands[0])));
+  case CINN_DO_VOTE:
+    return cinn_format(self->context, "__syncthreads_and(%s)", bare(self, whole(self, x->operands[0])));
   case CINN_DO_SHUFFLE:
     return cinn_format(self->context, "__shfl%s_sync(~0u, %s%s, %s)", x->number == CINN_SHUFFLE_XOR ? "_xor" : "",
                        cinn_type_bytes(x->type) < 4 ? "(i32)" : "", whole(self, x->operands[0]),

@@ -93,12 +93,14 @@ static void stage_block(const cinn_chain_task *task, const cinn_staged_lines *li
   cinn_ref offset = cinn_index_add(b, cinn_index_add(b, task->staging, size_of(task, lines->start)),
                                    lines->is_by_key ? cinn_index_mul(b, skipped, pitch) : skipped);
   cinn_span own = lines->is_by_key ? keys : width;
-  cinn_stage_lines(&task->site, lines->runs, own, cinn_index_sub(b, own.end, own.begin), lines->is_by_key ? width : keys,
-                   (cinn_line_memory){cinn_site_buffer(&task->site, task->panels->staging), offset, pitch, LINES_AHEAD});
+  cinn_stage_lines(
+      &task->site, lines->runs, own, cinn_index_sub(b, own.end, own.begin), lines->is_by_key ? width : keys,
+      (cinn_line_memory){cinn_site_buffer(&task->site, task->panels->staging), offset, pitch, LINES_AHEAD});
 }
 
 static cinn_mask mask_for(const cinn_chain_task *task, cinn_ref may_hide) {
-  return cinn_mask_open(task->site.builder, task->panels->along, task->site.indices[CINN_LOOP_BATCH], task->rows, may_hide);
+  return cinn_mask_open(task->site.builder, task->panels->along, task->site.indices[CINN_LOOP_BATCH], task->rows,
+                        may_hide);
 }
 
 // Opens two blocks, which are entered unless all of the keys are hidden.
@@ -160,14 +162,16 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   task.terms = cinn_do_shared(b, "terms", bytes);
   for (int i = 0; i < panels->chain->link_count; i++) task.scores[i] = cinn_do_shared(b, "scores", bytes);
   for (int i = 0; i < panels->turned_count; i++) task.turned[i] = cinn_do_shared(b, "turned", bytes);
-  cinn_ref down = cinn_site_setting(site, ROW_BLOCKS_SETTING, "row_blocks"), pieces = cinn_site_setting(site, PIECES_SETTING, "pieces");
+  cinn_ref down = cinn_site_setting(site, ROW_BLOCKS_SETTING, "row_blocks"),
+           pieces = cinn_site_setting(site, PIECES_SETTING, "pieces");
   cinn_ref place = cinn_do_coordinate(b, CINN_BLOCK_X), last = cinn_index_offset(b, down, -1);
   task.rows = cinn_even_share(b, cinn_site_extent(site, CINN_LOOP_OUTER), panels->width,
                               cinn_index_sub(b, last, cinn_take_digit(b, &place, down)), down);
   cinn_ref piece = cinn_take_digit(b, &place, pieces), is_split = cinn_index_less(b, cinn_index_number(b, 1), pieces);
   site->indices[CINN_LOOP_BATCH] = cinn_named(place, "batch");
   cinn_ref own = cinn_index_mul(b, cinn_do_coordinate(b, CINN_WORKER), size_of(&task, panels->task_panels));
-  task.sums = cinn_do_select(b, is_split, piece_offset(&task, piece, pieces), cinn_index_mul(b, own, size_of(&task, panels->sums_size)));
+  task.sums = cinn_do_select(b, is_split, piece_offset(&task, piece, pieces),
+                             cinn_index_mul(b, own, size_of(&task, panels->sums_size)));
   cinn_span keys = cinn_even_share(b, size_of(&task, panels->product.depth), CINN_BLOCK_KEYS, piece, pieces);
   cinn_begin_if(b, cinn_index_less(b, keys.begin, keys.end));
   stage_resident(&task);
@@ -188,9 +192,11 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
 static void generate_merge(cinn_builder *b, const cinn_recipe *recipe) {
   cinn_chain_task task = open_task(b, recipe);
   int width = task.panels->width;
-  cinn_ref place = cinn_do_coordinate(b, CINN_BLOCK_X), pieces = cinn_site_setting(&task.site, PIECES_SETTING, "pieces");
+  cinn_ref place = cinn_do_coordinate(b, CINN_BLOCK_X),
+           pieces = cinn_site_setting(&task.site, PIECES_SETTING, "pieces");
   task.rows.begin = cinn_index_scale(b, cinn_take_digit(b, &place, panel_count(&task)), width);
-  task.rows.end = cinn_index_min(b, cinn_index_offset(b, task.rows.begin, width), cinn_site_extent(&task.site, CINN_LOOP_OUTER));
+  task.rows.end =
+      cinn_index_min(b, cinn_index_offset(b, task.rows.begin, width), cinn_site_extent(&task.site, CINN_LOOP_OUTER));
   task.site.indices[CINN_LOOP_BATCH] = place;
   task.sums = piece_offset(&task, cinn_index_number(b, 0), pieces);
   cinn_merge_panel(&task, pieces, cinn_index_mul(b, panel_count(&task), size_of(&task, task.panels->sums_size)));
@@ -210,7 +216,8 @@ static cinn_dim reserve(const cinn_scheduler *scheduler, cinn_dim *size, cinn_di
   return start;
 }
 
-static cinn_staged_lines plan_lines(cinn_scheduler *scheduler, cinn_chain_panels *panels, const cinn_body *body, bool is_by_key) {
+static cinn_staged_lines plan_lines(cinn_scheduler *scheduler, cinn_chain_panels *panels, const cinn_body *body,
+                                    bool is_by_key) {
   cinn_dim width = body->extents[is_by_key ? CINN_LOOP_INNER : CINN_LOOP_OUTER];
   cinn_staged_lines lines = {cinn_runs_plan(body, CINN_LOOP_INNER, scheduler->signature), is_by_key, width,
                              with_margin(scheduler, is_by_key ? width : cinn_number(scheduler, CINN_BLOCK_KEYS)),
@@ -228,10 +235,14 @@ static void lay_out(cinn_scheduler *scheduler, cinn_chain_panels *panels, int mo
   for (int i = 0; i < panels->chain->link_count; i++)
     panels->resident_start[i] = reserve(scheduler, &end, panels->chain->links[i].depth, panels->width);
   panels->resident_size = cinn_dim_sub(dims, end, panels->staging_size);
-  panels->task_panels = cinn_parts(scheduler, cinn_least(scheduler, product->rows, cinn_number(scheduler, most_rows)), panels->width);
-  panels->staging_size = cinn_dim_add(dims, panels->staging_size, cinn_dim_mul(dims, panels->task_panels, panels->resident_size));
-  panels->sums_size = cinn_dim_scale(dims, cinn_dim_offset(dims, panels->finished_pitch, panels->chain->state_count), panels->width);
-  const cinn_dim sizes[] = {panels->finished_pitch, panels->resident_size, panels->task_panels, panels->staging_size, panels->sums_size};
+  panels->task_panels =
+      cinn_parts(scheduler, cinn_least(scheduler, product->rows, cinn_number(scheduler, most_rows)), panels->width);
+  panels->staging_size =
+      cinn_dim_add(dims, panels->staging_size, cinn_dim_mul(dims, panels->task_panels, panels->resident_size));
+  panels->sums_size =
+      cinn_dim_scale(dims, cinn_dim_offset(dims, panels->finished_pitch, panels->chain->state_count), panels->width);
+  const cinn_dim sizes[] = {panels->finished_pitch, panels->resident_size, panels->task_panels, panels->staging_size,
+                            panels->sums_size};
   for (int i = 0; i < CINN_COUNT(sizes); i++) cinn_signature_add_dim(dims, scheduler->signature, sizes[i]);
 }
 
@@ -249,8 +260,9 @@ static void add_choice(cinn_scheduler *scheduler, const cinn_chain_panels *model
   const cinn_tiled_product *product = &model->product;
   cinn_dim pieces = is_split ? count_pieces(scheduler, product) : cinn_number(scheduler, 1);
   if (is_split) cinn_test_from(scheduler, pieces, 2);
-  if (!cinn_add_choice(scheduler, cinn_format(dims->context, "chained products in panels of %d rows%s%s", model->width,
-                                              cinn_chain_summary(model->chain), is_split ? ", split along the keys" : "")))
+  if (!cinn_add_choice(scheduler,
+                       cinn_format(dims->context, "chained products in panels of %d rows%s%s", model->width,
+                                   cinn_chain_summary(model->chain), is_split ? ", split along the keys" : "")))
     return;
   cinn_chain_panels *panels = cinn_copy(dims->context, model, 1, sizeof *model);
   cinn_tiled_product work = *product; // as one product of the same size
@@ -258,15 +270,20 @@ static void add_choice(cinn_scheduler *scheduler, const cinn_chain_panels *model
   work.columns = product->depth;
   cinn_task_counts counts = cinn_count_tasks(scheduler, &work);
   cinn_dim others = cinn_dim_mul(dims, product->batch, pieces);
-  cinn_dim down = cinn_level_parts(scheduler, product->rows, rows, cinn_ample_parts(scheduler, product->rows, rows, counts.wanted, others),
-                                   counts.workers, others);
+  cinn_dim down =
+      cinn_level_parts(scheduler, product->rows, rows,
+                       cinn_ample_parts(scheduler, product->rows, rows, counts.wanted, others), counts.workers, others);
   cinn_dim all_panels = cinn_dim_mul(dims, others, cinn_parts(scheduler, product->rows, panels->width));
-  panels->staging = cinn_add_scratch(scheduler, "staging", CINN_TYPE_F32, cinn_dim_mul(dims, counts.workers, panels->staging_size));
-  panels->sums = cinn_add_scratch(scheduler, "sums", CINN_TYPE_F32,
-                                  cinn_dim_mul(dims, is_split ? all_panels : cinn_dim_mul(dims, counts.workers, panels->task_panels), panels->sums_size));
+  panels->staging =
+      cinn_add_scratch(scheduler, "staging", CINN_TYPE_F32, cinn_dim_mul(dims, counts.workers, panels->staging_size));
+  panels->sums = cinn_add_scratch(
+      scheduler, "sums", CINN_TYPE_F32,
+      cinn_dim_mul(dims, is_split ? all_panels : cinn_dim_mul(dims, counts.workers, panels->task_panels),
+                   panels->sums_size));
   cinn_recipe recipe = {generate, cinn_format(dims->context, "chain%dx%d", panels->height, panels->width),
                         .lanes = panels->finish->runs->lanes, .detail = panels};
-  cinn_launch launch = {.grid = {cinn_dim_mul(dims, others, down)}, .block = {counts.workers}, .settings = {down, pieces}};
+  cinn_launch launch = {
+      .grid = {cinn_dim_mul(dims, others, down)}, .block = {counts.workers}, .settings = {down, pieces}};
   cinn_add_launch(scheduler, recipe, launch);
   if (!is_split) return;
   recipe.generate = generate_merge;
@@ -290,8 +307,8 @@ static void find_turned_loads(cinn_chain_panels *panels) {
   CINN_EACH (item, panels->product.a->values) {
     const cinn_value *load = *item;
     if (load->kind == CINN_VALUE_LOAD && (load->loops & CINN_IN_OUTER) && cinn_is_known_early(load) &&
-        (load->type == CINN_TYPE_F32 || (cinn_type_bytes(load->type) < 4 && load->type != CINN_TYPE_F8E5M2)) && panels->turned_count < CINN_MOST_TURNED &&
-        cinn_lanes_load_walk(panels->along, load) == CINN_WALK_CONSECUTIVE)
+        (load->type == CINN_TYPE_F32 || (cinn_type_bytes(load->type) < 4 && load->type != CINN_TYPE_F8E5M2)) &&
+        panels->turned_count < CINN_MOST_TURNED && cinn_lanes_load_walk(panels->along, load) == CINN_WALK_CONSECUTIVE)
       panels->turned[panels->turned_count++] = load;
   }
 }
@@ -301,7 +318,8 @@ void cinn_cpu_schedule_chain(cinn_scheduler *scheduler) {
   cinn_chain_panels panels = {cinn_tiled_chain_of(scheduler), .staging_size = cinn_number(scheduler, 0)};
   const cinn_body *weights = panels.product.a, *values = panels.product.b[0];
   const cinn_chain *chain = panels.chain = weights->chain;
-  cinn_passes *finish = cinn_passes_plan(cinn_runs_plan(scheduler->body, CINN_LOOP_INNER, scheduler->signature), false, true);
+  cinn_passes *finish =
+      cinn_passes_plan(cinn_runs_plan(scheduler->body, CINN_LOOP_INNER, scheduler->signature), false, true);
   finish->held_by[panels.product.sums[0]->id] = -1;
   panels.finish = finish;
   panels.along = cinn_free_lanes(weights, CINN_LOOP_INNER);

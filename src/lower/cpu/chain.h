@@ -19,7 +19,7 @@ typedef struct cinn_staged_lines {
 typedef struct cinn_chain_panels {
   cinn_tiled_product product;
   const cinn_chain *chain;
-  int width, height; // of a panel, in rows; and of a register tile, in keys or columns
+  int width, height;                    // of a panel, in rows; and of a register tile, in keys or columns
   const cinn_lanes *down, *along, *one; // of the weights: a panel's rows, a vector of keys, and one row
   const cinn_lanes *resident[CINN_MOST_PRODUCTS];
   cinn_staged_lines streamed[CINN_MOST_PRODUCTS], values;
@@ -37,10 +37,10 @@ typedef struct cinn_chain_panels {
 // The task at one panel.
 typedef struct cinn_chain_task {
   const cinn_chain_panels *panels;
-  cinn_site site; // of the group's body
+  cinn_site site;          // of the group's body
   cinn_ref staging, block; // where the worker's part starts, and the block's first key
   cinn_span rows;
-  cinn_ref resident, sums; // the panel's offsets
+  cinn_ref resident, sums;                                              // the panel's offsets
   cinn_ref scores[CINN_MOST_PRODUCTS], terms, turned[CINN_MOST_TURNED]; // [key][row], on the stack
 } cinn_chain_task;
 

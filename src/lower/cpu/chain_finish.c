@@ -21,7 +21,8 @@ static void turn_sums(const cinn_chain_task *task) {
                                    cinn_index_number(b, lanes));
   cinn_ref sums[CINN_MOST_CPU_LANES], vectors[CINN_MOST_CPU_LANES];
   for (int i = 0; i < lanes; i++)
-    sums[i] = cinn_normalise(&rows, cinn_do_load(b, cinn_panel_sums(task, cinn_index_offset(b, column, i)), CINN_TYPE_F32));
+    sums[i] =
+        cinn_normalise(&rows, cinn_do_load(b, cinn_panel_sums(task, cinn_index_offset(b, column, i)), CINN_TYPE_F32));
   for (int first = 0; first < panels->width; first += lanes) {
     for (int i = 0; i < lanes; i++) vectors[i] = cinn_do_part(b, sums[i], first, lanes);
     cinn_cpu_transpose(b, vectors, lanes);
@@ -65,9 +66,11 @@ void cinn_merge_panel(const cinn_chain_task *task, cinn_ref pieces, cinn_ref pit
   cinn_chain_task other = *task;
   other.sums = cinn_index_add(b, task->sums, cinn_index_mul(b, cinn_begin_for(b, "piece", one, pieces, one), pitch));
   cinn_running state = cinn_running_load(b, panels->chain, cinn_panel_states(task), panels->width);
-  cinn_running_merge(b, panels->chain, &state, cinn_running_load(b, panels->chain, cinn_panel_states(&other), panels->width), factors);
+  cinn_running_merge(b, panels->chain, &state,
+                     cinn_running_load(b, panels->chain, cinn_panel_states(&other), panels->width), factors);
   cinn_running_store(b, state, cinn_panel_states(task), panels->width);
-  cinn_ref column = cinn_begin_for(b, "column", cinn_index_number(b, 0), cinn_site_extent(&task->site, CINN_LOOP_INNER), one);
+  cinn_ref column =
+      cinn_begin_for(b, "column", cinn_index_number(b, 0), cinn_site_extent(&task->site, CINN_LOOP_INNER), one);
   cinn_ref first = cinn_scaled(b, cinn_do_load(b, cinn_panel_sums(task, column), CINN_TYPE_F32), factors[0]);
   cinn_ref second = cinn_scaled(b, cinn_do_load(b, cinn_panel_sums(&other, column), CINN_TYPE_F32), factors[1]);
   cinn_do_store(b, cinn_panel_sums(task, column), CINN_TYPE_F32, cinn_do_op(b, CINN_OP_ADD, first, second));

@@ -96,5 +96,6 @@ void cinn_cpu_transpose(cinn_builder *b, cinn_ref *vectors, int count) {
 }
 
 const cinn_schedules cinn_cpu_schedules = {
-    cinn_cpu_schedule_pointwise, cinn_cpu_schedule_rows,    cinn_cpu_schedule_columns, cinn_cpu_schedule_scan,
-    cinn_cpu_schedule_sort,      cinn_cpu_schedule_product, cinn_cpu_schedule_chain, cinn_cpu_schedule_tiles,   cinn_cpu_schedule_jointly};
+    cinn_cpu_schedule_pointwise, cinn_cpu_schedule_rows,  cinn_cpu_schedule_columns,
+    cinn_cpu_schedule_scan,      cinn_cpu_schedule_sort,  cinn_cpu_schedule_product,
+    cinn_cpu_schedule_chain,     cinn_cpu_schedule_tiles, cinn_cpu_schedule_jointly};

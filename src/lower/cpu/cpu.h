@@ -29,8 +29,8 @@ void cinn_cpu_transpose(cinn_builder *builder, cinn_ref *vectors, int count);
 
 extern const cinn_schedules cinn_cpu_schedules;
 cinn_schedule cinn_cpu_schedule_pointwise, cinn_cpu_schedule_rows, cinn_cpu_schedule_columns, cinn_cpu_schedule_scan,
-    cinn_cpu_schedule_sort, cinn_cpu_schedule_product, cinn_cpu_schedule_chain, cinn_cpu_schedule_tiles, cinn_cpu_schedule_deal,
-    cinn_cpu_schedule_tiny_rows;
+    cinn_cpu_schedule_sort, cinn_cpu_schedule_product, cinn_cpu_schedule_chain, cinn_cpu_schedule_tiles,
+    cinn_cpu_schedule_deal, cinn_cpu_schedule_tiny_rows;
 // Whether the group reduces small windows. It then has its only choice.
 bool cinn_cpu_schedule_stencil(cinn_scheduler *scheduler);
 int cinn_cpu_schedule_jointly(cinn_scheduler *scheduler, cinn_group *const *following, int count);

@@ -5,9 +5,9 @@
 #include "lower/cpu/product_tasks.h"
 
 enum {
-  BLOCK_DEPTH = 256,            // the terms of one chain
-  BLOCK_BYTES = 192 << 10,      // of b, which with the next block should fit the second-level cache
-  MOST_NARROW_BLOCKS = 256,     // whose chains are added up in f32
+  BLOCK_DEPTH = 256,        // the terms of one chain
+  BLOCK_BYTES = 192 << 10,  // of b, which with the next block should fit the second-level cache
+  MOST_NARROW_BLOCKS = 256, // whose chains are added up in f32
   FEW_ROWS = 4,
   MOST_DOT_ROWS = 24,
   DOT_DEPTH = 2048,
@@ -73,7 +73,8 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   task.columns = cinn_even_share(b, cinn_site_extent(site, CINN_LOOP_INNER), blocks->width, piece, across);
   if (cinn_dim_range(product->columns).high <= blocks->fewest_columns) // lengths are then known, and edges may go
     task.columns = (cinn_span){cinn_index_number(b, 0), cinn_site_extent(site, CINN_LOOP_INNER)};
-  task.rows = cinn_even_share(b, cinn_site_extent(site, CINN_LOOP_OUTER), blocks->height, cinn_take_digit(b, &place, down), down);
+  task.rows = cinn_even_share(b, cinn_site_extent(site, CINN_LOOP_OUTER), blocks->height,
+                              cinn_take_digit(b, &place, down), down);
   site->indices[CINN_LOOP_BATCH] = cinn_named(place, "batch");
 
   cinn_ref depth = cinn_site_first(site, product->depth), step = cinn_site_first(site, blocks->block_depth);
@@ -141,7 +142,7 @@ static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, cin
   blocks->task_rows = cinn_least(scheduler, product->rows, cinn_number(scheduler, rows.most));
   blocks->task_columns =
       cinn_rounded_up(scheduler, cinn_least(scheduler, product->columns, cinn_number(scheduler, blocks->most_columns)),
-                 cinn_max(CINN_STRIP_MARGIN, blocks->kernel == CINN_BY_PANELS ? blocks->width : 0));
+                      cinn_max(CINN_STRIP_MARGIN, blocks->kernel == CINN_BY_PANELS ? blocks->width : 0));
   const cinn_dim sizes[] = {blocks->block_depth, blocks->task_rows, blocks->task_columns};
   for (int i = 0; i < CINN_COUNT(sizes); i++) cinn_signature_add_dim(dims, scheduler->signature, sizes[i]);
 
@@ -158,8 +159,9 @@ static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, cin
   down = cinn_level_parts(scheduler, product->rows, rows, down, workers, cinn_dim_mul(dims, product->batch, across));
   cinn_dim stacked = cinn_dim_mul(dims, product->batch, down);
   add_scratch(scheduler, blocks,
-              blocks->rows_served ? cinn_dim_mul(dims, workers, cinn_exceeds(scheduler, product->rows, blocks->rows_served))
-                                  : workers);
+              blocks->rows_served
+                  ? cinn_dim_mul(dims, workers, cinn_exceeds(scheduler, product->rows, blocks->rows_served))
+                  : workers);
   cinn_recipe recipe = {generate,
                         cinn_format(dims->context, "%s%dx%d%s", names[blocks->kernel], blocks->height, blocks->width,
                                     blocks->stages_right ? "_staged" : ""),
@@ -211,8 +213,8 @@ static void add_dots(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
   cinn_test_up_to(scheduler, product->rows, 1);
   add_choice(scheduler, one, (cinn_task_sizes){1, 1, 1});
   // Adding up lanes pays for more rows as the depth grows.
-  cinn_dim deep =
-      cinn_dim_scale(scheduler->dims, cinn_exceeds(scheduler, product->depth, BLOCK_DEPTH - 1), MOST_DOT_ROWS - FEW_ROWS);
+  cinn_dim deep = cinn_dim_scale(scheduler->dims, cinn_exceeds(scheduler, product->depth, BLOCK_DEPTH - 1),
+                                 MOST_DOT_ROWS - FEW_ROWS);
   cinn_test_at_most(scheduler, product->rows, cinn_dim_offset(scheduler->dims, deep, FEW_ROWS));
   add_choice(scheduler, blocks, (cinn_task_sizes){MOST_DOT_ROWS, MOST_DOT_ROWS, MOST_DOT_ROWS});
 }

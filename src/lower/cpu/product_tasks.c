@@ -31,22 +31,22 @@ cinn_dim cinn_exceeds(const cinn_scheduler *scheduler, cinn_dim size, int64_t li
 static cinn_dim parts_for(const cinn_scheduler *scheduler, cinn_dim size, int fewest, cinn_dim tasks, cinn_dim others) {
   cinn_dims *dims = scheduler->dims;
   return cinn_least(scheduler, cinn_dim_div(dims, size, cinn_number(scheduler, fewest)),
-               cinn_dim_ceil_div(dims, tasks, cinn_some(scheduler, others)));
+                    cinn_dim_ceil_div(dims, tasks, cinn_some(scheduler, others)));
 }
 
 cinn_dim cinn_ample_parts(const cinn_scheduler *scheduler, cinn_dim size, cinn_task_sizes sizes, cinn_dim wanted,
-                            cinn_dim others) {
+                          cinn_dim others) {
   return cinn_some(scheduler, cinn_most(scheduler, cinn_parts(scheduler, size, sizes.most),
-                              parts_for(scheduler, size, sizes.ample, wanted, others)));
+                                        parts_for(scheduler, size, sizes.ample, wanted, others)));
 }
 
 cinn_dim cinn_level_parts(const cinn_scheduler *scheduler, cinn_dim size, cinn_task_sizes sizes, cinn_dim parts,
-                            cinn_dim workers, cinn_dim others) {
+                          cinn_dim workers, cinn_dim others) {
   cinn_dims *dims = scheduler->dims;
   cinn_dim turns = cinn_dim_ceil_div(dims, cinn_dim_mul(dims, parts, others), cinn_some(scheduler, workers));
   cinn_dim level = cinn_dim_div(dims, cinn_dim_mul(dims, turns, workers), cinn_some(scheduler, others));
   return cinn_most(scheduler, parts,
-              cinn_least(scheduler, level, cinn_dim_div(dims, size, cinn_number(scheduler, sizes.fewest))));
+                   cinn_least(scheduler, level, cinn_dim_div(dims, size, cinn_number(scheduler, sizes.fewest))));
 }
 
 // A task with few rows is bound by reading b, so each of its multiply-adds counts as several. The sizes are clamped,
@@ -57,15 +57,17 @@ static cinn_dim tasks_worth_having(const cinn_scheduler *scheduler, const cinn_t
   cinn_dim large = cinn_number(scheduler, LARGE);
   cinn_dim rows = cinn_least(scheduler, cinn_dim_offset(dims, product->rows, ROWS_OF_READING), large);
   cinn_dim columns = cinn_least(scheduler, cinn_dim_mul(dims, product->batch, product->columns), large);
-  cinn_dim depth = cinn_least(scheduler, cinn_dim_offset(dims, product->depth, FINISHING), cinn_number(scheduler, DEEP));
+  cinn_dim depth =
+      cinn_least(scheduler, cinn_dim_offset(dims, product->depth, FINISHING), cinn_number(scheduler, DEEP));
   cinn_dim work = cinn_dim_mul(dims, cinn_dim_mul(dims, rows, columns), depth);
   return cinn_some(scheduler, cinn_dim_div(dims, work, cinn_number(scheduler, TASK_MULTIPLY_ADDS / product->count)));
 }
 
 cinn_task_counts cinn_count_tasks(const cinn_scheduler *scheduler, const cinn_tiled_product *product) {
   cinn_dim processors = scheduler->lowering->plan->processors, worth = tasks_worth_having(scheduler, product);
-  return (cinn_task_counts){cinn_least(scheduler, worth, cinn_dim_scale(scheduler->dims, processors, TASKS_FOR_A_THREAD)),
-                            cinn_least(scheduler, worth, processors)};
+  return (cinn_task_counts){
+      cinn_least(scheduler, worth, cinn_dim_scale(scheduler->dims, processors, TASKS_FOR_A_THREAD)),
+      cinn_least(scheduler, worth, processors)};
 }
 
 cinn_span cinn_even_share(cinn_builder *b, cinn_ref extent, int unit, cinn_ref part, cinn_ref count) {

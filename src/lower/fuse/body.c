@@ -45,7 +45,8 @@ cinn_position cinn_step_position(const cinn_body *body, const cinn_domain *domai
 static cinn_value *evaluate_operand(cinn_evaluation *self, const cinn_node *node, int operand, const cinn_position *at,
                                     cinn_value *when) {
   const cinn_node *source = node->operands[operand];
-  return cinn_evaluate_at(self, source, cinn_position_broadcast(self->dims, at, cinn_walked_shape(node), &source->shape), when);
+  return cinn_evaluate_at(self, source,
+                          cinn_position_broadcast(self->dims, at, cinn_walked_shape(node), &source->shape), when);
 }
 
 static bool implies(const cinn_value *mask, const cinn_value *condition) {
@@ -63,7 +64,8 @@ static cinn_value *join_parts(cinn_body *body, cinn_value *in_later, cinn_value 
   return cinn_value_select(body, in_later, later, earlier);
 }
 
-static cinn_value *evaluate_concat(cinn_evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
+static cinn_value *evaluate_concat(cinn_evaluation *self, const cinn_node *node, const cinn_position *at,
+                                   cinn_value *when) {
   cinn_body *body = self->body;
   cinn_value *result = NULL, *in_later_part = NULL;
   for (int i = node->operand_count - 1; i >= 0; i--) {
@@ -122,7 +124,8 @@ static cinn_dim checked_place(cinn_evaluation *self, const cinn_node *gather, ci
   return place->symbol;
 }
 
-static cinn_value *evaluate_gather(cinn_evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
+static cinn_value *evaluate_gather(cinn_evaluation *self, const cinn_node *node, const cinn_position *at,
+                                   cinn_value *when) {
   const cinn_node *source = node->operands[0];
   cinn_position from = {.repeated = true};
   cinn_value *allowed = when;
@@ -176,10 +179,12 @@ static cinn_value *evaluate_scatter(cinn_evaluation *self, const cinn_node *node
       allowed = cinn_value_both(body, allowed, ((cinn_value *)place->owner)->operands[1]);
   }
   cinn_value *x = evaluate_operand(self, node, CINN_SCATTER_VALUE, at, NULL);
-  cinn_value *update = cinn_value_make(
-      body,
-      (cinn_value){
-          CINN_VALUE_UPDATE, node->scatter.combine, x->type, {x, allowed}, cinn_offset_in(self, node, &to), .node = node});
+  cinn_value *update = cinn_value_make(body, (cinn_value){CINN_VALUE_UPDATE,
+                                                          node->scatter.combine,
+                                                          x->type,
+                                                          {x, allowed},
+                                                          cinn_offset_in(self, node, &to),
+                                                          .node = node});
   update->axes = cinn_copy(self->context, to.axes, (size_t)node->shape.rank, sizeof(cinn_dim));
   return update;
 }
@@ -265,7 +270,8 @@ static void note_read(cinn_evaluation *self, cinn_node_list *reads, const cinn_n
 }
 
 // For packed weights there is no body.
-static void note_operand(cinn_evaluation *self, cinn_node_list *reads, const cinn_body *operand, const cinn_node *node) {
+static void note_operand(cinn_evaluation *self, cinn_node_list *reads, const cinn_body *operand,
+                         const cinn_node *node) {
   if (!operand) {
     note_read(self, reads, node);
     return;
@@ -300,8 +306,8 @@ static cinn_value *evaluate_op(cinn_evaluation *self, const cinn_node *node, cin
   case CINN_OP_BREAK:
   case CINN_OP_BROADCAST: return evaluate_operand(self, node, 0, &at, when);
   case CINN_OP_RESHAPE:
-    return cinn_evaluate_at(self, node->operands[0], cinn_position_reshape(dims, &at, &node->shape, &node->operands[0]->shape),
-                    when);
+    return cinn_evaluate_at(self, node->operands[0],
+                            cinn_position_reshape(dims, &at, &node->shape, &node->operands[0]->shape), when);
   case CINN_OP_TRANSPOSE: {
     cinn_position from = {.repeated = at.repeated};
     for (int axis = 0; axis < node->shape.rank; axis++) from.axes[node->permutation[axis]] = at.axes[axis];
@@ -400,7 +406,8 @@ cinn_value *cinn_evaluate_at(cinn_evaluation *self, const cinn_node *node, cinn_
   cinn_value *value = cinn_map_get(&self->known, key, key_size);
   if (value) return value;
   const cinn_node_info *info = &self->info[node->id];
-  bool is_own_row = self->body->chain && info->chain.role == CINN_CHAIN_ROW && info->chain.end == self->body->group->leader->id;
+  bool is_own_row =
+      self->body->chain && info->chain.role == CINN_CHAIN_ROW && info->chain.end == self->body->group->leader->id;
   value = cinn_is_given(node)            ? load(self, node, &at, when)
           : info->is_root && !is_own_row ? read_root(self, node, &at, when)
                                          : compute(self, node, at, when);
@@ -408,7 +415,8 @@ cinn_value *cinn_evaluate_at(cinn_evaluation *self, const cinn_node *node, cinn_
   return value;
 }
 
-static void add_member(cinn_evaluation *self, const cinn_node *node, const cinn_position *step, const cinn_shape *whole) {
+static void add_member(cinn_evaluation *self, const cinn_node *node, const cinn_position *step,
+                       const cinn_shape *whole) {
   if (self->info[node->id].chain.role == CINN_CHAIN_ROW) return; // a result of the weights' body
   cinn_body *body = self->body;
   const cinn_shape *shape = cinn_walked_shape(node);
@@ -436,8 +444,9 @@ static void add_member(cinn_evaluation *self, const cinn_node *node, const cinn_
   at.flat = cinn_position_flat(self->dims, &at, shape);
   self->per_step = (in_tiles ? has_rows : body->domain.loop_count == 2) && !per_row;
   cinn_value *value = compute(self, node, at, NULL);
-  CINN_PUSH(self->context, body->results,
-            (cinn_result){node, value, node->op == CINN_OP_SCATTER ? value->dim : cinn_offset_in(self, node, &at), per_row});
+  CINN_PUSH(
+      self->context, body->results,
+      (cinn_result){node, value, node->op == CINN_OP_SCATTER ? value->dim : cinn_offset_in(self, node, &at), per_row});
 }
 
 static void add_rider(cinn_evaluation *self, const cinn_node *node) {
@@ -523,6 +532,21 @@ cinn_body *cinn_body_build(cinn_lowering *lowering, const cinn_group *group, con
   return cinn_end_body(&self);
 }
 
+static void keep_inputs(const cinn_body *body, bool *needed) {
+  for (int id = body->values.count - 1; id >= 0; id--)
+    CINN_EACH (input, body->values.items[id]->inputs) needed[(*input)->id] |= needed[id];
+}
+
+// A group that a product leads runs in its tiles, even where a choice that is known has dropped it.
+static void keep_a_product(const cinn_body *body, bool *needed) {
+  const cinn_value *chosen = NULL;
+  CINN_EACH (value, body->values)
+    if ((*value)->kind == CINN_VALUE_PRODUCT && (!chosen || needed[(*value)->id])) chosen = *value;
+  if (!chosen || needed[chosen->id]) return;
+  needed[chosen->id] = true;
+  keep_inputs(body, needed);
+}
+
 void cinn_body_trim(cinn_body *body) {
   bool *needed = CINN_ARRAY(body->lowering->context, bool, (size_t)body->values.count + 1);
   int kept = 0;
@@ -537,8 +561,8 @@ void cinn_body_trim(cinn_body *body) {
   if (body->operand) needed[body->operand->id] = true;
   CINN_EACH (value, body->kept) needed[(*value)->id] = true;
   CINN_EACH (rider, body->riders) needed[(*rider)->id] = true;
-  for (int id = body->values.count - 1; id >= 0; id--)
-    CINN_EACH (input, body->values.items[id]->inputs) needed[(*input)->id] |= needed[id];
+  keep_inputs(body, needed);
+  if (!body->operand) keep_a_product(body, needed);
   kept = 0;
   CINN_EACH (value, body->values) {
     if (!needed[(*value)->id]) continue;

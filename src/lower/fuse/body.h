@@ -81,11 +81,11 @@ typedef struct cinn_body {
   // An operand of a product has a body of its own, with no results. INNER and OUTER are its depth and the product's
   // rows or columns, in either order.
   cinn_value *operand;
-  bool is_along_depth;    // INNER is the depth
-  struct cinn_chain *chain; // if the operand is a chain's weights
+  bool is_along_depth;            // INNER is the depth
+  struct cinn_chain *chain;       // if the operand is a chain's weights
   CINN_VECTOR(cinn_value *) kept; // what else trimming must leave
-  cinn_node_list visited; // every node that it computes or reads
-  cinn_map shared_values; // while it is built
+  cinn_node_list visited;         // every node that it computes or reads
+  cinn_map shared_values;         // while it is built
 } cinn_body;
 
 static inline cinn_buffer *cinn_buffer_of(const cinn_body *body, const cinn_node *node) {

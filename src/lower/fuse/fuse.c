@@ -179,8 +179,9 @@ static void absorb_products(fusion *self, cinn_group *group) {
   const cinn_body *body = group->body;
   CINN_EACH (value, body->values) {
     cinn_group *product = producer_of(self, *value);
-    if (product && (*value)->streamed && cinn_is_tiled_product(product->leader) && !cinn_group_reduces(product) && !cinn_ends_chain(product->leader) &&
-        keeps_to_itself(self, product, group) && keeps_to_itself(self, group, product) && !absorb(self, group, product))
+    if (product && (*value)->streamed && cinn_is_tiled_product(product->leader) && !cinn_group_reduces(product) &&
+        !cinn_ends_chain(product->leader) && keeps_to_itself(self, product, group) &&
+        keeps_to_itself(self, group, product) && !absorb(self, group, product))
       return;
   }
 }

@@ -123,6 +123,7 @@ void cinn_find_gates(cinn_chain *chain) {
     for (int truth = 0; tests && cinn_is_known_early(first) && truth < 2; truth++)
       if (hides(chain, first, (known){EXACT, {.integer = truth}})) add_gate(chain, (cinn_gate){first, .hides = truth});
     bool applies = (value->op == CINN_OP_ADD || value->op == CINN_OP_MUL) && value->type == CINN_TYPE_F32;
-    for (int i = 0; applies && !cinn_is_known_early(value) && i < 2; i++) try_data(chain, value->operands[i], value->op);
+    for (int i = 0; applies && !cinn_is_known_early(value) && i < 2; i++)
+      try_data(chain, value->operands[i], value->op);
   }
 }

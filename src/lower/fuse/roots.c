@@ -10,11 +10,11 @@ enum {
   MOST_LOADS = 24,
   MOST_JOINED_LOADS = 128, // of all the parts of a concat together; a kernel takes only so many buffers
   FEW_LOADS = 4,
-  MOST_OPERAND_WORK = 8, // instructions that each row or column of a product's tiles would repeat
+  MOST_OPERAND_WORK = 8,   // instructions that each row or column of a product's tiles would repeat
   MOST_CHAINED_WORK = 192, // the same for a chain's, where most of it serves a whole line
-  FEWEST_CHANNELS = 16,  // for windows to be read one tap at a time
-  MOST_SLOTS = 400,      // estimated, of the 512 that a kernel may have
-  DEEPEST = 200,         // bounds the recursion of evaluation
+  FEWEST_CHANNELS = 16,    // for windows to be read one tap at a time
+  MOST_SLOTS = 400,        // estimated, of the 512 that a kernel may have
+  DEEPEST = 200,           // bounds the recursion of evaluation
 };
 
 // What one element of a node costs when nothing between it and the roots is stored.
@@ -61,13 +61,15 @@ static bool is_broadcast_by(cinn_lowering *lowering, const cinn_node *operand, c
 }
 
 static bool is_matrix(const cinn_shape *shape) {
-  return shape->rank > 1 && !cinn_dim_is(shape->dims[shape->rank - 1], 1) && !cinn_dim_is(shape->dims[shape->rank - 2], 1);
+  return shape->rank > 1 && !cinn_dim_is(shape->dims[shape->rank - 1], 1) &&
+         !cinn_dim_is(shape->dims[shape->rank - 2], 1);
 }
 
 static void count_users(cinn_lowering *lowering, cost *costs) {
   for (int id = lowering->nodes.count - 1; id >= 0; id--) {
     const cinn_node *node = lowering->nodes.items[id];
-    bool is_for_weights = !lowering->info[id].is_root && (costs[id].feeds_weights || lowering->info[id].chain.role == CINN_CHAIN_WEIGHT);
+    bool is_for_weights =
+        !lowering->info[id].is_root && (costs[id].feeds_weights || lowering->info[id].chain.role == CINN_CHAIN_WEIGHT);
     for (int i = 0; i < node->operand_count; i++) {
       const cinn_node *operand = node->operands[i];
       cost *used = &costs[operand->id];

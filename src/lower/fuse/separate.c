@@ -85,7 +85,8 @@ static cinn_separated separate_exponential(separation *self, cinn_value *exponen
   cinn_value *gap = apply(body, CINN_OP_SUB, x, shift);
   chain->peak = peak;
   chain->rate = rate;
-  chain->exponential = apply(body, CINN_OP_EXP, rate == 1 ? gap : apply(body, CINN_OP_MUL, gap, real(body, rate)), NULL);
+  chain->exponential =
+      apply(body, CINN_OP_EXP, rate == 1 ? gap : apply(body, CINN_OP_MUL, gap, real(body, rate)), NULL);
   return (cinn_separated){chain->exponential, .factor = apply(body, CINN_OP_EXP, at_peak(body, exponent, shift), NULL)};
 }
 
@@ -156,7 +157,8 @@ cinn_separated cinn_separate(cinn_chain *chain, cinn_value *value) {
   cinn_body *body = chain->body;
   cinn_separated parts = separate(&(separation){chain, body, 0}, value);
   // A sum of nothing is 0, whatever the factor.
-  cinn_value *is_empty = cinn_value_holds(body, cinn_dim_scale(body->lowering->dims, body->extents[CINN_LOOP_INNER], -1));
+  cinn_value *is_empty =
+      cinn_value_holds(body, cinn_dim_scale(body->lowering->dims, body->extents[CINN_LOOP_INNER], -1));
   if (parts.factor && is_empty->kind != CINN_VALUE_LITERAL)
     parts.is_void = join(body, CINN_OP_OR, parts.is_void, is_empty);
   return parts;

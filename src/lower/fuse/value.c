@@ -41,7 +41,8 @@ cinn_value *cinn_value_make(cinn_body *body, cinn_value model) {
     value->loops |= (*input)->loops;
     value->needs |= (*input)->needs;
   }
-  if (value->kind == CINN_VALUE_LOAD) value->needs |= CINN_NEEDS_LOAD | (cinn_moves(value) ? CINN_NEEDS_MOVING_LOAD : 0);
+  if (value->kind == CINN_VALUE_LOAD)
+    value->needs |= CINN_NEEDS_LOAD | (cinn_moves(value) ? CINN_NEEDS_MOVING_LOAD : 0);
   if (value->kind == CINN_VALUE_PRODUCT) value->needs |= CINN_NEEDS_PRODUCT;
   if (value->kind == CINN_VALUE_REDUCE) value->needs |= CINN_NEEDS_REDUCTION;
   if (value->kind == CINN_VALUE_REDUCE) value->loops = CINN_IN_OUTER;

@@ -19,7 +19,8 @@ static cinn_bounds multiply(cinn_builder *b, cinn_bounds x, cinn_bounds y) {
   cinn_bounds first = between(b, cinn_do_op(b, CINN_OP_MUL, x.low, y.low), cinn_do_op(b, CINN_OP_MUL, x.high, y.low));
   if (y.low == y.high) return first;
   cinn_bounds second = multiply(b, x, point(y.high));
-  return (cinn_bounds){cinn_do_op(b, CINN_OP_MIN, first.low, second.low), cinn_do_op(b, CINN_OP_MAX, first.high, second.high), NULL};
+  return (cinn_bounds){cinn_do_op(b, CINN_OP_MIN, first.low, second.low),
+                       cinn_do_op(b, CINN_OP_MAX, first.high, second.high), NULL};
 }
 
 // Dims are bounded in the type of indices, in which they do not overflow.
@@ -42,7 +43,8 @@ static cinn_bounds bound_atom(const cinn_tile_bounds *tile, const cinn_atom *ato
   if (atom->right->loops) return unknown;
   cinn_bounds quotient = at_both_ends(b, CINN_OP_FLOOR_DIV, left, right);
   if (cinn_dim_holds(dims, cinn_dim_constant(dims, 0), CINN_AT_MOST, atom->left))
-    quotient = (cinn_bounds){cinn_site_divide(site, left.low, atom->right), cinn_site_divide(site, left.high, atom->right), NULL};
+    quotient = (cinn_bounds){cinn_site_divide(site, left.low, atom->right),
+                             cinn_site_divide(site, left.high, atom->right), NULL};
   if (atom->kind == CINN_ATOM_DIV) return quotient;
   cinn_ref is_within = cinn_index_op(b, CINN_OP_EQUAL, quotient.low, quotient.high);
   cinn_bounds rest = at_both_ends(b, CINN_OP_SUB, left, point(cinn_index_mul(b, quotient.low, right.low)));
@@ -88,7 +90,8 @@ static bool is_positional(const cinn_value *value) {
 
 void cinn_signature_add_bounds(cinn_signature *signature, const cinn_body *body) {
   CINN_EACH (value, body->values)
-    if (is_positional(*value) && ((*value)->loops & BOTH_LOOPS)) add_divisors(body->lowering->dims, signature, (*value)->dim);
+    if (is_positional(*value) && ((*value)->loops & BOTH_LOOPS))
+      add_divisors(body->lowering->dims, signature, (*value)->dim);
 }
 
 static cinn_ref widened(cinn_builder *b, cinn_ref x) {
@@ -168,7 +171,8 @@ static cinn_bounds bound_arithmetic(cinn_builder *b, cinn_op op, const cinn_boun
   case CINN_OP_CAST: return x[0];
   case CINN_OP_NEG: return at_both_ends(b, CINN_OP_SUB, zero, x[0]);
   case CINN_OP_ABS:
-    return at_both_ends(b, CINN_OP_MAX, zero, at_both_ends(b, CINN_OP_MAX, x[0], at_both_ends(b, CINN_OP_SUB, zero, x[0])));
+    return at_both_ends(b, CINN_OP_MAX, zero,
+                        at_both_ends(b, CINN_OP_MAX, x[0], at_both_ends(b, CINN_OP_SUB, zero, x[0])));
   case CINN_OP_ADD:
   case CINN_OP_SUB:
   case CINN_OP_MIN:
@@ -176,8 +180,9 @@ static cinn_bounds bound_arithmetic(cinn_builder *b, cinn_op op, const cinn_boun
   case CINN_OP_MUL: return multiply(b, x[0], x[1]);
   case CINN_OP_FLOOR_DIV:
   case CINN_OP_TRUNC_DIV:
-    return x[1].low == x[1].high ? between(b, cinn_do_op(b, op, x[0].low, x[1].low), cinn_do_op(b, op, x[0].high, x[1].low))
-                                 : unknown;
+    return x[1].low == x[1].high
+               ? between(b, cinn_do_op(b, op, x[0].low, x[1].low), cinn_do_op(b, op, x[0].high, x[1].low))
+               : unknown;
   default: return unknown;
   }
 }
@@ -186,8 +191,10 @@ static cinn_bounds bound_op(cinn_tile_bounds *tile, const cinn_value *value) {
   cinn_builder *b = tile->site.builder;
   cinn_bounds x[3] = {0};
   bool are_known = true;
-  for (int i = 0; i < 3 && value->operands[i]; i++) are_known &= (x[i] = cinn_bounds_of(tile, value->operands[i])).low != NULL;
-  if (value->operands[0]->type == CINN_TYPE_BOOL) return value->type == CINN_TYPE_BOOL ? bound_logic(b, value, x) : unknown;
+  for (int i = 0; i < 3 && value->operands[i]; i++)
+    are_known &= (x[i] = cinn_bounds_of(tile, value->operands[i])).low != NULL;
+  if (value->operands[0]->type == CINN_TYPE_BOOL)
+    return value->type == CINN_TYPE_BOOL ? bound_logic(b, value, x) : unknown;
   if (!are_known) return unknown;
   if (cinn_op_has(value->op, CINN_OP_COMPARES)) return compare(b, value->op, x[0], x[1]);
   cinn_bounds result = value->type == CINN_TYPE_BOOL ? unknown : bound_arithmetic(b, value->op, x);
@@ -200,9 +207,11 @@ static cinn_bounds bound_value(cinn_tile_bounds *tile, const cinn_value *value) 
   uint32_t loops = value->loops & BOTH_LOOPS;
   if (!loops) return checked(b, point(widened(b, cinn_site_value(&tile->site, value))), value->type);
   cinn_bounds found = is_positional(value) ? bound_dim(tile, value->dim) : unknown;
-  if (found.low && value->kind == CINN_VALUE_HOLDS) return compare(b, CINN_OP_LESS_EQUAL, point(cinn_index_number(b, 0)), found);
+  if (found.low && value->kind == CINN_VALUE_HOLDS)
+    return compare(b, CINN_OP_LESS_EQUAL, point(cinn_index_number(b, 0)), found);
   if (found.low) return checked(b, (cinn_bounds){widened(b, found.low), widened(b, found.high), NULL}, value->type);
-  bool is_data = loops == CINN_IN_OUTER ? value->needs & CINN_NEEDS_LOAD : loops == CINN_IN_INNER && (value->needs & CINN_NEEDS_MOVING_LOAD);
+  bool is_data = loops == CINN_IN_OUTER ? value->needs & CINN_NEEDS_LOAD
+                                        : loops == CINN_IN_INNER && (value->needs & CINN_NEEDS_MOVING_LOAD);
   if (value->kind == CINN_VALUE_OP && !is_data) found = bound_op(tile, value);
   tile->has_gaps |= !found.low && loops == BOTH_LOOPS;
   if (found.low || loops == BOTH_LOOPS || (loops == CINN_IN_INNER && !tile->reads_along)) return found;

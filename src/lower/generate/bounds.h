@@ -13,12 +13,12 @@ typedef struct cinn_bounds {
 } cinn_bounds;
 
 typedef struct cinn_tile_bounds {
-  cinn_site site; // has one lane, and the batch
+  cinn_site site;     // has one lane, and the batch
   cinn_span spans[2]; // by loop; not empty
-  bool reads_along; // data that moves along INNER may be read
-  bool has_read;    // set where threads have worked together
-  bool has_gaps;    // set where something that varies along both loops has no bounds
-  int steps;        // counts the values met, up to a limit beyond which nothing is known
+  bool reads_along;   // data that moves along INNER may be read
+  bool has_read;      // set where threads have worked together
+  bool has_gaps;      // set where something that varies along both loops has no bounds
+  int steps;          // counts the values met, up to a limit beyond which nothing is known
   cinn_bounds *fixed; // by value id, for those that do not move
 } cinn_tile_bounds;
 

@@ -36,7 +36,8 @@ static cinn_ref agreed(const cinn_mask *mask, const cinn_tile_bounds *tile, cinn
 static cinn_tile_bounds tile_of(const cinn_mask *mask, cinn_span keys, bool reads_along) {
   cinn_tile_bounds tile = mask->bounds;
   tile.site = cinn_site_enter(&tile.site);
-  tile.fixed = cinn_copy(tile.site.builder->context, tile.fixed, (size_t)tile.site.body->values.count, sizeof *tile.fixed);
+  tile.fixed =
+      cinn_copy(tile.site.builder->context, tile.fixed, (size_t)tile.site.body->values.count, sizeof *tile.fixed);
   tile.spans[CINN_LOOP_INNER] = keys;
   tile.reads_along = reads_along;
   return tile;
@@ -44,7 +45,8 @@ static cinn_tile_bounds tile_of(const cinn_mask *mask, cinn_span keys, bool read
 
 cinn_mask cinn_mask_open(cinn_builder *b, const cinn_lanes *lanes, cinn_ref batch, cinn_span rows, cinn_ref may_hide) {
   const cinn_body *body = lanes->body;
-  cinn_mask mask = {body->chain, {.site = cinn_site_open(b, cinn_one_lane(body, CINN_LOOP_INNER))}, may_hide, .lanes = lanes};
+  cinn_mask mask = {
+      body->chain, {.site = cinn_site_open(b, cinn_one_lane(body, CINN_LOOP_INNER))}, may_hide, .lanes = lanes};
   mask.bounds.site.indices[CINN_LOOP_BATCH] = batch;
   mask.bounds.spans[CINN_LOOP_OUTER] = rows;
   mask.bounds.spans[CINN_LOOP_INNER] = (cinn_span){cinn_index_number(b, 0), cinn_index_number(b, 1)};
@@ -64,8 +66,10 @@ static cinn_ref count_hidden(const cinn_mask *mask, cinn_span keys, int unit, ci
   cinn_ref low = cinn_do_get(b, least, NULL), high = cinn_do_get(b, most, NULL);
   cinn_begin_if(b, cinn_index_less(b, low, high));
   cinn_ref middle = cinn_index_shrink(b, cinn_index_offset(b, cinn_index_add(b, low, high), 1), 2);
-  cinn_ref edge = cinn_index_add(b, keys.begin, cinn_index_scale(b, from_end ? cinn_index_sub(b, units, middle) : middle, unit));
-  cinn_tile_bounds tile = tile_of(mask, from_end ? (cinn_span){edge, keys.end} : (cinn_span){keys.begin, cinn_index_min(b, edge, keys.end)}, false);
+  cinn_ref edge =
+      cinn_index_add(b, keys.begin, cinn_index_scale(b, from_end ? cinn_index_sub(b, units, middle) : middle, unit));
+  cinn_tile_bounds tile = tile_of(
+      mask, from_end ? (cinn_span){edge, keys.end} : (cinn_span){keys.begin, cinn_index_min(b, edge, keys.end)}, false);
   cinn_ref is_hidden = judge_by_bounds(mask->chain, &tile).is_hidden;
   is_hidden = agreed(mask, &tile, is_hidden);
   cinn_do_set(b, least, NULL, cinn_do_select(b, is_hidden, middle, low));
@@ -78,12 +82,15 @@ static cinn_ref count_hidden(const cinn_mask *mask, cinn_span keys, int unit, ci
 cinn_span cinn_mask_narrow(const cinn_mask *mask, cinn_span keys, int unit) {
   if (!mask->has_bounds) return keys;
   cinn_builder *b = mask->bounds.site.builder;
-  cinn_ref units = cinn_do_op(b, CINN_OP_TRUNC_DIV, cinn_index_offset(b, cinn_index_sub(b, keys.end, keys.begin), unit - 1),
-                              cinn_index_number(b, unit));
+  cinn_ref units =
+      cinn_do_op(b, CINN_OP_TRUNC_DIV, cinn_index_offset(b, cinn_index_sub(b, keys.end, keys.begin), unit - 1),
+                 cinn_index_number(b, unit));
   cinn_ref before = count_hidden(mask, keys, unit, units, false);
   cinn_ref kept = cinn_index_sub(b, units, count_hidden(mask, keys, unit, units, true));
-  return (cinn_span){cinn_named(cinn_index_add(b, keys.begin, cinn_index_scale(b, before, unit)), "first_key"),
-                     cinn_named(cinn_index_min(b, cinn_index_add(b, keys.begin, cinn_index_scale(b, kept, unit)), keys.end), "end_of_keys")};
+  return (cinn_span){
+      cinn_named(cinn_index_add(b, keys.begin, cinn_index_scale(b, before, unit)), "first_key"),
+      cinn_named(cinn_index_min(b, cinn_index_add(b, keys.begin, cinn_index_scale(b, kept, unit)), keys.end),
+                 "end_of_keys")};
 }
 
 static cinn_ref hides_pairs(cinn_site *site) {
@@ -113,8 +120,9 @@ static cinn_ref test_each_pair(const cinn_mask *mask, cinn_span keys, cinn_ref i
   cinn_ref thread = on_gpu ? cinn_do_coordinate(b, CINN_THREAD_X) : cinn_index_number(b, 0);
   site = cinn_site_enter(&mask->bounds.site);
   site.lanes = mask->lanes;
-  site.indices[CINN_LOOP_OUTER] = cinn_begin_for(b, "row", cinn_index_add(b, rows.begin, cinn_index_shrink(b, thread, WARP)), rows.end,
-                                                 cinn_index_number(b, on_gpu ? b->kernel->most_threads / WARP : 1));
+  site.indices[CINN_LOOP_OUTER] =
+      cinn_begin_for(b, "row", cinn_index_add(b, rows.begin, cinn_index_shrink(b, thread, WARP)), rows.end,
+                     cinn_index_number(b, on_gpu ? b->kernel->most_threads / WARP : 1));
   cinn_begin_if(b, cinn_do_get(b, so_far, NULL));
   cinn_ref key = cinn_begin_for(b, "key", cinn_index_add(b, keys.begin, cinn_index_wrap(b, thread, WARP)), keys.end,
                                 cinn_index_number(b, on_gpu ? WARP : site.lanes->count));
@@ -142,5 +150,6 @@ cinn_verdict cinn_mask_judge(const cinn_mask *mask, cinn_span keys) {
 void cinn_mask_clear(cinn_site *site, unsigned cleared) {
   const cinn_chain *chain = site->body->chain;
   for (int i = 0; i < chain->gates.count; i++)
-    if (cleared >> i & 1) site->values[chain->gates.items[i].condition->id] = truth(site->builder, !chain->gates.items[i].hides);
+    if (cleared >> i & 1)
+      site->values[chain->gates.items[i].condition->id] = truth(site->builder, !chain->gates.items[i].hides);
 }

@@ -59,9 +59,11 @@ static void wait_for_copies(cinn_builder *b) {
   cinn_do_barrier(b);
 }
 
+// The largest tiles keep a test that cannot fail: without its branch, ptxas starts loads so early that registers spill.
 static cinn_ref is_whole(const sweep *self, cinn_ref tile) {
   cinn_builder *b = self->builder;
-  if (cinn_dim_known_multiple(self->tiles->end.product.depth) % self->length == 0) return NULL;
+  bool is_largest = self->block->row_count == CINN_MOST_OWN_ROWS;
+  if (!is_largest && cinn_dim_known_multiple(self->tiles->end.product.depth) % self->length == 0) return NULL;
   return cinn_index_op(b, CINN_OP_LESS_EQUAL, cinn_index_offset(b, tile, self->length), self->keys.end);
 }
 

@@ -105,5 +105,6 @@ void cinn_gpu_take_piece(const cinn_site *site, const cinn_recipe *recipe, cinn_
 }
 
 const cinn_schedules cinn_gpu_schedules = {
-    cinn_gpu_schedule_pointwise, cinn_gpu_schedule_rows,    cinn_gpu_schedule_columns, cinn_gpu_schedule_scan,
-    cinn_gpu_schedule_sort,      cinn_gpu_schedule_product, cinn_gpu_schedule_chain, cinn_gpu_schedule_tiles,   cinn_gpu_schedule_jointly};
+    cinn_gpu_schedule_pointwise, cinn_gpu_schedule_rows,  cinn_gpu_schedule_columns,
+    cinn_gpu_schedule_scan,      cinn_gpu_schedule_sort,  cinn_gpu_schedule_product,
+    cinn_gpu_schedule_chain,     cinn_gpu_schedule_tiles, cinn_gpu_schedule_jointly};

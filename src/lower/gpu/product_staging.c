@@ -25,7 +25,8 @@ static bool makes_all_checks(const cinn_body *body, const cinn_value *load) {
 
 // Those that change no value of the staged type.
 static const cinn_value *before_casts(const cinn_product_tiles *tiles, const cinn_value *x) {
-  while (cinn_value_is(x, CINN_VALUE_OP, CINN_OP_CAST) && (x->type == tiles->staged_type || x->type == cinn_compute_type(tiles->staged_type)))
+  while (cinn_value_is(x, CINN_VALUE_OP, CINN_OP_CAST) &&
+         (x->type == tiles->staged_type || x->type == cinn_compute_type(tiles->staged_type)))
     x = x->operands[0];
   return x;
 }

@@ -14,7 +14,7 @@ typedef enum reason { NO_REASON, IS_NARROW, SHARES_AN_AXIS, NORMALISES } reason;
 typedef struct walk {
   const cinn_graph *graph;
   const cinn_chain_part *parts;
-  const bool *barred;
+  const char *const *barred;
   int *marks, mark, steps;
   cinn_dim weights;
   const cinn_node *inner[CINN_MOST_PRODUCTS];
@@ -102,7 +102,7 @@ static reason reason_for(const walk *self, const cinn_node *end) {
   return shares ? SHARES_AN_AXIS : is_narrow ? IS_NARROW : NO_REASON;
 }
 
-cinn_chain_part *cinn_choose_chains(const cinn_graph *graph, bool *barred) {
+cinn_chain_part *cinn_choose_chains(const cinn_graph *graph, const char **barred) {
   size_t count = (size_t)graph->nodes.count;
   cinn_chain_part *parts = CINN_ARRAY(graph->context, cinn_chain_part, count + 1);
   walk self = {graph, parts, barred, .marks = CINN_ARRAY(graph->context, int, count)};
@@ -125,12 +125,15 @@ cinn_chain_part *cinn_choose_chains(const cinn_graph *graph, bool *barred) {
 typedef struct tracing {
   const cinn_graph *graph;
   cinn_chain_part *parts;
-  bool *barred, holds;
+  const char **barred;
+  bool holds;
   int *depths;
 } tracing;
 
-static void give_up(tracing *self, int product) {
-  self->barred[product] = true;
+static const char *const are_needed = "its weights are needed elsewhere";
+
+static void give_up(tracing *self, int product, const char *why) {
+  self->barred[product] = why;
   self->holds = false;
 }
 
@@ -151,7 +154,8 @@ static bool stays_in_row(const tracing *self, const cinn_node *node, const cinn_
 static void trace_node(tracing *self, const cinn_node *node) {
   cinn_chain_part *own = &self->parts[node->id];
   bool is_product = node->op == CINN_OP_MATMUL;
-  if (is_product && own->role == CINN_CHAIN_WEIGHT && !own->end) give_up(self, node->id);
+  if (is_product && own->role == CINN_CHAIN_WEIGHT && !own->end)
+    give_up(self, node->id, "it leads to no other product");
   if (!is_product) own->end = 0;
   const cinn_node *row = NULL;
   for (int i = 0; i < node->operand_count; i++) {
@@ -161,7 +165,7 @@ static void trace_node(tracing *self, const cinn_node *node) {
       self->depths[node->id] = (int)cinn_max(self->depths[node->id], self->depths[node->operands[i]->id] + 1);
     if (part->role != CINN_CHAIN_WEIGHT || (own->role == CINN_CHAIN_END && i == 0)) continue;
     if (!maps(node) && !reduces(node)) {
-      give_up(self, part->end);
+      give_up(self, part->end, are_needed);
       continue;
     }
     own->role = reduces(node) ? CINN_CHAIN_ROW : CINN_CHAIN_WEIGHT;
@@ -169,16 +173,17 @@ static void trace_node(tracing *self, const cinn_node *node) {
   }
   if (row && !own->role && stays_in_row(self, node, row))
     *own = (cinn_chain_part){CINN_CHAIN_ROW, .end = self->parts[row->id].end};
-  if (cinn_is_inside_chain(own) && self->depths[node->id] > MOST_STEPS) give_up(self, own->end);
+  if (cinn_is_inside_chain(own) && self->depths[node->id] > MOST_STEPS)
+    give_up(self, own->end, "its weights take too many steps");
   for (int i = 0; i < node->operand_count; i++) {
     cinn_chain_part *part = &self->parts[node->operands[i]->id];
     if (part->role != CINN_CHAIN_ROW || (!is_product && own->role && own->end == part->end)) continue;
     part->is_wanted = true;
-    if (node->id <= part->end) give_up(self, part->end);
+    if (node->id <= part->end) give_up(self, part->end, "a reduction of its weights is needed before it");
   }
 }
 
-bool cinn_trace_chains(const cinn_graph *graph, cinn_chain_part *parts, bool *barred) {
+bool cinn_trace_chains(const cinn_graph *graph, cinn_chain_part *parts, const char **barred) {
   tracing self = {graph, parts, barred, true, CINN_ARRAY(graph->context, int, (size_t)graph->nodes.count)};
   for (int id = graph->nodes.count - 1; id >= 0; id--) {
     const cinn_node *node = graph->nodes.items[id];
@@ -189,8 +194,8 @@ bool cinn_trace_chains(const cinn_graph *graph, cinn_chain_part *parts, bool *ba
   }
   CINN_EACH (node, graph->nodes) trace_node(&self, *node);
   CINN_EACH (output, graph->outputs)
-    if (parts[output->node->id].role == CINN_CHAIN_WEIGHT) give_up(&self, parts[output->node->id].end);
+    if (parts[output->node->id].role == CINN_CHAIN_WEIGHT) give_up(&self, parts[output->node->id].end, are_needed);
   CINN_EACH (update, graph->updates)
-    if (cinn_is_inside_chain(&parts[update->node->id])) give_up(&self, parts[update->node->id].end);
+    if (cinn_is_inside_chain(&parts[update->node->id])) give_up(&self, parts[update->node->id].end, are_needed);
   return self.holds;
 }

@@ -7,7 +7,8 @@
 #include "lower/plan/product.h"
 
 enum {
-  CINN_WIDEST_CHAIN = 576, // of the inner products' depths and the end's columns; beyond that, reuse of tiles matters more
+  CINN_WIDEST_CHAIN =
+      576, // of the inner products' depths and the end's columns; beyond that, reuse of tiles matters more
   CINN_MOST_EXTRA_TERMS = 8, // that a row's reductions may have beside its weights, as sinks are
 };
 
@@ -21,8 +22,9 @@ static inline bool cinn_is_inside_chain(const cinn_chain_part *part) {
   return part->role == CINN_CHAIN_WEIGHT || part->role == CINN_CHAIN_ROW;
 }
 
-// Each array is by node id. No product that is barred joins a chain, and those that cannot are added.
-cinn_chain_part *cinn_choose_chains(const cinn_graph *graph, bool *barred);
+// Each array is by node id. No product that is barred joins a chain, and those that cannot are added, each
+// with the reason.
+cinn_chain_part *cinn_choose_chains(const cinn_graph *graph, const char **barred);
 // Given the roles of the products, fills in the rest. Bars the chains whose weights are needed elsewhere, and then
 // returns false.
-bool cinn_trace_chains(const cinn_graph *graph, cinn_chain_part *parts, bool *barred);
+bool cinn_trace_chains(const cinn_graph *graph, cinn_chain_part *parts, const char **barred);

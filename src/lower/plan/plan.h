@@ -133,6 +133,12 @@ typedef struct cinn_step {
   const struct cinn_group *group;
 } cinn_step;
 
+// A product that looked like part of a chain (chains.h), but is none.
+typedef struct cinn_broken_chain {
+  cinn_location at;
+  const char *reason;
+} cinn_broken_chain;
+
 typedef struct cinn_plan {
   cinn_graph *graph; // rewritten (rewrite.h)
   cinn_lower_options options;
@@ -141,6 +147,7 @@ typedef struct cinn_plan {
   CINN_VECTOR(cinn_step) steps;
   CINN_VECTOR(cinn_variant) variants;
   CINN_VECTOR(cinn_location) fault_sites; // where each index check comes from
+  CINN_VECTOR(cinn_broken_chain) broken_chains;
   // Sizes that a call must compute without overflow. Arithmetic in the steps is then safe unchecked.
   CINN_VECTOR(cinn_dim) checked_sizes;
   CINN_VECTOR(cinn_binding) offsets; // in the workspace, which keep the sums of later ones short

@@ -132,7 +132,7 @@ static cinn_node *copy_node(rewriting *self, const cinn_node *node) {
   return joined ? joined : cinn_rewriter_emit(rewriter, model);
 }
 
-cinn_graph *cinn_rewrite(const cinn_graph *graph, const cinn_lower_options *options, bool *barred) {
+cinn_graph *cinn_rewrite(const cinn_graph *graph, const cinn_lower_options *options, const char **barred) {
   cinn_context *context = graph->context;
   cinn_graph *made = cinn_graph_derive(graph);
   rewriting self = {.rewriter = {.context = context, .dims = graph->dims, .graph = made, .options = options},

@@ -32,7 +32,7 @@ static inline cinn_node_facts *cinn_facts_of(const cinn_rewriter *rewriter, cons
 // rewrite.c
 
 // `barred` is by node id: the products that may join no chain.
-cinn_graph *cinn_rewrite(const cinn_graph *graph, const cinn_lower_options *options, bool *barred);
+cinn_graph *cinn_rewrite(const cinn_graph *graph, const cinn_lower_options *options, const char **barred);
 // Works out the facts of the nodes that ir/build.h has added.
 void cinn_rewriter_catch_up(cinn_rewriter *rewriter);
 // Adds a node, or finds one that computes the same.

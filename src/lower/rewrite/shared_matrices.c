@@ -29,7 +29,8 @@ static bool varies_with(cinn_dims *dims, const cinn_node *x, cinn_position at, c
 
 static bool repeats_along(cinn_dims *dims, const cinn_node *b, int axis, cinn_dim groups, cinn_dim repeats) {
   cinn_position at = {0};
-  for (int k = 0; k < b->shape.rank; k++) at.axes[k] = cinn_dim_index(dims, "i", k == axis ? groups : b->shape.dims[k], 1);
+  for (int k = 0; k < b->shape.rank; k++)
+    at.axes[k] = cinn_dim_index(dims, "i", k == axis ? groups : b->shape.dims[k], 1);
   cinn_dim copy = cinn_dim_index(dims, "copy", repeats, 1);
   at.axes[axis] = cinn_dim_add(dims, cinn_dim_mul(dims, at.axes[axis], repeats), copy);
   return !varies_with(dims, b, at, cinn_dim_as_atom(copy), 0);

@@ -5,7 +5,8 @@ const cinn_body *cinn_take_operand(cinn_scheduler *scheduler, const cinn_body *b
   if (!cinn_is_for_gpu(body)) return body;
   cinn_dim largest = cinn_largest_index(body);
   CINN_PUSH(scheduler->lowering->context, scheduler->lowering->plan->checked_sizes, largest);
-  scheduler->step->largest_index = cinn_dim_quick_extreme(scheduler->dims, CINN_ATOM_MAX, scheduler->step->largest_index, largest);
+  scheduler->step->largest_index =
+      cinn_dim_quick_extreme(scheduler->dims, CINN_ATOM_MAX, scheduler->step->largest_index, largest);
   return body;
 }
 
