@@ -76,6 +76,18 @@ def test_several_results_and_out():
     assert out[1] == 12
 
 
+def test_the_memory_of_a_large_result_serves_the_next_only_once_it_is_free():
+    double, x = cinn.compile("fn main(x: f32[n]) { return x + x }", device="cpu"), np.ones(1 << 18, np.float32)
+    kept, view = double(x), double(2 * x)[5:]
+    address = double(3 * x).ctypes.data
+    other = np.full_like(x, 7)  # which malloc might have put there
+    longer = double(np.ones(len(x) + 100, np.float32))
+    assert (longer.ctypes.data, longer.flags.owndata) == (address, True)
+    longer.resize(1 << 20, refcheck=False)
+    for array, value in [(kept, 2), (view, 4), (other, 7), (longer[: len(x)], 2)]:
+        assert_array_equal(array, value)
+
+
 def test_many_arguments_and_results():
     names = [f"x{i}" for i in range(3000)]
     text = f"fn f({', '.join(f'{x}: f32[n]' for x in names)}) {{ return {', '.join(f'-{x}' for x in names)} }}"
