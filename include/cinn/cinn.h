@@ -57,11 +57,13 @@ enum {
   CINN_DTYPE_BFLOAT = 4,
   CINN_DTYPE_BOOL = 6,
   CINN_DTYPE_F8E4M3 = 10,
-  CINN_DTYPE_F8E5M2 = 12
+  CINN_DTYPE_F8E5M2 = 12,
+  CINN_DTYPE_F8E8M0 = 14,
+  CINN_DTYPE_F4E2M1 = 17
 };
 
 typedef struct cinn_dtype {
-  uint8_t code, bits;
+  uint8_t code, bits; // elements of 4 bits lie two to a byte, the first in the low half, and are row-major
   uint16_t lanes; // 1
 } cinn_dtype;
 

@@ -15,9 +15,11 @@ LONG_NAMES = {
     "bf16": "bfloat16",
     "f8e4m3": "float8_e4m3fn",
     "f8e5m2": "float8_e5m2",
+    "f8e8m0": "float8_e8m0fnu",
+    "f4e2m1": "float4_e2m1fn",
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
-    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"i{bits}": f"int{bits}" for bits in (4, 8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (4, 8, 16, 32, 64)},
 }
 SHORT_NAMES = {long: short for short, long in LONG_NAMES.items()}
 LEGACY_DEFAULT_STREAM = 1  # as DLPack writes it
@@ -110,6 +112,21 @@ def numpy_dtype(dtype: str) -> object:
         raise UnsupportedError(f"a result is {dtype}, for which NumPy needs the package ml_dtypes") from None
 
 
+def packed(array: Any) -> bytes:
+    """Elements of four bits, two to a byte."""
+    codes = array.reshape(-1).view("u1") & 15
+    codes[: len(codes) - 1 : 2] |= codes[1::2] << 4
+    return bytes(codes[::2].tobytes())
+
+
+def spread(result: Any) -> None:
+    """Undoes that in place, for a NumPy array of such elements."""
+    if belongs(type(result), "numpy", "ndarray") and SHORT_NAMES.get(result.dtype.name) in ("i4", "u4", "f4e2m1"):
+        codes = result.reshape(-1).view("u1")
+        pairs = codes[: (len(codes) + 1) // 2].copy()
+        codes[::2], codes[1::2] = pairs & 15, pairs[: len(codes) // 2] >> 4
+
+
 class NumPy(Library):
     def type_name(self, array: Any, name: str) -> str:
         if array.dtype.name not in SHORT_NAMES or not array.dtype.isnative:
@@ -161,6 +178,8 @@ class PyTorch(Library):
             return torch.empty_strided(shape, strides, dtype=dtype, device=device)
 
         is_quick = quick is not None and (not on_gpu or torch.cuda.device_count() == 1)
+        if dtype in ("i4", "u4", "f4e2m1"):
+            raise UnsupportedError(f"a result is {dtype}, which PyTorch cannot hold: bitcast it to u8")
         return Maker(quick if is_quick else make, getattr(torch, LONG_NAMES[dtype]), takes_strides=True)
 
 

@@ -122,6 +122,24 @@ static bool read_numpy_dtype(const array *self, const numpy_interface *given, ci
   return ok;
 }
 
+// ml_dtypes has a byte for each element of four bits.
+static bool lend_packed(array *self, cinn_tensor *tensor) {
+  if (self->is_written) return refuse("%s has a byte for each element of 4 bits, so it cannot be written in place", self->name);
+  PyObject *packed = PyObject_CallMethod(arrays_module, "packed", "O", self->object);
+  if (!packed) return false;
+  Py_DECREF(self->keeper);
+  self->keeper = packed;
+  tensor->data = PyBytes_AsString(packed);
+  tensor->strides = NULL;
+  return tensor->data != NULL;
+}
+
+bool array_spread_result(PyObject *result) {
+  PyObject *done = PyObject_CallMethod(arrays_module, "spread", "O", result);
+  Py_XDECREF(done);
+  return done != NULL;
+}
+
 static bool lend_numpy(array *self, cinn_tensor *tensor) {
   self->keeper = PyObject_GetAttr(self->object, array_struct_name);
   const numpy_interface *given = self->keeper ? PyCapsule_GetPointer(self->keeper, NULL) : NULL;
@@ -137,7 +155,7 @@ static bool lend_numpy(array *self, cinn_tensor *tensor) {
     self->strides[axis] = given->byte_strides[axis] >> shift;
   }
   self->is_read_only = !(given->flags & NUMPY_WRITABLE);
-  return settle(self, tensor);
+  return settle(self, tensor) && (tensor->dtype.bits >= 8 || self->is_result || lend_packed(self, tensor));
 }
 
 static bool lend_managed(array *self, const dlpack_managed *managed, cinn_tensor *tensor) {
@@ -209,6 +227,7 @@ static bool open_as(array *self, array_kind *kind, cinn_tensor *tensor) {
 
 bool array_open(array *self, PyObject *object, cinn_tensor *tensor) {
   self->object = Py_NewRef(object);
+  self->is_result = false;
   if (!open_as(self, kind_of((PyObject *)Py_TYPE(object), self->name), tensor)) return false;
   if (tensor->device.kind != CINN_MEMORY_HOST && tensor->device.kind != CINN_MEMORY_CUDA)
     return refuse("%s is on a device of DLPack type %d, and cinn runs on CUDA and the CPU", self->name,
@@ -316,7 +335,7 @@ void row_major_strides(const cinn_tensor_type *type, int64_t *strides) {
   }
 }
 
-size_t bytes_of(const cinn_tensor_type *type) {
+static size_t bytes_of(const cinn_tensor_type *type) {
   size_t bytes = type->dtype.bits / 8;
   for (int axis = 0; axis < type->ndim; axis++) bytes *= (size_t)type->shape[axis];
   return bytes;
@@ -354,6 +373,7 @@ bool array_make(array *self, const array *like, const cinn_tensor_type *type, ci
   array_kind *kind = like ? like->kind : numpy_kind();
   const maker *way = kind ? maker_of(kind, type->dtype, memory) : NULL;
   if (!way) return false;
+  self->is_result = true;
   cinn_tensor tensor = {.device = memory, .ndim = type->ndim, .dtype = type->dtype, .shape = (int64_t *)type->shape};
   self->object = way->make == Py_None ? make_exchanged(kind->exchange, tensor) : make_in_python(way, like, type);
   if (!self->object || !open_as(self, kind_of((PyObject *)Py_TYPE(self->object), self->name), &tensor) ||

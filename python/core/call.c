@@ -20,7 +20,7 @@ typedef struct call {
   void *stream;
   PyObject **results;
   int result_count, result_capacity;
-  bool makes_blocks;
+  bool has_nibbles, makes_blocks;
   PyObject *workspaces; // a list of arrays, or NULL
   PyThreadState *thread;
   array few_arrays[FEW_ARRAYS];
@@ -198,6 +198,7 @@ static cinn_status make_result(void *state, int index, const cinn_tensor_type *t
   if (!PyErr_Occurred() && reserve_result(self, index))
     made = self->results[index] =
         self->makes_blocks ? block_new(self->place->device, type, bytes, memory) : make_array(self, type, memory);
+  self->has_nibbles |= type->dtype.bits < 8;
   self->thread = PyEval_SaveThread();
   return made ? CINN_OK : CINN_OUT_OF_MEMORY;
 }
@@ -228,6 +229,7 @@ static bool adopt_blocks(call *self) {
 
 static bool run(call *self) {
   int input_count = self->function->input_count;
+  self->has_nibbles = false;
   self->makes_blocks = !self->out && self->leader && array_wants_blocks(self->leader);
   cinn_call_options options = {.size = sizeof options,
                                .stream = self->stream,
@@ -253,6 +255,8 @@ static bool run(call *self) {
   if (!succeeded(status) || PyErr_Occurred()) return false;
   for (int i = 0; i < self->count; i++)
     if (self->arrays[i].object && self->arrays[i].is_written && !array_note_written(&self->arrays[i])) return false;
+  for (int i = 0; self->has_nibbles && i < self->result_count; i++)
+    if (!array_spread_result(self->results[i])) return false;
   return !self->makes_blocks || adopt_blocks(self);
 }
 

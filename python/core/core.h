@@ -38,7 +38,7 @@ typedef struct array {
   PyObject *object, *keeper; // both owned; the keeper holds the loan
   array_kind *kind;
   const char *name; // for messages
-  bool is_lent, is_read_only, is_written;
+  bool is_lent, is_read_only, is_written, is_result;
   int64_t shape[CINN_RANK_LIMIT], strides[CINN_RANK_LIMIT];
 } array;
 
@@ -63,7 +63,8 @@ bool array_make(array *self, const array *like, const cinn_tensor_type *type, ci
 // Whether its library may be unable to make an array that can be written. Results are then blocks, for it to adopt.
 bool array_wants_blocks(const array *self);
 PyObject *array_adopt(const array *like, PyObject *block, cinn_memory memory);
-size_t bytes_of(const cinn_tensor_type *type);
+// Gives each element of a NumPy result of four bits its own byte, once the call has ended.
+bool array_spread_result(PyObject *result);
 // As PyTorch has them, for which an empty axis counts as 1.
 void row_major_strides(const cinn_tensor_type *type, int64_t *strides);
 

@@ -14,7 +14,7 @@ void cinn_array_measure(cinn_context *context, cinn_location at, cinn_array *arr
     if (!cinn_checked_mul(bytes, cinn_max(size, 1), &bytes) || bytes > CINN_LARGEST_SIZE)
       cinn_raise(context, CINN_BAD_INPUT, at, "the shape is too large: axis %d has size %" PRId64, axis, size);
   }
-  array->bytes = empty ? 0 : (size_t)bytes;
+  array->bytes = empty ? 0 : (size_t)cinn_packed_bytes(array->type, bytes);
 }
 
 void cinn_array_tidy_bools(cinn_context *context, cinn_array *array) {

@@ -5,8 +5,9 @@
 
 typedef struct cinn_array {
   cinn_type type;
-  // .npy has no name for f8. Such a file reads as F8E4M3 with this set, and the parameter's type decides the kind.
-  bool either_f8;
+  // .npy has no names for ml_dtypes' types of a byte or less. Such a file reads as F8E4M3 with this set, and the
+  // parameter's type decides the kind.
+  bool is_unnamed;
   int rank;
   int64_t shape[CINN_MAX_RANK];
   // Row-major, little-endian, never NULL and perhaps unaligned. It points into the file where the layout allows, else

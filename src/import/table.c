@@ -56,13 +56,13 @@ static void check_counts(cinn_context *context, const cinn_onnx_node *node, int 
 
 static void resolve_row(resolver *r, cinn_onnx_node *node, int64_t opset) {
   cinn_context *context = r->context;
-  const cinn_onnx_op *row = node->row = *node->domain ? NULL : cinn_map_get(&r->rows, node->op, strlen(node->op));
+  const char *name = cinn_format(context, "%s%s%s", node->domain, *node->domain ? "." : "", node->op);
+  const cinn_onnx_op *row = node->row = strchr(node->op, '.') ? NULL : cinn_map_get(&r->rows, name, strlen(name));
   if (!row) {
-    const char *name = cinn_format(context, "%s%s%s", node->domain, *node->domain ? "." : "", node->op);
     note_gap(r, node, cinn_display_name(context, name));
     return;
   }
-  if (opset < row->since) {
+  if (!*node->domain && opset < row->since) {
     note_gap(r, node, cinn_format(context, "%s in opset %" PRId64, row->name, opset));
     return;
   }

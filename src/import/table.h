@@ -11,7 +11,7 @@ enum { CINN_ONNX_NEWEST_OPSET = 26, CINN_ONNX_MANY = -1 };
 struct cinn_onnx_call;
 
 typedef struct cinn_onnx_op {
-  const char *name;
+  const char *name; // after its domain and a dot, unless that is ONNX's own
   int since;
   int required_inputs, most_inputs, most_outputs; // the last two may be CINN_ONNX_MANY
   // Returns the first output, and stores any others in the call.
@@ -29,7 +29,8 @@ typedef struct cinn_onnx_family {
 // clang-format off
 #define CINN_ONNX_FAMILIES(X)                                                                                          \
   X(elementwise) X(activation) X(reduction) X(normalization) X(creation) X(shape) X(indexing) X(product)               \
-  X(convolution) X(pooling) X(sampling) X(attention) X(recurrent) X(quantization) X(signal) X(control) X(order)
+  X(convolution) X(pooling) X(sampling) X(attention) X(recurrent) X(quantization) X(quantized_weights) \
+  X(signal) X(control) X(order)
 // clang-format on
 
 #define X(name) extern const cinn_onnx_family cinn_onnx_##name##_ops;

@@ -23,7 +23,7 @@ static void check_axis(cinn_graph *graph, const cinn_node *x, int axis) {
 
 static void check_operand_type(cinn_graph *graph, cinn_op op, cinn_type type) {
   int needed = cinn_is_float(type) ? CINN_OP_ON_FLOATS : cinn_is_integer(type) ? CINN_OP_ON_INTEGERS : CINN_OP_ON_BOOLS;
-  bool only_stored = cinn_is_float(type) && cinn_type_bytes(type) == 1;
+  bool only_stored = cinn_is_nibble(type) || (cinn_is_float(type) && cinn_type_bytes(type) == 1);
   if (only_stored || !cinn_op_has(op, needed))
     CINN_REFUSE(graph, "%s does not take %s; cast it first", cinn_ops[op].name, cinn_type_name(type));
 }
@@ -130,7 +130,7 @@ cinn_node *cinn_cast(cinn_graph *graph, cinn_node *x, cinn_type type) {
 }
 
 cinn_node *cinn_bitcast(cinn_graph *graph, cinn_node *x, cinn_type type) {
-  if (cinn_type_bytes(x->type) != cinn_type_bytes(type) || x->type == CINN_TYPE_BOOL || type == CINN_TYPE_BOOL)
+  if (cinn_type_bits(x->type) != cinn_type_bits(type) || x->type == CINN_TYPE_BOOL || type == CINN_TYPE_BOOL)
     CINN_REFUSE(graph, "bitcast needs numeric types of one width, but has %s and %s", cinn_type_name(x->type),
                 cinn_type_name(type));
   if (folds(graph) && x->type == type && !cinn_is_narrow_float(type)) return x;

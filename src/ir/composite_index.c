@@ -182,19 +182,20 @@ cinn_node *cinn_pad(cinn_graph *graph, cinn_node *x, int axis, cinn_dim before, 
 }
 
 static cinn_type unsigned_like(cinn_type type) {
-  int bytes = (int)cinn_type_bytes(type);
-  return bytes == 1 ? CINN_TYPE_U8 : bytes == 2 ? CINN_TYPE_U16 : bytes == 4 ? CINN_TYPE_U32 : CINN_TYPE_U64;
+  static const cinn_type by_bytes[] = {CINN_TYPE_U4, CINN_TYPE_U8, CINN_TYPE_U16, [4] = CINN_TYPE_U32, [8] = CINN_TYPE_U64};
+  return by_bytes[cinn_type_bits(type) / 8];
 }
 
 cinn_node *cinn_reinterpret(cinn_graph *graph, cinn_node *x, cinn_type type) {
-  int from = (int)cinn_type_bytes(x->type), to = (int)cinn_type_bytes(type), last = x->shape.rank - 1;
+  int from = cinn_type_bits(x->type), to = cinn_type_bits(type), last = x->shape.rank - 1;
   if (from == to || x->type == CINN_TYPE_BOOL || type == CINN_TYPE_BOOL) return cinn_bitcast(graph, x, type);
   if (last < 0) CINN_REFUSE(graph, "a bitcast between widths needs an axis to resize, but x is a scalar");
   cinn_shape shape = x->shape;
   cinn_node *bits = cinn_bitcast(graph, x, unsigned_like(x->type)), *result = NULL;
   if (from > to) {
+    if (from < 32) bits = cinn_cast(graph, bits, CINN_TYPE_I32); // vectors shift narrower lanes poorly
     cinn_node *part = cinn_convert(graph, cinn_iota(graph, cinn_size(graph, from / to)), bits->type);
-    cinn_node *shift = cinn_binary(graph, CINN_OP_MUL, part, cinn_number(graph, bits, 8 * to));
+    cinn_node *shift = cinn_binary(graph, CINN_OP_MUL, part, cinn_number(graph, bits, to));
     result = cinn_binary(graph, CINN_OP_SHIFT_RIGHT, cinn_expand_dims(graph, bits, 2u << last), shift);
     shape.dims[last] = cinn_dim_scale(graph->dims, shape.dims[last], from / to);
     return cinn_bitcast(graph, cinn_reshape(graph, cinn_cast(graph, result, unsigned_like(type)), &shape), type);
@@ -205,7 +206,7 @@ cinn_node *cinn_reinterpret(cinn_graph *graph, cinn_node *x, cinn_type type) {
   for (int i = 0; i < to / from; i++) {
     cinn_node *part = cinn_slice(graph, bits, last, cinn_size(graph, i), cinn_size_div(graph, size, parts), to / from);
     part = cinn_cast(graph, part, unsigned_like(type));
-    if (i) part = cinn_binary(graph, CINN_OP_SHIFT_LEFT, part, cinn_number(graph, part, 8 * from * i));
+    if (i) part = cinn_binary(graph, CINN_OP_SHIFT_LEFT, part, cinn_number(graph, part, from * i));
     result = i ? cinn_binary(graph, CINN_OP_OR, result, part) : part;
   }
   return cinn_bitcast(graph, result, type);

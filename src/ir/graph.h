@@ -38,6 +38,7 @@ typedef struct cinn_node {
                                     // ordered ops: the bit of their axis; SHARD: its split (sharding/mesh.h)
     int permutation[CINN_MAX_RANK]; // TRANSPOSE: result axis k is operand axis permutation[k]
     int axis;                       // CONCAT
+    int terms;                      // WORDS
     cinn_gather_kind gather;        // GATHER
     struct {                        // SCATTER: its value has the whole shape of the updates
       cinn_op combine;              // ADD, MUL, MIN or MAX; or SCATTER, to replace

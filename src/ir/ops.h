@@ -125,6 +125,8 @@ typedef enum cinn_sharding_rule {
   X(SCATTER,     "scatter",      -1,  4, SCATTER, CINN_OP_ON_ALL) /* (base, value, mask, indices...) */                \
   /* of one rank; a batch dim may be the constant 1 */                                                                 \
   X(MATMUL,      "matmul",        2,  0, MATMUL,  CINN_OP_ON_NUMBERS)                                                  \
+  /* only lowering makes it: the bytes along the last axis, a few to each i32 (lower/plan/words.h) */                  \
+  X(WORDS,       "words",         1,  1, WHOLE,   CINN_OP_ON_NUMBERS)                                                  \
   X(BREAK,       "break_graph",   1,  0, MAP,     CINN_OP_ON_ALL) /* its operand; nothing fuses across it */           \
   X(SHARD,       "shard",         1,  0, ASKED,   CINN_OP_ON_ALL) /* its operand, in a layout; see sharding/ */
 // clang-format on

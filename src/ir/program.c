@@ -12,7 +12,7 @@ size_t cinn_argument_bytes(cinn_context *context, const cinn_argument *argument)
     fits &= cinn_checked_mul(bytes, argument->shape[k], &bytes);
   }
   if (!fits && !empty) cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "a tensor's size overflows 64 bits");
-  return empty ? 0 : (size_t)bytes;
+  return empty ? 0 : (size_t)cinn_packed_bytes(argument->type, bytes);
 }
 
 const void *cinn_sample_data(cinn_context *context, const cinn_sample *sample, int parameter) {

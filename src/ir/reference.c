@@ -125,7 +125,7 @@ static void copy(walk *path, cinn_type stored, void *to, const array *from) {
     cinn_scalar block[BLOCK];
     static const cinn_type bits_of_width[] = {
         [1] = CINN_TYPE_U8, [2] = CINN_TYPE_U16, [4] = CINN_TYPE_U32, [8] = CINN_TYPE_U64};
-    bool raw = stored == from->stored && stored != CINN_TYPE_BOOL;
+    bool raw = stored == from->stored && stored != CINN_TYPE_BOOL && !cinn_is_nibble(stored);
     cinn_type bits = bits_of_width[cinn_type_bytes(stored)];
     cinn_scalars_load(raw ? bits : from->stored, from->data, path->at[1], path->step[1], path->count, block);
     cinn_scalars_store(raw ? bits : stored, to, path->at[0], path->step[0], path->count, block);
@@ -294,7 +294,10 @@ static void run_gather(machine *self, const cinn_node *node, array *out) {
         places[i] = places[i] * size + checked_index(self, node, indices->stored, block[i].integer, size);
     }
     for (int i = 0; i < path.count; i++)
-      memcpy(data + (path.at[0] + i) * width, (const char *)x->data + places[i] * width, (size_t)width);
+      if (cinn_is_nibble(x->stored))
+        cinn_scalar_store(x->stored, data, path.at[0] + i, cinn_scalar_load(x->stored, x->data, places[i]));
+      else
+        memcpy(data + (path.at[0] + i) * width, (const char *)x->data + places[i] * width, (size_t)width);
   }
 }
 

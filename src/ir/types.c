@@ -4,7 +4,7 @@
 #include <string.h>
 
 const cinn_type_info cinn_types[CINN_TYPE_COUNT] = {
-#define X(id, name, bytes, class_) {name, bytes, class_},
+#define X(id, name, bits, class_) {name, bits, class_},
     CINN_TYPES(X)
 #undef X
 };
@@ -26,6 +26,7 @@ typedef struct narrow_format {
 
 static const narrow_format E4M3 = {3, 7, 0x80, 0x7e, 0x7e, 0x7f};
 static const narrow_format E5M2 = {2, 15, 0x80, 0x7b, 0x7c, 0x7e};
+static const narrow_format E2M1 = {1, 1, 0x8, 0x7, 0x7, 0x7};
 static const narrow_format HALF = {10, 15, 0x8000, 0x7bff, 0x7c00, 0x7e00};
 static const narrow_format BRAIN = {7, 127, 0x8000, 0x7f7f, 0x7f80, 0x7fc0};
 
@@ -62,6 +63,27 @@ static inline uint32_t encode(narrow_format format, double value) {
   return sign | (size > format.largest ? format.infinity : (uint32_t)size);
 }
 
+// f8e8m0 has only powers of two, and NaN. A size is rounded to the nearest, up from 1.5 times one.
+enum { POWER_BIAS = 127, POWER_NAN = 255 };
+
+static uint32_t encode_power(double value) {
+  if (isnan(value)) return POWER_NAN;
+  double size = fmin(fmax(fabs(value), power_of_two(-POWER_BIAS)), power_of_two(POWER_BIAS));
+  return (uint32_t)(ilogb(size) + POWER_BIAS + (size >= 1.5 * power_of_two(ilogb(size))));
+}
+
+static cinn_scalar load_nibble(cinn_type type, const uint8_t *data, int64_t position) {
+  uint32_t code = data[position / 2] >> position % 2 * 4 & 15;
+  if (cinn_is_float(type)) return (cinn_scalar){.real = decode(E2M1, code)};
+  return (cinn_scalar){.integer = cinn_is_signed(type) ? (int64_t)(code ^ 8) - 8 : code};
+}
+
+static void store_nibble(cinn_type type, uint8_t *data, int64_t position, cinn_scalar value) {
+  uint32_t code = cinn_is_float(type) ? encode(E2M1, isnan(value.real) ? NAN : value.real) : (uint32_t)value.integer & 15;
+  int64_t shift = position % 2 * 4;
+  data[position / 2] = (uint8_t)((data[position / 2] & 0xf0 >> shift) | code << shift);
+}
+
 #define LOAD(id, stored, field, expression)                                                                            \
   case CINN_TYPE_##id:                                                                                                 \
     for (int i = 0; i < count; i++) {                                                                                  \
@@ -74,6 +96,12 @@ static inline uint32_t encode(narrow_format format, double value) {
 void cinn_scalars_load(cinn_type type, const void *data, int64_t position, int64_t stride, int count,
                        cinn_scalar *out) {
   switch (type) {
+  case CINN_TYPE_I4:
+  case CINN_TYPE_U4:
+  case CINN_TYPE_F4E2M1:
+    for (int i = 0; i < count; i++) out[i] = load_nibble(type, data, position + i * stride);
+    return;
+    LOAD(F8E8M0, uint8_t, real, x == POWER_NAN ? NAN : power_of_two(x - POWER_BIAS));
     LOAD(BOOL, uint8_t, integer, x != 0);
     LOAD(I8, int8_t, integer, (int64_t)x);
     LOAD(I16, int16_t, integer, x);
@@ -103,6 +131,12 @@ void cinn_scalars_load(cinn_type type, const void *data, int64_t position, int64
 void cinn_scalars_store(cinn_type type, void *data, int64_t position, int64_t stride, int count,
                         const cinn_scalar *values) {
   switch (type) {
+  case CINN_TYPE_I4:
+  case CINN_TYPE_U4:
+  case CINN_TYPE_F4E2M1:
+    for (int i = 0; i < count; i++) store_nibble(type, data, position + i * stride, values[i]);
+    return;
+    STORE(F8E8M0, uint8_t, encode_power(x.real));
     STORE(BOOL, uint8_t, x.integer != 0);
   case CINN_TYPE_I8: STORE(U8, uint8_t, x.integer);
   case CINN_TYPE_I16: STORE(U16, uint16_t, x.integer);
@@ -136,11 +170,11 @@ cinn_scalar cinn_scalar_lowest(cinn_type type) {
 cinn_scalar cinn_scalar_highest(cinn_type type) {
   if (cinn_is_float(type)) return (cinn_scalar){.real = INFINITY};
   if (type == CINN_TYPE_BOOL) return (cinn_scalar){.integer = 1};
-  return (cinn_scalar){.integer = (int64_t)(UINT64_MAX >> (64 - 8 * cinn_type_bytes(type) + cinn_is_signed(type)))};
+  return (cinn_scalar){.integer = (int64_t)(UINT64_MAX >> (64 - cinn_type_bits(type) + cinn_is_signed(type)))};
 }
 
 static cinn_scalar saturate(cinn_type type, double value) {
-  double limit = power_of_two(8 * cinn_type_bytes(type) - cinn_is_signed(type));
+  double limit = power_of_two(cinn_type_bits(type) - cinn_is_signed(type));
   if (isnan(value)) return (cinn_scalar){.integer = 0};
   if (value >= limit) return cinn_scalar_highest(type);
   if (value <= (cinn_is_signed(type) ? -limit : 0)) return cinn_scalar_lowest(type);

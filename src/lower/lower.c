@@ -85,7 +85,7 @@ static bool prepare_products(cinn_lowering *lowering, const char **barred) {
   CINN_EACH (node, lowering->nodes) {
     if (!cinn_is_tiled_product(*node) || !lowering->info[(*node)->id].is_root || cinn_prepare_product(lowering, *node))
       continue;
-    barred[(*node)->product->origin] = "its weights cannot be had in one sweep";
+    barred[(*node)->product->origin] = "its weights are not one term for each key times one factor for the row";
     holds = false;
   }
   return holds;

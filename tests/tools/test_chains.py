@@ -80,7 +80,7 @@ def test_the_workspace_does_not_grow_with_the_scores(device):
     ("ending", "why"),
     [
         ("p = softmax(x)\n return cast(p, T) @ v, p", "its weights are needed elsewhere"),
-        ("return cast(softmax(softmax(x) * x), T) @ v", "its weights cannot be had in one sweep"),
+        ("return cast(softmax(softmax(x) * x), T) @ v", "its weights are not one term for each key"),
     ],
 )
 def test_a_chain_that_must_be_stored_says_why(ending, why):

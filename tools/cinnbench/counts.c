@@ -87,7 +87,7 @@ bool counts_record(const bench *station, const arguments *placed, cinn_function 
   }
   size_t elements = 0;
   for (int i = 0; i < placed->input_count + placed->output_count; i++) {
-    size_t count = placed->items[i].bytes / dtype_bytes(placed->items[i].type.dtype);
+    size_t count = placed->items[i].bytes * 8 / placed->items[i].type.dtype.bits;
     if (count > elements) elements = count;
   }
   cinnsim_totals totals = {0};

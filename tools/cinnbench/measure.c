@@ -74,7 +74,7 @@ static bool check_values(subject *open, json_object *report, json_object *entry,
                strcmp(json_get_text(entry, "rung"), "unfused") != 0;
   host_arrays outputs = {0};
   bool ok = arguments_fetch_outputs(&open->placed, &outputs, error);
-  open->loaded.has_chain = call_has_chain(report);
+  open->loaded.allows = call_leeway(open->loaded.given, report);
   // The unfused rung rounds between ops, so where it disagrees the interpreter decides.
   bool unfused = ok && large && check_against_unfused(open, &outputs, error);
   ok = ok && (unfused || outputs_check_reference(&open->loaded, &open->inputs, &outputs, error));

@@ -162,7 +162,7 @@ static bool run_call(runner *run, const call_request *request, int index, json_o
       free(type);
     }
   }
-  run->loaded.has_chain = ok && call_has_chain(report);
+  if (ok) run->loaded.allows = call_leeway(given, report);
   if (ok && given->check && run->team.is_first) ok = outputs_check_reference(&run->loaded, &inputs, &outputs, error);
   if (ok && given->output && run->team.is_first) ok = write_outputs(given->output, index, &outputs, error);
   json_object_put(report);

@@ -59,6 +59,7 @@ static bool place_output(arguments *placed, const program *loaded, int index, co
   for (int axis = 0; axis < type->ndim; axis++)
     if (__builtin_mul_overflow(item->bytes, type->shape[axis], &item->bytes))
       return FAIL(error, "output %d is too large", index - placed->input_count);
+  item->bytes = packed_bytes(type->dtype, item->bytes);
   placed->tensors[index] = (cinn_tensor){.ndim = type->ndim, .dtype = type->dtype, .shape = item->type.shape};
   char *name = text_format("output_%d", index - placed->input_count);
   bool ok = reserve(placed, loaded, index, name, error) && (!item->layout || upload_view(placed, item, NULL, error));
@@ -214,11 +215,11 @@ bool arguments_fetch_outputs(const arguments *placed, host_arrays *outputs, fail
   return true;
 }
 
-bool call_has_chain(json_object *report) {
-  json_object *choices = json_get(report, "choices");
-  for (int i = 0; i < json_count(choices); i++)
-    if (strstr(json_object_get_string(json_at(choices, i)), "chained products")) return true;
-  return false;
+leeway call_leeway(const flags *given, json_object *report) {
+  char *choices = json_join(json_get(report, "choices"), "\n");
+  leeway allows = {.rounded_weights = strstr(choices, "chained products"), .coarse_sums = given->tf32 || strstr(choices, "tensor cores in f8")};
+  free(choices);
+  return allows;
 }
 
 bool outputs_check(const program *loaded, cinn_device *device, cinn_function *function, const char *name,
@@ -234,7 +235,7 @@ bool outputs_check(const program *loaded, cinn_device *device, cinn_function *fu
   if (!ok) failure_set(error, "check failed: %s could not run: %s", name, error->message);
   if (ok && expected.count != outputs->count)
     ok = FAIL(error, "check failed: %d outputs, but %s gives %d", outputs->count, name, expected.count);
-  leeway allows = {.rounded_weights = loaded->has_chain, .tf32 = loaded->given->tf32};
+  leeway allows = loaded->allows;
   for (int i = 0; i < inputs->count; i++) allows.ties |= dtype_is_float(inputs->items[i].type.dtype);
   for (int i = 0; ok && i < expected.count; i++)
     if (!arrays_agree(&outputs->items[i], &expected.items[i], allows, error))

@@ -44,7 +44,7 @@ bool arguments_call(arguments *placed, cinn_function *function, json_object **re
 // The results, then each `inout` parameter.
 bool arguments_fetch_outputs(const arguments *placed, host_arrays *outputs, failure *error);
 
-bool call_has_chain(json_object *report);
+leeway call_leeway(const flags *given, json_object *report);
 // Runs another function on the same inputs, in row-major order, and compares its outputs with these. Messages call it
 // `name`.
 bool outputs_check(const program *loaded, cinn_device *device, cinn_function *function, const char *name,

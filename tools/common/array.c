@@ -26,6 +26,7 @@ array *array_add(host_arrays *list, const cinn_tensor_type *type, failure *error
     empty |= type->shape[axis] == 0;
   }
   overflow |= __builtin_mul_overflow(made.count, dtype_bytes(type->dtype), &made.bytes);
+  made.bytes = packed_bytes(type->dtype, made.bytes);
   // Where memory is overcommitted, asking for more than the machine has would succeed, and end in a signal.
   size_t installed = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
   if ((overflow && !empty) || made.bytes > installed || posix_memalign(&made.data, ARRAY_ALIGNMENT, made.bytes + 1)) {
@@ -52,13 +53,27 @@ cinn_tensor array_view(array *values) {
                        .shape = values->type.shape};
 }
 
-static const char *element(const array *values, size_t index) {
-  return (const char *)values->data + index * dtype_bytes(values->type.dtype);
+void array_put(array *values, size_t index, const void *element) {
+  size_t width = dtype_bytes(values->type.dtype);
+  uint8_t *bytes = values->data, low = *(const uint8_t *)element & 15;
+  if (values->type.dtype.bits < 8)
+    bytes[index / 2] = index % 2 ? (uint8_t)((bytes[index / 2] & 15) | low << 4) : low;
+  else
+    memcpy(bytes + index * width, element, width);
+}
+
+// The bits of an element, as they would stand alone.
+static uint64_t bits_at(const array *values, size_t index) {
+  const uint8_t *bytes = values->data;
+  if (values->type.dtype.bits < 8) return bytes[index / 2] >> index % 2 * 4 & 15;
+  uint64_t bits = 0;
+  memcpy(&bits, bytes + index * dtype_bytes(values->type.dtype), dtype_bytes(values->type.dtype));
+  return bits;
 }
 
 static double number_at(const array *values, size_t index) {
   double number = 0;
-  cinn_dtype_convert(DTYPE_F64, &number, values->type.dtype, element(values, index), 1);
+  cinn_dtype_convert(DTYPE_F64, &number, values->type.dtype, &(uint64_t){bits_at(values, index)}, 1);
   return number;
 }
 
@@ -67,7 +82,7 @@ static double tolerance(cinn_dtype dtype, leeway allows) {
   case CINN_DTYPE_BFLOAT: return 2e-2;
   case CINN_DTYPE_F8E4M3: return 0.125;
   case CINN_DTYPE_F8E5M2: return 0.25;
-  default: return dtype.bits == 16 || (dtype.bits == 32 && allows.tf32) ? 3e-3 : dtype.bits == 32 ? 1e-4 : 1e-9;
+  default: return dtype.bits == 16 || (dtype.bits == 32 && allows.coarse_sums) ? 3e-3 : dtype.bits == 32 ? 1e-4 : 1e-9;
   }
 }
 
@@ -127,18 +142,18 @@ bool arrays_agree(const array *got, const array *expected, leeway allows, failur
     return false;
   }
   cinn_dtype dtype = got->type.dtype;
-  bool is_float = dtype_is_float(dtype), may_tie = allows.ties && dtype.bits == 8 && dtype.code != CINN_DTYPE_BOOL;
+  bool is_float = dtype_is_float(dtype), may_tie = allows.ties && dtype.bits <= 8 && dtype.code != CINN_DTYPE_BOOL;
   double typical = is_float ? typical_size(expected) : 0;
   size_t wrong = 0, ties = 0, first = 0, row = SIZE_MAX;
-  size_t length = (allows.tf32 || (allows.rounded_weights && dtype.bits == 16)) && got->type.ndim
+  size_t length = (allows.coarse_sums || (allows.rounded_weights && dtype.bits == 16)) && got->type.ndim
                       ? (size_t)got->type.shape[got->type.ndim - 1]
                       : 0;
   double of_row = 0;
-  for (size_t i = 0, width = dtype_bytes(dtype); i < got->count; i++) {
+  for (size_t i = 0; i < got->count; i++) {
     enum { RUN = 64 };
-    while (i % RUN == 0 && i + RUN < got->count && !memcmp(element(got, i), element(expected, i), RUN * width))
+    while (i % RUN == 0 && i + RUN < got->count && !memcmp((char *)got->data + i / 8 * dtype.bits, (char *)expected->data + i / 8 * dtype.bits, RUN / 8 * (size_t)dtype.bits))
       i += RUN;
-    if (memcmp(element(got, i), element(expected, i), width) == 0) continue;
+    if (bits_at(got, i) == bits_at(expected, i)) continue;
     double ours = number_at(got, i), theirs = number_at(expected, i), distance = fabs(ours - theirs);
     if (is_float && isnan(ours) && isnan(theirs)) continue;
     if (length && row != i / length) of_row = row_size(expected, (row = i / length) * length, length);

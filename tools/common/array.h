@@ -13,12 +13,17 @@ typedef struct array {
 
 typedef LIST(array) host_arrays;
 
-static inline size_t dtype_bytes(cinn_dtype dtype) { return dtype.bits / 8U; }
+// Of an element that stands alone; and of a tensor, given those of its elements alone.
+static inline size_t dtype_bytes(cinn_dtype dtype) { return (dtype.bits + 7U) / 8; }
+static inline size_t packed_bytes(cinn_dtype dtype, size_t bytes) { return dtype.bits < 8 ? bytes - bytes / 2 : bytes; }
 static inline bool dtype_is_float(cinn_dtype dtype) {
   return dtype.code != CINN_DTYPE_INT && dtype.code != CINN_DTYPE_UINT && dtype.code != CINN_DTYPE_BOOL;
 }
 #define DTYPE_F64 ((cinn_dtype){CINN_DTYPE_FLOAT, 64, 1})
 #define DTYPE_I64 ((cinn_dtype){CINN_DTYPE_INT, 64, 1})
+
+// Sets an element to one that stands alone.
+void array_put(array *values, size_t index, const void *element);
 
 // Such as "bf16[3, 8]". For free().
 char *type_format(const cinn_tensor_type *type);
@@ -33,7 +38,7 @@ typedef struct leeway {
   bool ties; // 2% of 8-bit integers may be off by one, since a float on a rounding tie may go either way
   bool
       rounded_weights; // 16-bit floats are sums whose terms were rounded in another way, and so err by their row's size
-  bool tf32;           // an f32 may be no more precise than an f16
+  bool coarse_sums;           // an f32 may be no more precise than an f16
 } leeway;
 
 // Whether `got` is `expected` but for rounding. Floats may differ by a share, which depends on their type, of the

@@ -38,11 +38,12 @@ static void fill_random(array *values, distribution from, uint64_t seed) {
   enum { PERIOD = 4194301 };
   cinn_dtype dtype = values->type.dtype;
   double numbers[CHUNK];
-  size_t drawn = values->count < PERIOD ? values->count : PERIOD, period = PERIOD * dtype_bytes(dtype);
+  if (dtype.bits < 8) memset(values->data, 0, values->bytes);
+  size_t period = PERIOD * dtype_bytes(dtype), drawn = values->bytes <= period ? values->count : period * 8 / dtype.bits;
   for (size_t done = 0; done < drawn; done += CHUNK) {
     size_t count = drawn - done < CHUNK ? drawn - done : CHUNK;
     for (size_t i = 0; i < count; i++) numbers[i] = draw(from, !dtype_is_float(dtype), &seed);
-    cinn_dtype_convert(dtype, (char *)values->data + done * dtype_bytes(dtype), DTYPE_F64, numbers, count);
+    cinn_dtype_convert(dtype, (char *)values->data + done / 8 * dtype.bits, DTYPE_F64, numbers, count);
   }
   for (size_t done = period; done < values->bytes; done += period)
     memcpy((char *)values->data + done, values->data, values->bytes - done < period ? values->bytes - done : period);
@@ -54,9 +55,7 @@ static uint64_t common_divisor(uint64_t a, uint64_t b) { return b ? common_divis
 static void fill_distinct(array *values, uint64_t limit, uint64_t seed) {
   uint64_t index = random_next(&seed) % limit, step = random_next(&seed) % limit;
   while (common_divisor(step, limit) != 1) step++;
-  cinn_dtype dtype = values->type.dtype;
-  for (size_t i = 0; i < values->count; i++, index = (index + step) % limit)
-    cinn_dtype_convert(dtype, (char *)values->data + i * dtype_bytes(dtype), DTYPE_I64, &index, 1);
+  for (size_t i = 0; i < values->count; i++, index = (index + step) % limit) array_put(values, i, &index);
 }
 
 // Stores the number that `text` starts with, and says whether an element can hold it.
@@ -81,17 +80,14 @@ static size_t count_numbers(const char *text) {
 }
 
 static bool fill_given(array *values, const char *name, const char *numbers, failure *error) {
-  size_t count = count_numbers(numbers), width = dtype_bytes(values->type.dtype);
+  size_t count = count_numbers(numbers);
   if (count != 1 && count != values->count)
     return FAIL(error, "--set gives %s %zu values, but it has %zu elements", name, count, values->count);
-  char *data = values->data;
-  for (size_t i = 0; i < values->count; i++) {
-    if (i >= count) {
-      memcpy(data + i * width, data, width);
-      continue;
-    }
+  uint64_t element = 0;
+  for (size_t i = 0; i < values->count; array_put(values, i++, &element)) {
+    if (i >= count) continue;
     size_t length = strcspn(numbers, ",");
-    if (!store_number(values->type.dtype, data + i * width, numbers))
+    if (!store_number(values->type.dtype, &element, numbers))
       return FAIL(error, "--set: %s is of type %s, which cannot hold %.*s", name, cinn_dtype_name(values->type.dtype),
                   (int)length, numbers);
     numbers += length + 1;
@@ -125,6 +121,7 @@ static bool fill_input(const program *loaded, int index, const cinn_input_exampl
   }
   cinn_dtype dtype = values->type.dtype;
   distribution from = {.normal = dtype_is_float(dtype), .high = dtype.code == CINN_DTYPE_BOOL ? 1 : 9};
+  if (dtype.bits < 8 && !from.normal) from = dtype.code == CINN_DTYPE_INT ? (distribution){.low = -8, .high = 7} : (distribution){.high = 15};
   if (from.normal && input->kind == CINN_INPUT_SCALAR) from = (distribution){.low = 0.1, .high = 1};
   if (example->index_limit >= 0) from = (distribution){.high = fmax((double)example->index_limit - 1, 0)};
   char *range = steering(loaded, &loaded->given->ranges, "range", input->name);

@@ -3,6 +3,7 @@
 
 #include "common/flags.h"
 #include "common/json.h"
+#include "common/array.h"
 #include "common/library.h"
 
 typedef struct program {
@@ -10,7 +11,7 @@ typedef struct program {
   const library_kernel *kernel; // NULL for a file
   cinn_module *plain;           // as it was loaded
   cinn_module *module;          // with the optional inputs that the call gives
-  bool has_chain;               // the call that is being checked has chained products
+  leeway allows; // of the call that is being checked, by its choices
 } program;
 
 // The built-in kernel that FILE means, if any. A file of that name hides it, except from --suite.

@@ -16,6 +16,10 @@ static size_t element_count(const strided_view *layout) {
 
 strided_view *view_new(const char *name, const char *strides, const cinn_tensor_type *type, failure *error) {
   const double most_bytes = 0x1p40;
+  if (type->dtype.bits < 8) {
+    failure_set(error, "--strides: %s has elements of 4 bits, so it must be row-major", name);
+    return NULL;
+  }
   integer_list given = {0};
   parse_integers(strides, &given);
   strided_view layout = {.type = *type};

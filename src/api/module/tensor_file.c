@@ -27,6 +27,13 @@ static void read_array(cinn_context *context, void *argument) {
   job->array = (suffix && !strcmp(suffix, ".pb") ? cinn_tensor_proto_read : cinn_npy_read)(context, job->path, file);
 }
 
+// A .npy file has a byte for each element of four bits.
+static const void *recoded(cinn_context *context, const void *data, cinn_type from, cinn_type to, size_t count) {
+  void *copy = cinn_alloc(context, count, 1);
+  for (int64_t i = 0; i < (int64_t)count; i++) cinn_scalar_store(to, copy, i, cinn_scalar_load(from, data, i));
+  return copy;
+}
+
 static void read_tensor(cinn_context *context, void *argument) {
   const file_job *job = argument;
   cinn_status status = cinn_protect(context, read_array, argument);
@@ -35,7 +42,11 @@ static void read_tensor(cinn_context *context, void *argument) {
                cinn_dtype_name(job->expected));
   cinn_raise_on(context, status);
   cinn_array array = job->array;
-  if (array.either_f8 && job->expected.code == CINN_DTYPE_F8E5M2) array.type = CINN_TYPE_F8E5M2;
+  cinn_type expected;
+  if (array.is_unnamed && cinn_type_of(job->expected, &expected) && (cinn_is_nibble(expected) || (cinn_is_float(expected) && cinn_type_bytes(expected) == 1))) {
+    if (cinn_is_nibble(array.type = expected)) array.data = recoded(context, array.data, CINN_TYPE_U8, CINN_TYPE_U4, array.bytes);
+    array.bytes = (size_t)cinn_packed_bytes(expected, (int64_t)array.bytes);
+  }
   tensor_block *block = malloc(sizeof *block + array.bytes);
   if (!block) cinn_raise(context, CINN_OUT_OF_MEMORY, CINN_NOWHERE, "%s: out of memory", job->path);
   memcpy(block->shape, array.shape, sizeof block->shape);
@@ -65,7 +76,11 @@ static void write_tensor(cinn_context *context, void *argument) {
   size_t bytes = cinn_argument_bytes(context, &array);
   if (bytes && !array.data) cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s: the tensor has no data", job->path);
   cinn_bytes header = cinn_npy_header(context, array.type, array.rank, array.shape);
-
+  if (cinn_is_nibble(array.type)) {
+    array.type = CINN_TYPE_U8;
+    bytes = cinn_argument_bytes(context, &array);
+    array.data = recoded(context, array.data, CINN_TYPE_U4, CINN_TYPE_U8, bytes);
+  }
   cinn_file_write(context, job->path, (cinn_bytes[]){header, {array.data, bytes}}, 2);
 }
 

@@ -129,6 +129,7 @@ static void lower(cinn_context *context, void *argument) {
   size_t folded_before = cinn_constant_pool_bytes(&entry->folded->pool);
   cinn_target target = processor ? cinn_cpu_target(processor->vector_bytes, processor->vector_registers)
                                  : cinn_gpu_target(jit->compiler.architecture, has_library);
+  if (processor) target.dots = processor->dots;
   const cinn_processor *widest = jit->compiler.widest;
   if (widest) {
     cinn_target other = cinn_cpu_target(widest->vector_bytes, widest->vector_registers);

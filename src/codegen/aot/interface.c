@@ -89,7 +89,7 @@ static parameter_names number_names(cinn_context *context, const cinn_aot_librar
   return names;
 }
 
-static bool c_lacks(cinn_type type) { return cinn_is_float(type) && cinn_type_bytes(type) < 4; }
+static bool c_lacks(cinn_type type) { return cinn_is_narrow_float(type) || cinn_is_nibble(type); }
 
 static const char *c_type(cinn_context *context, cinn_type type, bool pointee) {
   if (c_lacks(type) && pointee) return "void";

@@ -147,7 +147,7 @@ static void end_run(emitter *self) {
 // The memory of an access, as a pointer to its elements.
 static const char *memory(const emitter *self, ref access) {
   ref base = access->operands[CINN_ACCESS_MEMORY];
-  return base->opcode == CINN_DO_ARGUMENT
+  return base->opcode == CINN_DO_ARGUMENT && (base->type == access->type || base->type == CINN_TYPE_BOOL)
              ? whole(self, base)
              : cinn_format(self->context, "((%s *)%s)", cinn_type_name(access->type), whole(self, base));
 }
@@ -155,6 +155,9 @@ static const char *memory(const emitter *self, ref access) {
 static const char *element(emitter *self, ref access) {
   ref offset = access->operands[CINN_ACCESS_OFFSET];
   bool follows = access->lanes > offset->lanes;
+  ref base = access->operands[CINN_ACCESS_MEMORY];
+  if (base->opcode == CINN_DO_ARGUMENT && cinn_type_bytes(base->type) < cinn_type_bytes(access->type))
+    return cinn_format(self->context, "%s(%s, %s%s)", cinn_cuda_helper(&self->writer, "word_at"), whole(self, base), lane(self, offset), follows ? " + l" : "");
   return cinn_format(self->context, "%s[%s%s]", memory(self, access),
                      follows ? lane(self, offset) : bare(self, lane(self, offset)), follows ? " + l" : "");
 }
@@ -217,6 +220,18 @@ static const char *variable(const emitter *self, ref access) {
                              : name;
 }
 
+static const char *fragments_expression(emitter *self, ref x) {
+  cinn_word_form form = cinn_word_form_of(x->number / 2);
+  const char *helper = cinn_format(self->context, "multiply_%s", cinn_type_name(x->operands[0]->type)), *kinds = "";
+  if (cinn_is_of_words(form)) {
+    helper = cinn_is_float(form.a) ? "multiply_f8" : "multiply_bytes";
+    cinn_type first = cinn_is_float(form.a) ? CINN_TYPE_F8E4M3 : CINN_TYPE_I8;
+    kinds = cinn_format(self->context, ", %d", 2 * (form.a != first) + (form.b != first));
+  }
+  return cinn_format(self->context, "%s<%d%s>(%s, %s, %s)", cinn_cuda_helper(&self->writer, helper), x->number % 2 * 2, kinds,
+                     whole(self, x->operands[0]), whole(self, x->operands[1]), whole(self, x->operands[2]));
+}
+
 static const char *expression(emitter *self, ref x) {
   switch (x->opcode) {
   case CINN_DO_OP: return op_expression(self, x);
@@ -233,11 +248,7 @@ static const char *expression(emitter *self, ref x) {
   case CINN_DO_LOAD_FRAGMENT:
     return cinn_format(self->context, "%s<%s, %d>(%s)", cinn_cuda_helper(&self->writer, "load_fragment"),
                        type_text(self, x), x->number, address(self, x));
-  case CINN_DO_MULTIPLY_FRAGMENTS: {
-    const char *helper = cinn_format(self->context, "multiply_%s", cinn_type_name(x->operands[0]->type));
-    return cinn_format(self->context, "%s<%d>(%s, %s, %s)", cinn_cuda_helper(&self->writer, helper), 2 * x->number,
-                       whole(self, x->operands[0]), whole(self, x->operands[1]), whole(self, x->operands[2]));
-  }
+  case CINN_DO_MULTIPLY_FRAGMENTS: return fragments_expression(self, x);
   case CINN_DO_WEAVE:
     return cinn_format(self->context, "(l %% 2 ? %s : %s)", lane_at(self, x->operands[1], "(l / 2)"),
                        lane_at(self, x->operands[0], "(l / 2)"));
@@ -355,7 +366,7 @@ static void write_instruction(emitter *self, ref x) {
     break;
   case CINN_DO_COPY:
     line(self, "%s((%s *)%s + %s, %s + %s, %s);", cinn_cuda_helper(&self->writer, "start_copy"),
-         cinn_type_name(x->type), whole(self, operands[3]), whole(self, operands[4]), whole(self, operands[0]),
+         cinn_type_name(x->type), whole(self, operands[3]), whole(self, operands[4]), memory(self, x),
          whole(self, operands[1]), operands[2] ? bare(self, whole(self, operands[2])) : "true");
     break;
   case CINN_DO_COMMIT: line(self, "%s();", cinn_cuda_helper(&self->writer, "commit_copies")); break;

@@ -5,7 +5,7 @@
 
 static const char types[] =
     "typedef signed char i8;\ntypedef short i16;\ntypedef int i32;\ntypedef long long i64;\n"
-    "typedef unsigned char u8, f8e4m3, f8e5m2;\ntypedef unsigned short u16, f16, bf16;\n"
+    "typedef unsigned char u8, f8e4m3, f8e5m2, f8e8m0;\ntypedef unsigned short u16, f16, bf16;\n"
     "typedef unsigned u32;\ntypedef unsigned long long u64;\ntypedef float f32;\ntypedef double f64;\n"
     "#define INLINE __device__ __forceinline__\n"
     "#define LANES(n) _Pragma(\"unroll\") for (int l = 0; l < n; l++)\n"
@@ -123,6 +123,18 @@ static const helper helpers[] = {
     {"to_f8e5m2", "to_f8_pair", "INLINE f8e5m2 to_f8e5m2(f32 x) { return to_f8_pair<2>(x, 0); }\n"},
     {"pack_f8e4m3", "to_f8_pair", "template <class V, class X> INLINE V pack_f8e4m3(const X &x) { return pack_f8<V, 3>(x); }\n"},
     {"pack_f8e5m2", "to_f8_pair", "template <class V, class X> INLINE V pack_f8e5m2(const X &x) { return pack_f8<V, 2>(x); }\n"},
+    {"from_f8e8m0", NULL, "INLINE f32 from_f8e8m0(f8e8m0 x) { return __uint_as_float(x << 23 | (x == 0 || x == 255) << 22); }\n"},
+    {"to_f8e8m0", NULL,
+     "INLINE f8e8m0 to_f8e8m0(f32 x) {\n"
+     "  const u32 size = __float_as_uint(x) & 0x7fffffff;\n"
+     "  return x != x ? 255 : size < 3 << 21 ? 0 : ::min(size + (1 << 22) >> 23, 254u);\n"
+     "}\n"},
+    {"pack_f8e8m0", "to_f8e8m0",
+     "template <class V, int N> INLINE V pack_f8e8m0(const Vec<f32, N> &x) {\n"
+     "  V v = {};\n"
+     "  LANES(N) v[l / 4] |= (u32)to_f8e8m0(x[l]) << l % 4 * 8;\n"
+     "  return v;\n"
+     "}\n"},
     {"saturate_to", NULL,
      "template <class T, class F> INLINE T saturate_to(F x) {\n"
      "  const bool is_signed = (T)-1 < 1, single = sizeof(F) == 4;\n"
@@ -306,6 +318,33 @@ static const helper helpers[] = {
      "  LANES(4) a[l] = __float_as_uint(x[l]), b[l] = __float_as_uint(y[l]);\n"
      "  return multiply_fragments<false>(a, b[B], b[B + 1], c);\n"
      "#endif\n"
+     "}\n"},
+    {"word_at", NULL,
+     "INLINE i32 word_at(const void *bytes, i64 index) {\n"
+     "  const u8 *p = (const u8 *)bytes + 4 * index;\n"
+     "  return (u64)bytes % 4 ? p[0] | p[1] << 8 | p[2] << 16 | (u32)p[3] << 24 : *(const i32 *)p;\n"
+     "}\n"},
+    {"multiply_words", NULL,
+     "#define MMA_OF(sum, r, first, second, d) asm volatile( \\\n"
+     "    \"mma.sync.aligned.m16n8k32.row.col.\" sum \".\" first \".\" second \".\" sum \" {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\" \\\n"
+     "    : r(d[0]), r(d[1]), r(d[2]), r(d[3]) : \"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3]), \"r\"(b[B]), \"r\"(b[B + 1]))\n"
+     "#define MMA_WORDS(sum, r, x, y, d) \\\n"
+     "  if (KINDS == 0) MMA_OF(sum, r, x, x, d); \\\n"
+     "  if (KINDS == 1) MMA_OF(sum, r, x, y, d); \\\n"
+     "  if (KINDS == 2) MMA_OF(sum, r, y, x, d); \\\n"
+     "  if (KINDS == 3) MMA_OF(sum, r, y, y, d)\n"},
+    {"multiply_bytes", "multiply_words",
+     "template <int B, int KINDS> INLINE Vec<i32, 4> multiply_bytes(Vec<i32, 4> a, Vec<i32, 4> b, Vec<i32, 4> c) {\n"
+     "  MMA_WORDS(\"s32\", \"+r\", \"s8\", \"u8\", c);\n"
+     "  return c;\n"
+     "}\n"},
+    {"multiply_f8", "multiply_words",
+     "// These tensor cores keep too few bits of a running sum.\n"
+     "template <int B, int KINDS> INLINE Vec<f32, 4> multiply_f8(Vec<i32, 4> a, Vec<i32, 4> b, Vec<f32, 4> c) {\n"
+     "  Vec<f32, 4> part = {};\n"
+     "  MMA_WORDS(\"f32\", \"+f\", \"e4m3\", \"e5m2\", part);\n"
+     "  LANES(4) c[l] += part[l];\n"
+     "  return c;\n"
      "}\n"},
     {"report_fault", NULL,
      "INLINE void report_fault(i64 *record, u32 site, i64 index, i64 size) {\n"

@@ -25,6 +25,11 @@ static LLVMValueRef widen(const cinn_llvm_writer *writer, LLVMValueRef x, cinn_t
     return BUILD(FPExt, BUILD(BitCast, x, halves_like(writer, x)), floats);
   x = BUILD(ZExt, x, LIKE(I32, x));
   if (type == CINN_TYPE_BF16) return BUILD(BitCast, BUILD(Shl, x, INTEGER(x, 16)), floats);
+  if (type == CINN_TYPE_F8E8M0) { // its lowest power is subnormal in f32, and its highest code is NaN
+    LLVMValueRef is_end = BUILD(ICmp, LLVMIntUGT, BUILD(Sub, x, INTEGER(x, 1)), INTEGER(x, 253));
+    LLVMValueRef half = BUILD(Select, is_end, INTEGER(x, 1 << 22), INTEGER(x, 0));
+    return BUILD(BitCast, BUILD(Or, BUILD(Shl, x, INTEGER(x, 23)), half), floats);
+  }
   narrow_format format = format_of(type);
   int bits = 8 * cinn_type_bytes(type), sign_bit = 1 << (bits - 1);
   LLVMValueRef size = BUILD(And, x, INTEGER(x, sign_bit - 1)),
@@ -64,13 +69,19 @@ static LLVMValueRef round_to_format(const cinn_llvm_writer *writer, LLVMValueRef
   return BUILD(Or, result, BUILD(Shl, sign, INTEGER(result, 8 * cinn_type_bytes(type) - 1)));
 }
 
+static LLVMValueRef round_to_power(const cinn_llvm_writer *writer, LLVMValueRef x) {
+  LLVMValueRef size = BUILD(BitCast, INTRINSIC("fabs", x), LIKE(I32, x));
+  LLVMValueRef code = INTRINSIC("umin", BUILD(LShr, BUILD(Add, size, INTEGER(size, 1 << 22)), INTEGER(size, 23)), INTEGER(size, 254));
+  return BUILD(Select, BUILD(ICmp, LLVMIntULT, size, INTEGER(size, 3 << 21)), INTEGER(size, 0), code);
+}
+
 static LLVMValueRef narrow(const cinn_llvm_writer *writer, LLVMValueRef x, cinn_type type) {
   LLVMTypeRef result_type = cinn_llvm_like(writer, type, x);
   if (type == CINN_TYPE_F16 && writer->processor->converts_halves)
     return BUILD(BitCast, BUILD(FPTrunc, x, halves_like(writer, x)), result_type);
   LLVMValueRef bits = type == CINN_TYPE_BF16 ? round_off(writer, BUILD(BitCast, x, LIKE(I32, x)), 16)
-                                             : round_to_format(writer, x, type);
-  LLVMValueRef nan = INTEGER(bits, cinn_type_bytes(type) == 2 ? 0x7fff : 0x7f);
+                                             : type == CINN_TYPE_F8E8M0 ? round_to_power(writer, x) : round_to_format(writer, x, type);
+  LLVMValueRef nan = INTEGER(bits, cinn_type_bytes(type) == 2 ? 0x7fff : type == CINN_TYPE_F8E8M0 ? 0xff : 0x7f);
   return BUILD(Trunc, BUILD(Select, BUILD(FCmp, LLVMRealORD, x, x), bits, nan), result_type);
 }
 

@@ -34,13 +34,6 @@ static LLVMValueRef spread(const emitter *self, ref x, int lanes) {
   return cinn_llvm_spread(&self->writer, value_of(self, x), lanes);
 }
 
-static LLVMValueRef part(const cinn_llvm_writer *writer, LLVMValueRef x, int first, int count) {
-  if (count == 1) return BUILD(ExtractElement, x, cinn_llvm_integer(SCALAR(I32), first));
-  LLVMValueRef places[CINN_MOST_CPU_LANES];
-  for (int i = 0; i < count; i++) places[i] = cinn_llvm_integer(SCALAR(I32), first + i);
-  return BUILD(ShuffleVector, x, x, LLVMConstVector(places, (unsigned)count));
-}
-
 // A shuffle takes two vectors, so a third is blended in afterwards.
 static LLVMValueRef interleave(const cinn_llvm_writer *writer, ref x, const LLVMValueRef *vectors) {
   int count = vectors[2] ? 3 : 2;
@@ -54,13 +47,20 @@ static LLVMValueRef interleave(const cinn_llvm_writer *writer, ref x, const LLVM
   return count == 2 ? two : BUILD(ShuffleVector, two, vectors[2], LLVMConstVector(second, (unsigned)x->lanes));
 }
 
+static LLVMValueRef weave(const cinn_llvm_writer *writer, LLVMValueRef even, LLVMValueRef odd) {
+  int lanes = cinn_llvm_lanes(even);
+  LLVMValueRef places[CINN_MOST_CPU_LANES];
+  for (int i = 0; i < 2 * lanes; i++) places[i] = cinn_llvm_integer(SCALAR(I32), i % 2 * lanes + i / 2);
+  return BUILD(ShuffleVector, even, odd, LLVMConstVector(places, 2 * (unsigned)lanes));
+}
+
 static LLVMValueRef fold(const emitter *self, ref x) {
   const cinn_llvm_writer *writer = &self->writer;
   LLVMValueRef result = value_of(self, x->operands[0]), rest = value_of(self, x->operands[1]);
   for (int lanes = cinn_llvm_lanes(rest); lanes > 1; lanes /= 2) {
-    if (lanes % 2) result = cinn_llvm_operate(writer, x, x->type, result, part(writer, rest, lanes - 1, 1));
-    LLVMValueRef low = part(writer, rest, 0, lanes / 2);
-    rest = cinn_llvm_operate(writer, x, x->type, low, part(writer, rest, lanes / 2, lanes / 2));
+    if (lanes % 2) result = cinn_llvm_operate(writer, x, x->type, result, cinn_llvm_part(writer, rest, lanes - 1, 1));
+    LLVMValueRef low = cinn_llvm_part(writer, rest, 0, lanes / 2);
+    rest = cinn_llvm_operate(writer, x, x->type, low, cinn_llvm_part(writer, rest, lanes / 2, lanes / 2));
   }
   return cinn_llvm_operate(writer, x, x->type, result, rest);
 }
@@ -166,8 +166,13 @@ static LLVMValueRef write_instruction(emitter *self, ref x, LLVMValueRef counter
   case CINN_DO_MULTIPLY_ADD:
     for (int i = 0; i < 3; i++) operands[i] = cinn_llvm_spread(writer, operands[i], x->lanes);
     return INTRINSIC("fma", operands[0], operands[1], operands[2]);
+  case CINN_DO_DOT:
+    for (int i = 0; i < 3; i++) operands[i] = cinn_llvm_spread(writer, operands[i], x->lanes);
+    return cinn_llvm_dot(writer, cinn_word_form_of(x->number), operands[0], operands[1], operands[2]);
+  case CINN_DO_WIDEN_PAIRS: return cinn_llvm_widen_pairs(writer, operands[0], cinn_is_signed(x->operands[0]->type));
   case CINN_DO_INTERLEAVE: return interleave(writer, x, operands);
-  case CINN_DO_PART: return part(writer, operands[0], x->number, x->lanes);
+  case CINN_DO_WEAVE: return weave(writer, spread(self, x->operands[0], x->lanes / 2), spread(self, x->operands[1], x->lanes / 2));
+  case CINN_DO_PART: return cinn_llvm_part(writer, operands[0], x->number, x->lanes);
   case CINN_DO_FOLD: return fold(self, x);
   case CINN_DO_VARIABLE:
   case CINN_DO_SHARED: return reserve(self, x);

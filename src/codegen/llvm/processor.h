@@ -1,12 +1,14 @@
 // The processors that CPU kernels can be compiled for.
 #pragma once
 
-#include <stdbool.h>
+#include "lower/plan/target.h"
 
 typedef struct cinn_processor {
   const char *name, *features; // as LLVM spells them
   int vector_bytes, vector_registers;
   bool converts_halves; // has instructions between f16 and f32
+  const char *adds_pairs, *adds_byte_pairs; // LLVM's names for x86's pmaddwd and pmaddubsw of one vector, or NULL
+  cinn_dots dots;
 } cinn_processor;
 
 // `name` is "native" or a level of this machine's architecture, such as "x86-64-v3". NULL if it is neither.

@@ -99,3 +99,10 @@ void cinn_llvm_next(const cinn_llvm_writer *writer, cinn_llvm_loop loop, LLVMVal
   LLVMBuildCondBr(writer->builder, BUILD(ICmp, LLVMIntSLT, next, loop.end), loop.top, loop.after);
   go_on_in(writer, loop.after);
 }
+
+LLVMValueRef cinn_llvm_part(const cinn_llvm_writer *writer, LLVMValueRef x, int first, int count) {
+  if (count == 1) return BUILD(ExtractElement, x, cinn_llvm_integer(SCALAR(I32), first));
+  LLVMValueRef places[CINN_MOST_CPU_LANES];
+  for (int i = 0; i < count; i++) places[i] = cinn_llvm_integer(SCALAR(I32), first + i);
+  return BUILD(ShuffleVector, x, x, LLVMConstVector(places, (unsigned)count));
+}

@@ -23,6 +23,7 @@ LLVMTypeRef cinn_llvm_like(const cinn_llvm_writer *writer, cinn_type type, LLVMV
 LLVMValueRef cinn_llvm_integer(LLVMTypeRef type, int64_t value);
 LLVMValueRef cinn_llvm_real(LLVMTypeRef type, double value);
 LLVMValueRef cinn_llvm_spread(const cinn_llvm_writer *writer, LLVMValueRef x, int lanes);
+LLVMValueRef cinn_llvm_part(const cinn_llvm_writer *writer, LLVMValueRef x, int first, int count);
 LLVMValueRef cinn_llvm_any(const cinn_llvm_writer *writer, LLVMValueRef condition);
 // Stack memory, which is reserved once however often this point is reached.
 LLVMValueRef cinn_llvm_local(const cinn_llvm_writer *writer, LLVMTypeRef type);
@@ -52,6 +53,11 @@ LLVMValueRef cinn_llvm_multiply_add(const cinn_llvm_writer *writer, LLVMValueRef
 // convert.c
 
 LLVMValueRef cinn_llvm_cast(const cinn_llvm_writer *writer, LLVMValueRef x, cinn_type from, cinn_type to);
+
+// dot.c
+
+LLVMValueRef cinn_llvm_dot(const cinn_llvm_writer *writer, cinn_word_form form, LLVMValueRef sum, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef cinn_llvm_widen_pairs(const cinn_llvm_writer *writer, LLVMValueRef pairs, bool are_signed);
 
 // math.c
 

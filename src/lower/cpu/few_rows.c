@@ -59,6 +59,17 @@ static void fetch_next_strip(const cinn_product_task *task, cinn_access row) {
   cinn_do_prefetch(b, row.memory, cinn_index_add(b, row.offset, cinn_index_scale(b, pitch, task->blocks->height)), 2);
 }
 
+// A site for a line, with the values that its whole chunk shares.
+static cinn_site open_line(const stream *self, const cinn_site *chunk, int i) {
+  const cinn_runs *runs = self->task->blocks->b[self->index];
+  cinn_site line = cinn_site_enter(chunk);
+  line.lanes = runs->lanes;
+  line.indices[CINN_LOOP_OUTER] = line_at(self, i);
+  CINN_EACH (value, line.body->values)
+    if (runs->group && !self->task->right[self->index] && runs->group->uniform[(*value)->id]) cinn_site_value(&line, *value);
+  return line;
+}
+
 static void add_to_dots(void *state, cinn_site *chunk) {
   const stream *self = state;
   const cinn_product_task *task = self->task;
@@ -66,13 +77,13 @@ static void add_to_dots(void *state, cinn_site *chunk) {
   cinn_builder *b = chunk->builder;
   int lanes = task->blocks->a->lanes->count;
   cinn_ref zero = cinn_do_number(b, product->type, 0), right[MOST_SUMS];
+  cinn_site lines[MOST_SUMS];
+  for (int i = 0; i < self->lines; i++) lines[i] = open_line(self, chunk, i);
   for (int first = 0; first < chunk->lanes->count; first += lanes) {
-    cinn_site vector = *chunk;
-    vector.lanes = task->blocks->b[self->index]->lanes;
-    vector.indices[CINN_LOOP_INNER] = cinn_index_offset(b, chunk->indices[CINN_LOOP_INNER], first);
     for (int i = 0; i < self->lines; i++) {
-      cinn_ref x = read_line(self, &vector, line_at(self, i));
-      right[i] = cinn_do_select(b, cinn_site_mask(&vector), x, zero);
+      cinn_site vector = lines[i];
+      vector.indices[CINN_LOOP_INNER] = cinn_index_offset(b, chunk->indices[CINN_LOOP_INNER], first);
+      right[i] = cinn_do_select(b, cinn_site_mask(&vector), read_line(self, &vector, line_at(self, i)), zero);
     }
     for (int row = 0; row < task->blocks->height; row++) {
       cinn_access access =
@@ -103,7 +114,7 @@ void cinn_sum_by_dots(const cinn_product_task *task, int index) {
   cinn_ref zero = cinn_do_number(b, type, 0);
   for (int i = 0; i < blocks->height * self.lines; i++)
     self.sums[i] = cinn_do_start(b, "sum", cinn_do_spread(b, zero, blocks->a->lanes->count));
-  walk_lines(&self, task->depth, 2, add_to_dots);
+  walk_lines(&self, task->depth, blocks->b[index]->group ? CINN_GROUP_STEPS / blocks->a->lanes->count : 2, add_to_dots);
   for (int i = 0; i < blocks->height * self.lines; i++)
     cinn_do_store(b, chain_at(&self, i / self.lines, line_at(&self, i % self.lines), 1), type,
                   cinn_do_fold(b, CINN_OP_ADD, zero, cinn_do_get(b, self.sums[i], NULL)));

@@ -20,7 +20,9 @@ static void add_steps(const tile *self, cinn_ref begin, cinn_ref end, int unroll
   for (int step = 0; step < unroll; step++) {
     cinn_access access = {self->memory, cinn_index_offset(b, offset, (int64_t)step * self->pitch),
                           .lanes = self->width};
-    cinn_ref right = cinn_do_cast(b, cinn_do_load(b, access, self->memory->type), product->type);
+    cinn_ref right = cinn_do_load(b, access, self->memory->type);
+    bool are_pairs = cinn_is_of_words(product->words) && right->type == CINN_TYPE_I16;
+    right = are_pairs ? cinn_do_widen_pairs(b, right) : cinn_do_cast(b, right, product->type);
     if (self->fetched && unroll > 1 && (self->height < task->blocks->height || step % 2)) {
       cinn_ref place = cinn_do_get(b, self->fetched, NULL);
       cinn_do_prefetch(b, self->memory, place, 2);

@@ -126,8 +126,8 @@ static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, cin
                                                                                     "by scaled rows"};
   cinn_dims *dims = scheduler->dims;
   const cinn_tiled_product *product = &model.product;
-  if (!cinn_add_choice(scheduler, cinn_format(dims->context, "matrix product %s, %d x %d%s", ways[model.kernel],
-                                              model.height, model.width,
+  if (!cinn_add_choice(scheduler, cinn_format(dims->context, "matrix product %s, %d x %d%s%s", ways[model.kernel],
+                                              model.height, model.width, !cinn_is_of_words(product->words) ? "" : product->words.a == CINN_TYPE_I16 ? ", in pairs of bytes" : ", in fours of bytes",
                                               model.stages_right ? ""
                                               : product->b[0]    ? ", streamed"
                                                                  : ", packed weights")))
@@ -138,7 +138,7 @@ static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, cin
   const cinn_sweeps *sweeps = blocks->finish->sweeps;
   cinn_dim depth = cinn_some(scheduler, product->depth);
   blocks->block_depth = cinn_rounded_up(
-      scheduler, cinn_dim_ceil_div(dims, depth, cinn_parts(scheduler, depth, blocks->most_depth)), CINN_STRIP_MARGIN);
+      scheduler, cinn_dim_ceil_div(dims, depth, cinn_parts(scheduler, depth, blocks->most_depth)), CINN_GROUP_STEPS);
   blocks->task_rows = cinn_least(scheduler, product->rows, cinn_number(scheduler, rows.most));
   blocks->task_columns =
       cinn_rounded_up(scheduler, cinn_least(scheduler, product->columns, cinn_number(scheduler, blocks->most_columns)),
@@ -269,7 +269,9 @@ void cinn_cpu_schedule_product(cinn_scheduler *scheduler) {
   blocks.a = cinn_runs_plan(product->a, CINN_LOOP_INNER, scheduler->signature);
   for (int i = 0; i < product->count; i++) {
     finish->held_by[product->sums[i]->id] = -1;
-    if (product->b[i]) blocks.b[i] = cinn_runs_plan(product->b[i], CINN_LOOP_INNER, scheduler->signature);
+    if (!product->b[i]) continue;
+    blocks.b[i] = cinn_runs_plan(product->b[i], CINN_LOOP_INNER, scheduler->signature);
+    if (product->b[i]->is_along_depth) blocks.b[i] = cinn_runs_align(product->b[i], blocks.b[i], scheduler->signature);
   }
   if (!scheduler->lowering->plan->options.batch_invariant) {
     if (can_stream(&blocks, true)) add_dots(scheduler, blocks);

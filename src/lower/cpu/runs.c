@@ -10,10 +10,12 @@ typedef struct rewriter {
   cinn_dims *dims;
   cinn_runs *runs;
   cinn_dim index, start, step;
+  bool is_aligned;
 } rewriter;
 
 // For start + step: start. Otherwise NULL.
 static cinn_dim start_of(const rewriter *self, cinn_dim dim) {
+  if (self->is_aligned) return NULL;
   cinn_dim start = cinn_dim_sub(self->dims, dim, self->step);
   // A run along OUTER spans all of INNER, so its end cannot depend on that.
   return start->loops & (self->step->loops | CINN_IN_INNER | CINN_IN_DATA) ? NULL : start;
@@ -77,12 +79,12 @@ static cinn_body *copy_body(const cinn_body *body) {
   return copy;
 }
 
-const cinn_runs *cinn_runs_plan(const cinn_body *original, int loop, cinn_signature *signature) {
+static cinn_runs *plan(const cinn_body *original, int loop, bool is_aligned, cinn_signature *signature) {
   cinn_dims *dims = original->lowering->dims;
   cinn_body *body = copy_body(original);
   rewriter self = {dims, CINN_NEW(dims->context, cinn_runs), body->indices[loop],
                    cinn_dim_index(dims, "start", body->extents[loop], 1U << CINN_LOOP_RUN),
-                   cinn_dim_index(dims, "step", body->extents[loop], 1U << loop)};
+                   cinn_dim_index(dims, "step", body->extents[loop], 1U << loop), is_aligned};
   cinn_dim flat = body->indices[CINN_LOOP_INNER];
   if (body->domain.loop_count > 1 && !cinn_dim_is(body->extents[CINN_LOOP_OUTER], 1))
     flat = cinn_dim_add(dims, flat, cinn_dim_mul(dims, body->indices[CINN_LOOP_OUTER], body->extents[CINN_LOOP_INNER]));
@@ -102,9 +104,28 @@ const cinn_runs *cinn_runs_plan(const cinn_body *original, int loop, cinn_signat
     cinn_signature_add_dim(dims, signature, cut->position);
     if (cut->period) cinn_signature_add_dim(dims, signature, cut->period);
   }
-
-  self.runs->lanes = cinn_free_lanes(body, loop);
+  int count = cinn_target_of(body)->vector_bytes / 4;
+  self.runs->lanes = is_aligned ? cinn_lanes_plan(body, loop, count, CINN_LANES_EDGED, self.start) : cinn_free_lanes(body, loop);
+  if (is_aligned) self.runs->group = cinn_lanes_plan(body, loop, CINN_GROUP_STEPS, CINN_LANES_EDGED, self.start);
   return self.runs;
+}
+
+const cinn_runs *cinn_runs_plan(const cinn_body *body, int loop, cinn_signature *signature) {
+  return plan(body, loop, false, signature);
+}
+
+const cinn_runs *cinn_runs_align(const cinn_body *body, const cinn_runs *runs, cinn_signature *signature) {
+  bool gains = runs->cuts.count;
+  CINN_EACH (value, body->values) gains |= (*value)->type == CINN_TYPE_U4;
+  if (!gains) return runs;
+  const cinn_runs *aligned = plan(body, CINN_LOOP_INNER, true, signature);
+  CINN_EACH (item, aligned->lanes->body->values) {
+    const cinn_value *value = *item;
+    bool is_lost = value->kind == CINN_VALUE_LOAD && cinn_lanes_load_walk(aligned->lanes, value) == CINN_WALK_SCATTERED &&
+                   cinn_lanes_load_walk(runs->lanes, runs->lanes->body->values.items[value->id]) != CINN_WALK_SCATTERED;
+    if (is_lost || (value->boundary && !aligned->lanes->uniform[value->id])) return runs;
+  }
+  return aligned;
 }
 
 // How far a run may go.

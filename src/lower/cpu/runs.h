@@ -17,12 +17,18 @@ typedef struct cinn_runs {
   const cinn_lanes *lanes;
   cinn_dim flat; // the offset that walks INNER, then OUTER, without a gap
   CINN_VECTOR(cinn_cut) cuts;
+  const cinn_lanes *group; // of aligned runs: what CINN_GROUP_STEPS steps share, such as the scale of quantised weights
 } cinn_runs;
 
 // Lanes that assume no alignment.
 const cinn_lanes *cinn_free_lanes(const cinn_body *body, int loop);
 // Adds to the signature what the runs need.
 const cinn_runs *cinn_runs_plan(const cinn_body *body, int loop, cinn_signature *signature);
+
+// The same along INNER, for a walk that starts at a multiple of CINN_GROUP_STEPS and takes one vector at a time. No
+// vector then meets the end of a short period, so it needs no cuts. Returns `runs` where that gains nothing.
+enum { CINN_GROUP_STEPS = 32 };
+const cinn_runs *cinn_runs_align(const cinn_body *body, const cinn_runs *runs, cinn_signature *signature);
 
 // Opens the loop over the runs from `begin` to `end`, which cinn_runs_end closes.
 cinn_site cinn_runs_begin(const cinn_site *outer, const cinn_runs *runs, cinn_ref begin, cinn_ref end,

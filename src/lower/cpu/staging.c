@@ -22,8 +22,9 @@ static void fetch_later_line(const cinn_site *chunk, int distance) {
       continue;
     cinn_ref memory = cinn_site_buffer(chunk, cinn_buffer_of(chunk->body, load->node));
     int step = cinn_target_of(chunk->body)->line_bytes / cinn_type_bytes(load->type);
+    cinn_ref first = cinn_site_first(&later, load->dim);
     for (int i = 0; i < chunk->lanes->count; i += step)
-      cinn_do_prefetch(b, memory, cinn_index_offset(b, cinn_site_first(&later, load->dim), i), 1);
+      cinn_do_prefetch(b, memory, cinn_index_scale(b, cinn_index_offset(b, first, i), cinn_type_bytes(load->type) / cinn_type_bytes(memory->type)), 1);
   }
 }
 
@@ -47,7 +48,7 @@ void cinn_stage_lines(const cinn_site *host, const cinn_runs *runs, cinn_span li
       cinn_index_min(b, cinn_index_add(b, lines.begin, i), cinn_index_offset(b, lines.end, -1));
   to.offset = cinn_index_add(b, cinn_index_sub(b, to.offset, along.begin), cinn_index_mul(b, i, to.pitch));
   cinn_site run = cinn_runs_begin(&site, runs, along.begin, along.end, &length);
-  cinn_walk_chunks(&run, length, (cinn_chunking){1, CINN_MOST_CHUNKS, NULL}, store_chunk, &to);
+  cinn_walk_chunks(&run, length, (cinn_chunking){1, runs->group ? 1 : CINN_MOST_CHUNKS, NULL}, store_chunk, &to);
   cinn_runs_end(&run, runs);
   cinn_end(b);
 }
@@ -68,7 +69,7 @@ static int left_pitch(const cinn_product_blocks *blocks) {
 bool cinn_can_read_in_place(const cinn_runs *a) {
   const cinn_body *body = a->lanes->body;
   return is_along_depth(a) && !a->cuts.count && body->values.count == 1 && body->operand->kind == CINN_VALUE_LOAD &&
-         cinn_buffer_of(body, body->operand->node)->type == body->operand->type &&
+         body->operand->type != CINN_TYPE_BOOL &&
          cinn_lanes_load_walk(a->lanes, body->operand) == CINN_WALK_CONSECUTIVE;
 }
 

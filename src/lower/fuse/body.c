@@ -68,6 +68,9 @@ static cinn_value *evaluate_concat(cinn_evaluation *self, const cinn_node *node,
                                    cinn_value *when) {
   cinn_body *body = self->body;
   cinn_value *result = NULL, *in_later_part = NULL;
+  bool is_stack = true; // every part is then in range, and neighbours may share their loads
+  for (int i = 0; i < node->operand_count; i++) is_stack &= cinn_dim_is(node->operands[i]->shape.dims[node->axis], 1);
+  is_stack &= node->operand_count == 2 && node->axis == node->shape.rank - 1;
   for (int i = node->operand_count - 1; i >= 0; i--) {
     const cinn_node *part = node->operands[i];
     if (cinn_dim_is(part->shape.dims[node->axis], 0)) continue;
@@ -80,7 +83,7 @@ static cinn_value *evaluate_concat(cinn_evaluation *self, const cinn_node *node,
     if (reached && reached->kind == CINN_VALUE_LITERAL && !reached->literal.integer) continue;
     cinn_value *not_past = in_later_part ? cinn_value_op(body, CINN_OP_NOT, in_later_part, NULL, true) : NULL;
     cinn_value *value =
-        cinn_evaluate_at(self, part, inside, cinn_value_both(body, cinn_value_both(body, when, reached), not_past));
+        cinn_evaluate_at(self, part, inside, is_stack ? when : cinn_value_both(body, cinn_value_both(body, when, reached), not_past));
     result = result ? join_parts(body, in_later_part, result, not_past, value) : value;
     if (!reached || reached->kind == CINN_VALUE_LITERAL) break;
     reached->boundary = true;
@@ -244,13 +247,21 @@ static cinn_value *unroll_reduction(cinn_evaluation *self, const cinn_node *node
                        cinn_evaluate_at(self, node->operands[1], (cinn_position){.repeated = true}, NULL), true);
 }
 
+// As quantised weights need none, on their way to 16 bits.
+static bool needs_no_rounding(const cinn_value *x, cinn_type type) {
+  enum { LARGEST_EXACT = 256 };
+  if (type != CINN_TYPE_F16 && type != CINN_TYPE_BF16) return false;
+  return cinn_is_integer(x->type) && cinn_value_range(x).low >= -LARGEST_EXACT && cinn_value_range(x).high <= LARGEST_EXACT;
+}
+
 static cinn_value *evaluate_elementwise(cinn_evaluation *self, const cinn_node *node, const cinn_position *at,
                                         cinn_value *when) {
   cinn_body *body = self->body;
   cinn_value *x[3] = {evaluate_operand(self, node, 0, at, when)};
   for (int i = 1; i < node->operand_count; i++) x[i] = evaluate_operand(self, node, i, at, when);
   if (node->op == CINN_OP_SELECT) return cinn_value_select(body, x[0], x[1], x[2]);
-  if (node->op == CINN_OP_CAST) return cinn_value_cast(body, x[0], node->type);
+  if (node->type == CINN_TYPE_U4) return x[0]; // it has been loaded as that
+  if (node->op == CINN_OP_CAST) return cinn_value_cast(body, x[0], needs_no_rounding(x[0], node->type) ? CINN_TYPE_F32 : node->type);
   if (node->op != CINN_OP_BITCAST) return cinn_value_op(body, node->op, x[0], x[1], self->info[node->id].precise);
   cinn_value *bits = cinn_value_cast(body, x[0], node->operands[0]->type);
   return cinn_value_make(body, (cinn_value){CINN_VALUE_OP, CINN_OP_BITCAST, node->type, .operands = {bits}});
@@ -319,6 +330,7 @@ static cinn_value *evaluate_op(cinn_evaluation *self, const cinn_node *node, cin
     at.flat = NULL;
     return cinn_evaluate_at(self, node->operands[0], at, when);
   case CINN_OP_MATMUL: return evaluate_product(self, node);
+  case CINN_OP_WORDS: return cinn_evaluate_words(self, node, at, when);
   case CINN_OP_CONCAT: return evaluate_concat(self, node, &at, when);
   case CINN_OP_GATHER: return evaluate_gather(self, node, &at, when);
   case CINN_OP_SCATTER: return evaluate_scatter(self, node, &at);
@@ -332,6 +344,7 @@ static cinn_value *evaluate_op(cinn_evaluation *self, const cinn_node *node, cin
 
 static cinn_value *compute(cinn_evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
   cinn_value *value = evaluate_op(self, node, at, when);
+  if (node->op == CINN_OP_AND || node->op == CINN_OP_CONCAT) value = cinn_value_as_nibble(self->body, value);
   if (self->body->lowering->plan->options.exact && node->op != CINN_OP_LITERAL && node->op != CINN_OP_SCATTER &&
       !cinn_op_has(node->op, CINN_OP_IS_MOVEMENT))
     value = cinn_value_cast(self->body, value, node->type);
@@ -351,6 +364,14 @@ static bool needs_a_step(cinn_evaluation *self, const cinn_node *node, const cin
   return false;
 }
 
+cinn_value *cinn_load_at(cinn_evaluation *self, const cinn_node *node, cinn_type type, cinn_dim offset, bool is_repeated, cinn_value *when) {
+  if (is_member(self, node)) return cinn_value_cast(self->body, cinn_fail_at(self, node), type);
+  cinn_value *value = cinn_value_make(self->body, (cinn_value){CINN_VALUE_LOAD, .type = type, .operands = {when}, .dim = offset, .node = node});
+  value->streamed |= !is_repeated && (offset->loops & CINN_IN_INNER);
+  visit(self, node);
+  return value;
+}
+
 static cinn_value *load(cinn_evaluation *self, const cinn_node *node, const cinn_position *at, cinn_value *when) {
   cinn_body *body = self->body;
   cinn_dim offset = cinn_offset_in(self, node, at), elements = cinn_shape_elements(self->dims, &node->shape);
@@ -360,11 +381,8 @@ static cinn_value *load(cinn_evaluation *self, const cinn_node *node, const cinn
     self->lost_step = true;
   }
   if (cinn_dim_is(offset, 0) && cinn_dim_range(elements).low > 0) when = NULL;
-  cinn_value *value = cinn_value_make(
-      body, (cinn_value){CINN_VALUE_LOAD, .type = node->type, .operands = {when}, .dim = offset, .node = node});
+  cinn_value *value = cinn_load_at(self, node, cinn_is_nibble(node->type) ? CINN_TYPE_U4 : node->type, offset, at->repeated, when);
   if (!value->axes) value->axes = cinn_copy(self->context, at->axes, (size_t)node->shape.rank, sizeof(cinn_dim));
-  value->streamed |= !at->repeated && (offset->loops & CINN_IN_INNER);
-  visit(self, node);
   return value;
 }
 

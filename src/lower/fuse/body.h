@@ -143,6 +143,10 @@ cinn_value *cinn_value_op(cinn_body *body, cinn_op op, cinn_value *a, cinn_value
 // The power of two by which a mean scales its sum and its count, so that the sum stays under CINN_LONGEST_CHAIN times
 // the mean. It is 1 for fewer steps of INNER than that, and NULL if there are known to be fewer.
 cinn_value *cinn_value_weight(cinn_body *body, cinn_type type);
+// The same value as one load of u4, if it picks the halves of bytes in turn (fields.c). Otherwise x.
+cinn_value *cinn_value_as_nibble(cinn_body *body, cinn_value *x);
+// Bounds on an integer. Those of a u64 stop at the highest i64.
+cinn_range cinn_value_range(const cinn_value *x);
 // The dim that an i64 value is known to be, or NULL.
 cinn_dim cinn_value_as_dim(cinn_body *body, const cinn_value *value);
 

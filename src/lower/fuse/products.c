@@ -50,7 +50,7 @@ bool cinn_are_twin_products(const cinn_node *first, const cinn_node *second) {
   const cinn_shape *a = &first->operands[1]->shape, *b = &second->operands[1]->shape;
   return !cinn_ends_chain(first) && !cinn_ends_chain(second) && first->operands[0] == second->operands[0] &&
          first->product->is_packed == second->product->is_packed &&
-         first->product->has_library_choice == second->product->has_library_choice &&
+         cinn_word_form_number(first->product->words) == cinn_word_form_number(second->product->words) && first->product->has_library_choice == second->product->has_library_choice &&
          !memcmp(a->dims, b->dims, (size_t)a->rank * sizeof(cinn_dim)) &&
          first->shape.dims[first->shape.rank - 1] == second->shape.dims[second->shape.rank - 1];
 }

@@ -95,6 +95,8 @@ static void add_up(cinn_lowering *lowering, const cinn_node *node, cost *costs) 
   own->has_windows = cinn_is_windows(node);
   own->checks = node->op == CINN_OP_GATHER && !cinn_is_windows(node);
   if (node->op == CINN_OP_POW && node->operands[1]->op == CINN_OP_LITERAL) own->work = 2;
+  if (node->op >= CINN_OP_TRUNC_DIV && node->op <= CINN_OP_MOD && cinn_is_integer(node->type) && node->operands[1]->op == CINN_OP_LITERAL)
+    own->work = __builtin_popcountll((uint64_t)node->operands[1]->literal.integer) == 1 ? 1 : own->work;
   for (int i = 0; i < node->operand_count; i++) {
     const cinn_node *operand = node->operands[i];
     if (i && operand == node->operands[i - 1] && is_at_one_place(node, i)) continue;
@@ -199,24 +201,12 @@ static void end_products(cinn_lowering *lowering, const cinn_node *node, cost *c
         costs[node->operands[0]->id].has_windows && !lowering->info[node->operands[0]->id].is_root;
 }
 
-// The only part of a concat that is no padding, or NULL.
-static const cinn_node *padded_part(const cinn_node *concat) {
-  const cinn_node *part = NULL;
-  for (int i = 0; i < concat->operand_count; i++) {
-    const cinn_node *x = concat->operands[i];
-    if (x->op == CINN_OP_BROADCAST && !x->operands[0]->shape.rank) continue;
-    if (part) return NULL;
-    part = x;
-  }
-  return part;
-}
-
 // The first node under x that is stored, or that does more than look at its operand in another way.
 static const cinn_node *behind_views(const cinn_lowering *lowering, const cinn_node *x, bool *turns) {
   while (!lowering->info[x->id].is_root) {
     *turns |= cinn_turns_rows(x);
     bool looks = is_view(x) || x->op == CINN_OP_TRANSPOSE || x->op == CINN_OP_SLICE || cinn_is_windows(x);
-    const cinn_node *next = looks ? x->operands[0] : x->op == CINN_OP_CONCAT ? padded_part(x) : NULL;
+    const cinn_node *next = looks ? x->operands[0] : x->op == CINN_OP_CONCAT ? cinn_padded_part(x) : NULL;
     if (!next) break;
     x = next;
   }
@@ -227,7 +217,7 @@ static const cinn_node *behind_views(const cinn_lowering *lowering, const cinn_n
 static bool only_widens(const cinn_lowering *lowering, const cinn_node *x, bool *turns) {
   for (; x->op == CINN_OP_CAST && !lowering->info[x->id].is_root; x = behind_views(lowering, x->operands[0], turns))
     if (cinn_type_bytes(x->type) < cinn_type_bytes(x->operands[0]->type)) return false;
-  return lowering->info[x->id].is_root || !x->operand_count;
+  return lowering->info[x->id].is_root || !x->operand_count || x->op == CINN_OP_WORDS;
 }
 
 // Windows overlap, so what they hold is computed once. It is stored with its padding where it must be turned anyway,
@@ -284,6 +274,7 @@ void cinn_choose_roots(cinn_lowering *lowering) {
     info->alone = node->unfused || lowering->plan->options.unfused;
     if (info->sealed || cinn_is_reduction(node) || cinn_is_ordered(node) || node->op == CINN_OP_MATMUL)
       info->is_root = true;
+    if (node->op == CINN_OP_WORDS) make_root(lowering, node->operands[0]);
     if (cinn_is_library_product(node)) isolate_product(lowering, node);
     if (cinn_is_tiled_product(node) && node->product->has_library_choice) store_for_library_choice(lowering, node);
     if (!info->alone || is_view(node) || cinn_is_library_product(node)) continue;

@@ -146,6 +146,11 @@ static cinn_separated separate(separation *self, cinn_value *value) {
   switch (value->op) {
   case CINN_OP_CAST: return cinn_type_bytes(value->type) > 1 ? separate(self, value->operands[0]) : inseparable;
   case CINN_OP_EXP: return separate_exponential(self, value->operands[0]);
+  case CINN_OP_POW: {
+    const cinn_value *base = value->operands[0];
+    if (base->kind != CINN_VALUE_LITERAL || !(base->literal.real > 1) || isinf(base->literal.real)) return inseparable;
+    return separate_exponential(self, apply(body, CINN_OP_MUL, value->operands[1], real(body, (float)log(base->literal.real))));
+  }
   case CINN_OP_MUL:
   case CINN_OP_DIV: return separate_product(self, value);
   case CINN_OP_SELECT: return separate_choice(self, value);

@@ -131,6 +131,30 @@ static cinn_value *keep_tie_breaker(cinn_body *body, cinn_value *x) {
   return cinn_value_cast(body, x, cinn_type_bytes(x->type) == 8 ? CINN_TYPE_F64 : CINN_TYPE_F32);
 }
 
+static cinn_range range_within(const cinn_value *x, int depth) {
+  enum { DEEPEST = 6, LARGEST = 1 << 30 };
+  cinn_range all = {cinn_scalar_lowest(x->type).integer, x->type == CINN_TYPE_U64 ? INT64_MAX : cinn_scalar_highest(x->type).integer}, own[2];
+  if (x->kind == CINN_VALUE_LITERAL && x->literal.integer >= all.low) return (cinn_range){x->literal.integer, x->literal.integer};
+  if (x->kind != CINN_VALUE_OP || depth == DEEPEST || cinn_is_float(x->operands[0]->type)) return all;
+  bool is_small[2] = {0};
+  for (int i = 0; i < 2 && x->operands[i]; i++) {
+    own[i] = range_within(x->operands[i], depth + 1);
+    is_small[i] = own[i].low > -LARGEST && own[i].high < LARGEST;
+  }
+  cinn_range found = all;
+  if (x->op == CINN_OP_CAST && is_small[0]) found = own[0];
+  if (x->op == CINN_OP_AND && is_small[1] && own[1].low >= 0) found = (cinn_range){0, own[1].high};
+  if (x->op == CINN_OP_SHIFT_RIGHT && is_small[0] && own[0].low >= 0) found = (cinn_range){0, own[0].high};
+  if (is_small[0] && is_small[1]) {
+    if (x->op == CINN_OP_ADD) found = (cinn_range){own[0].low + own[1].low, own[0].high + own[1].high};
+    if (x->op == CINN_OP_SUB) found = (cinn_range){own[0].low - own[1].high, own[0].high - own[1].low};
+    if (x->op == CINN_OP_XOR && own[0].low >= 0 && own[1].low >= 0) found = (cinn_range){0, own[0].high + own[1].high};
+  }
+  return found.low >= all.low && found.high <= all.high ? found : all;
+}
+
+cinn_range cinn_value_range(const cinn_value *x) { return range_within(x, 0); }
+
 cinn_value *cinn_value_cast(cinn_body *body, cinn_value *x, cinn_type type) {
   if (x->type == type) return x;
   if (x->kind == CINN_VALUE_LITERAL && !cinn_is_narrow_float(type))
@@ -296,6 +320,17 @@ static cinn_value *one_plus_erf(cinn_body *body, cinn_value *x) {
                            plain(body, CINN_OP_SUB, real(body, x->type, 2), tail));
 }
 
+static bool is_natural(const cinn_value *x) { return cinn_value_range(x).low >= 0; }
+
+static cinn_value *divide_by_shifting(cinn_body *body, cinn_op op, cinn_value *a, const cinn_value *b) {
+  int64_t divisor = b->kind == CINN_VALUE_LITERAL && cinn_is_integer(b->type) ? b->literal.integer : 0;
+  if (divisor <= 0 || (divisor & (divisor - 1))) return NULL;
+  if (op == CINN_OP_MOD || (op == CINN_OP_FMOD && is_natural(a)))
+    return plain(body, CINN_OP_AND, a, cinn_value_literal(body, a->type, (cinn_scalar){.integer = divisor - 1}));
+  if (op != CINN_OP_FLOOR_DIV && (op != CINN_OP_TRUNC_DIV || !is_natural(a))) return NULL;
+  return plain(body, CINN_OP_SHIFT_RIGHT, a, real(body, a->type, __builtin_ctzll((uint64_t)divisor)));
+}
+
 cinn_value *cinn_value_op(cinn_body *body, cinn_op op, cinn_value *a, cinn_value *b, bool precise) {
   a = widen(body, a);
   b = widen(body, b);
@@ -303,6 +338,7 @@ cinn_value *cinn_value_op(cinn_body *body, cinn_op op, cinn_value *a, cinn_value
     return cinn_value_op(body, op, b, a, precise);
   cinn_value *simpler = fold_indices(body, op, a, b);
   if (!simpler && b && op == CINN_OP_POW) simpler = simplify_power(body, a, b, precise);
+  if (!simpler && b) simpler = divide_by_shifting(body, op, a, b);
   if (simpler) return simpler;
   if (op == CINN_OP_NOT && a->kind == CINN_VALUE_LITERAL && a->type == CINN_TYPE_BOOL)
     return real(body, a->type, is_number(a, 0));

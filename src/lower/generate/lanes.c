@@ -216,7 +216,7 @@ static cinn_dim other_parity(const cinn_lanes *lanes, cinn_dim index) {
 // The partner shows that the elements between are inside the tensor.
 static bool is_paired_load(const cinn_lanes *lanes, const cinn_value *load) {
   const cinn_value *when = load->operands[0];
-  if (!lanes->doubled || (when && !lanes->uniform[when->id])) return false;
+  if (!lanes->doubled || load->type == CINN_TYPE_U4 || (when && !lanes->uniform[when->id])) return false;
   CINN_EACH (other, lanes->body->values)
     if ((*other)->kind == CINN_VALUE_LOAD && (*other)->node == load->node && (*other)->operands[0] == when &&
         (*other)->dim == other_parity(lanes, load->dim))

@@ -1,6 +1,7 @@
 #include "lower/generate/site.h"
 
 #include "lower/fuse/stores.h"
+#include "lower/generate/nibbles.h"
 #include "lower/generate/shortcuts.h"
 
 cinn_site cinn_site_open(cinn_builder *builder, const cinn_lanes *lanes) {
@@ -170,7 +171,7 @@ static cinn_access access_at(const cinn_site *site, const cinn_buffer *buffer, c
                         .lanes = 1};
   if (walk == CINN_WALK_UNIFORM) return access;
   access.lanes = site->lanes->count;
-  access.aligned = walk == CINN_WALK_ALIGNED;
+  access.aligned = walk == CINN_WALK_ALIGNED && cinn_is_for_gpu(site->body);
   access.first = site->first;
   access.end = site->end;
   if (walk == CINN_WALK_SCATTERED)
@@ -191,10 +192,13 @@ cinn_access cinn_site_access(cinn_site *site, const cinn_value *load) {
 static cinn_ref generate_load(cinn_site *site, const cinn_value *value) {
   cinn_builder *b = site->builder;
   const cinn_buffer *buffer = cinn_buffer_of(site->body, value->node);
+  if (buffer->kind == CINN_BUFFER_SCALAR && value->type == CINN_TYPE_U4)
+    return cinn_do_op(b, CINN_OP_AND, cinn_site_buffer(site, buffer), cinn_do_number(b, CINN_TYPE_U8, 15));
   if (buffer->kind == CINN_BUFFER_SCALAR) return cinn_do_cast(b, cinn_site_buffer(site, buffer), value->type);
+  cinn_walk walk = cinn_lanes_load_walk(site->lanes, value);
+  if (value->type == CINN_TYPE_U4) return cinn_load_nibbles(b, cinn_site_access(site, value), walk == CINN_WALK_ALIGNED);
   cinn_ref loaded = cinn_named(cinn_do_load(b, cinn_site_access(site, value), value->type),
                                cinn_format(b->context, "%s_in", buffer->name));
-  cinn_walk walk = cinn_lanes_load_walk(site->lanes, value);
   return walk == CINN_WALK_PAIRED ? cinn_do_alternate(b, loaded, (int)(value->dim->constant & 1)) : loaded;
 }
 
@@ -223,6 +227,7 @@ static cinn_ref generate_op(cinn_site *site, const cinn_value *value) {
   if (cheaper) return cheaper;
   switch (value->op) {
   case CINN_OP_SELECT: return cinn_do_select(b, x[0], x[1], x[2]);
+  case CINN_OP_WORDS: return cinn_do_widen_pairs(b, x[0]);
   case CINN_OP_BITCAST: return cinn_do_bitcast(b, x[0], value->type);
   case CINN_OP_CAST: return (cinn_is_narrow_float(value->type) ? cinn_do_pack : cinn_do_cast)(b, x[0], value->type);
   default: return (value->approximate ? cinn_do_approximate : cinn_do_op)(b, value->op, x[0], x[1]);

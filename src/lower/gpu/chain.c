@@ -246,12 +246,32 @@ static void plan_operands(chooser *self, bool may_assume) {
   if (!self->finishing) self->finishing = cinn_finishing_lanes(self->scheduler->body, false);
 }
 
-// Terms that no peak keeps below 1, and whose factor comes later, might overflow an f16.
+// Whether a term is at most the exponential times a number that an f16 holds.
+static bool is_modest(const cinn_chain *chain, const cinn_value *x) {
+  enum { LARGEST = 65504 };
+  if (x == chain->exponential || x->type == CINN_TYPE_F16 || x->type == CINN_TYPE_BOOL) return true;
+  if (x->kind == CINN_VALUE_LITERAL) return fabs(x->literal.real) <= LARGEST;
+  if (x->kind != CINN_VALUE_OP) return false;
+  if (x->op == CINN_OP_SELECT) return is_modest(chain, x->operands[1]) && is_modest(chain, x->operands[2]);
+  if (x->op == CINN_OP_CAST) return cinn_type_bytes(x->operands[0]->type) == 1 || (x->operands[0]->kind != CINN_VALUE_LITERAL && is_modest(chain, x->operands[0]));
+  int side = x->op == CINN_OP_MUL ? cinn_waits(x->operands[1]) : -1;
+  return side >= 0 && x->operands[side] == chain->exponential && is_modest(chain, x->operands[!side]);
+}
+
+// A term is rounded before its factor is known. f16 has the range for that only where the row's largest exponential is 1,
+// and no sum that might be far smaller divides it.
+static bool terms_fit_f16(const cinn_chain *chain) {
+  if (!chain->factor) return true;
+  for (int i = 0; i < chain->state_count; i++)
+    if (chain->states[i]->op == CINN_OP_SUM && chain->states[i]->operands[0] != chain->exponential) return false;
+  return cinn_waits(chain->body->operand) && is_modest(chain, chain->body->operand);
+}
+
 static cinn_type tensor_core_type(const cinn_chain *chain, const cinn_lower_options *options) {
   cinn_type type = cinn_tensor_core_type(chain->body->group->leader, options->tf32);
   for (int i = 0; i < chain->link_count; i++)
     if (cinn_tensor_core_type(chain->links[i].sum->node, options->tf32) != type) return CINN_TYPE_COUNT;
-  return type == CINN_TYPE_F16 && chain->factor && !cinn_waits(chain->body->operand) ? CINN_TYPE_COUNT : type;
+  return type == CINN_TYPE_F16 && !terms_fit_f16(chain) ? CINN_TYPE_COUNT : type;
 }
 
 static void begin_choosing(chooser *self) {

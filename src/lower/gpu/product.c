@@ -194,7 +194,7 @@ static void add_choice(chooser *self, const char *name, const cinn_lanes *lanes,
   const char *reason = test_against_library(self);
   if (!cinn_add_choice(scheduler, cinn_format(dims->context, "matrix product in tiles of %d x %d x %d, %s%s%s%s; %s",
                                               shape->rows, shape->columns, cinn_slice_depth(&self->tiles),
-                                              self->tiles.uses_tensor_cores ? "on tensor cores" : "by multiply-adds",
+                                              cinn_is_float(product->words.a) ? "on tensor cores in f8" : self->tiles.uses_tensor_cores ? "on tensor cores" : "by multiply-adds",
                                               is_aligned ? "" : ", unaligned", length ? ", split along the depth" : "",
                                               lanes == self->whole ? ", stored wide" : "", reason)))
     return;
@@ -286,7 +286,8 @@ static void choose_types(cinn_product_tiles *tiles, const cinn_lower_options *op
   cinn_type type = cinn_tensor_core_type(product->sums[0]->node, options->tf32);
   for (int i = 1; i < product->count; i++)
     if (cinn_tensor_core_type(product->sums[i]->node, options->tf32) != type) type = CINN_TYPE_COUNT;
-  tiles->uses_tensor_cores = type != CINN_TYPE_COUNT && !options->exact;
+  if (cinn_is_of_words(product->words)) type = CINN_TYPE_I32;
+  tiles->uses_tensor_cores = type == CINN_TYPE_I32 || (type != CINN_TYPE_COUNT && !options->exact);
   tiles->sum_type = cinn_type_bytes(product->type) < 4 ? CINN_TYPE_I32 : product->type; // which wraps alike
   tiles->staged_type = tiles->uses_tensor_cores ? type : tiles->sum_type;
 }

@@ -11,7 +11,7 @@ static int fragments_of(const cinn_product_tiles *tiles, int operand) {
 
 static void start(cinn_product_block *block) {
   cinn_builder *b = block->site.builder;
-  cinn_ref zero = cinn_do_spread(b, cinn_do_number(b, CINN_TYPE_F32, 0), SUMS);
+  cinn_ref zero = cinn_do_spread(b, cinn_do_number(b, block->tiles->sum_type, 0), SUMS);
   for (int product = 0; product < block->tiles->product.count; product++)
     for (int i = 0; i < fragments_of(block->tiles, 0) * 2 * fragments_of(block->tiles, 1); i++)
       block->sums[product][i] = cinn_do_start(b, "sums", zero);
@@ -61,7 +61,7 @@ static void add(const cinn_product_block *block, cinn_ref slice, cinn_ref stage,
       for (int i = 0; i < fragments_of(tiles, 0) * across; i++) {
         cinn_ref sums = block->sums[product][i];
         cinn_do_set(b, sums, NULL,
-                    cinn_do_multiply_fragments(b, fragments[0][i / across], fragments[1 + product][i % across / 2],
+                    cinn_do_multiply_fragments(b, tiles->product.words, fragments[0][i / across], fragments[1 + product][i % across / 2],
                                                i % 2, cinn_do_get(b, sums, NULL)));
       }
   }
@@ -121,7 +121,7 @@ static void add_part(const cinn_product_block *block, const cinn_stage_use *use,
       for (int i = 0; i < 2 * down; i++) {
         cinn_ref sums = block->sums[0][i / 2 * across + 2 * column + i % 2];
         cinn_do_set(b, sums, NULL,
-                    cinn_do_multiply_fragments(b, left[i / 2], right, i % 2, cinn_do_get(b, sums, NULL)));
+                    cinn_do_multiply_fragments(b, block->tiles->product.words, left[i / 2], right, i % 2, cinn_do_get(b, sums, NULL)));
       }
     }
   }

@@ -84,7 +84,7 @@ static void start_copy(const cinn_product_block *block, int operand, cinn_site *
   cinn_access from = cinn_site_access(site, own->copied);
   if (own->when) inside = cinn_do_both(b, inside, cinn_site_value(site, own->when));
   from.mask = cinn_do_both(b, from.mask, inside);
-  cinn_do_copy(b, from, block->memory, offset);
+  cinn_do_copy(b, from, own->copied->type, block->memory, offset);
 }
 
 // It has no branch, so its loads may be under way while the warp sums an earlier slice.

@@ -157,6 +157,14 @@ cinn_ref cinn_do_multiply_add(cinn_builder *builder, cinn_ref a, cinn_ref b, cin
                  (cinn_instruction){CINN_DO_MULTIPLY_ADD, .type = a->type, .lanes = lanes, .operands = {a, b, c}});
 }
 
+cinn_ref cinn_do_dot(cinn_builder *builder, cinn_word_form form, cinn_ref sum, cinn_ref a, cinn_ref b) {
+  return cinn_do(builder, (cinn_instruction){CINN_DO_DOT, .type = sum->type, .lanes = sum->lanes, .number = cinn_word_form_number(form), .operands = {sum, a, b}});
+}
+
+cinn_ref cinn_do_widen_pairs(cinn_builder *builder, cinn_ref x) {
+  return cinn_do(builder, (cinn_instruction){CINN_DO_WIDEN_PAIRS, .type = CINN_TYPE_I32, .lanes = x->lanes, .operands = {x}});
+}
+
 cinn_ref cinn_do_reciprocal(cinn_builder *builder, cinn_ref x) {
   return cinn_do(builder, (cinn_instruction){CINN_DO_RECIPROCAL, .type = x->type, .lanes = x->lanes, .operands = {x}});
 }
@@ -320,7 +328,7 @@ cinn_ref cinn_do_shared(cinn_builder *builder, const char *name, int bytes) {
 
 static cinn_instruction access_model(cinn_builder *builder, cinn_opcode opcode, cinn_access access, cinn_type type) {
   int lanes = (int)cinn_max(access.lanes, access.offset->lanes);
-  bool aligned = access.aligned && lanes > 1;
+  bool aligned = access.aligned && (lanes > 1 || (access.memory->opcode == CINN_DO_ARGUMENT && cinn_type_bytes(access.memory->type) < cinn_type_bytes(type)));
   if (is_integer(access.mask, 1)) access.mask = NULL;
   CINN_ENSURE(builder->context, !aligned || (access.offset->lanes == 1 && (!access.mask || access.mask->lanes == 1)));
   CINN_ENSURE(builder->context, !access.mask || access.mask->lanes <= lanes);
@@ -364,8 +372,8 @@ cinn_ref cinn_do_vote(cinn_builder *builder, cinn_ref x) {
 
 void cinn_do_barrier(cinn_builder *builder) { cinn_do(builder, (cinn_instruction){.opcode = CINN_DO_BARRIER}); }
 
-void cinn_do_copy(cinn_builder *builder, cinn_access from, cinn_ref shared, cinn_ref offset) {
-  cinn_do(builder, (cinn_instruction){CINN_DO_COPY, .type = from.memory->type,
+void cinn_do_copy(cinn_builder *builder, cinn_access from, cinn_type type, cinn_ref shared, cinn_ref offset) {
+  cinn_do(builder, (cinn_instruction){CINN_DO_COPY, .type = type,
                                       .operands = {from.memory, from.offset, from.mask, shared, offset}});
 }
 
@@ -382,9 +390,9 @@ cinn_ref cinn_do_load_fragment(cinn_builder *builder, cinn_ref shared, cinn_ref 
                                              .packed = packs(type, lanes), .operands = {shared, offset}});
 }
 
-cinn_ref cinn_do_multiply_fragments(cinn_builder *builder, cinn_ref a, cinn_ref b, int half, cinn_ref c) {
+cinn_ref cinn_do_multiply_fragments(cinn_builder *builder, cinn_word_form form, cinn_ref a, cinn_ref b, int half, cinn_ref c) {
   return cinn_do(builder, (cinn_instruction){CINN_DO_MULTIPLY_FRAGMENTS, .type = c->type, .lanes = c->lanes,
-                                             .number = half, .operands = {a, b, c}});
+                                             .number = 2 * cinn_word_form_number(form) + half, .operands = {a, b, c}});
 }
 
 static void open_block(cinn_builder *builder, cinn_instruction model) {

@@ -33,6 +33,8 @@ cinn_ref cinn_do_spread(cinn_builder *builder, cinn_ref x, int lanes);
 cinn_ref cinn_do_op(cinn_builder *builder, cinn_op op, cinn_ref a, cinn_ref b);
 cinn_ref cinn_do_approximate(cinn_builder *builder, cinn_op op, cinn_ref a, cinn_ref b);
 cinn_ref cinn_do_multiply_add(cinn_builder *builder, cinn_ref a, cinn_ref b, cinn_ref c);
+cinn_ref cinn_do_dot(cinn_builder *builder, cinn_word_form form, cinn_ref sum, cinn_ref a, cinn_ref b);
+cinn_ref cinn_do_widen_pairs(cinn_builder *builder, cinn_ref x);
 cinn_ref cinn_do_reciprocal(cinn_builder *builder, cinn_ref x);
 // A NULL condition holds.
 cinn_ref cinn_do_select(cinn_builder *builder, cinn_ref condition, cinn_ref yes, cinn_ref no);
@@ -88,12 +90,12 @@ cinn_ref cinn_do_shuffle(cinn_builder *builder, cinn_shuffle_kind kind, cinn_ref
 cinn_ref cinn_do_vote(cinn_builder *builder, cinn_ref x);
 void cinn_do_barrier(cinn_builder *builder);
 // `from` is aligned, and has 16 bytes.
-void cinn_do_copy(cinn_builder *builder, cinn_access from, cinn_ref shared, cinn_ref offset);
+void cinn_do_copy(cinn_builder *builder, cinn_access from, cinn_type type, cinn_ref shared, cinn_ref offset);
 void cinn_do_commit(cinn_builder *builder);
 void cinn_do_await(cinn_builder *builder, int pending);
 cinn_ref cinn_do_load_fragment(cinn_builder *builder, cinn_ref shared, cinn_ref offset, cinn_type type,
                                bool transposes);
-cinn_ref cinn_do_multiply_fragments(cinn_builder *builder, cinn_ref a, cinn_ref b, int half, cinn_ref c);
+cinn_ref cinn_do_multiply_fragments(cinn_builder *builder, cinn_word_form form, cinn_ref a, cinn_ref b, int half, cinn_ref c);
 
 // Each opens a block, which cinn_end closes. Loops return their counter. A NULL condition holds.
 void cinn_begin_if(cinn_builder *builder, cinn_ref condition);

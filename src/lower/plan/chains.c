@@ -60,7 +60,7 @@ static void walk_back(walk *self, const cinn_node *node) {
       width_of(node->operands[0]).low <= CINN_WIDEST_CHAIN && self->count++ < CINN_MOST_PRODUCTS)
     self->inner[self->count - 1] = node;
   if (!maps(node)) return;
-  self->has_exp |= node->op == CINN_OP_EXP;
+  self->has_exp |= node->op == CINN_OP_EXP || (node->op == CINN_OP_POW && node->operands[0]->op == CINN_OP_LITERAL);
   for (int i = 0; i < node->operand_count; i++) {
     const cinn_node *x = node->operands[i];
     cinn_dim own = elements_of(self->graph, x);

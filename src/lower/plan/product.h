@@ -5,6 +5,7 @@
 
 #include "ir/graph.h"
 #include "lower/plan/target.h"
+#include "lower/plan/words.h"
 
 enum { CINN_PRODUCT_A, CINN_PRODUCT_B, CINN_PRODUCT_RESULT, CINN_PRODUCT_SIDES };
 
@@ -40,6 +41,7 @@ typedef struct cinn_product {
   const char *reason;                  // for people: why a GPU's product has only the one way
   // The node's b is a constant [batch..., panels, depth, panel width], whose last panel is filled with zeros.
   bool is_packed;
+  cinn_word_form words; // the operands are then of i32; but packed pairs are of i16, two bytes each
   cinn_chain_role role;
   int origin; // of one in a chain: its id before the graph was rewritten
 } cinn_product;

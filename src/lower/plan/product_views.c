@@ -31,6 +31,17 @@ bool cinn_turns_rows(const cinn_node *node) {
   return node->permutation[last] != source;
 }
 
+const cinn_node *cinn_padded_part(const cinn_node *concat) {
+  const cinn_node *part = NULL;
+  for (int i = 0; i < concat->operand_count; i++) {
+    const cinn_node *x = concat->operands[i];
+    if (x->op == CINN_OP_BROADCAST && !x->operands[0]->shape.rank) continue;
+    if (part) return NULL;
+    part = x;
+  }
+  return part;
+}
+
 cinn_node *cinn_narrow_source(const cinn_node *x) {
   if (x->op != CINN_OP_CAST || x->type != CINN_TYPE_F32 || x->unfused) return NULL;
   cinn_node *rounded = x->operands[0];

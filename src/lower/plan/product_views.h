@@ -8,6 +8,8 @@
 bool cinn_look_through(cinn_dims *dims, const cinn_node *node, cinn_position *at);
 // Whether the node is a transpose that changes which axis is the last.
 bool cinn_turns_rows(const cinn_node *node);
+// The only part of a concat that is no padding, or NULL.
+const cinn_node *cinn_padded_part(const cinn_node *concat);
 // What x widens, if that has just been rounded to 16 bits, as a narrow product's operand would be. Else NULL.
 cinn_node *cinn_narrow_source(const cinn_node *x);
 // The type in which a GPU's tensor cores may take a product's operands, or CINN_TYPE_COUNT.

@@ -8,6 +8,9 @@
 
 typedef enum cinn_target_kind { CINN_TARGET_GPU, CINN_TARGET_CPU } cinn_target_kind;
 
+// A CPU's instruction that multiplies four pairs of bytes and adds them to a sum: VNNI's, whose first is unsigned; or sdot.
+typedef enum cinn_dots { CINN_NO_DOTS, CINN_MIXED_DOTS, CINN_SIGNED_DOTS } cinn_dots;
+
 typedef struct cinn_target {
   cinn_target_kind kind;
   // Of a GPU, 90 for sm_90. A built library has one plan for all its architectures, so this is the oldest of them.
@@ -21,10 +24,11 @@ typedef struct cinn_target {
                    // copy
   // Of a CPU. These are typical rather than measured, so that results do not depend on the machine's caches.
   int line_bytes, page_bytes, first_cache_bytes, last_cache_bytes;
+  cinn_dots dots;
 } cinn_target;
 
 static inline cinn_target cinn_gpu_target(int architecture, bool has_matrix_library) {
-  return (cinn_target){CINN_TARGET_GPU, architecture, 16, 48 << 10, true, has_matrix_library, 0, 0, 0, 0, 0, 0};
+  return (cinn_target){CINN_TARGET_GPU, architecture, 16, 48 << 10, true, has_matrix_library, 0, 0, 0, 0, 0, 0, CINN_NO_DOTS};
 }
 
 // What a block may have if its launch asks. Some GPUs have more, but two blocks then share a multiprocessor.
@@ -44,5 +48,6 @@ static inline cinn_target cinn_cpu_target(int vector_bytes, int vector_registers
                        .line_bytes = 64,
                        .page_bytes = 4096,
                        .first_cache_bytes = 32 << 10,
-                       .last_cache_bytes = 8 << 20};
+                       .last_cache_bytes = 8 << 20,
+ .dots = CINN_NO_DOTS};
 }

@@ -32,7 +32,7 @@ static int64_t elements_of(const cinn_rewriter *rewriter, const cinn_node *node)
 }
 
 static int64_t bytes_of(const cinn_rewriter *rewriter, const cinn_node *node) {
-  return elements_of(rewriter, node) * cinn_type_bytes(node->type);
+  return cinn_packed_bytes(node->type, elements_of(rewriter, node) * cinn_type_bytes(node->type));
 }
 
 cinn_node_facts cinn_constant_facts(const cinn_rewriter *rewriter, const cinn_node *node) {

@@ -19,6 +19,7 @@ typedef struct packing {
   int64_t counts[AXIS_COUNT], *offsets[AXIS_COUNT];
   int64_t width;
   const cinn_mixing *mixing;
+  cinn_word_packing words; // it has no terms for other weights
 } packing;
 
 // The terms of `flat` that vary with one index alone.
@@ -119,6 +120,40 @@ static void fill_mixed_panels(const packing *self, float *to, int64_t columns) {
         mix_columns(self, first + within, k, to, columns * depth);
 }
 
+static int64_t rounded_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
+
+static int64_t depth_in_words(const packing *self) {
+  int64_t period = self->words.period->constant;
+  return self->counts[DEPTH] / period * (rounded_up(period, self->words.terms) / self->words.terms);
+}
+
+static size_t bytes_of_words(const packing *self) {
+  return (size_t)rounded_up(self->counts[MATRIX] * rounded_up(self->counts[COLUMN], self->width) * depth_in_words(self) * self->words.terms, 64);
+}
+
+// The columns' sums follow the panels.
+static const void *pack_words(cinn_context *context, cinn_constant_pool *pool, void *argument) {
+  const packing *self = argument;
+  const int64_t *counts = self->counts, terms = self->words.terms, period = self->words.period->constant;
+  uint8_t *panels = cinn_reserve_constant(context, pool, bytes_of_words(self) + (size_t)(counts[MATRIX] * counts[COLUMN]) * sizeof(int32_t));
+  uint8_t *to = panels, flip = self->words.flips ? 0x80 : 0, sign = self->words.flips || cinn_is_signed(self->source->type) ? 0x80 : 0;
+  uint32_t *sums = (uint32_t *)(panels + bytes_of_words(self));
+  for (int64_t matrix = 0; matrix < counts[MATRIX]; matrix++, sums += counts[COLUMN])
+    for (int64_t first = 0; first < counts[COLUMN]; first += self->width)
+      for (int64_t k = 0, term = 0, within = 0; k < counts[DEPTH]; k++) {
+        const uint8_t *row = (const uint8_t *)self->source->data + self->offsets[MATRIX][matrix] + self->offsets[DEPTH][k];
+        for (int64_t i = 0; i < cinn_min(self->width, counts[COLUMN] - first); i++) {
+          uint8_t byte = to[i * terms + term] = row[self->offsets[COLUMN][first + i]] ^ flip;
+          sums[first + i] += (uint32_t)((byte ^ sign) - sign);
+        }
+        if (++within == period) within = 0;
+        if (++term < terms && within) continue;
+        term = 0;
+        to += self->width * terms;
+      }
+  return panels;
+}
+
 static const void *pack(cinn_context *context, cinn_constant_pool *pool, void *argument) {
   const packing *self = argument;
   size_t bytes = (size_t)cinn_type_bytes(self->source->type);
@@ -144,29 +179,63 @@ static void let_pages_go(const void *data, size_t bytes) {
   if (bytes >= skipped + page) madvise((char *)data + skipped, (bytes - skipped) / page * page, MADV_PAGEOUT);
 }
 
-cinn_node *cinn_pack_weights(cinn_rewriter *rewriter, cinn_node *b, const cinn_mixing *mixing) {
+// The panels, or NULL. Leaves the shape of b's batch.
+static const void *find_panels(cinn_rewriter *rewriter, cinn_node *b, packing *self, cinn_shape *batch) {
   cinn_dims *dims = rewriter->dims;
   if (!cinn_facts_of(rewriter, b)->is_constant) return NULL;
-  packing self = {.width = cinn_packed_width(&rewriter->options->target, b->type), .mixing = mixing};
-  if (cinn_narrow_source(b) && !mixing) b = cinn_narrow_source(b);
-  cinn_shape shape = b->shape;
-  self.counts[COLUMN] = shape.dims[--shape.rank]->constant;
-  self.counts[DEPTH] = shape.dims[--shape.rank]->constant;
-  self.counts[MATRIX] = cinn_shape_elements(dims, &shape)->constant;
-  if (2 * self.counts[COLUMN] < self.width || b->shape.rank == CINN_MAX_RANK) return NULL; // mostly zeros
+  *batch = b->shape;
+  self->counts[COLUMN] = batch->dims[--batch->rank]->constant;
+  self->counts[DEPTH] = batch->dims[--batch->rank]->constant;
+  self->counts[MATRIX] = cinn_shape_elements(dims, batch)->constant;
+  if (2 * self->counts[COLUMN] < self->width || b->shape.rank == CINN_MAX_RANK) return NULL; // mostly zeros
   // What would grow by being folded, as quantised weights would, stays an expression. What a formula makes is small.
-  cinn_node *source = find_offsets(rewriter, b, &self);
-  self.source = (cinn_facts_of(rewriter, source)->source_elements ? cinn_settle : cinn_settle_whole)(rewriter, source);
-  if (self.source->op != CINN_OP_CONSTANT) return NULL;
+  cinn_node *source = find_offsets(rewriter, b, self);
+  self->source = (cinn_facts_of(rewriter, source)->source_elements ? cinn_settle : cinn_settle_whole)(rewriter, source);
+  if (self->source->op != CINN_OP_CONSTANT) return NULL;
 
-  size_t source_bytes = (size_t)(cinn_shape_elements(dims, &self.source->shape)->constant * cinn_type_bytes(b->type));
-  XXH128_hash_t key[3 + AXIS_COUNT] = {{(uint64_t)self.width, b->type}, XXH3_128bits(self.source->data, source_bytes)};
+  const cinn_mixing *mixing = self->mixing;
+  size_t source_bytes = (size_t)(cinn_shape_elements(dims, &self->source->shape)->constant * cinn_type_bytes(b->type));
+  XXH128_hash_t key[3 + AXIS_COUNT] = {{(uint64_t)self->width, b->type}, XXH3_128bits(self->source->data, source_bytes)};
   for (int axis = 0; axis < AXIS_COUNT; axis++)
-    key[2 + axis] = XXH3_128bits(self.offsets[axis], (size_t)self.counts[axis] * sizeof(int64_t));
+    key[2 + axis] = XXH3_128bits(self->offsets[axis], (size_t)self->counts[axis] * sizeof(int64_t));
   if (mixing)
     key[2 + AXIS_COUNT] = XXH3_128bits(mixing->weights, (size_t)mixing->count * mixing->parts * sizeof(float));
-  const void *panels = cinn_find_constant(rewriter, key, sizeof key, pack, &self);
-  let_pages_go(self.source->data, source_bytes);
+  if (self->words.terms)
+    key[2 + AXIS_COUNT] = (XXH128_hash_t){2 * (uint64_t)self->words.terms + self->words.flips, (uint64_t)self->words.period->constant};
+  const void *panels = cinn_find_constant(rewriter, key, sizeof key, self->words.terms ? pack_words : pack, self);
+  let_pages_go(self->source->data, source_bytes);
+  return panels;
+}
+
+cinn_node *cinn_pack_words(cinn_rewriter *rewriter, cinn_node *b, cinn_word_packing words, cinn_node **sums) {
+  cinn_dims *dims = rewriter->dims;
+  const cinn_target *target = &rewriter->options->target;
+  bool has_panels = target->kind == CINN_TARGET_CPU;
+  packing self = {.width = has_panels ? cinn_packed_width(target, CINN_TYPE_I32) : 1, .words = words};
+  cinn_node model = {CINN_OP_CONSTANT, CINN_TYPE_I32, .at = b->at};
+  const char *panels = cinn_dim_is_constant(words.period) ? find_panels(rewriter, b, &self, &model.shape) : NULL;
+  if (!panels) return NULL;
+  model.name = self.source->name;
+  cinn_node total = model;
+  total.shape.dims[total.shape.rank++] = cinn_dim_constant(dims, 1);
+  total.shape.dims[total.shape.rank++] = cinn_dim_constant(dims, self.counts[COLUMN]);
+  total.data = panels + bytes_of_words(&self);
+  *sums = cinn_rewriter_add(rewriter, total);
+  model.shape.dims[model.shape.rank++] = cinn_dim_constant(dims, rounded_up(self.counts[COLUMN], self.width) / self.width);
+  model.shape.dims[model.shape.rank++] = cinn_dim_constant(dims, depth_in_words(&self));
+  if (has_panels) model.shape.dims[model.shape.rank++] = cinn_dim_constant(dims, self.width);
+  model.type = words.terms == 2 ? CINN_TYPE_I16 : CINN_TYPE_I32;
+  model.data = panels;
+  return cinn_rewriter_add(rewriter, model);
+}
+
+cinn_node *cinn_pack_weights(cinn_rewriter *rewriter, cinn_node *b, const cinn_mixing *mixing) {
+  cinn_dims *dims = rewriter->dims;
+  packing self = {.width = cinn_packed_width(&rewriter->options->target, b->type), .mixing = mixing};
+  if (cinn_facts_of(rewriter, b)->is_constant && cinn_narrow_source(b) && !mixing) b = cinn_narrow_source(b);
+  cinn_shape shape;
+  const void *panels = find_panels(rewriter, b, &self, &shape);
+  if (!panels) return NULL;
   if (mixing) shape = (cinn_shape){1, {cinn_dim_constant(dims, mixing->count)}};
   shape.dims[shape.rank++] = cinn_dim_constant(dims, (self.counts[COLUMN] + self.width - 1) / self.width);
   shape.dims[shape.rank++] = cinn_dim_constant(dims, self.counts[DEPTH] / (mixing ? mixing->parts : 1));

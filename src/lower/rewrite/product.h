@@ -32,6 +32,15 @@ typedef struct cinn_mixing {
 // A CPU product's b in panels, if it is a constant that is worth packing; else NULL. `mixing` may be NULL.
 cinn_node *cinn_pack_weights(cinn_rewriter *rewriter, cinn_node *b, const cinn_mixing *mixing);
 
+typedef struct cinn_word_packing {
+  int terms;
+  cinn_dim period; // of the depth, which is padded to whole words after each
+  bool flips;      // u8 becomes i8
+} cinn_word_packing;
+
+// The same for bytes, in words. For a GPU it is [batch..., columns, words]. Sets the sums of b's columns, in i32.
+cinn_node *cinn_pack_words(cinn_rewriter *rewriter, cinn_node *b, cinn_word_packing words, cinn_node **sums);
+
 // winograd.c
 
 // The product with fewer multiplications, if it is a convolution for which that pays on a CPU; else NULL.

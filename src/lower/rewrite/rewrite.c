@@ -2,7 +2,8 @@
 
 #include "ir/build.h"
 #include "lower/plan/chains.h"
-#include "lower/rewrite/product.h"
+#include "lower/rewrite/nibbles.h"
+#include "lower/rewrite/quantised.h"
 
 #include <string.h>
 
@@ -51,7 +52,7 @@ static cinn_node *copy_constant(rewriting *self, const cinn_node *node) {
   if (elements > LARGEST_COMPARED_CONSTANT / cinn_type_bytes(node->type))
     key[2 + CINN_MAX_RANK] = (int64_t)(intptr_t)node->data;
   else if (elements)
-    memcpy(&key[2 + CINN_MAX_RANK], node->data, (size_t)(elements * cinn_type_bytes(node->type)));
+    memcpy(&key[2 + CINN_MAX_RANK], node->data, (size_t)cinn_packed_bytes(node->type, elements * cinn_type_bytes(node->type)));
   cinn_node *copy = cinn_map_get(&self->constants, key, sizeof key);
   if (copy) return copy;
   copy = cinn_rewriter_add(&self->rewriter, *node);
@@ -104,6 +105,7 @@ static cinn_node *join_mean(cinn_rewriter *rewriter, const cinn_node *quotient) 
 
 cinn_node *cinn_rewriter_emit(cinn_rewriter *rewriter, cinn_node model) {
   cinn_node *sunk = cinn_sink_transpose(rewriter, &model);
+  if (!sunk) sunk = cinn_plain_idiom(rewriter, &model);
   if (sunk) return sunk;
   if (model.op == CINN_OP_CONCAT) nest_parts(rewriter, &model);
   if (cinn_constant_facts(rewriter, &model).is_constant) return cinn_rewriter_add(rewriter, model);
@@ -118,14 +120,19 @@ static cinn_node *copy_node(rewriting *self, const cinn_node *node) {
   cinn_node model = *node;
   model.operands = CINN_ARRAY(rewriter->context, cinn_node *, (size_t)node->operand_count);
   for (int i = 0; i < node->operand_count; i++) model.operands[i] = self->copies[node->operands[i]->id];
+  if (node->op == CINN_OP_PARAMETER) return cinn_rewriter_add(rewriter, model);
+  model.type = cinn_carrier_type(node->type);
+  if (model.type != node->type && (node->op == CINN_OP_CAST || node->op == CINN_OP_BITCAST))
+    return cinn_convert_nibbles(rewriter, node, model.operands[0]);
   if (node->op == CINN_OP_MATMUL) {
     cinn_node *plain = cinn_rewriter_add(rewriter, model);
     cinn_node_facts *facts = cinn_facts_of(rewriter, plain);
     if (facts->is_constant) return plain;
     cinn_product wanted = {.role = self->chains ? self->chains[node->id].role : CINN_UNCHAINED, .origin = node->id};
     if (wanted.role) return cinn_product_lower(rewriter, plain, wanted, true);
-    return facts->lowered ? facts->lowered
-                          : (facts->lowered = cinn_product_lower(rewriter, plain, wanted, self->is_finished[node->id]));
+    if (!facts->lowered) facts->lowered = cinn_byte_product_lower(rewriter, node, self->copies);
+    if (!facts->lowered) facts->lowered = cinn_product_lower(rewriter, plain, wanted, self->is_finished[node->id]);
+    return facts->lowered;
   }
   bool is_sole_transpose = node->op == CINN_OP_TRANSPOSE && self->users[node->operands[0]->id] == 1;
   cinn_node *joined = is_sole_transpose ? cinn_library_absorb(rewriter, &model) : NULL;
@@ -151,10 +158,19 @@ cinn_graph *cinn_rewrite(const cinn_graph *graph, const cinn_lower_options *opti
   }
   CINN_EACH (output, graph->outputs) self.users[output->node->id]++;
   CINN_EACH (update, graph->updates) self.users[update->node->id]++;
-  CINN_EACH (node, graph->nodes) self.copies[(*node)->id] = copy_node(&self, *node);
-  CINN_EACH (parameter, made->parameters)
-    if (parameter->node) parameter->node = self.copies[parameter->node->id];
-  CINN_EACH (output, made->outputs) output->node = cinn_settle(&self.rewriter, self.copies[output->node->id]);
+  CINN_EACH (item, graph->nodes) {
+    cinn_node *copy = copy_node(&self, *item);
+    if (copy->op == CINN_OP_PARAMETER) made->parameters.items[copy->parameter].node = copy;
+    self.copies[(*item)->id] = cinn_is_nibble(copy->type) ? cinn_unpack_nibbles(&self.rewriter, copy) : copy;
+  }
+  CINN_EACH (output, made->outputs) {
+    cinn_node *copy = self.copies[output->node->id];
+    output->node = cinn_is_nibble(output->node->type) ? cinn_pack_nibbles(&self.rewriter, output->node, copy) : cinn_settle(&self.rewriter, copy);
+  }
+  CINN_EACH (update, made->updates)
+    if (cinn_is_nibble(update->node->type))
+      cinn_raise(context, CINN_UNSUPPORTED, made->parameters.items[update->parameter].at,
+                 "%s cannot be updated in place, since two elements share each byte; pass it as u8, and bitcast", cinn_type_name(update->node->type));
   CINN_EACH (update, made->updates) update->node = cinn_settle(&self.rewriter, self.copies[update->node->id]);
   cinn_graph_finish(made);
   made->value_count = graph->value_count;

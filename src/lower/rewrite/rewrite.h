@@ -47,6 +47,11 @@ cinn_node *cinn_rewriter_emit(cinn_rewriter *rewriter, cinn_node model);
 // The same value with a transpose moved from the model's operands to its result, or NULL.
 cinn_node *cinn_sink_transpose(cinn_rewriter *rewriter, const cinn_node *model);
 
+// idioms.c
+
+// The same value by cheaper ops, or NULL.
+cinn_node *cinn_plain_idiom(cinn_rewriter *rewriter, const cinn_node *model);
+
 // pool.c
 
 typedef const void *cinn_constant_maker(cinn_context *context, cinn_constant_pool *pool, void *argument);

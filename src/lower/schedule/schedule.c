@@ -36,13 +36,13 @@ void cinn_test_multiple(cinn_scheduler *scheduler, cinn_dim value, int64_t multi
   if (cinn_dim_known_multiple(value) % multiple) add_test(scheduler, (cinn_test){value, multiple});
 }
 
-static void test_address(cinn_scheduler *scheduler, const cinn_lanes *lanes, cinn_walk walk, const cinn_node *node) {
+static void test_address(cinn_scheduler *scheduler, const cinn_lanes *lanes, cinn_walk walk, const cinn_node *node, cinn_type type) {
   if (walk == CINN_WALK_PAIRED && lanes->doubled)
     lanes = lanes->doubled;
   else if (walk != CINN_WALK_ALIGNED)
     return;
   const cinn_buffer *buffer = scheduler->lowering->info[node->id].buffer;
-  int bytes = cinn_type_bytes(buffer->type);
+  int bytes = cinn_type_bytes(type);
   cinn_dim address = buffer->address ? buffer->address : cinn_number(scheduler, 0); // the others are aligned
   if (lanes->skew)
     address = cinn_dim_sub(scheduler->dims, address, cinn_dim_scale(scheduler->dims, lanes->skew, bytes));
@@ -56,14 +56,14 @@ void cinn_test_lanes(cinn_scheduler *scheduler, const cinn_lanes *lanes) {
     CINN_EACH (size, lanes->doubled->multiples) add_test(scheduler, (cinn_test){*size, lanes->doubled->count});
   CINN_EACH (item, lanes->body->values) {
     const cinn_value *value = *item;
-    if (value->kind == CINN_VALUE_LOAD) test_address(scheduler, lanes, cinn_lanes_load_walk(lanes, value), value->node);
+    if (value->kind == CINN_VALUE_LOAD) test_address(scheduler, lanes, cinn_lanes_load_walk(lanes, value), value->node, value->type);
     const cinn_atom *step = lanes->steps ? lanes->steps[value->id] : NULL;
     if (!step) continue;
     cinn_test_from(scheduler, step->right, lanes->count);
     cinn_signature_add_dim(scheduler->dims, scheduler->signature, step->right);
   }
   CINN_EACH (result, lanes->body->results)
-    test_address(scheduler, lanes, cinn_lanes_store_walk(lanes, result), result->node);
+    test_address(scheduler, lanes, cinn_lanes_store_walk(lanes, result), result->node, result->node->type);
 }
 
 bool cinn_add_choice(cinn_scheduler *scheduler, const char *summary) {

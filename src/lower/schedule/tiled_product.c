@@ -28,11 +28,13 @@ cinn_tiled_product cinn_tiled_product_of(cinn_scheduler *scheduler) {
   }
   CINN_ENSURE(scheduler->lowering->context, product.count);
   product.type = product.sums[0]->type;
+  product.words = product.sums[0]->node->product->words;
   product.a = take_operand(scheduler, product.sums[0], 0);
   product.depth = product.a->extents[product.a->is_along_depth ? CINN_LOOP_INNER : CINN_LOOP_OUTER];
   return product;
 }
 
 cinn_ref cinn_add_term(cinn_builder *b, const cinn_tiled_product *product, cinn_ref sum, cinn_ref x, cinn_ref y) {
+  if (cinn_is_of_words(product->words)) return cinn_do_dot(b, product->words, sum, x, y);
   return cinn_do_op(b, CINN_OP_ADD, sum, (product->is_exact ? cinn_do_op : cinn_do_approximate)(b, CINN_OP_MUL, x, y));
 }

@@ -12,6 +12,7 @@ typedef struct cinn_tiled_product {
   int count;
   const cinn_value *sums[CINN_MOST_PRODUCTS];
   const cinn_body *b[CINN_MOST_PRODUCTS]; // NULL where it is packed
+  cinn_word_form words;
   bool is_exact;
 } cinn_tiled_product;
 

@@ -64,8 +64,9 @@ cinn_status cinn_allocate_outputs(const cinn_execution *run, cinn_tensor *output
   int64_t *sizes = run->frame.output_sizes;
   for (int i = 0; i < run->routine->output_count; i++, sizes += port++->rank) {
     cinn_tensor_type type = {.dtype = port->dtype, .ndim = port->rank};
-    size_t bytes = type.dtype.bits / 8;
+    size_t bytes = cinn_dtype_width(type.dtype);
     for (int axis = 0; axis < type.ndim; axis++) bytes *= (size_t)(type.shape[axis] = sizes[axis]);
+    bytes = cinn_dense_bytes(type.dtype, bytes);
     outputs[i] = (cinn_tensor){NULL, run->callee->storage->device->info.memory, type.ndim, type.dtype, .shape = sizes};
     cinn_status status = options->allocate(options->allocate_state, i, &type, bytes, &outputs[i].data);
     if (status != CINN_OK && options->allocate != cinn_allocate_result) // which has said why
@@ -96,7 +97,7 @@ static __attribute__((cold)) cinn_status refuse(const cinn_execution *run, int a
 // Why a kernel cannot use the tensor's address, or NULL. A CPU reads anywhere, as weights in a mapped file need.
 static __attribute__((noinline)) const char *unfit_for_kernels(const cinn_tensor *tensor, cinn_memory memory,
                                                                bool written) {
-  bool aligned = !((uintptr_t)cinn_tensor_data(tensor) & (tensor->dtype.bits / 8 - 1u));
+  bool aligned = !((uintptr_t)cinn_tensor_data(tensor) & (cinn_dtype_width(tensor->dtype) - 1));
   return cinn_tensor_is_empty(tensor)                               ? NULL
          : !cinn_tensor_is_in(tensor, memory)                       ? "is not in the memory of the function's device"
          : !tensor->data                                            ? "has no data"
@@ -106,11 +107,11 @@ static __attribute__((noinline)) const char *unfit_for_kernels(const cinn_tensor
 
 // Writes where a tensor starts, and where it would end if it were dense. Returns whether it is plainly fit.
 static inline bool place(const cinn_tensor *tensor, cinn_memory memory, uint64_t *start, uint64_t *end) {
-  uint64_t width = tensor->dtype.bits / 8, bytes = width;
+  uint64_t width = cinn_dtype_width(tensor->dtype), bytes = width;
   uint64_t address = tensor->data ? (uintptr_t)tensor->data + tensor->byte_offset : 0;
   for (int axis = 0, rank = tensor->ndim; axis < rank; axis++) bytes *= (uint64_t)tensor->shape[axis];
   *start = address;
-  *end = address + bytes;
+  *end = address + bytes; // beyond the end for elements of 4 bits, which only sends the call to the exact test
   return address && !(address & (width - 1)) && !memcmp(&tensor->device, &memory, sizeof memory);
 }
 
@@ -133,6 +134,7 @@ static uint64_t scalar_bits(const cinn_tensor *tensor) {
   const void *data = cinn_tensor_data(tensor);
   uint64_t bits = 0;
   switch (tensor->dtype.bits) { // constant sizes make plain loads
+  case 4:
   case 8: memcpy(&bits, data, 1); break;
   case 16: memcpy(&bits, data, 2); break;
   case 32: memcpy(&bits, data, 4); break;
@@ -192,7 +194,7 @@ typedef struct range {
 
 // False for a tensor with no bytes in the device's memory. One that is malformed is left for others to refuse.
 static inline bool find_range(const cinn_tensor *tensor, cinn_memory memory, int argument, range *found) {
-  uint64_t width = tensor->dtype.bits / 8, start = (uintptr_t)cinn_tensor_data(tensor), bytes = width;
+  uint64_t width = cinn_dtype_width(tensor->dtype), start = (uintptr_t)cinn_tensor_data(tensor), bytes = width;
   if (!start || tensor->device.kind != memory.kind || (unsigned)tensor->ndim > CINN_RANK_LIMIT ||
       (tensor->ndim && !tensor->shape))
     return false;
@@ -203,6 +205,7 @@ static inline bool find_range(const cinn_tensor *tensor, cinn_memory memory, int
     if ((int64_t)reach < 0) start += reach;
     bytes += (int64_t)reach < 0 ? -reach : reach;
   }
+  bytes = cinn_dense_bytes(tensor->dtype, bytes);
   *found = (range){start, start + bytes, start + bytes, tensor, argument};
   return bytes && bytes < (uint64_t)CINN_LARGEST_GIVEN << 5;
 }

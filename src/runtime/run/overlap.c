@@ -75,6 +75,11 @@ static cinn_overlap solve(equation *self, wide low, wide high) {
 static wide add_axes(equation *self, const cinn_tensor *tensor, bool highest) {
   wide address = (uintptr_t)cinn_tensor_data(tensor);
   int64_t width = tensor->dtype.bits / 8, dense = 1;
+  if (!width) { // it is row-major
+    for (int axis = 0; axis < tensor->ndim; axis++) dense *= tensor->shape[axis];
+    add_term(self, 1, (dense - 1) / 2);
+    return address + (highest ? (wide)(dense - 1) / 2 : 0);
+  }
   for (int axis = tensor->ndim - 1; axis >= 0; dense *= tensor->strides ? 1 : tensor->shape[axis], axis--) {
     int64_t most = tensor->shape[axis] - 1;
     int64_t step = most ? width * (tensor->strides ? tensor->strides[axis] : dense) : 0;
@@ -88,7 +93,7 @@ cinn_overlap cinn_tensors_overlap(const cinn_tensor *a, const cinn_tensor *b) {
   equation self;
   self.count = self.tries = 0;
   wide lowest = add_axes(&self, a, false), distance = add_axes(&self, b, true) - lowest;
-  return solve(&self, distance - (a->dtype.bits / 8 - 1), distance + (b->dtype.bits / 8 - 1));
+  return solve(&self, distance - (cinn_dtype_width(a->dtype) - 1), distance + (cinn_dtype_width(b->dtype) - 1));
 }
 
 // Of two indices of one element, take the first axis in which they differ: there the difference is positive, and in

@@ -10,7 +10,7 @@ void cinn_describe_type(cinn_dtype dtype, int rank, const int64_t *shape, char *
   static const char *const formats[] = {
       [CINN_DTYPE_INT] = "i%d[",       [CINN_DTYPE_UINT] = "u%d[",  [CINN_DTYPE_FLOAT] = "f%d[",
       [CINN_DTYPE_BFLOAT] = "bf%d[",   [CINN_DTYPE_BOOL] = "bool[", [CINN_DTYPE_F8E4M3] = "f%de4m3[",
-      [CINN_DTYPE_F8E5M2] = "f%de5m2["};
+      [CINN_DTYPE_F8E5M2] = "f%de5m2[", [CINN_DTYPE_F8E8M0] = "f%de8m0[", [CINN_DTYPE_F4E2M1] = "f%de2m1["};
   bool is_known = dtype.lanes == 1 && dtype.code < sizeof formats / sizeof *formats && formats[dtype.code];
   size_t used = (size_t)snprintf(out, size, is_known ? formats[dtype.code] : "?[", dtype.bits);
   for (int axis = 0; shape && axis < rank && used < size; axis++)
@@ -49,6 +49,7 @@ cinn_status cinn_widen_layout(const cinn_tensor *tensors, int count, const char 
   for (int i = 0; i < count; i++) {
     const cinn_tensor *view = &tensors[i];
     if (cinn_tensor_is_row_major(view)) continue;
+    if (view->dtype.bits < 8) return cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "%s %d has elements of 4 bits, so it must be row-major", what, i);
     if (!has_sane_span(view))
       return cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "the strides of %s %d reach beyond any memory", what, i);
     int last = view->ndim - 1;
@@ -73,12 +74,12 @@ int64_t *cinn_put_strides(const cinn_tensor *tensor, int rank, int64_t *strides)
 cinn_status cinn_copy_view(cinn_device *device, cinn_direction direction, const cinn_tensor *view, void *dense,
                            void *stream, cinn_error *error) {
   if (cinn_tensor_is_empty(view)) return CINN_OK;
-  int64_t width = view->dtype.bits / 8, run = 1, runs = 1;
+  int64_t width = cinn_dtype_width(view->dtype), run = 1, runs = 1;
   int outer = view->ndim;
   while (outer && (!view->strides || view->shape[outer - 1] == 1 || view->strides[outer - 1] == run))
     run *= view->shape[--outer];
   for (int axis = 0; axis < outer; axis++) runs *= view->shape[axis];
-  size_t bytes = (size_t)(run * width);
+  size_t bytes = cinn_dense_bytes(view->dtype, (uint64_t)(run * width));
   for (int64_t i = 0; i < runs; i++) {
     int64_t offset = 0, rest = i;
     for (int axis = outer - 1; axis >= 0; rest /= view->shape[axis--])

@@ -1,0 +1,46 @@
+#include "lower/generate/nibbles.h"
+
+#include "base/arithmetic.h"
+
+enum { BITS = 4, IN_A_WORD = 8 };
+
+static cinn_ref low_bits(cinn_builder *b, cinn_ref x, cinn_ref nibble) {
+  cinn_ref shift = cinn_do_cast(b, cinn_index_scale(b, nibble, BITS), CINN_TYPE_I32);
+  x = cinn_index_op(b, CINN_OP_SHIFT_RIGHT, cinn_do_cast(b, x, CINN_TYPE_I32), shift);
+  return cinn_do_op(b, CINN_OP_AND, x, cinn_do_number(b, CINN_TYPE_I32, (1 << BITS) - 1));
+}
+
+// Every lane takes its own bits of one word.
+static cinn_ref load_aligned(cinn_builder *b, cinn_access access) {
+  int each = (int)cinn_min(access.lanes, IN_A_WORD);
+  cinn_type type = each == IN_A_WORD ? CINN_TYPE_I32 : each == IN_A_WORD / 2 ? CINN_TYPE_U16 : CINN_TYPE_U8;
+  cinn_ref lane = cinn_do_lane(b, access.lanes), first = cinn_index_shrink(b, access.offset, each), words = NULL;
+  for (int i = 0; i < access.lanes / each; i++) {
+    cinn_access own = {access.memory, cinn_index_offset(b, first, i), access.mask, .lanes = 1, .aligned = true};
+    cinn_ref word = cinn_do_load(b, own, type);
+    words = i ? cinn_do_select(b, cinn_index_less(b, lane, cinn_index_number(b, (int64_t)i * each)), words, word) : word;
+  }
+  return low_bits(b, words, cinn_index_wrap(b, lane, each));
+}
+
+// The even lanes have the same half of their bytes, and so have the odd ones.
+static cinn_ref load_consecutive(cinn_builder *b, cinn_access access) {
+  cinn_ref halves[2];
+  for (int i = 0; i < 2; i++) {
+    cinn_ref first = cinn_index_offset(b, access.offset, i);
+    cinn_access own = {access.memory, cinn_index_shrink(b, first, 2), access.mask, .lanes = access.lanes / 2};
+    if (access.end) own.end = cinn_index_shrink(b, cinn_index_offset(b, access.end, 1 - i), 2);
+    halves[i] = low_bits(b, cinn_do_load(b, own, CINN_TYPE_U8), cinn_index_wrap(b, first, 2));
+  }
+  return cinn_do_weave(b, halves[0], halves[1], access.lanes / 2);
+}
+
+cinn_ref cinn_load_nibbles(cinn_builder *b, cinn_access access, bool is_aligned) {
+  bool is_plain = access.lanes > 1 && access.offset->lanes == 1 && !access.first && (!access.mask || access.mask->lanes == 1);
+  if (is_plain && is_aligned && !access.end) return load_aligned(b, access);
+  if (is_plain && access.lanes > 2) return load_consecutive(b, access);
+  cinn_ref offset = access.offset->lanes == 1 ? cinn_index_add(b, access.offset, cinn_do_lane(b, access.lanes)) : access.offset;
+  access.offset = cinn_index_shrink(b, offset, 2);
+  access.aligned = false;
+  return low_bits(b, cinn_do_load(b, access, CINN_TYPE_U8), cinn_index_wrap(b, offset, 2));
+}
