@@ -47,5 +47,5 @@ cmake --preset "${CINN_PRESET:-release}" -B "$cross_dir" --log-level=WARNING --n
   "-DCINN_LLVM_CONFIG=$cross_dir/emulated/llvm-config" "${cuda_options[@]}" >/dev/null
 cmake --build "$cross_dir" --parallel "$jobs" --target cinnc cinnbench
 
-(($#)) || set -- tests/tools/test_{products,product_tiles,convolutions}.py -k 'cpu or threads or test_convolutions'
+(($#)) || set -- tests/tools/test_{products,product_tiles,convolutions,quantised}.py -k 'cpu or threads or test_convolutions'
 CINN_TEST_BIN=$cross_dir/emulated "$venv/bin/python" -m pytest -q -p no:cacheprovider --tb=short "$@"

@@ -64,7 +64,7 @@ enum {
 
 typedef struct cinn_dtype {
   uint8_t code, bits; // elements of 4 bits lie two to a byte, the first in the low half, and are row-major
-  uint16_t lanes; // 1
+  uint16_t lanes;     // 1
 } cinn_dtype;
 
 enum { CINN_MEMORY_HOST = 1, CINN_MEMORY_CUDA = 2 };

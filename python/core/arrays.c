@@ -124,7 +124,8 @@ static bool read_numpy_dtype(const array *self, const numpy_interface *given, ci
 
 // ml_dtypes has a byte for each element of four bits.
 static bool lend_packed(array *self, cinn_tensor *tensor) {
-  if (self->is_written) return refuse("%s has a byte for each element of 4 bits, so it cannot be written in place", self->name);
+  if (self->is_written)
+    return refuse("%s has a byte for each element of 4 bits, so it cannot be written in place", self->name);
   PyObject *packed = PyObject_CallMethod(arrays_module, "packed", "O", self->object);
   if (!packed) return false;
   Py_DECREF(self->keeper);

@@ -162,6 +162,12 @@ PARTS: list[tuple[str, str, Maker, int]] = [
     ),
     ("tiles", "cinn's own products in every class, on tensor cores too", tests("tools/test_gpu_products", 4), 0),
     ("chains", "attention and its variants, against the interpreter", tests("tools/test_chains", 4), 0),
+    (
+        "quantised",
+        "products of bytes and of 4 bits, and the storage types",
+        tests("tools/test_quantised", 3, needs="onnx"),
+        0,
+    ),
     ("order", "scans and sorts", tests("tools/test_order", 3), 0),
     ("graphs", "the values of a caller's captured graphs", tests("gpu/test_graphs"), 0),
     ("replay", "cinn's automatic graph replay, with changing arguments", tests("gpu/test_replay"), 0),

@@ -14,10 +14,11 @@ static const struct {
   char code[3];
   cinn_type type;
 } codes[] = {
-    {"b1", CINN_TYPE_BOOL}, {"i1", CINN_TYPE_I8},     {"i2", CINN_TYPE_I16},    {"i4", CINN_TYPE_I32},
-    {"i8", CINN_TYPE_I64},  {"u1", CINN_TYPE_U8},     {"u2", CINN_TYPE_U16},    {"u4", CINN_TYPE_U32},
-    {"u8", CINN_TYPE_U64},  {"f2", CINN_TYPE_F16},    {"f4", CINN_TYPE_F32},    {"f8", CINN_TYPE_F64},
-    {"V2", CINN_TYPE_BF16}, {"V1", CINN_TYPE_F8E4M3}, {"f1", CINN_TYPE_F8E4M3}, {"V1", CINN_TYPE_F8E5M2}, {"V1", CINN_TYPE_F8E8M0}, {"V1", CINN_TYPE_I4}, {"V1", CINN_TYPE_U4}, {"V1", CINN_TYPE_F4E2M1},
+    {"b1", CINN_TYPE_BOOL},   {"i1", CINN_TYPE_I8},     {"i2", CINN_TYPE_I16},    {"i4", CINN_TYPE_I32},
+    {"i8", CINN_TYPE_I64},    {"u1", CINN_TYPE_U8},     {"u2", CINN_TYPE_U16},    {"u4", CINN_TYPE_U32},
+    {"u8", CINN_TYPE_U64},    {"f2", CINN_TYPE_F16},    {"f4", CINN_TYPE_F32},    {"f8", CINN_TYPE_F64},
+    {"V2", CINN_TYPE_BF16},   {"V1", CINN_TYPE_F8E4M3}, {"f1", CINN_TYPE_F8E4M3}, {"V1", CINN_TYPE_F8E5M2},
+    {"V1", CINN_TYPE_F8E8M0}, {"V1", CINN_TYPE_I4},     {"V1", CINN_TYPE_U4},     {"V1", CINN_TYPE_F4E2M1},
 };
 
 // The header is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }

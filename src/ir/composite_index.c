@@ -182,7 +182,8 @@ cinn_node *cinn_pad(cinn_graph *graph, cinn_node *x, int axis, cinn_dim before, 
 }
 
 static cinn_type unsigned_like(cinn_type type) {
-  static const cinn_type by_bytes[] = {CINN_TYPE_U4, CINN_TYPE_U8, CINN_TYPE_U16, [4] = CINN_TYPE_U32, [8] = CINN_TYPE_U64};
+  static const cinn_type by_bytes[] = {CINN_TYPE_U4, CINN_TYPE_U8,
+                                       CINN_TYPE_U16, [4] = CINN_TYPE_U32, [8] = CINN_TYPE_U64};
   return by_bytes[cinn_type_bits(type) / 8];
 }
 

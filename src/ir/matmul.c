@@ -51,7 +51,8 @@ void cinn_check_product(cinn_graph *graph, const char *name, cinn_type a, cinn_t
     CINN_REFUSE(graph, "%s needs operands of one type, but has %s and %s; cast one of them", name, cinn_type_name(a),
                 cinn_type_name(b));
   bool is_f8 = a == CINN_TYPE_F8E4M3 || a == CINN_TYPE_F8E5M2;
-  if (is_f8 && a == result) CINN_REFUSE(graph, "%s of %s needs a wider result, such as dtype=f32", name, cinn_type_name(a));
+  if (is_f8 && a == result)
+    CINN_REFUSE(graph, "%s of %s needs a wider result, such as dtype=f32", name, cinn_type_name(a));
   if (!can_multiply(a) && !is_f8) CINN_REFUSE(graph, "%s does not take %s; cast it first", name, cinn_type_name(a));
   if (!can_multiply(result) || cinn_is_float(a) != cinn_is_float(result))
     CINN_REFUSE(graph, "%s of %s cannot give %s; cast its result", name, cinn_type_name(a), cinn_type_name(result));

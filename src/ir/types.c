@@ -18,7 +18,8 @@ bool cinn_type_from_name(const char *name, size_t length, cinn_type *type) {
   return false;
 }
 
-// The three patterns leave out the sign. E4M3 has no infinity, so its `infinity` is its largest number.
+// The three patterns leave out the sign. E4M3 has no infinity, so its `infinity` is its largest number. E2M1 has
+// no NaN either, and takes one as -0.
 typedef struct narrow_format {
   int fraction_bits, bias;
   uint32_t sign, largest, infinity, nan;
@@ -26,7 +27,7 @@ typedef struct narrow_format {
 
 static const narrow_format E4M3 = {3, 7, 0x80, 0x7e, 0x7e, 0x7f};
 static const narrow_format E5M2 = {2, 15, 0x80, 0x7b, 0x7c, 0x7e};
-static const narrow_format E2M1 = {1, 1, 0x8, 0x7, 0x7, 0x7};
+static const narrow_format E2M1 = {1, 1, 0x8, 0x7, 0x7, 0x8};
 static const narrow_format HALF = {10, 15, 0x8000, 0x7bff, 0x7c00, 0x7e00};
 static const narrow_format BRAIN = {7, 127, 0x8000, 0x7f7f, 0x7f80, 0x7fc0};
 
@@ -79,7 +80,7 @@ static cinn_scalar load_nibble(cinn_type type, const uint8_t *data, int64_t posi
 }
 
 static void store_nibble(cinn_type type, uint8_t *data, int64_t position, cinn_scalar value) {
-  uint32_t code = cinn_is_float(type) ? encode(E2M1, isnan(value.real) ? NAN : value.real) : (uint32_t)value.integer & 15;
+  uint32_t code = cinn_is_float(type) ? encode(E2M1, value.real) : (uint32_t)value.integer & 15;
   int64_t shift = position % 2 * 4;
   data[position / 2] = (uint8_t)((data[position / 2] & 0xf0 >> shift) | code << shift);
 }

@@ -11,22 +11,22 @@ typedef enum cinn_type_class { CINN_BOOLEAN, CINN_SIGNED, CINN_UNSIGNED, CINN_FL
 #define CINN_TYPES(X)                                                                                                  \
   X(BOOL, "bool", 8, CINN_BOOLEAN)                                                                                     \
   X(I8, "i8", 8, CINN_SIGNED)                                                                                          \
-  X(I16, "i16", 16, CINN_SIGNED)                                                                                        \
-  X(I32, "i32", 32, CINN_SIGNED)                                                                                        \
-  X(I64, "i64", 64, CINN_SIGNED)                                                                                        \
+  X(I16, "i16", 16, CINN_SIGNED)                                                                                       \
+  X(I32, "i32", 32, CINN_SIGNED)                                                                                       \
+  X(I64, "i64", 64, CINN_SIGNED)                                                                                       \
   X(U8, "u8", 8, CINN_UNSIGNED)                                                                                        \
-  X(U16, "u16", 16, CINN_UNSIGNED)                                                                                      \
-  X(U32, "u32", 32, CINN_UNSIGNED)                                                                                      \
-  X(U64, "u64", 64, CINN_UNSIGNED)                                                                                      \
+  X(U16, "u16", 16, CINN_UNSIGNED)                                                                                     \
+  X(U32, "u32", 32, CINN_UNSIGNED)                                                                                     \
+  X(U64, "u64", 64, CINN_UNSIGNED)                                                                                     \
   X(F8E4M3, "f8e4m3", 8, CINN_FLOAT)                                                                                   \
   X(F8E5M2, "f8e5m2", 8, CINN_FLOAT)                                                                                   \
-  X(F16, "f16", 16, CINN_FLOAT)                                                                                         \
-  X(BF16, "bf16", 16, CINN_FLOAT)                                                                                       \
-  X(F32, "f32", 32, CINN_FLOAT)                                                                                         \
-  X(F64, "f64", 64, CINN_FLOAT) \
-  X(I4, "i4", 4, CINN_SIGNED) \
-  X(U4, "u4", 4, CINN_UNSIGNED) \
-  X(F4E2M1, "f4e2m1", 4, CINN_FLOAT) \
+  X(F16, "f16", 16, CINN_FLOAT)                                                                                        \
+  X(BF16, "bf16", 16, CINN_FLOAT)                                                                                      \
+  X(F32, "f32", 32, CINN_FLOAT)                                                                                        \
+  X(F64, "f64", 64, CINN_FLOAT)                                                                                        \
+  X(I4, "i4", 4, CINN_SIGNED)                                                                                          \
+  X(U4, "u4", 4, CINN_UNSIGNED)                                                                                        \
+  X(F4E2M1, "f4e2m1", 4, CINN_FLOAT)                                                                                   \
   X(F8E8M0, "f8e8m0", 8, CINN_FLOAT)
 
 typedef enum cinn_type {
@@ -50,7 +50,9 @@ static inline bool cinn_is_nibble(cinn_type type) { return cinn_type_bits(type) 
 // Of an element that stands alone.
 static inline int cinn_type_bytes(cinn_type type) { return (cinn_type_bits(type) + 7) / 8; }
 // Of a tensor, given those of its elements alone.
-static inline int64_t cinn_packed_bytes(cinn_type type, int64_t bytes) { return cinn_is_nibble(type) ? bytes - bytes / 2 : bytes; }
+static inline int64_t cinn_packed_bytes(cinn_type type, int64_t bytes) {
+  return cinn_is_nibble(type) ? bytes - bytes / 2 : bytes;
+}
 static inline const char *cinn_type_name(cinn_type type) { return cinn_types[type].name; }
 static inline bool cinn_is_float(cinn_type type) { return cinn_types[type].class_ == CINN_FLOAT; }
 static inline bool cinn_is_signed(cinn_type type) { return cinn_types[type].class_ == CINN_SIGNED; }

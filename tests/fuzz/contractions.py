@@ -25,7 +25,7 @@ def fixed(dims):
 class Contractions:
     """A base of `Program`. `ranges` has the sizes that suit each symbol, and `work` the factors of each product."""
 
-    is_aligned = False
+    is_aligned = is_quantised = False
 
     def first_type(self):
         """Some programs suit tensor cores, in type and in their sizes."""
@@ -43,6 +43,8 @@ class Contractions:
 
     def start_with_product(self):
         dtype = self.first_type()
+        self.is_quantised = self.chance(0.2)
+        dtype = self.pick(["i32", "i32", "f32", dtype]) if self.is_quantised else dtype
         batch = [self.extent("d", BATCHES, 0.5) for _ in range(self.pick([0, 0, 0, 1, 1, 2]))]
         dims = [*batch, self.extent("a", ROWS, 0.2), self.extent("b", DEPTHS, 0.5)]
         self.layer(self.operand(dtype, dims), self.extent("c", COLUMNS, 0.55))
@@ -51,6 +53,8 @@ class Contractions:
 
     def operand(self, dtype, dims, is_weight=False, levels=3):
         """A new value of that type and shape."""
+        if self.is_quantised and levels == 3 and len(dims) > 1 and "shape" not in listed(dims) and self.chance(0.9):
+            return self.dequantised(dtype, dims, is_weight)
         if not levels or not dims or "shape" in listed(dims) or self.chance(0.5):
             is_constant = is_weight and fixed(dims) and self.chance(0.6)
             return self.weights(dtype, dims) if is_constant else self.tensor(dtype, dims)
@@ -62,12 +66,40 @@ class Contractions:
         form = self.pick([*forms, self.stretched, self.joined, self.gathered, self.unflattened])
         return self.add(form(source, Value("", dtype, dims), self.random.randrange(len(dims))), dtype, dims)
 
+    def dequantised(self, dtype, dims, is_weight):
+        """Bytes or their halves, less a zero point and times a scale, each along any axis or none."""
+
+        def along(dtype):
+            shape = [dim if self.chance(0.3) else () for dim in dims] * self.chance(0.7)
+            return self.operand(dtype, shape, is_weight, 0)
+
+        stored = self.pick(["i8", "u8"])
+        if is_weight and self.chance(0.3):
+            stored, x = "u8", self.halves(dims)
+        else:
+            x = self.operand(stored, dims, is_weight, self.pick([0, 0, 1]))
+        text = f"cast({x}, {dtype})"
+        text = f"({text} - cast({along(stored)}, {dtype}))" if self.chance(0.6) else text
+        return self.add(f"{text} * {along(dtype)}" if dtype in FORMATS and self.chance(0.8) else text, dtype, dims)
+
+    def halves(self, dims):
+        """Along one of the last two axes, as four bits lie."""
+        turned = self.chance(0.7)
+        own = [*dims[:-2], dims[-1], dims[-2]] if turned else dims
+        n, last = spell(own[-1]), len(dims) - 1
+        count = str((fixed(own[-1:]) + 1) // 2) if fixed(own[-1:]) else f"(({n} + 1) // 2)"
+        pairs = self.parameter("u8", [*own[:-1], (count,), ()])
+        x = f"reshape(concat([{pairs} & 15, {pairs} >> 4], axis={last + 1}), {listed([*own[:-1], ('2', count)])})"
+        x = f"{x}[{':, ' * last}:{n}]"
+        return self.add(f"swapaxes({x}, -1, -2)" if turned else x, "u8", dims)
+
     def weights(self, dtype, dims):
         count, lowest = fixed(dims), -3 * (dtype[0] != "u")
         if count > 2000:  # too long to spell out, and folded when compiling
-            numbers = f"arange({count}) ** 2 % {self.pick([1009, 4001])} % 7 + {lowest}"
+            spread = 256 if dtype[1:] == "8" else 7
+            numbers = f"arange({count}) ** 2 % {self.pick([1009, 4001])} % {spread} + {lowest}"
             return self.add(f"cast(reshape({numbers}, {listed(dims)}), {dtype})", dtype, dims)
-        scale = self.pick([1, 0.25]) if dtype in FORMATS else 1
+        scale = self.pick([1, 0.25]) if dtype in FORMATS else self.pick([1, 41]) if dtype[1:] == "8" else 1
         numbers = [(self.random.randrange(7) + lowest) * scale for _ in range(count)]
         return self.add(f"constant({numbers}, {dtype}, {listed(dims)})", dtype, dims)
 

@@ -88,6 +88,16 @@ def test_the_memory_of_a_large_result_serves_the_next_only_once_it_is_free():
         assert_array_equal(array, value)
 
 
+def test_four_bits_have_a_byte_each_in_numpy():
+    turn = cinn.compile("fn main(x: i4[m, n]) { return x.T, cast(x, f32) }", device="cpu")
+    x = (np.arange(15).reshape(5, 3).T - 8).astype(ml_dtypes.int4)
+    turned, widened = turn(x)
+    assert (turned.dtype, turned.tolist(), widened.tolist()) == (x.dtype, x.T.tolist(), x.tolist())
+    assert x[0, 0] == -8
+    with pytest.raises(cinn.InputError, match="cannot be written in place"):
+        turn(x, out=(turned, widened))
+
+
 def test_many_arguments_and_results():
     names = [f"x{i}" for i in range(3000)]
     text = f"fn f({', '.join(f'{x}: f32[n]' for x in names)}) {{ return {', '.join(f'-{x}' for x in names)} }}"

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from support import TYPES, assert_close, assert_rows_close, library, narrow, parse_shape, run, widen
+from support import F8, TYPES, assert_close, assert_rows_close, library, narrow, parse_shape, run, widen
 
 SCALARS = {"epsilon": np.float32(1e-6), "scale": np.float32(0.25), "true": np.True_}
 
 
 @dataclass(frozen=True)
 class Reference:
-    """An input is "KIND DIM...", where KIND is x (normal), f32 (the same), pos, mask, slot, =DIM (its value) or
+    """An input is "KIND DIM...", where KIND is x (normal), f32 (the same), small (that over 1000), i8, u8, f8, pos, mask, slot, =DIM (its value) or
     <DIM (an index), or one of SCALARS. A DIM may be a product."""
 
     function: Callable
@@ -36,12 +36,16 @@ class Reference:
                 tensors.append(np.where(np.arange(shape[0]) % 4 == 1, -1, slots))
             elif kind == "mask":
                 tensors.append((random.random(shape) < 0.8).astype(np.int64))
+            elif kind in ("i8", "u8", "f8"):
+                codes = random.integers(256, size=shape, dtype=np.uint8)
+                tensors.append((codes & 0x8F | 0x30).view(F8) if kind == "f8" else codes.view(f"{kind[0]}1"))
             elif kind in SCALARS:
                 tensors.append(SCALARS[kind])
             else:
                 values = random.standard_normal(shape)
                 values = np.abs(values) + 0.1 if kind == "pos" else values
-                tensors.append(narrow(values, np.float32 if kind == "f32" else dtype))
+                values = values / 1000 if kind == "small" else values
+                tensors.append(narrow(values, np.float32 if kind in ("f32", "small") else dtype))
         return tensors
 
     def expect(self, inputs):
@@ -68,7 +72,9 @@ def check(name, file, type_name, shapes, *flags):
     assert report["plans"] == 1
     for dims, inputs, got, call in zip(all_dims, calls, outputs, report["calls"], strict=True):
         for index, (ours, theirs) in enumerate(zip(got, known.expect(inputs), strict=True)):
-            (assert_rows_close if "attention" in name else assert_close)(ours, theirs, f"{dims}, output {index}")
+            (assert_rows_close if name.endswith(("attention", "attention_backward", "_linear")) else assert_close)(
+                ours, theirs, f"{dims}, output {index}"
+            )
         assert call["rung"] == "symbolic"
         assert call["launches"] <= known.launches + (dims.get("h", 0) > 16384), dims  # a long row may be split
     return list(zip(report["calls"], calls, outputs, strict=True))
@@ -302,6 +308,22 @@ def causally(q, k):
 
 
 QUERIES, ATTENDED, KEYS_AND_VALUES = "x b heads*group s d", "x b heads*group s e", ("x b heads t d", "x b heads t e")
+
+
+@reference("x m 32*groups", "u8 n 16*groups", "x n groups")
+def int4_linear(x, packed, scale):
+    codes = np.stack([packed & 15, packed >> 4], -1).reshape(*scale.shape, 32)
+    return x @ ((codes - 8.0) * scale[..., None]).reshape(len(scale), -1).T
+
+
+@reference("i8 m k", "small m 1", "i8 n k", "f32 n", "x n")
+def int8_linear(x, x_scale, weight, scale, bias):
+    return (x * x_scale) @ (weight.T * scale) + bias
+
+
+@reference("f8 m k", "f32 m 1", "f8 n k", "f32 n", "x n")
+def fp8_linear(x, x_scale, weight, scale, bias):
+    return int8_linear(x, x_scale, weight, scale, bias)
 
 
 @reference(QUERIES, *KEYS_AND_VALUES, "scale", "true", launches=2)

@@ -49,6 +49,18 @@ def test_options_on_a_gpu(dtype, flag):
     assert ("on tensor cores" in choice, "split" in choice) == (flag == "--tf32",) * 2
 
 
+@pytest.mark.parametrize(
+    "weights",
+    [
+        "p = where(arange(t) > 0, softmax(x + where(arange(t) == 0, 20.0, 0.0)), 0)\n p = p / sum(p, axis=-1, keepdims=true)",
+        "p = softmax(x * 0) * cast(1e5 + cast(arange(t), f32), f32) / 1000",
+    ],
+)
+def test_terms_beyond_the_range_of_f16(weights):
+    text = PLAIN.format(f"{weights}\n return cast(p, T) @ v")
+    assert is_chained(calls(source(text), DEVICE, "f16", [(1, 3, 70, 8, 8)], "--check")[0])
+
+
 @BOTH
 def test_views(device):
     strides = ["--strides", "q=1,2,80", "--strides", "v=0,3,200"]
@@ -73,7 +85,7 @@ def test_the_workspace_does_not_grow_with_the_scores(device):
     tokens = 32768 if device == "cpu" or LARGE else 4096
     text = PLAIN.format("return cast(softmax(where(abs(arange(s)[:, None] - arange(t)) < 8, x, -inf)), T) @ v")
     [call] = calls(source(text), device, "bf16", [(1, tokens, tokens, 8, 8)])
-    assert call["workspace_bytes"] <= 4 * tokens * 8 * 2
+    assert call["workspace_bytes"] <= 2 * 4 * tokens * 8 * 2  # twice the tensors
 
 
 @pytest.mark.parametrize(

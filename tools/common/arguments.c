@@ -217,7 +217,8 @@ bool arguments_fetch_outputs(const arguments *placed, host_arrays *outputs, fail
 
 leeway call_leeway(const flags *given, json_object *report) {
   char *choices = json_join(json_get(report, "choices"), "\n");
-  leeway allows = {.rounded_weights = strstr(choices, "chained products"), .coarse_sums = given->tf32 || strstr(choices, "tensor cores in f8")};
+  leeway allows = {.rounded_weights = strstr(choices, "chained products"),
+                   .coarse_sums = given->tf32 || strstr(choices, "tensor cores in f8")};
   free(choices);
   return allows;
 }

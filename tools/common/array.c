@@ -151,7 +151,9 @@ bool arrays_agree(const array *got, const array *expected, leeway allows, failur
   double of_row = 0;
   for (size_t i = 0; i < got->count; i++) {
     enum { RUN = 64 };
-    while (i % RUN == 0 && i + RUN < got->count && !memcmp((char *)got->data + i / 8 * dtype.bits, (char *)expected->data + i / 8 * dtype.bits, RUN / 8 * (size_t)dtype.bits))
+    while (i % RUN == 0 && i + RUN < got->count &&
+           !memcmp((char *)got->data + i / 8 * dtype.bits, (char *)expected->data + i / 8 * dtype.bits,
+                   RUN / 8 * (size_t)dtype.bits))
       i += RUN;
     if (bits_at(got, i) == bits_at(expected, i)) continue;
     double ours = number_at(got, i), theirs = number_at(expected, i), distance = fabs(ours - theirs);

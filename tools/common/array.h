@@ -38,7 +38,7 @@ typedef struct leeway {
   bool ties; // 2% of 8-bit integers may be off by one, since a float on a rounding tie may go either way
   bool
       rounded_weights; // 16-bit floats are sums whose terms were rounded in another way, and so err by their row's size
-  bool coarse_sums;           // an f32 may be no more precise than an f16
+  bool coarse_sums;    // an f32 may be no more precise than an f16
 } leeway;
 
 // Whether `got` is `expected` but for rounding. Floats may differ by a share, which depends on their type, of the

@@ -39,7 +39,8 @@ static void fill_random(array *values, distribution from, uint64_t seed) {
   cinn_dtype dtype = values->type.dtype;
   double numbers[CHUNK];
   if (dtype.bits < 8) memset(values->data, 0, values->bytes);
-  size_t period = PERIOD * dtype_bytes(dtype), drawn = values->bytes <= period ? values->count : period * 8 / dtype.bits;
+  size_t period = PERIOD * dtype_bytes(dtype),
+         drawn = values->bytes <= period ? values->count : period * 8 / dtype.bits;
   for (size_t done = 0; done < drawn; done += CHUNK) {
     size_t count = drawn - done < CHUNK ? drawn - done : CHUNK;
     for (size_t i = 0; i < count; i++) numbers[i] = draw(from, !dtype_is_float(dtype), &seed);
@@ -121,7 +122,8 @@ static bool fill_input(const program *loaded, int index, const cinn_input_exampl
   }
   cinn_dtype dtype = values->type.dtype;
   distribution from = {.normal = dtype_is_float(dtype), .high = dtype.code == CINN_DTYPE_BOOL ? 1 : 9};
-  if (dtype.bits < 8 && !from.normal) from = dtype.code == CINN_DTYPE_INT ? (distribution){.low = -8, .high = 7} : (distribution){.high = 15};
+  if (dtype.bits < 8 && !from.normal)
+    from = dtype.code == CINN_DTYPE_INT ? (distribution){.low = -8, .high = 7} : (distribution){.high = 15};
   if (from.normal && input->kind == CINN_INPUT_SCALAR) from = (distribution){.low = 0.1, .high = 1};
   if (example->index_limit >= 0) from = (distribution){.high = fmax((double)example->index_limit - 1, 0)};
   char *range = steering(loaded, &loaded->given->ranges, "range", input->name);

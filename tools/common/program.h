@@ -1,9 +1,9 @@
 // The FILE of a command line: loaded from disk or from the library, and compiled as the flags ask.
 #pragma once
 
+#include "common/array.h"
 #include "common/flags.h"
 #include "common/json.h"
-#include "common/array.h"
 #include "common/library.h"
 
 typedef struct program {
@@ -11,7 +11,7 @@ typedef struct program {
   const library_kernel *kernel; // NULL for a file
   cinn_module *plain;           // as it was loaded
   cinn_module *module;          // with the optional inputs that the call gives
-  leeway allows; // of the call that is being checked, by its choices
+  leeway allows;                // of the call that is being checked, by its choices
 } program;
 
 // The built-in kernel that FILE means, if any. A file of that name hides it, except from --suite.

@@ -43,8 +43,10 @@ static void read_tensor(cinn_context *context, void *argument) {
   cinn_raise_on(context, status);
   cinn_array array = job->array;
   cinn_type expected;
-  if (array.is_unnamed && cinn_type_of(job->expected, &expected) && (cinn_is_nibble(expected) || (cinn_is_float(expected) && cinn_type_bytes(expected) == 1))) {
-    if (cinn_is_nibble(array.type = expected)) array.data = recoded(context, array.data, CINN_TYPE_U8, CINN_TYPE_U4, array.bytes);
+  if (array.is_unnamed && cinn_type_of(job->expected, &expected) &&
+      (cinn_is_nibble(expected) || (cinn_is_float(expected) && cinn_type_bytes(expected) == 1))) {
+    if (cinn_is_nibble(array.type = expected))
+      array.data = recoded(context, array.data, CINN_TYPE_U8, CINN_TYPE_U4, array.bytes);
     array.bytes = (size_t)cinn_packed_bytes(expected, (int64_t)array.bytes);
   }
   tensor_block *block = malloc(sizeof *block + array.bytes);

@@ -69,8 +69,8 @@ cinn_dtype cinn_dtype_of(cinn_type type) {
   uint8_t code = type == CINN_TYPE_BF16     ? CINN_DTYPE_BFLOAT
                  : type == CINN_TYPE_F8E4M3 ? CINN_DTYPE_F8E4M3
                  : type == CINN_TYPE_F8E5M2 ? CINN_DTYPE_F8E5M2
- : type == CINN_TYPE_F8E8M0 ? CINN_DTYPE_F8E8M0
- : type == CINN_TYPE_F4E2M1 ? CINN_DTYPE_F4E2M1
+                 : type == CINN_TYPE_F8E8M0 ? CINN_DTYPE_F8E8M0
+                 : type == CINN_TYPE_F4E2M1 ? CINN_DTYPE_F4E2M1
                                             : codes[cinn_types[type].class_];
   return (cinn_dtype){code, (uint8_t)cinn_type_bits(type), 1};
 }

@@ -157,7 +157,8 @@ static const char *element(emitter *self, ref access) {
   bool follows = access->lanes > offset->lanes;
   ref base = access->operands[CINN_ACCESS_MEMORY];
   if (base->opcode == CINN_DO_ARGUMENT && cinn_type_bytes(base->type) < cinn_type_bytes(access->type))
-    return cinn_format(self->context, "%s(%s, %s%s)", cinn_cuda_helper(&self->writer, "word_at"), whole(self, base), lane(self, offset), follows ? " + l" : "");
+    return cinn_format(self->context, "%s(%s, %s%s)", cinn_cuda_helper(&self->writer, "word_at"), whole(self, base),
+                       lane(self, offset), follows ? " + l" : "");
   return cinn_format(self->context, "%s[%s%s]", memory(self, access),
                      follows ? lane(self, offset) : bare(self, lane(self, offset)), follows ? " + l" : "");
 }
@@ -228,8 +229,8 @@ static const char *fragments_expression(emitter *self, ref x) {
     cinn_type first = cinn_is_float(form.a) ? CINN_TYPE_F8E4M3 : CINN_TYPE_I8;
     kinds = cinn_format(self->context, ", %d", 2 * (form.a != first) + (form.b != first));
   }
-  return cinn_format(self->context, "%s<%d%s>(%s, %s, %s)", cinn_cuda_helper(&self->writer, helper), x->number % 2 * 2, kinds,
-                     whole(self, x->operands[0]), whole(self, x->operands[1]), whole(self, x->operands[2]));
+  return cinn_format(self->context, "%s<%d%s>(%s, %s, %s)", cinn_cuda_helper(&self->writer, helper), x->number % 2 * 2,
+                     kinds, whole(self, x->operands[0]), whole(self, x->operands[1]), whole(self, x->operands[2]));
 }
 
 static const char *expression(emitter *self, ref x) {

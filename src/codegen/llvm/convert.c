@@ -71,7 +71,8 @@ static LLVMValueRef round_to_format(const cinn_llvm_writer *writer, LLVMValueRef
 
 static LLVMValueRef round_to_power(const cinn_llvm_writer *writer, LLVMValueRef x) {
   LLVMValueRef size = BUILD(BitCast, INTRINSIC("fabs", x), LIKE(I32, x));
-  LLVMValueRef code = INTRINSIC("umin", BUILD(LShr, BUILD(Add, size, INTEGER(size, 1 << 22)), INTEGER(size, 23)), INTEGER(size, 254));
+  LLVMValueRef code =
+      INTRINSIC("umin", BUILD(LShr, BUILD(Add, size, INTEGER(size, 1 << 22)), INTEGER(size, 23)), INTEGER(size, 254));
   return BUILD(Select, BUILD(ICmp, LLVMIntULT, size, INTEGER(size, 3 << 21)), INTEGER(size, 0), code);
 }
 
@@ -79,8 +80,9 @@ static LLVMValueRef narrow(const cinn_llvm_writer *writer, LLVMValueRef x, cinn_
   LLVMTypeRef result_type = cinn_llvm_like(writer, type, x);
   if (type == CINN_TYPE_F16 && writer->processor->converts_halves)
     return BUILD(BitCast, BUILD(FPTrunc, x, halves_like(writer, x)), result_type);
-  LLVMValueRef bits = type == CINN_TYPE_BF16 ? round_off(writer, BUILD(BitCast, x, LIKE(I32, x)), 16)
-                                             : type == CINN_TYPE_F8E8M0 ? round_to_power(writer, x) : round_to_format(writer, x, type);
+  LLVMValueRef bits = type == CINN_TYPE_BF16     ? round_off(writer, BUILD(BitCast, x, LIKE(I32, x)), 16)
+                      : type == CINN_TYPE_F8E8M0 ? round_to_power(writer, x)
+                                                 : round_to_format(writer, x, type);
   LLVMValueRef nan = INTEGER(bits, cinn_type_bytes(type) == 2 ? 0x7fff : type == CINN_TYPE_F8E8M0 ? 0xff : 0x7f);
   return BUILD(Trunc, BUILD(Select, BUILD(FCmp, LLVMRealORD, x, x), bits, nan), result_type);
 }

@@ -54,6 +54,15 @@ static LLVMValueRef weave(const cinn_llvm_writer *writer, LLVMValueRef even, LLV
   return BUILD(ShuffleVector, even, odd, LLVMConstVector(places, 2 * (unsigned)lanes));
 }
 
+// LLVM makes one instruction of this where there is one.
+static LLVMValueRef permute(const cinn_llvm_writer *writer, ref x, LLVMValueRef from, LLVMValueRef lanes) {
+  LLVMValueRef result = LLVMGetUndef(cinn_llvm_type(writer, x->type, x->lanes));
+  for (int i = 0; i < x->lanes; i++)
+    result = BUILD(InsertElement, result, BUILD(ExtractElement, from, cinn_llvm_part(writer, lanes, i, 1)),
+                   cinn_llvm_integer(SCALAR(I32), i));
+  return result;
+}
+
 static LLVMValueRef fold(const emitter *self, ref x) {
   const cinn_llvm_writer *writer = &self->writer;
   LLVMValueRef result = value_of(self, x->operands[0]), rest = value_of(self, x->operands[1]);
@@ -171,7 +180,9 @@ static LLVMValueRef write_instruction(emitter *self, ref x, LLVMValueRef counter
     return cinn_llvm_dot(writer, cinn_word_form_of(x->number), operands[0], operands[1], operands[2]);
   case CINN_DO_WIDEN_PAIRS: return cinn_llvm_widen_pairs(writer, operands[0], cinn_is_signed(x->operands[0]->type));
   case CINN_DO_INTERLEAVE: return interleave(writer, x, operands);
-  case CINN_DO_WEAVE: return weave(writer, spread(self, x->operands[0], x->lanes / 2), spread(self, x->operands[1], x->lanes / 2));
+  case CINN_DO_WEAVE:
+    return weave(writer, spread(self, x->operands[0], x->lanes / 2), spread(self, x->operands[1], x->lanes / 2));
+  case CINN_DO_PERMUTE: return permute(writer, x, operands[0], operands[1]);
   case CINN_DO_PART: return cinn_llvm_part(writer, operands[0], x->number, x->lanes);
   case CINN_DO_FOLD: return fold(self, x);
   case CINN_DO_VARIABLE:

@@ -13,9 +13,11 @@
 #define LEVEL_NAMES ", x86-64, x86-64-v2, x86-64-v3 or x86-64-v4"
 static const cinn_processor levels[] = {
     {"x86-64", "+sse2", 16, 16, false, "llvm.x86.sse2.pmadd.wd", NULL, CINN_NO_DOTS},
-    {"x86-64-v2", SECOND_LEVEL, 16, 16, false, "llvm.x86.sse2.pmadd.wd", "llvm.x86.ssse3.pmadd.ub.sw.128", CINN_NO_DOTS},
+    {"x86-64-v2", SECOND_LEVEL, 16, 16, false, "llvm.x86.sse2.pmadd.wd", "llvm.x86.ssse3.pmadd.ub.sw.128",
+     CINN_NO_DOTS},
     {"x86-64-v3", THIRD_LEVEL, 32, 16, true, "llvm.x86.avx2.pmadd.wd", "llvm.x86.avx2.pmadd.ub.sw", CINN_NO_DOTS},
-    {"x86-64-v4", THIRD_LEVEL ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl", 64, 32, true, "llvm.x86.avx512.pmaddw.d.512", "llvm.x86.avx512.pmaddubs.w.512", CINN_NO_DOTS},
+    {"x86-64-v4", THIRD_LEVEL ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl", 64, 32, true,
+     "llvm.x86.avx512.pmaddw.d.512", "llvm.x86.avx512.pmaddubs.w.512", CINN_NO_DOTS},
 };
 #else
 #define LEVEL_NAMES " or generic"
@@ -47,7 +49,8 @@ static void detect(void) {
   if (has_all(features, native.vector_bytes == 64 ? "+avx512vnni" : "+avx2,+avxvnni")) native.dots = CINN_MIXED_DOTS;
 #if defined(__aarch64__)
   // LLVM 14 does not report it.
-  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP && asprintf((char **)&native.features, "%s,+dotprod", *features ? features : "+neon") > 0)
+  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP &&
+      asprintf((char **)&native.features, "%s,+dotprod", *features ? features : "+neon") > 0)
     native.dots = CINN_SIGNED_DOTS;
 #endif
 }

@@ -6,7 +6,7 @@
 typedef struct cinn_processor {
   const char *name, *features; // as LLVM spells them
   int vector_bytes, vector_registers;
-  bool converts_halves; // has instructions between f16 and f32
+  bool converts_halves;                     // has instructions between f16 and f32
   const char *adds_pairs, *adds_byte_pairs; // LLVM's names for x86's pmaddwd and pmaddubsw of one vector, or NULL
   cinn_dots dots;
 } cinn_processor;

@@ -56,7 +56,8 @@ LLVMValueRef cinn_llvm_cast(const cinn_llvm_writer *writer, LLVMValueRef x, cinn
 
 // dot.c
 
-LLVMValueRef cinn_llvm_dot(const cinn_llvm_writer *writer, cinn_word_form form, LLVMValueRef sum, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef cinn_llvm_dot(const cinn_llvm_writer *writer, cinn_word_form form, LLVMValueRef sum, LLVMValueRef a,
+                           LLVMValueRef b);
 LLVMValueRef cinn_llvm_widen_pairs(const cinn_llvm_writer *writer, LLVMValueRef pairs, bool are_signed);
 
 // math.c

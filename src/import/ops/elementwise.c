@@ -95,9 +95,11 @@ static cinn_node *cast_to_power(cinn_onnx_call *call) {
   static const int32_t added[] = {(1 << 23) - 1, 0, 1 << 22};
   cinn_graph *graph = call->graph;
   cinn_node *size = cinn_unary(graph, CINN_OP_ABS, cinn_convert(graph, call->inputs[0], CINN_TYPE_F32));
-  cinn_node *bits = add_number(graph, cinn_bitcast(graph, size, CINN_TYPE_U32), added[cinn_onnx_choice(call, "round_mode", "up down nearest")]);
+  cinn_node *bits = add_number(graph, cinn_bitcast(graph, size, CINN_TYPE_U32),
+                               added[cinn_onnx_choice(call, "round_mode", "up down nearest")]);
   cinn_node *code = cinn_binary(graph, CINN_OP_SHIFT_RIGHT, bits, cinn_number(graph, bits, 23));
-  code = minimum_number(graph, zero_unless(graph, less(graph, cinn_number(graph, size, 0x1p-127), size), code), cinn_onnx_int(call, "saturate", 1) ? 254 : 255);
+  code = minimum_number(graph, zero_unless(graph, less(graph, cinn_number(graph, size, 0x1p-127), size), code),
+                        cinn_onnx_int(call, "saturate", 1) ? 254 : 255);
   code = cinn_select(graph, equal(graph, size, size), code, cinn_number(graph, code, 255));
   return cinn_bitcast(graph, cinn_cast(graph, code, CINN_TYPE_U8), CINN_TYPE_F8E8M0);
 }
@@ -108,7 +110,8 @@ static cinn_node *cast_to(cinn_onnx_call *call, cinn_type type) {
   bool is_f8 = type == CINN_TYPE_F8E4M3 || type == CINN_TYPE_F8E5M2;
   if (x->type == type && (is_f8 || !cinn_is_narrow_float(type))) return x;
   if (type == CINN_TYPE_F8E8M0) return cast_to_power(call);
-  if (cinn_is_nibble(type) && cinn_is_integer(type) && cinn_is_float(x->type)) x = cinn_cast(graph, x, CINN_TYPE_I32); // which wraps
+  if (cinn_is_nibble(type) && cinn_is_integer(type) && cinn_is_float(x->type))
+    x = cinn_cast(graph, x, CINN_TYPE_I32); // which wraps
   cinn_node *result = cinn_cast(graph, x, type);
   if (!is_f8 || cinn_onnx_int(call, "saturate", 1)) return result;
   // In both kinds, what overflow gives (NaN, or an infinity) has the code after that of the largest number.

@@ -16,11 +16,14 @@ static int64_t positive(const cinn_onnx_call *call, const char *name, int64_t ot
 // The numbers that share the bytes of the last axis, the first in the lowest bits.
 static cinn_node *unpacked(const cinn_onnx_call *call, cinn_node *bytes, int bits) {
   cinn_graph *graph = call->graph;
-  if (bytes->type != CINN_TYPE_U8) cinn_onnx_invalid(call, "packed numbers must be uint8, not %s", cinn_type_name(bytes->type));
+  if (bytes->type != CINN_TYPE_U8)
+    cinn_onnx_invalid(call, "packed numbers must be uint8, not %s", cinn_type_name(bytes->type));
   if (bits == 8) return bytes;
   int last = bytes->shape.rank - 1;
-  cinn_node *shift = cinn_cast(graph, multiply_number(graph, cinn_iota(graph, size(graph, 8 / bits)), bits), CINN_TYPE_I32);
-  cinn_node *x = cinn_binary(graph, CINN_OP_SHIFT_RIGHT, cinn_expand_dims(graph, cinn_cast(graph, bytes, CINN_TYPE_I32), 2U << last), shift);
+  cinn_node *shift =
+      cinn_cast(graph, multiply_number(graph, cinn_iota(graph, size(graph, 8 / bits)), bits), CINN_TYPE_I32);
+  cinn_node *x = cinn_binary(graph, CINN_OP_SHIFT_RIGHT,
+                             cinn_expand_dims(graph, cinn_cast(graph, bytes, CINN_TYPE_I32), 2U << last), shift);
   return merge_axes(call, both_number(graph, x, (1 << bits) - 1), last, 2);
 }
 
@@ -46,51 +49,69 @@ static cinn_node *matmul_n_bits(cinn_onnx_call *call) {
   int64_t depth = positive(call, "K", 0), block = positive(call, "block_size", 0), blocks = (depth + block - 1) / block;
   if (block * bits % 8) cinn_onnx_invalid(call, "a block of %" PRId64 " is no whole number of bytes", block);
   cinn_dim columns = size(graph, positive(call, "N", 0)), count = size(graph, blocks);
-  cinn_node *weights = in_rows(call, call->inputs[1], columns, size(graph, blocks * block * bits / 8), "the bytes of B and those that its sizes need");
-  cinn_node *scale = in_rows(call, cinn_onnx_floats(call, call->inputs[2]), columns, count, "the counts of scales and blocks"), *zero = call->inputs[3];
+  cinn_node *weights = in_rows(call, call->inputs[1], columns, size(graph, blocks * block * bits / 8),
+                               "the bytes of B and those that its sizes need");
+  cinn_node *scale = in_rows(call, cinn_onnx_floats(call, call->inputs[2]), columns, count,
+                             "the counts of scales and blocks"),
+            *zero = call->inputs[3];
   if (zero) {
     bool is_packed = zero->type == CINN_TYPE_U8;
-    zero = in_rows(call, zero, columns, is_packed ? size(graph, (blocks * bits + 7) / 8) : count, "the counts of zero points and blocks");
+    zero = in_rows(call, zero, columns, is_packed ? size(graph, (blocks * bits + 7) / 8) : count,
+                   "the counts of zero points and blocks");
     if (is_packed) zero = first_along(graph, unpacked(call, zero, bits), 1, count);
   }
   cinn_node *of_blocks[] = {zero, scale}, *groups = call->inputs[4];
   for (int i = !zero; i < 2; i++)
-    of_blocks[i] = groups ? cinn_take(graph, of_blocks[i], first_along(graph, cinn_onnx_ranked(call, 4, 1, 1), 0, size(graph, depth)), 1)
-                          : first_along(graph, cinn_repeat(graph, of_blocks[i], 1, size(graph, block)), 1, size(graph, depth));
-  if (groups) cinn_require(graph, size(graph, depth), CINN_AT_MOST, groups->shape.dims[0], CINN_CAUSE("g_idx has only {} elements", groups->shape.dims[0]));
+    of_blocks[i] =
+        groups ? cinn_take(graph, of_blocks[i],
+                           first_along(graph, cinn_onnx_ranked(call, 4, 1, 1), 0, size(graph, depth)), 1)
+               : first_along(graph, cinn_repeat(graph, of_blocks[i], 1, size(graph, block)), 1, size(graph, depth));
+  if (groups)
+    cinn_require(graph, size(graph, depth), CINN_AT_MOST, groups->shape.dims[0],
+                 CINN_CAUSE("g_idx has only {} elements", groups->shape.dims[0]));
   weights = first_along(graph, unpacked(call, weights, bits), 1, size(graph, depth));
   weights = dequantised(graph, weights, zero ? of_blocks[0] : integer(graph, 1 << (bits - 1)), of_blocks[1]);
   cinn_node *a = call->inputs[0], *bias = call->inputs[5];
   if (!bias) return cinn_matmul(graph, a, swap_last_axes(graph, weights));
   require_one_type(call, a, bias);
-  return cinn_convert(graph, add(graph, product_with_headroom(graph, a, swap_last_axes(graph, weights)), with_headroom(graph, bias)), a->type);
+  return cinn_convert(
+      graph, add(graph, product_with_headroom(graph, a, swap_last_axes(graph, weights)), with_headroom(graph, bias)),
+      a->type);
 }
 
 static cinn_node *gather_block_quantized(cinn_onnx_call *call) {
   cinn_graph *graph = call->graph;
   cinn_node *table = cinn_onnx_ranked(call, 0, 1, CINN_MAX_RANK - 1), *zero = call->inputs[3];
   int rank = table->shape.rank, bits = bits_of(call);
-  int gathered = cinn_axis(graph, cinn_onnx_int(call, "gather_axis", 0), rank), axis = cinn_axis(graph, cinn_onnx_int(call, "quantize_axis", 1), rank);
+  int gathered = cinn_axis(graph, cinn_onnx_int(call, "gather_axis", 0), rank),
+      axis = cinn_axis(graph, cinn_onnx_int(call, "quantize_axis", 1), rank);
   bool is_packed = table->type == CINN_TYPE_U8;
-  if (!is_packed && table->type != CINN_TYPE_I4 && table->type != CINN_TYPE_U4) cinn_onnx_invalid(call, "its data is of %s", cinn_type_name(table->type));
+  if (!is_packed && table->type != CINN_TYPE_I4 && table->type != CINN_TYPE_U4)
+    cinn_onnx_invalid(call, "its data is of %s", cinn_type_name(table->type));
   if (is_packed) table = unpacked(call, table, bits);
   cinn_dim block = size(graph, positive(call, "block_size", 128)), length = table->shape.dims[axis];
-  cinn_node *of_blocks[] = {zero ? cinn_onnx_ranked(call, 3, rank, rank) : NULL, cinn_onnx_floats(call, cinn_onnx_ranked(call, 2, rank, rank))};
+  cinn_node *of_blocks[] = {zero ? cinn_onnx_ranked(call, 3, rank, rank) : NULL,
+                            cinn_onnx_floats(call, cinn_onnx_ranked(call, 2, rank, rank))};
   if (zero && is_packed) {
     cinn_dim wanted = last_dim(of_blocks[1]);
-    cinn_onnx_match(call, last_dim(zero), cinn_dim_ceil_div(graph->dims, wanted, size(graph, 8 / bits)), "the bytes of zero points and those that the scales need");
+    cinn_onnx_match(call, last_dim(zero), cinn_dim_ceil_div(graph->dims, wanted, size(graph, 8 / bits)),
+                    "the bytes of zero points and those that the scales need");
     of_blocks[0] = first_along(graph, unpacked(call, zero, bits), rank - 1, wanted);
   }
   for (int i = !zero; i < 2; i++) {
-    cinn_onnx_match(call, of_blocks[i]->shape.dims[axis], cinn_dim_ceil_div(graph->dims, length, block), "the counts of scales and blocks");
-    of_blocks[i] = cinn_broadcast(graph, first_along(graph, cinn_repeat(graph, of_blocks[i], axis, block), axis, length), &table->shape);
+    cinn_onnx_match(call, of_blocks[i]->shape.dims[axis], cinn_dim_ceil_div(graph->dims, length, block),
+                    "the counts of scales and blocks");
+    of_blocks[i] = cinn_broadcast(
+        graph, first_along(graph, cinn_repeat(graph, of_blocks[i], axis, block), axis, length), &table->shape);
   }
-  table = dequantised(graph, table, zero ? of_blocks[0] : integer(graph, is_packed ? 1 << (bits - 1) : 0), of_blocks[1]);
+  table =
+      dequantised(graph, table, zero ? of_blocks[0] : integer(graph, is_packed ? 1 << (bits - 1) : 0), of_blocks[1]);
   return cinn_take(graph, table, call->inputs[1], gathered);
 }
 
 static const cinn_onnx_op ops[] = {
-    {"com.microsoft.GatherBlockQuantized", 1, 3, 4, 1, gather_block_quantized, 0, "bits block_size gather_axis quantize_axis"},
+    {"com.microsoft.GatherBlockQuantized", 1, 3, 4, 1, gather_block_quantized, 0,
+     "bits block_size gather_axis quantize_axis"},
     {"com.microsoft.MatMulNBits", 1, 3, 6, 1, matmul_n_bits, 0, "K N accuracy_level bits block_size"},
 };
 FAMILY(quantized_weights, "Quantized weights");

@@ -307,7 +307,8 @@ static void find_turned_loads(cinn_chain_panels *panels) {
   CINN_EACH (item, panels->product.a->values) {
     const cinn_value *load = *item;
     if (load->kind == CINN_VALUE_LOAD && (load->loops & CINN_IN_OUTER) && cinn_is_known_early(load) &&
-        (load->type == CINN_TYPE_F32 || (cinn_type_bytes(load->type) < 4 && load->type != CINN_TYPE_F8E5M2 && load->type != CINN_TYPE_U4 && load->type != CINN_TYPE_F8E8M0)) &&
+        (load->type == CINN_TYPE_F32 || (cinn_type_bytes(load->type) < 4 && load->type != CINN_TYPE_F8E5M2 &&
+                                         load->type != CINN_TYPE_U4 && load->type != CINN_TYPE_F8E8M0)) &&
         panels->turned_count < CINN_MOST_TURNED && cinn_lanes_load_walk(panels->along, load) == CINN_WALK_CONSECUTIVE)
       panels->turned[panels->turned_count++] = load;
   }

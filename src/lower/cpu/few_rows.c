@@ -9,7 +9,7 @@ typedef struct stream {
   int index;
   cinn_ref line; // the first of those that are read side by side
   int lines;
-  cinn_ref apart; // for dots
+  cinn_ref columns[CINN_MOST_DOTS];
   cinn_ref sums[MOST_SUMS];
 } stream;
 
@@ -31,10 +31,7 @@ static void walk_lines(stream *self, cinn_span along, int vectors, cinn_chunk_vi
   cinn_runs *runs = cinn_copy(self->task->site.builder->context, self->task->blocks->b[self->index], 1, sizeof *runs);
   if (self->task->right[self->index]) runs->cuts.count = 0; // staged lines are whole
   cinn_site site = cinn_operand_site(&self->task->site, runs);
-  cinn_ref length;
-  cinn_site run = cinn_runs_begin(&site, runs, along.begin, along.end, &length);
-  cinn_walk_chunks(&run, length, (cinn_chunking){1, vectors, NULL}, visit, self);
-  cinn_runs_end(&run, runs);
+  cinn_visit_runs(&site, runs, along, (cinn_chunking){1, vectors, NULL}, visit, self);
 }
 
 static cinn_access chain_at(const stream *self, int row, cinn_ref column, int lanes) {
@@ -43,13 +40,6 @@ static cinn_access chain_at(const stream *self, int row, cinn_ref column, int la
   cinn_ref offset = cinn_index_offset(b, cinn_index_sub(b, column, task->columns.begin),
                                       (int64_t)row * cinn_chain_pitch(task->blocks));
   return (cinn_access){task->chains[self->index], offset, .lanes = lanes};
-}
-
-// Spare lines repeat the last.
-static cinn_ref line_at(const stream *self, int i) {
-  cinn_builder *b = self->task->site.builder;
-  return cinn_index_min(b, cinn_index_add(b, self->line, cinn_index_scale(b, self->apart, i)),
-                        cinn_index_offset(b, self->task->columns.end, -1));
 }
 
 // With few columns it is a that comes from memory, in rows too short for the processor to follow.
@@ -64,9 +54,10 @@ static cinn_site open_line(const stream *self, const cinn_site *chunk, int i) {
   const cinn_runs *runs = self->task->blocks->b[self->index];
   cinn_site line = cinn_site_enter(chunk);
   line.lanes = runs->lanes;
-  line.indices[CINN_LOOP_OUTER] = line_at(self, i);
+  line.indices[CINN_LOOP_OUTER] = self->columns[i];
   CINN_EACH (value, line.body->values)
-    if (runs->group && !self->task->right[self->index] && runs->group->uniform[(*value)->id]) cinn_site_value(&line, *value);
+    if (runs->group && !self->task->right[self->index] && runs->group->uniform[(*value)->id])
+      cinn_site_value(&line, *value);
   return line;
 }
 
@@ -83,7 +74,7 @@ static void add_to_dots(void *state, cinn_site *chunk) {
     for (int i = 0; i < self->lines; i++) {
       cinn_site vector = lines[i];
       vector.indices[CINN_LOOP_INNER] = cinn_index_offset(b, chunk->indices[CINN_LOOP_INNER], first);
-      right[i] = cinn_do_select(b, cinn_site_mask(&vector), read_line(self, &vector, line_at(self, i)), zero);
+      right[i] = cinn_do_select(b, cinn_site_mask(&vector), read_line(self, &vector, self->columns[i]), zero);
     }
     for (int row = 0; row < task->blocks->height; row++) {
       cinn_access access =
@@ -100,23 +91,33 @@ static void add_to_dots(void *state, cinn_site *chunk) {
   }
 }
 
+// Lines that are read side by side lie far apart, so that each is followed by the next in its memory. Spare ones repeat
+// the last.
+void cinn_begin_dot_columns(const cinn_product_task *task, cinn_ref *columns) {
+  cinn_builder *b = task->site.builder;
+  int lines = task->blocks->width;
+  cinn_ref count = cinn_index_sub(b, task->columns.end, task->columns.begin);
+  cinn_ref apart =
+      cinn_do_op(b, CINN_OP_TRUNC_DIV, cinn_index_offset(b, count, lines - 1), cinn_index_number(b, lines));
+  cinn_ref first = cinn_begin_for(b, "column", task->columns.begin, cinn_index_add(b, task->columns.begin, apart),
+                                  cinn_index_number(b, 1));
+  for (int i = 0; i < lines; i++)
+    columns[i] = cinn_index_min(b, cinn_index_add(b, first, cinn_index_scale(b, apart, i)),
+                                cinn_index_offset(b, task->columns.end, -1));
+}
+
 void cinn_sum_by_dots(const cinn_product_task *task, int index) {
   const cinn_product_blocks *blocks = task->blocks;
   cinn_builder *b = task->site.builder;
   cinn_type type = blocks->product.type;
   stream self = {task, index, .lines = blocks->width};
-  // Lines that are read side by side lie far apart, so that each is followed by the next in its memory.
-  cinn_ref count = cinn_index_sub(b, task->columns.end, task->columns.begin);
-  self.apart =
-      cinn_do_op(b, CINN_OP_TRUNC_DIV, cinn_index_offset(b, count, self.lines - 1), cinn_index_number(b, self.lines));
-  self.line = cinn_begin_for(b, "column", task->columns.begin, cinn_index_add(b, task->columns.begin, self.apart),
-                             cinn_index_number(b, 1));
+  cinn_begin_dot_columns(task, self.columns);
   cinn_ref zero = cinn_do_number(b, type, 0);
   for (int i = 0; i < blocks->height * self.lines; i++)
     self.sums[i] = cinn_do_start(b, "sum", cinn_do_spread(b, zero, blocks->a->lanes->count));
   walk_lines(&self, task->depth, blocks->b[index]->group ? CINN_GROUP_STEPS / blocks->a->lanes->count : 2, add_to_dots);
   for (int i = 0; i < blocks->height * self.lines; i++)
-    cinn_do_store(b, chain_at(&self, i / self.lines, line_at(&self, i % self.lines), 1), type,
+    cinn_do_store(b, chain_at(&self, i / self.lines, self.columns[i % self.lines], 1), type,
                   cinn_do_fold(b, CINN_OP_ADD, zero, cinn_do_get(b, self.sums[i], NULL)));
   cinn_end(b);
 }

@@ -2,6 +2,7 @@
 #include "lower/cpu/product.h"
 
 enum { UNROLL = 4 };
+_Static_assert(CINN_GROUP_STEPS % CINN_STRETCH_STEPS == 0, "a block of the depth starts a stretch");
 
 typedef struct tile {
   const cinn_product_task *task;
@@ -10,6 +11,16 @@ typedef struct tile {
   int height, width, pitch;
   cinn_ref sums[CINN_MOST_HEIGHT];
 } tile;
+
+static void add_step(const tile *self, cinn_ref k, int more, cinn_ref right) {
+  const cinn_tiled_product *product = &self->task->blocks->product;
+  cinn_builder *b = self->task->site.builder;
+  for (int row = 0; row < self->height; row++) {
+    cinn_ref left = cinn_do_load(b, cinn_left_at(self->task, row, k, more), product->type);
+    cinn_do_set(b, self->sums[row], NULL,
+                cinn_add_term(b, product, cinn_do_get(b, self->sums[row], NULL), left, right));
+  }
+}
 
 static void add_steps(const tile *self, cinn_ref begin, cinn_ref end, int unroll) {
   const cinn_product_task *task = self->task;
@@ -20,20 +31,39 @@ static void add_steps(const tile *self, cinn_ref begin, cinn_ref end, int unroll
   for (int step = 0; step < unroll; step++) {
     cinn_access access = {self->memory, cinn_index_offset(b, offset, (int64_t)step * self->pitch),
                           .lanes = self->width};
-    cinn_ref right = cinn_do_load(b, access, self->memory->type);
-    bool are_pairs = cinn_is_of_words(product->words) && right->type == CINN_TYPE_I16;
-    right = are_pairs ? cinn_do_widen_pairs(b, right) : cinn_do_cast(b, right, product->type);
+    cinn_ref right = cinn_do_cast(b, cinn_do_load(b, access, self->memory->type), product->type);
     if (self->fetched && unroll > 1 && (self->height < task->blocks->height || step % 2)) {
       cinn_ref place = cinn_do_get(b, self->fetched, NULL);
       cinn_do_prefetch(b, self->memory, place, 2);
       cinn_do_set(b, self->fetched, NULL, cinn_index_add(b, place, self->fetch_step));
     }
-    for (int row = 0; row < self->height; row++) {
-      cinn_ref left = cinn_do_load(b, cinn_left_at(task, row, k, step), product->type);
-      cinn_do_set(b, self->sums[row], NULL,
-                  cinn_add_term(b, product, cinn_do_get(b, self->sums[row], NULL), left, right));
-    }
+    add_step(self, k, step, right);
   }
+  cinn_end(b);
+}
+
+// See plan/words.h. `first` numbers the panel's first column among those of all matrices.
+static void add_extra_steps(const tile *self, cinn_ref first, cinn_ref within) {
+  const cinn_product_task *task = self->task;
+  const cinn_tiled_product *product = &task->blocks->product;
+  cinn_builder *b = task->site.builder;
+  int64_t depth = product->depth->constant, stretches = (depth + CINN_STRETCH_STEPS - 1) / CINN_STRETCH_STEPS;
+  int64_t matrices = product->batch->constant,
+          panels = matrices * ((product->columns->constant + self->pitch - 1) / self->pitch);
+  int64_t starts = panels * depth * self->pitch,
+          extras = starts + panels * stretches + 1 + matrices * product->columns->constant;
+  cinn_ref own = cinn_index_offset(b, cinn_index_scale(b, cinn_index_shrink(b, first, self->pitch), stretches), starts),
+           ends[2];
+  for (int i = 0; i < 2; i++) {
+    cinn_ref step = i ? cinn_index_offset(b, task->depth.end, CINN_STRETCH_STEPS - 1) : task->depth.begin;
+    cinn_access start = cinn_at(self->memory, cinn_index_add(b, own, cinn_index_shrink(b, step, CINN_STRETCH_STEPS)));
+    ends[i] = cinn_index_offset(b, cinn_do_cast(b, cinn_do_load(b, start, CINN_TYPE_I32), own->type), extras);
+  }
+  cinn_ref extra = cinn_begin_for(b, "extra", ends[0], ends[1], cinn_index_number(b, self->pitch + 1));
+  cinn_ref k = cinn_do_load(b, cinn_at(self->memory, cinn_index_offset(b, extra, self->pitch)), CINN_TYPE_I32);
+  cinn_access words = {self->memory, cinn_index_add(b, extra, within), .lanes = self->width};
+  add_step(self, cinn_index_sub(b, cinn_do_cast(b, k, own->type), task->depth.begin), 0,
+           cinn_do_load(b, words, CINN_TYPE_I32));
   cinn_end(b);
 }
 
@@ -67,6 +97,7 @@ static void sum_tiles(const cinn_product_task *task, int index, int height, int 
   cinn_ref column =
       cinn_begin_for(b, "column", columns_of_tiles.begin, columns_of_tiles.end, cinn_index_number(b, blocks->width));
   tile self = {task, .height = height, .width = width, .pitch = blocks->width};
+  cinn_ref first = NULL, within = NULL;
   if (product->b[index]) {
     self.memory = task->right[index];
     self.panel = cinn_panel_offset(task, index, column);
@@ -74,9 +105,9 @@ static void sum_tiles(const cinn_product_task *task, int index, int height, int 
     self.pitch = cinn_packed_width(cinn_target_of(site->body), product->type);
     int64_t columns = (product->columns->constant + self.pitch - 1) / self.pitch * self.pitch;
     cinn_ref depth = cinn_site_first(site, product->depth);
-    cinn_ref within = self.pitch > blocks->width ? cinn_index_wrap(b, column, self.pitch) : cinn_index_number(b, 0);
-    cinn_ref first = cinn_index_add(b, cinn_index_scale(b, site->indices[CINN_LOOP_BATCH], columns),
-                                    cinn_index_sub(b, column, within));
+    within = self.pitch > blocks->width ? cinn_index_wrap(b, column, self.pitch) : cinn_index_number(b, 0);
+    first = cinn_index_add(b, cinn_index_scale(b, site->indices[CINN_LOOP_BATCH], columns),
+                           cinn_index_sub(b, column, within));
     self.memory = cinn_site_buffer(site, cinn_buffer_of(site->body, product->sums[index]->node->operands[1]));
     self.panel = cinn_index_add(b, cinn_index_mul(b, first, depth), cinn_index_scale(b, task->depth.begin, self.pitch));
     plan_fetches(&self, depth, within);
@@ -85,10 +116,12 @@ static void sum_tiles(const cinn_product_task *task, int index, int height, int 
   for (int row = 0; row < height; row++)
     self.sums[row] = cinn_do_start(b, "sum", cinn_do_spread(b, cinn_do_number(b, product->type, 0), width));
   cinn_ref length = cinn_index_sub(b, task->depth.end, task->depth.begin);
-  bool is_whole = cinn_dim_known_multiple(product->depth) % UNROLL == 0;
-  cinn_ref unrolled = is_whole ? length : cinn_index_sub(b, length, cinn_index_wrap(b, length, UNROLL));
-  add_steps(&self, cinn_index_number(b, 0), unrolled, UNROLL);
+  int unroll = product->words.a == CINN_TYPE_I16 ? 1 : UNROLL; // LLVM would regroup those sums, and spill
+  bool is_whole = cinn_dim_known_multiple(product->depth) % unroll == 0;
+  cinn_ref unrolled = is_whole ? length : cinn_index_sub(b, length, cinn_index_wrap(b, length, unroll));
+  add_steps(&self, cinn_index_number(b, 0), unrolled, unroll);
   if (!is_whole) add_steps(&self, unrolled, length, 1);
+  if (product->words.is_small) add_extra_steps(&self, first, within);
   cinn_ref is_finished = NULL;
   if (blocks->finishes_tiles && height == blocks->height && width == blocks->width) {
     cinn_begin_if(b, is_finished = cinn_index_less(b, column, cinn_end_of_finished_tiles(task)));

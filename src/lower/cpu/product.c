@@ -59,7 +59,7 @@ static int64_t deepest_narrow(const cinn_product_blocks *blocks) {
 
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   static void (*const sum_by[])(const cinn_product_task *, int) = {cinn_sum_by_panels, cinn_sum_by_dots,
-                                                                   cinn_sum_by_axpys};
+                                                                   cinn_sum_by_axpys, cinn_sum_by_nibble_dots};
   const cinn_product_blocks *blocks = recipe->detail;
   const cinn_tiled_product *product = &blocks->product;
   cinn_product_task task = {blocks, .site = cinn_site_open(b, recipe->lanes)};
@@ -122,12 +122,17 @@ static void add_scratch(cinn_scheduler *scheduler, cinn_product_blocks *blocks, 
 
 // Rows are cut before columns, since a thread then finds in its cache what it stored in the step before.
 static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, cinn_task_sizes rows) {
-  static const char *const names[] = {"product", "dots", "axpys"}, *const ways[] = {"in tiles", "by dot products",
-                                                                                    "by scaled rows"};
+  static const char *const names[] = {"product", "dots", "axpys", "nibbles"}, *const ways[] = {
+                                                                                  "in tiles", "by dot products",
+                                                                                  "by scaled rows",
+                                                                                  "by dot products of 4 bits"};
   cinn_dims *dims = scheduler->dims;
   const cinn_tiled_product *product = &model.product;
   if (!cinn_add_choice(scheduler, cinn_format(dims->context, "matrix product %s, %d x %d%s%s", ways[model.kernel],
-                                              model.height, model.width, !cinn_is_of_words(product->words) ? "" : product->words.a == CINN_TYPE_I16 ? ", in pairs of bytes" : ", in fours of bytes",
+                                              model.height, model.width,
+                                              !cinn_is_of_words(product->words)   ? ""
+                                              : product->words.a == CINN_TYPE_I16 ? ", in pairs of bytes"
+                                                                                  : ", in fours of bytes",
                                               model.stages_right ? ""
                                               : product->b[0]    ? ", streamed"
                                                                  : ", packed weights")))
@@ -209,7 +214,11 @@ static void add_dots(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
   blocks.a = along_depth(scheduler, blocks.a, product->sums[0], 0);
   cinn_product_blocks one = blocks = for_dots(blocks, COLUMNS);
   one.height = 1;
-  one.width = 4;
+  one.width = CINN_MOST_DOTS;
+  if (cinn_suits_nibble_dots(&one)) {
+    one.kernel = CINN_BY_NIBBLE_DOTS;
+    one.most_depth = BLOCK_DEPTH * CINN_GROUP_STEPS / product->count; // a group is one term of a chain
+  }
   cinn_test_up_to(scheduler, product->rows, 1);
   add_choice(scheduler, one, (cinn_task_sizes){1, 1, 1});
   // Adding up lanes pays for more rows as the depth grows.

@@ -18,6 +18,7 @@ typedef enum cinn_product_kernel {
   // With few rows b is used as it is read, in the order of its memory.
   CINN_BY_DOTS,  // vectors along the depth, whose lanes are added up in the end
   CINN_BY_AXPYS, // a few rows of b at a time, scaled and added to the chains in memory
+  CINN_BY_NIBBLE_DOTS,
 } cinn_product_kernel;
 
 typedef struct cinn_product_blocks {
@@ -36,7 +37,7 @@ typedef struct cinn_product_blocks {
   cinn_dim task_rows, task_columns; // at most
 } cinn_product_blocks;
 
-enum { CINN_MOST_HEIGHT = 12 };
+enum { CINN_MOST_HEIGHT = 12, CINN_MOST_DOTS = 4 };
 
 // The task at one strip and block.
 typedef struct cinn_product_task {
@@ -82,6 +83,11 @@ cinn_ref cinn_panel_offset(const cinn_product_task *task, int index, cinn_ref co
 void cinn_sum_by_panels(const cinn_product_task *task, int index); // panels.c
 void cinn_sum_by_dots(const cinn_product_task *task, int index);   // few_rows.c
 void cinn_sum_by_axpys(const cinn_product_task *task, int index);
+
+void cinn_sum_by_nibble_dots(const cinn_product_task *task, int index); // nibble_dots.c
+bool cinn_suits_nibble_dots(const cinn_product_blocks *blocks);
+// Opens the loop over the task's columns, and sets those that are taken together.
+void cinn_begin_dot_columns(const cinn_product_task *task, cinn_ref *columns);
 
 // product_finish.c
 

@@ -82,9 +82,12 @@ static cinn_body *copy_body(const cinn_body *body) {
 static cinn_runs *plan(const cinn_body *original, int loop, bool is_aligned, cinn_signature *signature) {
   cinn_dims *dims = original->lowering->dims;
   cinn_body *body = copy_body(original);
-  rewriter self = {dims, CINN_NEW(dims->context, cinn_runs), body->indices[loop],
+  rewriter self = {dims,
+                   CINN_NEW(dims->context, cinn_runs),
+                   body->indices[loop],
                    cinn_dim_index(dims, "start", body->extents[loop], 1U << CINN_LOOP_RUN),
-                   cinn_dim_index(dims, "step", body->extents[loop], 1U << loop), is_aligned};
+                   cinn_dim_index(dims, "step", body->extents[loop], 1U << loop),
+                   is_aligned};
   cinn_dim flat = body->indices[CINN_LOOP_INNER];
   if (body->domain.loop_count > 1 && !cinn_dim_is(body->extents[CINN_LOOP_OUTER], 1))
     flat = cinn_dim_add(dims, flat, cinn_dim_mul(dims, body->indices[CINN_LOOP_OUTER], body->extents[CINN_LOOP_INNER]));
@@ -105,7 +108,8 @@ static cinn_runs *plan(const cinn_body *original, int loop, bool is_aligned, cin
     if (cut->period) cinn_signature_add_dim(dims, signature, cut->period);
   }
   int count = cinn_target_of(body)->vector_bytes / 4;
-  self.runs->lanes = is_aligned ? cinn_lanes_plan(body, loop, count, CINN_LANES_EDGED, self.start) : cinn_free_lanes(body, loop);
+  self.runs->lanes =
+      is_aligned ? cinn_lanes_plan(body, loop, count, CINN_LANES_EDGED, self.start) : cinn_free_lanes(body, loop);
   if (is_aligned) self.runs->group = cinn_lanes_plan(body, loop, CINN_GROUP_STEPS, CINN_LANES_EDGED, self.start);
   return self.runs;
 }
@@ -121,7 +125,8 @@ const cinn_runs *cinn_runs_align(const cinn_body *body, const cinn_runs *runs, c
   const cinn_runs *aligned = plan(body, CINN_LOOP_INNER, true, signature);
   CINN_EACH (item, aligned->lanes->body->values) {
     const cinn_value *value = *item;
-    bool is_lost = value->kind == CINN_VALUE_LOAD && cinn_lanes_load_walk(aligned->lanes, value) == CINN_WALK_SCATTERED &&
+    bool is_lost = value->kind == CINN_VALUE_LOAD &&
+                   cinn_lanes_load_walk(aligned->lanes, value) == CINN_WALK_SCATTERED &&
                    cinn_lanes_load_walk(runs->lanes, runs->lanes->body->values.items[value->id]) != CINN_WALK_SCATTERED;
     if (is_lost || (value->boundary && !aligned->lanes->uniform[value->id])) return runs;
   }
@@ -156,6 +161,30 @@ cinn_site cinn_runs_begin(const cinn_site *outer, const cinn_runs *runs, cinn_re
   return run;
 }
 
+void cinn_visit_runs(const cinn_site *outer, const cinn_runs *runs, cinn_span steps, cinn_chunking chunking,
+                     cinn_chunk_visitor *visit, void *state) {
+  enum { MOST_UNROLLED = 12, LONGEST_UNROLLED = 32 };
+  cinn_builder *b = outer->builder;
+  cinn_dim period = runs->cuts.count == 1 ? runs->cuts.items[0].period : NULL;
+  int64_t length =
+      period && cinn_dim_is_constant(period) && period->constant <= LONGEST_UNROLLED ? period->constant : 0;
+  cinn_site run = cinn_site_enter(outer);
+  run.indices[CINN_LOOP_RUN] = steps.begin;
+  run.indices[runs->lanes->loop] = cinn_index_number(b, 0);
+  bool is_known = length && steps.begin == cinn_index_number(b, 0) && steps.end->opcode == CINN_DO_CONSTANT &&
+                  steps.end->constant.integer % length == 0 && steps.end->constant.integer / length <= MOST_UNROLLED &&
+                  cinn_site_first(&run, runs->cuts.items[0].position) == steps.begin;
+  for (int64_t start = 0; is_known && start < steps.end->constant.integer; start += length) {
+    run.indices[CINN_LOOP_RUN] = cinn_index_number(b, start);
+    cinn_walk_chunks(&run, cinn_index_number(b, length), chunking, visit, state);
+  }
+  if (is_known) return;
+  cinn_ref found;
+  run = cinn_runs_begin(outer, runs, steps.begin, steps.end, &found);
+  cinn_walk_chunks(&run, found, chunking, visit, state);
+  cinn_runs_end(&run, runs);
+}
+
 void cinn_runs_end(const cinn_site *run, const cinn_runs *runs) {
   if (runs->cuts.count) cinn_end(run->builder);
 }
@@ -180,8 +209,12 @@ static void visit_chunks(const walk *self, chunk_kind kind, cinn_ref begin, cinn
   lanes->count *= vectors;
   cinn_site chunk = cinn_site_enter(self->run);
   chunk.lanes = lanes;
+  bool is_once = begin->opcode == CINN_DO_CONSTANT && end->opcode == CINN_DO_CONSTANT &&
+                 begin->constant.integer < end->constant.integer &&
+                 end->constant.integer - begin->constant.integer <= lanes->count;
+  if (is_once) cinn_begin_if(b, NULL);
   cinn_ref step = chunk.indices[lanes->loop] =
-      cinn_begin_for(b, "step", begin, end, cinn_index_number(b, lanes->count));
+      is_once ? begin : cinn_begin_for(b, "step", begin, end, cinn_index_number(b, lanes->count));
   if (kind == HEAD) chunk.first = cinn_index_sub(b, cinn_index_number(b, 0), step);
   if (kind != WHOLE) chunk.end = cinn_index_sub(b, self->length, step);
   self->visit(self->state, &chunk);

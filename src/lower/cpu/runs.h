@@ -50,3 +50,6 @@ typedef void cinn_chunk_visitor(void *state, cinn_site *chunk);
 // Visits a masked head, the widest chunks, the narrowest ones, and a masked tail.
 void cinn_walk_chunks(const cinn_site *run, cinn_ref length, cinn_chunking chunking, cinn_chunk_visitor *visit,
                       void *state);
+// That for every run. A few short ones that are known, as the rows of a window are, take no loop.
+void cinn_visit_runs(const cinn_site *outer, const cinn_runs *runs, cinn_span steps, cinn_chunking chunking,
+                     cinn_chunk_visitor *visit, void *state);

@@ -24,7 +24,10 @@ static void fetch_later_line(const cinn_site *chunk, int distance) {
     int step = cinn_target_of(chunk->body)->line_bytes / cinn_type_bytes(load->type);
     cinn_ref first = cinn_site_first(&later, load->dim);
     for (int i = 0; i < chunk->lanes->count; i += step)
-      cinn_do_prefetch(b, memory, cinn_index_scale(b, cinn_index_offset(b, first, i), cinn_type_bytes(load->type) / cinn_type_bytes(memory->type)), 1);
+      cinn_do_prefetch(b, memory,
+                       cinn_index_scale(b, cinn_index_offset(b, first, i),
+                                        cinn_type_bytes(load->type) / cinn_type_bytes(memory->type)),
+                       1);
   }
 }
 
@@ -43,13 +46,11 @@ void cinn_stage_lines(const cinn_site *host, const cinn_runs *runs, cinn_span li
                       cinn_line_memory to) {
   cinn_builder *b = host->builder;
   cinn_site site = cinn_operand_site(host, runs);
-  cinn_ref i = cinn_begin_for(b, "line", cinn_index_number(b, 0), count, cinn_index_number(b, 1)), length;
+  cinn_ref i = cinn_begin_for(b, "line", cinn_index_number(b, 0), count, cinn_index_number(b, 1));
   site.indices[CINN_LOOP_OUTER] =
       cinn_index_min(b, cinn_index_add(b, lines.begin, i), cinn_index_offset(b, lines.end, -1));
   to.offset = cinn_index_add(b, cinn_index_sub(b, to.offset, along.begin), cinn_index_mul(b, i, to.pitch));
-  cinn_site run = cinn_runs_begin(&site, runs, along.begin, along.end, &length);
-  cinn_walk_chunks(&run, length, (cinn_chunking){1, runs->group ? 1 : CINN_MOST_CHUNKS, NULL}, store_chunk, &to);
-  cinn_runs_end(&run, runs);
+  cinn_visit_runs(&site, runs, along, (cinn_chunking){1, runs->group ? 1 : CINN_MOST_CHUNKS, NULL}, store_chunk, &to);
   cinn_end(b);
 }
 

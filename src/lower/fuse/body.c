@@ -82,8 +82,8 @@ static cinn_value *evaluate_concat(cinn_evaluation *self, const cinn_node *node,
     cinn_value *reached = cinn_dim_is(start, 0) ? NULL : cinn_value_holds(body, inside.axes[node->axis]);
     if (reached && reached->kind == CINN_VALUE_LITERAL && !reached->literal.integer) continue;
     cinn_value *not_past = in_later_part ? cinn_value_op(body, CINN_OP_NOT, in_later_part, NULL, true) : NULL;
-    cinn_value *value =
-        cinn_evaluate_at(self, part, inside, is_stack ? when : cinn_value_both(body, cinn_value_both(body, when, reached), not_past));
+    cinn_value *value = cinn_evaluate_at(
+        self, part, inside, is_stack ? when : cinn_value_both(body, cinn_value_both(body, when, reached), not_past));
     result = result ? join_parts(body, in_later_part, result, not_past, value) : value;
     if (!reached || reached->kind == CINN_VALUE_LITERAL) break;
     reached->boundary = true;
@@ -115,6 +115,8 @@ static cinn_dim checked_place(cinn_evaluation *self, const cinn_node *gather, ci
   cinn_value *in_range =
       cinn_value_op(body, CINN_OP_AND, cinn_value_op(body, CINN_OP_LESS_EQUAL, lowest, index, true),
                     cinn_value_op(body, CINN_OP_LESS, index, cinn_value_index(body, size), true), true);
+  if (cinn_value_range(index).low >= 0 && cinn_value_range(index).high < cinn_dim_range(size).low)
+    in_range = cinn_value_literal(body, CINN_TYPE_BOOL, (cinn_scalar){.integer = 1});
   cinn_value *place = cinn_value_make(body, (cinn_value){CINN_VALUE_PLACE, .type = CINN_TYPE_I64, .dim = size,
                                                          .node = gather, .operands = {index, in_range, *when}});
   if (!place->symbol) {
@@ -251,7 +253,8 @@ static cinn_value *unroll_reduction(cinn_evaluation *self, const cinn_node *node
 static bool needs_no_rounding(const cinn_value *x, cinn_type type) {
   enum { LARGEST_EXACT = 256 };
   if (type != CINN_TYPE_F16 && type != CINN_TYPE_BF16) return false;
-  return cinn_is_integer(x->type) && cinn_value_range(x).low >= -LARGEST_EXACT && cinn_value_range(x).high <= LARGEST_EXACT;
+  return cinn_is_integer(x->type) && cinn_value_range(x).low >= -LARGEST_EXACT &&
+         cinn_value_range(x).high <= LARGEST_EXACT;
 }
 
 static cinn_value *evaluate_elementwise(cinn_evaluation *self, const cinn_node *node, const cinn_position *at,
@@ -261,7 +264,8 @@ static cinn_value *evaluate_elementwise(cinn_evaluation *self, const cinn_node *
   for (int i = 1; i < node->operand_count; i++) x[i] = evaluate_operand(self, node, i, at, when);
   if (node->op == CINN_OP_SELECT) return cinn_value_select(body, x[0], x[1], x[2]);
   if (node->type == CINN_TYPE_U4) return x[0]; // it has been loaded as that
-  if (node->op == CINN_OP_CAST) return cinn_value_cast(body, x[0], needs_no_rounding(x[0], node->type) ? CINN_TYPE_F32 : node->type);
+  if (node->op == CINN_OP_CAST)
+    return cinn_value_cast(body, x[0], needs_no_rounding(x[0], node->type) ? CINN_TYPE_F32 : node->type);
   if (node->op != CINN_OP_BITCAST) return cinn_value_op(body, node->op, x[0], x[1], self->info[node->id].precise);
   cinn_value *bits = cinn_value_cast(body, x[0], node->operands[0]->type);
   return cinn_value_make(body, (cinn_value){CINN_VALUE_OP, CINN_OP_BITCAST, node->type, .operands = {bits}});
@@ -364,9 +368,11 @@ static bool needs_a_step(cinn_evaluation *self, const cinn_node *node, const cin
   return false;
 }
 
-cinn_value *cinn_load_at(cinn_evaluation *self, const cinn_node *node, cinn_type type, cinn_dim offset, bool is_repeated, cinn_value *when) {
+cinn_value *cinn_load_at(cinn_evaluation *self, const cinn_node *node, cinn_type type, cinn_dim offset,
+                         bool is_repeated, cinn_value *when) {
   if (is_member(self, node)) return cinn_value_cast(self->body, cinn_fail_at(self, node), type);
-  cinn_value *value = cinn_value_make(self->body, (cinn_value){CINN_VALUE_LOAD, .type = type, .operands = {when}, .dim = offset, .node = node});
+  cinn_value *value = cinn_value_make(
+      self->body, (cinn_value){CINN_VALUE_LOAD, .type = type, .operands = {when}, .dim = offset, .node = node});
   value->streamed |= !is_repeated && (offset->loops & CINN_IN_INNER);
   visit(self, node);
   return value;
@@ -381,7 +387,8 @@ static cinn_value *load(cinn_evaluation *self, const cinn_node *node, const cinn
     self->lost_step = true;
   }
   if (cinn_dim_is(offset, 0) && cinn_dim_range(elements).low > 0) when = NULL;
-  cinn_value *value = cinn_load_at(self, node, cinn_is_nibble(node->type) ? CINN_TYPE_U4 : node->type, offset, at->repeated, when);
+  cinn_value *value =
+      cinn_load_at(self, node, cinn_is_nibble(node->type) ? CINN_TYPE_U4 : node->type, offset, at->repeated, when);
   if (!value->axes) value->axes = cinn_copy(self->context, at->axes, (size_t)node->shape.rank, sizeof(cinn_dim));
   return value;
 }

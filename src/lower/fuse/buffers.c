@@ -65,7 +65,8 @@ static cinn_buffer *keep(cinn_lowering *lowering, const cinn_node *node, cinn_bu
     model.type = CINN_TYPE_U8;
     model.elements = cinn_dim_ceil_div(lowering->dims, model.elements, cinn_dim_constant(lowering->dims, 2));
   }
-  bool is_packed = cinn_is_nibble(kind == CINN_BUFFER_OUTPUT ? lowering->plan->graph->outputs.items[index].node->type : node->type);
+  bool is_packed =
+      cinn_is_nibble(kind == CINN_BUFFER_OUTPUT ? lowering->plan->graph->outputs.items[index].node->type : node->type);
   if (!is_packed && (kind == CINN_BUFFER_PARAMETER || kind == CINN_BUFFER_OUTPUT))
     model.strides = make_strides(lowering, name, node->shape.rank);
   return share(lowering, node, add_buffer(lowering, model));
@@ -114,7 +115,8 @@ static void place_read(cinn_lowering *lowering, const cinn_node *node) {
 static const cinn_node *writer_of(cinn_lowering *lowering, cinn_node *source) {
   bool dense = lowering->plan->options.layout == CINN_LAYOUT_DENSE;
   cinn_node *inner = source;
-  while ((dense || cinn_is_nibble(inner->type)) && inner->op == CINN_OP_RESHAPE) inner = inner->operands[0]; // the same bytes
+  while ((dense || cinn_is_nibble(inner->type)) && inner->op == CINN_OP_RESHAPE)
+    inner = inner->operands[0]; // the same bytes
   const cinn_node *node = !inner->operand_count || lowering->info[inner->id].buffer ? add_copy(lowering, inner) : inner;
   lowering->info[node->id].is_root = true;
   return node;

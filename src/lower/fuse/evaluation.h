@@ -36,7 +36,8 @@ cinn_value *cinn_evaluate_link(cinn_evaluation *self, const cinn_node *product, 
 cinn_value *cinn_evaluate_running(cinn_evaluation *self, const cinn_node *reduction, cinn_position at);
 
 // body.c. The offset counts elements of `type`.
-cinn_value *cinn_load_at(cinn_evaluation *self, const cinn_node *node, cinn_type type, cinn_dim offset, bool is_repeated, cinn_value *when);
+cinn_value *cinn_load_at(cinn_evaluation *self, const cinn_node *node, cinn_type type, cinn_dim offset,
+                         bool is_repeated, cinn_value *when);
 
 // words.c
 cinn_value *cinn_evaluate_words(cinn_evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when);

@@ -35,8 +35,9 @@ bool cinn_lies_across(const cinn_body *operand) {
 }
 
 static cinn_body *along_memory(cinn_lowering *lowering, const cinn_node *product, int side) {
-  cinn_body *body = cinn_operand_body(lowering, product, side, side == 0); // as a row-major matrix lies
-  return cinn_lies_across(body) ? cinn_operand_body(lowering, product, side, side != 0) : body;
+  cinn_body *body = cinn_operand_body(lowering, product, side, side == 0);            // as a row-major matrix lies
+  bool has_windows_of_words = side == 0 && cinn_is_of_words(product->product->words); // whose runs only look short
+  return !has_windows_of_words && cinn_lies_across(body) ? cinn_operand_body(lowering, product, side, side != 0) : body;
 }
 
 bool cinn_prepare_product(cinn_lowering *lowering, const cinn_node *product) {
@@ -50,8 +51,9 @@ bool cinn_are_twin_products(const cinn_node *first, const cinn_node *second) {
   const cinn_shape *a = &first->operands[1]->shape, *b = &second->operands[1]->shape;
   return !cinn_ends_chain(first) && !cinn_ends_chain(second) && first->operands[0] == second->operands[0] &&
          first->product->is_packed == second->product->is_packed &&
-         cinn_word_form_number(first->product->words) == cinn_word_form_number(second->product->words) && first->product->has_library_choice == second->product->has_library_choice &&
-         !memcmp(a->dims, b->dims, (size_t)a->rank * sizeof(cinn_dim)) &&
+         cinn_word_form_number(first->product->words) == cinn_word_form_number(second->product->words) &&
+         first->product->has_library_choice == second->product->has_library_choice &&
+         !memcmp(a->dims, b->dims, (size_t)(first->shape.rank - 2) * sizeof(cinn_dim)) &&
          first->shape.dims[first->shape.rank - 1] == second->shape.dims[second->shape.rank - 1];
 }
 

@@ -89,20 +89,36 @@ static bool is_at_one_place(const cinn_node *node, int i) {
   return node->op != CINN_OP_CONCAT && (node->op != CINN_OP_GATHER || i > 1);
 }
 
+// A gather from a table that has an element for every code that its index can be.
+static bool is_lookup(const cinn_node *gather) {
+  if (gather->operand_count != 2) return false;
+  const cinn_node *index = gather->operands[1];
+  while (is_view(index) ||
+         (index->op == CINN_OP_CAST && cinn_type_bits(index->type) >= 32 && cinn_is_integer(index->operands[0]->type)))
+    index = index->operands[0];
+  bool is_masked = index->op == CINN_OP_AND && index->operands[1]->op == CINN_OP_LITERAL;
+  int64_t highest = is_masked                     ? index->operands[1]->literal.integer
+                    : cinn_is_signed(index->type) ? -1
+                                                  : cinn_scalar_highest(index->type).integer;
+  return highest >= 0 && highest < cinn_dim_range(gather->operands[0]->shape.dims[0]).low;
+}
+
 static void add_up(cinn_lowering *lowering, const cinn_node *node, cost *costs) {
   cost *own = &costs[node->id];
   own->pair_work = own->work = cinn_ops[node->op].cost;
   own->has_windows = cinn_is_windows(node);
-  own->checks = node->op == CINN_OP_GATHER && !cinn_is_windows(node);
+  own->checks = node->op == CINN_OP_GATHER && !cinn_is_windows(node) && !is_lookup(node);
   if (node->op == CINN_OP_POW && node->operands[1]->op == CINN_OP_LITERAL) own->work = 2;
-  if (node->op >= CINN_OP_TRUNC_DIV && node->op <= CINN_OP_MOD && cinn_is_integer(node->type) && node->operands[1]->op == CINN_OP_LITERAL)
+  if (node->op >= CINN_OP_TRUNC_DIV && node->op <= CINN_OP_MOD && cinn_is_integer(node->type) &&
+      node->operands[1]->op == CINN_OP_LITERAL)
     own->work = __builtin_popcountll((uint64_t)node->operands[1]->literal.integer) == 1 ? 1 : own->work;
   for (int i = 0; i < node->operand_count; i++) {
     const cinn_node *operand = node->operands[i];
     if (i && operand == node->operands[i - 1] && is_at_one_place(node, i)) continue;
     bool stored = lowering->info[operand->id].is_root || cinn_is_given(operand);
     cost part = stored ? (cost){.bytes = cinn_type_bytes(operand->type), .loads = 1} : costs[operand->id];
-    if (is_broadcast_by(lowering, operand, node)) part.bytes = 0;
+    // A code of four bits is less than any type, however often decoding looks at it.
+    if (is_broadcast_by(lowering, operand, node) || cinn_is_nibble(operand->type)) part.bytes = 0;
     own->bytes = node->op == CINN_OP_CONCAT ? cinn_max(own->bytes, part.bytes) : own->bytes + part.bytes;
     own->checks |= part.checks;
     own->has_windows |= part.has_windows;

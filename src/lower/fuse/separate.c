@@ -149,7 +149,8 @@ static cinn_separated separate(separation *self, cinn_value *value) {
   case CINN_OP_POW: {
     const cinn_value *base = value->operands[0];
     if (base->kind != CINN_VALUE_LITERAL || !(base->literal.real > 1) || isinf(base->literal.real)) return inseparable;
-    return separate_exponential(self, apply(body, CINN_OP_MUL, value->operands[1], real(body, (float)log(base->literal.real))));
+    return separate_exponential(
+        self, apply(body, CINN_OP_MUL, value->operands[1], real(body, (float)log(base->literal.real))));
   }
   case CINN_OP_MUL:
   case CINN_OP_DIV: return separate_product(self, value);

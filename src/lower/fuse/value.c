@@ -133,8 +133,11 @@ static cinn_value *keep_tie_breaker(cinn_body *body, cinn_value *x) {
 
 static cinn_range range_within(const cinn_value *x, int depth) {
   enum { DEEPEST = 6, LARGEST = 1 << 30 };
-  cinn_range all = {cinn_scalar_lowest(x->type).integer, x->type == CINN_TYPE_U64 ? INT64_MAX : cinn_scalar_highest(x->type).integer}, own[2];
-  if (x->kind == CINN_VALUE_LITERAL && x->literal.integer >= all.low) return (cinn_range){x->literal.integer, x->literal.integer};
+  cinn_range all = {cinn_scalar_lowest(x->type).integer,
+                    x->type == CINN_TYPE_U64 ? INT64_MAX : cinn_scalar_highest(x->type).integer},
+             own[2];
+  if (x->kind == CINN_VALUE_LITERAL && x->literal.integer >= all.low)
+    return (cinn_range){x->literal.integer, x->literal.integer};
   if (x->kind != CINN_VALUE_OP || depth == DEEPEST || cinn_is_float(x->operands[0]->type)) return all;
   bool is_small[2] = {0};
   for (int i = 0; i < 2 && x->operands[i]; i++) {
@@ -340,6 +343,9 @@ cinn_value *cinn_value_op(cinn_body *body, cinn_op op, cinn_value *a, cinn_value
   if (!simpler && b && op == CINN_OP_POW) simpler = simplify_power(body, a, b, precise);
   if (!simpler && b) simpler = divide_by_shifting(body, op, a, b);
   if (simpler) return simpler;
+  if (op == CINN_OP_AND && b && is_number(b, 15) && cinn_value_range(a).low >= 0 && cinn_value_range(a).high <= 15 &&
+      a->type != CINN_TYPE_U64)
+    return a;
   if (op == CINN_OP_NOT && a->kind == CINN_VALUE_LITERAL && a->type == CINN_TYPE_BOOL)
     return real(body, a->type, is_number(a, 0));
   if (precise || a->type != CINN_TYPE_F32 || body->lowering->plan->options.exact) return plain(body, op, a, b);

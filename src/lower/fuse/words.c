@@ -21,7 +21,8 @@ static cinn_value *gather_word(cinn_evaluation *self, const cinn_node *node, cin
   at.flat = NULL;
   for (int i = 0; i < node->terms; i++) {
     *place = cinn_dim_offset(self->dims, first, i);
-    cinn_value *byte = cinn_value_cast(body, cinn_evaluate_at(self, node->operands[0], at, when), node->operands[0]->type);
+    cinn_value *byte =
+        cinn_value_cast(body, cinn_evaluate_at(self, node->operands[0], at, when), node->operands[0]->type);
     byte = cinn_value_make(body, (cinn_value){CINN_VALUE_OP, CINN_OP_BITCAST, CINN_TYPE_U8, .operands = {byte}});
     byte = with(body, CINN_OP_SHIFT_LEFT, cinn_value_cast(body, byte, CINN_TYPE_I32), 8 * (int64_t)i);
     word = word ? cinn_value_op(body, CINN_OP_OR, word, byte, true) : byte;
@@ -31,8 +32,13 @@ static cinn_value *gather_word(cinn_evaluation *self, const cinn_node *node, cin
 
 cinn_value *cinn_evaluate_words(cinn_evaluation *self, const cinn_node *node, cinn_position at, cinn_value *when) {
   const cinn_node *source = dense_source(self, node->operands[0]);
-  cinn_type type = node->terms == 4 ? CINN_TYPE_I32 : cinn_is_signed(node->operands[0]->type) ? CINN_TYPE_I16 : CINN_TYPE_U16;
-  cinn_value *word = source ? cinn_load_at(self, source, type, cinn_position_flat(self->dims, &at, &node->shape), at.repeated, when)
-                            : cinn_value_cast(self->body, gather_word(self, node, at, when), type);
-  return node->terms == 4 ? word : cinn_value_make(self->body, (cinn_value){CINN_VALUE_OP, CINN_OP_WORDS, CINN_TYPE_I32, .operands = {word}});
+  cinn_type type = node->terms == 4                          ? CINN_TYPE_I32
+                   : cinn_is_signed(node->operands[0]->type) ? CINN_TYPE_I16
+                                                             : CINN_TYPE_U16;
+  cinn_value *word =
+      source ? cinn_load_at(self, source, type, cinn_position_flat(self->dims, &at, &node->shape), at.repeated, when)
+             : cinn_value_cast(self->body, gather_word(self, node, at, when), type);
+  return node->terms == 4 ? word
+                          : cinn_value_make(self->body, (cinn_value){CINN_VALUE_OP, CINN_OP_WORDS, CINN_TYPE_I32,
+                                                                     .operands = {word}});
 }

@@ -1,5 +1,7 @@
 #include "lower/generate/shortcuts.h"
 
+#include "lower/generate/nibbles.h"
+
 static cinn_ref multiply(cinn_builder *b, cinn_ref x, cinn_ref y) { return cinn_do_op(b, CINN_OP_MUL, x, y); }
 static cinn_ref with_word(cinn_builder *b, cinn_op op, cinn_ref x, int64_t word) {
   return cinn_do_op(b, op, x, cinn_do_number(b, x->type, word));
@@ -89,8 +91,22 @@ static cinn_ref compare_with_position(const cinn_site *site, const cinn_value *v
   return cinn_do_op(b, value->op, narrow[0], narrow[1]);
 }
 
+// (code - zero) * scale is code * scale - zero * scale, whose second product serves a whole group of weights.
+static cinn_ref dequantise(const cinn_site *site, const cinn_value *value, const cinn_ref *x) {
+  cinn_builder *b = site->builder;
+  const cinn_lower_options *options = &site->body->lowering->plan->options;
+  cinn_dequantised parts = cinn_match_dequantised(value);
+  if (!site->body->operand || !parts.zero || options->exact || !options->target.has_multiply_add) return NULL;
+  cinn_ref code = site->values[parts.code->id], zero = site->values[parts.zero->id];
+  if (!code || !zero || zero->lanes > 1 || x[1]->lanes > 1) return NULL;
+  cinn_ref scale = cinn_do_spread(b, x[1], code->lanes),
+           minus_zero = cinn_do_op(b, CINN_OP_NEG, cinn_do_cast(b, zero, CINN_TYPE_F32), NULL);
+  return cinn_do_multiply_add(b, cinn_do_cast(b, code, CINN_TYPE_F32), scale, multiply(b, scale, minus_zero));
+}
+
 cinn_ref cinn_shortcut(const cinn_site *site, const cinn_value *value, const cinn_ref *x) {
   if (value->op == CINN_OP_DIV) return divide_floats(site, value, x);
+  if (value->op == CINN_OP_MUL) return dequantise(site, value, x);
   if (cinn_op_has(value->op, CINN_OP_COMPARES)) return compare_with_position(site, value, x);
   cinn_dim size = cinn_size_dividing(site->body, value);
   return size ? divide_by_size(site, value->op, x, size) : NULL;

@@ -54,6 +54,7 @@ cinn_ref cinn_site_divide(const cinn_site *site, cinn_ref n, cinn_dim divisor) {
   if (cinn_dim_is_constant(divisor)) {
     if (divisor->constant <= 0 || (n->type == CINN_TYPE_I32 && divisor->constant > INT32_MAX))
       return cinn_index_number(b, 0);
+    if (n->opcode == CINN_DO_CONSTANT) return cinn_do_number(b, n->type, n->constant.integer / divisor->constant);
     if (is_power_of_two(divisor)) return cinn_index_shrink(b, n, divisor->constant);
     quotient.operands[1] = cinn_index_number(b, divisor->constant);
     return cinn_do(b, quotient);
@@ -196,9 +197,14 @@ static cinn_ref generate_load(cinn_site *site, const cinn_value *value) {
     return cinn_do_op(b, CINN_OP_AND, cinn_site_buffer(site, buffer), cinn_do_number(b, CINN_TYPE_U8, 15));
   if (buffer->kind == CINN_BUFFER_SCALAR) return cinn_do_cast(b, cinn_site_buffer(site, buffer), value->type);
   cinn_walk walk = cinn_lanes_load_walk(site->lanes, value);
-  if (value->type == CINN_TYPE_U4) return cinn_load_nibbles(b, cinn_site_access(site, value), walk == CINN_WALK_ALIGNED);
-  cinn_ref loaded = cinn_named(cinn_do_load(b, cinn_site_access(site, value), value->type),
-                               cinn_format(b->context, "%s_in", buffer->name));
+  if (value->type == CINN_TYPE_U4)
+    return cinn_load_nibbles(b, cinn_site_access(site, value), walk == CINN_WALK_ALIGNED);
+  cinn_access access = cinn_site_access(site, value);
+  bool is_table = !cinn_is_for_gpu(site->body) && walk == CINN_WALK_SCATTERED && value->type == CINN_TYPE_F32 &&
+                  cinn_dim_is(buffer->elements, CINN_TABLE_LENGTH) && !buffer->strides && !buffer->updated &&
+                  cinn_is_given(value->node) && !access.mask;
+  cinn_ref loaded = is_table ? cinn_do_look_up(b, access.memory, access.offset) : cinn_do_load(b, access, value->type);
+  cinn_named(loaded, cinn_format(b->context, "%s_in", buffer->name));
   return walk == CINN_WALK_PAIRED ? cinn_do_alternate(b, loaded, (int)(value->dim->constant & 1)) : loaded;
 }
 
@@ -206,6 +212,9 @@ static cinn_ref generate_place(cinn_site *site, const cinn_value *value) {
   cinn_builder *b = site->builder;
   cinn_lowering *lowering = site->body->lowering;
   cinn_ref index = site->values[value->operands[0]->id], in_range = site->values[value->operands[1]->id];
+  if (in_range->opcode == CINN_DO_CONSTANT && in_range->constant.integer &&
+      cinn_value_range(value->operands[0]).low >= 0)
+    return cinn_do_cast(b, index, b->kernel->index_type);
   cinn_ref size = cinn_site_first(site, value->dim), bad = cinn_do_not(b, in_range);
   if (value->operands[2]) bad = cinn_do_both(b, bad, site->values[value->operands[2]->id]);
   if (index->lanes > bad->lanes) bad = cinn_do_spread(b, bad, index->lanes); // a test may hold for all lanes at once

@@ -253,13 +253,15 @@ static bool is_modest(const cinn_chain *chain, const cinn_value *x) {
   if (x->kind == CINN_VALUE_LITERAL) return fabs(x->literal.real) <= LARGEST;
   if (x->kind != CINN_VALUE_OP) return false;
   if (x->op == CINN_OP_SELECT) return is_modest(chain, x->operands[1]) && is_modest(chain, x->operands[2]);
-  if (x->op == CINN_OP_CAST) return cinn_type_bytes(x->operands[0]->type) == 1 || (x->operands[0]->kind != CINN_VALUE_LITERAL && is_modest(chain, x->operands[0]));
+  if (x->op == CINN_OP_CAST)
+    return cinn_type_bytes(x->operands[0]->type) == 1 ||
+           (x->operands[0]->kind != CINN_VALUE_LITERAL && is_modest(chain, x->operands[0]));
   int side = x->op == CINN_OP_MUL ? cinn_waits(x->operands[1]) : -1;
   return side >= 0 && x->operands[side] == chain->exponential && is_modest(chain, x->operands[!side]);
 }
 
-// A term is rounded before its factor is known. f16 has the range for that only where the row's largest exponential is 1,
-// and no sum that might be far smaller divides it.
+// A term is rounded before its factor is known. f16 has the range for that only where the row's largest exponential is
+// 1, and no sum that might be far smaller divides it.
 static bool terms_fit_f16(const cinn_chain *chain) {
   if (!chain->factor) return true;
   for (int i = 0; i < chain->state_count; i++)

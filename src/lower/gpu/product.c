@@ -194,7 +194,9 @@ static void add_choice(chooser *self, const char *name, const cinn_lanes *lanes,
   const char *reason = test_against_library(self);
   if (!cinn_add_choice(scheduler, cinn_format(dims->context, "matrix product in tiles of %d x %d x %d, %s%s%s%s; %s",
                                               shape->rows, shape->columns, cinn_slice_depth(&self->tiles),
-                                              cinn_is_float(product->words.a) ? "on tensor cores in f8" : self->tiles.uses_tensor_cores ? "on tensor cores" : "by multiply-adds",
+                                              cinn_is_float(product->words.a) ? "on tensor cores in f8"
+                                              : self->tiles.uses_tensor_cores ? "on tensor cores"
+                                                                              : "by multiply-adds",
                                               is_aligned ? "" : ", unaligned", length ? ", split along the depth" : "",
                                               lanes == self->whole ? ", stored wide" : "", reason)))
     return;

@@ -61,8 +61,9 @@ static void add(const cinn_product_block *block, cinn_ref slice, cinn_ref stage,
       for (int i = 0; i < fragments_of(tiles, 0) * across; i++) {
         cinn_ref sums = block->sums[product][i];
         cinn_do_set(b, sums, NULL,
-                    cinn_do_multiply_fragments(b, tiles->product.words, fragments[0][i / across], fragments[1 + product][i % across / 2],
-                                               i % 2, cinn_do_get(b, sums, NULL)));
+                    cinn_do_multiply_fragments(b, tiles->product.words, fragments[0][i / across],
+                                               fragments[1 + product][i % across / 2], i % 2,
+                                               cinn_do_get(b, sums, NULL)));
       }
   }
 }
@@ -121,7 +122,8 @@ static void add_part(const cinn_product_block *block, const cinn_stage_use *use,
       for (int i = 0; i < 2 * down; i++) {
         cinn_ref sums = block->sums[0][i / 2 * across + 2 * column + i % 2];
         cinn_do_set(b, sums, NULL,
-                    cinn_do_multiply_fragments(b, block->tiles->product.words, left[i / 2], right, i % 2, cinn_do_get(b, sums, NULL)));
+                    cinn_do_multiply_fragments(b, block->tiles->product.words, left[i / 2], right, i % 2,
+                                               cinn_do_get(b, sums, NULL)));
       }
     }
   }

@@ -158,11 +158,26 @@ cinn_ref cinn_do_multiply_add(cinn_builder *builder, cinn_ref a, cinn_ref b, cin
 }
 
 cinn_ref cinn_do_dot(cinn_builder *builder, cinn_word_form form, cinn_ref sum, cinn_ref a, cinn_ref b) {
-  return cinn_do(builder, (cinn_instruction){CINN_DO_DOT, .type = sum->type, .lanes = sum->lanes, .number = cinn_word_form_number(form), .operands = {sum, a, b}});
+  return cinn_do(builder, (cinn_instruction){CINN_DO_DOT, .type = sum->type, .lanes = sum->lanes,
+                                             .number = cinn_word_form_number(form), .operands = {sum, a, b}});
 }
 
 cinn_ref cinn_do_widen_pairs(cinn_builder *builder, cinn_ref x) {
-  return cinn_do(builder, (cinn_instruction){CINN_DO_WIDEN_PAIRS, .type = CINN_TYPE_I32, .lanes = x->lanes, .operands = {x}});
+  return cinn_do(builder,
+                 (cinn_instruction){CINN_DO_WIDEN_PAIRS, .type = CINN_TYPE_I32, .lanes = x->lanes, .operands = {x}});
+}
+
+cinn_ref cinn_do_look_up(cinn_builder *builder, cinn_ref memory, cinn_ref offsets) {
+  enum { HALF = CINN_TABLE_LENGTH / 2 };
+  cinn_ref index = cinn_do_cast(builder, offsets, CINN_TYPE_I32), halves[2];
+  cinn_ref within = cinn_do_op(builder, CINN_OP_AND, index, cinn_do_number(builder, CINN_TYPE_I32, HALF - 1));
+  for (int i = 0; i < 2; i++) {
+    cinn_ref half = cinn_do_load(
+        builder, (cinn_access){memory, cinn_index_number(builder, (int64_t)i * HALF), .lanes = HALF}, CINN_TYPE_F32);
+    halves[i] = cinn_do(builder, (cinn_instruction){CINN_DO_PERMUTE, .type = CINN_TYPE_F32, .lanes = index->lanes,
+                                                    .operands = {half, within}});
+  }
+  return cinn_do_select(builder, cinn_do_op(builder, CINN_OP_EQUAL, index, within), halves[0], halves[1]);
 }
 
 cinn_ref cinn_do_reciprocal(cinn_builder *builder, cinn_ref x) {
@@ -279,6 +294,13 @@ cinn_ref cinn_index_scale(cinn_builder *builder, cinn_ref a, int64_t factor) {
 }
 
 cinn_ref cinn_index_shrink(cinn_builder *builder, cinn_ref a, int64_t divisor) {
+  // The part that an inner loop leaves alone can then be hoisted.
+  cinn_ref inner = a->is_index && a->op == CINN_OP_ADD ? a->operands[1] : NULL;
+  if (inner && inner->is_index && inner->op == CINN_OP_MUL && inner->block != a->operands[0]->block &&
+      is_constant(inner->operands[1]) && inner->operands[1]->constant.integer % divisor == 0)
+    return cinn_index_add(
+        builder, cinn_index_shrink(builder, a->operands[0], divisor),
+        cinn_index_scale(builder, inner->operands[0], inner->operands[1]->constant.integer / divisor));
   return cinn_index_op(builder, CINN_OP_SHIFT_RIGHT, a, cinn_index_number(builder, __builtin_ctzll((uint64_t)divisor)));
 }
 
@@ -328,7 +350,8 @@ cinn_ref cinn_do_shared(cinn_builder *builder, const char *name, int bytes) {
 
 static cinn_instruction access_model(cinn_builder *builder, cinn_opcode opcode, cinn_access access, cinn_type type) {
   int lanes = (int)cinn_max(access.lanes, access.offset->lanes);
-  bool aligned = access.aligned && (lanes > 1 || (access.memory->opcode == CINN_DO_ARGUMENT && cinn_type_bytes(access.memory->type) < cinn_type_bytes(type)));
+  bool aligned = access.aligned && (lanes > 1 || (access.memory->opcode == CINN_DO_ARGUMENT &&
+                                                  cinn_type_bytes(access.memory->type) < cinn_type_bytes(type)));
   if (is_integer(access.mask, 1)) access.mask = NULL;
   CINN_ENSURE(builder->context, !aligned || (access.offset->lanes == 1 && (!access.mask || access.mask->lanes == 1)));
   CINN_ENSURE(builder->context, !access.mask || access.mask->lanes <= lanes);
@@ -390,7 +413,8 @@ cinn_ref cinn_do_load_fragment(cinn_builder *builder, cinn_ref shared, cinn_ref 
                                              .packed = packs(type, lanes), .operands = {shared, offset}});
 }
 
-cinn_ref cinn_do_multiply_fragments(cinn_builder *builder, cinn_word_form form, cinn_ref a, cinn_ref b, int half, cinn_ref c) {
+cinn_ref cinn_do_multiply_fragments(cinn_builder *builder, cinn_word_form form, cinn_ref a, cinn_ref b, int half,
+                                    cinn_ref c) {
   return cinn_do(builder, (cinn_instruction){CINN_DO_MULTIPLY_FRAGMENTS, .type = c->type, .lanes = c->lanes,
                                              .number = 2 * cinn_word_form_number(form) + half, .operands = {a, b, c}});
 }

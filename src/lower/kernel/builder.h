@@ -35,6 +35,9 @@ cinn_ref cinn_do_approximate(cinn_builder *builder, cinn_op op, cinn_ref a, cinn
 cinn_ref cinn_do_multiply_add(cinn_builder *builder, cinn_ref a, cinn_ref b, cinn_ref c);
 cinn_ref cinn_do_dot(cinn_builder *builder, cinn_word_form form, cinn_ref sum, cinn_ref a, cinn_ref b);
 cinn_ref cinn_do_widen_pairs(cinn_builder *builder, cinn_ref x);
+// The f32 at each offset of a table of that length, which is held in registers. Any offset is safe.
+enum { CINN_TABLE_LENGTH = 16 };
+cinn_ref cinn_do_look_up(cinn_builder *builder, cinn_ref memory, cinn_ref offsets);
 cinn_ref cinn_do_reciprocal(cinn_builder *builder, cinn_ref x);
 // A NULL condition holds.
 cinn_ref cinn_do_select(cinn_builder *builder, cinn_ref condition, cinn_ref yes, cinn_ref no);
@@ -95,7 +98,8 @@ void cinn_do_commit(cinn_builder *builder);
 void cinn_do_await(cinn_builder *builder, int pending);
 cinn_ref cinn_do_load_fragment(cinn_builder *builder, cinn_ref shared, cinn_ref offset, cinn_type type,
                                bool transposes);
-cinn_ref cinn_do_multiply_fragments(cinn_builder *builder, cinn_word_form form, cinn_ref a, cinn_ref b, int half, cinn_ref c);
+cinn_ref cinn_do_multiply_fragments(cinn_builder *builder, cinn_word_form form, cinn_ref a, cinn_ref b, int half,
+                                    cinn_ref c);
 
 // Each opens a block, which cinn_end closes. Loops return their counter. A NULL condition holds.
 void cinn_begin_if(cinn_builder *builder, cinn_ref condition);

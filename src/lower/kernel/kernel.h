@@ -11,22 +11,24 @@
 
 typedef enum cinn_opcode {
   // Pure.
-  CINN_DO_CONSTANT,     // `constant`; in no block
-  CINN_DO_ARGUMENT,     // slot `number`; in no block. A buffer's argument is memory of `type`, whose bytes may be read as words.
-  CINN_DO_COORDINATE,   // cinn_coordinate `number`; in no block
-  CINN_DO_LANE,         // 0, 1, 2...
-  CINN_DO_SPREAD,       // (x) in every lane
-  CINN_DO_OP,           // the elementwise `op` of ir/ops.h
-  CINN_DO_QUOTIENT,     // (n, divisor) for a positive constant, or (n, multiplier, shift) as in runtime/abi.h; n >= 0
+  CINN_DO_CONSTANT,   // `constant`; in no block
+  CINN_DO_ARGUMENT,   // slot `number`; in no block. A buffer's argument is memory of `type`, whose bytes may be read as
+                      // words.
+  CINN_DO_COORDINATE, // cinn_coordinate `number`; in no block
+  CINN_DO_LANE,       // 0, 1, 2...
+  CINN_DO_SPREAD,     // (x) in every lane
+  CINN_DO_OP,         // the elementwise `op` of ir/ops.h
+  CINN_DO_QUOTIENT,   // (n, divisor) for a positive constant, or (n, multiplier, shift) as in runtime/abi.h; n >= 0
   CINN_DO_MULTIPLY_ADD, // (a, b, c): a * b + c in f32, rounded once
   CINN_DO_RECIPROCAL,   // (x): 1 / x within 1 ulp for an f32 x >= 1, and 0 below 2^-126; GPUs only
   CINN_DO_DOT, // (sum, a, b): sum + the products of the terms of two words, whose cinn_word_form is `number`; CPUs only
   CINN_DO_WIDEN_PAIRS, // (x): the two bytes of an i16 or u16, each widened to a half of an i32; CPUs only
-  CINN_DO_INTERLEAVE,   // (a, b, c or NULL): vector `number` of those that take their lanes in turn; CPUs only
-  CINN_DO_ALTERNATE,    // (x): every other lane, from lane `number`; GPUs only
-  CINN_DO_WEAVE,        // (even, odd): their lanes in turn
-  CINN_DO_PART,         // (x): its lanes from lane `number` on
-  CINN_DO_FOLD,         // (start, x): `op` applied to start and each lane of x, in any fixed order
+  CINN_DO_PERMUTE,     // (x, lanes): the lanes of x that those of the second name; CPUs only
+  CINN_DO_INTERLEAVE,  // (a, b, c or NULL): vector `number` of those that take their lanes in turn; CPUs only
+  CINN_DO_ALTERNATE,   // (x): every other lane, from lane `number`; GPUs only
+  CINN_DO_WEAVE,       // (even, odd): their lanes in turn
+  CINN_DO_PART,        // (x): its lanes from lane `number` on
+  CINN_DO_FOLD,        // (start, x): `op` applied to start and each lane of x, in any fixed order
   // Tied to their place.
   CINN_DO_VARIABLE, // `number` of them if that is not 0, indexed by unrolled loops only; no initial value
   CINN_DO_GET,      // (variable, index or NULL)
@@ -37,8 +39,9 @@ typedef enum cinn_opcode {
   // A warp does these two together. Fragments are as in PTX's mma.m16n8k16, or m16n8k8 for f32, which is rounded to
   // TF32.
   CINN_DO_LOAD_FRAGMENT, // (shared, offset): four 8 x 16-byte matrices, a row from each thread; transposed if `number`
-  CINN_DO_MULTIPLY_FRAGMENTS, // (a, b, c): c + a times half `number % 2` of b. Fragments of i32 hold words (m16n8k32), whose
- // cinn_word_form is `number / 2`.
+  CINN_DO_MULTIPLY_FRAGMENTS, // (a, b, c): c + a times half `number % 2` of b. Fragments of i32 hold words (m16n8k32),
+                              // whose
+                              // cinn_word_form is `number / 2`.
   CINN_DO_COUNTER,            // the position of the FOR whose body it opens
   // Effects.
   CINN_DO_SET,      // (variable, index or NULL, x)

@@ -13,6 +13,7 @@ const cinn_opcode_info cinn_opcodes[] = {
     [CINN_DO_RECIPROCAL] = {"reciprocal", .needed = 0x1, .not_on_cpus = true},
     [CINN_DO_DOT] = {"dot", .needed = 0x7, .not_on_gpus = true},
     [CINN_DO_WIDEN_PAIRS] = {"widen_pairs", .needed = 0x1, .not_on_gpus = true},
+    [CINN_DO_PERMUTE] = {"permute", .needed = 0x3, .not_on_gpus = true},
     [CINN_DO_INTERLEAVE] = {"interleave", .needed = 0x3, .not_on_gpus = true},
     [CINN_DO_ALTERNATE] = {"alternate", .needed = 0x1, .not_on_cpus = true},
     [CINN_DO_WEAVE] = {"weave", .needed = 0x3},

@@ -37,7 +37,8 @@ static void verify_access(const verifier *self, ref x) {
   REQUIRE(!value || (value->type == x->type && value->lanes == x->lanes), "a store has its value's type");
   if (memory->opcode == CINN_DO_SHARED) return;
   const cinn_signature *signature = self->kernel->variant->signature;
-  REQUIRE(memory->opcode == CINN_DO_ARGUMENT && memory->number < signature->buffers.count && (memory->type == x->type || (!value && cinn_type_bytes(memory->type) == 1)),
+  REQUIRE(memory->opcode == CINN_DO_ARGUMENT && memory->number < signature->buffers.count &&
+              (memory->type == x->type || (!value && cinn_type_bytes(memory->type) == 1)),
           "an access goes to shared memory, or to a buffer of its type");
   const cinn_buffer *buffer = signature->buffers.items[memory->number];
   bool is_writable = buffer->updated || buffer->kind == CINN_BUFFER_OUTPUT || buffer->kind == CINN_BUFFER_WORKSPACE;
@@ -51,7 +52,8 @@ static void verify_instruction(verifier *self, ref x) {
   case CINN_DO_LOAD:
   case CINN_DO_STORE: verify_access(self, x); break;
   case CINN_DO_COPY:
-    REQUIRE(operands[0]->opcode == CINN_DO_ARGUMENT && (operands[0]->type == x->type || cinn_type_bytes(operands[0]->type) == 1) &&
+    REQUIRE(operands[0]->opcode == CINN_DO_ARGUMENT &&
+                (operands[0]->type == x->type || cinn_type_bytes(operands[0]->type) == 1) &&
                 operands[3]->opcode == CINN_DO_SHARED,
             "a copy goes from a buffer of its type to shared memory");
     break;

@@ -41,7 +41,7 @@ typedef struct cinn_product {
   const char *reason;                  // for people: why a GPU's product has only the one way
   // The node's b is a constant [batch..., panels, depth, panel width], whose last panel is filled with zeros.
   bool is_packed;
-  cinn_word_form words; // the operands are then of i32; but packed pairs are of i16, two bytes each
+  cinn_word_form words; // the operands are then of i32
   cinn_chain_role role;
   int origin; // of one in a chain: its id before the graph was rewritten
 } cinn_product;

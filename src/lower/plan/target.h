@@ -8,7 +8,8 @@
 
 typedef enum cinn_target_kind { CINN_TARGET_GPU, CINN_TARGET_CPU } cinn_target_kind;
 
-// A CPU's instruction that multiplies four pairs of bytes and adds them to a sum: VNNI's, whose first is unsigned; or sdot.
+// A CPU's instruction that multiplies four pairs of bytes and adds them to a sum: VNNI's, whose first is unsigned; or
+// sdot.
 typedef enum cinn_dots { CINN_NO_DOTS, CINN_MIXED_DOTS, CINN_SIGNED_DOTS } cinn_dots;
 
 typedef struct cinn_target {
@@ -28,7 +29,8 @@ typedef struct cinn_target {
 } cinn_target;
 
 static inline cinn_target cinn_gpu_target(int architecture, bool has_matrix_library) {
-  return (cinn_target){CINN_TARGET_GPU, architecture, 16, 48 << 10, true, has_matrix_library, 0, 0, 0, 0, 0, 0, CINN_NO_DOTS};
+  return (cinn_target){CINN_TARGET_GPU, architecture, 16, 48 << 10, true, has_matrix_library, 0, 0, 0, 0, 0, 0,
+                       CINN_NO_DOTS};
 }
 
 // What a block may have if its launch asks. Some GPUs have more, but two blocks then share a multiprocessor.
@@ -49,5 +51,5 @@ static inline cinn_target cinn_cpu_target(int vector_bytes, int vector_registers
                        .page_bytes = 4096,
                        .first_cache_bytes = 32 << 10,
                        .last_cache_bytes = 8 << 20,
- .dots = CINN_NO_DOTS};
+                       .dots = CINN_NO_DOTS};
 }

@@ -7,14 +7,25 @@
 // The types of the terms in a word: four bytes, or two that have been widened to i16. All is 0 for a plain product.
 typedef struct cinn_word_form {
   cinn_type a, b;
-  bool is_small; // no term of b is beyond 64 in size, so that the sum of two products fits an i16
+  // No pair of b's terms adds up to more than 128 in size, so x86's pmaddubsw cannot saturate. Packing sees to that: it
+  // moves half of a larger pair to an extra step, which few steps of trained weights need.
+  bool is_small;
 } cinn_word_form;
 
 static inline bool cinn_is_of_words(cinn_word_form form) { return form.a != CINN_TYPE_BOOL; }
 static inline int cinn_terms_in_word(cinn_word_form form) { return 4 / cinn_type_bytes(form.a); }
 
 // As an instruction's `number` has it.
-static inline int cinn_word_form_number(cinn_word_form form) { return (int)(form.a | form.b << 8) | form.is_small << 16; }
+static inline int cinn_word_form_number(cinn_word_form form) {
+  return (int)(form.a | form.b << 8) | form.is_small << 16;
+}
 static inline cinn_word_form cinn_word_form_of(int number) {
   return (cinn_word_form){(cinn_type)(number & 0xff), (cinn_type)(number >> 8 & 0xff), (number >> 16) != 0};
 }
+
+// The panels of small words are followed by:
+//
+//   for each stretch of steps of each panel, and for the end: where its extra steps start, among all of them
+//   the sums of the columns
+//   the extra steps, each with a word for each column of its panel, and then the number of the step that it adds to
+enum { CINN_STRETCH_STEPS = 32 };

@@ -8,7 +8,6 @@
 
 enum {
   DEEPEST_EXACT = INT32_MAX / (255 * 255), // of a product of floats, which must not wrap
-  LARGEST_SMALL = 64,
   OLDEST_FOR_INTEGERS = 80,
   OLDEST_FOR_FLOATS = 89,
 };
@@ -24,22 +23,12 @@ typedef struct lowering {
   cinn_dim period; // of the depth, which is padded to whole words after each
 } lowering;
 
-static bool are_small(cinn_dims *dims, const cinn_node *weights) {
-  const uint8_t *bytes = weights->data, shift = weights->type == CINN_TYPE_I8 ? LARGEST_SMALL : -LARGEST_SMALL;
-  uint8_t highest = 0;
-  for (int64_t i = 0, count = cinn_shape_elements(dims, &weights->shape)->constant; i < count; i++)
-    if ((uint8_t)(bytes[i] + shift) > highest) highest = (uint8_t)(bytes[i] + shift);
-  return highest <= 2 * LARGEST_SMALL;
-}
-
 // Flipping a makes the sums of b needed, which costs another reading of it unless it is constant.
 static cinn_word_form form_for_cpu(const lowering *self, cinn_type a, const cinn_node *b) {
   cinn_dots dots = self->rewriter->options->target.dots;
-  bool is_constant = b->op == CINN_OP_CONSTANT;
   if (dots == CINN_SIGNED_DOTS) return (cinn_word_form){CINN_TYPE_I8, CINN_TYPE_I8, false};
-  if (dots == CINN_MIXED_DOTS && (is_constant || (a == CINN_TYPE_U8 && b->type == CINN_TYPE_I8)))
+  if (b->op == CINN_OP_CONSTANT || (dots == CINN_MIXED_DOTS && a == CINN_TYPE_U8 && b->type == CINN_TYPE_I8))
     return (cinn_word_form){CINN_TYPE_U8, CINN_TYPE_I8, false};
-  if (is_constant && are_small(self->dims, b)) return (cinn_word_form){CINN_TYPE_U8, CINN_TYPE_I8, true};
   return (cinn_word_form){CINN_TYPE_I16, CINN_TYPE_I16, false};
 }
 
@@ -48,7 +37,8 @@ static bool choose_form(lowering *self, const cinn_node *product) {
   cinn_type a = cinn_bytes_of(&self->operands[0])->type;
   const cinn_node *b = cinn_settle(self->rewriter, self->copies[cinn_bytes_of(&self->operands[1])->id]);
   if (cinn_is_float(a) != cinn_is_float(b->type) || cinn_type_bytes(product->type) > 4) return false;
-  if (cinn_is_float(product->type) && (options->exact || (!cinn_is_float(a) && cinn_dim_range(self->period).high > DEEPEST_EXACT)))
+  if (cinn_is_float(product->type) &&
+      (options->exact || (!cinn_is_float(a) && cinn_dim_range(self->period).high > DEEPEST_EXACT)))
     return false;
   if (options->target.kind == CINN_TARGET_GPU) {
     self->form = (cinn_word_form){a, b->type, false};
@@ -57,7 +47,7 @@ static bool choose_form(lowering *self, const cinn_node *product) {
   self->form = form_for_cpu(self, a, b);
   bool are_pairs = self->form.a == CINN_TYPE_I16;
   self->flips[0] = !are_pairs && a != self->form.a;
-  self->flips[1] = b->type == CINN_TYPE_U8 && (!are_pairs || b->op == CINN_OP_CONSTANT);
+  self->flips[1] = !are_pairs && b->type != self->form.b;
   return !cinn_is_float(a);
 }
 
@@ -75,8 +65,10 @@ static cinn_node *words_of(const lowering *self, cinn_node *bytes) {
 // The word whose every term is one byte.
 static cinn_node *filled_word(const lowering *self, cinn_node *byte) {
   cinn_rewriter *rewriter = self->rewriter;
-  cinn_node *bits = self->terms == 2 ? cinn_make_cast(rewriter, byte, CINN_TYPE_U16) : cinn_make_bitcast(rewriter, byte, CINN_TYPE_U8);
-  return cinn_make_with(rewriter, CINN_OP_MUL, cinn_make_cast(rewriter, bits, CINN_TYPE_I32), self->terms == 2 ? 0x10001 : 0x1010101);
+  cinn_node *bits = self->terms == 2 ? cinn_make_cast(rewriter, byte, CINN_TYPE_U16)
+                                     : cinn_make_bitcast(rewriter, byte, CINN_TYPE_U8);
+  return cinn_make_with(rewriter, CINN_OP_MUL, cinn_make_cast(rewriter, bits, CINN_TYPE_I32),
+                        self->terms == 2 ? 0x10001 : 0x1010101);
 }
 
 // Of an image with its channels last, inside its padding.
@@ -95,7 +87,10 @@ static cinn_node *image_words(const lowering *self, cinn_node *image) {
     cinn_node *fill = own == part ? NULL : own->operands[0];
     model.operands[i] = !fill ? image_words(self, own)
                               : cinn_make_view(self->rewriter, CINN_OP_BROADCAST,
-                                               fill->op == CINN_OP_LITERAL && !fill->literal.integer ? cinn_make_integer(self->rewriter, CINN_TYPE_I32, 0) : filled_word(self, fill), &shape);
+                                               fill->op == CINN_OP_LITERAL && !fill->literal.integer
+                                                   ? cinn_make_integer(self->rewriter, CINN_TYPE_I32, 0)
+                                                   : filled_word(self, fill),
+                                               &shape);
   }
   return cinn_rewriter_emit(self->rewriter, model);
 }
@@ -106,7 +101,9 @@ static cinn_node *left_words(lowering *self, cinn_node *bytes) {
   const cinn_node *windows = bytes;
   while (windows->op == CINN_OP_RESHAPE) windows = windows->operands[0];
   cinn_dim channels = windows->shape.dims[windows->shape.rank - 1];
-  cinn_dim taps = cinn_is_windows(windows) && !cinn_dim_is(channels, 0) ? cinn_dim_divide_exactly(self->dims, self->period, channels) : NULL;
+  cinn_dim taps = cinn_is_windows(windows) && !cinn_dim_is(channels, 0)
+                      ? cinn_dim_divide_exactly(self->dims, self->period, channels)
+                      : NULL;
   const cinn_node *walk = taps ? windows->operands[windows->operand_count - 1] : NULL;
   while (walk && walk->op == CINN_OP_RESHAPE) walk = walk->operands[0];
   if (!walk || walk->op != CINN_OP_IOTA || walk->shape.dims[0] != channels) return words_of(self, bytes);
@@ -116,7 +113,8 @@ static cinn_node *left_words(lowering *self, cinn_node *bytes) {
   cinn_dim count = model.shape.dims[model.shape.rank - 1] = words_for(self, channels);
   model.operands = cinn_copy(rewriter->context, windows->operands, (size_t)model.operand_count, sizeof(cinn_node *));
   model.operands[0] = image_words(self, windows->operands[0]);
-  model.operands[model.operand_count - 1] = cinn_rewriter_add(rewriter, (cinn_node){CINN_OP_IOTA, CINN_TYPE_I64, .shape = {1, {count}}});
+  model.operands[model.operand_count - 1] =
+      cinn_rewriter_add(rewriter, (cinn_node){CINN_OP_IOTA, CINN_TYPE_I64, .shape = {1, {count}}});
   cinn_shape shape = bytes->shape;
   shape.dims[shape.rank - 1] = cinn_dim_mul(self->dims, taps, count);
   return cinn_make_view(rewriter, CINN_OP_RESHAPE, cinn_rewriter_emit(rewriter, model), &shape);
@@ -144,7 +142,8 @@ static cinn_node *right_words(const lowering *self, cinn_node *bytes, cinn_dim d
 }
 
 static cinn_node *sum_along(cinn_rewriter *rewriter, cinn_node *bytes, int axis) {
-  cinn_node model = {CINN_OP_SUM, CINN_TYPE_I32, .shape = bytes->shape, .operand_count = 1, .at = bytes->at, .axes = 1U << axis};
+  cinn_node model = {CINN_OP_SUM,        CINN_TYPE_I32,   .shape = bytes->shape,
+                     .operand_count = 1, .at = bytes->at, .axes = 1U << axis};
   model.shape.dims[axis] = cinn_dim_constant(rewriter->dims, 1);
   model.operands = (cinn_node *[]){cinn_make_cast(rewriter, bytes, CINN_TYPE_I32)};
   return cinn_rewriter_emit(rewriter, model);
@@ -158,13 +157,23 @@ static cinn_node *less_product(cinn_rewriter *rewriter, cinn_node *x, cinn_node 
 static cinn_node *centred_sums(lowering *self, const cinn_node *product) {
   cinn_rewriter *rewriter = self->rewriter;
   int last = product->shape.rank - 1;
-  cinn_node *zeros[2], *column_sums = NULL, *depth = cinn_rewriter_add(rewriter, (cinn_node){CINN_OP_DIM, CINN_TYPE_I64, .dim = self->period});
-  for (int side = 0; side < 2; side++) zeros[side] = cinn_quantised_zero(rewriter, &self->operands[side], self->copies, self->flips[side]);
-  cinn_node *a = cinn_quantised_bytes(rewriter, &self->operands[0], self->copies, self->flips[0]), *left = left_words(self, a);
+  cinn_node *zeros[2],
+      *column_sums = NULL,
+      *depth = cinn_rewriter_add(rewriter, (cinn_node){CINN_OP_DIM, CINN_TYPE_I64, .dim = self->period});
+  for (int side = 0; side < 2; side++)
+    zeros[side] = cinn_quantised_zero(rewriter, &self->operands[side], self->copies, self->flips[side]);
+  cinn_node *a = cinn_quantised_bytes(rewriter, &self->operands[0], self->copies, self->flips[0]),
+            *left = left_words(self, a);
   cinn_node *b = cinn_quantised_bytes(rewriter, &self->operands[1], self->copies, false);
-  cinn_node *right = cinn_pack_words(rewriter, b, (cinn_word_packing){self->terms, self->period, self->flips[1]}, &column_sums);
   bool is_on_gpu = rewriter->options->target.kind == CINN_TARGET_GPU;
-  cinn_product way = {.is_packed = right && !is_on_gpu, .words = self->form, .reason = is_on_gpu ? "cuBLAS is not used for bytes" : NULL};
+  cinn_word_packing how = {self->period->constant, self->flips[1],
+                           .splits = !is_on_gpu && !rewriter->options->target.dots};
+  cinn_node *right =
+      self->terms == 4 && cinn_dim_is_constant(self->period) ? cinn_pack_words(rewriter, b, how, &column_sums) : NULL;
+  self->form.is_small = right && how.splits;
+  cinn_product way = {.is_packed = right && !is_on_gpu,
+                      .words = self->form,
+                      .reason = is_on_gpu ? "cuBLAS is not used for bytes" : NULL};
   if (right && is_on_gpu) right = turned(rewriter, right);
   if (!right) {
     b = cinn_quantised_bytes(rewriter, &self->operands[1], self->copies, self->flips[1]);
@@ -184,7 +193,8 @@ static cinn_node *centred_sums(lowering *self, const cinn_node *product) {
 }
 
 cinn_node *cinn_byte_product_lower(cinn_rewriter *rewriter, const cinn_node *product, cinn_node *const *copies) {
-  lowering self = {rewriter, rewriter->dims, copies, .period = product->operands[0]->shape.dims[product->shape.rank - 1]};
+  lowering self = {rewriter, rewriter->dims, copies,
+                   .period = product->operands[0]->shape.dims[product->shape.rank - 1]};
   if (product->unfused || rewriter->options->unfused) return NULL;
   for (int side = 0; side < 2; side++)
     if (cinn_dim_is(cinn_shape_elements(self.dims, &product->operands[side]->shape), 0) ||
@@ -194,7 +204,8 @@ cinn_node *cinn_byte_product_lower(cinn_rewriter *rewriter, const cinn_node *pro
   self.terms = cinn_terms_in_word(self.form);
   cinn_node *sums = centred_sums(&self, product);
   if (!cinn_is_float(product->type)) return cinn_make_cast(rewriter, sums, product->type);
-  cinn_node *first = cinn_quantised_scale(rewriter, &self.operands[0], copies), *second = cinn_quantised_scale(rewriter, &self.operands[1], copies);
+  cinn_node *first = cinn_quantised_scale(rewriter, &self.operands[0], copies),
+            *second = cinn_quantised_scale(rewriter, &self.operands[1], copies);
   sums = cinn_make_cast(rewriter, sums, CINN_TYPE_F32);
   if (first) sums = cinn_make_map(rewriter, CINN_OP_MUL, sums, first);
   if (second) sums = cinn_make_map(rewriter, CINN_OP_MUL, sums, second);

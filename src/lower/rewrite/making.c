@@ -17,7 +17,8 @@ static cinn_node *elementwise(cinn_rewriter *rewriter, cinn_op op, cinn_type typ
     if (operands[i]->shape.rank > model.shape.rank) model.shape = operands[i]->shape;
   for (int i = 0; i < model.operand_count; i++)
     for (int axis = 0, added = model.shape.rank - operands[i]->shape.rank; axis < operands[i]->shape.rank; axis++)
-      if (!cinn_dim_is(operands[i]->shape.dims[axis], 1)) model.shape.dims[added + axis] = operands[i]->shape.dims[axis];
+      if (!cinn_dim_is(operands[i]->shape.dims[axis], 1))
+        model.shape.dims[added + axis] = operands[i]->shape.dims[axis];
   return cinn_rewriter_emit(rewriter, model);
 }
 
@@ -42,18 +43,21 @@ cinn_node *cinn_make_bitcast(cinn_rewriter *rewriter, cinn_node *x, cinn_type ty
 }
 
 cinn_node *cinn_make_view(cinn_rewriter *rewriter, cinn_op op, cinn_node *x, const cinn_shape *shape) {
-  if (x->shape.rank == shape->rank && !memcmp(x->shape.dims, shape->dims, (size_t)shape->rank * sizeof(cinn_dim))) return x;
+  if (x->shape.rank == shape->rank && !memcmp(x->shape.dims, shape->dims, (size_t)shape->rank * sizeof(cinn_dim)))
+    return x;
   return cinn_rewriter_add_unary(rewriter, (cinn_node){op, x->type, .shape = *shape}, x);
 }
 
 cinn_node *cinn_make_padded(cinn_rewriter *rewriter, cinn_node *x, int multiple) {
   cinn_dims *dims = rewriter->dims;
-  cinn_node model = {CINN_OP_CONCAT, x->type, .shape = x->shape, .operand_count = 2, .at = x->at, .axis = x->shape.rank - 1};
+  cinn_node model = {CINN_OP_CONCAT,     x->type,     .shape = x->shape,
+                     .operand_count = 2, .at = x->at, .axis = x->shape.rank - 1};
   cinn_dim length = x->shape.dims[model.axis];
   if (cinn_dim_known_multiple(length) % multiple == 0) return x;
   cinn_dim padded = cinn_dim_scale(dims, cinn_dim_ceil_div(dims, length, cinn_dim_constant(dims, multiple)), multiple);
   model.shape.dims[model.axis] = cinn_dim_sub(dims, padded, length);
-  model.operands = (cinn_node *[]){x, cinn_make_view(rewriter, CINN_OP_BROADCAST, cinn_make_integer(rewriter, x->type, 0), &model.shape)};
+  model.operands = (cinn_node *[]){
+      x, cinn_make_view(rewriter, CINN_OP_BROADCAST, cinn_make_integer(rewriter, x->type, 0), &model.shape)};
   model.shape.dims[model.axis] = padded;
   return cinn_rewriter_emit(rewriter, model);
 }

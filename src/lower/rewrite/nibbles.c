@@ -17,24 +17,29 @@ static cinn_node *decode(cinn_rewriter *rewriter, cinn_node *code, cinn_type typ
   if (type == CINN_TYPE_I4) return WITH(WITH(code, XOR, SIGN), SUB, SIGN);
   cinn_node *size = WITH(code, AND, SIGN - 1), *zero = cinn_make_integer(rewriter, CINN_TYPE_I32, 0);
   // 0.5 is the one subnormal, and has the bits that code 0 would have as a normal number.
-  cinn_node *bits = WITH(cinn_make_select(rewriter, WITH(size, EQUAL, 1), zero, WITH(size, SHIFT_LEFT, FRACTION_SHIFT)), ADD, HALF_AS_F32);
+  cinn_node *bits = WITH(cinn_make_select(rewriter, WITH(size, EQUAL, 1), zero, WITH(size, SHIFT_LEFT, FRACTION_SHIFT)),
+                         ADD, HALF_AS_F32);
   bits = cinn_make_select(rewriter, WITH(size, EQUAL, 0), zero, bits);
   bits = cinn_make_map(rewriter, CINN_OP_OR, bits, WITH(WITH(code, AND, SIGN), SHIFT_LEFT, SIGN_SHIFT));
   return cinn_make_bitcast(rewriter, bits, CINN_TYPE_F32);
 }
 
-// Steps are 0.5 below 2, 1 below 4, and then 2. NaN becomes the largest number.
+// Steps are 0.5 below 2, 1 below 4, and then 2. NaN becomes -0.
 static cinn_node *encode_float(cinn_rewriter *rewriter, cinn_node *x) {
   if (x->type != CINN_TYPE_F64) x = cinn_make_cast(rewriter, x, CINN_TYPE_F32);
-  cinn_node *size = cinn_make_map(rewriter, CINN_OP_ABS, x, NULL), *largest = cinn_make_integer(rewriter, x->type, LARGEST_F4);
+  cinn_node *size = cinn_make_map(rewriter, CINN_OP_ABS, x, NULL),
+            *largest = cinn_make_integer(rewriter, x->type, LARGEST_F4);
   size = cinn_make_select(rewriter, WITH(size, LESS, LARGEST_F4), size, largest);
   cinn_node *code = WITH(cinn_make_map(rewriter, CINN_OP_ROUND, WITH(size, DIV, 2), NULL), ADD, 4);
-  code = cinn_make_select(rewriter, WITH(size, LESS, 4), WITH(cinn_make_map(rewriter, CINN_OP_ROUND, size, NULL), ADD, 2), code);
-  code = cinn_make_select(rewriter, WITH(size, LESS, 2), cinn_make_map(rewriter, CINN_OP_ROUND, WITH(size, MUL, 2), NULL), code);
+  code = cinn_make_select(rewriter, WITH(size, LESS, 4),
+                          WITH(cinn_make_map(rewriter, CINN_OP_ROUND, size, NULL), ADD, 2), code);
+  code = cinn_make_select(rewriter, WITH(size, LESS, 2),
+                          cinn_make_map(rewriter, CINN_OP_ROUND, WITH(size, MUL, 2), NULL), code);
   cinn_node *bits = cinn_make_bitcast(rewriter, cinn_make_cast(rewriter, x, CINN_TYPE_F32), CINN_TYPE_I32);
-  cinn_node *sign = cinn_make_select(rewriter, cinn_make_map(rewriter, CINN_OP_EQUAL, x, x), WITH(WITH(bits, SHIFT_RIGHT, SIGN_SHIFT), AND, SIGN),
-                                     cinn_make_integer(rewriter, CINN_TYPE_I32, 0));
-  return cinn_make_map(rewriter, CINN_OP_OR, cinn_make_cast(rewriter, code, CINN_TYPE_I32), sign);
+  code = cinn_make_map(rewriter, CINN_OP_OR, cinn_make_cast(rewriter, code, CINN_TYPE_I32),
+                       WITH(WITH(bits, SHIFT_RIGHT, SIGN_SHIFT), AND, SIGN));
+  return cinn_make_select(rewriter, cinn_make_map(rewriter, CINN_OP_EQUAL, x, x), code,
+                          cinn_make_integer(rewriter, CINN_TYPE_I32, SIGN));
 }
 
 // The code of what a cast of x gives.
@@ -59,11 +64,17 @@ cinn_node *cinn_convert_nibbles(cinn_rewriter *rewriter, const cinn_node *origin
 cinn_node *cinn_pack_nibbles(cinn_rewriter *rewriter, const cinn_node *original, cinn_node *x) {
   cinn_dims *dims = rewriter->dims;
   cinn_shape flat = {1, {cinn_shape_elements(dims, &x->shape)}};
-  cinn_node *codes = cinn_make_padded(rewriter, cinn_make_view(rewriter, CINN_OP_RESHAPE, encode(rewriter, x, original->type), &flat), 2), *halves[2];
+  cinn_node *codes = cinn_make_padded(
+                rewriter, cinn_make_view(rewriter, CINN_OP_RESHAPE, encode(rewriter, x, original->type), &flat), 2),
+            *halves[2];
   flat.dims[0] = cinn_dim_ceil_div(dims, flat.dims[0], cinn_dim_constant(dims, 2));
   for (int i = 0; i < 2; i++)
-    halves[i] = cinn_rewriter_add_unary(rewriter, (cinn_node){CINN_OP_SLICE, CINN_TYPE_I32, .shape = flat, .slice = {0, cinn_dim_constant(dims, i), 2}}, codes);
-  cinn_node *bytes = cinn_make_cast(rewriter, cinn_make_map(rewriter, CINN_OP_OR, halves[0], WITH(halves[1], SHIFT_LEFT, 4)), CINN_TYPE_U8);
-  return cinn_rewriter_add(rewriter, (cinn_node){CINN_OP_RESHAPE, original->type, .shape = original->shape, .operand_count = 1,
-                                                 .operands = (cinn_node *[]){cinn_settle(rewriter, bytes)}, .at = original->at});
+    halves[i] = cinn_rewriter_add_unary(
+        rewriter, (cinn_node){CINN_OP_SLICE, CINN_TYPE_I32, .shape = flat, .slice = {0, cinn_dim_constant(dims, i), 2}},
+        codes);
+  cinn_node *bytes = cinn_make_cast(
+      rewriter, cinn_make_map(rewriter, CINN_OP_OR, halves[0], WITH(halves[1], SHIFT_LEFT, 4)), CINN_TYPE_U8);
+  return cinn_rewriter_add(rewriter,
+                           (cinn_node){CINN_OP_RESHAPE, original->type, .shape = original->shape, .operand_count = 1,
+                                       .operands = (cinn_node *[]){cinn_settle(rewriter, bytes)}, .at = original->at});
 }

@@ -6,6 +6,7 @@
 
 cinn_type cinn_carrier_type(cinn_type type);
 cinn_node *cinn_unpack_nibbles(cinn_rewriter *rewriter, cinn_node *stored);
-// These take a node of the original graph, and x, which has been rewritten: a cast's or a bitcast's operand, or an output.
+// These take a node of the original graph, and x, which has been rewritten: a cast's or a bitcast's operand, or an
+// output.
 cinn_node *cinn_convert_nibbles(cinn_rewriter *rewriter, const cinn_node *original, cinn_node *x);
 cinn_node *cinn_pack_nibbles(cinn_rewriter *rewriter, const cinn_node *original, cinn_node *x);

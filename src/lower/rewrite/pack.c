@@ -2,7 +2,7 @@
 //
 // The weights are read through their transposes and reshapes, so the panels are the only copy that is made.
 #include "base/arithmetic.h"
-#include "lower/rewrite/product.h"
+#include "lower/rewrite/packing.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -10,17 +10,6 @@
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
-
-enum { COLUMN, DEPTH, MATRIX, AXIS_COUNT };
-
-// Element (matrix, k, column) lies at the sum of three offsets.
-typedef struct packing {
-  const cinn_node *source;
-  int64_t counts[AXIS_COUNT], *offsets[AXIS_COUNT];
-  int64_t width;
-  const cinn_mixing *mixing;
-  cinn_word_packing words; // it has no terms for other weights
-} packing;
 
 // The terms of `flat` that vary with one index alone.
 static cinn_dim part_along(cinn_dims *dims, cinn_dim flat, int axis) {
@@ -42,16 +31,16 @@ static bool is_separable(cinn_dim flat) {
 }
 
 // Goes down to the farthest tensor in which b's offsets are such a sum.
-static cinn_node *find_offsets(cinn_rewriter *rewriter, cinn_node *b, packing *self) {
+static cinn_node *find_offsets(cinn_rewriter *rewriter, cinn_node *b, cinn_packing *self) {
   cinn_dims *dims = rewriter->dims;
-  cinn_dim indices[AXIS_COUNT];
-  for (int axis = 0; axis < AXIS_COUNT; axis++)
+  cinn_dim indices[CINN_PACKING_AXES];
+  for (int axis = 0; axis < CINN_PACKING_AXES; axis++)
     indices[axis] = cinn_dim_index(dims, "i", cinn_dim_constant(dims, self->counts[axis]), 1U << axis);
   int matrices = b->shape.rank - 2;
   cinn_position at = {0};
-  cinn_position_unflatten(dims, &at, &b->shape, (1U << matrices) - 1, indices[MATRIX]);
-  at.axes[matrices] = indices[DEPTH];
-  at.axes[matrices + 1] = indices[COLUMN];
+  cinn_position_unflatten(dims, &at, &b->shape, (1U << matrices) - 1, indices[CINN_BY_MATRIX]);
+  at.axes[matrices] = indices[CINN_BY_DEPTH];
+  at.axes[matrices + 1] = indices[CINN_BY_COLUMN];
   cinn_dim flat = cinn_position_flat(dims, &at, &b->shape);
   for (cinn_node *node = b; cinn_look_through(dims, node, &at);) {
     node = node->operands[0];
@@ -60,29 +49,30 @@ static cinn_node *find_offsets(cinn_rewriter *rewriter, cinn_node *b, packing *s
     flat = at.flat;
     b = node;
   }
-  cinn_dim parts[AXIS_COUNT];
-  for (int axis = 0; axis < AXIS_COUNT; axis++) parts[axis] = part_along(dims, flat, axis);
+  cinn_dim parts[CINN_PACKING_AXES];
+  for (int axis = 0; axis < CINN_PACKING_AXES; axis++) parts[axis] = part_along(dims, flat, axis);
   int64_t *values = CINN_ARRAY(rewriter->context, int64_t, (size_t)dims->atoms.count);
-  for (int axis = 0; axis < AXIS_COUNT; axis++) {
+  for (int axis = 0; axis < CINN_PACKING_AXES; axis++) {
     const cinn_atom *index = cinn_dim_as_atom(indices[axis]);
     int64_t *offsets = self->offsets[axis] = CINN_ARRAY(rewriter->context, int64_t, (size_t)self->counts[axis]);
     for (int64_t i = 0; i < self->counts[axis]; i++) {
       if (index) values[index->id] = i;
       CINN_ENSURE(rewriter->context, cinn_dim_evaluate(parts[axis], values, &offsets[i]));
-      if (axis == MATRIX) offsets[i] += flat->constant;
+      if (axis == CINN_BY_MATRIX) offsets[i] += flat->constant;
     }
   }
   return b;
 }
 
 // Inlined for each size of element, which makes the copies single moves.
-static inline void fill_panels(const packing *self, char *to, size_t bytes) {
+static inline void fill_panels(const cinn_packing *self, char *to, size_t bytes) {
   const int64_t *counts = self->counts;
-  for (int64_t matrix = 0; matrix < counts[MATRIX]; matrix++)
-    for (int64_t first = 0; first < counts[COLUMN]; first += self->width) {
-      const int64_t *columns = self->offsets[COLUMN] + first, width = cinn_min(self->width, counts[COLUMN] - first);
-      for (int64_t k = 0; k < counts[DEPTH]; k++, to += (size_t)self->width * bytes) {
-        int64_t row = self->offsets[MATRIX][matrix] + self->offsets[DEPTH][k];
+  for (int64_t matrix = 0; matrix < counts[CINN_BY_MATRIX]; matrix++)
+    for (int64_t first = 0; first < counts[CINN_BY_COLUMN]; first += self->width) {
+      const int64_t *columns = self->offsets[CINN_BY_COLUMN] + first,
+                    width = cinn_min(self->width, counts[CINN_BY_COLUMN] - first);
+      for (int64_t k = 0; k < counts[CINN_BY_DEPTH]; k++, to += (size_t)self->width * bytes) {
+        int64_t row = self->offsets[CINN_BY_MATRIX][matrix] + self->offsets[CINN_BY_DEPTH][k];
         for (int64_t i = 0; i < width; i++)
           memcpy(to + (size_t)i * bytes, (const char *)self->source->data + (size_t)(row + columns[i]) * bytes, bytes);
       }
@@ -91,15 +81,16 @@ static inline void fill_panels(const packing *self, char *to, size_t bytes) {
 
 enum { MIXED_COLUMNS = 8 }; // at a time; every panel's width is a multiple
 
-static void mix_columns(const packing *self, int64_t first, int64_t k, float *to, int64_t matrix_size) {
-  const cinn_mixing *mixing = self->mixing;
-  int64_t depth = self->counts[DEPTH] / mixing->parts, count = cinn_min(MIXED_COLUMNS, self->counts[COLUMN] - first);
+static void mix_columns(const cinn_packing *self, int64_t first, int64_t k, float *to, int64_t matrix_size) {
+  const cinn_mixing *mixing = self->how;
+  int64_t depth = self->counts[CINN_BY_DEPTH] / mixing->parts,
+          count = cinn_min(MIXED_COLUMNS, self->counts[CINN_BY_COLUMN] - first);
   float parts[mixing->parts][MIXED_COLUMNS];
   memset(parts, 0, sizeof parts);
   for (int i = 0; i < mixing->parts; i++)
     for (int64_t column = 0; column < count; column++) {
-      int64_t offset =
-          self->offsets[MATRIX][0] + self->offsets[DEPTH][i * depth + k] + self->offsets[COLUMN][first + column];
+      int64_t offset = self->offsets[CINN_BY_MATRIX][0] + self->offsets[CINN_BY_DEPTH][i * depth + k] +
+                       self->offsets[CINN_BY_COLUMN][first + column];
       memcpy(&parts[i][column], (const char *)self->source->data + (size_t)offset * sizeof(float), sizeof(float));
     }
   const float *weight = mixing->weights;
@@ -112,56 +103,24 @@ static void mix_columns(const packing *self, int64_t first, int64_t k, float *to
   }
 }
 
-static void fill_mixed_panels(const packing *self, float *to, int64_t columns) {
-  int64_t depth = self->counts[DEPTH] / self->mixing->parts;
+static void fill_mixed_panels(const cinn_packing *self, float *to, int64_t columns) {
+  const cinn_mixing *mixing = self->how;
+  int64_t depth = self->counts[CINN_BY_DEPTH] / mixing->parts;
   for (int64_t first = 0; first < columns; first += self->width)
     for (int64_t k = 0; k < depth; k++)
       for (int64_t within = 0; within < self->width; within += MIXED_COLUMNS, to += MIXED_COLUMNS)
         mix_columns(self, first + within, k, to, columns * depth);
 }
 
-static int64_t rounded_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
-
-static int64_t depth_in_words(const packing *self) {
-  int64_t period = self->words.period->constant;
-  return self->counts[DEPTH] / period * (rounded_up(period, self->words.terms) / self->words.terms);
-}
-
-static size_t bytes_of_words(const packing *self) {
-  return (size_t)rounded_up(self->counts[MATRIX] * rounded_up(self->counts[COLUMN], self->width) * depth_in_words(self) * self->words.terms, 64);
-}
-
-// The columns' sums follow the panels.
-static const void *pack_words(cinn_context *context, cinn_constant_pool *pool, void *argument) {
-  const packing *self = argument;
-  const int64_t *counts = self->counts, terms = self->words.terms, period = self->words.period->constant;
-  uint8_t *panels = cinn_reserve_constant(context, pool, bytes_of_words(self) + (size_t)(counts[MATRIX] * counts[COLUMN]) * sizeof(int32_t));
-  uint8_t *to = panels, flip = self->words.flips ? 0x80 : 0, sign = self->words.flips || cinn_is_signed(self->source->type) ? 0x80 : 0;
-  uint32_t *sums = (uint32_t *)(panels + bytes_of_words(self));
-  for (int64_t matrix = 0; matrix < counts[MATRIX]; matrix++, sums += counts[COLUMN])
-    for (int64_t first = 0; first < counts[COLUMN]; first += self->width)
-      for (int64_t k = 0, term = 0, within = 0; k < counts[DEPTH]; k++) {
-        const uint8_t *row = (const uint8_t *)self->source->data + self->offsets[MATRIX][matrix] + self->offsets[DEPTH][k];
-        for (int64_t i = 0; i < cinn_min(self->width, counts[COLUMN] - first); i++) {
-          uint8_t byte = to[i * terms + term] = row[self->offsets[COLUMN][first + i]] ^ flip;
-          sums[first + i] += (uint32_t)((byte ^ sign) - sign);
-        }
-        if (++within == period) within = 0;
-        if (++term < terms && within) continue;
-        term = 0;
-        to += self->width * terms;
-      }
-  return panels;
-}
-
 static const void *pack(cinn_context *context, cinn_constant_pool *pool, void *argument) {
-  const packing *self = argument;
+  const cinn_packing *self = argument;
+  const cinn_mixing *mixing = self->how;
   size_t bytes = (size_t)cinn_type_bytes(self->source->type);
-  int64_t columns = (self->counts[COLUMN] + self->width - 1) / self->width * self->width;
-  int64_t rows = self->counts[MATRIX] * self->counts[DEPTH];
-  if (self->mixing) rows = rows / self->mixing->parts * self->mixing->count;
+  int64_t columns = (self->counts[CINN_BY_COLUMN] + self->width - 1) / self->width * self->width;
+  int64_t rows = self->counts[CINN_BY_MATRIX] * self->counts[CINN_BY_DEPTH];
+  if (mixing) rows = rows / mixing->parts * mixing->count;
   char *panels = cinn_reserve_constant(context, pool, (size_t)(rows * columns) * bytes);
-  if (self->mixing) {
+  if (mixing) {
     fill_mixed_panels(self, (float *)panels, columns);
     return panels;
   }
@@ -179,66 +138,44 @@ static void let_pages_go(const void *data, size_t bytes) {
   if (bytes >= skipped + page) madvise((char *)data + skipped, (bytes - skipped) / page * page, MADV_PAGEOUT);
 }
 
-// The panels, or NULL. Leaves the shape of b's batch.
-static const void *find_panels(cinn_rewriter *rewriter, cinn_node *b, packing *self, cinn_shape *batch) {
+const void *cinn_find_panels(cinn_rewriter *rewriter, cinn_node *b, cinn_packing *self, cinn_constant_maker *make,
+                             cinn_bytes how, cinn_shape *batch) {
   cinn_dims *dims = rewriter->dims;
   if (!cinn_facts_of(rewriter, b)->is_constant) return NULL;
   *batch = b->shape;
-  self->counts[COLUMN] = batch->dims[--batch->rank]->constant;
-  self->counts[DEPTH] = batch->dims[--batch->rank]->constant;
-  self->counts[MATRIX] = cinn_shape_elements(dims, batch)->constant;
-  if (2 * self->counts[COLUMN] < self->width || b->shape.rank == CINN_MAX_RANK) return NULL; // mostly zeros
+  self->counts[CINN_BY_COLUMN] = batch->dims[--batch->rank]->constant;
+  self->counts[CINN_BY_DEPTH] = batch->dims[--batch->rank]->constant;
+  self->counts[CINN_BY_MATRIX] = cinn_shape_elements(dims, batch)->constant;
+  if (2 * self->counts[CINN_BY_COLUMN] < self->width || b->shape.rank == CINN_MAX_RANK) return NULL; // mostly zeros
   // What would grow by being folded, as quantised weights would, stays an expression. What a formula makes is small.
   cinn_node *source = find_offsets(rewriter, b, self);
   self->source = (cinn_facts_of(rewriter, source)->source_elements ? cinn_settle : cinn_settle_whole)(rewriter, source);
   if (self->source->op != CINN_OP_CONSTANT) return NULL;
 
-  const cinn_mixing *mixing = self->mixing;
   size_t source_bytes = (size_t)(cinn_shape_elements(dims, &self->source->shape)->constant * cinn_type_bytes(b->type));
-  XXH128_hash_t key[3 + AXIS_COUNT] = {{(uint64_t)self->width, b->type}, XXH3_128bits(self->source->data, source_bytes)};
-  for (int axis = 0; axis < AXIS_COUNT; axis++)
+  XXH128_hash_t key[3 + CINN_PACKING_AXES] = {{(uint64_t)self->width, b->type},
+                                              XXH3_128bits(self->source->data, source_bytes)};
+  for (int axis = 0; axis < CINN_PACKING_AXES; axis++)
     key[2 + axis] = XXH3_128bits(self->offsets[axis], (size_t)self->counts[axis] * sizeof(int64_t));
-  if (mixing)
-    key[2 + AXIS_COUNT] = XXH3_128bits(mixing->weights, (size_t)mixing->count * mixing->parts * sizeof(float));
-  if (self->words.terms)
-    key[2 + AXIS_COUNT] = (XXH128_hash_t){2 * (uint64_t)self->words.terms + self->words.flips, (uint64_t)self->words.period->constant};
-  const void *panels = cinn_find_constant(rewriter, key, sizeof key, self->words.terms ? pack_words : pack, self);
+  key[2 + CINN_PACKING_AXES] = XXH3_128bits(how.data, how.size);
+  const void *panels = cinn_find_constant(rewriter, key, sizeof key, make, self);
   let_pages_go(self->source->data, source_bytes);
   return panels;
 }
 
-cinn_node *cinn_pack_words(cinn_rewriter *rewriter, cinn_node *b, cinn_word_packing words, cinn_node **sums) {
-  cinn_dims *dims = rewriter->dims;
-  const cinn_target *target = &rewriter->options->target;
-  bool has_panels = target->kind == CINN_TARGET_CPU;
-  packing self = {.width = has_panels ? cinn_packed_width(target, CINN_TYPE_I32) : 1, .words = words};
-  cinn_node model = {CINN_OP_CONSTANT, CINN_TYPE_I32, .at = b->at};
-  const char *panels = cinn_dim_is_constant(words.period) ? find_panels(rewriter, b, &self, &model.shape) : NULL;
-  if (!panels) return NULL;
-  model.name = self.source->name;
-  cinn_node total = model;
-  total.shape.dims[total.shape.rank++] = cinn_dim_constant(dims, 1);
-  total.shape.dims[total.shape.rank++] = cinn_dim_constant(dims, self.counts[COLUMN]);
-  total.data = panels + bytes_of_words(&self);
-  *sums = cinn_rewriter_add(rewriter, total);
-  model.shape.dims[model.shape.rank++] = cinn_dim_constant(dims, rounded_up(self.counts[COLUMN], self.width) / self.width);
-  model.shape.dims[model.shape.rank++] = cinn_dim_constant(dims, depth_in_words(&self));
-  if (has_panels) model.shape.dims[model.shape.rank++] = cinn_dim_constant(dims, self.width);
-  model.type = words.terms == 2 ? CINN_TYPE_I16 : CINN_TYPE_I32;
-  model.data = panels;
-  return cinn_rewriter_add(rewriter, model);
-}
-
 cinn_node *cinn_pack_weights(cinn_rewriter *rewriter, cinn_node *b, const cinn_mixing *mixing) {
   cinn_dims *dims = rewriter->dims;
-  packing self = {.width = cinn_packed_width(&rewriter->options->target, b->type), .mixing = mixing};
+  cinn_packing self = {.width = cinn_packed_width(&rewriter->options->target, b->type), .how = mixing};
   if (cinn_facts_of(rewriter, b)->is_constant && cinn_narrow_source(b) && !mixing) b = cinn_narrow_source(b);
   cinn_shape shape;
-  const void *panels = find_panels(rewriter, b, &self, &shape);
+  cinn_bytes how = {0};
+  if (mixing)
+    how = (cinn_bytes){(const unsigned char *)mixing->weights, (size_t)mixing->count * mixing->parts * sizeof(float)};
+  const void *panels = cinn_find_panels(rewriter, b, &self, pack, how, &shape);
   if (!panels) return NULL;
   if (mixing) shape = (cinn_shape){1, {cinn_dim_constant(dims, mixing->count)}};
-  shape.dims[shape.rank++] = cinn_dim_constant(dims, (self.counts[COLUMN] + self.width - 1) / self.width);
-  shape.dims[shape.rank++] = cinn_dim_constant(dims, self.counts[DEPTH] / (mixing ? mixing->parts : 1));
+  shape.dims[shape.rank++] = cinn_dim_constant(dims, (self.counts[CINN_BY_COLUMN] + self.width - 1) / self.width);
+  shape.dims[shape.rank++] = cinn_dim_constant(dims, self.counts[CINN_BY_DEPTH] / (mixing ? mixing->parts : 1));
   shape.dims[shape.rank++] = cinn_dim_constant(dims, self.width);
   return cinn_rewriter_add(rewriter, (cinn_node){CINN_OP_CONSTANT, b->type, .shape = shape, .name = self.source->name,
                                                  .at = b->at, .data = panels});

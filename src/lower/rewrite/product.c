@@ -31,7 +31,7 @@ static const char *against_library(const cinn_rewriter *rewriter, const cinn_nod
   if (!options->target.has_matrix_library) return "there is no cuBLAS";
   if (holds_windows(node->operands[0])) return "cuBLAS would need the windows unfolded";
   if (options->knobs.own_products == CINN_ALL_OWN_PRODUCTS) return "tuning found it faster than cuBLAS";
-  if (options->knobs.own_products != CINN_NO_OWN_PRODUCTS && has_tensor_cores(options, node) &&
+  if (options->knobs.own_products != CINN_NO_OWN_PRODUCTS &&
       is_dequantised(rewriter->dims, b, cinn_shape_elements(rewriter->dims, &b->shape), 0))
     return "cuBLAS would need the weights dequantised";
   return NULL;

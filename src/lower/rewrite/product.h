@@ -32,10 +32,12 @@ typedef struct cinn_mixing {
 // A CPU product's b in panels, if it is a constant that is worth packing; else NULL. `mixing` may be NULL.
 cinn_node *cinn_pack_weights(cinn_rewriter *rewriter, cinn_node *b, const cinn_mixing *mixing);
 
+// pack_words.c
+
 typedef struct cinn_word_packing {
-  int terms;
-  cinn_dim period; // of the depth, which is padded to whole words after each
-  bool flips;      // u8 becomes i8
+  int64_t period; // of the depth, which is padded to whole words after each
+  bool flips;     // u8 becomes i8
+  bool splits;    // pairs are made small
 } cinn_word_packing;
 
 // The same for bytes, in words. For a GPU it is [batch..., columns, words]. Sets the sums of b's columns, in i32.

@@ -22,11 +22,13 @@ static inline const cinn_node *cinn_bytes_of(const cinn_quantised *operand) {
 // quantised.c. `copies` has the rewritten nodes, by the original's id.
 
 bool cinn_find_quantised(cinn_dims *dims, const cinn_node *product, int side, cinn_quantised *found);
-// The operand's bytes, in its shape, padded with its zero. With `flips` they have the other signedness: each is 128 more
-// or less.
-cinn_node *cinn_quantised_bytes(cinn_rewriter *rewriter, const cinn_quantised *operand, cinn_node *const *copies, bool flips);
+// The operand's bytes, in its shape, padded with its zero. With `flips` they have the other signedness: each is 128
+// more or less.
+cinn_node *cinn_quantised_bytes(cinn_rewriter *rewriter, const cinn_quantised *operand, cinn_node *const *copies,
+                                bool flips);
 // These have rank 0, or the operand's shape with a depth of 1. A zero is an i32. NULL stands for 0, and for 1.
-cinn_node *cinn_quantised_zero(cinn_rewriter *rewriter, const cinn_quantised *operand, cinn_node *const *copies, bool flips);
+cinn_node *cinn_quantised_zero(cinn_rewriter *rewriter, const cinn_quantised *operand, cinn_node *const *copies,
+                               bool flips);
 cinn_node *cinn_quantised_scale(cinn_rewriter *rewriter, const cinn_quantised *operand, cinn_node *const *copies);
 
 // byte_product.c. The product in words (plan/words.h), or NULL if it is not of bytes, or the target gains nothing.

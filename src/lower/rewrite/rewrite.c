@@ -52,7 +52,8 @@ static cinn_node *copy_constant(rewriting *self, const cinn_node *node) {
   if (elements > LARGEST_COMPARED_CONSTANT / cinn_type_bytes(node->type))
     key[2 + CINN_MAX_RANK] = (int64_t)(intptr_t)node->data;
   else if (elements)
-    memcpy(&key[2 + CINN_MAX_RANK], node->data, (size_t)cinn_packed_bytes(node->type, elements * cinn_type_bytes(node->type)));
+    memcpy(&key[2 + CINN_MAX_RANK], node->data,
+           (size_t)cinn_packed_bytes(node->type, elements * cinn_type_bytes(node->type)));
   cinn_node *copy = cinn_map_get(&self->constants, key, sizeof key);
   if (copy) return copy;
   copy = cinn_rewriter_add(&self->rewriter, *node);
@@ -165,12 +166,14 @@ cinn_graph *cinn_rewrite(const cinn_graph *graph, const cinn_lower_options *opti
   }
   CINN_EACH (output, made->outputs) {
     cinn_node *copy = self.copies[output->node->id];
-    output->node = cinn_is_nibble(output->node->type) ? cinn_pack_nibbles(&self.rewriter, output->node, copy) : cinn_settle(&self.rewriter, copy);
+    output->node = cinn_is_nibble(output->node->type) ? cinn_pack_nibbles(&self.rewriter, output->node, copy)
+                                                      : cinn_settle(&self.rewriter, copy);
   }
   CINN_EACH (update, made->updates)
     if (cinn_is_nibble(update->node->type))
       cinn_raise(context, CINN_UNSUPPORTED, made->parameters.items[update->parameter].at,
-                 "%s cannot be updated in place, since two elements share each byte; pass it as u8, and bitcast", cinn_type_name(update->node->type));
+                 "%s cannot be updated in place, since two elements share each byte; pass it as u8, and bitcast",
+                 cinn_type_name(update->node->type));
   CINN_EACH (update, made->updates) update->node = cinn_settle(&self.rewriter, self.copies[update->node->id]);
   cinn_graph_finish(made);
   made->value_count = graph->value_count;

@@ -36,7 +36,8 @@ void cinn_test_multiple(cinn_scheduler *scheduler, cinn_dim value, int64_t multi
   if (cinn_dim_known_multiple(value) % multiple) add_test(scheduler, (cinn_test){value, multiple});
 }
 
-static void test_address(cinn_scheduler *scheduler, const cinn_lanes *lanes, cinn_walk walk, const cinn_node *node, cinn_type type) {
+static void test_address(cinn_scheduler *scheduler, const cinn_lanes *lanes, cinn_walk walk, const cinn_node *node,
+                         cinn_type type) {
   if (walk == CINN_WALK_PAIRED && lanes->doubled)
     lanes = lanes->doubled;
   else if (walk != CINN_WALK_ALIGNED)
@@ -56,7 +57,8 @@ void cinn_test_lanes(cinn_scheduler *scheduler, const cinn_lanes *lanes) {
     CINN_EACH (size, lanes->doubled->multiples) add_test(scheduler, (cinn_test){*size, lanes->doubled->count});
   CINN_EACH (item, lanes->body->values) {
     const cinn_value *value = *item;
-    if (value->kind == CINN_VALUE_LOAD) test_address(scheduler, lanes, cinn_lanes_load_walk(lanes, value), value->node, value->type);
+    if (value->kind == CINN_VALUE_LOAD)
+      test_address(scheduler, lanes, cinn_lanes_load_walk(lanes, value), value->node, value->type);
     const cinn_atom *step = lanes->steps ? lanes->steps[value->id] : NULL;
     if (!step) continue;
     cinn_test_from(scheduler, step->right, lanes->count);

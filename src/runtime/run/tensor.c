@@ -8,8 +8,8 @@
 
 void cinn_describe_type(cinn_dtype dtype, int rank, const int64_t *shape, char *out, size_t size) {
   static const char *const formats[] = {
-      [CINN_DTYPE_INT] = "i%d[",       [CINN_DTYPE_UINT] = "u%d[",  [CINN_DTYPE_FLOAT] = "f%d[",
-      [CINN_DTYPE_BFLOAT] = "bf%d[",   [CINN_DTYPE_BOOL] = "bool[", [CINN_DTYPE_F8E4M3] = "f%de4m3[",
+      [CINN_DTYPE_INT] = "i%d[",        [CINN_DTYPE_UINT] = "u%d[",       [CINN_DTYPE_FLOAT] = "f%d[",
+      [CINN_DTYPE_BFLOAT] = "bf%d[",    [CINN_DTYPE_BOOL] = "bool[",      [CINN_DTYPE_F8E4M3] = "f%de4m3[",
       [CINN_DTYPE_F8E5M2] = "f%de5m2[", [CINN_DTYPE_F8E8M0] = "f%de8m0[", [CINN_DTYPE_F4E2M1] = "f%de2m1["};
   bool is_known = dtype.lanes == 1 && dtype.code < sizeof formats / sizeof *formats && formats[dtype.code];
   size_t used = (size_t)snprintf(out, size, is_known ? formats[dtype.code] : "?[", dtype.bits);
@@ -49,7 +49,9 @@ cinn_status cinn_widen_layout(const cinn_tensor *tensors, int count, const char 
   for (int i = 0; i < count; i++) {
     const cinn_tensor *view = &tensors[i];
     if (cinn_tensor_is_row_major(view)) continue;
-    if (view->dtype.bits < 8) return cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "%s %d has elements of 4 bits, so it must be row-major", what, i);
+    if (view->dtype.bits < 8)
+      return cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "%s %d has elements of 4 bits, so it must be row-major",
+                       what, i);
     if (!has_sane_span(view))
       return cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "the strides of %s %d reach beyond any memory", what, i);
     int last = view->ndim - 1;

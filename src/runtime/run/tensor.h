@@ -5,7 +5,9 @@
 
 // The bytes of an element that stands alone; and of a row-major tensor, given those of its elements alone.
 static inline unsigned cinn_dtype_width(cinn_dtype dtype) { return (dtype.bits + 7U) / 8; }
-static inline uint64_t cinn_dense_bytes(cinn_dtype dtype, uint64_t bytes) { return dtype.bits < 8 ? bytes - bytes / 2 : bytes; }
+static inline uint64_t cinn_dense_bytes(cinn_dtype dtype, uint64_t bytes) {
+  return dtype.bits < 8 ? bytes - bytes / 2 : bytes;
+}
 
 // No size or stride exceeds this, as in ir/dim.h.
 #define CINN_LARGEST_GIVEN ((int64_t)1 << 56)
