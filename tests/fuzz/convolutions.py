@@ -30,6 +30,8 @@ class Convolutions(Chains):
 
     def start_with_convolution(self):
         rank, dtype = self.pick([1, 2, 2, 2, 2, 3]), self.first_type()
+        self.is_quantised = self.chance(0.15)
+        dtype = self.pick(["i32", "f32", dtype]) if self.is_quantised else dtype
         sizes = [self.extent(symbol, LENGTHS[rank - 1], 0.4) for symbol in "aba"[:rank]]
         dims = [self.extent("d", BATCHES, 0.5), self.extent("c", CHANNELS, 0.85), *sizes]
         if self.chance(0.2):

@@ -13,12 +13,13 @@ static const cinn_value *before_widening(const cinn_value *x) {
   return x;
 }
 
-static bool is_small_and_whole(const cinn_value *x) {
-  enum { LARGEST = 16 };
-  x = before_widening(x);
+// Then no difference from a code wraps, or is so small that a rounded product with the zero would swamp it.
+static bool is_whole(const cinn_value *zero) {
+  enum { LARGEST = 1 << 24 };
+  const cinn_value *x = before_widening(zero);
   if (x->kind == CINN_VALUE_LITERAL && cinn_is_float(x->type))
     return fabs(x->literal.real) <= LARGEST && x->literal.real == rint(x->literal.real);
-  return cinn_is_integer(x->type) && cinn_value_range(x).low >= -LARGEST && cinn_value_range(x).high <= LARGEST;
+  return cinn_is_integer(x->type) && (cinn_is_float(zero->type) || cinn_value_range(x).low >= -LARGEST);
 }
 
 cinn_dequantised cinn_match_dequantised(const cinn_value *value) {
@@ -32,7 +33,7 @@ cinn_dequantised cinn_match_dequantised(const cinn_value *value) {
   const cinn_value *flip = cinn_value_is(parts.code, CINN_VALUE_OP, CINN_OP_XOR) ? parts.code->operands[1] : NULL;
   parts.is_signed = flip && flip->kind == CINN_VALUE_LITERAL && flip->literal.integer == 1 << (BITS - 1);
   parts.load = parts.is_signed ? before_widening(parts.code->operands[0]) : parts.code;
-  return parts.load->type == CINN_TYPE_U4 && (!parts.zero || is_small_and_whole(parts.zero)) ? parts
+  return parts.load->type == CINN_TYPE_U4 && (!parts.zero || is_whole(parts.zero)) ? parts
                                                                                              : (cinn_dequantised){0};
 }
 

@@ -6,7 +6,7 @@
 
 // An f32 that is (code - zero) * scale. The code is the load's, with its top bit flipped if it `is_signed`.
 typedef struct cinn_dequantised {
-  const cinn_value *load, *code, *zero, *scale; // the zero may be NULL, and is otherwise a small whole number
+  const cinn_value *load, *code, *zero, *scale; // the zero may be NULL, and is otherwise a whole number
   bool is_signed;
 } cinn_dequantised;
 

@@ -186,7 +186,8 @@ cinn_access cinn_site_access(cinn_site *site, const cinn_value *load) {
   CINN_EACH (input, load->inputs) cinn_site_value(site, *input);
   cinn_access access =
       access_at(site, cinn_buffer_of(site->body, load->node), load->dim, cinn_lanes_load_walk(site->lanes, load));
-  if (load->operands[0]) access.mask = site->values[load->operands[0]->id];
+  access.mask =
+      cinn_do_both(site->builder, site->is_wanted, load->operands[0] ? site->values[load->operands[0]->id] : NULL);
   return access;
 }
 

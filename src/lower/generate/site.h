@@ -12,6 +12,7 @@ typedef struct cinn_site {
   const cinn_lanes *lanes;
   cinn_ref indices[CINN_LOOP_RUN + 1]; // each loop's position, in lane 0
   cinn_ref first, end;                 // the lanes that are inside the loop, or NULL for all
+  cinn_ref is_wanted;                  // where it is false, loads give 0 and read nothing; or NULL
   cinn_ref *values;                    // by value id
   bool streams;                        // stores go past the cache
 } cinn_site;

@@ -92,6 +92,8 @@ static cinn_ref evaluate_chunk(const cinn_product_block *block, cinn_site *site)
   cinn_builder *b = site->builder;
   int depth = site->body->is_along_depth ? CINN_LOOP_INNER : CINN_LOOP_OUTER;
   cinn_ref inside = cinn_index_less(b, site->indices[depth], block->depth.end);
+  // Memory binds a tile for few rows. An index that is checked must be one that was really loaded.
+  if (block->tiles->shape.warps_deep > 1 && !site->body->checks.count) site->is_wanted = inside;
   for (int loop = 0; loop < 2; loop++) {
     cinn_ref end = loop == depth ? block->depth.end : cinn_site_extent(site, loop);
     bool is_edged = loop == CINN_LOOP_INNER && site->lanes->edged;

@@ -151,7 +151,9 @@ cinn_node *cinn_settle_whole(cinn_rewriter *rewriter, cinn_node *node) {
 static bool is_worth_folding(const cinn_rewriter *rewriter, const cinn_node *node) {
   const cinn_node_facts *facts = cinn_facts_of(rewriter, node);
   if (node->op == CINN_OP_MATMUL) return true; // it has not been laid out
-  bool is_free = node->op == CINN_OP_RESHAPE || node->op == CINN_OP_BROADCAST || node->op == CINN_OP_SLICE;
+  bool widens = node->op == CINN_OP_CAST && cinn_is_integer(node->type) && cinn_is_integer(node->operands[0]->type) &&
+                cinn_type_bits(node->operands[0]->type) <= 8 && cinn_type_bits(node->type) > 8; // packed weights
+  bool is_free = node->op == CINN_OP_RESHAPE || node->op == CINN_OP_BROADCAST || node->op == CINN_OP_SLICE || widens;
   return !is_free && facts->is_rounded && facts->source_elements &&
          bytes_of(rewriter, node) <= cinn_max(ALWAYS_SMALL, facts->source_bytes);
 }
