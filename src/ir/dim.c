@@ -101,8 +101,8 @@ cinn_dim cinn_dim_symbol(cinn_dims *dims, const char *name) {
 }
 
 cinn_dim cinn_dim_index(cinn_dims *dims, const char *name, cinn_dim extent, uint32_t loops) {
-  int64_t most = cinn_dim_range(extent).high;
-  cinn_range range = {0, most == INT64_MAX ? most : cinn_max(most, 1) - 1};
+  int64_t most = cinn_min(cinn_dim_range(extent).high, CINN_LARGEST_SIZE); // no longer loop ends
+  cinn_range range = {0, cinn_max(most, 1) - 1};
   cinn_atom index = {.kind = CINN_ATOM_INDEX, .name = name, .left = extent, .loops = loops, .range = range};
   return add_atom(dims, index)->self;
 }

@@ -18,6 +18,7 @@ OUTSIDE["PYTHON"] = sys.executable
 NEED_MORE = {
     "torch",
     "recipes",
+    "attention",
     "cupy",
     "backend",
     "peers",

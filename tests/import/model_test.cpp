@@ -23,7 +23,7 @@ TEST(Model, NamesTheNodeAtFault) {
       {Node("y", "Softmax", "x", Int("axis", 3)), "node 'y' (Softmax): there is no axis 3"},
       {Node("y", "Softmax", "x", Text("axis", "0")), "'axis' must be an integer"},
       {Node("y", "Gelu", "x", Text("approximate", "fast")), "approximate 'fast' is not supported"},
-      {Node("y", "Cast", "x", Int("to", 22)), "int4 is not supported"},
+      {Node("y", "Cast", "x", Int("to", 14)), "complex64 is not supported"},
       {Node("x", "Relu", "x"), "'x' already has a value"},
   };
   for (const auto &[node, words] : nodes) {

@@ -40,8 +40,8 @@ TEST(Npy, UndoesFortranOrderAndBigEndian) {
 
 TEST(Npy, NamesNarrowFloatsAsNumPyDoes) {
   EXPECT_EQ(Read(Npy("'<V2'", "()", "ab")).array.type, CINN_TYPE_BF16);
-  EXPECT_TRUE(Read(Npy("'|V1'", "()", "a")).array.either_f8);
-  EXPECT_TRUE(Read(Npy("'<f1'", "()", "a")).array.either_f8);
+  EXPECT_TRUE(Read(Npy("'|V1'", "()", "a")).array.is_unnamed);
+  EXPECT_TRUE(Read(Npy("'<f1'", "()", "a")).array.is_unnamed);
 }
 
 TEST(Npy, MakesEveryTrueAOne) { EXPECT_EQ(Read(Npy("'|b1'", "(2,)", Bytes{0, 7})).data(), (Bytes{0, 1})); }
@@ -55,11 +55,12 @@ TEST(Npy, ReadsWhatItWrites) {
           shim.Try([&] { header = cinn_npy_header(shim.context(), (cinn_type)type, shape.size(), shape.data()); }),
           CINN_OK);
       EXPECT_EQ(header.size % 64, 0u);
-      Bytes data(cinn_types[type].bytes, 1);
+      Bytes data(cinn_type_bytes((cinn_type)type), 1);
       Read read(Bytes((const char *)header.data, header.size) + data);
       EXPECT_EQ(read.data(), data);
       EXPECT_EQ(read.shape(), shape);
-      EXPECT_EQ(read.array.type, type == CINN_TYPE_F8E5M2 ? CINN_TYPE_F8E4M3 : type);
+      bool is_unnamed = cinn_type_bits((cinn_type)type) < 8 || (cinn_is_float((cinn_type)type) && data.size() == 1);
+      EXPECT_EQ(read.array.type, is_unnamed ? CINN_TYPE_F8E4M3 : type);
     }
   }
 }

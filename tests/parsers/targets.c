@@ -83,7 +83,7 @@ static void check_array(cinn_context *context, cinn_array array) {
   unsigned char *file = memcpy(cinn_alloc(context, header.size + bytes, 1), header.data, header.size);
   memcpy(file + header.size, array.data, bytes);
   cinn_array again = cinn_npy_read(context, "again.npy", (cinn_bytes){file, header.size + bytes});
-  REQUIRE(again.type == array.type || (again.either_f8 && array.type == CINN_TYPE_F8E5M2));
+  REQUIRE(again.type == array.type || (again.is_unnamed && cinn_type_bytes(array.type) == 1));
   REQUIRE(again.rank == array.rank && !memcmp(again.shape, array.shape, (size_t)array.rank * sizeof *array.shape));
   REQUIRE(again.bytes == bytes && !memcmp(again.data, array.data, bytes));
 }

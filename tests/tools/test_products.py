@@ -70,7 +70,7 @@ def test_more_batch_axes_than_any_library_has(device):
 
 ATTENTION = """fn main(x: f32[b, s, 36]) {
   heads = permute_dims(reshape(x, [b, s, 3, 3, 4]), [2, 0, 3, 1, 4])
-  weights = softmax(heads[0] @ permute_dims(heads[1], [0, 1, 3, 2]))
+  weights = break_graph(softmax(heads[0] @ permute_dims(heads[1], [0, 1, 3, 2])))
   return reshape(permute_dims(weights @ heads[2], [0, 2, 1, 3]), [b, s, 12])
 }"""
 

@@ -33,8 +33,7 @@ cinn_dequantised cinn_match_dequantised(const cinn_value *value) {
   const cinn_value *flip = cinn_value_is(parts.code, CINN_VALUE_OP, CINN_OP_XOR) ? parts.code->operands[1] : NULL;
   parts.is_signed = flip && flip->kind == CINN_VALUE_LITERAL && flip->literal.integer == 1 << (BITS - 1);
   parts.load = parts.is_signed ? before_widening(parts.code->operands[0]) : parts.code;
-  return parts.load->type == CINN_TYPE_U4 && (!parts.zero || is_whole(parts.zero)) ? parts
-                                                                                             : (cinn_dequantised){0};
+  return parts.load->type == CINN_TYPE_U4 && (!parts.zero || is_whole(parts.zero)) ? parts : (cinn_dequantised){0};
 }
 
 static cinn_ref low_bits(cinn_builder *b, cinn_ref x, cinn_ref nibble) {

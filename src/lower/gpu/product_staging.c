@@ -70,16 +70,21 @@ cinn_ref cinn_chunk_offset(const cinn_product_block *block, int operand, cinn_re
   return cinn_index_offset(b, cinn_index_add(b, place, stage), layout.start + rest * length);
 }
 
+static void clamp_chunk(cinn_site *site, int loop, cinn_ref end) {
+  cinn_ref last = cinn_index_offset(site->builder, end, loop == CINN_LOOP_INNER ? -site->lanes->count : -1);
+  site->indices[loop] = cinn_index_min(site->builder, site->indices[loop], last);
+}
+
 // Outside the depth a chunk is 0. Outside the rows or columns it may be anything, since it reaches no result.
 static void start_copy(const cinn_product_block *block, int operand, cinn_site *site, cinn_ref offset) {
   cinn_builder *b = site->builder;
   int depth = site->body->is_along_depth ? CINN_LOOP_INNER : CINN_LOOP_OUTER, across = !depth;
   cinn_ref inside = cinn_index_less(b, site->indices[depth], block->depth.end), extent = cinn_site_extent(site, across);
-  if (!operand && block->tiles->shape.warps_deep > 1) // most of a tile for few rows may be outside
-    inside = cinn_do_both(b, cinn_index_less(b, site->indices[across], extent), inside);
-  else // this needs no test in the loop
-    site->indices[across] = cinn_index_min(
-        b, site->indices[across], cinn_index_offset(b, extent, across == CINN_LOOP_INNER ? -site->lanes->count : -1));
+  bool is_sparse = !operand && block->tiles->shape.warps_deep > 1; // most of a tile for few rows may be outside
+  if (is_sparse) inside = cinn_do_both(b, cinn_index_less(b, site->indices[across], extent), inside);
+  // Clamping needs no test in the loop, and no index from outside may be checked.
+  if (!is_sparse || site->body->checks.count) clamp_chunk(site, across, extent);
+  if (site->body->checks.count) clamp_chunk(site, depth, block->depth.end);
   const cinn_staged_operand *own = &block->tiles->operands[operand];
   cinn_access from = cinn_site_access(site, own->copied);
   if (own->when) inside = cinn_do_both(b, inside, cinn_site_value(site, own->when));

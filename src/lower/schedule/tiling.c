@@ -1,7 +1,8 @@
 #include "lower/schedule/tiling.h"
 
 bool cinn_is_crossed(const cinn_body *tiled, const cinn_value *value) {
-  return value->streamed && !(value->loops & CINN_IN_DATA) && cinn_is_contiguous(tiled, CINN_LOOP_OUTER, value->dim) &&
+  return value->streamed && !cinn_is_nibble(value->type) && !(value->loops & CINN_IN_DATA) &&
+         cinn_is_contiguous(tiled, CINN_LOOP_OUTER, value->dim) &&
          !cinn_is_contiguous(tiled, CINN_LOOP_INNER, value->dim);
 }
 
