@@ -57,44 +57,64 @@ static cinn_ref deal_row(const cinn_product_task *task) {
   return memory;
 }
 
-static cinn_ref add_group(const cinn_product_task *task, cinn_site *line, const cinn_ref *x, cinn_ref sum,
-                          cinn_ref ahead) {
-  cinn_builder *b = line->builder;
-  const cinn_tiled_product *product = &task->blocks->product;
-  cinn_dequantised parts = cinn_match_dequantised(line->body->operand);
-  cinn_access access = cinn_site_access(line, parts.load);
-  cinn_do_prefetch(b, access.memory, cinn_index_add(b, cinn_index_shrink(b, access.offset, 2), ahead), 1);
+// One column's group of weights.
+typedef struct coded_group {
+  cinn_site line;
+  cinn_dequantised parts;
+  cinn_ref codes, sum;
+} coded_group;
+
+static coded_group load_group(const cinn_product_task *task, int index, cinn_ref column, cinn_ref group) {
+  cinn_builder *b = task->site.builder;
+  coded_group self = {.line = cinn_operand_site(&task->site, task->blocks->b[index])};
+  self.line.indices[CINN_LOOP_OUTER] = column;
+  self.line.indices[CINN_LOOP_RUN] = task->depth.begin;
+  self.line.indices[CINN_LOOP_INNER] = cinn_index_scale(b, group, CINN_GROUP_STEPS);
+  self.parts = cinn_match_dequantised(self.line.body->operand);
+  cinn_access access = cinn_site_access(&self.line, self.parts.load);
+  cinn_ref next_line = cinn_index_shrink(b, cinn_site_first(&task->site, task->blocks->product.depth), 2);
+  cinn_do_prefetch(b, access.memory, cinn_index_add(b, cinn_index_shrink(b, access.offset, 2), next_line), 2);
   access = (cinn_access){access.memory, cinn_index_shrink(b, access.offset, PLACES), access.mask, .lanes = LANES};
-  cinn_ref codes = cinn_do_cast(b, cinn_do_load(b, access, CINN_TYPE_U16), CINN_TYPE_I32), own = NULL;
-  if (parts.is_signed) codes = cinn_do_op(b, CINN_OP_XOR, codes, cinn_do_number(b, CINN_TYPE_I32, 0x8888));
-  if (parts.zero)
-    own = cinn_do_op(b, CINN_OP_MUL, x[PLACES], cinn_do_cast(b, cinn_site_value(line, parts.zero), CINN_TYPE_F32));
-  for (int i = 0; i < PLACES; i++) {
-    cinn_ref code = cinn_do_op(b, CINN_OP_AND, codes, cinn_do_number(b, CINN_TYPE_I32, 15 << BITS * i));
-    code = cinn_do_cast(b, code, CINN_TYPE_F32);
-    own = own ? cinn_add_term(b, product, own, code, x[i]) : cinn_do_op(b, CINN_OP_MUL, code, x[i]);
+  self.codes = cinn_do_cast(b, cinn_do_load(b, access, CINN_TYPE_U16), CINN_TYPE_I32);
+  if (self.parts.is_signed)
+    self.codes = cinn_do_op(b, CINN_OP_XOR, self.codes, cinn_do_number(b, CINN_TYPE_I32, 0x8888));
+  return self;
+}
+
+// The columns take turns, so that no multiply-add waits for the one before it.
+static void add_group(const cinn_product_task *task, int index, const cinn_ref *columns, cinn_ref dealt, cinn_ref group,
+                      const cinn_ref *sums) {
+  cinn_builder *b = task->site.builder;
+  const cinn_tiled_product *product = &task->blocks->product;
+  coded_group groups[CINN_MOST_DOTS], *end = groups + task->blocks->width;
+  cinn_ref minus_total = cinn_do_load(b, dealt_at(b, dealt, group, PLACES), CINN_TYPE_F32);
+  for (coded_group *own = groups; own < end; own++) {
+    *own = load_group(task, index, columns[own - groups], group);
+    cinn_ref zero = own->parts.zero ? cinn_site_value(&own->line, own->parts.zero) : NULL;
+    if (zero) own->sum = cinn_do_op(b, CINN_OP_MUL, minus_total, cinn_do_cast(b, zero, CINN_TYPE_F32));
   }
-  return cinn_add_term(b, product, sum, own, cinn_site_value(line, parts.scale));
+  for (int place = 0; place < PLACES; place++) {
+    cinn_ref x = cinn_do_load(b, dealt_at(b, dealt, group, place), CINN_TYPE_F32);
+    for (coded_group *own = groups; own < end; own++) {
+      cinn_ref code = cinn_do_op(b, CINN_OP_AND, own->codes, cinn_do_number(b, CINN_TYPE_I32, 15 << BITS * place));
+      code = cinn_do_cast(b, code, CINN_TYPE_F32);
+      own->sum = own->sum ? cinn_add_term(b, product, own->sum, code, x) : cinn_do_op(b, CINN_OP_MUL, code, x);
+    }
+  }
+  for (coded_group *own = groups; own < end; own++) {
+    cinn_ref sum = sums[own - groups], scale = cinn_site_value(&own->line, own->parts.scale);
+    cinn_do_set(b, sum, NULL, cinn_add_term(b, product, cinn_do_get(b, sum, NULL), own->sum, scale));
+  }
 }
 
 void cinn_sum_by_nibble_dots(const cinn_product_task *task, int index) {
   cinn_builder *b = task->site.builder;
   cinn_ref dealt = deal_row(task), zero = cinn_do_number(b, CINN_TYPE_F32, 0), columns[CINN_MOST_DOTS],
-           sums[CINN_MOST_DOTS], x[PLACES + 1];
+           sums[CINN_MOST_DOTS];
   int count = task->blocks->width;
   cinn_begin_dot_columns(task, columns);
   for (int i = 0; i < count; i++) sums[i] = cinn_do_start(b, "sum", cinn_do_spread(b, zero, LANES));
-  cinn_ref group = begin_groups(task);
-  for (int i = 0; i <= PLACES; i++) x[i] = cinn_do_load(b, dealt_at(b, dealt, group, i), CINN_TYPE_F32);
-  for (int i = 0; i < count; i++) {
-    cinn_site line = cinn_operand_site(&task->site, task->blocks->b[index]);
-    line.indices[CINN_LOOP_OUTER] = columns[i];
-    line.indices[CINN_LOOP_RUN] = task->depth.begin;
-    line.indices[CINN_LOOP_INNER] = cinn_index_scale(b, group, CINN_GROUP_STEPS);
-    cinn_ref ahead =
-        cinn_index_shrink(b, cinn_site_first(&task->site, task->blocks->product.depth), 2); // the next line
-    cinn_do_set(b, sums[i], NULL, add_group(task, &line, x, cinn_do_get(b, sums[i], NULL), ahead));
-  }
+  add_group(task, index, columns, dealt, begin_groups(task), sums);
   cinn_end(b);
   for (int i = 0; i < count; i++)
     cinn_do_store(b, cinn_at(task->chains[index], cinn_index_sub(b, columns[i], task->columns.begin)), CINN_TYPE_F32,
