@@ -353,6 +353,8 @@ typedef struct cinn_call_options {
   void *allocate_workspace_state;
   int threads; // on "cpu", the most that this call uses, in place of the device's
   cinn_index_errors index_errors;
+  // Decides the numbers that ONNX's random ops draw. With 0, the function's calls that draw take 1, 2, 3 and so on.
+  uint64_t seed;
 } cinn_call_options;
 
 // Queues the function's work on the stream. The outputs are the caller's, have the types that cinn_output_types gives,

@@ -28,6 +28,10 @@ typedef struct cinn_integers {
   const int64_t *items;
 } cinn_integers;
 
+typedef struct cinn_reals {
+  const float *next, *end;
+} cinn_reals;
+
 _Noreturn void cinn_onnx_invalid(const cinn_onnx_call *call, const char *format, ...) CINN_PRINTF(2);
 // Completes "... is not supported".
 _Noreturn void cinn_onnx_unsupported(const cinn_onnx_call *call, const char *format, ...) CINN_PRINTF(2);
@@ -38,6 +42,8 @@ const cinn_onnx_attribute *cinn_onnx_find(const cinn_onnx_call *call, const char
 const cinn_onnx_attribute *cinn_onnx_need(const cinn_onnx_call *call, const char *name, cinn_onnx_attribute_kind kind);
 int64_t cinn_onnx_int(const cinn_onnx_call *call, const char *name, int64_t otherwise);
 double cinn_onnx_float(const cinn_onnx_call *call, const char *name, float otherwise);
+// Empty where it is absent.
+cinn_reals cinn_onnx_real_list(const cinn_onnx_call *call, const char *name);
 // The place of the attribute among `choices`, which are separated by spaces. The first is the default.
 int cinn_onnx_choice(const cinn_onnx_call *call, const char *name, const char *choices);
 // The attribute "axis", in [0, rank).
@@ -45,6 +51,17 @@ int cinn_onnx_axis(const cinn_onnx_call *call, int64_t otherwise, int rank);
 cinn_type cinn_onnx_type_attribute(const cinn_onnx_call *call, const char *name, cinn_type otherwise);
 bool cinn_onnx_wants(const cinn_onnx_call *call, int output);
 
+// The outputs of another op of the table, in the newest opset. It has the call's attributes unless others are given.
+cinn_node **cinn_onnx_apply(const cinn_onnx_call *call, const char *op, cinn_node *const *inputs, int count,
+                            const cinn_onnx_attributes *attributes);
+void cinn_onnx_give_int(const cinn_onnx_call *call, cinn_onnx_attributes *attributes, const char *name, int64_t value);
+void cinn_onnx_give_float(const cinn_onnx_call *call, cinn_onnx_attributes *attributes, const char *name, double value);
+// The activation with this name, in any case, as recurrent layers and fused ops spell it (ops/activation.c). It takes
+// as many of the settings as it has, and moves past them.
+cinn_node *cinn_onnx_activate(const cinn_onnx_call *call, const char *name, cinn_node *x, cinn_reals *alphas, cinn_reals *betas);
+
+// Whether x depends on the contents of any input.
+bool cinn_onnx_has_data(const cinn_onnx_call *call, cinn_node *x);
 // Whether a small tensor's values are better read between two stages than made constant (data_sizes.c).
 bool cinn_onnx_is_data(const cinn_onnx_call *call, cinn_node *x);
 // The values of an integer tensor, as dims. `what` is its name in the op's schema.

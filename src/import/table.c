@@ -11,6 +11,22 @@ static const cinn_onnx_family *const families[] = {
 #undef X
 };
 
+static const cinn_onnx_op *row_in(const cinn_onnx_family *family, const char *name) {
+  for (int i = 0; i < family->count; i++)
+    if (!strcmp(family->ops[i].name, name)) return &family->ops[i];
+  return NULL;
+}
+
+const cinn_onnx_op *cinn_onnx_row(const char *name) {
+  const cinn_onnx_op *row = NULL;
+  for (int i = 0; !row && i < CINN_COUNT(families); i++) row = row_in(families[i], name);
+  return row;
+}
+
+bool cinn_onnx_takes_containers(const cinn_onnx_op *row) {
+  return row_in(&cinn_onnx_sequence_ops, row->name) || !strcmp(row->name, "Identity") || !strcmp(row->name, "Loop");
+}
+
 typedef struct gap {
   const char *what, *first_node;
   int count;

@@ -6,7 +6,7 @@
 
 #include "import/model.h"
 
-enum { CINN_ONNX_NEWEST_OPSET = 26, CINN_ONNX_MANY = -1 };
+enum { CINN_ONNX_NEWEST_OPSET = 29, CINN_ONNX_MANY = -1 };
 
 struct cinn_onnx_call;
 
@@ -30,12 +30,17 @@ typedef struct cinn_onnx_family {
 #define CINN_ONNX_FAMILIES(X)                                                                                          \
   X(elementwise) X(activation) X(reduction) X(normalization) X(creation) X(shape) X(indexing) X(product)               \
   X(convolution) X(pooling) X(sampling) X(attention) X(recurrent) X(quantization) X(quantized_weights) \
-  X(signal) X(control) X(order)
+  X(signal) X(control) X(sequence) X(order) X(random) X(detection) X(state) X(fused) X(fused_attention) X(fused_quantized)
 // clang-format on
 
 #define X(name) extern const cinn_onnx_family cinn_onnx_##name##_ops;
 CINN_ONNX_FAMILIES(X)
 #undef X
+
+// `name` is in the table.
+const cinn_onnx_op *cinn_onnx_row(const char *name);
+// Whether its inputs may be sequences and empty optionals (container.h).
+bool cinn_onnx_takes_containers(const cinn_onnx_op *row);
 
 // Points each node that the model can reach at its row or function. Raises CINN_UNSUPPORTED with every op, opset and
 // attribute that cinn lacks, and CINN_BAD_INPUT for a node with the wrong inputs or outputs.

@@ -1,5 +1,6 @@
 #include "import/translate.h"
 
+#include "import/container.h"
 #include "ir/build.h"
 #include "ir/conditions.h"
 
@@ -29,17 +30,28 @@ static cinn_node *named(cinn_node *node, const char *name) {
   return node;
 }
 
+void cinn_onnx_bind(cinn_onnx_scope *scope, const char *name, cinn_node *value) { bind(scope, name, (binding){.node = value}); }
+
+static const binding *binding_of(const cinn_onnx_scope *scope, const char *name) {
+  for (cinn_folder *folder = scope->folder; scope; scope = scope->outer) {
+    binding *found = cinn_map_get(&scope->values, name, strlen(name));
+    if (found && !found->node && found->tensor)
+      found->node = named(cinn_fold_to_node(folder, cinn_onnx_constant(folder->graph, found->tensor)), name);
+    if (found) return found;
+  }
+  return NULL;
+}
+
+cinn_node *cinn_onnx_find_value(const cinn_onnx_scope *scope, const char *name) {
+  const binding *found = binding_of(scope, name);
+  return found ? found->node : NULL;
+}
+
 // NULL for an input that is left out, here or by the function's caller.
 static cinn_node *value_of(const cinn_onnx_scope *scope, const char *name) {
   cinn_graph *graph = scope->folder->graph;
-  if (!*name) return NULL;
-  for (; scope; scope = scope->outer) {
-    binding *found = cinn_map_get(&scope->values, name, strlen(name));
-    if (!found) continue;
-    if (!found->node && found->tensor)
-      found->node = named(cinn_fold_to_node(scope->folder, cinn_onnx_constant(graph, found->tensor)), name);
-    return found->node;
-  }
+  const binding *found = binding_of(scope, name);
+  if (found || !*name) return found ? found->node : NULL;
   cinn_raise(graph->context, CINN_BAD_INPUT, graph->at, "no input, initializer or earlier node gives '%s'",
              cinn_display_name(graph->context, name));
 }
@@ -120,15 +132,33 @@ static cinn_node **call_op(const cinn_onnx_scope *scope, const cinn_onnx_node *n
       .input_count = node->inputs.count,
       .output_count = node->outputs.count,
       .inputs = inputs,
-      .outputs = CINN_ARRAY(context_of(scope), cinn_node *, room_for(row->most_outputs, node->outputs.count)),
+      .outputs = CINN_ARRAY(context_of(scope), cinn_node *, room_for(row->most_outputs, node->outputs.count + 1)),
   };
   bool all_required = row->most_inputs == CINN_ONNX_MANY && row->required_inputs;
   for (int k = 0; k < (all_required ? call.input_count : row->required_inputs); k++)
     if (!inputs[k]) cinn_onnx_invalid(&call, "its input %d is missing", k);
+  for (int k = 0; k < call.input_count; k++)
+    if (inputs[k] && cinn_is_container(inputs[k]) && !cinn_onnx_takes_containers(row))
+      cinn_onnx_invalid(&call, "its input %d is a sequence or an empty optional", k);
   call.outputs[0] = row->translate(&call);
   for (int k = 0; k < call.output_count; k++)
     if (cinn_onnx_wants(&call, k) && !call.outputs[k]) cinn_onnx_unsupported(&call, "its output %d", k);
   return call.outputs;
+}
+
+cinn_node **cinn_onnx_apply(const cinn_onnx_call *call, const char *op, cinn_node *const *inputs, int count,
+                            const cinn_onnx_attributes *attributes) {
+  cinn_context *context = call->graph->context;
+  cinn_onnx_node node = *call->node;
+  node.row = cinn_onnx_row(op);
+  node.inputs.count = count;
+  node.outputs.count = 0;
+  if (attributes) node.attributes = *attributes;
+  cinn_node **given = CINN_ARRAY(context, cinn_node *, room_for(node.row->most_inputs, count));
+  memcpy(given, inputs, (size_t)count * sizeof *given);
+  cinn_onnx_scope scope = *call->scope;
+  scope.opset = CINN_ONNX_NEWEST_OPSET;
+  return call_op(&scope, &node, given);
 }
 
 static void translate_node(cinn_onnx_scope *scope, const cinn_onnx_node *node) {
@@ -144,7 +174,8 @@ static void translate_node(cinn_onnx_scope *scope, const cinn_onnx_node *node) {
     if (!*name) continue;
     if (cinn_map_get(&scope->values, name, strlen(name)))
       cinn_raise(context, CINN_BAD_INPUT, node->at, "'%s' already has a value", cinn_display_name(context, name));
-    cinn_node *value = outputs[k] ? named(cinn_fold_to_node(scope->folder, outputs[k]), name) : NULL;
+    cinn_node *value = outputs[k];
+    if (value && !cinn_is_container(value)) value = named(cinn_fold_to_node(scope->folder, value), name);
     bind(scope, name, (binding){.node = value});
   }
 }

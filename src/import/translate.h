@@ -1,12 +1,10 @@
-// Walks ONNX graphs node by node. Functions and subgraphs are inlined, each use in a scope of its own.
+// Walks ONNX graphs node by node. Each use of a function or a subgraph has a scope of its own.
 #pragma once
 
 #include "import/call.h"
 
 // Of ONNX nodes and primitives together, once all is inlined and unrolled.
 enum { CINN_ONNX_MOST_NODES = 2000000 };
-// Of one unrolled loop.
-enum { CINN_ONNX_MOST_TRIPS = 4096 };
 
 typedef struct cinn_onnx_scope {
   cinn_folder *folder;
@@ -25,6 +23,9 @@ cinn_node **cinn_onnx_translate(cinn_onnx_scope *scope, const cinn_onnx_graph *b
 // The same for a graph in an attribute of `call`, which sees the values around it. Checks the counts given.
 cinn_node **cinn_onnx_inline(const cinn_onnx_call *call, const cinn_onnx_graph *body, cinn_node *const *inputs,
                              int input_count, int output_count);
+// A name's value as seen from the scope, or NULL.
+cinn_node *cinn_onnx_find_value(const cinn_onnx_scope *scope, const char *name);
+void cinn_onnx_bind(cinn_onnx_scope *scope, const char *name, cinn_node *value);
 // Follows references to the attributes of callers. NULL where there is none.
 const cinn_onnx_attribute *cinn_onnx_lookup_attribute(const cinn_onnx_scope *scope, const cinn_onnx_node *node,
                                                       const char *name);

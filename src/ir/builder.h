@@ -23,7 +23,7 @@ typedef struct cinn_stretch {
   cinn_dim from, to;
 } cinn_stretch;
 
-// A symbol of graph->data_sizes, or one that is bound to an expression in those.
+// A symbol of graph->pauses, or one that is bound to an expression in those.
 typedef struct cinn_data_symbol {
   const cinn_atom *atom;
   bool in_sample;
@@ -46,6 +46,7 @@ typedef struct cinn_graph_builder {
   cinn_map noted_stretches;
   CINN_VECTOR(cinn_data_symbol) from_data;
   bool is_limited;    // to CINN_MOST_NODES; a graph derived from another is not
+  bool is_body; // of a loop or a branch
   bool guessed;       // a decision needed a size that depends on data, and the sample lacks it
   bool declaring;     // symbols have no values yet, so requirements wait
   bool implying;      // conditions and bindings made now are implied by the signature

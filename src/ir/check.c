@@ -112,7 +112,7 @@ static bool evaluate(cinn_context *context, cinn_dim dim, const int64_t *values,
 // Returns how many conditions come before the first size that the call lacks.
 static int take_data_sizes(const cinn_graph *graph, const cinn_sample *call, int64_t *values) {
   int taken = 0;
-  CINN_EACH (sizes, graph->data_sizes) {
+  CINN_EACH (sizes, graph->pauses) {
     if (taken + sizes->count > call->data_size_count) return sizes->position;
     for (int i = 0; i < sizes->count; i++) values[cinn_dim_as_atom(sizes->symbols[i])->id] = call->data_sizes[taken++];
   }

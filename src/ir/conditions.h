@@ -88,7 +88,7 @@ typedef struct cinn_verdict {
   const int64_t *values; // graph->value_count of them, for cinn_dim_evaluate; complete where the call is served
 } cinn_verdict;
 
-// Reads the data of dims and frozen inputs only. It stops at the first of graph->data_sizes that the call lacks.
+// Reads the data of dims and frozen inputs only. It stops at the first of graph->pauses that the call lacks.
 cinn_verdict cinn_check_call(cinn_context *context, const cinn_graph *graph, const cinn_sample *call);
 // As the text form writes it: "a != 1".
 const char *cinn_condition_text(cinn_context *context, const cinn_condition *condition);

@@ -45,7 +45,7 @@ enum { MOST_SHARED_OPERANDS = 16, LONGEST_KEY = 4 + 2 * CINN_MAX_RANK + MOST_SHA
 
 // Writes all that decides a node's value. Returns the count of words, or 0 for a node that is never shared.
 static size_t node_key(const cinn_node *node, int64_t *key) {
-  if (node->op == CINN_OP_PARAMETER || node->op == CINN_OP_CONSTANT || node->operand_count > MOST_SHARED_OPERANDS)
+  if (node->op == CINN_OP_PARAMETER || node->op == CINN_OP_CONSTANT || node->op == CINN_OP_CONTROL || node->operand_count > MOST_SHARED_OPERANDS)
     return 0;
   size_t used = 0;
   key[used++] = node->op | node->type << 8 | node->shape.rank << 16 | node->unfused << 24;
@@ -56,6 +56,7 @@ static size_t node_key(const cinn_node *node, int64_t *key) {
   if (node->op == CINN_OP_LITERAL) key[used++] = node->literal.integer;
   if (node->op == CINN_OP_DIM) key[used++] = node->dim->id;
   if (node->op == CINN_OP_MATMUL) key[used++] = (intptr_t)node->product;
+  if (node->op == CINN_OP_RESULT) key[used++] = node->result;
   if (node->op == CINN_OP_CONCAT) key[used++] = node->axis;
   if (node->op == CINN_OP_GATHER) key[used++] = node->gather;
   if (node->op == CINN_OP_SCATTER) key[used++] = node->scatter.combine << 1 | node->scatter.distinct;
@@ -113,18 +114,22 @@ void cinn_graph_finish(cinn_graph *graph) {
   bool *needed = CINN_ARRAY(graph->context, bool, graph->nodes.count);
   CINN_EACH (output, graph->outputs) needed[output->node->id] = true;
   CINN_EACH (update, graph->updates) needed[update->node->id] = true;
-  CINN_EACH (sizes, graph->data_sizes) needed[sizes->node->id] = true;
+  CINN_EACH (sizes, graph->pauses) needed[sizes->node->id] |= sizes->count > 0;
   for (int i = graph->nodes.count - 1; i >= 0; i--) {
     const cinn_node *node = graph->nodes.items[i];
     needed[i] |= node->op == CINN_OP_PARAMETER;
     for (int k = 0; needed[i] && k < node->operand_count; k++) needed[node->operands[k]->id] = true;
   }
   int kept = 0;
+  CINN_EACH (pause, graph->pauses)
+    if (needed[pause->node->id]) graph->pauses.items[kept++] = *pause;
+  graph->pauses.count = kept;
+  kept = 0;
   for (int i = 0; i < graph->nodes.count; i++) {
     cinn_node *node = graph->nodes.items[i];
     if (!needed[i]) continue;
     graph->at = node->at;
-    if (!graph->data_sizes.count) resolve_node(graph, node);
+    if (!graph->pauses.count) resolve_node(graph, node);
     node->id = kept;
     graph->nodes.items[kept++] = node;
   }

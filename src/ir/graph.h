@@ -1,7 +1,7 @@
 // A function as a graph of primitives over symbolic dims, with all that a call must satisfy to use it.
 //
 // Nodes are in dependency order and have one result each. Once cinn_graph_finish has run, every dim in a node is
-// resolved, and every node is a parameter or is needed by an output or an update. A graph with data_sizes is the
+// resolved, and every node is a parameter or is needed by an output or an update. A graph with pauses is the
 // exception: it only serves to be cut into stages (stages.h), so its dims stay as they were when each node was made.
 #pragma once
 
@@ -38,6 +38,8 @@ typedef struct cinn_node {
                                     // ordered ops: the bit of their axis; SHARD: its split (sharding/mesh.h)
     int permutation[CINN_MAX_RANK]; // TRANSPOSE: result axis k is operand axis permutation[k]
     int axis;                       // CONCAT
+    int result; // RESULT
+    const struct cinn_control *control; // CONTROL
     int terms;                      // WORDS
     cinn_gather_kind gather;        // GATHER
     struct {                        // SCATTER: its value has the whole shape of the updates
@@ -121,15 +123,15 @@ typedef struct cinn_frozen {
   const char *reason;
 } cinn_frozen;
 
-// Symbols that stand for the elements of a node.
-typedef struct cinn_data_size {
-  cinn_node *node; // i64, of constant shape
+// Where the runner takes over between two stages, and the sizes that it learns there.
+typedef struct cinn_pause {
+  cinn_node *node; // a CONTROL; or the sizes, as an i64 of constant shape
   const cinn_dim *symbols;
   int count;
   bool counts;  // they are never negative
   int position; // how many conditions came before; only later ones mention them
   cinn_location at;
-} cinn_data_size;
+} cinn_pause;
 
 typedef struct cinn_graph {
   cinn_context *context;
@@ -143,7 +145,7 @@ typedef struct cinn_graph {
   CINN_VECTOR(cinn_condition) conditions;
   CINN_VECTOR(cinn_symbol) symbols; // those of the signature, oldest first
   CINN_VECTOR(cinn_frozen) frozen;
-  CINN_VECTOR(cinn_data_size) data_sizes;
+  CINN_VECTOR(cinn_pause) pauses;
   int value_count;           // above the id of every symbol that the finished graph mentions
   bool has_fallback;         // the program asks for unfused ops...
   cinn_location fallback_at; // ...first here

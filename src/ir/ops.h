@@ -50,6 +50,7 @@ typedef enum cinn_sharding_rule {
   X(LITERAL,     "literal",       0,  0, WHOLE,   CINN_OP_ON_ALL) /* one number, of rank 0 */                          \
   X(DIM,         "dim",           0,  0, WHOLE,   CINN_OP_ON_INTEGERS) /* a dim's value, as an i64 of rank 0 */        \
   X(IOTA,        "arange",        0,  1, WHOLE,   CINN_OP_ON_INTEGERS) /* 0, 1, 2... as an i64 of rank 1 */            \
+  X(SEED,        "call_seed",     0,  0, WHOLE,   CINN_OP_ON_INTEGERS) /* a u64 of rank 0, new for each call */        \
   X(NEG,         "negative",      1,  1, LINEAR,  CINN_OP_MAP(NUMBERS))                                                \
   X(ABS,         "abs",           1,  1, MAP,     CINN_OP_MAP(NUMBERS))                                                \
   X(NOT,         "bitwise_invert", 1, 1, MAP,     CINN_OP_MAP(BITS))                                                   \
@@ -127,6 +128,9 @@ typedef enum cinn_sharding_rule {
   X(MATMUL,      "matmul",        2,  0, MATMUL,  CINN_OP_ON_NUMBERS)                                                  \
   /* only lowering makes it: the bytes along the last axis, a few to each i32 (lower/plan/words.h) */                  \
   X(WORDS,       "words",         1,  1, WHOLE,   CINN_OP_ON_NUMBERS)                                                  \
+  /* a loop or a branch, and one of its results (control.h): they are cut out before lowering */                       \
+  X(CONTROL,     "control",      -1,  0, WHOLE,   CINN_OP_ON_ALL)                                                      \
+  X(RESULT,      "result",        1,  0, WHOLE,   CINN_OP_ON_ALL)                                                      \
   X(BREAK,       "break_graph",   1,  0, MAP,     CINN_OP_ON_ALL) /* its operand; nothing fuses across it */           \
   X(SHARD,       "shard",         1,  0, ASKED,   CINN_OP_ON_ALL) /* its operand, in a layout; see sharding/ */
 // clang-format on

@@ -47,6 +47,7 @@ static cinn_graph *build_once(cinn_context *context, const cinn_program *program
   if (request) graph->builder->request = *request;
   graph->builder->loose = loose;
   graph->builder->is_limited = true;
+  graph->builder->is_body = program->is_body;
   graph->at.source = program->source;
   cinn_status status = cinn_protect(context, run_attempt, &(attempt){program, graph});
   if (status == CINN_OK) return graph;

@@ -32,9 +32,10 @@ typedef struct cinn_sample {
   // Copies an argument that has no `data` to the host, row-major. May be NULL; may raise in `context`.
   void (*fetch)(cinn_context *context, void *state, int parameter, void *out, size_t size);
   void *state;
-  // The values of the first symbols of graph->data_sizes, once stages have computed them.
+  // The values of the first symbols of graph->pauses, once stages have computed them.
   const int64_t *data_sizes;
   int data_size_count;
+  uint64_t seed;
 } cinn_sample;
 
 typedef struct cinn_generic_choice {
@@ -66,6 +67,7 @@ typedef struct cinn_program {
   void (*build)(const struct cinn_program *program, cinn_graph *graph);
   const void *body;             // the front end's own
   const struct cinn_mesh *mesh; // or NULL
+  bool is_body; // of a loop or a branch
 } cinn_program;
 
 // A finished graph in `context`. The sample, if any, passes all its conditions: an invalid one raises CINN_BAD_INPUT

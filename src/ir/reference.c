@@ -163,6 +163,10 @@ static void run_leaf(machine *self, const cinn_node *node, array *out) {
     cinn_scalar_store(stored, allocate_result(self, node, stored), 0, node->literal);
   } else {
     int64_t *numbers = allocate_result(self, node, CINN_TYPE_I64);
+    if (node->op == CINN_OP_SEED) {
+      out->stored = node->type;
+      *numbers = (int64_t)self->call->seed;
+    }
     if (node->op == CINN_OP_DIM) *numbers = cinn_concrete_dim(self->context, node, node->dim, self->values);
     for (int64_t i = 0; node->op == CINN_OP_IOTA && i < out->shape->shape[0]; i++) numbers[i] = i;
   }
@@ -382,7 +386,7 @@ static void run_node(machine *self, const cinn_node *node) {
 
 static const int64_t *bind_symbols(cinn_context *context, const cinn_graph *graph, const cinn_sample *call) {
   int needed = 0;
-  CINN_EACH (sizes, graph->data_sizes) {
+  CINN_EACH (sizes, graph->pauses) {
     if ((needed += sizes->count) > call->data_size_count)
       cinn_raise(context, CINN_UNSUPPORTED, sizes->at, "this size depends on data, so the graph runs only in stages");
   }
@@ -411,6 +415,7 @@ cinn_argument *cinn_reference_shapes(cinn_context *context, const cinn_graph *gr
 
 cinn_argument *cinn_reference_run(cinn_context *context, const cinn_graph *graph, const cinn_sample *call,
                                   cinn_reference_options options) {
+  CINN_EACH (node, graph->nodes) CINN_ENSURE(context, (*node)->op != CINN_OP_CONTROL);
   machine *self = CINN_NEW(context, machine);
   *self = (machine){context, call, bind_symbols(context, graph, call), options.exact, NULL, graph->nodes.count + 1};
   self->arrays = CINN_ARRAY(context, array, self->array_count);

@@ -129,7 +129,7 @@ static cinn_argument infer(const inference *self, const cinn_sample *call) {
   const cinn_node *node = self->node;
   if (node->op == CINN_OP_PARAMETER) return call->arguments[node->parameter];
   if (node->op == CINN_OP_LITERAL || node->op == CINN_OP_DIM) return (cinn_argument){0};
-  if (node->operand_count == 0) return stated_shape(self);
+  if (node->operand_count == 0 || node->op == CINN_OP_CONTROL || node->op == CINN_OP_RESULT) return stated_shape(self);
   if (cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE)) return broadcast_operands(self, 0);
   const cinn_argument *x = operand(self, 0);
   cinn_argument result = *x;

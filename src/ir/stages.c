@@ -1,103 +1,7 @@
-// Cutting a graph into stages, and building each as a graph with dims and facts of its own.
-#include "ir/stages.h"
-
+// Cutting a graph into stages.
 #include "ir/builder.h"
-
-// Building one stage.
-
-typedef struct translation {
-  cinn_graph *graph;
-  cinn_dim *atoms;   // by the id of the whole graph's atom
-  cinn_node **nodes; // by the id of its node
-} translation;
-
-static cinn_dim translate(translation *self, cinn_dim dim);
-
-static cinn_dim translate_atom(translation *self, const cinn_atom *atom) {
-  static cinn_dim (*const makers[])(cinn_dims *, cinn_dim, cinn_dim) = {[CINN_ATOM_DIV] = cinn_dim_div,
-                                                                        [CINN_ATOM_MOD] = cinn_dim_mod,
-                                                                        [CINN_ATOM_MIN] = cinn_dim_min,
-                                                                        [CINN_ATOM_MAX] = cinn_dim_max};
-  if (self->atoms[atom->id]) return self->atoms[atom->id];
-  CINN_ENSURE(self->graph->context, atom->kind >= CINN_ATOM_DIV && atom->kind <= CINN_ATOM_MAX);
-  cinn_dim left = translate(self, atom->left), right = translate(self, atom->right);
-  return self->atoms[atom->id] = makers[atom->kind](self->graph->dims, left, right);
-}
-
-static cinn_dim translate(translation *self, cinn_dim dim) {
-  cinn_dim sum = cinn_size(self->graph, dim->constant);
-  for (const cinn_term *term = dim->terms; term < dim->terms + dim->term_count; term++) {
-    cinn_dim product = cinn_size(self->graph, term->coefficient);
-    for (int k = 0; k < term->monomial->degree; k++)
-      product = cinn_dim_mul(self->graph->dims, product, translate_atom(self, term->monomial->atoms[k]));
-    sum = cinn_dim_add(self->graph->dims, sum, product);
-  }
-  return sum;
-}
-
-static cinn_shape translate_shape(translation *self, const cinn_shape *shape) {
-  cinn_shape result = *shape;
-  for (int k = 0; k < shape->rank; k++) result.dims[k] = translate(self, shape->dims[k]);
-  return result;
-}
-
-static void declare_feed(translation *self, const cinn_feed *feed, const cinn_declaration *declared) {
-  cinn_graph *graph = self->graph;
-  graph->at = declared->at;
-  if (declared->kind == CINN_PARAMETER_DIM) {
-    cinn_declare_dim(graph, declared->name);
-    cinn_dim symbol = cinn_symbol_named(graph, declared->name), *own = &self->atoms[feed->index];
-    if (feed->unit > 1) symbol = cinn_dim_scale(graph->dims, symbol, feed->unit);
-    *own = feed->kind == CINN_FEED_ABOVE ? symbol : cinn_dim_sub(graph->dims, *own, symbol);
-  } else if (declared->kind == CINN_PARAMETER_SCALAR) {
-    cinn_declare_scalar(graph, declared->name, declared->type);
-  } else {
-    cinn_shape pattern = translate_shape(self, &feed->node->shape);
-    cinn_declare_tensor(graph, declared->name, declared->type, &pattern, false);
-  }
-}
-
-static void copy_node(translation *self, const cinn_node *node) {
-  cinn_graph *graph = self->graph;
-  cinn_node model = *node;
-  model.shape = translate_shape(self, &node->shape);
-  if (node->op == CINN_OP_DIM) model.dim = translate(self, node->dim);
-  if (node->op == CINN_OP_SLICE) model.slice.start = translate(self, node->slice.start);
-  model.operands = CINN_ARRAY(graph->context, cinn_node *, node->operand_count);
-  for (int k = 0; k < node->operand_count; k++) model.operands[k] = self->nodes[node->operands[k]->id];
-  graph->at = node->at;
-  graph->unfused = node->unfused;
-  self->nodes[node->id] = cinn_node_add(graph, &model);
-}
-
-static void build_stage(const cinn_program *program, cinn_graph *graph) {
-  const cinn_stage *stage = program->body;
-  const cinn_graph *whole = stage->graph;
-  translation self = {graph, CINN_ARRAY(graph->context, cinn_dim, whole->value_count),
-                      CINN_ARRAY(graph->context, cinn_node *, whole->nodes.count)};
-  for (int i = 0; i < stage->feeds.count; i++) declare_feed(&self, &stage->feeds.items[i], &program->parameters[i]);
-  cinn_signature_finish(graph);
-  CINN_EACH (item, stage->assumed) {
-    const cinn_condition *condition = *item;
-    graph->at = condition->at;
-    cinn_require(graph, translate(&self, condition->left), condition->relation, translate(&self, condition->right),
-                 CINN_PLAIN_CAUSE("a stage was given sizes that its function does not take"));
-  }
-  for (int i = 0; i < stage->feeds.count; i++)
-    if (stage->feeds.items[i].node) self.nodes[stage->feeds.items[i].node->id] = cinn_parameter_value(graph, i);
-  CINN_EACH (node, stage->nodes) copy_node(&self, *node);
-  CINN_EACH (result, stage->results)
-    CINN_PUSH(graph->context, graph->outputs, (cinn_output){self.nodes[(*result)->id], (*result)->name});
-  CINN_EACH (output, whole->outputs)
-    if (stage->is_last)
-      CINN_PUSH(graph->context, graph->outputs, (cinn_output){self.nodes[output->node->id], output->name});
-  CINN_EACH (update, stage->updates) {
-    int parameter = self.nodes[whole->parameters.items[update->parameter].node->id]->parameter;
-    CINN_PUSH(graph->context, graph->updates, (cinn_update){self.nodes[update->node->id], parameter});
-  }
-}
-
-// Cutting.
+#include "ir/control.h"
+#include "ir/stage_graph.h"
 
 typedef struct cutter {
   cinn_context *context;
@@ -107,8 +11,9 @@ typedef struct cutter {
   int *result;                  // by node id: 1 + its place in that stage's results
   int *home;                    // by node id: 1 + the parameter that an earlier stage has updated to it
   bool *made;                   // for each update
-  const cinn_node *const *ends; // NULL where the graph's data_sizes end the stages
+  const cinn_node *const *ends; // NULL where the graph's pauses end the stages
   int end_count;
+  bool encloses; // the facts so far have all been checked
 } cutter;
 
 // Made anew by each stage that needs it: that costs nothing, and gives the same bits.
@@ -130,8 +35,9 @@ static void note_symbols(cinn_dim dim, bool *mentioned) {
     }
 }
 
-static bool may_be_negative(const cinn_graph *graph, const cinn_atom *atom) {
-  CINN_EACH (sizes, graph->data_sizes) {
+static bool may_be_negative(const cutter *self, const cinn_atom *atom) {
+  if (self->encloses) return atom->range.low < 0;
+  CINN_EACH (sizes, self->graph->pauses) {
     for (int i = 0; i < sizes->count; i++)
       if (sizes->symbols[i] == atom->self) return !sizes->counts;
   }
@@ -181,24 +87,22 @@ static void choose_conditions(const cutter *self, cinn_stage *stage, bool *menti
     if (!speaks_of(&conditions[i], mentioned, false)) CINN_PUSH(self->context, stage->assumed, &conditions[i]);
 }
 
+static void note_node(const cinn_node *node, bool *mentioned) {
+  for (int k = 0; k < node->shape.rank; k++) note_symbols(node->shape.dims[k], mentioned);
+  if (node->op == CINN_OP_DIM) note_symbols(node->dim, mentioned);
+  if (node->op == CINN_OP_SLICE) note_symbols(node->slice.start, mentioned);
+}
+
 // Symbols keep their order, since their ages decide which of two equal ones stands for both.
-static void feed_symbols(const cutter *self, cinn_stage *stage, const bool *needed) {
+static void feed_symbols(const cutter *self, cinn_stage *stage, bool *mentioned) {
   const cinn_graph *graph = self->graph;
-  bool *mentioned = CINN_ARRAY(self->context, bool, graph->value_count);
-  CINN_EACH (item, graph->nodes) {
-    const cinn_node *node = *item;
-    if (!needed[node->id]) continue;
-    for (int k = 0; k < node->shape.rank; k++) note_symbols(node->shape.dims[k], mentioned);
-    if (node->op == CINN_OP_DIM) note_symbols(node->dim, mentioned);
-    if (node->op == CINN_OP_SLICE) note_symbols(node->slice.start, mentioned);
-  }
   choose_conditions(self, stage, mentioned);
-  for (int id = 0; id < graph->value_count; id++) {
+  for (int id = 0; id < stage->atom_count; id++) {
     const cinn_atom *atom = graph->dims->atoms.items[id];
     if (!mentioned[id] || atom->kind != CINN_ATOM_SYMBOL) continue;
     CINN_PUSH(self->context, stage->feeds,
               (cinn_feed){CINN_FEED_ABOVE, .index = id, .unit = self->ends ? atom->multiple : 1});
-    if (may_be_negative(graph, atom)) CINN_PUSH(self->context, stage->feeds, (cinn_feed){CINN_FEED_BELOW, .index = id});
+    if (may_be_negative(self, atom)) CINN_PUSH(self->context, stage->feeds, (cinn_feed){CINN_FEED_BELOW, .index = id});
   }
 }
 
@@ -240,27 +144,61 @@ static void choose_updates(const cutter *self, int number, bool *needed) {
   }
 }
 
+// Where a parameter, or what is computed already, comes from.
+static cinn_feed feed_of(const cutter *self, const cinn_node *node) {
+  int owner = self->owner[node->id] - 1;
+  if (node->op == CINN_OP_PARAMETER) return (cinn_feed){CINN_FEED_CALLER, node->parameter, .node = node};
+  if (self->home[node->id]) return (cinn_feed){CINN_FEED_CALLER, self->home[node->id] - 1, .node = node};
+  if (node->op == CINN_OP_RESULT) return (cinn_feed){CINN_FEED_CONTROL, node->result, owner, .node = node};
+  return (cinn_feed){CINN_FEED_STAGE, hand_on(self, owner, node), owner, .node = node};
+}
+
 static void choose_nodes(const cutter *self, int number, bool *needed) {
   const cinn_graph *graph = self->graph;
   cinn_stage *stage = &self->stages[number];
   need_operands(self, needed, NULL);
-  feed_symbols(self, stage, needed);
+  bool *mentioned = CINN_ARRAY(self->context, bool, stage->atom_count);
+  CINN_EACH (node, graph->nodes)
+    if (needed[(*node)->id]) note_node(*node, mentioned);
+  feed_symbols(self, stage, mentioned);
   CINN_EACH (item, graph->nodes) {
     const cinn_node *node = *item;
-    int owner = self->owner[node->id] - 1;
     if (!needed[node->id]) continue;
-    if (node->op == CINN_OP_PARAMETER) {
-      CINN_PUSH(self->context, stage->feeds, (cinn_feed){CINN_FEED_CALLER, node->parameter, .node = node});
-    } else if (self->home[node->id]) {
-      CINN_PUSH(self->context, stage->feeds, (cinn_feed){CINN_FEED_CALLER, self->home[node->id] - 1, .node = node});
-    } else if (owner >= 0) {
-      CINN_PUSH(self->context, stage->feeds,
-                (cinn_feed){CINN_FEED_STAGE, hand_on(self, owner, node), owner, .node = node});
+    if (node->op == CINN_OP_PARAMETER || self->home[node->id] || self->owner[node->id]) {
+      CINN_PUSH(self->context, stage->feeds, feed_of(self, node));
     } else {
       CINN_PUSH(self->context, stage->nodes, node);
       if (!is_free(node)) self->owner[node->id] = number + 1;
     }
   }
+}
+
+static void need_for_control(const cutter *self, const cinn_node *end, bool *needed) {
+  int fed = end->operand_count - cinn_initial_count(end->control);
+  for (int i = 0; i < end->operand_count; i++) {
+    const cinn_node *operand = end->operands[i];
+    needed[operand->id] |= i >= fed || (operand->op != CINN_OP_PARAMETER && !self->owner[operand->id]);
+  }
+}
+
+// A loop overwrites what it carries, so each initial value is a result that nothing else reads.
+static void feed_control(const cutter *self, int number, const cinn_node *end) {
+  cinn_stage *stage = &self->stages[number];
+  const cinn_control *control = stage->control = end->control;
+  cinn_node *const *operand = end->operands;
+  CINN_EACH (feed, control->closure.feeds)
+    CINN_PUSH(self->context, stage->control_feeds, feed->node ? feed_of(self, *operand++) : *feed);
+  for (; operand < end->operands + end->operand_count; operand++) {
+    CINN_PUSH(self->context, stage->control_feeds,
+              (cinn_feed){CINN_FEED_STAGE, stage->results.count, number, .node = *operand});
+    CINN_PUSH(self->context, stage->results, *operand);
+  }
+  const cinn_atom *trips = cinn_dim_as_atom(control->trips);
+  CINN_PUSH(self->context, stage->control_feeds,
+            trips ? (cinn_feed){CINN_FEED_ABOVE, .index = trips->id}
+                  : (cinn_feed){CINN_FEED_CONSTANT, .unit = control->trips->constant});
+  CINN_EACH (node, self->graph->nodes)
+    if ((*node)->op == CINN_OP_RESULT && (*node)->operands[0] == end) self->owner[(*node)->id] = number + 1;
 }
 
 static cinn_declaration declaration_of(const cutter *self, const cinn_stage *stage, const cinn_feed *feed) {
@@ -274,38 +212,47 @@ static cinn_declaration declaration_of(const cutter *self, const cinn_stage *sta
   }
   cinn_declaration declared = {node->name ? node->name : "carried", CINN_PARAMETER_TENSOR, node->type,
                                .rank = node->shape.rank, .at = node->at};
-  if (feed->kind == CINN_FEED_STAGE) return declared;
+  if (feed->kind != CINN_FEED_CALLER) return declared;
   declared.kind = graph->parameters.items[feed->index].kind;
   CINN_EACH (update, stage->updates) declared.inout |= update->parameter == feed->index;
   return declared;
 }
 
+static void declare_feeds(const cutter *self, cinn_stage *stage) {
+  cinn_declaration *parameters = CINN_ARRAY(self->context, cinn_declaration, stage->feeds.count);
+  stage->program.parameter_count = stage->feeds.count;
+  stage->program.parameters = parameters;
+  CINN_EACH (feed, stage->feeds) *parameters++ = declaration_of(self, stage, feed);
+}
+
 static void cut_stage(const cutter *self, int number) {
   const cinn_graph *graph = self->graph;
   cinn_stage *stage = &self->stages[number];
-  *stage = (cinn_stage){.graph = graph, .is_last = number == self->end_count};
+  *stage = (cinn_stage){.graph = graph,
+                        .atom_count = graph->value_count,
+                        .node_count = graph->nodes.count,
+                        .is_last = number == self->end_count};
   bool *needed = CINN_ARRAY(self->context, bool, graph->nodes.count);
-  stage->condition_count = graph->conditions.count;
-  if (stage->is_last) {
+  const cinn_node *end = stage->is_last ? NULL : self->ends ? self->ends[number] : graph->pauses.items[number].node;
+  stage->condition_count = end && !self->ends ? graph->pauses.items[number].position : graph->conditions.count;
+  if (!end) {
     CINN_EACH (output, graph->outputs) needed[output->node->id] = true;
+  } else if (end->op == CINN_OP_CONTROL) {
+    need_for_control(self, end, needed);
   } else {
-    const cinn_node *end = self->ends ? self->ends[number] : graph->data_sizes.items[number].node;
-    if (!self->ends) stage->condition_count = graph->data_sizes.items[number].position;
     needed[end->id] = true;
     CINN_PUSH(self->context, stage->results, end);
     if (!self->owner[end->id]) self->result[end->id] = 1;
   }
   choose_updates(self, number, needed);
   choose_nodes(self, number, needed);
+  if (end && end->op == CINN_OP_CONTROL) feed_control(self, number, end);
   CINN_EACH (update, stage->updates) self->home[update->node->id] = update->parameter + 1;
-  cinn_declaration *parameters = CINN_ARRAY(self->context, cinn_declaration, stage->feeds.count);
   stage->program = (cinn_program){.name = cinn_format(self->context, "%s_stage%d", graph->name, number),
-                                  .source = (self->ends ? graph->at : graph->data_sizes.items[0].at).source,
-                                  .parameter_count = stage->feeds.count,
-                                  .parameters = parameters,
-                                  .build = build_stage,
+                                  .source = (self->ends ? graph->at : graph->pauses.items[0].at).source,
+                                  .build = cinn_stage_build,
                                   .body = stage};
-  CINN_EACH (feed, stage->feeds) *parameters++ = declaration_of(self, stage, feed);
+  declare_feeds(self, stage);
 }
 
 const cinn_stage *cinn_cut_stages_at(const cinn_graph *graph, const cinn_node *const *ends, int end_count) {
@@ -324,5 +271,61 @@ const cinn_stage *cinn_cut_stages_at(const cinn_graph *graph, const cinn_node *c
 }
 
 const cinn_stage *cinn_cut_stages(const cinn_graph *graph) {
-  return cinn_cut_stages_at(graph, NULL, graph->data_sizes.count);
+  return cinn_cut_stages_at(graph, NULL, graph->pauses.count);
+}
+
+// By node id: whether a body must be given the node, rather than make it anew.
+static const bool *find_fed(const cinn_graph *graph) {
+  bool *has_data = CINN_ARRAY(graph->context, bool, graph->nodes.count);
+  bool *is_fed = CINN_ARRAY(graph->context, bool, graph->nodes.count);
+  CINN_EACH (item, graph->nodes) {
+    const cinn_node *node = *item;
+    bool *own = &has_data[node->id];
+    *own = node->op == CINN_OP_PARAMETER || node->op == CINN_OP_SEED || node->op == CINN_OP_CONTROL || node->op == CINN_OP_BREAK;
+    for (int k = 0; k < node->operand_count; k++) *own |= has_data[node->operands[k]->id];
+    is_fed[node->id] = node->op == CINN_OP_PARAMETER || (*own && !is_free(node));
+  }
+  return is_fed;
+}
+
+// The copies have ids of their own, since finishing the graph renumbers its nodes.
+cinn_node_list cinn_stage_enclose(cinn_stage *stage, const cinn_graph *graph, cinn_node **captured, int count,
+                                  const cinn_dim *dims, int dim_count) {
+  cinn_context *context = graph->context;
+  const bool *is_fed = find_fed(graph);
+  bool *needed = CINN_ARRAY(context, bool, graph->nodes.count);
+  for (int i = 0; i < count; i++) needed[captured[i]->id] = true;
+  for (int id = graph->nodes.count - 1; id >= 0; id--)
+    for (int k = 0; needed[id] && !is_fed[id] && k < graph->nodes.items[id]->operand_count; k++)
+      needed[graph->nodes.items[id]->operands[k]->id] = true;
+  *stage = (cinn_stage){.program.source = graph->at.source,
+                        .atom_count = graph->dims->atoms.count,
+                        .condition_count = graph->conditions.count};
+  bool *mentioned = CINN_ARRAY(context, bool, stage->atom_count);
+  for (int i = 0; i < dim_count; i++) note_symbols(dims[i], mentioned);
+  CINN_EACH (node, graph->nodes)
+    if (needed[(*node)->id]) note_node(*node, mentioned);
+  cutter self = {context, graph, .encloses = true};
+  feed_symbols(&self, stage, mentioned);
+  CINN_EACH (condition, stage->assumed) *condition = cinn_copy(context, *condition, 1, sizeof **condition);
+  cinn_node **copies = CINN_ARRAY(context, cinn_node *, graph->nodes.count);
+  cinn_node_list fed = {0};
+  CINN_EACH (item, graph->nodes) {
+    cinn_node *node = *item;
+    if (!needed[node->id]) continue;
+    cinn_node *copy = copies[node->id] = cinn_copy(context, node, 1, sizeof *node);
+    copy->id = stage->node_count++;
+    if (is_fed[node->id]) {
+      cinn_feed_kind kind = node->op == CINN_OP_PARAMETER ? CINN_FEED_CALLER : CINN_FEED_STAGE;
+      CINN_PUSH(context, stage->feeds, (cinn_feed){kind, kind == CINN_FEED_CALLER ? node->parameter : 0, .node = copy});
+      CINN_PUSH(context, fed, node);
+      continue;
+    }
+    copy->operands = CINN_ARRAY(context, cinn_node *, node->operand_count);
+    for (int k = 0; k < node->operand_count; k++) copy->operands[k] = copies[node->operands[k]->id];
+    CINN_PUSH(context, stage->nodes, copy);
+  }
+  for (int i = 0; i < count; i++) captured[i] = copies[captured[i]->id];
+  declare_feeds(&self, stage);
+  return fed;
 }

@@ -130,9 +130,9 @@ static cinn_lowering *rewrite_and_group(const cinn_graph *original, cinn_lower_o
 cinn_plan *cinn_lower(cinn_graph *graph, cinn_lower_options options) {
   enum { MOST_PROCESSORS = 4096 };
   cinn_context *context = graph->context;
-  if (graph->data_sizes.count)
-    cinn_raise(context, CINN_UNSUPPORTED, graph->data_sizes.items[0].at,
-               "this size depends on data, so the function has a plan for each stage rather than one");
+  if (graph->pauses.count)
+    cinn_raise(context, CINN_UNSUPPORTED, graph->pauses.items[0].at,
+               "the function pauses here, so it has a plan for each stage rather than one");
   cinn_dim processors = cinn_dim_symbol_in(graph->dims, "processors", (cinn_range){1, MOST_PROCESSORS});
   const char **barred = CINN_ARRAY(context, const char *, (size_t)graph->nodes.count);
   cinn_lowering *lowering = NULL;

@@ -141,7 +141,7 @@ TEST(SizesFromData, EndAStageWhereNoSmallInputCanBeFrozen) {
                      Output("steps") + Output("y")));
   const cinn_graph *graph = range.Usual();
   ASSERT_TRUE(graph) << range.error();
-  EXPECT_EQ(graph->data_sizes.count, 1);
+  EXPECT_EQ(graph->pauses.count, 1);
   EXPECT_EQ(graph->frozen.count, 0);
   EXPECT_TRUE(cinn_dim_is(graph->outputs.items[1].node->shape.dims[0], 2));
 

@@ -156,7 +156,7 @@ static void refuse_other_constants(cinn_context *context, const cinn_graph *grap
 
 static void refuse_other_outputs(cinn_context *context, const cinn_aot_function *function, const cinn_graph *graph) {
   bool same = graph->outputs.count == function->graph->outputs.count &&
-              !graph->data_sizes.count == !function->graph->data_sizes.count;
+              !cinn_data_size_count(graph) == !cinn_data_size_count(function->graph);
   for (int i = 0; same && i < graph->outputs.count; i++) {
     const cinn_node *ours = graph->outputs.items[i].node, *usual = function->graph->outputs.items[i].node;
     same = ours->type == usual->type && ours->shape.rank == usual->shape.rank;
@@ -195,10 +195,13 @@ static void add_plans(build_job *job, cinn_planner *planner, const cinn_request 
 
 // Each stage is a function of the library too, which its header leaves out.
 static void add_stages(build_job *job, const cinn_entry *entry, const cinn_aot_function *whole) {
-  for (cinn_planner *planner = entry->stages; planner < entry->stages + entry->stage_count; planner++) {
-    cinn_aot_function stage = {whole->name, whole->entry, .source = whole->source};
-    add_plans(job, planner, &(cinn_request){0}, &stage);
-    CINN_PUSH(job->context, job->library.stages, stage);
+  int first = job->library.stages.count; // those of a body come after
+  cinn_aot_function empty = {whole->name, whole->entry, .source = whole->source};
+  for (int i = 0; i < entry->stage_count; i++) CINN_PUSH(job->context, job->library.stages, empty);
+  for (int i = 0; i < entry->stage_count; i++) {
+    cinn_aot_function stage = empty;
+    add_plans(job, &entry->stages[i], &(cinn_request){0}, &stage);
+    job->library.stages.items[first + i] = stage;
   }
 }
 

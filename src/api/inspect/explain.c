@@ -130,6 +130,29 @@ static void report_group(cinn_json *json, const cinn_plan *plan, const cinn_step
   cinn_json_close(json, '}');
 }
 
+typedef struct summary {
+  cinn_text workspace, text;
+  CINN_VECTOR(cinn_broken_chain) broken;
+} summary;
+
+static void report_groups(cinn_json *json, cinn_entry *entry, const char *path, summary *all) {
+  cinn_context *context = json->context;
+  for (int stage = 0; stage < entry->stage_count; stage++) {
+    const char *own = cinn_format(context, "%s%s%d", path, *path ? "." : "", stage);
+    bool is_body = entry->stages[stage].module->program->is_body;
+    cinn_append(context, &all->text, "stage %s%s\n", own, is_body ? ", the body of a loop or a branch" : "");
+    report_groups(json, cinn_part_to_inspect(context, entry, stage), own, all);
+  }
+  if (entry->stages) return;
+  cinn_entry_check(context, entry, cinn_entry_lower(entry));
+  const cinn_plan *plan = entry->lowered.plan;
+  cinn_map writers = {0}, producers = find_producers(context, plan);
+  CINN_EACH (step, plan->steps) report_group(json, plan, step, &writers, &producers);
+  CINN_EACH (chain, plan->broken_chains) CINN_PUSH(context, all->broken, *chain);
+  cinn_append(context, &all->workspace, all->workspace.length ? " + %s" : "%s", cinn_workspace_text(context, plan));
+  cinn_append(context, &all->text, "%s", cinn_entry_text(context, entry, -1));
+}
+
 typedef struct explain_job {
   cinn_planner *planner;
   const cinn_tensor *inputs;
@@ -154,30 +177,19 @@ static void explain(cinn_context *context, void *argument) {
   report_outputs(&json, entry->graph);
   if (entry->graph->partition) cinn_report_mesh(&json, entry->graph, NULL);
   cinn_json_open(&json, "groups", '[');
-  cinn_text workspace = {0}, text = {0};
-  CINN_VECTOR(cinn_broken_chain) broken = {0};
-  for (int stage = 0; stage == 0 || stage < entry->stage_count; stage++) {
-    cinn_entry *part = cinn_part_to_inspect(context, entry, stage);
-    cinn_entry_check(context, part, cinn_entry_lower(part));
-    const cinn_plan *plan = part->lowered.plan;
-    cinn_map writers = {0}, producers = find_producers(context, plan);
-    CINN_EACH (step, plan->steps) report_group(&json, plan, step, &writers, &producers);
-    CINN_EACH (chain, plan->broken_chains) CINN_PUSH(context, broken, *chain);
-    cinn_append(context, &workspace, stage ? " + %s" : "%s", cinn_workspace_text(context, plan));
-    if (entry->stages) cinn_append(context, &text, "stage %d\n", stage);
-    cinn_append(context, &text, "%s", cinn_entry_text(context, part, -1));
-  }
+  summary all = {0};
+  report_groups(&json, entry, "", &all);
   cinn_json_close(&json, ']');
   cinn_json_open(&json, "broken_chains", '[');
-  CINN_EACH (chain, broken) {
+  CINN_EACH (chain, all.broken) {
     cinn_json_open(&json, NULL, '{');
     report_origin(&json, chain->at);
     cinn_json_string(&json, "reason", chain->reason);
     cinn_json_close(&json, '}');
   }
   cinn_json_close(&json, ']');
-  cinn_json_string(&json, "workspace", cinn_text_chars(&workspace));
-  cinn_json_string(&json, "text", cinn_text_chars(&text));
+  cinn_json_string(&json, "workspace", cinn_text_chars(&all.workspace));
+  cinn_json_string(&json, "text", cinn_text_chars(&all.text));
   *job->report = cinn_json_finish(&json);
 }
 

@@ -28,7 +28,7 @@ cinn_entry *cinn_entry_to_inspect(cinn_context *context, cinn_planner *planner, 
 }
 
 cinn_entry *cinn_part_to_inspect(cinn_context *context, cinn_entry *entry, int stage) {
-  return entry->stages ? cinn_entry_to_inspect(context, &entry->stages[stage], NULL, NULL) : entry;
+  return cinn_entry_to_inspect(context, &entry->stages[stage], NULL, NULL);
 }
 
 typedef struct text_job {
@@ -185,12 +185,21 @@ static cinn_bytes emit_stage(cinn_context *context, const emit_job *job, const c
   return emit_kernels(context, job, choose_variants(context, job, sample));
 }
 
+typedef CINN_VECTOR(cinn_entry *) entry_list;
+
+static void list_parts(cinn_context *context, cinn_entry *entry, entry_list *parts) {
+  if (!entry->stages) CINN_PUSH(context, *parts, entry);
+  for (int i = 0; i < entry->stage_count; i++) list_parts(context, cinn_part_to_inspect(context, entry, i), parts);
+}
+
 // Which kernels a later stage would use is not known without running the earlier ones, so each gives all of its own.
 static cinn_bytes emit_parts(cinn_context *context, const emit_job *job) {
   cinn_text text = {0};
-  for (int number = 0; number < job->entry->stage_count; number++) {
+  entry_list parts = {0};
+  list_parts(context, job->entry, &parts);
+  for (int number = 0; number < parts.count; number++) {
     emit_job part = *job;
-    part.entry = cinn_part_to_inspect(context, job->entry, number);
+    part.entry = parts.items[number];
     if (job->kernel) {
       cinn_entry_check(context, part.entry, cinn_entry_lower(part.entry));
       CINN_EACH (variant, part.entry->lowered.plan->variants)

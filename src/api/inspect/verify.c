@@ -72,7 +72,7 @@ static void check_sample(cinn_context *context, void *argument) {
   bool usual = next_random(job) % 2;
   enum { DATA_SIZES = 1024 };
   int64_t *data_sizes = CINN_ARRAY(context, int64_t, DATA_SIZES); // small, so that most calls are valid
-  for (int i = 0; job->module->outline->data_sizes.count && i < DATA_SIZES; i++)
+  for (int i = 0; job->module->outline->pauses.count && i < DATA_SIZES; i++)
     data_sizes[i] = (int64_t)(next_random(job) % 4);
   job->sample =
       (cinn_sample){cinn_example_arguments(context, job->module, job->values, CINN_ARRAY(context, bool, count), usual),

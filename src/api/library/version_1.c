@@ -50,7 +50,7 @@ static cinn_status do_nothing(const cinn_execution *run) {
 }
 
 void cinn_library_adopt_version_1(cinn_library_function *self) {
-  static const cinn_provider provider = {refuse, measure, do_nothing, call_library, do_nothing};
+  static const cinn_provider provider = {refuse, measure, do_nothing, call_library, .report = do_nothing};
   cinn_storage_init(&self->storage, self->function.device);
   self->routine.steps = cinn_only_host_work;
   cinn_routine_set_ports(&self->routine, self->built->ports, self->built->input_count, self->built->output_count);

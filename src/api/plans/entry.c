@@ -103,6 +103,7 @@ static void build(cinn_context *context, void *argument) {
       inputs[entry->routine.frozen_count++] = (cinn_frozen_input){frozen->parameter, frozen->data, frozen->size};
   bool *is_unread = CINN_ARRAY(context, bool, graph->parameters.count);
   entry->routine.is_unread = memset(is_unread, true, (size_t)graph->parameters.count);
+  CINN_EACH (node, graph->nodes) entry->routine.draws |= (*node)->op == CINN_OP_SEED;
   entry->graph = graph;
   cinn_entry_cut(entry);
 }

@@ -51,6 +51,15 @@ static cinn_status find(cinn_callee *callee, const cinn_invocation *call) {
   return cinn_api_run(find_entry, &(job){.planner = (cinn_planner *)callee, .call = call});
 }
 
+static void give_values(cinn_context *context, const cinn_entry *entry, const int64_t *values, int64_t *next) {
+  const cinn_graph *graph = entry->graph;
+  next = mempcpy(next, values, (size_t)graph->value_count * sizeof *values);
+  CINN_EACH (output, graph->outputs)
+    for (int axis = 0; entry->routine.steps.knows_shapes && axis < output->node->shape.rank; axis++)
+      if (!cinn_dim_evaluate(output->node->shape.dims[axis], values, next++))
+        cinn_raise(context, CINN_BAD_INPUT, output->node->at, "at these shapes, an output's size overflows 64 bits");
+}
+
 static void check_graph(cinn_context *context, void *argument) {
   job *self = argument;
   const cinn_entry *entry = entry_of(self);
@@ -58,8 +67,10 @@ static void check_graph(cinn_context *context, void *argument) {
   cinn_verdict verdict = judge(context, entry, sample);
   self->serves = verdict.kind == CINN_CALL_SERVED;
   if (!self->serves) return;
-  memcpy(self->run->values, verdict.values, (size_t)entry->routine.steps.value_count * sizeof *verdict.values);
-  if (entry->stages) return;
+  if (entry->stages) {
+    give_values(context, entry, verdict.values, self->run->values);
+    return;
+  }
   const cinn_argument *results = cinn_reference_shapes(context, entry->graph, sample);
   int64_t *next = self->run->frame.output_sizes;
   for (int i = 0; i < entry->routine.output_count; i++)
@@ -149,7 +160,12 @@ static cinn_status report(const cinn_execution *run) {
   return cinn_api_result(cinn_protect(context, add_to_tally, &self), &context->error);
 }
 
-static const cinn_provider provider = {find, check, cinn_jit_load, interpret, report};
+static bool is_interrupted(const cinn_execution *run) {
+  const cinn_compile_options *options = &((cinn_planner *)run->callee)->jit->compiler.options;
+  return options->interrupted && options->interrupted(options->interrupted_state);
+}
+
+static const cinn_provider provider = {find, check, cinn_jit_load, interpret, report, is_interrupted};
 
 // Planners.
 

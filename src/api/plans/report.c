@@ -85,8 +85,8 @@ static void add_launches(cinn_context *context, void *argument) {
   const tally_job *job = argument;
   const cinn_execution *run = job->run;
   cinn_tally *tally = run->call->report;
-  tally->workspace_bytes += run->frame.workspace_bytes;
-  note_choices(tally, ((cinn_entry *)run->routine)->lowered.plan, job->values, &run->frame);
+  if (!run->call->is_repeat) tally->workspace_bytes += run->frame.workspace_bytes;
+  if (!run->call->is_repeat) note_choices(tally, ((cinn_entry *)run->routine)->lowered.plan, job->values, &run->frame);
   note_products(tally, ((cinn_entry *)run->routine)->graph, job->values);
   cinn_executable_visit(&run->routine->executable, &run->frame, note_launch, (void *)run);
 }

@@ -80,6 +80,7 @@ const cinn_sample *cinn_sample_of_call(cinn_context *context, const cinn_planner
                                        const cinn_invocation *call) {
   cinn_sample *sample = cinn_sample_of(context, planner, call->inputs, call->input_count, call->options->stream);
   ((sample_state *)sample->state)->cannot_wait = call->options->no_compile;
+  sample->seed = call->seed;
   sample->data_sizes = call->data_sizes;
   sample->data_size_count = call->data_size_count;
   return sample;
@@ -91,7 +92,7 @@ cinn_frame *cinn_measure_sample(cinn_context *context, const cinn_entry *entry, 
   int64_t *given = CINN_ARRAY(context, int64_t, routine->given_count);
   cinn_frame *frame = CINN_NEW(context, cinn_frame);
   *frame = (cinn_frame){.given = given,
-                        .arguments = CINN_ARRAY(context, uint64_t, callee->input_count + routine->output_count),
+                        .arguments = CINN_ARRAY(context, uint64_t, callee->input_count + routine->output_count + 1),
                         .strides = CINN_ARRAY(context, int64_t, routine->given_count + routine->output_size_count),
                         .processors = callee->processors,
                         .output_sizes = CINN_ARRAY(context, int64_t, routine->output_size_count)};

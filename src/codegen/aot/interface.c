@@ -106,7 +106,7 @@ static bool is_updated(const cinn_graph *graph, int parameter) {
 }
 
 // Its outputs' sizes are known only as it runs, so it asks the caller for their memory.
-static bool allocates(const cinn_graph *graph) { return graph->data_sizes.count > 0; }
+static bool allocates(const cinn_graph *graph) { return cinn_data_size_count(graph) > 0; }
 
 typedef struct prototype {
   cinn_c_text *out;
@@ -251,6 +251,7 @@ static const char header_start[] =
     "  // NULL, or device memory aligned to 256 bytes, to use in place of a block from the library's own pool.\n"
     "  void *workspace;\n"
     "  size_t workspace_bytes;\n"
+    "  uint64_t seed; // for ONNX's random ops; with 0, the calls that draw take 1, 2, 3 and so on\n"
     "} @_options;\n\n"
     "// The message of this thread's last failure.\n"
     "const char *@_last_error(void);\n"

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/file.h"
-#include "ir/program.h"
+#include "ir/stages.h"
 #include "lower/plan/plan.h"
 #include "runtime/run/routine.h"
 

@@ -60,7 +60,7 @@ static void put_symbol(table_writer *self, cinn_c_dims *dims, const cinn_graph *
                        const char *value) {
   int id = cinn_dim_as_atom(symbol)->id;
   cinn_c_declare(dims, symbol, value);
-  if (graph->data_sizes.count) PUT(&self->out, "  if (values) values[%d] = a%d;\n", id, id);
+  if (graph->pauses.count) PUT(&self->out, "  if (values) values[%d] = a%d;\n", id, id);
 }
 
 // A cinn_built_check, which does what cinn_check_call does. Where there is a host program, that decides what is served,
@@ -76,7 +76,7 @@ static void put_check(table_writer *self, const cinn_aot_function *function, con
   CINN_EACH (parameter, graph->parameters)
     for (int axis = 0; axis < parameter->given.rank; axis++)
       put_symbol(self, &dims, graph, parameter->given.dims[axis], cinn_format(self->context, "given[%d]", given++));
-  CINN_EACH (sizes, graph->data_sizes)
+  CINN_EACH (sizes, graph->pauses)
     for (int i = 0; i < sizes->count; i++, read++)
       put_symbol(self, &dims, graph, sizes->symbols[i],
                  cinn_format(self->context, "known > %d ? data_sizes[%d] : 0", read, read));
@@ -85,10 +85,16 @@ static void put_check(table_writer *self, const cinn_aot_function *function, con
     for (; bound < graph->bindings.count && graph->bindings.items[bound].position <= i; bound++)
       put_symbol(self, &dims, graph, graph->bindings.items[bound].symbol,
                  cinn_c_dim(&dims, graph->bindings.items[bound].value));
-    for (; stage < graph->data_sizes.count && graph->data_sizes.items[stage].position <= i; stage++)
-      PUT(&self->out, "  if (known < %d) goto done;\n", read += graph->data_sizes.items[stage].count);
+    for (; stage < graph->pauses.count && graph->pauses.items[stage].position <= i; stage++)
+      PUT(&self->out, "  if (known < %d) goto done;\n", read += graph->pauses.items[stage].count);
     if (i < graph->conditions.count) put_condition(self, &dims, function, &graph->conditions.items[i]);
   }
+  int place = graph->value_count;
+  CINN_EACH (output, graph->outputs)
+    for (int axis = 0; graph->pauses.count && !read && axis < output->node->shape.rank; axis++) {
+      const char *size = cinn_c_dim(&dims, output->node->shape.dims[axis]);
+      PUT(&self->out, "  if (values) values[%d] = %s;\n", place++, size);
+    }
   CINN_ENSURE(self->context, graph->symbols.count == function->graph->symbols.count);
   for (int i = 0; i < graph->symbols.count; i++) {
     if (!graph->symbols.items[i].named) continue;
@@ -189,13 +195,16 @@ static const char *put_steps(table_writer *self, const cinn_aot_plan *built, int
     PUT(out, "  {%d, %d, (const cinn_operand[]){", step->kind, step->callee);
     for (const cinn_operand *operand = step->operands; operand < step->operands + step->operand_count; operand++)
       PUT(out, "{%d, %d, %" PRId64 "}, ", operand->kind, operand->index, operand->unit);
-    PUT(out, "{0}}, %d, %d, %s},\n", step->operand_count, step->first_result, location_text(self, step->at));
+    PUT(out, "{0}}, %d, %d, %s, (const cinn_step_result[]){", step->operand_count, step->first_result, location_text(self, step->at));
+    for (const cinn_step_result *own = step->results; own < step->results + step->result_count; own++)
+      PUT(out, "{%d, {%d, %d, 1}, %u}, ", own->kind, own->dtype.code, own->dtype.bits, own->read);
+    PUT(out, "{0}}, %d, %d},\n", step->result_count, step->has_test);
   }
   PUT(out, "};\nstatic const int cinn_last_readers_%d[] = {", number);
   for (int i = 0; i < steps->temporary_count; i++) PUT(out, "%d, ", steps->last_readers[i]);
   PUT(out, "0};\n");
-  return cinn_format(self->context, "{cinn_steps_%d, %d, %d, %d, %d, cinn_last_readers_%d}, %d", number, steps->count,
-                     steps->value_count, steps->data_size_count, steps->temporary_count, number,
+  return cinn_format(self->context, "{cinn_steps_%d, %d, %d, %d, %d, cinn_last_readers_%d, %d}, %d", number, steps->count,
+                     steps->value_count, steps->data_size_count, steps->temporary_count, number, steps->knows_shapes,
                      self->library->functions.count + built->first_stage);
 }
 
@@ -207,8 +216,8 @@ static const char *put_plan(table_writer *self, const cinn_aot_function *functio
   CINN_EACH (frozen, built->graph->frozen) PUT(&self->out, "%s, ", string(self, frozen->name));
   PUT(&self->out, "NULL};\n");
   const char *rest = (cinn_has_stages(built->routine) ? put_steps : put_executable)(self, built, number);
-  return cinn_format(self->context, "  {%d, %d, %d, \"%s\", cinn_frozen_%d, cinn_check_%d,\n   %s},\n", index,
-                     built->routine->layout, built->level, built->rung, number, self->check, rest);
+  return cinn_format(self->context, "  {%d, %d, %d, \"%s\", cinn_frozen_%d, cinn_check_%d, %d,\n   %s},\n", index,
+                     built->routine->layout, built->level, built->rung, number, self->check, built->routine->draws, rest);
 }
 
 // Functions.
@@ -221,7 +230,7 @@ static bool is_large_constant(const cinn_node *node) {
 }
 
 static void keep_signature(cinn_context *context, cinn_graph *graph) {
-  graph->conditions.count = graph->data_sizes.items[0].position;
+  graph->conditions.count = graph->pauses.items[0].position;
   graph->outputs.count = 0;
   int count = 0;
   while (count < graph->bindings.count && !cinn_depends_on_data(graph, graph->bindings.items[count].symbol)) count++;
@@ -236,10 +245,10 @@ static const char *outline_of(cinn_context *context, const cinn_graph *graph, bo
   cinn_graph copy = *graph;
   copy.nodes = (__typeof__(copy.nodes)){0};
   int next_id = graph->nodes.count;
-  if (graph->data_sizes.count) keep_signature(context, &copy);
+  if (graph->pauses.count) keep_signature(context, &copy);
   CINN_EACH (item, graph->nodes) {
     cinn_node *node = *item;
-    if (graph->data_sizes.count && node->op != CINN_OP_PARAMETER)
+    if (graph->pauses.count && node->op != CINN_OP_PARAMETER)
       node = cinn_copy(context, &(cinn_node){.op = CINN_OP_LITERAL, .type = CINN_TYPE_BOOL, .id = node->id}, 1,
                        sizeof *node);
     if (is_large_constant(node)) {
@@ -253,7 +262,7 @@ static const char *outline_of(cinn_context *context, const cinn_graph *graph, bo
     }
     CINN_PUSH(context, copy.nodes, node);
   }
-  *whole = next_id == graph->nodes.count && !graph->data_sizes.count;
+  *whole = next_id == graph->nodes.count && !graph->pauses.count;
   return cinn_print(context, &copy);
 }
 

@@ -1,6 +1,8 @@
 // Activations, and the softmax family.
 #include "import/ops/shorthand.h"
 
+#include <strings.h>
+
 static cinn_node *input(const cinn_onnx_call *call) { return cinn_onnx_floats(call, call->inputs[0]); }
 
 static cinn_node *relu(cinn_onnx_call *call) { return cinn_relu(call->graph, call->inputs[0]); }
@@ -108,21 +110,47 @@ static cinn_node *hardmax(cinn_onnx_call *call) {
   return cinn_reshape(graph, cinn_cast(graph, is_best, x->type), &call->inputs[0]->shape);
 }
 
-static cinn_node *dropout(cinn_onnx_call *call) {
+static cinn_node *gated(cinn_onnx_call *call) {
   cinn_graph *graph = call->graph;
-  cinn_node *x = call->inputs[0], *ratio = call->inputs[1], *training = call->inputs[2];
-  if (training && cinn_onnx_reals(call, training, 1, "training_mode")[0] != 0 &&
-      (!ratio || cinn_onnx_reals(call, ratio, 1, "ratio")[0] != 0))
-    cinn_onnx_unsupported(call, "dropping at random");
-  cinn_node *kept = cinn_literal(graph, CINN_TYPE_BOOL, (cinn_scalar){.integer = 1});
-  call->outputs[1] = cinn_broadcast(graph, call->opset < 10 ? cinn_number(graph, x, 1) : kept, &x->shape);
-  return x;
+  cinn_node *gate = widen(graph, input(call)), *x = call->inputs[1];
+  require_one_type(call, call->inputs[0], x);
+  gate = *cinn_onnx_apply(call, call->variant ? "Gelu" : "Swish", &gate, 1, NULL);
+  return cinn_convert(graph, multiply(graph, gate, widen(graph, x)), x->type);
+}
+
+static float next_setting(cinn_reals *settings, float otherwise) {
+  return settings->next < settings->end ? *settings->next++ : otherwise;
+}
+
+cinn_node *cinn_onnx_activate(const cinn_onnx_call *call, const char *name, cinn_node *x, cinn_reals *alphas, cinn_reals *betas) {
+  static const struct {
+    const char *name;
+    int setting_count;
+  } known[] = {{"Relu", 0}, {"Tanh", 0}, {"Sigmoid", 0}, {"Softsign", 0}, {"Softplus", 0}, {"HardSwish", 0}, {"LeakyRelu", 1}, {"ThresholdedRelu", 1}, {"Elu", 1}, {"HardSigmoid", 2}};
+  cinn_graph *graph = call->graph;
+  for (int i = 0; i < CINN_COUNT(known); i++) {
+    if (strcasecmp(name, known[i].name) != 0) continue;
+    cinn_onnx_attributes attributes = {0};
+    for (int k = 0; k < known[i].setting_count; k++) {
+      cinn_reals *own = k ? betas : alphas;
+      if (own->next < own->end)
+        cinn_onnx_give_float(call, &attributes, k ? "beta" : "alpha", *own->next++);
+    }
+    return *cinn_onnx_apply(call, known[i].name, &x, 1, &attributes);
+  }
+  bool is_affine = !strcasecmp(name, "Affine"), is_clip = !strcasecmp(name, "Clip");
+  if (!is_affine && !is_clip && strcasecmp(name, "ScaledTanh") != 0)
+    cinn_onnx_unsupported(call, "the activation '%s'", cinn_display_name(graph->context, name));
+  float alpha = next_setting(alphas, is_clip ? -INFINITY : 1), beta = next_setting(betas, is_clip ? INFINITY : (float)!is_affine);
+  if (is_clip) return minimum_number(graph, maximum_number(graph, x, alpha), beta);
+  return is_affine ? add_number(graph, multiply_number(graph, x, alpha), beta)
+                   : multiply_number(graph, cinn_unary(graph, CINN_OP_TANH, multiply_number(graph, x, beta)), alpha);
 }
 
 static const cinn_onnx_op ops[] = {
     {"Celu", 12, 1, 1, 1, celu, 0, "alpha"},
-    {"Dropout", 7, 1, 3, 2, dropout, 0, "ratio seed"},
     {"Elu", 6, 1, 1, 1, elu, 0, "alpha"},
+    {"GeGLU", 29, 2, 2, 1, gated, true, "approximate"},
     {"Gelu", 20, 1, 1, 1, gelu, 0, "approximate"},
     {"HardSigmoid", 6, 1, 1, 1, hard_sigmoid, 0, "alpha beta"},
     {"HardSwish", 14, 1, 1, 1, hard_swish, 0, ""},
@@ -138,6 +166,7 @@ static const cinn_onnx_op ops[] = {
     {"Softmax", 1, 1, 1, 1, softmax, 0, "axis"},
     {"Softplus", 1, 1, 1, 1, softplus, 0, ""},
     {"Softsign", 1, 1, 1, 1, softsign, 0, ""},
+    {"SwiGLU", 28, 2, 2, 1, gated, false, "alpha"},
     {"Swish", 24, 1, 1, 1, swish, 0, "alpha"},
     {"ThresholdedRelu", 10, 1, 1, 1, thresholded_relu, 0, "alpha"},
 };

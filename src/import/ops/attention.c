@@ -101,11 +101,22 @@ static cinn_node *scaled_scores(const cinn_onnx_call *call, cinn_node *query, ci
   return widen(graph, grouped_product(call, cinn_matmul, query, key));
 }
 
+// An input that only fused_attention.c gives: for each head, the score of a key whose value is 0.
+enum { SINKS = 7 };
+
+static cinn_node *weights_beside(cinn_graph *graph, cinn_node *scores, cinn_node *sinks) {
+  cinn_node *top = cinn_reduce(graph, CINN_OP_REDUCE_MAX, scores, 1u << 3);
+  cinn_node *terms = cinn_unary(graph, CINN_OP_EXP, subtract(graph, scores, top));
+  return divide(graph, terms, add(graph, cinn_reduce(graph, CINN_OP_SUM, terms, 1u << 3), cinn_unary(graph, CINN_OP_EXP, subtract(graph, sinks, top))));
+}
+
 // A query that sees no key gets weights of 0.
 static cinn_node *weights_of(const cinn_onnx_call *call, cinn_node *scores) {
   cinn_graph *graph = call->graph;
   if (cinn_onnx_type_attribute(call, "softmax_precision", scores->type) == CINN_TYPE_F64)
     scores = cinn_convert(graph, scores, CINN_TYPE_F64);
+  cinn_node *sinks = call->input_count > SINKS ? call->inputs[SINKS] : NULL;
+  if (sinks) return weights_beside(graph, scores, cinn_convert(graph, sinks, scores->type));
   cinn_node *weights = cinn_softmax(graph, scores, 1u << 3);
   if (!call->inputs[3] && !call->inputs[6] && window_size(call, "left_window_size") < 0) return weights;
   cinn_node *is_empty = equal_number(graph, cinn_reduce(graph, CINN_OP_REDUCE_MAX, scores, 1u << 3), -INFINITY);

@@ -123,7 +123,7 @@ static const cinn_onnx_op ops[] = {
     {"ConstantOfShape", 9, 1, 1, 1, constant_of_shape, 0, "value"},
     {"EyeLike", 9, 1, 1, 1, eye_like, 0, "dtype k"},
     {"OneHot", 9, 3, 3, 1, one_hot, 0, "axis"},
-    {"Range", 11, 3, 3, 1, range, 0, ""},
+    {"Range", 11, 3, 3, 1, range, 0, "stash_type"},
     {"Shape", 1, 1, 1, 1, shape_of, 0, "start end"},
     {"Size", 1, 1, 1, 1, size_of, 0, ""},
 };

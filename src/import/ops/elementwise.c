@@ -132,7 +132,7 @@ static cinn_node *cast_like(cinn_onnx_call *call) { return cast_to(call, call->i
 static cinn_node *bit_cast(cinn_onnx_call *call) {
   cinn_node *x = call->inputs[0];
   cinn_type type = target_type(call);
-  if (type == CINN_TYPE_BOOL) cinn_onnx_unsupported(call, "a bit cast to bool");
+  if (type == CINN_TYPE_BOOL) return cinn_cast(call->graph, x->type == type ? x : cinn_bitcast(call->graph, x, CINN_TYPE_U8), type);
   return cinn_bitcast(call->graph, x->type == CINN_TYPE_BOOL ? cinn_cast(call->graph, x, CINN_TYPE_U8) : x, type);
 }
 
@@ -163,6 +163,7 @@ static const cinn_onnx_op ops[] = {
     {"Equal", 7, 2, 2, 1, binary, CINN_OP_EQUAL, ""},
     {"Erf", 9, 1, 1, 1, error_function, 0, ""},
     {"Exp", 6, 1, 1, 1, unary, CINN_OP_EXP, ""},
+    {"Expm1", 29, 1, 1, 1, unary, CINN_OP_EXPM1, ""},
     {"Floor", 6, 1, 1, 1, unary, CINN_OP_FLOOR, ""},
     {"Greater", 7, 2, 2, 1, mirrored, CINN_OP_LESS, ""},
     {"GreaterOrEqual", 12, 2, 2, 1, mirrored, CINN_OP_LESS_EQUAL, ""},
@@ -171,6 +172,7 @@ static const cinn_onnx_op ops[] = {
     {"Less", 7, 2, 2, 1, binary, CINN_OP_LESS, ""},
     {"LessOrEqual", 12, 2, 2, 1, binary, CINN_OP_LESS_EQUAL, ""},
     {"Log", 6, 1, 1, 1, unary, CINN_OP_LOG, ""},
+    {"Log1p", 29, 1, 1, 1, unary, CINN_OP_LOG1P, ""},
     {"Max", 6, 1, MANY, 1, binary, CINN_OP_MAX, ""},
     {"Mean", 6, 1, MANY, 1, mean, 0, ""},
     {"Min", 6, 1, MANY, 1, binary, CINN_OP_MIN, ""},

@@ -36,6 +36,7 @@ static cinn_node *rms_norm(cinn_onnx_call *call) {
   cinn_node *x = stashed(call, input(call, 1)), *scale = call->inputs[1];
   if (scale->type != x->type) x = widen(call->graph, x); // the result has the range of the scale's type
   cinn_normalized norm = cinn_rms_norm(call->graph, x, trailing_axes(call), epsilon(call), scale);
+  if (call->output_count > 1) call->outputs[1] = cinn_convert(call->graph, norm.inverse_deviation, stash_type(call));
   return cinn_convert(call->graph, norm.result, scale->type);
 }
 
@@ -103,11 +104,21 @@ static cinn_node *normalize_by_factor(const cinn_onnx_call *call, cinn_node *x, 
   return add(graph, multiply(graph, x, factor), shift);
 }
 
+static cinn_node *batch_norm(cinn_onnx_call *call);
+
+static cinn_node *batch_norm_by_element(cinn_onnx_call *call) {
+  cinn_shape shape = call->inputs[0]->shape, each = call->inputs[3]->shape;
+  for (int k = 0; k < 5; k++) call->inputs[k] = merge_axes(call, call->inputs[k], !k, call->inputs[k]->shape.rank - !k);
+  cinn_node *y = batch_norm(call);
+  for (int k = 1; k < 5 && call->outputs[k]; k++) call->outputs[k] = cinn_reshape(call->graph, call->outputs[k], &each);
+  return cinn_reshape(call->graph, y, &shape);
+}
+
 static cinn_node *batch_norm(cinn_onnx_call *call) {
   cinn_graph *graph = call->graph;
-  if (!cinn_onnx_int(call, "spatial", 1)) cinn_onnx_unsupported(call, "spatial=0");
+  if (!cinn_onnx_int(call, "spatial", 1) && input(call, 2)->shape.rank > 2) return batch_norm_by_element(call);
   cinn_node *x = widen(graph, input(call, 2)), *mean = per_channel(call, 3, x), *variance = per_channel(call, 4, x);
-  bool trains = cinn_onnx_int(call, "training_mode", 0);
+  bool trains = cinn_onnx_int(call, "training_mode", call->opset < 14 && cinn_onnx_wants(call, 1));
   if (trains) {
     uint32_t axes = cinn_all_axes(x->shape.rank) & ~(1u << 1);
     cinn_node *old_mean = mean, *old_variance = variance;
@@ -115,6 +126,8 @@ static cinn_node *batch_norm(cinn_onnx_call *call) {
     variance = cinn_variance(graph, x, axes, 0);
     call->outputs[1] = running(call, 3, old_mean, mean);
     call->outputs[2] = running(call, 4, old_variance, variance);
+    for (int k = 3; k < 5; k++)
+      call->outputs[k] = cinn_convert(graph, cinn_reshape(graph, k == 3 ? mean : variance, &call->inputs[k]->shape), call->inputs[k]->type);
   }
   cinn_node *spread = add_number(graph, variance, cinn_onnx_float(call, "epsilon", 1e-5f));
   cinn_node *inverse = cinn_unary(graph, CINN_OP_RSQRT, spread);
@@ -132,7 +145,7 @@ static cinn_node *mean_variance_norm(cinn_onnx_call *call) {
   if (list.count < 0) list = (cinn_integers){CINN_COUNT(usual), usual};
   uint32_t axes = list.count ? cinn_axes(graph, list.items, list.count, x->shape.rank) : cinn_all_axes(x->shape.rank);
   cinn_node *centered = subtract(graph, x, cinn_mean(graph, x, axes));
-  cinn_node *y = divide(graph, centered, add_number(graph, cinn_deviation(graph, x, axes, 0), 1e-9));
+  cinn_node *y = divide(graph, centered, add_number(graph, cinn_deviation(graph, x, axes, 0), cinn_onnx_float(call, "epsilon", 1e-9f)));
   return cinn_convert(graph, y, call->inputs[0]->type);
 }
 
@@ -170,9 +183,10 @@ static const cinn_onnx_op ops[] = {
     {"GroupNormalization", 18, 3, 3, 1, group_norm, 0, "epsilon num_groups stash_type"},
     {"InstanceNormalization", 6, 3, 3, 1, instance_norm, 0, "epsilon"},
     {"LRN", 1, 1, 1, 1, local_response_norm, 0, "alpha beta bias size"},
-    {"LayerNormalization", 17, 2, 3, 3, layer_norm, 0, "axis epsilon stash_type"},
+    {"LayerNormalization", 1, 2, 3, 3, layer_norm, 0, "axis epsilon stash_type"},
     {"LpNormalization", 1, 1, 1, 1, lp_norm, 0, "axis p"},
-    {"MeanVarianceNormalization", 9, 1, 1, 1, mean_variance_norm, 0, "axes"},
+    {"MeanVarianceNormalization", 9, 1, 1, 1, mean_variance_norm, 0, "axes epsilon"},
     {"RMSNormalization", 23, 2, 2, 1, rms_norm, 0, "axis epsilon stash_type"},
+    {"SimplifiedLayerNormalization", 1, 2, 2, 2, rms_norm, 0, "axis epsilon stash_type"},
 };
 FAMILY(normalization, "Normalizations");

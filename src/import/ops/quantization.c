@@ -31,13 +31,14 @@ static cinn_node *quantize(cinn_onnx_call *call) {
   cinn_graph *graph = call->graph;
   cinn_node *x = call->inputs[0], *scale = spread(call, 1, x), *zero = call->inputs[2] ? spread(call, 2, x) : NULL;
   cinn_type type = cinn_onnx_type_attribute(call, "output_dtype", zero ? zero->type : CINN_TYPE_U8);
-  if (cinn_is_float(type) && !cinn_onnx_int(call, "saturate", 1)) cinn_onnx_unsupported(call, "saturate=0");
   cinn_type precision = cinn_onnx_type_attribute(call, "precision", scale->type);
   if (!cinn_is_float(precision)) precision = CINN_TYPE_F32;
   x = cinn_convert(graph, x, precision);
   // The quotient is rounded to its precision, which can decide a tie.
   cinn_node *steps = cinn_cast(graph, divide(graph, x, cinn_convert(graph, scale, precision)), precision);
-  return quantized(graph, widen(graph, steps), zero, type);
+  if (cinn_is_integer(type) || cinn_onnx_int(call, "saturate", 1)) return quantized(graph, widen(graph, steps), zero, type);
+  steps = quantized(graph, widen(graph, steps), zero, cinn_compute_type(precision));
+  return *cinn_onnx_apply(call, "CastLike", (cinn_node *[]){steps, cinn_literal(graph, type, (cinn_scalar){0})}, 2, NULL);
 }
 
 static cinn_node *centered(cinn_graph *graph, cinn_node *x, cinn_node *zero, cinn_type type) {

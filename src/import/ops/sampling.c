@@ -59,8 +59,7 @@ static cinn_node *nearest_index(const cinn_onnx_call *call, const resizing *r, c
   enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL };
   cinn_graph *graph = call->graph;
   int mode = cinn_onnx_choice(call, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
-  if (call->opset < 11 && r->scale < 1) cinn_onnx_unsupported(call, "shrinking by 'nearest' before opset 11");
-  if (call->opset < 11) mode = FLOOR;
+  if (call->opset < 11) mode = r->scale < 1 ? CEIL : FLOOR;
   if (mode < FLOOR) place = add_number(graph, place, mode == PREFER_FLOOR ? -0.5 : 0.5);
   return as_index(graph, cinn_unary(graph, mode == PREFER_FLOOR || mode == CEIL ? CINN_OP_CEIL : CINN_OP_FLOOR, place));
 }
@@ -151,6 +150,8 @@ static cinn_node *resize(cinn_onnx_call *call) {
         (resizing){x->shape.dims[axes[i]], .crop_start = crop ? crop[i] : 0, .crop_end = crop ? crop[count + i] : 1};
   (call->opset >= 11 && is_given(call->inputs[3]) ? size_by_targets : size_by_scales)(call, all, count);
 
+  bool rounds = kind != NEAREST && cinn_is_integer(x->type);
+  if (rounds) x = cinn_cast(graph, x, cinn_type_bytes(x->type) > 2 ? CINN_TYPE_F64 : CINN_TYPE_F32);
   if (kind != NEAREST) x = widen(graph, cinn_onnx_floats(call, x));
   for (int i = 0; i < count; i++) {
     const resizing *r = &all[i];
@@ -165,7 +166,7 @@ static cinn_node *resize(cinn_onnx_call *call) {
     inside = inside ? both(graph, inside, here) : here;
   }
   if (inside) x = cinn_select(graph, inside, x, cinn_number(graph, x, cinn_onnx_float(call, "extrapolation_value", 0)));
-  return cinn_convert(graph, x, call->inputs[0]->type);
+  return cinn_convert(graph, rounds ? cinn_unary(graph, CINN_OP_ROUND, x) : x, call->inputs[0]->type);
 }
 
 // From [-1, 1] to elements.

@@ -213,7 +213,8 @@ static cinn_node *space_to_depth(cinn_onnx_call *call) {
   cinn_dim block = block_size(call);
   cinn_dim height = share_of(graph, x->shape.dims[2], block), width = share_of(graph, x->shape.dims[3], block);
   x = reshape_axes(call, x, 2, 2, SHAPE(height, block, width, block));
-  return merge_axes(call, TRANSPOSE(graph, x, 0, 3, 5, 1, 2, 4), 1, 3);
+  x = cinn_onnx_choice(call, "mode", "DCR CRD") ? TRANSPOSE(graph, x, 0, 1, 3, 5, 2, 4) : TRANSPOSE(graph, x, 0, 3, 5, 1, 2, 4);
+  return merge_axes(call, x, 1, 3);
 }
 
 static const cinn_onnx_op ops[] = {
@@ -226,7 +227,7 @@ static const cinn_onnx_op ops[] = {
     {"Pad", 2, 1, 4, 1, pad, 0, "mode pads value"},
     {"Reshape", 5, 2, 2, 1, reshape, 0, "allowzero"},
     {"Slice", 1, 1, 5, 1, slice, 0, "axes starts ends"},
-    {"SpaceToDepth", 1, 1, 1, 1, space_to_depth, 0, "blocksize"},
+    {"SpaceToDepth", 1, 1, 1, 1, space_to_depth, 0, "blocksize mode"},
     {"Split", 2, 1, 2, MANY, split, 0, "axis split num_outputs"},
     {"Squeeze", 1, 1, 2, 1, squeeze, 0, "axes"},
     {"Tile", 6, 2, 2, 1, tile, 0, ""},

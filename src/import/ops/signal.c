@@ -1,4 +1,5 @@
-// Fourier transforms and window functions. A transform is a matrix product in f64, so its cost is quadratic.
+// Fourier transforms, which work in f64, and window functions.
+#include "import/ops/fourier.h"
 #include "import/ops/shorthand.h"
 #include "import/ops/window.h"
 
@@ -13,7 +14,11 @@ static cinn_node *angle(cinn_graph *graph, cinn_node *steps, cinn_dim period) {
 }
 
 static cinn_node *window_function(cinn_onnx_call *call) {
-  static const double terms[][3] = {{0.5, -0.5, 0}, {25.0 / 46, -21.0 / 46, 0}, {0.42, -0.5, 0.08}};
+  double terms[][3] = {{0.5, -0.5, 0}, {25.0 / 46, -21.0 / 46, 0}, {0.42, -0.5, 0.08}};
+  if (call->opset >= 29) {
+    terms[HAMMING][0] = cinn_onnx_float(call, "alpha", 0.54f);
+    terms[HAMMING][1] = -cinn_onnx_float(call, "beta", 0.46f);
+  }
   cinn_graph *graph = call->graph;
   cinn_dim length = cinn_onnx_size(call, call->inputs[0], "size");
   cinn_dim period = cinn_dim_offset(graph->dims, length, cinn_onnx_int(call, "periodic", 1) ? 0 : -1);
@@ -39,28 +44,24 @@ static cinn_node *transform(const cinn_onnx_call *call, cinn_node *x, cinn_dim l
   cinn_require(graph, size(graph, 0), CINN_LESS, length, CINN_CAUSE("a transform cannot have the length {}", length));
   cinn_dim used =
       cinn_dim_min(graph->dims, x->shape.dims[axis], inverse && one_sided ? one_side(graph, length) : length);
-  x = real(graph, cinn_slice(graph, cinn_onnx_floats(call, x), axis, size(graph, 0), used, 1));
-  cinn_node *sample = cinn_axis_iota(graph, used, 0, 2), *whole = cinn_dim_value(graph, length);
-  cinn_node *bin = cinn_iota(graph, one_sided && !inverse ? one_side(graph, length) : length);
-  cinn_node *phase = angle(graph, modulo(graph, multiply(graph, sample, bin), whole), length);
-  cinn_node *gain = cinn_number(graph, x, 1);
+  cinn_dim zero = size(graph, 0), rows = cinn_axes_size(graph, x, cinn_all_axes(axis));
+  cinn_shape shape = x->shape;
+  x = RESHAPE(graph, real(graph, cinn_slice(graph, cinn_onnx_floats(call, x), axis, zero, used, 1)), rows, used, last_dim(x));
   if (inverse && one_sided) {
-    // Each bin stands for its missing conjugate too, unless it is its own.
-    cinn_node *own = equal_number(graph, modulo(graph, multiply_number(graph, sample, 2), whole), 0);
-    gain = cinn_select(graph, own, gain, cinn_number(graph, x, 2));
+    // Each bin stands for its missing conjugate too, unless it is its own. Only the real part is kept.
+    cinn_node *twice = multiply_number(graph, cinn_axis_iota(graph, used, 0, 2), 2);
+    x = cinn_select(graph, equal_number(graph, modulo(graph, twice, cinn_dim_value(graph, length)), 0), x, add(graph, x, x));
   }
-  if (inverse) gain = divide(graph, gain, real(graph, whole));
-  cinn_node *cosines = multiply(graph, cinn_unary(graph, CINN_OP_COS, phase), gain);
-  gain = multiply_number(graph, gain, inverse ? 1 : -1);
-  cinn_node *sines = multiply(graph, cinn_unary(graph, CINN_OP_SIN, phase), gain);
-  cinn_node *a = cinn_pick(graph, x, axis + 1, size(graph, 0));
-  cinn_node *result[2] = {cinn_matmul(graph, a, cosines), cinn_matmul(graph, a, sines)};
-  if (parts == 2) {
-    cinn_node *b = cinn_pick(graph, x, axis + 1, size(graph, 1));
-    result[0] = subtract(graph, result[0], cinn_matmul(graph, b, sines));
-    result[1] = add(graph, result[1], cinn_matmul(graph, b, cosines));
-  }
-  return cinn_convert(graph, cinn_stack(graph, result, inverse && one_sided ? 1 : 2, axis + 1), call->inputs[0]->type);
+  x = cinn_pad(graph, x, 1, zero, cinn_dim_sub(graph->dims, length, used), CINN_PAD_CONSTANT, NULL);
+  cinn_complex y = {cinn_pick(graph, x, 2, zero), parts == 2 ? cinn_pick(graph, x, 2, size(graph, 1)) : NULL};
+  if (inverse && y.imaginary) y.imaginary = cinn_unary(graph, CINN_OP_NEG, y.imaginary); // an inverse conjugates twice
+  shape.dims[axis] = one_sided && !inverse ? one_side(graph, length) : length;
+  y = cinn_fourier(graph, y, shape.dims[axis]);
+  if (inverse) y.imaginary = cinn_unary(graph, CINN_OP_NEG, y.imaginary);
+  x = cinn_stack(graph, (cinn_node *[]){y.real, y.imaginary}, inverse && one_sided ? 1 : 2, 2);
+  if (inverse) x = divide(graph, x, cinn_dim_as(graph, length, CINN_TYPE_F64));
+  shape.dims[axis + 1] = last_dim(x);
+  return cinn_convert(graph, cinn_reshape(graph, x, &shape), call->inputs[0]->type);
 }
 
 static cinn_node *fourier(cinn_onnx_call *call) {
@@ -82,7 +83,8 @@ static cinn_node *fourier(cinn_onnx_call *call) {
 
 static cinn_node *short_time_fourier(cinn_onnx_call *call) {
   cinn_graph *graph = call->graph;
-  cinn_node *x = cinn_onnx_ranked(call, 0, 3, 3), *weights = call->inputs[2] ? cinn_onnx_ranked(call, 2, 1, 1) : NULL;
+  cinn_node *x = cinn_onnx_ranked(call, 0, 2, 3), *weights = call->inputs[2] ? cinn_onnx_ranked(call, 2, 1, 1) : NULL;
+  x = align(graph, x, 0, 3); // PyTorch leaves out the last axis of a real signal
   cinn_dim length = call->inputs[3] ? cinn_onnx_size(call, call->inputs[3], "frame_length")
                     : weights       ? weights->shape.dims[0]
                                     : x->shape.dims[1];
@@ -104,7 +106,7 @@ static cinn_node *short_time_fourier(cinn_onnx_call *call) {
 static const cinn_onnx_op ops[] = {
     {"BlackmanWindow", 17, 1, 1, 1, window_function, BLACKMAN, "output_datatype periodic"},
     {"DFT", 17, 1, 3, 1, fourier, 0, "axis inverse onesided"},
-    {"HammingWindow", 17, 1, 1, 1, window_function, HAMMING, "output_datatype periodic"},
+    {"HammingWindow", 17, 1, 1, 1, window_function, HAMMING, "alpha beta output_datatype periodic"},
     {"HannWindow", 17, 1, 1, 1, window_function, HANN, "output_datatype periodic"},
     {"STFT", 17, 2, 4, 1, short_time_fourier, 0, "onesided"},
 };

@@ -10,13 +10,6 @@
 
 enum { TALLEST_FORMULA = 100, HIGHEST_POWER = 8 };
 
-typedef struct cinn_formula {
-  cinn_builtin builtin;
-  cinn_value operands[2];
-  int height;
-  cinn_node *computed; // for the type last asked for
-} cinn_formula;
-
 static int arity_of(const cinn_builtin *self) { return strchr(self->parameters, ' ') ? 2 : 1; }
 
 static cinn_node *apply(cinn_graph *graph, const cinn_builtin *self, const cinn_value *arguments, cinn_type type) {

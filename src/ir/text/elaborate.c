@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-static void define(cinn_frame *frame, cinn_map *scope, const char *name, cinn_value value) {
+void cinn_define(cinn_frame *frame, cinn_map *scope, const char *name, cinn_value value) {
   cinn_context *context = frame->graph->context;
   cinn_map_put(context, scope, name, strlen(name), cinn_copy(context, &value, 1, sizeof value));
 }
@@ -11,7 +11,7 @@ static void define(cinn_frame *frame, cinn_map *scope, const char *name, cinn_va
 static void define_once(cinn_frame *frame, const cinn_token *name, cinn_value value) {
   frame->graph->at = name->at;
   if (cinn_look_up(frame, name->text)) CINN_REFUSE(frame->graph, "%.80s names two things in one signature", name->text);
-  define(frame, &frame->signature, name->text, value);
+  cinn_define(frame, &frame->signature, name->text, value);
 }
 
 static bool is_dim_parameter(const cinn_type_syntax *parameter) { return cinn_token_is(&parameter->element, "dim"); }
@@ -110,7 +110,7 @@ static bool solve(cinn_frame *frame, const axis_match *match, const char *name, 
     cinn_frame trial = *frame;
     trial.locals = (cinn_map){0};
     const cinn_atom *unknown = cinn_dim_as_atom(cinn_dim_symbol(graph->dims, name));
-    define(&trial, &trial.locals, name, cinn_integer_value(unknown->self));
+    cinn_define(&trial, &trial.locals, name, cinn_integer_value(unknown->self));
     cinn_dim rest, coefficient = cinn_dim_split(graph->dims, evaluate_dim(&trial, match->pattern), unknown, &rest);
     if (cinn_dim_is(coefficient, 0) || cinn_dim_mentions(coefficient, unknown) || cinn_dim_mentions(rest, unknown))
       return false;
@@ -119,7 +119,7 @@ static bool solve(cinn_frame *frame, const axis_match *match, const char *name, 
     const char *message = cinn_format(graph->context, "%s, which would make %s negative", match->phrase, name);
     cinn_require(graph, cinn_size(graph, 0), CINN_AT_MOST, value, CINN_CAUSE(message, match->size));
   }
-  define(frame, &frame->signature, name, cinn_integer_value(value));
+  cinn_define(frame, &frame->signature, name, cinn_integer_value(value));
   return true;
 }
 
@@ -222,7 +222,7 @@ static void assign(cinn_frame *frame, const cinn_syntax *target, cinn_value valu
     for (int i = 0; i < value.count; i++) assign(frame, target->children.items[i], value.items[i]);
   } else if (!cinn_is_atom(target, "_")) {
     if (value.kind == CINN_VALUE_TENSOR && !value.node->name) value.node->name = target->token.text;
-    define(frame, &frame->locals, target->token.text, value);
+    cinn_define(frame, &frame->locals, target->token.text, value);
   }
 }
 
@@ -250,22 +250,28 @@ static bool has_inout(const cinn_function_syntax *function) {
   return false;
 }
 
-static cinn_value run_statements(cinn_frame *frame) {
+cinn_value cinn_run_statements(cinn_frame *frame, cinn_statement_list statements) {
   cinn_graph *graph = frame->graph;
-  for (int i = 0; i < frame->function->statements.count; i++) {
-    const cinn_statement *statement = &frame->function->statements.items[i];
+  CINN_EACH (statement, statements) {
     graph->at = statement->at;
     const cinn_syntax *target = statement->target;
     const cinn_token *stored = target && target->kind == CINN_SYNTAX_INDEX ? &target->children.items[0]->token : NULL;
     if (stored) require_inout(frame, stored, "nothing can be stored in it");
-    cinn_value value = statement->value ? cinn_evaluate(frame, statement->value) : (cinn_value){0};
+    cinn_value value = statement->block ? cinn_run_block(frame, statement) : statement->value ? cinn_evaluate(frame, statement->value) : (cinn_value){0};
     if (stored)
-      define(frame, &frame->signature, stored->text, cinn_tensor_value(cinn_evaluate_store(frame, statement, value)));
+      cinn_define(frame, &frame->signature, stored->text, cinn_tensor_value(cinn_evaluate_store(frame, statement, value)));
     else if (target)
       assign(frame, target, value);
     graph->at = statement->at;
     if (statement->returns && statement->value) return value;
   }
+  return (cinn_value){0};
+}
+
+static cinn_value run_function(cinn_frame *frame) {
+  cinn_graph *graph = frame->graph;
+  cinn_value returned = cinn_run_statements(frame, frame->function->statements);
+  if (returned.kind != CINN_VALUE_ABSENT) return returned;
   if (has_inout(frame->function)) return cinn_list_value(NULL, 0);
   cinn_raise(graph->context, CINN_BAD_INPUT, frame->function->name.at, "%s returns nothing",
              frame->function->name.text);
@@ -305,7 +311,7 @@ static cinn_value run_body(cinn_frame *frame) {
   }
   frame->all_unfused |= function->recursive_fallback;
   graph->unfused = function->fallback || frame->all_unfused;
-  cinn_value result = match_results(frame, run_statements(frame));
+  cinn_value result = match_results(frame, run_function(frame));
   graph->unfused = was_unfused;
   return result;
 }
@@ -332,6 +338,12 @@ static cinn_value *ordered_arguments(cinn_frame *frame, const cinn_syntax *call,
   return ordered;
 }
 
+const cinn_type_syntax *cinn_parameter_for(const cinn_function_syntax *function, const cinn_syntax *call, int argument) {
+  const cinn_syntax *given = call->children.items[argument];
+  if (given->kind == CINN_SYNTAX_KEYWORD) return parameter_called(function, &given->token);
+  return argument < function->parameters.count ? &function->parameters.items[argument] : NULL;
+}
+
 // Gives the caller the last version of each tensor that it passed as inout.
 static void write_back(cinn_frame *caller, const cinn_frame *callee, const cinn_syntax *call) {
   cinn_graph *graph = caller->graph;
@@ -339,10 +351,7 @@ static void write_back(cinn_frame *caller, const cinn_frame *callee, const cinn_
   for (int i = 0; i < call->children.count; i++) {
     const cinn_syntax *argument = call->children.items[i];
     bool named = argument->kind == CINN_SYNTAX_KEYWORD;
-    const cinn_type_syntax *parameter = named ? parameter_called(callee->function, &argument->token)
-                                        : i < callee->function->parameters.count
-                                            ? &callee->function->parameters.items[i]
-                                            : NULL;
+    const cinn_type_syntax *parameter = cinn_parameter_for(callee->function, call, i);
     if (!parameter || !parameter->inout) continue;
     const cinn_syntax *passed = named ? argument->children.items[0] : argument;
     const char *name = passed->token.text;
@@ -353,7 +362,7 @@ static void write_back(cinn_frame *caller, const cinn_frame *callee, const cinn_
     require_inout(caller, &passed->token, cinn_format(graph->context, "%s cannot write to it", call->token.text));
     if (cinn_map_get(&written, name, strlen(name))) CINN_REFUSE(graph, "%.80s is passed as inout twice", name);
     cinn_map_put(graph->context, &written, name, strlen(name), caller);
-    define(caller, &caller->signature, name, latest_version(callee, parameter));
+    cinn_define(caller, &caller->signature, name, latest_version(callee, parameter));
   }
 }
 
@@ -466,7 +475,7 @@ static void declare_entry(cinn_frame *frame) {
   graph->builder->verbatim = true;
   CINN_EACH (symbol, graph->symbols) {
     if (!cinn_look_up(frame, symbol->label))
-      define(frame, &frame->signature, symbol->label, cinn_integer_value(symbol->dim));
+      cinn_define(frame, &frame->signature, symbol->label, cinn_integer_value(symbol->dim));
   }
 }
 

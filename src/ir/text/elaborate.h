@@ -53,12 +53,19 @@ typedef struct cinn_builtin {
   cinn_node *(*over_axes)(cinn_graph *, cinn_node *, uint32_t);
 } cinn_builtin;
 
+typedef struct cinn_formula {
+  cinn_builtin builtin;
+  cinn_value operands[2];
+  int height;
+  cinn_node *computed; // for the type last asked for
+} cinn_formula;
+
 #define CINN_BUILTIN(name)                                                                                             \
   static cinn_value name(cinn_graph *graph, __attribute__((unused)) const cinn_builtin *self,                          \
                          const cinn_value *arguments)
 
 // Each ends with a row that has no name.
-extern const cinn_builtin cinn_math_builtins[], cinn_shape_builtins[], cinn_order_builtins[], cinn_product_builtins[];
+extern const cinn_builtin cinn_math_builtins[], cinn_shape_builtins[], cinn_order_builtins[], cinn_product_builtins[], cinn_random_builtins[];
 
 // One call of a function.
 typedef struct cinn_frame {
@@ -111,8 +118,15 @@ int cinn_as_word(cinn_graph *graph, cinn_value value, const char *what, const ch
 cinn_value cinn_run_elementwise(cinn_graph *graph, const cinn_builtin *self, const cinn_value *arguments);
 cinn_node *cinn_formula_as(cinn_graph *graph, struct cinn_formula *formula, cinn_type type);
 
-// Expressions (evaluate.c) and calls (elaborate.c).
+// Expressions (evaluate.c), statements and calls (elaborate.c), and blocks (blocks.c).
 
+void cinn_define(cinn_frame *frame, cinn_map *scope, const char *name, cinn_value value);
+// Gives what the last one returns or yields, if it does.
+cinn_value cinn_run_statements(cinn_frame *frame, cinn_statement_list statements);
+// Gives what a loop has yielded.
+cinn_value cinn_run_block(cinn_frame *frame, const cinn_statement *statement);
+// The parameter that a call's argument is for, or NULL.
+const cinn_type_syntax *cinn_parameter_for(const cinn_function_syntax *function, const cinn_syntax *call, int argument);
 cinn_value cinn_evaluate(cinn_frame *frame, const cinn_syntax *syntax);
 // The next version of the tensor that a statement stores `value` into.
 cinn_node *cinn_evaluate_store(cinn_frame *frame, const cinn_statement *statement, cinn_value value);

@@ -7,16 +7,17 @@
 #include <string.h>
 
 // These bound the stack that parsing and elaboration use.
-enum { DEEPEST_NESTING = 100, TALLEST_TREE = 300 };
+enum { DEEPEST_NESTING = 100, TALLEST_TREE = 300, DEEPEST_BLOCK = 16 };
 enum { MOST_SHARING = 16 };
 
 typedef struct parser {
   cinn_context *context;
   cinn_lexer lexer;
   cinn_token next;
-  int depth;
+  int depth, block_depth;
   const cinn_mesh *mesh;
   bool in_type; // where `@` names a mesh axis
+  bool in_assignment; // where a name may start an expression
 } parser;
 
 #define REFUSE(self, at, ...) cinn_raise((self)->context, CINN_BAD_INPUT, at, __VA_ARGS__)
@@ -244,9 +245,67 @@ static void check_target(parser *self, const cinn_syntax *target) {
     REFUSE(self, target->token.at, "this cannot be assigned to");
 }
 
+// The words of blocks are not reserved: each is a name wherever it could be one.
+static bool sees_word(const parser *self, const char *word) {
+  if (!sees(self, word)) return false;
+  cinn_lexer ahead = self->lexer;
+  cinn_token next = cinn_next_token(&ahead);
+  if (next.kind == CINN_TOKEN_NAME) return !cinn_token_is(&next, "and") && !cinn_token_is(&next, "or") && !cinn_token_is(&next, "where");
+  bool starts = cinn_token_is(&next, "(") || cinn_token_is(&next, "~") || (cinn_token_is(&next, "-") && !self->in_assignment);
+  return starts || next.kind == CINN_TOKEN_INTEGER || next.kind == CINN_TOKEN_REAL;
+}
+
+// What may end a list of statements.
+typedef enum ending { BY_RETURN, BY_YIELD, BY_NOTHING } ending;
+static cinn_statement_list statements(parser *self, ending end);
+
+static bool takes_else(parser *self) {
+  parser ahead = *self;
+  skip_newlines(&ahead);
+  if (!takes(&ahead, "else") || !(sees(&ahead, "{") || sees(&ahead, "if"))) return false;
+  *self = ahead;
+  return true;
+}
+
+// block = "for" name "in" "range" "(" expressions ")" body | "while" expression body
+//       | "if" expression body ["else" (body | block)]
+static cinn_statement block(parser *self, cinn_statement result) {
+  cinn_block *made = CINN_NEW(self->context, cinn_block);
+  made->kind = sees(self, "for") ? CINN_BLOCK_FOR : sees(self, "while") ? CINN_BLOCK_WHILE : CINN_BLOCK_IF;
+  result.block = made;
+  result.at = advance(self).at;
+  if (++self->block_depth > DEEPEST_BLOCK) REFUSE(self, result.at, "blocks are nested more than %d deep", DEEPEST_BLOCK);
+  if (made->kind == CINN_BLOCK_FOR) {
+    made->index = sees(self, "_") ? advance(self) : new_name(self, "a name");
+    expect(self, "in");
+  }
+  const cinn_syntax *head = result.value = expression(self);
+  bool is_range = head->kind == CINN_SYNTAX_CALL && cinn_token_is(&head->token, "range") && head->children.count >= 1 && head->children.count <= 3;
+  if (made->kind == CINN_BLOCK_FOR && !is_range)
+    REFUSE(self, head->token.at, "a loop goes over range(stop), range(start, stop) or range(start, stop, step)");
+  cinn_statement_list body = made->bodies[0] = statements(self, made->kind == CINN_BLOCK_IF ? BY_NOTHING : BY_YIELD);
+  const cinn_syntax *yielded = body.count && body.items[body.count - 1].returns ? body.items[body.count - 1].value : NULL;
+  if (yielded) made->yield_count = yielded->kind == CINN_SYNTAX_LIST && yielded->children.count > 1 ? yielded->children.count : 1;
+  if (!yielded != !result.target)
+    REFUSE(self, result.at, yielded ? "nothing takes what this loop yields; write `name = ` before it" : "this loop yields nothing");
+  if (made->kind == CINN_BLOCK_IF && takes_else(self)) {
+    if (sees(self, "if"))
+      CINN_PUSH(self->context, made->bodies[1], block(self, (cinn_statement){0}));
+    else
+      made->bodies[1] = statements(self, BY_NOTHING);
+  }
+  self->block_depth--;
+  return result;
+}
+
 // statement = "return" [expressions] | expressions ("=" | "+=" | ...) expressions ["where" expression] | call
-static cinn_statement statement(parser *self) {
-  cinn_statement result = {.at = self->next.at, .returns = takes(self, "return")};
+//           | [expressions "="] block | "yield" expressions
+static cinn_statement statement(parser *self, ending end) {
+  cinn_statement result = {.at = self->next.at};
+  if (sees_word(self, "for") || sees_word(self, "while") || sees_word(self, "if")) return block(self, result);
+  if (end != BY_RETURN && sees(self, "return")) REFUSE(self, result.at, "a block cannot return; assign to a name, and return that after it");
+  if (end != BY_YIELD && self->block_depth && sees_word(self, "yield")) REFUSE(self, result.at, "only a loop's last statement can yield");
+  result.returns = end == BY_RETURN ? takes(self, "return") : sees_word(self, "yield") && takes(self, "yield");
   if (result.returns && sees_statement_end(self)) return result;
   result.value = expressions(self);
   const operator_info *update = FIND_OPERATOR(self, updating_operators);
@@ -257,13 +316,18 @@ static cinn_statement statement(parser *self) {
   result.target = result.value;
   bool stores = result.target->kind == CINN_SYNTAX_INDEX && cinn_is_name(result.target->children.items[0]);
   if (!stores) check_target(self, result.target);
+  self->in_assignment = true;
+  bool is_loop = !update && (sees_word(self, "for") || sees_word(self, "while"));
+  self->in_assignment = false;
+  if (is_loop) return block(self, result);
   result.value = expressions(self);
   if (update) result.value = adopt(self, operation(self, token, update->builtin, result.target), result.value);
   if (stores && takes(self, "where")) result.mask = expression(self);
   return result;
 }
 
-static void body(parser *self, cinn_function_syntax *function) {
+static cinn_statement_list statements(parser *self, ending end) {
+  cinn_statement_list list = {0};
   expect(self, "{");
   bool returned = false;
   while (!takes(self, "}")) {
@@ -272,12 +336,13 @@ static void body(parser *self, cinn_function_syntax *function) {
       advance(self);
       continue;
     }
-    if (returned) REFUSE(self, self->next.at, "nothing can follow a return");
-    cinn_statement next = statement(self);
+    if (returned) REFUSE(self, self->next.at, "nothing can follow a %s", end == BY_YIELD ? "yield" : "return");
+    cinn_statement next = statement(self, end);
     returned = next.returns;
-    CINN_PUSH(self->context, function->statements, next);
+    CINN_PUSH(self->context, list, next);
     if (!sees_statement_end(self) && self->next.kind != CINN_TOKEN_END) expected(self, "the end of the line");
   }
+  return list;
 }
 
 static bool is_generic(const cinn_function_syntax *function, const char *name) {
@@ -387,7 +452,7 @@ static cinn_function_syntax *function(parser *self, cinn_file_syntax *file) {
     CINN_PUSH(self->context, result->facts, argument(self));
   }
   skip_newlines(self);
-  body(self, result);
+  result->statements = statements(self, BY_RETURN);
   return result;
 }
 
@@ -473,6 +538,6 @@ const cinn_program *cinn_parse(cinn_context *context, const char *file_name, con
   cinn_declaration *declarations = CINN_ARRAY(context, cinn_declaration, count);
   for (int i = 0; i < count; i++) declarations[i] = declaration(&file->entry->parameters.items[i]);
   cinn_program *program = CINN_NEW(context, cinn_program);
-  *program = (cinn_program){file->entry->name.text, source, count, declarations, cinn_elaborate, file, file->mesh};
+  *program = (cinn_program){file->entry->name.text, source, count, declarations, cinn_elaborate, file, .mesh = file->mesh};
   return program;
 }

@@ -63,12 +63,24 @@ typedef struct cinn_type_syntax {
   uint32_t split; // what its `@` marks ask for
 } cinn_type_syntax;
 
-// `target = value`, `target[...] = value where mask`, `return value`, or a bare call.
+// `target = value`, `target[...] = value where mask`, `return value`, `yield value`, a bare call, or a block.
 typedef struct cinn_statement {
-  bool returns;
+  bool returns; // or yields
   const cinn_syntax *target, *value, *mask; // each may be NULL
+  const struct cinn_block *block; // whose range or condition is the value; or NULL
   cinn_location at;
 } cinn_statement;
+
+typedef CINN_VECTOR(cinn_statement) cinn_statement_list;
+
+typedef enum cinn_block_kind { CINN_BLOCK_FOR, CINN_BLOCK_WHILE, CINN_BLOCK_IF } cinn_block_kind;
+
+typedef struct cinn_block {
+  cinn_block_kind kind;
+  cinn_token index;              // of a `for`
+  cinn_statement_list bodies[2]; // the second follows `else`
+  int yield_count;
+} cinn_block;
 
 typedef struct cinn_function_syntax {
   cinn_token name;
@@ -76,7 +88,7 @@ typedef struct cinn_function_syntax {
   CINN_VECTOR(cinn_type_syntax) parameters, results;
   cinn_map parameters_by_name; // -> cinn_type_syntax
   cinn_syntax_list facts;
-  CINN_VECTOR(cinn_statement) statements;
+  cinn_statement_list statements;
   bool fallback, recursive_fallback;
   cinn_location fallback_at;
   const cinn_syntax *verbatim; // the attribute, with the symbols that it lists

@@ -1,5 +1,5 @@
 // Reading a value as what a builtin needs it to be.
-#include "ir/stages.h"
+#include "ir/control.h"
 #include "ir/text/elaborate.h"
 
 #include <inttypes.h>
@@ -123,7 +123,8 @@ static cinn_value element_of(cinn_graph *graph, const cinn_node *constant, int64
 }
 
 cinn_dim cinn_as_dim(cinn_graph *graph, cinn_value value, const char *what) {
-  const cinn_node *constant = known_integers(graph, value, 0, what);
+  bool varies = cinn_is_body(graph) && value.kind == CINN_VALUE_TENSOR && value.node->op == CINN_OP_PARAMETER;
+  const cinn_node *constant = varies ? NULL : known_integers(graph, value, 0, what);
   if (constant) value = element_of(graph, constant, 0);
   if (value.kind == CINN_VALUE_TENSOR && cinn_is_integer(value.node->type) && !value.node->shape.rank)
     return *cinn_sizes_from_data(graph, value.node, false, "size");

@@ -101,6 +101,8 @@ static void place_read(cinn_lowering *lowering, const cinn_node *node) {
     const cinn_parameter *parameter = &plan->graph->parameters.items[node->parameter];
     keep(lowering, node, parameter->kind == CINN_PARAMETER_SCALAR ? CINN_BUFFER_SCALAR : CINN_BUFFER_PARAMETER,
          node->parameter, parameter->name);
+  } else if (node->op == CINN_OP_SEED) {
+    keep(lowering, node, CINN_BUFFER_SCALAR, plan->graph->parameters.count + plan->graph->outputs.count, "seed");
   } else if (node->op == CINN_OP_CONSTANT) {
     cinn_buffer *buffer =
         keep(lowering, node, CINN_BUFFER_CONSTANT, plan->constants.count, node->name ? node->name : "constant");

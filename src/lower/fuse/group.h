@@ -59,7 +59,7 @@ static inline cinn_op cinn_combining_op(cinn_op reduction) {
 }
 // In memory before any kernel runs.
 static inline bool cinn_is_given(const cinn_node *node) {
-  return node->op == CINN_OP_PARAMETER || node->op == CINN_OP_CONSTANT;
+  return node->op == CINN_OP_PARAMETER || node->op == CINN_OP_SEED || node->op == CINN_OP_CONSTANT;
 }
 
 // The shape that a node's loops walk, unless it is a reduction.

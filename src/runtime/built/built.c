@@ -94,7 +94,7 @@ static cinn_status report(const cinn_execution *run) {
   const cinn_invocation *call = run->call;
   const cinn_built_plan *built = built_of(run->routine);
   cinn_built_report *report = call->report;
-  report->workspace_bytes += run->frame.workspace_bytes;
+  if (!call->is_repeat) report->workspace_bytes += run->frame.workspace_bytes;
   if (built->form.run) cinn_executable_visit(&run->routine->executable, &run->frame, report_launch, (void *)run);
   if (call->is_inner) return CINN_OK;
   const cinn_instance *instance = ((cinn_loaded_function *)run->callee)->instance;

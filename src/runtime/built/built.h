@@ -31,6 +31,7 @@ typedef struct cinn_built_plan {
   int level; // of x86-64, from 1; 0 for any processor
   const char *rung, *const *frozen;
   cinn_built_check *check;
+  bool draws;
   cinn_step_list steps; // none where it only launches
   int first_stage;      // the function that its steps call 0
   cinn_executable_form form;
@@ -55,6 +56,7 @@ typedef struct cinn_built_options {
   const int64_t *const *strides;
   void *workspace;
   size_t workspace_bytes;
+  uint64_t seed;
 } cinn_built_options;
 
 // instance.c and built.c: the descriptor's functions.

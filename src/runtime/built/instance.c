@@ -13,6 +13,7 @@ static cinn_status add_plan(cinn_instance *instance, const cinn_built_plan *buil
   cinn_routine *routine = &plan->routine;
   plan->built = built;
   routine->layout = built->layout;
+  routine->draws = built->draws;
   routine->steps = built->steps.count ? built->steps : cinn_only_launches;
   routine->callees = instance->callees + built->first_stage;
   const cinn_built_function *types = &instance->library->descriptor->functions[built->function];

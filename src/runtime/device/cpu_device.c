@@ -54,6 +54,7 @@ int cinn_cpu_threads(const cinn_device *device, cinn_queue queue) {
 
 // All threads come, however few the launches can use: OpenMP would end those that a smaller team leaves out.
 static cinn_status keep_threads(cinn_device *device, cinn_queue queue, cinn_launch_series *series, void *state) {
+  if (queue.team) return series(queue, state);
   return cinn_team_gather(cinn_cpu_threads(device, queue), queue, series, state);
 }
 

@@ -27,6 +27,9 @@ typedef struct cinn_invocation {
   struct cinn_type_list *types; // if set, only these are wanted
   void *report;                 // if set, the provider's, which is told of all that runs
   bool is_captured, is_inner;   // the stream is being captured; this is a step of another call
+  bool is_repeat; // a later trip of a loop
+  struct cinn_team *team; // the threads that a loop keeps at hand
+  uint64_t seed; // 0 until a routine needs one
   // The runner sets these: the layout that the tensors need, and the sizes that depend on data, as far as it has read.
   cinn_views layout;
   int data_size_count;
@@ -44,6 +47,7 @@ typedef enum cinn_operand_kind {
   CINN_OPERAND_INPUT,
   CINN_OPERAND_TEMPORARY, // a result of an earlier step
   CINN_OPERAND_SIZE,      // max(values[index] / unit, 0), where `unit` may be negative
+  CINN_OPERAND_CONSTANT, // the size `unit`
 } cinn_operand_kind;
 
 typedef struct cinn_operand {
@@ -57,7 +61,23 @@ typedef enum cinn_step_kind {
   CINN_STEP_HOST,       // the provider's own work: interpreting a graph, or a collective
   CINN_STEP_CALL,       // another callee, on the operands. As the last step it makes the routine's outputs.
   CINN_STEP_READ_SIZES, // waits for its operand, adds that to the data's sizes, and checks the call again
+  // The operands of these are a body's arguments (ir/control.h), but that the last is the count of trips. They too add
+  // to the data's sizes: the trips made, if a loop tests and collects, and then the sizes that are read of each result.
+  CINN_STEP_LOOP,
+  CINN_STEP_BRANCH, // one trip of the callee, or where the count is 0 of the next one
 } cinn_step_kind;
+
+typedef enum cinn_result_kind {
+  CINN_RESULT_CARRIED,
+  CINN_RESULT_IN_PLACE,  // carried in an `inout` parameter
+  CINN_RESULT_COLLECTED, // those of all trips, as one vector
+} cinn_result_kind;
+
+typedef struct cinn_step_result {
+  cinn_result_kind kind;
+  cinn_dtype dtype;
+  uint32_t read; // a bit for each axis whose size is
+} cinn_step_result;
 
 typedef struct cinn_routine_step {
   cinn_step_kind kind;
@@ -65,6 +85,9 @@ typedef struct cinn_routine_step {
   const cinn_operand *operands;
   int operand_count, first_result; // results are temporaries
   cinn_location at;
+  const cinn_step_result *results; // of a loop or a branch
+  int result_count;
+  bool has_test; // a body's last output says whether to go on
 } cinn_routine_step;
 
 // Either one step that launches or works on the host, whose outputs are measured before it runs; or stages: steps that
@@ -74,6 +97,7 @@ typedef struct cinn_step_list {
   int count;
   int value_count, data_size_count, temporary_count;
   const int *last_readers; // for each temporary, the step after which its memory is given back
+  bool knows_shapes; // before any step has run, the last of the values are the outputs' sizes
 } cinn_step_list;
 
 extern const cinn_step_list cinn_only_launches, cinn_only_host_work;
@@ -93,6 +117,7 @@ struct cinn_routine {
   atomic_bool is_kept;  // a captured graph, for one, refers to it, so it lives as long as its callee
   atomic_uint last_use; // by the callee's clock
   cinn_views layout;    // where it launches; any other routine serves all layouts
+  bool draws; // its kernels take the seed
   int output_count, given_count, output_size_count, frozen_count;
   const cinn_port *ports;      // inputs, then outputs
   const bool *is_unread;       // for each input, or NULL: no kernel takes its address
@@ -129,6 +154,8 @@ typedef struct cinn_provider {
   cinn_status (*do_host_work)(cinn_execution *run);
   // The routine has run.
   cinn_status (*report)(const cinn_execution *run);
+  // Whether the user wants a long loop to end. May be NULL.
+  bool (*is_interrupted)(const cinn_execution *run);
 } cinn_provider;
 
 struct cinn_callee {
@@ -158,7 +185,7 @@ static inline void cinn_end_reading(cinn_storage *storage, int half) { storage->
 cinn_status cinn_borrow_scratch(const cinn_execution *run, size_t bytes, void **memory);
 void cinn_return_scratch(const cinn_execution *run, void *memory);
 
-// steps.c
+// steps.c, with steps.h
 
 // Runs a routine's stages, whose `values` are known. Sets *has_missed, and stops, where sizes from the data
 // fail one of its guards. Those are left in `data_sizes`, which has room for the routine's, and in the call.

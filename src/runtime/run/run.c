@@ -41,7 +41,7 @@ void cinn_return_scratch(const cinn_execution *run, void *memory) {
 static inline cinn_status queue_kernels(cinn_execution *run, uint64_t fault) {
   cinn_executable *executable = &run->routine->executable;
   const cinn_invocation *call = run->call;
-  cinn_queue queue = {.stream = call->options->stream, .threads = call->options->threads};
+  cinn_queue queue = {.stream = call->options->stream, .threads = call->options->threads, .team = call->team};
   run->frame.fault = fault;
   cinn_status status = run->hold.recordings
                            ? cinn_recordings_play(executable, &run->frame, &run->hold, queue, call->error)
@@ -106,6 +106,7 @@ static inline cinn_status run_bound(cinn_execution *run) {
   CINN_LOCAL_ARRAY(uint64_t, arguments, 2 * (size_t)(call->input_count + run->routine->output_count));
   if (!arguments) return cinn_out_of_memory(call->error);
   CINN_TRY(cinn_bind_arguments(run, arguments));
+  arguments[call->input_count + run->routine->output_count] = call->seed;
   run->frame.arguments = arguments;
   run->step = run->routine->steps.items;
   bool launches = run->step->kind == CINN_STEP_LAUNCH;
@@ -177,7 +178,25 @@ static cinn_status compare_frozen(const cinn_execution *run, search *state, bool
   return CINN_OK;
 }
 
+// Asking for types takes the seed that the next call will.
+static cinn_status choose_seed(const cinn_execution *run) {
+  cinn_invocation *call = run->call;
+  const cinn_call_options *options = call->options;
+  uint64_t given = options->size >= offsetof(cinn_call_options, seed) + sizeof given ? options->seed : 0;
+  if (run->routine->draws && !given && call->is_captured)
+    return cinn_fail(call->error, CINN_BAD_INPUT, CINN_NOWHERE,
+                     "each replay would draw the same random numbers; to capture the call all the same, give it a seed");
+  atomic_uint_least64_t *count = &run->callee->storage->seeds;
+  if (!call->seed) call->seed = given ? given : call->types ? *count + 1 : ++*count;
+  return CINN_OK;
+}
+
 static cinn_status run_in_stages(cinn_execution *run, search *state) {
+  const cinn_step_list *steps = &run->routine->steps;
+  if (run->call->types && steps->knows_shapes) {
+    run->frame.output_sizes = run->values + steps->value_count - run->routine->output_size_count;
+    return list_types(run);
+  }
   if (!run->call->types) CINN_TRY(cinn_refuse_overlaps(run));
   run->call->data_size_count = 0;
   free(state->data_sizes);
@@ -210,6 +229,7 @@ static inline cinn_status try_routine(cinn_callee *callee, cinn_routine *routine
     status = callee->provider->check(&run, serves);
   else if ((*serves = cinn_recordings_measure(&routine->executable, &run.frame, &run.hold)) && routine->frozen_count)
     status = compare_frozen(&run, state, serves);
+  if (status == CINN_OK && *serves && (routine->draws || cinn_has_stages(routine))) status = choose_seed(&run);
   if (status == CINN_OK && *serves) {
     unsigned now = atomic_load_explicit(&callee->clock, memory_order_relaxed);
     if (routine->last_use != now) routine->last_use = now;

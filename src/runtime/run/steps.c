@@ -1,14 +1,10 @@
 // Running a routine's stages, and keeping what they hand on to each other.
+#include "runtime/run/steps.h"
+
 #include "base/arithmetic.h"
-#include "runtime/run/routine.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-typedef struct cinn_temporary {
-  cinn_tensor tensor;
-  cinn_tensor_type type;
-} cinn_temporary;
 
 const cinn_tensor *cinn_temporary_at(const cinn_execution *run, int index) { return &run->temporaries[index].tensor; }
 
@@ -16,11 +12,23 @@ cinn_status cinn_allocate_result(void *state, int result, const cinn_tensor_type
   const cinn_execution *run = state;
   cinn_temporary *own = &run->temporaries[run->step->first_result + result];
   *memory = own->tensor.data; // a stage that falls to a lower rung asks again
-  if (bytes && !*memory) CINN_TRY(cinn_borrow_scratch(run, bytes, memory));
-  own->type = *type;
-  own->tensor = (cinn_tensor){*memory, run->callee->storage->device->info.memory, type->ndim, type->dtype,
-                              .shape = own->type.shape};
+  if (bytes && !*memory) CINN_TRY(cinn_borrow_scratch(run, own->capacity = bytes, memory));
+  cinn_temporary_set(run, own, type, *memory);
   return CINN_OK;
+}
+
+void cinn_find_operands(const cinn_execution *run, cinn_tensor *inputs, int64_t *sizes) {
+  for (int i = 0; i < run->step->operand_count; i++) {
+    const cinn_operand *operand = &run->step->operands[i];
+    if (operand->kind == CINN_OPERAND_INPUT) {
+      inputs[i] = run->call->inputs[operand->index];
+    } else if (operand->kind == CINN_OPERAND_TEMPORARY) {
+      inputs[i] = run->temporaries[operand->index].tensor;
+    } else {
+      sizes[i] = operand->kind == CINN_OPERAND_SIZE ? cinn_max(run->values[operand->index] / operand->unit, 0) : operand->unit;
+      inputs[i] = (cinn_tensor){&sizes[i], {CINN_MEMORY_HOST, 0}, .dtype = {CINN_DTYPE_INT, 64, 1}};
+    }
+  }
 }
 
 static void drop_temporary(cinn_execution *run, int index) {
@@ -34,17 +42,9 @@ static cinn_status call_stage(cinn_execution *run, bool is_last) {
   CINN_LOCAL_ARRAY(cinn_tensor, inputs, (size_t)step->operand_count);
   CINN_LOCAL_ARRAY(int64_t, sizes, (size_t)step->operand_count);
   if (!inputs || !sizes) return cinn_out_of_memory(inner.error);
-  for (int i = 0; i < step->operand_count; i++) {
-    const cinn_operand *operand = &step->operands[i];
-    if (operand->kind == CINN_OPERAND_SIZE) {
-      sizes[i] = cinn_max(run->values[operand->index] / operand->unit, 0);
-      inputs[i] = (cinn_tensor){&sizes[i], {CINN_MEMORY_HOST, 0}, .dtype = {CINN_DTYPE_INT, 64, 1}};
-    } else {
-      inputs[i] =
-          operand->kind == CINN_OPERAND_INPUT ? inner.inputs[operand->index] : run->temporaries[operand->index].tensor;
-    }
-  }
-  cinn_call_options options = *inner.options;
+  cinn_find_operands(run, inputs, sizes);
+  cinn_call_options options = cinn_options_of(&inner);
+  if (run->routine->steps.knows_shapes) options.workspace = NULL; // its caller is told that it needs none
   inner.options = &options;
   inner.inputs = inputs;
   inner.input_count = step->operand_count;
@@ -88,6 +88,13 @@ static cinn_status run_each(cinn_execution *run, int64_t *data_sizes, bool *serv
       CINN_TRY(read_sizes(run, data_sizes));
       CINN_TRY(provider->check(run, serves));
       break;
+    case CINN_STEP_LOOP:
+    case CINN_STEP_BRANCH: {
+      int known = run->call->data_size_count;
+      CINN_TRY(cinn_run_control(run, data_sizes));
+      if (run->call->data_size_count > known) CINN_TRY(provider->check(run, serves));
+      break;
+    }
     case CINN_STEP_HOST: CINN_TRY(provider->do_host_work(run)); break;
     case CINN_STEP_LAUNCH: break; // never among stages
     }
@@ -98,13 +105,19 @@ static cinn_status run_each(cinn_execution *run, int64_t *data_sizes, bool *serv
   return *serves && run->call->report ? provider->report(run) : CINN_OK;
 }
 
+static bool waits(const cinn_step_list *steps) {
+  for (int i = 0; i < steps->count; i++)
+    if (steps->items[i].has_test) return true;
+  return !steps->knows_shapes;
+}
+
 cinn_status cinn_run_steps(cinn_execution *run, int64_t *data_sizes, bool *has_missed) {
   const cinn_invocation *call = run->call;
   const cinn_storage *storage = run->callee->storage;
   int count = run->routine->steps.temporary_count;
   if (!storage->device)
     return cinn_fail(call->error, CINN_BAD_INPUT, CINN_NOWHERE, "a size depends on data, so it takes a device to know");
-  if (cinn_is_gpu(storage->device) && cinn_is_restrained(storage, call->options))
+  if (cinn_is_gpu(storage->device) && waits(&run->routine->steps) && cinn_is_restrained(storage, call->options))
     return cinn_fail(call->error, CINN_WOULD_COMPILE, CINN_NOWHERE,
                      "the call would wait for a size that depends on data");
   run->temporaries = calloc((size_t)count + 1, sizeof *run->temporaries);

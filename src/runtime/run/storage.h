@@ -14,6 +14,7 @@ typedef struct cinn_storage {
   _Atomic(struct cinn_fault_page *) fault_pages;
   // Calls in progress, in two halves of which new calls join one. See routine.h.
   atomic_int callers[2], current_half;
+  atomic_uint_least64_t seeds; // that its calls have taken
 } cinn_storage;
 
 void cinn_storage_init(cinn_storage *storage, cinn_device *device);
