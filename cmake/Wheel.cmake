@@ -9,6 +9,9 @@ set_target_properties(cinnc cinnbench PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 
 install(TARGETS cinn_python LIBRARY DESTINATION cinn COMPONENT wheel)
 install(TARGETS cinn cinnsim LIBRARY DESTINATION cinn/lib COMPONENT wheel NAMELINK_SKIP)
+if(TARGET cinn_onnxruntime)
+  install(TARGETS cinn_onnxruntime LIBRARY DESTINATION cinn/lib COMPONENT wheel)
+endif()
 install(TARGETS cinnc cinnbench RUNTIME DESTINATION cinn/bin COMPONENT wheel)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/kernels DESTINATION cinn COMPONENT wheel)
 

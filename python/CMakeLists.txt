@@ -17,7 +17,12 @@ target_link_libraries(cinn_python PRIVATE cinn Python::Module ${CMAKE_DL_LIBS})
 set_target_properties(cinn_python PROPERTIES PREFIX "" OUTPUT_NAME _core SUFFIX .abi3.so
   LIBRARY_OUTPUT_DIRECTORY $<1:${package}>)
 
+if(TARGET cinn_onnxruntime)
+  add_dependencies(cinn_python cinn_onnxruntime)
+endif()
+
 file(MAKE_DIRECTORY ${package})
+file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${package}/lib SYMBOLIC)
 file(GLOB entries CONFIGURE_DEPENDS cinn/*.py cinn/*.pyi cinn/py.typed cinn/*/__init__.py)
 list(TRANSFORM entries REPLACE "(/python/cinn/[^/]+)/__init__.py$" "\\1")
 foreach(entry ${entries} ${PROJECT_SOURCE_DIR}/kernels)

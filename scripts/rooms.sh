@@ -38,6 +38,7 @@ api/call        runtime/device api/support api/mesh api/library
 api/inspect     ir lower/plan lower/fuse codegen/cuda codegen/llvm runtime/device api/support api/module api/plans api/mesh
 api/build       ir codegen/aot api/support api/plans
 mpi
+provider
 sim
 sim/ptx         sim
 sim/machine     sim sim/ptx

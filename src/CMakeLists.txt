@@ -43,3 +43,4 @@ target_link_options(cinn PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_
 
 add_subdirectory(sim)
 add_subdirectory(mpi)
+add_subdirectory(provider)

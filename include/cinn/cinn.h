@@ -197,6 +197,14 @@ CINN_API int cinn_module_input_count(const cinn_module *module);
 CINN_API const cinn_input_info *cinn_module_input(const cinn_module *module, int index);
 CINN_API const char *cinn_module_symbol(const cinn_module *module, int index);
 
+// A result, as an ONNX model declares it or else as inference gives it. NULL past the last, and for all where only a
+// call can tell.
+CINN_API const cinn_input_info *cinn_module_output(const cinn_module *module, int index);
+// The key of one of an ONNX model's metadata, or NULL past the last.
+CINN_API const char *cinn_module_metadata(const cinn_module *module, int index, const char **value);
+// Fails as a usual call would, as far as that can be told without one: for an op's unsupported setting, say.
+CINN_API cinn_status cinn_module_check(const cinn_module *module);
+
 // An ONNX input that has an initializer is optional: a constant, and none of the inputs above. NULL past the last.
 CINN_API const cinn_input_info *cinn_module_optional_input(const cinn_module *module, int index);
 // A module that shares this one's bytes, and whose inputs are followed by the optional ones named, in that order.
@@ -299,11 +307,13 @@ typedef struct cinn_compile_options {
   int static_after;
   // The ranks of the module's mesh, if it has one. Without them it can be inspected, and run whole on "ref".
   cinn_communicator *communicator;
-  // Asked, on the calling thread and every few milliseconds, while it compiles or waits for another thread that does.
+  // Asked, on the calling thread and every few milliseconds, while it compiles, waits for another thread that does,
+  // or runs a loop.
   // True ends that work with CINN_INTERRUPTED, and the function stays usable. It must not use the function.
   bool (*interrupted)(void *state);
   void *interrupted_state;
   size_t max_plan_bytes; // 256 MiB by default; beyond it the plans used longest ago are dropped, down to four
+  uint64_t seed;         // calls that draw random numbers and have no seed of their own take the next ones after this
 } cinn_compile_options;
 
 // Plans and kernels are compiled when a call first needs them. With a NULL device the function is for a CUDA device
@@ -353,7 +363,7 @@ typedef struct cinn_call_options {
   void *allocate_workspace_state;
   int threads; // on "cpu", the most that this call uses, in place of the device's
   cinn_index_errors index_errors;
-  // Decides the numbers that ONNX's random ops draw. With 0, the function's calls that draw take 1, 2, 3 and so on.
+  // Decides the numbers that ONNX's random ops draw. With 0, the call takes the function's next seed.
   uint64_t seed;
 } cinn_call_options;
 

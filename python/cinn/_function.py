@@ -7,7 +7,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _core, _threads
 from ._arrays import type_name
@@ -22,11 +22,25 @@ def open_device(kind: str, ordinal: int) -> object:
     return _core.open_device(kind, ordinal, _threads.limit)
 
 
+class Port(NamedTuple):
+    """A parameter or a result. A dim is a number, a name or an expression. What is not known is None."""
+
+    name: str
+    type: str | None
+    dims: tuple[int | str | None, ...] | None
+    optional: bool = False
+
+
+def port(name: str, kind: str | None, dims: tuple[str, ...] | None, optional: bool = False) -> Port:
+    sizes = dims and tuple(None if dim == "?" else int(dim) if dim.isdecimal() else dim for dim in dims)
+    return Port(name, kind, sizes, optional)
+
+
 class Function(_core.Function):
     """A function that `cinn.compile` made, to call with arrays and numbers, by position or by name.
 
     A call returns None, one array or a tuple, of the kind that it was given, or of the kind of `like=`. With `out=`, an
-    array or a tuple of them, it writes the results there.
+    array or a tuple of them, it writes the results there. `seed=` decides what ONNX's random ops draw.
     """
 
     __module__ = "cinn"
@@ -35,6 +49,22 @@ class Function(_core.Function):
     _recipe: tuple[object, ...]
     _is_built_in: bool
     _derived: dict[tuple[str, ...], Function]  # by the optional inputs that calls have given
+
+    @property
+    def inputs(self) -> list[Port]:
+        """The parameters in order, and then an ONNX model's optional inputs, which are given by name."""
+        required, optional, _ = self._ports()
+        return [port(*each) for each in required] + [port(*each, optional=True) for each in optional]
+
+    @property
+    def outputs(self) -> list[Port]:
+        """The results in order. The list is empty where only a call can tell."""
+        return [port(*each) for each in self._ports()[2]]
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """An ONNX model's `metadata_props`."""
+        return dict(self._metadata())
 
     def explain(self, /, *arguments: Any, **named: Any) -> dict[str, Any]:
         """The plan for these arguments, or with none for any shapes: its rung, guards and fused groups."""

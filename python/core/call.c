@@ -9,6 +9,7 @@ enum { FEW_ARRAYS = 8, WORKSPACE_ALIGNMENT = 256 };
 typedef struct call {
   function_object *function;
   PyObject *out, *like; // borrowed, or NULL
+  uint64_t seed;
   bool out_is_tuple;
   int count;     // of the inputs, then the arrays of `out`
   array *arrays; // a number keeps its value in `shape`
@@ -35,9 +36,29 @@ static long index_of(const function_object *function, PyObject *name) {
   return index ? PyLong_AsLong(index) : -1;
 }
 
-// Finds `out` and `like`, unless parameters have those names, and checks that each parameter is given once.
+// Every seed is one more to the library, where 0 means none.
+static bool read_seed(call *self, PyObject *value) {
+  PyObject *whole = value == Py_None ? NULL : PyNumber_Index(value);
+  if (whole) self->seed = PyLong_AsUnsignedLongLongMask(whole) % UINT64_MAX + 1;
+  Py_XDECREF(whole);
+  return !PyErr_Occurred();
+}
+
+static bool refuse_count(const call *self, Py_ssize_t positional, PyObject *keywords, Py_ssize_t given) {
+  Py_ssize_t first = positional, count = self->function->input_count;
+  while (first < count && keywords && PyDict_GetItemString(keywords, self->function->inputs[first]->name)) first++;
+  if (first >= count)
+    PyErr_Format(PyExc_TypeError, "%s takes %zd arguments, but was given %zd", name_of(self), count, given);
+  else
+    PyErr_Format(PyExc_TypeError, "%s takes %zd arguments, but was given %zd: '%s' is %s", name_of(self), count, given,
+                 self->function->inputs[first]->name, count - given > 1 ? "the first that is missing" : "missing");
+  return false;
+}
+
+// Finds `out`, `like` and `seed`, unless parameters have those names, and checks that each parameter is given once.
 static bool read_keywords(call *self, Py_ssize_t positional, PyObject *keywords) {
   Py_ssize_t given = positional, position = 0;
+  self->seed = 0;
   PyObject *key = NULL, *value = NULL;
   while (keywords && PyDict_Next(keywords, &position, &key, &value)) {
     const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
@@ -47,15 +68,14 @@ static bool read_keywords(call *self, Py_ssize_t positional, PyObject *keywords)
       given++;
     } else if (index < 0 && (strcmp(name, "out") == 0 || strcmp(name, "like") == 0)) {
       *(name[0] == 'o' ? &self->out : &self->like) = value == Py_None ? NULL : value;
+    } else if (index < 0 && strcmp(name, "seed") == 0) {
+      if (!read_seed(self, value)) return false;
     } else {
       PyErr_Format(PyExc_TypeError, index < 0 ? "%s has no parameter %R" : "%s was given %R twice", name_of(self), key);
       return false;
     }
   }
-  if (given == self->function->input_count) return true;
-  PyErr_Format(PyExc_TypeError, "%s takes %d arguments, but was given %zd", name_of(self), self->function->input_count,
-               given);
-  return false;
+  return given == self->function->input_count || refuse_count(self, positional, keywords, given);
 }
 
 static bool make_room(call *self, Py_ssize_t count) {
@@ -235,7 +255,8 @@ static bool run(call *self) {
                                .stream = self->stream,
                                .allocate = self->out ? NULL : make_result,
                                .allocate_state = self,
-                               .allocate_workspace_state = self};
+                               .allocate_workspace_state = self,
+                               .seed = self->seed};
   bool waits = false;
   if (self->place->memory.kind == CINN_MEMORY_HOST) {
     options.threads = threads_are_limited ? 0 : pytorch_threads();

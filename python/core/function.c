@@ -15,8 +15,12 @@ static bool is_interrupted(void *unused) {
   return has_raised;
 }
 
+static PyObject *text_of(const char *text) {
+  return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "surrogateescape");
+}
+
 static bool note_name(function_object *self, const char *name, int index) {
-  PyObject *key = PyUnicode_DecodeUTF8(name, (Py_ssize_t)strlen(name), "surrogateescape");
+  PyObject *key = text_of(name);
   PyObject *value = key ? PyLong_FromLong(index) : NULL;
   bool ok = value && PyDict_SetItem(self->indices, key, value) == 0;
   Py_XDECREF(value);
@@ -221,6 +225,46 @@ static PyObject *function_name(PyObject *self, PyObject *unused) {
   return PyUnicode_DecodeUTF8(name, (Py_ssize_t)strlen(name), "replace");
 }
 
+// Its name, its type's or None, and its dims or None.
+static PyObject *describe_port(const cinn_input_info *port) {
+  PyObject *dims = port->ndim < 0 ? Py_NewRef(Py_None) : PyTuple_New(port->ndim);
+  for (int axis = 0; dims && axis < port->ndim; axis++) {
+    PyObject *dim = text_of(port->dims[axis]);
+    if (!dim || PyTuple_SetItem(dims, axis, dim) < 0) Py_CLEAR(dims);
+  }
+  return Py_BuildValue("(NzN)", text_of(port->name),
+                       port->dtype.bits ? cinn_dtype_name(port->dtype) : port->type_parameter, dims);
+}
+
+static PyObject *list_ports(const cinn_module *module, const cinn_input_info *(*port_at)(const cinn_module *, int)) {
+  PyObject *ports = PyList_New(0);
+  for (int i = 0; ports && port_at(module, i); i++) {
+    PyObject *port = describe_port(port_at(module, i));
+    if (!port || PyList_Append(ports, port) < 0) Py_CLEAR(ports);
+    Py_XDECREF(port);
+  }
+  return ports;
+}
+
+static PyObject *function_ports(PyObject *self, PyObject *unused) {
+  (void)unused;
+  const cinn_module *module = ((function_object *)self)->module;
+  return Py_BuildValue("(NNN)", list_ports(module, cinn_module_input), list_ports(module, cinn_module_optional_input),
+                       list_ports(module, cinn_module_output));
+}
+
+static PyObject *function_metadata(PyObject *self, PyObject *unused) {
+  (void)unused;
+  PyObject *entries = PyList_New(0);
+  const char *key = NULL, *value = NULL;
+  for (int i = 0; entries && (key = cinn_module_metadata(((function_object *)self)->module, i, &value)); i++) {
+    PyObject *entry = Py_BuildValue("(NN)", text_of(key), text_of(value));
+    if (!entry || PyList_Append(entries, entry) < 0) Py_CLEAR(entries);
+    Py_XDECREF(entry);
+  }
+  return entries;
+}
+
 static PyObject *function_digest(PyObject *self, PyObject *unused) {
   (void)unused;
   uint8_t digest[16];
@@ -236,6 +280,8 @@ static PyMethodDef methods[] = {
     {"_poll_error", function_poll_error, METH_NOARGS, NULL},
     {"_derive", function_derive, METH_O, NULL},
     {"_digest", function_digest, METH_NOARGS, NULL},
+    {"_ports", function_ports, METH_NOARGS, NULL},
+    {"_metadata", function_metadata, METH_NOARGS, NULL},
     {"_name", function_name, METH_NOARGS, NULL},
     {0}};
 

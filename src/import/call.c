@@ -51,15 +51,18 @@ double cinn_onnx_float(const cinn_onnx_call *call, const char *name, float other
 
 cinn_reals cinn_onnx_real_list(const cinn_onnx_call *call, const char *name) {
   const cinn_onnx_attribute *list = cinn_onnx_find(call, name, CINN_ONNX_FLOATS);
-  return list && list->reals.count ? (cinn_reals){list->reals.items, list->reals.items + list->reals.count} : (cinn_reals){0};
+  return list && list->reals.count ? (cinn_reals){list->reals.items, list->reals.items + list->reals.count}
+                                   : (cinn_reals){0};
 }
 
 void cinn_onnx_give_int(const cinn_onnx_call *call, cinn_onnx_attributes *attributes, const char *name, int64_t value) {
   CINN_PUSH(call->graph->context, *attributes, (cinn_onnx_attribute){name, .kind = CINN_ONNX_INT, .integer = value});
 }
 
-void cinn_onnx_give_float(const cinn_onnx_call *call, cinn_onnx_attributes *attributes, const char *name, double value) {
-  CINN_PUSH(call->graph->context, *attributes, (cinn_onnx_attribute){name, .kind = CINN_ONNX_FLOAT, .real = (float)value});
+void cinn_onnx_give_float(const cinn_onnx_call *call, cinn_onnx_attributes *attributes, const char *name,
+                          double value) {
+  CINN_PUSH(call->graph->context, *attributes,
+            (cinn_onnx_attribute){name, .kind = CINN_ONNX_FLOAT, .real = (float)value});
 }
 
 int cinn_onnx_choice(const cinn_onnx_call *call, const char *name, const char *choices) {

@@ -58,7 +58,8 @@ void cinn_onnx_give_int(const cinn_onnx_call *call, cinn_onnx_attributes *attrib
 void cinn_onnx_give_float(const cinn_onnx_call *call, cinn_onnx_attributes *attributes, const char *name, double value);
 // The activation with this name, in any case, as recurrent layers and fused ops spell it (ops/activation.c). It takes
 // as many of the settings as it has, and moves past them.
-cinn_node *cinn_onnx_activate(const cinn_onnx_call *call, const char *name, cinn_node *x, cinn_reals *alphas, cinn_reals *betas);
+cinn_node *cinn_onnx_activate(const cinn_onnx_call *call, const char *name, cinn_node *x, cinn_reals *alphas,
+                              cinn_reals *betas);
 
 // Whether x depends on the contents of any input.
 bool cinn_onnx_has_data(const cinn_onnx_call *call, cinn_node *x);

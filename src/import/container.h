@@ -1,5 +1,5 @@
-// Sequences and empty optionals, which exist only while a model is translated. Each poses as a node, but is in no graph.
-// An optional that has a value is that value.
+// Sequences and empty optionals, which exist only while a model is translated. Each poses as a node, but is in no
+// graph. An optional that has a value is that value.
 #pragma once
 
 #include "ir/graph.h"

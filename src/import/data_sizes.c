@@ -30,7 +30,9 @@ static bool is_data(const cinn_onnx_call *call, cinn_node *x, bool freezes) {
     bool folds = cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE | CINN_OP_IS_MOVEMENT | CINN_OP_IS_REDUCTION) &&
                  node->op != CINN_OP_ARGMIN && node->op != CINN_OP_ARGMAX;
     if ((node->operand_count && !folds) || has_data_dims(graph, node)) return true;
-    if (node->op == CINN_OP_SEED || (node->op == CINN_OP_PARAMETER && !(freezes && is_small(graph, node, LARGEST_SETTING)))) return true;
+    if (node->op == CINN_OP_SEED ||
+        (node->op == CINN_OP_PARAMETER && !(freezes && is_small(graph, node, LARGEST_SETTING))))
+      return true;
     has_floats |= cinn_is_float(node->type);
     for (int k = 0; k < node->operand_count; k++) reached[node->operands[k]->id] = true;
   }
@@ -38,4 +40,6 @@ static bool is_data(const cinn_onnx_call *call, cinn_node *x, bool freezes) {
 }
 
 bool cinn_onnx_has_data(const cinn_onnx_call *call, cinn_node *x) { return is_data(call, x, false); }
-bool cinn_onnx_is_data(const cinn_onnx_call *call, cinn_node *x) { return is_data(call, x, !cinn_is_body(call->graph)); }
+bool cinn_onnx_is_data(const cinn_onnx_call *call, cinn_node *x) {
+  return is_data(call, x, !cinn_is_body(call->graph));
+}

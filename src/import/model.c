@@ -202,6 +202,13 @@ static cinn_onnx_function decode_function(decoder *d, cinn_wire wire) {
   return function;
 }
 
+static cinn_onnx_entry decode_entry(cinn_wire wire) {
+  cinn_onnx_entry entry = {"", ""};
+  for (cinn_field field; cinn_wire_next(&wire, &field);)
+    if (field.number <= 2) *(field.number == 1 ? &entry.key : &entry.value) = cinn_field_text(field);
+  return entry;
+}
+
 static const char *function_key(cinn_context *context, const char *domain, const char *name, const char *overload) {
   return cinn_format(context, "%zu %zu %s%s%s", strlen(domain), strlen(name), domain, name, overload);
 }
@@ -226,6 +233,7 @@ cinn_onnx_model *cinn_onnx_model_decode(cinn_context *context, const char *path,
       decode_opset(cinn_field_message(field), &model->opset);
       has_opset = true;
       break;
+    case 14: CINN_PUSH(context, model->metadata, decode_entry(cinn_field_message(field))); break;
     case 25: CINN_PUSH(context, model->functions, decode_function(&d, cinn_field_message(field))); break;
     default: break;
     }

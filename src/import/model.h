@@ -77,11 +77,16 @@ typedef struct cinn_onnx_function {
   cinn_onnx_graph body; // its ports have only names
 } cinn_onnx_function;
 
+typedef struct cinn_onnx_entry {
+  const char *key, *value;
+} cinn_onnx_entry;
+
 typedef struct cinn_onnx_model {
   const cinn_source *source;
   int64_t opset; // of the default domain, or 0
   cinn_onnx_graph graph;
   CINN_VECTOR(cinn_onnx_function) functions;
+  CINN_VECTOR(cinn_onnx_entry) metadata;
   cinn_map functions_by_key;
   cinn_external_files external_files;
 } cinn_onnx_model;

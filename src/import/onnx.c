@@ -52,7 +52,8 @@ static bool agrees(cinn_graph *graph, const cinn_onnx_port *port, const cinn_sha
 static void check_output(cinn_graph *graph, const cinn_onnx_port *port, const cinn_node *node) {
   cinn_context *context = graph->context;
   if (!node) cinn_raise(context, CINN_BAD_INPUT, graph->at, "it has no value");
-  if (cinn_is_container(node)) cinn_raise(context, CINN_UNSUPPORTED, graph->at, "a sequence or an empty optional is not supported");
+  if (cinn_is_container(node))
+    cinn_raise(context, CINN_UNSUPPORTED, graph->at, "a sequence or an empty optional is not supported");
   cinn_type type = port->element ? cinn_onnx_type(context, graph->at, port->element) : node->type;
   if (type != node->type)
     cinn_raise(context, CINN_BAD_INPUT, graph->at, "the file declares the type %s, but the graph gives %s",

@@ -20,7 +20,9 @@ typedef struct tally {
   int count;
 } tally;
 
-static void count_use(void *state, const char *name) { ((tally *)state)->count += !strcmp(((tally *)state)->name, name); }
+static void count_use(void *state, const char *name) {
+  ((tally *)state)->count += !strcmp(((tally *)state)->name, name);
+}
 
 int cinn_onnx_count_uses(const cinn_onnx_graph *graph, const char *name) {
   tally uses = {name, 0};

@@ -30,7 +30,9 @@ static cinn_node *named(cinn_node *node, const char *name) {
   return node;
 }
 
-void cinn_onnx_bind(cinn_onnx_scope *scope, const char *name, cinn_node *value) { bind(scope, name, (binding){.node = value}); }
+void cinn_onnx_bind(cinn_onnx_scope *scope, const char *name, cinn_node *value) {
+  bind(scope, name, (binding){.node = value});
+}
 
 static const binding *binding_of(const cinn_onnx_scope *scope, const char *name) {
   for (cinn_folder *folder = scope->folder; scope; scope = scope->outer) {

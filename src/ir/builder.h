@@ -46,7 +46,7 @@ typedef struct cinn_graph_builder {
   cinn_map noted_stretches;
   CINN_VECTOR(cinn_data_symbol) from_data;
   bool is_limited;    // to CINN_MOST_NODES; a graph derived from another is not
-  bool is_body; // of a loop or a branch
+  bool is_body;       // of a loop or a branch
   bool guessed;       // a decision needed a size that depends on data, and the sample lacks it
   bool declaring;     // symbols have no values yet, so requirements wait
   bool implying;      // conditions and bindings made now are implied by the signature

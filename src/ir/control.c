@@ -137,7 +137,8 @@ static cinn_dim lift_atom(const lifting *self, const cinn_atom *atom) {
   const cinn_parameter *parameter = self->from->graph->parameters.items;
   CINN_EACH (feed, self->from->control->closure.feeds) {
     if (feed->node || parameter++->given.dims[0] != atom->self) continue;
-    cinn_dim symbol = cinn_dim_scale(dims, dims->atoms.items[feed->index]->self, feed->kind == CINN_FEED_ABOVE ? 1 : -1);
+    cinn_dim symbol =
+        cinn_dim_scale(dims, dims->atoms.items[feed->index]->self, feed->kind == CINN_FEED_ABOVE ? 1 : -1);
     return cinn_dim_max(dims, symbol, cinn_dim_constant(dims, 0));
   }
   return NULL;
@@ -169,7 +170,8 @@ static bool lift_guards(cinn_graph *graph, const probe *from) {
   CINN_EACH (condition, from->graph->conditions) {
     if (!condition->guard) continue;
     cinn_dim left = lift(&self, condition->left), right = lift(&self, condition->right);
-    if (!left || !right || !cinn_decide(graph, left, condition->relation, right, true, "the sizes in a loop or a branch"))
+    if (!left || !right ||
+        !cinn_decide(graph, left, condition->relation, right, true, "the sizes in a loop or a branch"))
       return false;
   }
   return true;
@@ -190,14 +192,20 @@ static void declare_bodies(const planning *self) {
   memcpy(parameters, control->closure.program.parameters, (size_t)first * sizeof *parameters);
   for (int i = 0; i < count; i++) {
     const cinn_control_result *own = &control->results[i];
-    parameters[first + i] = (cinn_declaration){control->sources->names[i], CINN_PARAMETER_TENSOR, own->type,
+    parameters[first + i] = (cinn_declaration){control->sources->names[i], CINN_PARAMETER_TENSOR,     own->type,
                                                .rank = own->initial.rank,  .inout = own->is_in_place, .at = graph->at};
   }
   const char *index = cinn_unique_identifier(graph->context, &graph->builder->identifiers, "trip");
   parameters[first + count] = (cinn_declaration){index, CINN_PARAMETER_DIM, CINN_TYPE_I64, .at = graph->at};
   for (int i = 0; i < control->body_count; i++)
-    control->bodies[i] = (cinn_program){cinn_format(graph->context, "%s_body%d", graph->name, 2 * graph->pauses.count + i),
-                                        graph->at.source, first + count + 1, parameters, build_body, control, .is_body = true};
+    control->bodies[i] =
+        (cinn_program){cinn_format(graph->context, "%s_body%d", graph->name, 2 * graph->pauses.count + i),
+                       graph->at.source,
+                       first + count + 1,
+                       parameters,
+                       build_body,
+                       control,
+                       .is_body = true};
 }
 
 static void enclose(planning *self) {
@@ -243,7 +251,8 @@ static bool learn_results(const planning *self, const probe *from) {
 static void probe_bodies(cinn_context *context, void *argument) {
   planning *self = argument;
   if (cinn_graph_request(self->graph)->partition)
-    cinn_raise(context, CINN_UNSUPPORTED, self->graph->at, "on a mesh, a loop or a branch must be decided by constants");
+    cinn_raise(context, CINN_UNSUPPORTED, self->graph->at,
+               "on a mesh, a loop or a branch must be decided by constants");
   enclose(self);
   for (int body = 0; body < self->control->body_count; body++) {
     do self->probes[body] = probe_body(self->graph, self->control, body);
@@ -283,7 +292,8 @@ static cinn_shape expected_shape(const planning *self, int result) {
 }
 
 static cinn_node *make_result(cinn_graph *graph, cinn_node *node, int index, cinn_shape shape, cinn_dim rows) {
-  cinn_node model = {CINN_OP_RESULT, node->control->results[index].type, .shape = shape, .operand_count = 1,
+  cinn_node model = {CINN_OP_RESULT,    node->control->results[index].type,
+                     .shape = shape,    .operand_count = 1,
                      .operands = &node, .result = index};
   if (!rows) return cinn_node_add(graph, &model);
   cinn_check_rank(graph, ++shape.rank);
@@ -298,8 +308,9 @@ static void take_sizes(cinn_graph *graph, cinn_shape *shape, uint32_t read, cons
   for (int axis = 0; axis < shape->rank; axis++) {
     if (!(read >> axis & 1)) continue;
     cinn_dim size = *(*symbols)++, *expected = &shape->dims[axis], weight = rows ? rows : cinn_size(graph, 1);
-    if (!*expected || !cinn_decide(graph, cinn_dim_mul(graph->dims, weight, size), CINN_EQUAL,
-                                   cinn_dim_mul(graph->dims, weight, *expected), true, "a result of a loop or a branch"))
+    if (!*expected ||
+        !cinn_decide(graph, cinn_dim_mul(graph->dims, weight, size), CINN_EQUAL,
+                     cinn_dim_mul(graph->dims, weight, *expected), true, "a result of a loop or a branch"))
       *expected = size;
   }
 }
@@ -319,14 +330,16 @@ static cinn_node **finish(const planning *self, cinn_dim trips) {
   for (int i = 0; i < count; i++) {
     cinn_control_result *own = &control->results[i];
     shapes[i] = expected_shape(self, i);
-    for (int axis = 0; axis < shapes[i].rank; axis++) own->read |= (uint32_t)(!shapes[i].dims[axis] || !control->is_sure) << axis;
+    for (int axis = 0; axis < shapes[i].rank; axis++)
+      own->read |= (uint32_t)(!shapes[i].dims[axis] || !control->is_sure) << axis;
     size_count += __builtin_popcount(own->read);
     own->is_in_place = i < cinn_initial_count(control) && control->is_sure && !own->varying &&
                        is_version_of(self->probes->results[i], self->probes->carried[i]);
   }
   declare_bodies(self);
-  cinn_node *node = cinn_node_add(graph, &(cinn_node){CINN_OP_CONTROL, CINN_TYPE_BOOL, .operand_count = self->operands.count,
-                                                      .operands = self->operands.items, .control = control});
+  cinn_node *node =
+      cinn_node_add(graph, &(cinn_node){CINN_OP_CONTROL, CINN_TYPE_BOOL, .operand_count = self->operands.count,
+                                        .operands = self->operands.items, .control = control});
   const cinn_dim *symbols = cinn_add_pause(graph, node, size_count, true, "length");
   cinn_dim rows = counts_trips ? *symbols++ : trips;
   cinn_node **results = CINN_ARRAY(graph->context, cinn_node *, count);
@@ -344,7 +357,8 @@ static cinn_node **unroll_none(cinn_graph *graph, const cinn_body_source *body) 
   int count = body->carried_count + body->collected_count;
   cinn_node **results = CINN_ARRAY(graph->context, cinn_node *, count);
   for (int i = 0; i < body->carried_count; i++) results[i] = body->initial[i];
-  planning self = body->collected_count ? plan(graph, (cinn_control){.sources = {*body}, .body_count = 1}) : (planning){0};
+  planning self =
+      body->collected_count ? plan(graph, (cinn_control){.sources = {*body}, .body_count = 1}) : (planning){0};
   if (body->collected_count && !self.control) cinn_reraise(graph->context);
   for (int i = body->carried_count; i < count; i++) {
     cinn_shape row = expected_shape(&self, i), shape = {row.rank + 1, {cinn_size(graph, 0)}};
@@ -366,8 +380,9 @@ static cinn_node **try_unrolling(cinn_graph *graph, const cinn_body_source *body
     if (trip == CINN_MOST_UNROLLED_TRIPS)
       cinn_raise(graph->context, CINN_UNSUPPORTED, at, "this loop must be unrolled, and has more than %d trips",
                  CINN_MOST_UNROLLED_TRIPS);
-    results = body->trace(graph, body->state,
-                          &(cinn_trip){cinn_size(graph, trip), body->captured, results ? results : body->initial, insists});
+    results =
+        body->trace(graph, body->state,
+                    &(cinn_trip){cinn_size(graph, trip), body->captured, results ? results : body->initial, insists});
     graph->at = at;
     for (int i = body->carried_count; i < count; i++) CINN_PUSH(graph->context, lists[i], results[i]);
     if (results[count] && results[count]->op != CINN_OP_LITERAL) return NULL;
@@ -379,7 +394,8 @@ static cinn_node **try_unrolling(cinn_graph *graph, const cinn_body_source *body
 
 cinn_node **cinn_unroll(cinn_graph *graph, const cinn_body_source *body, int64_t trips) {
   cinn_node **results = try_unrolling(graph, body, trips, true);
-  if (!results) cinn_raise(graph->context, CINN_UNSUPPORTED, graph->at, "this loop must be unrolled, but its end depends on data");
+  if (!results)
+    cinn_raise(graph->context, CINN_UNSUPPORTED, graph->at, "this loop must be unrolled, but its end depends on data");
   return results;
 }
 
@@ -393,7 +409,8 @@ typedef struct unrolling {
 static void unroll_frozen(cinn_context *context, void *argument) {
   unrolling *self = argument;
   if (!self->trips && !self->body->settle) cinn_raise(context, CINN_UNSUPPORTED, self->graph->at, "no count of trips");
-  int64_t trips = self->trips ? cinn_freeze_dim(self->graph, self->trips, "its loop must be unrolled") : self->body->settle(self->body->state);
+  int64_t trips = self->trips ? cinn_freeze_dim(self->graph, self->trips, "its loop must be unrolled")
+                              : self->body->settle(self->body->state);
   self->results = cinn_unroll(self->graph, self->body, trips);
 }
 
@@ -425,7 +442,8 @@ cinn_node **cinn_loop(cinn_graph *graph, const cinn_body_source *body, cinn_dim 
 
 static cinn_dim as_dim(cinn_graph *graph, const cinn_node *x) {
   if (x->op == CINN_OP_DIM) return x->dim;
-  bool is_size = x->op == CINN_OP_LITERAL && x->type == CINN_TYPE_I64 && cinn_magnitude(x->literal.integer) <= CINN_LARGEST_SIZE;
+  bool is_size =
+      x->op == CINN_OP_LITERAL && x->type == CINN_TYPE_I64 && cinn_magnitude(x->literal.integer) <= CINN_LARGEST_SIZE;
   return is_size ? cinn_size(graph, x->literal.integer) : NULL;
 }
 
@@ -435,12 +453,15 @@ static cinn_dim truth_of(cinn_graph *graph, const cinn_node *x, int depth) {
   cinn_dim zero = cinn_size(graph, 0), one = cinn_size(graph, 1);
   if (x->op == CINN_OP_LITERAL) return is_literal(x, true) ? one : zero;
   bool compares = cinn_op_has(x->op, CINN_OP_COMPARES);
-  if (depth == DEEPEST || !(compares || x->op == CINN_OP_AND || x->op == CINN_OP_OR || x->op == CINN_OP_NOT)) return NULL;
+  if (depth == DEEPEST || !(compares || x->op == CINN_OP_AND || x->op == CINN_OP_OR || x->op == CINN_OP_NOT))
+    return NULL;
   const cinn_node *last = x->operands[x->operand_count - 1];
   cinn_dim a = compares ? as_dim(graph, x->operands[0]) : truth_of(graph, x->operands[0], depth + 1);
   cinn_dim b = compares ? as_dim(graph, last) : truth_of(graph, last, depth + 1);
   if (!a || !b) return NULL;
-  if (!compares) return x->op == CINN_OP_NOT ? cinn_dim_sub(dims, one, a) : (x->op == CINN_OP_AND ? cinn_dim_min : cinn_dim_max)(dims, a, b);
+  if (!compares)
+    return x->op == CINN_OP_NOT ? cinn_dim_sub(dims, one, a)
+                                : (x->op == CINN_OP_AND ? cinn_dim_min : cinn_dim_max)(dims, a, b);
   cinn_dim gap = cinn_resolved(graph, cinn_dim_offset(dims, cinn_dim_sub(dims, b, a), x->op == CINN_OP_LESS_EQUAL));
   bool is_order = x->op == CINN_OP_LESS || x->op == CINN_OP_LESS_EQUAL;
   cinn_dim is_apart = cinn_dim_min(dims, cinn_dim_max(dims, gap, is_order ? zero : cinn_dim_scale(dims, gap, -1)), one);

@@ -27,8 +27,8 @@ typedef struct cinn_body_source {
 
 // These return the last carried values, and then each collected one stacked along a new first axis.
 
-// At most `trips`, which is not negative. If that is NULL, the i64 scalar `limit` says how many. It is unrolled if it is
-// short, and where the body's types or ranks cannot be told ahead or do not stay.
+// At most `trips`, which is not negative. If that is NULL, the i64 scalar `limit` says how many. It is unrolled if it
+// is short, and where the body's types or ranks cannot be told ahead or do not stay.
 cinn_node **cinn_loop(cinn_graph *graph, const cinn_body_source *body, cinn_dim trips, cinn_node *limit);
 // One trip of either. They capture the same, and are given no carried values. Gives NULL, with the cause in the
 // context's error, where their results cannot be told ahead or differ in type or rank.
@@ -51,8 +51,8 @@ bool cinn_is_body(const cinn_graph *graph);
 
 typedef struct cinn_control_result {
   cinn_type type;
-  uint32_t varying; // the axes of a carried value whose sizes change
-  uint32_t read; // the axes whose sizes are read; of one trip's part, if it is collected
+  uint32_t varying;   // the axes of a carried value whose sizes change
+  uint32_t read;      // the axes whose sizes are read; of one trip's part, if it is collected
   bool is_in_place;   // an `inout` parameter of the body
   cinn_shape initial; // of a loop's carried value; of another result, only the rank
 } cinn_control_result;

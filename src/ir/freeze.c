@@ -6,6 +6,7 @@
 
 static const cinn_sample *needed_sample(cinn_graph *graph, const char *name, const char *reason) {
   const cinn_sample *sample = graph->builder->request.sample;
+  graph->wants_call = !sample;
   if (!sample)
     cinn_raise(graph->context, CINN_UNSUPPORTED, graph->at, "%s, so this cannot be compiled without a value for %s",
                reason, cinn_display_name(graph->context, name));

@@ -45,7 +45,8 @@ enum { MOST_SHARED_OPERANDS = 16, LONGEST_KEY = 4 + 2 * CINN_MAX_RANK + MOST_SHA
 
 // Writes all that decides a node's value. Returns the count of words, or 0 for a node that is never shared.
 static size_t node_key(const cinn_node *node, int64_t *key) {
-  if (node->op == CINN_OP_PARAMETER || node->op == CINN_OP_CONSTANT || node->op == CINN_OP_CONTROL || node->operand_count > MOST_SHARED_OPERANDS)
+  if (node->op == CINN_OP_PARAMETER || node->op == CINN_OP_CONSTANT || node->op == CINN_OP_CONTROL ||
+      node->operand_count > MOST_SHARED_OPERANDS)
     return 0;
   size_t used = 0;
   key[used++] = node->op | node->type << 8 | node->shape.rank << 16 | node->unfused << 24;

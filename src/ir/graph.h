@@ -30,21 +30,21 @@ typedef struct cinn_node {
   cinn_location at;
   bool unfused; // runs as a launch of its own
   union {
-    int parameter;                  // PARAMETER
-    const void *data;               // CONSTANT: row-major, perhaps unaligned; its shape is constant
-    cinn_scalar literal;            // LITERAL; for narrow floats, at f32 precision
-    cinn_dim dim;                   // DIM
-    uint32_t axes;                  // reductions: a bit for each reduced axis, which stays in the shape as 1
-                                    // ordered ops: the bit of their axis; SHARD: its split (sharding/mesh.h)
-    int permutation[CINN_MAX_RANK]; // TRANSPOSE: result axis k is operand axis permutation[k]
-    int axis;                       // CONCAT
-    int result; // RESULT
+    int parameter;                      // PARAMETER
+    const void *data;                   // CONSTANT: row-major, perhaps unaligned; its shape is constant
+    cinn_scalar literal;                // LITERAL; for narrow floats, at f32 precision
+    cinn_dim dim;                       // DIM
+    uint32_t axes;                      // reductions: a bit for each reduced axis, which stays in the shape as 1
+                                        // ordered ops: the bit of their axis; SHARD: its split (sharding/mesh.h)
+    int permutation[CINN_MAX_RANK];     // TRANSPOSE: result axis k is operand axis permutation[k]
+    int axis;                           // CONCAT
+    int result;                         // RESULT
     const struct cinn_control *control; // CONTROL
-    int terms;                      // WORDS
-    cinn_gather_kind gather;        // GATHER
-    struct {                        // SCATTER: its value has the whole shape of the updates
-      cinn_op combine;              // ADD, MUL, MIN or MAX; or SCATTER, to replace
-      bool distinct;                // no two updates go to one element
+    int terms;                          // WORDS
+    cinn_gather_kind gather;            // GATHER
+    struct {                            // SCATTER: its value has the whole shape of the updates
+      cinn_op combine;                  // ADD, MUL, MIN or MAX; or SCATTER, to replace
+      bool distinct;                    // no two updates go to one element
     } scatter;
     const struct cinn_product *product; // MATMUL, once it is lowered
     struct {                            // SLICE: result[i] is operand[start + i * step] on one axis, always in range
@@ -147,6 +147,7 @@ typedef struct cinn_graph {
   CINN_VECTOR(cinn_frozen) frozen;
   CINN_VECTOR(cinn_pause) pauses;
   int value_count;           // above the id of every symbol that the finished graph mentions
+  bool wants_call;           // building it has failed for lack of a sample
   bool has_fallback;         // the program asks for unfused ops...
   cinn_location fallback_at; // ...first here
   cinn_location at;          // given to the nodes and conditions made next

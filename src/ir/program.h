@@ -67,7 +67,7 @@ typedef struct cinn_program {
   void (*build)(const struct cinn_program *program, cinn_graph *graph);
   const void *body;             // the front end's own
   const struct cinn_mesh *mesh; // or NULL
-  bool is_body; // of a loop or a branch
+  bool is_body;                 // of a loop or a branch
 } cinn_program;
 
 // A finished graph in `context`. The sample, if any, passes all its conditions: an invalid one raises CINN_BAD_INPUT

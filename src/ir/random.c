@@ -36,7 +36,8 @@ static words philox(cinn_graph *graph, cinn_node *seed, const cinn_shape *shape)
   x.high = cinn_binary(graph, CINN_OP_XOR, x.high, key.high);
   for (uint32_t round = 0; round < ROUNDS; round++) {
     words product = split(graph, with(graph, CINN_OP_MUL, cinn_cast(graph, x.low, CINN_TYPE_U64), multiplier));
-    cinn_node *mixed = cinn_binary(graph, CINN_OP_XOR, x.high, with(graph, CINN_OP_ADD, key.low, (uint32_t)(round * key_step)));
+    cinn_node *mixed =
+        cinn_binary(graph, CINN_OP_XOR, x.high, with(graph, CINN_OP_ADD, key.low, (uint32_t)(round * key_step)));
     x = (words){cinn_binary(graph, CINN_OP_XOR, product.high, mixed), product.low};
   }
   return x;
@@ -66,7 +67,8 @@ static cinn_node *fraction(cinn_graph *graph, cinn_node *x, int bits, double off
 }
 
 static int significant_bits(cinn_graph *graph, cinn_type type) {
-  static const int bits[CINN_TYPE_COUNT] = {[CINN_TYPE_BF16] = 8, [CINN_TYPE_F16] = 11, [CINN_TYPE_F32] = 24, [CINN_TYPE_F64] = 53};
+  static const int bits[CINN_TYPE_COUNT] = {
+      [CINN_TYPE_BF16] = 8, [CINN_TYPE_F16] = 11, [CINN_TYPE_F32] = 24, [CINN_TYPE_F64] = 53};
   if (!bits[type]) CINN_REFUSE(graph, "random numbers cannot be of type %s", cinn_type_name(type));
   return bits[type];
 }
@@ -74,7 +76,8 @@ static int significant_bits(cinn_graph *graph, cinn_type type) {
 cinn_node *cinn_random_uniform(cinn_graph *graph, cinn_node *seed, const cinn_shape *shape, cinn_type type) {
   int bits = significant_bits(graph, type);
   words x = philox(graph, seed, shape);
-  return cinn_convert(graph, fraction(graph, bits > 32 ? join(graph, x) : x.high, bits, 0, cinn_compute_type(type)), type);
+  return cinn_convert(graph, fraction(graph, bits > 32 ? join(graph, x) : x.high, bits, 0, cinn_compute_type(type)),
+                      type);
 }
 
 // Box and Muller's method.
@@ -84,6 +87,7 @@ cinn_node *cinn_random_normal(cinn_graph *graph, cinn_node *seed, const cinn_sha
   cinn_node *radius = cinn_unary(graph, CINN_OP_LOG, fraction(graph, x.high, bits, 0.5, cinn_compute_type(type)));
   radius = cinn_unary(graph, CINN_OP_SQRT, cinn_binary(graph, CINN_OP_MUL, radius, cinn_number(graph, radius, -2)));
   cinn_node *turn = fraction(graph, x.low, bits, 0, radius->type);
-  cinn_node *wave = cinn_unary(graph, CINN_OP_COS, cinn_binary(graph, CINN_OP_MUL, turn, cinn_number(graph, turn, 2 * M_PI)));
+  cinn_node *wave =
+      cinn_unary(graph, CINN_OP_COS, cinn_binary(graph, CINN_OP_MUL, turn, cinn_number(graph, turn, 2 * M_PI)));
   return cinn_convert(graph, cinn_binary(graph, CINN_OP_MUL, radius, wave), type);
 }

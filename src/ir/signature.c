@@ -104,7 +104,8 @@ static int declare(cinn_graph *graph, cinn_parameter parameter, bool labels) {
 
 int cinn_declare_tensor(cinn_graph *graph, const char *name, cinn_type type, const cinn_shape *pattern, bool labels) {
   const cinn_sample *sample = graph->builder->request.sample;
-  if (!pattern && !sample)
+  graph->wants_call = !pattern && !sample;
+  if (graph->wants_call)
     cinn_raise(graph->context, CINN_UNSUPPORTED, graph->at, "the rank of %s is known only at a call",
                cinn_display_name(graph->context, name));
   cinn_parameter parameter = {.name = name, .kind = CINN_PARAMETER_TENSOR, .type = type};

@@ -72,7 +72,8 @@ void cinn_stage_fill(const cinn_stage *stage, cinn_translation *self) {
   CINN_EACH (item, stage->assumed) {
     const cinn_condition *condition = *item;
     graph->at = condition->at;
-    cinn_require(graph, cinn_translate_dim(self, condition->left), condition->relation, cinn_translate_dim(self, condition->right),
+    cinn_require(graph, cinn_translate_dim(self, condition->left), condition->relation,
+                 cinn_translate_dim(self, condition->right),
                  CINN_PLAIN_CAUSE("a stage was given sizes that its function does not take"));
   }
   for (int i = 0; i < stage->feeds.count; i++)

@@ -281,7 +281,8 @@ static const bool *find_fed(const cinn_graph *graph) {
   CINN_EACH (item, graph->nodes) {
     const cinn_node *node = *item;
     bool *own = &has_data[node->id];
-    *own = node->op == CINN_OP_PARAMETER || node->op == CINN_OP_SEED || node->op == CINN_OP_CONTROL || node->op == CINN_OP_BREAK;
+    *own = node->op == CINN_OP_PARAMETER || node->op == CINN_OP_SEED || node->op == CINN_OP_CONTROL ||
+           node->op == CINN_OP_BREAK;
     for (int k = 0; k < node->operand_count; k++) *own |= has_data[node->operands[k]->id];
     is_fed[node->id] = node->op == CINN_OP_PARAMETER || (*own && !is_free(node));
   }

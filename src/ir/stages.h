@@ -18,11 +18,11 @@ int cinn_data_size_count(const cinn_graph *graph);
 bool cinn_depends_on_data(const cinn_graph *graph, cinn_dim dim);
 
 typedef enum cinn_feed_kind {
-  CINN_FEED_ABOVE,  // max(symbol, 0), where `index` is the id of the symbol's atom
-  CINN_FEED_BELOW,  // max(-symbol, 0)
-  CINN_FEED_CALLER, // the graph's parameter `index`
-  CINN_FEED_STAGE,  // output `index` of an earlier stage
-  CINN_FEED_CONTROL, // result `index` of the loop or branch after that stage
+  CINN_FEED_ABOVE,    // max(symbol, 0), where `index` is the id of the symbol's atom
+  CINN_FEED_BELOW,    // max(-symbol, 0)
+  CINN_FEED_CALLER,   // the graph's parameter `index`
+  CINN_FEED_STAGE,    // output `index` of an earlier stage
+  CINN_FEED_CONTROL,  // result `index` of the loop or branch after that stage
   CINN_FEED_CONSTANT, // the size `unit`
 } cinn_feed_kind;
 
@@ -43,8 +43,8 @@ typedef struct cinn_stage {
   CINN_VECTOR(cinn_update) updates;            // those of the graph that it makes
   CINN_VECTOR(const cinn_condition *) assumed; // among the graph's first `condition_count`
   int condition_count, atom_count, node_count; // the last two are above all ids
-  const struct cinn_control *control; // that follows it, or NULL
-  CINN_VECTOR(cinn_feed) control_feeds; // for a body's parameters, with the count of trips for the last
+  const struct cinn_control *control;          // that follows it, or NULL
+  CINN_VECTOR(cinn_feed) control_feeds;        // for a body's parameters, with the count of trips for the last
   bool is_last;
 } cinn_stage;
 

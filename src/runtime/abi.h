@@ -36,9 +36,10 @@ typedef int cinn_launch_function(cinn_frame *frame, int64_t variant, int64_t alo
 
 // One call, as the host program sees it. Every field has 8 bytes.
 struct cinn_frame {
-  const int64_t *given;      // for each parameter in turn, a tensor's sizes or a dim's value
-  const uint64_t *arguments; // for each parameter an address or a scalar's bits, then each output's address; then the seed
-  const int64_t *strides;    // unless the plan is dense: for each axis of each tensor parameter, then of each output
+  const int64_t *given; // for each parameter in turn, a tensor's sizes or a dim's value
+  const uint64_t
+      *arguments;         // for each parameter an address or a scalar's bits, then each output's address; then the seed
+  const int64_t *strides; // unless the plan is dense: for each axis of each tensor parameter, then of each output
   const uint64_t *constants; // addresses
   uint64_t workspace, fault; // addresses
   int64_t processors;

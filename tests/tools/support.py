@@ -72,7 +72,7 @@ def widen(values):
 
 
 def save_inputs(folder, tensors):
-    Path(folder).mkdir()
+    Path(folder).mkdir(exist_ok=True)
     for index, tensor in enumerate(tensors):
         np.save(f"{folder}/input_{index}.npy", tensor)
     return ["--inputs", folder]

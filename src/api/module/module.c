@@ -107,7 +107,7 @@ static cinn_input_info describe_input(cinn_context *context, const cinn_module *
   return info;
 }
 
-static cinn_input_info describe_optional_input(cinn_context *context, const cinn_onnx_port *port) {
+cinn_input_info cinn_describe_port(cinn_context *context, const cinn_onnx_port *port) {
   const char **dims = CINN_ARRAY(context, const char *, port->dims.count);
   for (int axis = 0; axis < port->dims.count; axis++) {
     cinn_onnx_dim dim = port->dims.items[axis];
@@ -115,7 +115,8 @@ static cinn_input_info describe_optional_input(cinn_context *context, const cinn
   }
   return (cinn_input_info){.name = port->name,
                            .kind = CINN_INPUT_TENSOR,
-                           .dtype = cinn_dtype_of(cinn_onnx_type(context, CINN_NOWHERE, port->element)),
+                           .dtype = port->element ? cinn_dtype_of(cinn_onnx_type(context, CINN_NOWHERE, port->element))
+                                                  : (cinn_dtype){0},
                            .ndim = port->has_shape ? port->dims.count : CINN_ANY_RANK,
                            .dims = dims};
 }
@@ -131,7 +132,8 @@ static void describe(cinn_context *context, cinn_module *module) {
   for (int i = 0; i < module->program->parameter_count; i++) module->inputs[i] = describe_input(context, module, i);
   const cinn_onnx_port *port;
   for (int i = 0; module->is_onnx && (port = cinn_onnx_optional_input(module->program, i)); i++)
-    CINN_PUSH(context, module->optional_inputs, describe_optional_input(context, port));
+    CINN_PUSH(context, module->optional_inputs, cinn_describe_port(context, port));
+  cinn_module_describe_outputs(context, module);
   if (!module->outline) return;
   CINN_EACH (symbol, module->outline->symbols)
     if (symbol->named) CINN_PUSH(context, module->symbols, symbol->label);

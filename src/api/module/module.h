@@ -16,7 +16,7 @@ struct cinn_module {
   CINN_VECTOR(cinn_generic_choice) types;    // the caller's
   CINN_VECTOR(cinn_generic_choice) defaults; // those, and f32 for the other type parameters
   cinn_input_info *inputs;
-  CINN_VECTOR(cinn_input_info) optional_inputs;
+  CINN_VECTOR(cinn_input_info) optional_inputs, outputs;
   CINN_VECTOR(const char *) symbols;
   // The usual graph with the default types, as far as it could be built without a call; and what stopped it.
   const cinn_graph *outline;
@@ -34,6 +34,11 @@ cinn_argument *cinn_example_arguments(cinn_context *context, const cinn_module *
 int cinn_find_symbol(cinn_context *context, const cinn_module *module, const char *name);
 // Fails where the module has a mesh. `use` is such as "an ahead-of-time build".
 cinn_status cinn_refuse_mesh(const cinn_module *module, const char *use);
+
+struct cinn_onnx_port;
+cinn_input_info cinn_describe_port(cinn_context *context, const struct cinn_onnx_port *port);
+// Once the module has its outline (outputs.c).
+void cinn_module_describe_outputs(cinn_context *context, cinn_module *module);
 
 // For a built library (built_module.c). The first sets `library`, `built_index`, and the program, which is parsed from
 // the library's outline. The second gives the outline's symbols the names that the user did.

@@ -236,6 +236,7 @@ cinn_status cinn_jit_open(const cinn_function *head, const cinn_compile_options 
   jit->interprets = head->device && !head->device->backend->launch;
   cinn_storage_init(&jit->storage, head->device);
   CINN_TRY(cinn_compiler_open(&jit->compiler, head, options));
+  jit->storage.seeds = jit->compiler.options.seed;
   cinn_planner_init(&jit->planner, jit, head->module);
   return CINN_OK;
 }

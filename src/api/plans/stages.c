@@ -20,7 +20,8 @@ static void open_stages(cinn_entry *entry, program_list programs) {
     cinn_planner_init(own, entry->planner->jit, module);
     own->parent = entry;
     // A body must not get a plan for each trip.
-    if (own->highest == CINN_RUNG_STATIC && ((*program)->is_body || entry->planner->highest == CINN_RUNG_SYMBOLIC)) own->highest = CINN_RUNG_SYMBOLIC;
+    if (own->highest == CINN_RUNG_STATIC && ((*program)->is_body || entry->planner->highest == CINN_RUNG_SYMBOLIC))
+      own->highest = CINN_RUNG_SYMBOLIC;
     if (entry->attempt == CINN_TRY_UNFUSED) own->highest = CINN_RUNG_UNFUSED;
     cinn_defer(context, release_stage, own);
     *callees++ = &own->callee;
@@ -34,7 +35,8 @@ static cinn_operand operand_of(const cinn_feed *feed, const cinn_routine_step *s
   if (!feed->node) return (cinn_operand){CINN_OPERAND_SIZE, feed->index, feed->kind == CINN_FEED_ABOVE ? unit : -unit};
   if (feed->kind != CINN_FEED_CALLER)
     return (cinn_operand){CINN_OPERAND_TEMPORARY,
-                          .index = steps[2 * feed->stage + (feed->kind == CINN_FEED_CONTROL)].first_result + feed->index};
+                          .index =
+                              steps[2 * feed->stage + (feed->kind == CINN_FEED_CONTROL)].first_result + feed->index};
   if (feed->index < input_count) return (cinn_operand){CINN_OPERAND_INPUT, .index = feed->index};
   return (cinn_operand){CINN_OPERAND_TEMPORARY, .index = steps[2 * (feed->index - input_count) + 1].first_result};
 }
@@ -88,7 +90,8 @@ void cinn_entry_cut(cinn_entry *entry) {
       CINN_ENSURE(context, partition->exchanges.items[number].received->parameter == graph->parameters.count + number);
       *step++ = (cinn_routine_step){CINN_STEP_HOST, number, operands, 1, .first_result = list.temporary_count++};
     } else if (stage->control) {
-      *step = (cinn_routine_step){.callee = programs.count, .first_result = list.temporary_count, .at = graph->pauses.items[number].at};
+      *step = (cinn_routine_step){
+          .callee = programs.count, .first_result = list.temporary_count, .at = graph->pauses.items[number].at};
       describe_control(entry, stage, steps, step);
       list.temporary_count += step++->result_count;
       for (int i = 0; i < stage->control->body_count; i++) CINN_PUSH(context, programs, &stage->control->bodies[i]);

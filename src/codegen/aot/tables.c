@@ -195,7 +195,8 @@ static const char *put_steps(table_writer *self, const cinn_aot_plan *built, int
     PUT(out, "  {%d, %d, (const cinn_operand[]){", step->kind, step->callee);
     for (const cinn_operand *operand = step->operands; operand < step->operands + step->operand_count; operand++)
       PUT(out, "{%d, %d, %" PRId64 "}, ", operand->kind, operand->index, operand->unit);
-    PUT(out, "{0}}, %d, %d, %s, (const cinn_step_result[]){", step->operand_count, step->first_result, location_text(self, step->at));
+    PUT(out, "{0}}, %d, %d, %s, (const cinn_step_result[]){", step->operand_count, step->first_result,
+        location_text(self, step->at));
     for (const cinn_step_result *own = step->results; own < step->results + step->result_count; own++)
       PUT(out, "{%d, {%d, %d, 1}, %u}, ", own->kind, own->dtype.code, own->dtype.bits, own->read);
     PUT(out, "{0}}, %d, %d},\n", step->result_count, step->has_test);
@@ -203,9 +204,9 @@ static const char *put_steps(table_writer *self, const cinn_aot_plan *built, int
   PUT(out, "};\nstatic const int cinn_last_readers_%d[] = {", number);
   for (int i = 0; i < steps->temporary_count; i++) PUT(out, "%d, ", steps->last_readers[i]);
   PUT(out, "0};\n");
-  return cinn_format(self->context, "{cinn_steps_%d, %d, %d, %d, %d, cinn_last_readers_%d, %d}, %d", number, steps->count,
-                     steps->value_count, steps->data_size_count, steps->temporary_count, number, steps->knows_shapes,
-                     self->library->functions.count + built->first_stage);
+  return cinn_format(self->context, "{cinn_steps_%d, %d, %d, %d, %d, cinn_last_readers_%d, %d}, %d", number,
+                     steps->count, steps->value_count, steps->data_size_count, steps->temporary_count, number,
+                     steps->knows_shapes, self->library->functions.count + built->first_stage);
 }
 
 // Writes the plan's tables, and returns its row.
@@ -217,7 +218,8 @@ static const char *put_plan(table_writer *self, const cinn_aot_function *functio
   PUT(&self->out, "NULL};\n");
   const char *rest = (cinn_has_stages(built->routine) ? put_steps : put_executable)(self, built, number);
   return cinn_format(self->context, "  {%d, %d, %d, \"%s\", cinn_frozen_%d, cinn_check_%d, %d,\n   %s},\n", index,
-                     built->routine->layout, built->level, built->rung, number, self->check, built->routine->draws, rest);
+                     built->routine->layout, built->level, built->rung, number, self->check, built->routine->draws,
+                     rest);
 }
 
 // Functions.

@@ -122,26 +122,28 @@ static float next_setting(cinn_reals *settings, float otherwise) {
   return settings->next < settings->end ? *settings->next++ : otherwise;
 }
 
-cinn_node *cinn_onnx_activate(const cinn_onnx_call *call, const char *name, cinn_node *x, cinn_reals *alphas, cinn_reals *betas) {
+cinn_node *cinn_onnx_activate(const cinn_onnx_call *call, const char *name, cinn_node *x, cinn_reals *alphas,
+                              cinn_reals *betas) {
   static const struct {
     const char *name;
     int setting_count;
-  } known[] = {{"Relu", 0}, {"Tanh", 0}, {"Sigmoid", 0}, {"Softsign", 0}, {"Softplus", 0}, {"HardSwish", 0}, {"LeakyRelu", 1}, {"ThresholdedRelu", 1}, {"Elu", 1}, {"HardSigmoid", 2}};
+  } known[] = {{"Relu", 0},      {"Tanh", 0},      {"Sigmoid", 0},         {"Softsign", 0}, {"Softplus", 0},
+               {"HardSwish", 0}, {"LeakyRelu", 1}, {"ThresholdedRelu", 1}, {"Elu", 1},      {"HardSigmoid", 2}};
   cinn_graph *graph = call->graph;
   for (int i = 0; i < CINN_COUNT(known); i++) {
     if (strcasecmp(name, known[i].name) != 0) continue;
     cinn_onnx_attributes attributes = {0};
     for (int k = 0; k < known[i].setting_count; k++) {
       cinn_reals *own = k ? betas : alphas;
-      if (own->next < own->end)
-        cinn_onnx_give_float(call, &attributes, k ? "beta" : "alpha", *own->next++);
+      if (own->next < own->end) cinn_onnx_give_float(call, &attributes, k ? "beta" : "alpha", *own->next++);
     }
     return *cinn_onnx_apply(call, known[i].name, &x, 1, &attributes);
   }
   bool is_affine = !strcasecmp(name, "Affine"), is_clip = !strcasecmp(name, "Clip");
   if (!is_affine && !is_clip && strcasecmp(name, "ScaledTanh") != 0)
     cinn_onnx_unsupported(call, "the activation '%s'", cinn_display_name(graph->context, name));
-  float alpha = next_setting(alphas, is_clip ? -INFINITY : 1), beta = next_setting(betas, is_clip ? INFINITY : (float)!is_affine);
+  float alpha = next_setting(alphas, is_clip ? -INFINITY : 1),
+        beta = next_setting(betas, is_clip ? INFINITY : (float)!is_affine);
   if (is_clip) return minimum_number(graph, maximum_number(graph, x, alpha), beta);
   return is_affine ? add_number(graph, multiply_number(graph, x, alpha), beta)
                    : multiply_number(graph, cinn_unary(graph, CINN_OP_TANH, multiply_number(graph, x, beta)), alpha);

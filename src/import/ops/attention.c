@@ -107,7 +107,9 @@ enum { SINKS = 7 };
 static cinn_node *weights_beside(cinn_graph *graph, cinn_node *scores, cinn_node *sinks) {
   cinn_node *top = cinn_reduce(graph, CINN_OP_REDUCE_MAX, scores, 1u << 3);
   cinn_node *terms = cinn_unary(graph, CINN_OP_EXP, subtract(graph, scores, top));
-  return divide(graph, terms, add(graph, cinn_reduce(graph, CINN_OP_SUM, terms, 1u << 3), cinn_unary(graph, CINN_OP_EXP, subtract(graph, sinks, top))));
+  return divide(graph, terms,
+                add(graph, cinn_reduce(graph, CINN_OP_SUM, terms, 1u << 3),
+                    cinn_unary(graph, CINN_OP_EXP, subtract(graph, sinks, top))));
 }
 
 // A query that sees no key gets weights of 0.

@@ -18,15 +18,22 @@ typedef struct subgraph {
 static cinn_body_source source_of(subgraph body, cinn_node **(*trace)(cinn_graph *, const void *, const cinn_trip *),
                                   cinn_node *const *initial, const char *const *names) {
   const cinn_surroundings *around = body.around;
-  return (cinn_body_source){trace, cinn_copy(around->call.graph->context, &body, 1, sizeof body), around->captured.items, initial,
-                            around->captured.count, body.carried_count, body.collected_count, .names = names};
+  return (cinn_body_source){trace,
+                            cinn_copy(around->call.graph->context, &body, 1, sizeof body),
+                            around->captured.items,
+                            initial,
+                            around->captured.count,
+                            body.carried_count,
+                            body.collected_count,
+                            .names = names};
 }
 
 // With a NULL for no test.
 static cinn_node **only_tensors(const cinn_onnx_call *call, cinn_node *const *values, int count) {
   cinn_node **results = CINN_ARRAY(call->graph->context, cinn_node *, count + 1);
   for (int k = 0; k < count; k++)
-    if (cinn_is_container(results[k] = values[k])) cinn_onnx_unsupported(call, "a sequence or an optional that data decides");
+    if (cinn_is_container(results[k] = values[k]))
+      cinn_onnx_unsupported(call, "a sequence or an optional that data decides");
   return results;
 }
 
@@ -69,7 +76,8 @@ static cinn_node *branch(cinn_onnx_call *call) {
     cinn_surroundings *around = cinn_surroundings_of(call);
     cinn_body_source sources[2];
     for (int i = 0; i < 2; i++)
-      sources[i] = source_of((subgraph){around, sides[i], .carried_count = call->output_count}, trace_side, NULL, call->node->outputs.items);
+      sources[i] = source_of((subgraph){around, sides[i], .carried_count = call->output_count}, trace_side, NULL,
+                             call->node->outputs.items);
     cinn_node **results = cinn_branch(call->graph, condition, &sources[0], &sources[1]);
     if (results) return give(call, results);
   }
@@ -96,7 +104,8 @@ static cinn_node **trace_loop(cinn_graph *graph, const void *state, const cinn_t
   cinn_node **inputs = CINN_ARRAY(graph->context, cinn_node *, call.input_count), *const *given = trip->carried;
   inputs[0] = cinn_dim_value(graph, trip->index);
   inputs[1] = cinn_literal(graph, CINN_TYPE_BOOL, (cinn_scalar){.integer = 1});
-  for (int k = 0; k < carried; k++) inputs[2 + k] = self->appends[k] ? cinn_container_new(graph, (cinn_container){0}) : *given++;
+  for (int k = 0; k < carried; k++)
+    inputs[2 + k] = self->appends[k] ? cinn_container_new(graph, (cinn_container){0}) : *given++;
   cinn_node **outputs = cinn_onnx_inline(&call, self->graph, inputs, call.input_count, 1 + call.output_count);
   cinn_node **results = CINN_ARRAY(graph->context, cinn_node *, count + 1), **next = results;
   for (int k = 0; k < call.output_count; k++)
@@ -130,7 +139,9 @@ static cinn_dim trips_of(const cinn_onnx_call *call, cinn_node **limit) {
   const cinn_known *known = cinn_fold(call->folder, *limit);
   if (!known) return NULL;
   cinn_dim most = known->elements->dim;
-  return cinn_dim_max(graph->dims, most ? most : size(graph, cinn_min(cinn_max(known->elements->number.integer, 0), CINN_LARGEST_SIZE)), size(graph, 0));
+  return cinn_dim_max(
+      graph->dims, most ? most : size(graph, cinn_min(cinn_max(known->elements->number.integer, 0), CINN_LARGEST_SIZE)),
+      size(graph, 0));
 }
 
 static cinn_node *loop(cinn_onnx_call *call) {
@@ -138,7 +149,8 @@ static cinn_node *loop(cinn_onnx_call *call) {
   int carried = call->input_count - 2;
   if (carried < 0 || call->output_count < carried) cinn_onnx_invalid(call, "it has too few inputs or outputs");
   subgraph body = {cinn_surroundings_of(call), cinn_onnx_need(call, "body", CINN_ONNX_GRAPH)->graph,
-                   .collected_count = call->output_count - carried, .appends = CINN_ARRAY(context, const cinn_onnx_node *, carried)};
+                   .collected_count = call->output_count - carried,
+                   .appends = CINN_ARRAY(context, const cinn_onnx_node *, carried)};
   if (body.graph->inputs.count != call->input_count || body.graph->outputs.count != 1 + call->output_count)
     cinn_onnx_inline(call, body.graph, NULL, call->input_count, 1 + call->output_count); // which says so
   cinn_node **initial = CINN_ARRAY(context, cinn_node *, carried), *limit;
@@ -158,8 +170,10 @@ static cinn_node *loop(cinn_onnx_call *call) {
   source.settle = settle_trips;
   cinn_dim trips = trips_of(call, &limit);
   int64_t unrolled = carries_container ? settle_trips(&body) : 0;
-  if (carries_container && unrolled <= 0 && body.collected_count) cinn_onnx_unsupported(call, "collecting from no trips beside a sequence");
-  cinn_node **next = carries_container ? cinn_unroll(call->graph, &source, unrolled) : cinn_loop(call->graph, &source, trips, limit);
+  if (carries_container && unrolled <= 0 && body.collected_count)
+    cinn_onnx_unsupported(call, "collecting from no trips beside a sequence");
+  cinn_node **next =
+      carries_container ? cinn_unroll(call->graph, &source, unrolled) : cinn_loop(call->graph, &source, trips, limit);
   for (int k = 0; k < call->output_count; k++)
     if (k >= carried || !body.appends[k]) call->outputs[k] = *next++;
   for (int k = 0; k < carried; k++)
@@ -182,8 +196,10 @@ static cinn_node **trace_scan(cinn_graph *graph, const void *state, const cinn_t
   cinn_node *const *sequences = trip->captured + self->around->captured.count - self->sequence_count;
   for (int k = 0; k < self->carried_count; k++) inputs[k] = trip->carried[k];
   for (int k = 0; k < self->sequence_count; k++)
-    inputs[self->carried_count + k] = cinn_pick(graph, self->reversed[k] ? cinn_flip(graph, sequences[k], 1) : sequences[k], 0, trip->index);
-  return only_tensors(&call, cinn_onnx_inline(&call, self->graph, inputs, call.input_count, call.output_count), call.output_count);
+    inputs[self->carried_count + k] =
+        cinn_pick(graph, self->reversed[k] ? cinn_flip(graph, sequences[k], 1) : sequences[k], 0, trip->index);
+  return only_tensors(&call, cinn_onnx_inline(&call, self->graph, inputs, call.input_count, call.output_count),
+                      call.output_count);
 }
 
 static cinn_node *scan(cinn_onnx_call *call) {
@@ -192,8 +208,12 @@ static cinn_node *scan(cinn_onnx_call *call) {
   if (scanned < 1 || scanned > call->input_count || call->input_count - scanned > call->output_count)
     cinn_onnx_invalid(call, "num_scan_inputs does not fit its inputs and outputs");
   int carried = call->input_count - (int)scanned, collected = call->output_count - carried;
-  subgraph body = {cinn_surroundings_of(call), cinn_onnx_need(call, "body", CINN_ONNX_GRAPH)->graph, carried, collected,
-                   .reversed = scan_list(call, "scan_input_directions", (int)scanned), (int)scanned};
+  subgraph body = {cinn_surroundings_of(call),
+                   cinn_onnx_need(call, "body", CINN_ONNX_GRAPH)->graph,
+                   carried,
+                   collected,
+                   .reversed = scan_list(call, "scan_input_directions", (int)scanned),
+                   (int)scanned};
   const int64_t *input_axes = scan_list(call, "scan_input_axes", (int)scanned);
   const int64_t *output_axes = scan_list(call, "scan_output_axes", collected);
   const int64_t *output_reversed = scan_list(call, "scan_output_directions", collected);

@@ -132,7 +132,8 @@ static cinn_node *cast_like(cinn_onnx_call *call) { return cast_to(call, call->i
 static cinn_node *bit_cast(cinn_onnx_call *call) {
   cinn_node *x = call->inputs[0];
   cinn_type type = target_type(call);
-  if (type == CINN_TYPE_BOOL) return cinn_cast(call->graph, x->type == type ? x : cinn_bitcast(call->graph, x, CINN_TYPE_U8), type);
+  if (type == CINN_TYPE_BOOL)
+    return cinn_cast(call->graph, x->type == type ? x : cinn_bitcast(call->graph, x, CINN_TYPE_U8), type);
   return cinn_bitcast(call->graph, x->type == CINN_TYPE_BOOL ? cinn_cast(call->graph, x, CINN_TYPE_U8) : x, type);
 }
 

@@ -8,15 +8,18 @@
 enum { LARGEST_FACTOR = 64, LARGEST_PRIME = 256, LONGEST_LOG = 30 };
 
 // Multiplies by `times`, which is a product of matrices or of elements. b is not real.
-static cinn_complex product(cinn_graph *graph, cinn_node *(*times)(cinn_graph *, cinn_node *, cinn_node *), cinn_complex a, cinn_complex b) {
+static cinn_complex product(cinn_graph *graph, cinn_node *(*times)(cinn_graph *, cinn_node *, cinn_node *),
+                            cinn_complex a, cinn_complex b) {
   cinn_complex y = {times(graph, a.real, b.real), times(graph, a.real, b.imaginary)};
   if (!a.imaginary) return y;
-  return (cinn_complex){subtract(graph, y.real, times(graph, a.imaginary, b.imaginary)), add(graph, y.imaginary, times(graph, a.imaginary, b.real))};
+  return (cinn_complex){subtract(graph, y.real, times(graph, a.imaginary, b.imaginary)),
+                        add(graph, y.imaginary, times(graph, a.imaginary, b.real))};
 }
 
 // Does `expression` to each part, which is called z there.
 #define EACH_PART(x, expression)                                                                                       \
-  for (cinn_node **part = &(x).real, *z; part && (z = *part); part = part == &(x).real ? &(x).imaginary : NULL) *part = (expression)
+  for (cinn_node **part = &(x).real, *z; part && (z = *part); part = part == &(x).real ? &(x).imaginary : NULL)        \
+  *part = (expression)
 
 // exp(-2 pi i steps / period)
 static cinn_complex rotation(cinn_graph *graph, cinn_node *steps, cinn_dim period) {
@@ -29,13 +32,17 @@ static cinn_complex table(cinn_graph *graph, cinn_dim rows, cinn_dim columns, ci
   return rotation(graph, multiply(graph, cinn_axis_iota(graph, rows, 0, 2), cinn_iota(graph, columns)), period);
 }
 
-static cinn_complex conjugate(cinn_graph *graph, cinn_complex x) { return (cinn_complex){x.real, cinn_unary(graph, CINN_OP_NEG, x.imaginary)}; }
+static cinn_complex conjugate(cinn_graph *graph, cinn_complex x) {
+  return (cinn_complex){x.real, cinn_unary(graph, CINN_OP_NEG, x.imaginary)};
+}
 
 // Sample a * rest + b goes to bin k + factor * l.
 static cinn_complex by_factor(cinn_graph *graph, cinn_complex x, int64_t first) {
-  cinn_dim rows = x.real->shape.dims[0], length = last_dim(x.real), factor = size(graph, first), rest = size(graph, length->constant / first);
+  cinn_dim rows = x.real->shape.dims[0], length = last_dim(x.real), factor = size(graph, first),
+           rest = size(graph, length->constant / first);
   EACH_PART(x, swap_last_axes(graph, RESHAPE(graph, z, rows, factor, rest)));
-  x = product(graph, multiply, product(graph, cinn_matmul, x, table(graph, factor, factor, factor)), table(graph, rest, factor, length));
+  x = product(graph, multiply, product(graph, cinn_matmul, x, table(graph, factor, factor, factor)),
+              table(graph, rest, factor, length));
   EACH_PART(x, RESHAPE(graph, swap_last_axes(graph, z), cinn_dim_scale(graph->dims, rows, first), rest));
   x = cinn_fourier(graph, x, rest);
   EACH_PART(x, RESHAPE(graph, swap_last_axes(graph, RESHAPE(graph, z, rows, factor, rest)), rows, length));
@@ -47,13 +54,18 @@ static cinn_node **butterflies(cinn_graph *graph, const void *state, const cinn_
   (void)state;
   cinn_complex near = {trip->carried[0], trip->carried[1]}, far = near, turn = {trip->captured[0], trip->captured[1]};
   cinn_node *place = cinn_iota(graph, last_dim(near.real)), *level = cinn_dim_value(graph, trip->index);
-  cinn_node *half = cinn_binary(graph, CINN_OP_SHIFT_RIGHT, cinn_dim_value(graph, last_dim(near.real)), integer(graph, 1));
+  cinn_node *half =
+      cinn_binary(graph, CINN_OP_SHIFT_RIGHT, cinn_dim_value(graph, last_dim(near.real)), integer(graph, 1));
   cinn_node *joined = cinn_binary(graph, CINN_OP_SHIFT_LEFT, integer(graph, 1), level);
-  cinn_node *within_half = both(graph, place, add_number(graph, joined, -1)), *within_pair = both(graph, place, add_number(graph, add(graph, joined, joined), -1));
-  cinn_node *source = add(graph, cinn_binary(graph, CINN_OP_SHIFT_RIGHT, subtract(graph, place, within_pair), integer(graph, 1)), within_half);
+  cinn_node *within_half = both(graph, place, add_number(graph, joined, -1)),
+            *within_pair = both(graph, place, add_number(graph, add(graph, joined, joined), -1));
+  cinn_node *source =
+      add(graph, cinn_binary(graph, CINN_OP_SHIFT_RIGHT, subtract(graph, place, within_pair), integer(graph, 1)),
+          within_half);
   EACH_PART(near, cinn_take(graph, z, source, 1));
   EACH_PART(far, cinn_take(graph, z, add(graph, source, half), 1));
-  EACH_PART(turn, cinn_take(graph, z, multiply(graph, within_pair, cinn_binary(graph, CINN_OP_SHIFT_RIGHT, half, level)), 0));
+  EACH_PART(turn,
+            cinn_take(graph, z, multiply(graph, within_pair, cinn_binary(graph, CINN_OP_SHIFT_RIGHT, half, level)), 0));
   far = product(graph, multiply, far, turn);
   cinn_node *results[] = {add(graph, near.real, far.real), add(graph, near.imaginary, far.imaginary), NULL};
   return cinn_copy(graph->context, results, CINN_COUNT(results), sizeof *results);
@@ -65,24 +77,30 @@ static cinn_complex at_power_of_two(cinn_graph *graph, cinn_complex x, cinn_dim 
   if (cinn_dim_is_constant(length)) return cinn_fourier(graph, x, length);
   cinn_complex turn = rotation(graph, cinn_iota(graph, length), length);
   EACH_PART(turn, cinn_break(graph, z));
-  cinn_body_source source = {butterflies, NULL, (cinn_node *[]){turn.real, turn.imaginary}, (cinn_node *[]){x.real, x.imaginary}, 2, 2, .names = names};
+  cinn_body_source source = {
+      butterflies, NULL,          (cinn_node *[]){turn.real, turn.imaginary}, (cinn_node *[]){x.real, x.imaginary}, 2,
+      2,           .names = names};
   cinn_node **results = cinn_loop(graph, &source, levels, NULL);
   return (cinn_complex){results[0], results[1]};
 }
 
 static cinn_complex by_convolution(cinn_graph *graph, cinn_complex x) {
   cinn_dims *dims = graph->dims;
-  cinn_dim length = last_dim(x.real), zero = size(graph, 0), one = size(graph, 1), levels = zero, padded = one, twice = cinn_dim_scale(dims, length, 2);
-  cinn_require(graph, twice, CINN_AT_MOST, size(graph, INT64_C(1) << LONGEST_LOG), CINN_CAUSE("a transform cannot have the length {}", length));
+  cinn_dim length = last_dim(x.real), zero = size(graph, 0), one = size(graph, 1), levels = zero, padded = one,
+           twice = cinn_dim_scale(dims, length, 2);
+  cinn_require(graph, twice, CINN_AT_MOST, size(graph, INT64_C(1) << LONGEST_LOG),
+               CINN_CAUSE("a transform cannot have the length {}", length));
   for (int level = 0; level < LONGEST_LOG; level++) {
-    cinn_dim doubles = cinn_dim_min(dims, cinn_dim_max(dims, cinn_dim_offset(dims, twice, -(INT64_C(1) << level)), zero), one);
+    cinn_dim doubles =
+        cinn_dim_min(dims, cinn_dim_max(dims, cinn_dim_offset(dims, twice, -(INT64_C(1) << level)), zero), one);
     levels = cinn_dim_add(dims, levels, doubles);
     padded = cinn_dim_add(dims, padded, cinn_dim_scale(dims, doubles, INT64_C(1) << level));
   }
   padded = cinn_bind_symbol(graph, "padded", padded);
   levels = cinn_bind_symbol(graph, "levels", levels);
   cinn_require(graph, twice, CINN_AT_MOST, padded, CINN_PLAIN_CAUSE("a transform has too little room"));
-  cinn_node *place = cinn_axis_iota(graph, padded, 1, 2), *distance = minimum(graph, place, subtract(graph, cinn_dim_value(graph, padded), place));
+  cinn_node *place = cinn_axis_iota(graph, padded, 1, 2),
+            *distance = minimum(graph, place, subtract(graph, cinn_dim_value(graph, padded), place));
   cinn_complex chirp = rotation(graph, cinn_square(graph, cinn_iota(graph, length)), twice);
   cinn_complex kernel = conjugate(graph, rotation(graph, cinn_square(graph, distance), twice));
   x = product(graph, multiply, x, chirp);
@@ -106,7 +124,8 @@ cinn_complex cinn_fourier(cinn_graph *graph, cinn_complex x, cinn_dim bins) {
   cinn_dim length = last_dim(x.real);
   bool is_known = cinn_dim_is_constant(length);
   int64_t factor = is_known && length->constant > LARGEST_FACTOR ? choose_factor(length->constant) : 1;
-  if (is_known && factor == 1 && length->constant <= LARGEST_PRIME) return product(graph, cinn_matmul, x, table(graph, length, bins, length));
+  if (is_known && factor == 1 && length->constant <= LARGEST_PRIME)
+    return product(graph, cinn_matmul, x, table(graph, length, bins, length));
   x = factor > 1 ? by_factor(graph, x, factor) : by_convolution(graph, x);
   EACH_PART(x, cinn_slice(graph, z, 1, size(graph, 0), bins, 1));
   return x;

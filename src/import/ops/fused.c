@@ -11,7 +11,8 @@ static cinn_node *gelu(cinn_onnx_call *call) {
 
 static cinn_node *quick_gelu(cinn_onnx_call *call) {
   cinn_node *x = cinn_onnx_floats(call, call->inputs[0]);
-  return multiply(call->graph, x, cinn_sigmoid(call->graph, multiply_number(call->graph, x, cinn_onnx_float(call, "alpha", 1.702f))));
+  return multiply(call->graph, x,
+                  cinn_sigmoid(call->graph, multiply_number(call->graph, x, cinn_onnx_float(call, "alpha", 1.702f))));
 }
 
 static cinn_node *bias_split_gelu(cinn_onnx_call *call) {
@@ -39,8 +40,9 @@ static cinn_node *skip_norm(cinn_onnx_call *call) {
   bool is_rms = call->variant;
   cinn_node *x = cinn_onnx_floats(call, cinn_onnx_ranked(call, 0, 1, CINN_MAX_RANK));
   x = call->outputs[3] = plus(graph, add(graph, x, call->inputs[1]), call->inputs[is_rms ? 3 : 4]);
-  cinn_normalized norm = is_rms ? cinn_rms_norm(graph, x, last_axis(x), epsilon(call, 1e-12f), call->inputs[2])
-                                : cinn_layer_norm(graph, x, last_axis(x), epsilon(call, 1e-12f), call->inputs[2], call->inputs[3]);
+  cinn_normalized norm =
+      is_rms ? cinn_rms_norm(graph, x, last_axis(x), epsilon(call, 1e-12f), call->inputs[2])
+             : cinn_layer_norm(graph, x, last_axis(x), epsilon(call, 1e-12f), call->inputs[2], call->inputs[3]);
   call->outputs[1] = norm.mean;
   call->outputs[2] = norm.inverse_deviation;
   return norm.result;
@@ -51,13 +53,19 @@ static cinn_node *embed_norm(cinn_onnx_call *call) {
   cinn_graph *graph = call->graph;
   cinn_node *words = cinn_onnx_ranked(call, WORDS, 2, 2), *const *inputs = call->inputs;
   cinn_node *x = cinn_take(graph, cinn_onnx_floats(call, cinn_onnx_ranked(call, WORD_TABLE, 2, 2)), words, 0);
-  cinn_node *positions = inputs[POSITIONS] ? cinn_onnx_ranked(call, POSITIONS, 2, 2) : cinn_iota(graph, last_dim(words));
+  cinn_node *positions =
+      inputs[POSITIONS] ? cinn_onnx_ranked(call, POSITIONS, 2, 2) : cinn_iota(graph, last_dim(words));
   x = add(graph, x, cinn_take(graph, cinn_onnx_ranked(call, POSITION_TABLE, 2, 2), positions, 0));
-  if (inputs[SEGMENTS]) x = add(graph, x, cinn_take(graph, cinn_onnx_ranked(call, SEGMENT_TABLE, 2, 2), cinn_onnx_ranked(call, SEGMENTS, 2, 2), 0));
-  cinn_node *seen = inputs[MASK] ? equal_number(graph, cinn_onnx_ranked(call, MASK, 2, 2), 1) : cinn_broadcast(graph, integer(graph, 0), &words->shape);
+  if (inputs[SEGMENTS])
+    x = add(graph, x,
+            cinn_take(graph, cinn_onnx_ranked(call, SEGMENT_TABLE, 2, 2), cinn_onnx_ranked(call, SEGMENTS, 2, 2), 0));
+  cinn_node *seen = inputs[MASK] ? equal_number(graph, cinn_onnx_ranked(call, MASK, 2, 2), 1)
+                                 : cinn_broadcast(graph, integer(graph, 0), &words->shape);
   call->outputs[1] = sum_away(graph, cinn_convert(graph, seen, CINN_TYPE_I32), 1U << 1);
   call->outputs[2] = x;
-  return cinn_layer_norm(graph, x, last_axis(x), epsilon(call, 1e-12f), cinn_onnx_ranked(call, GAMMA, 1, 1), inputs[BETA]).result;
+  return cinn_layer_norm(graph, x, last_axis(x), epsilon(call, 1e-12f), cinn_onnx_ranked(call, GAMMA, 1, 1),
+                         inputs[BETA])
+      .result;
 }
 
 static cinn_node *group_norm(cinn_onnx_call *call) {
@@ -67,12 +75,15 @@ static cinn_node *group_norm(cinn_onnx_call *call) {
   if (call->variant) {
     cinn_node *skip = cinn_onnx_ranked(call, 3, 2, 4);
     if (!is_last) cinn_onnx_unsupported(call, "channels_last=0");
-    x = call->outputs[1] = plus(graph, add(graph, x, skip->shape.rank == 2 ? cinn_expand_dims(graph, skip, 3U << 1) : skip), call->inputs[4]);
+    x = call->outputs[1] = plus(
+        graph, add(graph, x, skip->shape.rank == 2 ? cinn_expand_dims(graph, skip, 3U << 1) : skip), call->inputs[4]);
   }
   cinn_onnx_attributes attributes = {0};
   cinn_onnx_give_int(call, &attributes, "num_groups", cinn_onnx_need(call, "groups", CINN_ONNX_INT)->integer);
   cinn_onnx_give_float(call, &attributes, "epsilon", cinn_onnx_float(call, "epsilon", 1e-5f));
-  x = *cinn_onnx_apply(call, "GroupNormalization", (cinn_node *[]){is_last ? cinn_move_axis(graph, x, 3, 1) : x, call->inputs[1], call->inputs[2]}, 3, &attributes);
+  x = *cinn_onnx_apply(call, "GroupNormalization",
+                       (cinn_node *[]){is_last ? cinn_move_axis(graph, x, 3, 1) : x, call->inputs[1], call->inputs[2]},
+                       3, &attributes);
   if (cinn_onnx_need(call, "activation", CINN_ONNX_INT)->integer) x = cinn_silu(graph, x);
   return is_last ? cinn_move_axis(graph, x, 1, 3) : x;
 }
@@ -111,13 +122,15 @@ static cinn_node *gemm(cinn_onnx_call *call) {
 
 static cinn_node *convolution(cinn_onnx_call *call) {
   cinn_reals both = cinn_onnx_real_list(call, "activation_params");
-  return activated(call, plus(call->graph, *cinn_onnx_apply(call, "Conv", call->inputs, 3, NULL), call->inputs[3]), &both, &both);
+  return activated(call, plus(call->graph, *cinn_onnx_apply(call, "Conv", call->inputs, 3, NULL), call->inputs[3]),
+                   &both, &both);
 }
 
 static cinn_node *convolution_of_pixels(cinn_onnx_call *call) {
   cinn_node *inputs[] = {NULL, NULL, call->inputs[2]};
   int last = call->inputs[0]->shape.rank - 1;
-  for (int i = 0; i < 2; i++) inputs[i] = cinn_move_axis(call->graph, cinn_onnx_ranked(call, i, (int)cinn_max(last + 1, 3), last + 1), last, 1);
+  for (int i = 0; i < 2; i++)
+    inputs[i] = cinn_move_axis(call->graph, cinn_onnx_ranked(call, i, (int)cinn_max(last + 1, 3), last + 1), last, 1);
   return cinn_move_axis(call->graph, *cinn_onnx_apply(call, "Conv", inputs, 3, NULL), 1, last);
 }
 
@@ -129,8 +142,10 @@ static const cinn_onnx_op ops[] = {
     {"com.microsoft.BiasSplitGelu", 1, 2, 2, 1, bias_split_gelu, 0, ""},
     {"com.microsoft.EmbedLayerNormalization", 1, 1, 9, 3, embed_norm, 0, "epsilon mask_index_type"},
     {"com.microsoft.FastGelu", 1, 1, 2, 1, gelu, true, ""},
-    {"com.microsoft.FusedConv", 1, 2, 4, 1, convolution, 0, CINN_CONVOLUTION_ATTRIBUTES " activation activation_params"},
-    {"com.microsoft.FusedGemm", 1, 2, 3, 1, gemm, 0, "activation activation_alpha activation_beta alpha beta transA transB"},
+    {"com.microsoft.FusedConv", 1, 2, 4, 1, convolution, 0,
+     CINN_CONVOLUTION_ATTRIBUTES " activation activation_params"},
+    {"com.microsoft.FusedGemm", 1, 2, 3, 1, gemm, 0,
+     "activation activation_alpha activation_beta alpha beta transA transB"},
     {"com.microsoft.FusedMatMul", 1, 2, 2, 1, matmul, 0, "alpha transA transB transBatchA transBatchB"},
     {"com.microsoft.Gelu", 1, 1, 1, 1, gelu, false, ""},
     {"com.microsoft.GroupNorm", 1, 3, 3, 1, group_norm, false, GROUP_NORM},

@@ -127,7 +127,8 @@ static cinn_node *batch_norm(cinn_onnx_call *call) {
     call->outputs[1] = running(call, 3, old_mean, mean);
     call->outputs[2] = running(call, 4, old_variance, variance);
     for (int k = 3; k < 5; k++)
-      call->outputs[k] = cinn_convert(graph, cinn_reshape(graph, k == 3 ? mean : variance, &call->inputs[k]->shape), call->inputs[k]->type);
+      call->outputs[k] = cinn_convert(graph, cinn_reshape(graph, k == 3 ? mean : variance, &call->inputs[k]->shape),
+                                      call->inputs[k]->type);
   }
   cinn_node *spread = add_number(graph, variance, cinn_onnx_float(call, "epsilon", 1e-5f));
   cinn_node *inverse = cinn_unary(graph, CINN_OP_RSQRT, spread);
@@ -145,7 +146,8 @@ static cinn_node *mean_variance_norm(cinn_onnx_call *call) {
   if (list.count < 0) list = (cinn_integers){CINN_COUNT(usual), usual};
   uint32_t axes = list.count ? cinn_axes(graph, list.items, list.count, x->shape.rank) : cinn_all_axes(x->shape.rank);
   cinn_node *centered = subtract(graph, x, cinn_mean(graph, x, axes));
-  cinn_node *y = divide(graph, centered, add_number(graph, cinn_deviation(graph, x, axes, 0), cinn_onnx_float(call, "epsilon", 1e-9f)));
+  cinn_node *y = divide(graph, centered,
+                        add_number(graph, cinn_deviation(graph, x, axes, 0), cinn_onnx_float(call, "epsilon", 1e-9f)));
   return cinn_convert(graph, y, call->inputs[0]->type);
 }
 

@@ -10,7 +10,8 @@ static cinn_node *scaled(const cinn_onnx_call *call, cinn_node *x, const char *n
 
 static cinn_node *gemm(cinn_onnx_call *call) {
   cinn_graph *graph = call->graph;
-  cinn_node *a = cinn_onnx_ranked(call, 0, call->opset < 29 ? 2 : 1, call->opset < 29 ? 2 : CINN_MAX_RANK), *b = cinn_onnx_ranked(call, 1, 2, 2);
+  cinn_node *a = cinn_onnx_ranked(call, 0, call->opset < 29 ? 2 : 1, call->opset < 29 ? 2 : CINN_MAX_RANK),
+            *b = cinn_onnx_ranked(call, 1, 2, 2);
   if (a->shape.rank > 1 && cinn_onnx_int(call, "transA", 0)) a = swap_last_axes(graph, a);
   if (cinn_onnx_int(call, "transB", 0)) b = swap_last_axes(graph, b);
   cinn_node *c = cinn_onnx_float(call, "beta", 1) == 0 ? NULL : call->inputs[2];
@@ -29,8 +30,10 @@ static cinn_node *grouped_matmul(cinn_onnx_call *call) {
   cinn_onnx_match(call, x->shape.dims[0], groups->shape.dims[0], "the rows of the input and of the indices");
   cinn_node *weights = cinn_take(graph, cinn_onnx_ranked(call, 1, 3, 3), groups, 0);
   if (cinn_onnx_int(call, "transB", 0)) weights = swap_last_axes(graph, weights);
-  cinn_node *y = cinn_drop_axes(graph, product_with_headroom(graph, cinn_expand_dims(graph, x, 3U << 1), weights), 1U << 2);
-  if (call->inputs[3]) y = add(graph, y, with_headroom(graph, cinn_take(graph, cinn_onnx_ranked(call, 3, 2, 2), groups, 0)));
+  cinn_node *y =
+      cinn_drop_axes(graph, product_with_headroom(graph, cinn_expand_dims(graph, x, 3U << 1), weights), 1U << 2);
+  if (call->inputs[3])
+    y = add(graph, y, with_headroom(graph, cinn_take(graph, cinn_onnx_ranked(call, 3, 2, 2), groups, 0)));
   return cinn_convert(graph, y, x->type);
 }
 

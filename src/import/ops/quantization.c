@@ -36,9 +36,11 @@ static cinn_node *quantize(cinn_onnx_call *call) {
   x = cinn_convert(graph, x, precision);
   // The quotient is rounded to its precision, which can decide a tie.
   cinn_node *steps = cinn_cast(graph, divide(graph, x, cinn_convert(graph, scale, precision)), precision);
-  if (cinn_is_integer(type) || cinn_onnx_int(call, "saturate", 1)) return quantized(graph, widen(graph, steps), zero, type);
+  if (cinn_is_integer(type) || cinn_onnx_int(call, "saturate", 1))
+    return quantized(graph, widen(graph, steps), zero, type);
   steps = quantized(graph, widen(graph, steps), zero, cinn_compute_type(precision));
-  return *cinn_onnx_apply(call, "CastLike", (cinn_node *[]){steps, cinn_literal(graph, type, (cinn_scalar){0})}, 2, NULL);
+  return *cinn_onnx_apply(call, "CastLike", (cinn_node *[]){steps, cinn_literal(graph, type, (cinn_scalar){0})}, 2,
+                          NULL);
 }
 
 static cinn_node *centered(cinn_graph *graph, cinn_node *x, cinn_node *zero, cinn_type type) {

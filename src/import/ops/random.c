@@ -24,7 +24,8 @@ static cinn_node *draw(cinn_onnx_call *call) {
   const cinn_node *like = call->variant & IS_LIKE ? call->inputs[0] : NULL;
   cinn_shape shape = like ? like->shape : (cinn_shape){0};
   const cinn_onnx_attribute *stated = like ? NULL : cinn_onnx_need(call, "shape", CINN_ONNX_INTS);
-  for (int i = 0; stated && i < stated->integers.count; i++) cinn_onnx_extend(call, &shape, size(graph, stated->integers.items[i]));
+  for (int i = 0; stated && i < stated->integers.count; i++)
+    cinn_onnx_extend(call, &shape, size(graph, stated->integers.items[i]));
   cinn_type type = cinn_onnx_type_attribute(call, "dtype", like ? like->type : CINN_TYPE_F32);
   bool is_normal = call->variant & IS_NORMAL;
   cinn_node *x = (is_normal ? cinn_random_normal : cinn_random_uniform)(graph, seed_of(call), &shape, type);
@@ -48,12 +49,16 @@ static cinn_node *bernoulli(cinn_onnx_call *call) {
 static cinn_node *multinomial(cinn_onnx_call *call) {
   cinn_graph *graph = call->graph;
   cinn_node *scores = widen(graph, cinn_onnx_floats(call, cinn_onnx_ranked(call, 0, 2, 2)));
-  cinn_node *weights = cinn_unary(graph, CINN_OP_EXP, subtract(graph, scores, cinn_reduce(graph, CINN_OP_REDUCE_MAX, scores, 1U << 1)));
-  cinn_node *totals = cinn_expand_dims(graph, cinn_scan(graph, CINN_OP_RUNNING_SUM, cinn_convert(graph, weights, CINN_TYPE_F64), 1, false, false), 1U << 1);
+  cinn_node *weights =
+      cinn_unary(graph, CINN_OP_EXP, subtract(graph, scores, cinn_reduce(graph, CINN_OP_REDUCE_MAX, scores, 1U << 1)));
+  cinn_node *totals = cinn_expand_dims(
+      graph, cinn_scan(graph, CINN_OP_RUNNING_SUM, cinn_convert(graph, weights, CINN_TYPE_F64), 1, false, false),
+      1U << 1);
   cinn_shape shape = {3, {scores->shape.dims[0], size(graph, cinn_onnx_int(call, "sample_size", 1)), size(graph, 1)}};
   cinn_node *last = cinn_expand_dims(graph, cinn_pick(graph, totals, 2, size(graph, -1)), 1U << 2);
   cinn_node *draws = multiply(graph, cinn_random_uniform(graph, seed_of(call), &shape, CINN_TYPE_F64), last);
-  cinn_node *passed = cinn_convert(graph, at_most(graph, totals, draws), cinn_onnx_type_attribute(call, "dtype", CINN_TYPE_I32));
+  cinn_node *passed =
+      cinn_convert(graph, at_most(graph, totals, draws), cinn_onnx_type_attribute(call, "dtype", CINN_TYPE_I32));
   return sum_away(graph, passed, 1U << 2);
 }
 
@@ -67,7 +72,8 @@ static cinn_node *dropout(cinn_onnx_call *call) {
   }
   cinn_node *wide = widen(graph, cinn_onnx_floats(call, x));
   ratio = zero_unless(graph, trains, ratio ? cinn_convert(graph, ratio, wide->type) : cinn_number(graph, wide, 0.5));
-  cinn_node *share = subtract(graph, cinn_number(graph, ratio, 1), ratio), *kept = call->outputs[1] = chance(call, share, &x->shape);
+  cinn_node *share = subtract(graph, cinn_number(graph, ratio, 1), ratio),
+            *kept = call->outputs[1] = chance(call, share, &x->shape);
   return cinn_convert(graph, zero_unless(graph, kept, multiply(graph, wide, cinn_reciprocal(graph, share))), x->type);
 }
 

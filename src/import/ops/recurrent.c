@@ -27,7 +27,8 @@ static cinn_node *activate(const layer *l, int which, cinn_node *x) {
   const cinn_onnx_call *call = l->call;
   const cinn_onnx_attribute *names = cinn_onnx_find(call, "activations", CINN_ONNX_STRINGS);
   int count = gate_count(call) == RNN ? 1 : gate_count(call) - 1, place = l->direction * count + which;
-  cinn_reals alphas = cinn_onnx_real_list(call, "activation_alpha"), betas = cinn_onnx_real_list(call, "activation_beta");
+  cinn_reals alphas = cinn_onnx_real_list(call, "activation_alpha"),
+             betas = cinn_onnx_real_list(call, "activation_beta");
   if (!names) return cinn_onnx_activate(call, which || count == 1 ? "Tanh" : "Sigmoid", x, &alphas, &betas);
   if (place >= names->texts.count) cinn_onnx_invalid(call, "it has too few activations");
   for (int i = 0; i < place; i++) cinn_onnx_activate(call, names->texts.items[i], x, &alphas, &betas);
@@ -55,7 +56,9 @@ static cinn_node *peep(const layer *l, cinn_node *sums, int place) {
 
 // `weights` has the matrix, its scale and its zero point.
 static cinn_node *times(const cinn_onnx_call *call, cinn_node *x, cinn_node *const *weights) {
-  if (weights[1]) return *cinn_onnx_apply(call, "com.microsoft.DynamicQuantizeMatMul", (cinn_node *[]){x, weights[0], weights[1], weights[2]}, 4, NULL);
+  if (weights[1])
+    return *cinn_onnx_apply(call, "com.microsoft.DynamicQuantizeMatMul",
+                            (cinn_node *[]){x, weights[0], weights[1], weights[2]}, 4, NULL);
   return product_with_headroom(call->graph, cinn_convert(call->graph, x, weights[0]->type), weights[0]);
 }
 
@@ -64,10 +67,13 @@ static void step_gru(layer *l, cinn_node *fed) {
   bool resets_after = cinn_onnx_int(l->call, "linear_before_reset", 0);
   cinn_node *matrix = l->parts[MATRIX];
   cinn_dim used = cinn_dim_scale(graph->dims, last_dim(l->hidden), 2 + resets_after);
-  cinn_node *fed_back = times(l->call, l->hidden, (cinn_node *[]){cinn_slice(graph, matrix, 1, size(graph, 0), used, 1), NULL});
+  cinn_node *fed_back =
+      times(l->call, l->hidden, (cinn_node *[]){cinn_slice(graph, matrix, 1, size(graph, 0), used, 1), NULL});
   cinn_node *update = gate(l, 0, add(graph, part(l, fed, 0), part(l, fed_back, 0)));
   cinn_node *reset = gate(l, 0, add(graph, part(l, fed, 1), part(l, fed_back, 1)));
-  cinn_node *memory = resets_after ? part(l, fed_back, 2) : times(l->call, multiply(graph, reset, l->hidden), (cinn_node *[]){part(l, matrix, 2), NULL});
+  cinn_node *memory =
+      resets_after ? part(l, fed_back, 2)
+                   : times(l->call, multiply(graph, reset, l->hidden), (cinn_node *[]){part(l, matrix, 2), NULL});
   if (l->parts[BIAS]) memory = add(graph, memory, l->parts[BIAS]);
   cinn_node *fresh = gate(l, 1, add(graph, part(l, fed, 2), resets_after ? multiply(graph, reset, memory) : memory));
   l->hidden = add(graph, fresh, multiply(graph, update, subtract(graph, l->hidden, fresh)));
@@ -77,7 +83,9 @@ static void step_gru(layer *l, cinn_node *fed) {
 static void step_lstm(layer *l, cinn_node *sums) {
   cinn_graph *graph = l->call->graph;
   cinn_node *fresh = gate(l, 1, part(l, sums, 3)), *admitted = peep(l, sums, 0);
-  cinn_node *kept = cinn_onnx_int(l->call, "input_forget", 0) ? subtract(graph, cinn_number(graph, admitted, 1), admitted) : peep(l, sums, 2);
+  cinn_node *kept = cinn_onnx_int(l->call, "input_forget", 0)
+                        ? subtract(graph, cinn_number(graph, admitted, 1), admitted)
+                        : peep(l, sums, 2);
   l->cell = add(graph, multiply(graph, kept, l->cell), multiply(graph, admitted, fresh));
   cinn_node *shown = peep(l, sums, 1);
   l->hidden = multiply(graph, shown, activate(l, 2, l->cell));
@@ -165,7 +173,8 @@ static void feed(layer *l, cinn_node *x, cinn_dim width) {
   l->parts[FED] = times(call, x, weights);
   if (!biases) return;
   cinn_dim apart = gate_count(call) == GRU ? width : zero, joined = cinn_dim_sub(graph->dims, gates, apart);
-  cinn_node *second = cinn_pad(graph, cinn_slice(graph, biases, 0, gates, joined, 1), 0, zero, apart, CINN_PAD_CONSTANT, NULL);
+  cinn_node *second =
+      cinn_pad(graph, cinn_slice(graph, biases, 0, gates, joined, 1), 0, zero, apart, CINN_PAD_CONSTANT, NULL);
   l->parts[FED] = add(graph, l->parts[FED], add(graph, cinn_slice(graph, biases, 0, zero, gates, 1), second));
   if (apart != zero) l->parts[BIAS] = cinn_slice(graph, biases, 0, cinn_dim_add(graph->dims, gates, joined), apart, 1);
 }
@@ -177,7 +186,8 @@ static void run_direction(const cinn_onnx_call *call, int direction, bool is_bac
   cinn_node *x = laid_out(call, cinn_onnx_floats(call, cinn_onnx_ranked(call, INPUT, 3, 3)));
   layer *l = CINN_NEW(graph->context, layer);
   *l = (layer){cinn_surroundings_of(call), direction, is_backward, .call = call};
-  cinn_dim batch = x->shape.dims[1], width = cinn_onnx_ranked(call, RECURRENCE, 3, 3)->shape.dims[call->variant & IS_QUANTISED ? 1 : 2];
+  cinn_dim batch = x->shape.dims[1],
+           width = cinn_onnx_ranked(call, RECURRENCE, 3, 3)->shape.dims[call->variant & IS_QUANTISED ? 1 : 2];
   feed(l, x, width);
   l->parts[PEEP] = share(l, PEEPHOLES, SHAPE(cinn_dim_scale(graph->dims, width, 3)));
   if (call->inputs[LENGTHS]) {
@@ -191,9 +201,11 @@ static void run_direction(const cinn_onnx_call *call, int direction, bool is_bac
       initial[i] = cinn_broadcast(graph, zero_like(graph, l->parts[FED]), SHAPE(batch, width));
   for (int i = 0; i < PART_COUNT; i++)
     if (l->parts[i]) CINN_PUSH(graph->context, l->around->captured, l->parts[i]);
-  cinn_body_source source = {step, l, l->around->captured.items, initial, l->around->captured.count, carried, 1, .names = names[carried - 1]};
+  cinn_body_source source = {step,    l, l->around->captured.items,  initial, l->around->captured.count,
+                             carried, 1, .names = names[carried - 1]};
   cinn_node **last = cinn_loop(graph, &source, x->shape.dims[0], NULL);
-  results[0][direction] = cinn_convert(graph, is_backward ? cinn_flip(graph, last[carried], 1) : last[carried], x->type);
+  results[0][direction] =
+      cinn_convert(graph, is_backward ? cinn_flip(graph, last[carried], 1) : last[carried], x->type);
   for (int i = 0; i < carried; i++) results[1 + i][direction] = cinn_convert(graph, last[i], x->type);
 }
 
@@ -202,7 +214,8 @@ static cinn_node *recurrent(cinn_onnx_call *call) {
   int directions = direction_count(call);
   bool is_reversed = cinn_onnx_choice(call, "direction", "forward reverse bidirectional") == 1;
   cinn_node *results[3][2];
-  for (int direction = 0; direction < directions; direction++) run_direction(call, direction, is_reversed || direction, results);
+  for (int direction = 0; direction < directions; direction++)
+    run_direction(call, direction, is_reversed || direction, results);
   for (int k = 1; k < call->output_count; k++)
     call->outputs[k] = laid_out(call, cinn_stack(graph, results[k], directions, 0));
   cinn_node *y = cinn_stack(graph, results[0], directions, 1);

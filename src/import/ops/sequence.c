@@ -9,12 +9,14 @@
 #include <string.h>
 
 static const cinn_container *as_sequence(const cinn_onnx_call *call, const cinn_node *value) {
-  if (!cinn_is_container(value) || ((const cinn_container *)value)->is_nothing) cinn_onnx_invalid(call, "it needs a sequence");
+  if (!cinn_is_container(value) || ((const cinn_container *)value)->is_nothing)
+    cinn_onnx_invalid(call, "it needs a sequence");
   return (const cinn_container *)value;
 }
 
 static cinn_node *tensor_at(const cinn_onnx_call *call, int input) {
-  if (call->inputs[input] && cinn_is_container(call->inputs[input])) cinn_onnx_invalid(call, "its input %d must be a tensor", input);
+  if (call->inputs[input] && cinn_is_container(call->inputs[input]))
+    cinn_onnx_invalid(call, "its input %d must be a tensor", input);
   return call->inputs[input];
 }
 
@@ -22,11 +24,14 @@ static cinn_node *list_of(cinn_graph *graph, cinn_node **items, int count) {
   return cinn_container_new(graph, (cinn_container){.items = items, .count = count});
 }
 
-static cinn_node *stack_of(cinn_graph *graph, cinn_node *stacked) { return cinn_container_new(graph, (cinn_container){.stacked = stacked}); }
+static cinn_node *stack_of(cinn_graph *graph, cinn_node *stacked) {
+  return cinn_container_new(graph, (cinn_container){.stacked = stacked});
+}
 
 static int fixed_count(const cinn_onnx_call *call, cinn_dim length) {
   int64_t count = cinn_freeze_dim(call->graph, length, "a sequence is taken apart");
-  if (count > CINN_MOST_UNROLLED_TRIPS) cinn_onnx_unsupported(call, "taking apart a sequence of %" PRId64 " tensors", count);
+  if (count > CINN_MOST_UNROLLED_TRIPS)
+    cinn_onnx_unsupported(call, "taking apart a sequence of %" PRId64 " tensors", count);
   return (int)count;
 }
 
@@ -55,7 +60,8 @@ static cinn_node *as_stack(cinn_graph *graph, const cinn_container *sequence) {
 
 cinn_node *cinn_sequence_extend(const cinn_onnx_call *call, cinn_node *sequence, cinn_node *stacked) {
   const cinn_container *before = as_sequence(call, sequence);
-  cinn_node *parts[] = {before->count ? cinn_stack(call->graph, before->items, before->count, 0) : before->stacked, stacked};
+  cinn_node *parts[] = {before->count ? cinn_stack(call->graph, before->items, before->count, 0) : before->stacked,
+                        stacked};
   return stack_of(call->graph, *parts ? cinn_concat(call->graph, parts, 2, 0) : stacked);
 }
 
@@ -66,14 +72,18 @@ static cinn_node *construct(cinn_onnx_call *call) {
 
 static cinn_node *length_of(cinn_onnx_call *call) {
   const cinn_container *sequence = as_sequence(call, call->inputs[0]);
-  return cinn_dim_value(call->graph, sequence->stacked ? sequence->stacked->shape.dims[0] : size(call->graph, sequence->count));
+  return cinn_dim_value(call->graph,
+                        sequence->stacked ? sequence->stacked->shape.dims[0] : size(call->graph, sequence->count));
 }
 
 // From 0 to `last`, which is also the default.
 static int position_of(const cinn_onnx_call *call, int input, int count, int last) {
-  int64_t given = !tensor_at(call, input) ? last
-                  : cinn_freeze_dim(call->graph, cinn_onnx_size(call, call->inputs[input], "position"), "it is a position in a sequence");
-  if (given < -count || given > last || last < 0) cinn_onnx_invalid(call, "a sequence of %d has no position %" PRId64, count, given);
+  int64_t given = !tensor_at(call, input)
+                      ? last
+                      : cinn_freeze_dim(call->graph, cinn_onnx_size(call, call->inputs[input], "position"),
+                                        "it is a position in a sequence");
+  if (given < -count || given > last || last < 0)
+    cinn_onnx_invalid(call, "a sequence of %d has no position %" PRId64, count, given);
   return (int)(given < 0 ? given + count : given);
 }
 
@@ -135,7 +145,8 @@ static cinn_node *split(cinn_onnx_call *call) {
   cinn_sizes lengths = {.count = fixed_count(call, count) + 1};
   lengths.items = CINN_ARRAY(graph->context, cinn_dim, lengths.count);
   for (int i = 0; i < lengths.count; i++)
-    lengths.items[i] = i < lengths.count - 1 ? each : cinn_dim_sub(graph->dims, whole, cinn_dim_scale(graph->dims, each, i));
+    lengths.items[i] =
+        i < lengths.count - 1 ? each : cinn_dim_sub(graph->dims, whole, cinn_dim_scale(graph->dims, each, i));
   return split_into(call, axis, lengths);
 }
 
@@ -160,18 +171,22 @@ static cinn_node *map(cinn_onnx_call *call) {
     lists[k] = as_list(call, call->inputs[k]);
     if (lists[k].count != lists->count) cinn_onnx_invalid(call, "its sequences differ in length");
   }
-  for (int k = 0; k < call->output_count; k++) call->outputs[k] = list_of(graph, CINN_ARRAY(graph->context, cinn_node *, lists->count), lists->count);
+  for (int k = 0; k < call->output_count; k++)
+    call->outputs[k] = list_of(graph, CINN_ARRAY(graph->context, cinn_node *, lists->count), lists->count);
   cinn_node **inputs = CINN_ARRAY(graph->context, cinn_node *, call->input_count);
   for (int i = 0; i < lists->count; i++) {
     for (int k = 0; k < call->input_count; k++) inputs[k] = lists[k].count ? lists[k].items[i] : call->inputs[k];
     cinn_node **results = cinn_onnx_inline(call, body, inputs, call->input_count, call->output_count);
     for (int k = 0; k < call->output_count; k++)
-      if (cinn_is_container(((cinn_container *)call->outputs[k])->items[i] = results[k])) cinn_onnx_invalid(call, "its graph must give tensors");
+      if (cinn_is_container(((cinn_container *)call->outputs[k])->items[i] = results[k]))
+        cinn_onnx_invalid(call, "its graph must give tensors");
   }
   return call->outputs[0];
 }
 
-static bool has_value(const cinn_node *x) { return x && !(cinn_is_container(x) && ((const cinn_container *)x)->is_nothing); }
+static bool has_value(const cinn_node *x) {
+  return x && !(cinn_is_container(x) && ((const cinn_container *)x)->is_nothing);
+}
 
 static cinn_node *optional(cinn_onnx_call *call) {
   return call->inputs[0] ? call->inputs[0] : cinn_container_new(call->graph, (cinn_container){.is_nothing = true});

@@ -213,7 +213,8 @@ static cinn_node *space_to_depth(cinn_onnx_call *call) {
   cinn_dim block = block_size(call);
   cinn_dim height = share_of(graph, x->shape.dims[2], block), width = share_of(graph, x->shape.dims[3], block);
   x = reshape_axes(call, x, 2, 2, SHAPE(height, block, width, block));
-  x = cinn_onnx_choice(call, "mode", "DCR CRD") ? TRANSPOSE(graph, x, 0, 1, 3, 5, 2, 4) : TRANSPOSE(graph, x, 0, 3, 5, 1, 2, 4);
+  x = cinn_onnx_choice(call, "mode", "DCR CRD") ? TRANSPOSE(graph, x, 0, 1, 3, 5, 2, 4)
+                                                : TRANSPOSE(graph, x, 0, 3, 5, 1, 2, 4);
   return merge_axes(call, x, 1, 3);
 }
 

@@ -46,11 +46,13 @@ static cinn_node *transform(const cinn_onnx_call *call, cinn_node *x, cinn_dim l
       cinn_dim_min(graph->dims, x->shape.dims[axis], inverse && one_sided ? one_side(graph, length) : length);
   cinn_dim zero = size(graph, 0), rows = cinn_axes_size(graph, x, cinn_all_axes(axis));
   cinn_shape shape = x->shape;
-  x = RESHAPE(graph, real(graph, cinn_slice(graph, cinn_onnx_floats(call, x), axis, zero, used, 1)), rows, used, last_dim(x));
+  x = RESHAPE(graph, real(graph, cinn_slice(graph, cinn_onnx_floats(call, x), axis, zero, used, 1)), rows, used,
+              last_dim(x));
   if (inverse && one_sided) {
     // Each bin stands for its missing conjugate too, unless it is its own. Only the real part is kept.
     cinn_node *twice = multiply_number(graph, cinn_axis_iota(graph, used, 0, 2), 2);
-    x = cinn_select(graph, equal_number(graph, modulo(graph, twice, cinn_dim_value(graph, length)), 0), x, add(graph, x, x));
+    x = cinn_select(graph, equal_number(graph, modulo(graph, twice, cinn_dim_value(graph, length)), 0), x,
+                    add(graph, x, x));
   }
   x = cinn_pad(graph, x, 1, zero, cinn_dim_sub(graph->dims, length, used), CINN_PAD_CONSTANT, NULL);
   cinn_complex y = {cinn_pick(graph, x, 2, zero), parts == 2 ? cinn_pick(graph, x, 2, size(graph, 1)) : NULL};

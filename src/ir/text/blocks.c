@@ -36,9 +36,12 @@ static void survey_expression(survey *self, const cinn_syntax *syntax, bool is_t
     const cinn_syntax *child = syntax->children.items[i];
     survey_expression(self, child, is_target && (syntax->kind == CINN_SYNTAX_LIST || !i));
     const cinn_function_syntax *callee =
-        syntax->kind == CINN_SYNTAX_CALL ? cinn_map_get(&self->frame->file->functions, syntax->token.text, strlen(syntax->token.text)) : NULL;
+        syntax->kind == CINN_SYNTAX_CALL
+            ? cinn_map_get(&self->frame->file->functions, syntax->token.text, strlen(syntax->token.text))
+            : NULL;
     const cinn_type_syntax *parameter = callee ? cinn_parameter_for(callee, syntax, i) : NULL;
-    if (parameter && parameter->inout) survey_expression(self, child->kind == CINN_SYNTAX_KEYWORD ? child->children.items[0] : child, true);
+    if (parameter && parameter->inout)
+      survey_expression(self, child->kind == CINN_SYNTAX_KEYWORD ? child->children.items[0] : child, true);
   }
 }
 
@@ -71,8 +74,13 @@ static cinn_value capture_value(capture *self, cinn_value value) {
     value.node = exchange(self, value.node);
   } else if (value.kind == CINN_VALUE_DIM) {
     if (!self->given) value.dim = cinn_resolved(graph, value.dim);
-    value.dim = cinn_dim_is_constant(value.dim) ? cinn_size(graph, value.dim->constant)
-                : exchange(self, self->given ? NULL : cinn_node_add(graph, &(cinn_node){CINN_OP_DIM, CINN_TYPE_I64, .dim = value.dim}))->dim;
+    value.dim =
+        cinn_dim_is_constant(value.dim)
+            ? cinn_size(graph, value.dim->constant)
+            : exchange(self, self->given
+                                 ? NULL
+                                 : cinn_node_add(graph, &(cinn_node){CINN_OP_DIM, CINN_TYPE_I64, .dim = value.dim}))
+                  ->dim;
   } else if (value.kind == CINN_VALUE_LIST) {
     cinn_value *items = CINN_ARRAY(graph->context, cinn_value, value.count);
     for (int i = 0; i < value.count; i++) items[i] = capture_value(self, value.items[i]);
@@ -117,7 +125,9 @@ static cinn_node *condition_of(cinn_frame *frame, const cinn_syntax *syntax) {
     CINN_REFUSE(graph, "a condition must be one bool, not %s; `any`, `all` and `where` take more",
                 cinn_node_type_text(graph->context, condition));
   cinn_dim known = cinn_known_truth(graph, condition);
-  return known && cinn_dim_is_constant(known) ? cinn_literal(graph, CINN_TYPE_BOOL, (cinn_scalar){.integer = known->constant}) : condition;
+  return known && cinn_dim_is_constant(known)
+             ? cinn_literal(graph, CINN_TYPE_BOOL, (cinn_scalar){.integer = known->constant})
+             : condition;
 }
 
 static cinn_node *as_carried(cinn_graph *graph, cinn_value value, const char *name, cinn_type type) {
@@ -137,11 +147,13 @@ static cinn_node **trace_block(cinn_graph *graph, const void *state, const cinn_
   for (int i = 0; block->kind != CINN_BLOCK_IF && i < self->carried.count; i++)
     rebind(&frame, &self->carried.items[i], cinn_tensor_value(trip->carried[i]));
   if (block->kind == CINN_BLOCK_FOR) {
-    cinn_dim index = cinn_dim_add(graph->dims, capture_value(&given, self->start).dim, cinn_dim_scale(graph->dims, trip->index, self->step));
+    cinn_dim index = cinn_dim_add(graph->dims, capture_value(&given, self->start).dim,
+                                  cinn_dim_scale(graph->dims, trip->index, self->step));
     cinn_define(&frame, &frame.locals, block->index.text, cinn_integer_value(index));
   }
   cinn_value yielded = cinn_run_statements(&frame, self->body);
-  cinn_node **results = CINN_ARRAY(graph->context, cinn_node *, self->carried.count + block->yield_count + 1), **next = results;
+  cinn_node **results = CINN_ARRAY(graph->context, cinn_node *, self->carried.count + block->yield_count + 1),
+            **next = results;
   graph->at = self->statement->at;
   CINN_EACH (own, self->carried) {
     if (!own->is_local && cinn_map_get(&frame.locals, own->name, strlen(own->name)))
@@ -157,11 +169,16 @@ static cinn_node **trace_block(cinn_graph *graph, const void *state, const cinn_
 
 // The calls that are being inlined, which a body may outlive.
 static const cinn_frame *kept_callers(cinn_context *context, const cinn_frame *caller) {
-  return caller ? cinn_copy(context, &(cinn_frame){.function = caller->function, .caller = kept_callers(context, caller->caller)}, 1, sizeof *caller) : NULL;
+  return caller
+             ? cinn_copy(context,
+                         &(cinn_frame){.function = caller->function, .caller = kept_callers(context, caller->caller)},
+                         1, sizeof *caller)
+             : NULL;
 }
 
 // `changed` are the names that it hands on.
-static cinn_body_source source_of(const cinn_frame *frame, closure model, const name_set *mentioned, name_list changed) {
+static cinn_body_source source_of(const cinn_frame *frame, closure model, const name_set *mentioned,
+                                  name_list changed) {
   cinn_graph *graph = frame->graph;
   const cinn_block *block = model.statement->block;
   closure *self = cinn_copy(graph->context, &model, 1, sizeof model);
@@ -192,7 +209,9 @@ static cinn_body_source source_of(const cinn_frame *frame, closure model, const 
   }
   self->start = capture_value(&listing, self->start);
   CINN_PUSH(graph->context, listing.listed, NULL); // so that a body is given a list even if it is empty
-  return (cinn_body_source){trace_block, self, listing.listed.items, initial, listing.listed.count - 1, changed.count, block->yield_count, .names = names};
+  return (cinn_body_source){
+      trace_block,        self,          listing.listed.items, initial, listing.listed.count - 1, changed.count,
+      block->yield_count, .names = names};
 }
 
 static void take_results(cinn_frame *frame, const cinn_body_source *source, cinn_node **results) {
@@ -209,14 +228,16 @@ static cinn_dim read_range(cinn_frame *frame, closure *self) {
   for (int i = 0; i < bounds.count; i++) {
     cinn_value value = cinn_evaluate(frame, bounds.items[i]);
     // Not worth a plan for each value.
-    if (value.kind == CINN_VALUE_TENSOR && value.node->op == CINN_OP_PARAMETER && i < 2) value.node = cinn_break(graph, value.node);
+    if (value.kind == CINN_VALUE_TENSOR && value.node->op == CINN_OP_PARAMETER && i < 2)
+      value.node = cinn_break(graph, value.node);
     dims[i + (bounds.count == 1)] = cinn_as_dim(graph, value, "a bound of a range");
   }
   self->start = cinn_integer_value(dims[0]);
   self->step = cinn_as_integer(graph, cinn_integer_value(dims[2]), "the step of a range");
   if (!self->step || self->step == INT64_MIN) CINN_REFUSE(graph, "a range cannot have this step");
   cinn_dim span = cinn_dim_scale(graph->dims, cinn_dim_sub(graph->dims, dims[1], dims[0]), self->step < 0 ? -1 : 1);
-  return cinn_dim_max(graph->dims, cinn_dim_ceil_div(graph->dims, span, cinn_size(graph, llabs(self->step))), cinn_size(graph, 0));
+  return cinn_dim_max(graph->dims, cinn_dim_ceil_div(graph->dims, span, cinn_size(graph, llabs(self->step))),
+                      cinn_size(graph, 0));
 }
 
 static cinn_value run_loop(cinn_frame *frame, const cinn_statement *statement) {
@@ -239,7 +260,8 @@ static cinn_value run_loop(cinn_frame *frame, const cinn_statement *statement) {
   }
   name_list changed = {0};
   CINN_EACH (name, found.assigned.list)
-    if (cinn_look_up(frame, *name) && !cinn_token_is(&block->index, *name)) CINN_PUSH(graph->context, changed, *name);
+    if (cinn_look_up(frame, *name) && !(block->kind == CINN_BLOCK_FOR && cinn_token_is(&block->index, *name)))
+      CINN_PUSH(graph->context, changed, *name);
   graph->at = statement->at;
   cinn_body_source source = source_of(frame, model, &found.mentioned, changed);
   cinn_node **results = cinn_loop(graph, &source, trips, limit);

@@ -9,7 +9,8 @@ CINN_BUILTIN(draw) {
   cinn_shape shape = cinn_as_shape(graph, arguments[1], "a shape");
   if (self->variant == BITS) return cinn_tensor_value(cinn_random_bits(graph, seed, &shape));
   cinn_type type = cinn_as_type(graph, arguments[2], CINN_TYPE_F32);
-  return cinn_tensor_value((self->variant == UNIFORM ? cinn_random_uniform : cinn_random_normal)(graph, seed, &shape, type));
+  return cinn_tensor_value(
+      (self->variant == UNIFORM ? cinn_random_uniform : cinn_random_normal)(graph, seed, &shape, type));
 }
 
 CINN_BUILTIN(call_seed) {

@@ -257,9 +257,12 @@ cinn_value cinn_run_statements(cinn_frame *frame, cinn_statement_list statements
     const cinn_syntax *target = statement->target;
     const cinn_token *stored = target && target->kind == CINN_SYNTAX_INDEX ? &target->children.items[0]->token : NULL;
     if (stored) require_inout(frame, stored, "nothing can be stored in it");
-    cinn_value value = statement->block ? cinn_run_block(frame, statement) : statement->value ? cinn_evaluate(frame, statement->value) : (cinn_value){0};
+    cinn_value value = statement->block   ? cinn_run_block(frame, statement)
+                       : statement->value ? cinn_evaluate(frame, statement->value)
+                                          : (cinn_value){0};
     if (stored)
-      cinn_define(frame, &frame->signature, stored->text, cinn_tensor_value(cinn_evaluate_store(frame, statement, value)));
+      cinn_define(frame, &frame->signature, stored->text,
+                  cinn_tensor_value(cinn_evaluate_store(frame, statement, value)));
     else if (target)
       assign(frame, target, value);
     graph->at = statement->at;
@@ -338,7 +341,8 @@ static cinn_value *ordered_arguments(cinn_frame *frame, const cinn_syntax *call,
   return ordered;
 }
 
-const cinn_type_syntax *cinn_parameter_for(const cinn_function_syntax *function, const cinn_syntax *call, int argument) {
+const cinn_type_syntax *cinn_parameter_for(const cinn_function_syntax *function, const cinn_syntax *call,
+                                           int argument) {
   const cinn_syntax *given = call->children.items[argument];
   if (given->kind == CINN_SYNTAX_KEYWORD) return parameter_called(function, &given->token);
   return argument < function->parameters.count ? &function->parameters.items[argument] : NULL;

@@ -65,7 +65,8 @@ typedef struct cinn_formula {
                          const cinn_value *arguments)
 
 // Each ends with a row that has no name.
-extern const cinn_builtin cinn_math_builtins[], cinn_shape_builtins[], cinn_order_builtins[], cinn_product_builtins[], cinn_random_builtins[];
+extern const cinn_builtin cinn_math_builtins[], cinn_shape_builtins[], cinn_order_builtins[], cinn_product_builtins[],
+    cinn_random_builtins[];
 
 // One call of a function.
 typedef struct cinn_frame {

@@ -16,7 +16,7 @@ typedef struct parser {
   cinn_token next;
   int depth, block_depth;
   const cinn_mesh *mesh;
-  bool in_type; // where `@` names a mesh axis
+  bool in_type;       // where `@` names a mesh axis
   bool in_assignment; // where a name may start an expression
 } parser;
 
@@ -250,8 +250,10 @@ static bool sees_word(const parser *self, const char *word) {
   if (!sees(self, word)) return false;
   cinn_lexer ahead = self->lexer;
   cinn_token next = cinn_next_token(&ahead);
-  if (next.kind == CINN_TOKEN_NAME) return !cinn_token_is(&next, "and") && !cinn_token_is(&next, "or") && !cinn_token_is(&next, "where");
-  bool starts = cinn_token_is(&next, "(") || cinn_token_is(&next, "~") || (cinn_token_is(&next, "-") && !self->in_assignment);
+  if (next.kind == CINN_TOKEN_NAME)
+    return !cinn_token_is(&next, "and") && !cinn_token_is(&next, "or") && !cinn_token_is(&next, "where");
+  bool starts =
+      cinn_token_is(&next, "(") || cinn_token_is(&next, "~") || (cinn_token_is(&next, "-") && !self->in_assignment);
   return starts || next.kind == CINN_TOKEN_INTEGER || next.kind == CINN_TOKEN_REAL;
 }
 
@@ -274,20 +276,25 @@ static cinn_statement block(parser *self, cinn_statement result) {
   made->kind = sees(self, "for") ? CINN_BLOCK_FOR : sees(self, "while") ? CINN_BLOCK_WHILE : CINN_BLOCK_IF;
   result.block = made;
   result.at = advance(self).at;
-  if (++self->block_depth > DEEPEST_BLOCK) REFUSE(self, result.at, "blocks are nested more than %d deep", DEEPEST_BLOCK);
+  if (++self->block_depth > DEEPEST_BLOCK)
+    REFUSE(self, result.at, "blocks are nested more than %d deep", DEEPEST_BLOCK);
   if (made->kind == CINN_BLOCK_FOR) {
     made->index = sees(self, "_") ? advance(self) : new_name(self, "a name");
     expect(self, "in");
   }
   const cinn_syntax *head = result.value = expression(self);
-  bool is_range = head->kind == CINN_SYNTAX_CALL && cinn_token_is(&head->token, "range") && head->children.count >= 1 && head->children.count <= 3;
+  bool is_range = head->kind == CINN_SYNTAX_CALL && cinn_token_is(&head->token, "range") && head->children.count >= 1 &&
+                  head->children.count <= 3;
   if (made->kind == CINN_BLOCK_FOR && !is_range)
     REFUSE(self, head->token.at, "a loop goes over range(stop), range(start, stop) or range(start, stop, step)");
   cinn_statement_list body = made->bodies[0] = statements(self, made->kind == CINN_BLOCK_IF ? BY_NOTHING : BY_YIELD);
-  const cinn_syntax *yielded = body.count && body.items[body.count - 1].returns ? body.items[body.count - 1].value : NULL;
-  if (yielded) made->yield_count = yielded->kind == CINN_SYNTAX_LIST && yielded->children.count > 1 ? yielded->children.count : 1;
+  const cinn_syntax *yielded =
+      body.count && body.items[body.count - 1].returns ? body.items[body.count - 1].value : NULL;
+  if (yielded)
+    made->yield_count = yielded->kind == CINN_SYNTAX_LIST && yielded->children.count > 1 ? yielded->children.count : 1;
   if (!yielded != !result.target)
-    REFUSE(self, result.at, yielded ? "nothing takes what this loop yields; write `name = ` before it" : "this loop yields nothing");
+    REFUSE(self, result.at,
+           yielded ? "nothing takes what this loop yields; write `name = ` before it" : "this loop yields nothing");
   if (made->kind == CINN_BLOCK_IF && takes_else(self)) {
     if (sees(self, "if"))
       CINN_PUSH(self->context, made->bodies[1], block(self, (cinn_statement){0}));
@@ -303,8 +310,10 @@ static cinn_statement block(parser *self, cinn_statement result) {
 static cinn_statement statement(parser *self, ending end) {
   cinn_statement result = {.at = self->next.at};
   if (sees_word(self, "for") || sees_word(self, "while") || sees_word(self, "if")) return block(self, result);
-  if (end != BY_RETURN && sees(self, "return")) REFUSE(self, result.at, "a block cannot return; assign to a name, and return that after it");
-  if (end != BY_YIELD && self->block_depth && sees_word(self, "yield")) REFUSE(self, result.at, "only a loop's last statement can yield");
+  if (end != BY_RETURN && sees(self, "return"))
+    REFUSE(self, result.at, "a block cannot return; assign to a name, and return that after it");
+  if (end != BY_YIELD && self->block_depth && sees_word(self, "yield"))
+    REFUSE(self, result.at, "only a loop's last statement can yield");
   result.returns = end == BY_RETURN ? takes(self, "return") : sees_word(self, "yield") && takes(self, "yield");
   if (result.returns && sees_statement_end(self)) return result;
   result.value = expressions(self);
@@ -538,6 +547,7 @@ const cinn_program *cinn_parse(cinn_context *context, const char *file_name, con
   cinn_declaration *declarations = CINN_ARRAY(context, cinn_declaration, count);
   for (int i = 0; i < count; i++) declarations[i] = declaration(&file->entry->parameters.items[i]);
   cinn_program *program = CINN_NEW(context, cinn_program);
-  *program = (cinn_program){file->entry->name.text, source, count, declarations, cinn_elaborate, file, .mesh = file->mesh};
+  *program =
+      (cinn_program){file->entry->name.text, source, count, declarations, cinn_elaborate, file, .mesh = file->mesh};
   return program;
 }

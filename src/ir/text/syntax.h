@@ -65,9 +65,9 @@ typedef struct cinn_type_syntax {
 
 // `target = value`, `target[...] = value where mask`, `return value`, `yield value`, a bare call, or a block.
 typedef struct cinn_statement {
-  bool returns; // or yields
+  bool returns;                             // or yields
   const cinn_syntax *target, *value, *mask; // each may be NULL
-  const struct cinn_block *block; // whose range or condition is the value; or NULL
+  const struct cinn_block *block;           // whose range or condition is the value; or NULL
   cinn_location at;
 } cinn_statement;
 

@@ -35,7 +35,8 @@ cinn_status cinn_typed_enter(const cinn_built_library *library, const void *give
 static bool measure_stages(const cinn_routine *routine, const cinn_frame *frame) {
   size_t count = (size_t)routine->output_size_count;
   CINN_LOCAL_ARRAY(int64_t, values, (size_t)routine->steps.value_count);
-  if (!values || ((cinn_loaded_plan *)routine)->built->check(frame->given, NULL, 0, NULL, values) != CINN_OK) return false;
+  if (!values || ((cinn_loaded_plan *)routine)->built->check(frame->given, NULL, 0, NULL, values) != CINN_OK)
+    return false;
   memcpy(frame->output_sizes, values + routine->steps.value_count - count, count * sizeof *values);
   return true;
 }
@@ -44,7 +45,9 @@ static bool measure_stages(const cinn_routine *routine, const cinn_frame *frame)
 static bool measure(const cinn_callee *callee, cinn_views layout, cinn_frame *frame) {
   frame->processors = callee->processors;
   for (const cinn_routine *routine = callee->routines; routine; routine = routine->next)
-    if (routine->layout == layout && (cinn_has_stages(routine) ? measure_stages(routine, frame) : routine->executable.form.measure(frame) == 0)) return true;
+    if (routine->layout == layout &&
+        (cinn_has_stages(routine) ? measure_stages(routine, frame) : routine->executable.form.measure(frame) == 0))
+      return true;
   return false;
 }
 
@@ -99,13 +102,16 @@ cinn_status cinn_typed_call(const cinn_built_library *library, const cinn_typed_
   if (outputs && !measure(&function->callee, CINN_VIEWS_NONE, &(cinn_frame){call->given, .output_sizes = sizes}))
     return cinn_refuse_sizes(function, call->given, NULL, 0);
   describe_tensors(function, call, chosen.strides, sizes, tensors, inputs + outputs);
-  cinn_call_options how = {.size = sizeof how, .stream = chosen.stream,
+  cinn_call_options how = {.size = sizeof how,
+                           .stream = chosen.stream,
                            .allocate = outputs ? NULL : find_output,
                            .allocate_state = &(output_source){call, allocates ? NULL : call->arguments + inputs},
                            .workspace = chosen.workspace,
-                           .workspace_bytes = chosen.workspace_bytes, .seed = chosen.seed};
+                           .workspace_bytes = chosen.workspace_bytes,
+                           .seed = chosen.seed};
   cinn_invocation invocation = {tensors, tensors + inputs, inputs, outputs, &how, .error = cinn_built_error()};
-  invocation.is_captured = (instance->storage.fault_pages || first->draws || cinn_has_stages(first)) && cinn_is_capturing(instance->storage.device, chosen.stream);
+  invocation.is_captured = (instance->storage.fault_pages || first->draws || cinn_has_stages(first)) &&
+                           cinn_is_capturing(instance->storage.device, chosen.stream);
   return cinn_run(&function->callee, &invocation);
 }
 

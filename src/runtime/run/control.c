@@ -21,6 +21,7 @@ typedef struct loop {
   cinn_temporary *next; // for each result, and then the test: what this trip writes. Of a collected one, only its type.
   int *result_of;       // for each of the body's outputs
   int64_t trips, *trip;
+  cinn_error *mismatch; // which says more than that the allocator has failed
 } loop;
 
 // Makes room for `bytes`, with more to spare if it had to grow before. The first `kept` bytes stay.
@@ -47,7 +48,7 @@ static cinn_status collect(const loop *self, int result, const cinn_tensor_type 
     char first[256], now[256];
     cinn_describe_type(row->dtype, row->ndim, row->shape, first, sizeof first);
     cinn_describe_type(type->dtype, type->ndim, type->shape, now, sizeof now);
-    return cinn_fail(self->run->call->error, CINN_BAD_INPUT, self->step->at,
+    return cinn_fail(self->mismatch, CINN_BAD_INPUT, self->step->at,
                      "the loop collects %s in its first trip, but %s in trip %" PRId64, first, now, *self->trip);
   }
   int64_t rows = self->step->has_test ? cinn_min(cinn_max(*self->trip + 1, FIRST_ROWS), self->trips) : self->trips, all;
@@ -95,8 +96,14 @@ static cinn_status make_trips(cinn_queue queue, void *state) {
   // The caller's allocator gets nothing back before the call ends.
   options.allocate_workspace = NULL;
   options.workspace = NULL;
-  cinn_invocation inner = {self->inputs, .input_count = step->operand_count, .options = &options, .error = run->call->error,
-                           .report = run->call->report, .is_captured = run->call->is_captured, .is_inner = true, .team = queue.team};
+  cinn_invocation inner = {self->inputs,
+                           .input_count = step->operand_count,
+                           .options = &options,
+                           .error = run->call->error,
+                           .report = run->call->report,
+                           .is_captured = run->call->is_captured,
+                           .is_inner = true,
+                           .team = queue.team};
   uint64_t seed = next_seed(next_seed(run->call->seed) + 2 * (uint64_t)step->callee);
   int64_t next_question = 0;
   for (bool goes_on = true; goes_on && *self->trip < self->trips; ++*self->trip) {
@@ -156,15 +163,28 @@ cinn_status cinn_run_control(cinn_execution *run, int64_t *data_sizes) {
     carried += is_loop && i < count && step->results[i].kind != CINN_RESULT_COLLECTED;
     if (i == count || step->results[i].kind != CINN_RESULT_IN_PLACE) result_of[outputs++] = i;
   }
-  loop self = {run, step, run->routine->callees[step->callee + (!is_loop && !sizes[last])], inputs, is_loop ? inputs + last - carried : NULL,
-               run->temporaries + step->first_result, next, result_of, is_loop ? sizes[last] : 1, &sizes[last]};
+  cinn_error mismatch;
+  mismatch.code = CINN_OK;
+  loop self = {run,
+               step,
+               run->routine->callees[step->callee + (!is_loop && !sizes[last])],
+               inputs,
+               is_loop ? inputs + last - carried : NULL,
+               run->temporaries + step->first_result,
+               next,
+               result_of,
+               is_loop ? sizes[last] : 1,
+               &sizes[last],
+               &mismatch};
   *self.trip = 0;
-  for (int i = 0; i < carried; i++) exchange(&self.results[i], &run->temporaries[step->operands[last - carried + i].index]);
+  for (int i = 0; i < carried; i++)
+    exchange(&self.results[i], &run->temporaries[step->operands[last - carried + i].index]);
   cinn_device *device = run->callee->storage->device;
   cinn_queue queue = {call->options->stream, call->options->threads, call->team};
   cinn_status status = self.trips > 1 && device->backend->keep_threads
                            ? device->backend->keep_threads(device, queue, make_trips, &self)
                            : make_trips(queue, &self);
+  if (mismatch.code != CINN_OK) *call->error = mismatch;
   if (status == CINN_OK) finish(&self, data_sizes);
   for (int i = 0; i <= count; i++) cinn_return_scratch(run, next[i].tensor.data);
   return status;

@@ -27,9 +27,9 @@ typedef struct cinn_invocation {
   struct cinn_type_list *types; // if set, only these are wanted
   void *report;                 // if set, the provider's, which is told of all that runs
   bool is_captured, is_inner;   // the stream is being captured; this is a step of another call
-  bool is_repeat; // a later trip of a loop
-  struct cinn_team *team; // the threads that a loop keeps at hand
-  uint64_t seed; // 0 until a routine needs one
+  bool is_repeat;               // a later trip of a loop
+  struct cinn_team *team;       // the threads that a loop keeps at hand
+  uint64_t seed;                // 0 until a routine needs one
   // The runner sets these: the layout that the tensors need, and the sizes that depend on data, as far as it has read.
   cinn_views layout;
   int data_size_count;
@@ -47,7 +47,7 @@ typedef enum cinn_operand_kind {
   CINN_OPERAND_INPUT,
   CINN_OPERAND_TEMPORARY, // a result of an earlier step
   CINN_OPERAND_SIZE,      // max(values[index] / unit, 0), where `unit` may be negative
-  CINN_OPERAND_CONSTANT, // the size `unit`
+  CINN_OPERAND_CONSTANT,  // the size `unit`
 } cinn_operand_kind;
 
 typedef struct cinn_operand {
@@ -97,7 +97,7 @@ typedef struct cinn_step_list {
   int count;
   int value_count, data_size_count, temporary_count;
   const int *last_readers; // for each temporary, the step after which its memory is given back
-  bool knows_shapes; // before any step has run, the last of the values are the outputs' sizes
+  bool knows_shapes;       // before any step has run, the last of the values are the outputs' sizes
 } cinn_step_list;
 
 extern const cinn_step_list cinn_only_launches, cinn_only_host_work;
@@ -117,7 +117,7 @@ struct cinn_routine {
   atomic_bool is_kept;  // a captured graph, for one, refers to it, so it lives as long as its callee
   atomic_uint last_use; // by the callee's clock
   cinn_views layout;    // where it launches; any other routine serves all layouts
-  bool draws; // its kernels take the seed
+  bool draws;           // its kernels take the seed
   int output_count, given_count, output_size_count, frozen_count;
   const cinn_port *ports;      // inputs, then outputs
   const bool *is_unread;       // for each input, or NULL: no kernel takes its address

@@ -184,8 +184,9 @@ static cinn_status choose_seed(const cinn_execution *run) {
   const cinn_call_options *options = call->options;
   uint64_t given = options->size >= offsetof(cinn_call_options, seed) + sizeof given ? options->seed : 0;
   if (run->routine->draws && !given && call->is_captured)
-    return cinn_fail(call->error, CINN_BAD_INPUT, CINN_NOWHERE,
-                     "each replay would draw the same random numbers; to capture the call all the same, give it a seed");
+    return cinn_fail(
+        call->error, CINN_BAD_INPUT, CINN_NOWHERE,
+        "each replay would draw the same random numbers; to capture the call all the same, give it a seed");
   atomic_uint_least64_t *count = &run->callee->storage->seeds;
   if (!call->seed) call->seed = given ? given : call->types ? *count + 1 : ++*count;
   return CINN_OK;

@@ -25,7 +25,8 @@ void cinn_find_operands(const cinn_execution *run, cinn_tensor *inputs, int64_t 
     } else if (operand->kind == CINN_OPERAND_TEMPORARY) {
       inputs[i] = run->temporaries[operand->index].tensor;
     } else {
-      sizes[i] = operand->kind == CINN_OPERAND_SIZE ? cinn_max(run->values[operand->index] / operand->unit, 0) : operand->unit;
+      sizes[i] =
+          operand->kind == CINN_OPERAND_SIZE ? cinn_max(run->values[operand->index] / operand->unit, 0) : operand->unit;
       inputs[i] = (cinn_tensor){&sizes[i], {CINN_MEMORY_HOST, 0}, .dtype = {CINN_DTYPE_INT, 64, 1}};
     }
   }

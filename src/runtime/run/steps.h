@@ -19,7 +19,8 @@ static inline void cinn_temporary_set(const cinn_execution *run, cinn_temporary 
 // A copy for an inner call. A built library may be given shorter options than it knows.
 static inline cinn_call_options cinn_options_of(const cinn_invocation *call) {
   cinn_call_options options = {0};
-  __builtin_memcpy(&options, call->options, call->options->size < sizeof options ? call->options->size : sizeof options);
+  __builtin_memcpy(&options, call->options,
+                   call->options->size < sizeof options ? call->options->size : sizeof options);
   return options;
 }
 

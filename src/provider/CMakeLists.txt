@@ -1,0 +1,27 @@
+# The plug-in for ONNX Runtime. It needs only the headers, and those of the oldest version that it is to run in.
+option(CINN_BUILD_PROVIDER "Build the execution provider for ONNX Runtime" ${PROJECT_IS_TOP_LEVEL})
+set(CINN_ONNXRUNTIME_INCLUDE_DIR "" CACHE PATH "The folder of onnxruntime_c_api.h, 1.24 or later; by default it is downloaded")
+if(NOT CINN_BUILD_PROVIDER)
+  return()
+endif()
+
+set(headers ${CINN_ONNXRUNTIME_INCLUDE_DIR})
+if(NOT headers)
+  set(package onnxruntime-cpp-1.24.2-hc421db2_0_cpu)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/${package})
+  set(headers ${folder}/include/onnxruntime/core/session)
+endif()
+if(package AND NOT EXISTS ${headers}/onnxruntime_ep_c_api.h)
+  message(STATUS "Downloading ONNX Runtime's headers; offline, set CINN_ONNXRUNTIME_INCLUDE_DIR or CINN_BUILD_PROVIDER=OFF")
+  file(DOWNLOAD https://conda.anaconda.org/conda-forge/linux-64/${package}.conda ${folder}.zip
+    EXPECTED_HASH SHA256=b7bfb985994f2fd5efec3e513e07f4ee54b5b452db93f9e3c377fbffc4a1561c)
+  file(ARCHIVE_EXTRACT INPUT ${folder}.zip DESTINATION ${folder})
+  file(ARCHIVE_EXTRACT INPUT ${folder}/pkg-${package}.tar.zst DESTINATION ${folder} PATTERNS "include/*")
+  file(REMOVE ${folder}.zip ${folder}/pkg-${package}.tar.zst)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(cinn_onnxruntime MODULE ${sources})
+target_include_directories(cinn_onnxruntime SYSTEM PRIVATE ${headers})
+target_link_libraries(cinn_onnxruntime PRIVATE cinn cinn_base Threads::Threads)
+set_target_properties(cinn_onnxruntime PROPERTIES INSTALL_RPATH "$ORIGIN")
