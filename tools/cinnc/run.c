@@ -138,6 +138,7 @@ static bool run_call(runner *run, const call_request *request, int index, json_o
   host_arrays inputs = {0}, shards = {0}, outputs = {0};
   arguments placed = {0};
   json_object *report = NULL;
+  run->loaded.call_seed = (uint64_t)given->seed * 1000003U + (uint64_t)index + 1;
   bool ok = program_choose_inputs(&run->loaded, request->folder, error) && choose_function(run, error) &&
             inputs_make(&run->loaded, request, false, &inputs, error) && place(run, &inputs, &shards, &placed, error);
   ok = ranks_agree(&run->team, ok, error);

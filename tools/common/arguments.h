@@ -21,6 +21,7 @@ typedef struct arguments {
   argument *items;      // the inputs, then the outputs
   cinn_tensor *tensors; // likewise
   size_t copies;
+  uint64_t seed;
   const cinn_shard *shards; // on a mesh
   double planning_seconds;  // spent asking for the outputs' types, which may make a plan
 } arguments;

@@ -84,7 +84,7 @@ bool program_choose_inputs(program *loaded, const char *folder, failure *error) 
 }
 
 bool program_load(program *loaded, const char *file, const flags *given, failure *error) {
-  *loaded = (program){.given = given, .kernel = program_kernel(file, given)};
+  *loaded = (program){.given = given, .kernel = program_kernel(file, given), .call_seed = (uint64_t)given->seed + 1};
   return load_module(loaded, file, error) && program_choose_inputs(loaded, NULL, error) &&
          names_inputs(loaded, "--set", &given->values, error) && names_inputs(loaded, "--range", &given->ranges, error);
 }

@@ -12,6 +12,7 @@ typedef struct program {
   cinn_module *plain;           // as it was loaded
   cinn_module *module;          // with the optional inputs that the call gives
   leeway allows;                // of the call that is being checked, by its choices
+  uint64_t call_seed;           // so that a call and its check draw the same numbers
 } program;
 
 // The built-in kernel that FILE means, if any. A file of that name hides it, except from --suite.
