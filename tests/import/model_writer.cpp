@@ -121,7 +121,7 @@ std::vector<Tensor> Loaded::Run(const std::vector<Tensor> &inputs) {
     arguments[k] = {inputs[k].type, (int)inputs[k].shape.size(), {}, data[k].data()};
     std::copy(inputs[k].shape.begin(), inputs[k].shape.end(), arguments[k].shape);
   }
-  cinn_sample call{arguments.data(), nullptr, nullptr, nullptr, 0};
+  cinn_sample call{arguments.data(), nullptr, nullptr, nullptr, 0, 0};
   cinn_request request{};
   request.sample = &call;
   cinn_graph *graph = nullptr;

@@ -147,5 +147,5 @@ TEST(SizesFromData, EndAStageWhereNoSmallInputCanBeFrozen) {
 
   Loaded setting(Model(Input("shape", "2", INT64) + Node("y", "ConstantOfShape", "shape") + Output("y")));
   EXPECT_EQ(setting({{{2}, {3, 4}, CINN_TYPE_I64}}).shape, (Integers{3, 4}));
-  EXPECT_EQ(setting.graphs[0]->data_sizes.count, 0);
+  EXPECT_EQ(setting.graphs[0]->pauses.count, 0);
 }

@@ -148,7 +148,7 @@ void BuildLabelled(const cinn_program *, cinn_graph *graph) {
 }
 
 TEST(Labels, AreGuardsAndPrintAsIdentifiers) {
-  cinn_program program{"a/b", nullptr, 2, nullptr, BuildLabelled, nullptr, nullptr};
+  cinn_program program{"a/b", nullptr, 2, nullptr, BuildLabelled, nullptr, nullptr, false};
   Call equal({"i8[2,3]", "i8[2,3]"}), differing({"i8[2,3]", "i8[2,1]"});
   cinn_request request{};
   for (const Call *sample : {&equal, &differing}) {
@@ -174,7 +174,7 @@ TEST(Samples, DataIsFetchedOnlyWhereItIsNeeded) {
     static_cast<std::vector<int> *>(state)->push_back(parameter);
     std::memset(out, 0, size);
   };
-  cinn_sample sample{arguments, fetch, &fetched, nullptr, 0};
+  cinn_sample sample{arguments, fetch, &fetched, nullptr, 0, 0};
   cinn_request request{};
   request.sample = &sample;
   EXPECT_EQ(Built("fn f(x: f32[n], axis: i64[]) { return sum(x, axis) }", request).status(), CINN_OK);

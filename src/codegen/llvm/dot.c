@@ -41,6 +41,18 @@ static LLVMValueRef term_by_term(const cinn_llvm_writer *writer, cinn_word_form 
   return sum;
 }
 
+static LLVMValueRef in_halves(const cinn_llvm_writer *writer, LLVMValueRef sum, LLVMValueRef a, LLVMValueRef b) {
+  const cinn_processor *processor = writer->processor;
+  LLVMValueRef left = as_terms(writer, a, CINN_TYPE_I16), right = as_terms(writer, b, CINN_TYPE_I16),
+               eight = INTEGER(left, 8), pairs;
+  if (processor->adds_byte_pairs && cinn_llvm_lanes(sum) * 4 == processor->vector_bytes)
+    pairs = call(writer, processor->adds_byte_pairs, NULL, (LLVMValueRef[]){a, b});
+  else
+    pairs = BUILD(Add, BUILD(Mul, BUILD(And, left, INTEGER(left, 0xff)), BUILD(AShr, BUILD(Shl, right, eight), eight)),
+                  BUILD(Mul, BUILD(LShr, left, eight), BUILD(AShr, right, eight)));
+  return BUILD(BitCast, BUILD(Add, as_terms(writer, sum, CINN_TYPE_I16), pairs), LLVMTypeOf(sum));
+}
+
 // For one vector of the processor, or NULL.
 static LLVMValueRef by_instruction(const cinn_llvm_writer *writer, cinn_word_form form, LLVMValueRef sum,
                                    LLVMValueRef a, LLVMValueRef b) {
@@ -59,7 +71,7 @@ static LLVMValueRef by_instruction(const cinn_llvm_writer *writer, cinn_word_for
   if (!are_pairs && (!form.is_small || !processor->adds_byte_pairs)) { // the even bytes, and then the odd ones
     LLVMValueRef left = as_terms(writer, a, CINN_TYPE_I16), right = as_terms(writer, b, CINN_TYPE_I16),
                  eight = INTEGER(left, 8);
-    cinn_word_form pairs = {CINN_TYPE_I16, CINN_TYPE_I16, false};
+    cinn_word_form pairs = {CINN_TYPE_I16, CINN_TYPE_I16, .is_small = false};
     sum = by_instruction(writer, pairs, sum, BUILD(And, left, INTEGER(left, 0xff)),
                          BUILD(AShr, BUILD(Shl, right, eight), eight));
     return by_instruction(writer, pairs, sum, BUILD(LShr, left, eight), BUILD(AShr, right, eight));
@@ -74,6 +86,7 @@ static LLVMValueRef by_instruction(const cinn_llvm_writer *writer, cinn_word_for
 LLVMValueRef cinn_llvm_dot(const cinn_llvm_writer *writer, cinn_word_form form, LLVMValueRef sum, LLVMValueRef a,
                            LLVMValueRef b) {
   int lanes = cinn_llvm_lanes(sum), native = writer->processor->vector_bytes / 4;
+  if (form.is_in_halves && lanes <= native) return in_halves(writer, sum, a, b);
   LLVMValueRef result = lanes == native ? by_instruction(writer, form, sum, a, b) : NULL, halves[2],
                places[CINN_MOST_CPU_LANES];
   if (result || lanes <= native) return result ? result : term_by_term(writer, form, sum, a, b);

@@ -59,7 +59,7 @@ static int64_t deepest_narrow(const cinn_product_blocks *blocks) {
 
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   static void (*const sum_by[])(const cinn_product_task *, int) = {cinn_sum_by_panels, cinn_sum_by_dots,
-                                                                   cinn_sum_by_axpys, cinn_sum_by_nibble_dots};
+                                                                   cinn_sum_by_axpys, cinn_sum_by_nibble_dots, cinn_sum_by_scaled_blocks};
   const cinn_product_blocks *blocks = recipe->detail;
   const cinn_tiled_product *product = &blocks->product;
   cinn_product_task task = {blocks, .site = cinn_site_open(b, recipe->lanes)};
@@ -122,10 +122,10 @@ static void add_scratch(cinn_scheduler *scheduler, cinn_product_blocks *blocks, 
 
 // Rows are cut before columns, since a thread then finds in its cache what it stored in the step before.
 static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, cinn_task_sizes rows) {
-  static const char *const names[] = {"product", "dots", "axpys", "nibbles"}, *const ways[] = {
+  static const char *const names[] = {"product", "dots", "axpys", "nibbles", "blocks"}, *const ways[] = {
                                                                                   "in tiles", "by dot products",
                                                                                   "by scaled rows",
-                                                                                  "by dot products of 4 bits"};
+                                                                                  "by dot products of 4 bits", "in scaled blocks"};
   cinn_dims *dims = scheduler->dims;
   const cinn_tiled_product *product = &model.product;
   if (!cinn_add_choice(scheduler, cinn_format(dims->context, "matrix product %s, %d x %d%s%s", ways[model.kernel],
@@ -257,6 +257,20 @@ static void add_axpys(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
   }
 }
 
+static void add_scaled_blocks(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
+  enum { MOST_PANELS = 12 };
+  const cinn_tiled_product *product = &blocks.product;
+  cinn_signature_add_dim(scheduler->dims, scheduler->signature, cinn_number(scheduler, cinn_block_form_number(product->blocks)));
+  blocks.kernel = CINN_BY_SCALED_BLOCKS;
+  blocks.height = FEW_ROWS;
+  blocks.most_depth = (int)cinn_rounded_up(scheduler, product->depth, CINN_GROUP_STEPS)->constant;
+  int panels = BLOCK_BYTES / (2 * blocks.most_depth * product->count * blocks.width); // a word of a meets two bytes
+  blocks.fewest_columns = 2 * blocks.width;
+  blocks.most_columns = (int)cinn_max(2, cinn_min(panels, MOST_PANELS)) * blocks.width;
+  blocks.ample_columns = (int)cinn_max(blocks.fewest_columns, blocks.most_columns / 2);
+  add_choice(scheduler, blocks, (cinn_task_sizes){24, 96, 192});
+}
+
 // That repeats the finishing for each row of a tile, so it must be short. After a deep product it would save little.
 static bool can_finish_tiles(const cinn_product_blocks *blocks) {
   enum { SHORT = 16 };
@@ -282,6 +296,11 @@ void cinn_cpu_schedule_product(cinn_scheduler *scheduler) {
     blocks.b[i] = cinn_runs_plan(product->b[i], CINN_LOOP_INNER, scheduler->signature);
     if (product->b[i]->is_along_depth) blocks.b[i] = cinn_runs_align(product->b[i], blocks.b[i], scheduler->signature);
   }
+  blocks.width = cinn_panel_width(target, product->type);
+  if (product->blocks.length) {
+    add_scaled_blocks(scheduler, blocks);
+    return;
+  }
   if (!scheduler->lowering->plan->options.batch_invariant) {
     if (can_stream(&blocks, true)) add_dots(scheduler, blocks);
     if (can_stream(&blocks, false)) add_axpys(scheduler, blocks);
@@ -289,7 +308,6 @@ void cinn_cpu_schedule_product(cinn_scheduler *scheduler) {
     add_few_columns(scheduler, blocks);
   }
   blocks.stages_right = product->b[0] != NULL;
-  blocks.width = cinn_panel_width(target, product->type);
   blocks.height = target->vector_bytes == 64 ? 12 : 6; // three quarters of the registers hold sums
   blocks.most_columns = BLOCK_BYTES / BLOCK_DEPTH / product->count / (int)cinn_max(4, cinn_type_bytes(product->type)) /
                         blocks.width * blocks.width;

@@ -19,6 +19,7 @@ typedef enum cinn_product_kernel {
   CINN_BY_DOTS,  // vectors along the depth, whose lanes are added up in the end
   CINN_BY_AXPYS, // a few rows of b at a time, scaled and added to the chains in memory
   CINN_BY_NIBBLE_DOTS,
+  CINN_BY_SCALED_BLOCKS,
 } cinn_product_kernel;
 
 typedef struct cinn_product_blocks {
@@ -83,6 +84,7 @@ cinn_ref cinn_panel_offset(const cinn_product_task *task, int index, cinn_ref co
 void cinn_sum_by_panels(const cinn_product_task *task, int index); // panels.c
 void cinn_sum_by_dots(const cinn_product_task *task, int index);   // few_rows.c
 void cinn_sum_by_axpys(const cinn_product_task *task, int index);
+void cinn_sum_by_scaled_blocks(const cinn_product_task *task, int index); // scaled_blocks.c
 
 void cinn_sum_by_nibble_dots(const cinn_product_task *task, int index); // nibble_dots.c
 bool cinn_suits_nibble_dots(const cinn_product_blocks *blocks);

@@ -23,6 +23,7 @@ typedef struct cost {
   int users;
   const cinn_node *last_user;
   bool broadcast;
+  bool is_spread; // by a gather, over a result that may be far larger
   bool ends_product; // can be computed from a product or a reduction of windows, element for element
   bool has_windows;
   bool ends_reduction; // waits for a whole reduction
@@ -65,6 +66,14 @@ static bool is_matrix(const cinn_shape *shape) {
          !cinn_dim_is(shape->dims[shape->rank - 2], 1);
 }
 
+static bool may_spread(const cinn_node *gather) {
+  const cinn_shape *table = &gather->operands[0]->shape;
+  bool may = false;
+  for (int axis = 0; gather->op == CINN_OP_GATHER && table->rank == gather->shape.rank && axis < table->rank; axis++)
+    may |= gather->shape.dims[axis] != table->dims[axis] && !cinn_dim_is_constant(gather->shape.dims[axis]);
+  return may && !cinn_is_windows(gather);
+}
+
 static void count_users(cinn_lowering *lowering, cost *costs) {
   for (int id = lowering->nodes.count - 1; id >= 0; id--) {
     const cinn_node *node = lowering->nodes.items[id];
@@ -76,6 +85,7 @@ static void count_users(cinn_lowering *lowering, cost *costs) {
       used->feeds_weights = is_for_weights && is_matrix(&operand->shape) && (used->feeds_weights || !used->users);
       used->users += used->last_user != node;
       used->last_user = node;
+      used->is_spread |= !i && may_spread(node);
       // Along the last axis the lanes of a vector share the work.
       bool varies_last = operand->shape.rank && !cinn_dim_is(operand->shape.dims[operand->shape.rank - 1], 1);
       used->broadcast |=
@@ -133,6 +143,7 @@ static bool is_worth_storing(const cinn_node *node, const cost *own) {
   if (own->work > MOST_WORK || own->loads > MOST_LOADS || own->depth > DEEPEST) return true;
   if (own->feeds_weights && own->pair_work <= MOST_SHARED_WORK) return false; // it would be as large as they are
   if (own->broadcast && own->work > MOST_BROADCAST_WORK) return true;
+  if (own->is_spread && own->checks) return true;
   // Storing costs a write, and a read for each user.
   return own->users > 1 && (own->bytes > 2 * (int64_t)cinn_type_bytes(node->type) || own->work > MOST_SHARED_WORK);
 }

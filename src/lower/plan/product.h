@@ -42,6 +42,7 @@ typedef struct cinn_product {
   // The node's b is a constant [batch..., panels, depth, panel width], whose last panel is filled with zeros.
   bool is_packed;
   cinn_word_form words; // the operands are then of i32
+  cinn_block_form blocks;
   cinn_chain_role role;
   int origin; // of one in a chain: its id before the graph was rewritten
 } cinn_product;

@@ -26,10 +26,10 @@ typedef struct lowering {
 // Flipping a makes the sums of b needed, which costs another reading of it unless it is constant.
 static cinn_word_form form_for_cpu(const lowering *self, cinn_type a, const cinn_node *b) {
   cinn_dots dots = self->rewriter->options->target.dots;
-  if (dots == CINN_SIGNED_DOTS) return (cinn_word_form){CINN_TYPE_I8, CINN_TYPE_I8, false};
+  if (dots == CINN_SIGNED_DOTS) return (cinn_word_form){CINN_TYPE_I8, CINN_TYPE_I8, .is_small = false};
   if (b->op == CINN_OP_CONSTANT || (dots == CINN_MIXED_DOTS && a == CINN_TYPE_U8 && b->type == CINN_TYPE_I8))
-    return (cinn_word_form){CINN_TYPE_U8, CINN_TYPE_I8, false};
-  return (cinn_word_form){CINN_TYPE_I16, CINN_TYPE_I16, false};
+    return (cinn_word_form){CINN_TYPE_U8, CINN_TYPE_I8, .is_small = false};
+  return (cinn_word_form){CINN_TYPE_I16, CINN_TYPE_I16, .is_small = false};
 }
 
 static bool choose_form(lowering *self, const cinn_node *product) {
@@ -41,7 +41,7 @@ static bool choose_form(lowering *self, const cinn_node *product) {
       (options->exact || (!cinn_is_float(a) && cinn_dim_range(self->period).high > DEEPEST_EXACT)))
     return false;
   if (options->target.kind == CINN_TARGET_GPU) {
-    self->form = (cinn_word_form){a, b->type, false};
+    self->form = (cinn_word_form){a, b->type, .is_small = false};
     return options->target.architecture >= (cinn_is_float(a) ? OLDEST_FOR_FLOATS : OLDEST_FOR_INTEGERS);
   }
   self->form = form_for_cpu(self, a, b);
@@ -141,14 +141,6 @@ static cinn_node *right_words(const lowering *self, cinn_node *bytes, cinn_dim d
   return turned(self->rewriter, cinn_make_view(self->rewriter, CINN_OP_RESHAPE, words_of(self, lines), &shape));
 }
 
-static cinn_node *sum_along(cinn_rewriter *rewriter, cinn_node *bytes, int axis) {
-  cinn_node model = {CINN_OP_SUM,        CINN_TYPE_I32,   .shape = bytes->shape,
-                     .operand_count = 1, .at = bytes->at, .axes = 1U << axis};
-  model.shape.dims[axis] = cinn_dim_constant(rewriter->dims, 1);
-  model.operands = (cinn_node *[]){cinn_make_cast(rewriter, bytes, CINN_TYPE_I32)};
-  return cinn_rewriter_emit(rewriter, model);
-}
-
 static cinn_node *less_product(cinn_rewriter *rewriter, cinn_node *x, cinn_node *first, cinn_node *second) {
   return cinn_make_map(rewriter, CINN_OP_SUB, x, cinn_make_map(rewriter, CINN_OP_MUL, first, second));
 }
@@ -178,7 +170,7 @@ static cinn_node *centred_sums(lowering *self, const cinn_node *product) {
   if (!right) {
     b = cinn_quantised_bytes(rewriter, &self->operands[1], self->copies, self->flips[1]);
     right = right_words(self, b, left->shape.dims[last]);
-    column_sums = zeros[0] ? sum_along(rewriter, b, last - 1) : NULL;
+    column_sums = zeros[0] ? cinn_make_sum(rewriter, b, last - 1) : NULL;
   }
   cinn_node model = *product;
   model.type = cinn_is_float(self->form.a) ? CINN_TYPE_F32 : CINN_TYPE_I32;
@@ -187,7 +179,7 @@ static cinn_node *centred_sums(lowering *self, const cinn_node *product) {
   cinn_node *sums = cinn_rewriter_add(rewriter, model);
   if (zeros[0]) sums = less_product(rewriter, sums, zeros[0], column_sums);
   if (!zeros[1]) return sums;
-  cinn_node *row_sums = sum_along(rewriter, a, last);
+  cinn_node *row_sums = cinn_make_sum(rewriter, a, last);
   if (zeros[0]) row_sums = less_product(rewriter, row_sums, zeros[0], cinn_make_cast(rewriter, depth, CINN_TYPE_I32));
   return less_product(rewriter, sums, zeros[1], row_sums);
 }

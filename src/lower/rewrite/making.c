@@ -61,3 +61,11 @@ cinn_node *cinn_make_padded(cinn_rewriter *rewriter, cinn_node *x, int multiple)
   model.shape.dims[model.axis] = padded;
   return cinn_rewriter_emit(rewriter, model);
 }
+
+cinn_node *cinn_make_sum(cinn_rewriter *rewriter, cinn_node *bytes, int axis) {
+  cinn_node model = {CINN_OP_SUM,        CINN_TYPE_I32,   .shape = bytes->shape,
+                     .operand_count = 1, .at = bytes->at, .axes = 1U << axis};
+  model.shape.dims[axis] = cinn_dim_constant(rewriter->dims, 1);
+  model.operands = (cinn_node *[]){cinn_make_cast(rewriter, bytes, CINN_TYPE_I32)};
+  return cinn_rewriter_emit(rewriter, model);
+}

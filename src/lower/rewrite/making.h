@@ -17,3 +17,5 @@ cinn_node *cinn_make_bitcast(cinn_rewriter *rewriter, cinn_node *x, cinn_type ty
 cinn_node *cinn_make_view(cinn_rewriter *rewriter, cinn_op op, cinn_node *x, const cinn_shape *shape);
 // Adds zeros to the last axis, up to a multiple.
 cinn_node *cinn_make_padded(cinn_rewriter *rewriter, cinn_node *x, int multiple);
+// In i32.
+cinn_node *cinn_make_sum(cinn_rewriter *rewriter, cinn_node *bytes, int axis);

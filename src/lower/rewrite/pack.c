@@ -132,10 +132,12 @@ static const void *pack(cinn_context *context, cinn_constant_pool *pool, void *a
   return panels;
 }
 
-// Weights that are mapped from a model's file need take no memory once they are packed.
-static void let_pages_go(const void *data, size_t bytes) {
-  size_t page = (size_t)getpagesize(), skipped = -(uintptr_t)data % page;
-  if (bytes >= skipped + page) madvise((char *)data + skipped, (bytes - skipped) / page * page, MADV_PAGEOUT);
+// Linux maps a file's pages a window at a time, so reading a tensor brings back the ends of its neighbours.
+void cinn_let_pages_go(const void *data, size_t bytes) {
+  enum { WINDOW = 64 << 10 };
+  size_t before = (uintptr_t)data % WINDOW;
+  if (bytes >= (size_t)getpagesize())
+    madvise((char *)data - before, (before + bytes + WINDOW - 1) / WINDOW * WINDOW, MADV_PAGEOUT);
 }
 
 const void *cinn_find_panels(cinn_rewriter *rewriter, cinn_node *b, cinn_packing *self, cinn_constant_maker *make,
@@ -159,7 +161,7 @@ const void *cinn_find_panels(cinn_rewriter *rewriter, cinn_node *b, cinn_packing
     key[2 + axis] = XXH3_128bits(self->offsets[axis], (size_t)self->counts[axis] * sizeof(int64_t));
   key[2 + CINN_PACKING_AXES] = XXH3_128bits(how.data, how.size);
   const void *panels = cinn_find_constant(rewriter, key, sizeof key, make, self);
-  let_pages_go(self->source->data, source_bytes);
+  cinn_let_pages_go(self->source->data, source_bytes);
   return panels;
 }
 

@@ -1,4 +1,4 @@
-// Between pack.c and pack_words.c: where the elements of constant weights lie.
+// Between the files that pack: where the elements of constant weights lie.
 #pragma once
 
 #include "base/file.h"
@@ -18,3 +18,5 @@ typedef struct cinn_packing {
 // else that this depends on. Leaves the shape of b's batch.
 const void *cinn_find_panels(cinn_rewriter *rewriter, cinn_node *b, cinn_packing *self, cinn_constant_maker *make,
                              cinn_bytes how, cinn_shape *batch);
+// Weights that are mapped from a model's file need take no memory once they are packed.
+void cinn_let_pages_go(const void *data, size_t bytes);

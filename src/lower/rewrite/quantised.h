@@ -33,3 +33,5 @@ cinn_node *cinn_quantised_scale(cinn_rewriter *rewriter, const cinn_quantised *o
 
 // byte_product.c. The product in words (plan/words.h), or NULL if it is not of bytes, or the target gains nothing.
 cinn_node *cinn_byte_product_lower(cinn_rewriter *rewriter, const cinn_node *product, cinn_node *const *copies);
+// block_product.c. The same for one in blocks.
+cinn_node *cinn_block_product_lower(cinn_rewriter *rewriter, const cinn_node *product, cinn_node *const *copies);

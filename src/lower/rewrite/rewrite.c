@@ -132,6 +132,7 @@ static cinn_node *copy_node(rewriting *self, const cinn_node *node) {
     cinn_product wanted = {.role = self->chains ? self->chains[node->id].role : CINN_UNCHAINED, .origin = node->id};
     if (wanted.role) return cinn_product_lower(rewriter, plain, wanted, true);
     if (!facts->lowered) facts->lowered = cinn_byte_product_lower(rewriter, node, self->copies);
+    if (!facts->lowered) facts->lowered = cinn_block_product_lower(rewriter, node, self->copies);
     if (!facts->lowered) facts->lowered = cinn_product_lower(rewriter, plain, wanted, self->is_finished[node->id]);
     return facts->lowered;
   }

@@ -29,6 +29,7 @@ cinn_tiled_product cinn_tiled_product_of(cinn_scheduler *scheduler) {
   CINN_ENSURE(scheduler->lowering->context, product.count);
   product.type = product.sums[0]->type;
   product.words = product.sums[0]->node->product->words;
+  product.blocks = product.sums[0]->node->product->blocks;
   product.a = take_operand(scheduler, product.sums[0], 0);
   product.depth = product.a->extents[product.a->is_along_depth ? CINN_LOOP_INNER : CINN_LOOP_OUTER];
   return product;

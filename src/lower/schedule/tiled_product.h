@@ -13,6 +13,7 @@ typedef struct cinn_tiled_product {
   const cinn_value *sums[CINN_MOST_PRODUCTS];
   const cinn_body *b[CINN_MOST_PRODUCTS]; // NULL where it is packed
   cinn_word_form words;
+  cinn_block_form blocks;
   bool is_exact;
 } cinn_tiled_product;
 
