@@ -33,6 +33,7 @@ typedef struct launch {
   cinn_cpu_kernel *kernel;
   void **parameters;
   int64_t tasks, height, batch_size;
+  int64_t batches; // 0 unless each share is taken from its end
 } launch;
 
 typedef struct cinn_team {
@@ -43,9 +44,13 @@ typedef struct cinn_team {
   alignas(CACHE_LINE) cinn_watched unfinished; // batches; after the last launch, threads that have yet to leave
   alignas(CACHE_LINE) int size;                // this line is the leader's
   unsigned launch_count;
+  bool goes_backward;
 } cinn_team;
 
 static inline void run_tasks(const launch *own, int64_t first, int64_t end, int worker) {
+  for (int64_t task = end - 1; own->batches && task >= first; task--)
+    own->kernel(own->parameters, task / own->height, task % own->height, worker);
+  if (own->batches) return;
   int64_t x = first / own->height, y = first % own->height;
   for (int64_t task = first; task < end; task++) {
     own->kernel(own->parameters, x, y, worker);
@@ -65,6 +70,8 @@ static void drain(cinn_team *team, int owner, int worker) {
     if (!atomic_compare_exchange_weak_explicit(shared, &word, rest, memory_order_acquire, memory_order_relaxed))
       continue;
     const launch *own = &team->launch;
+    uint64_t all = (uint64_t)own->batches;
+    if (all) start = all * (uint64_t)owner / width + all * (uint64_t)(owner + 1) / width - start - count;
     int64_t last = (int64_t)(start + count) * own->batch_size;
     run_tasks(own, (int64_t)start * own->batch_size, last < own->tasks ? last : own->tasks, worker);
     done += (unsigned)count;
@@ -90,7 +97,7 @@ void cinn_team_launch(cinn_team *team, cinn_cpu_kernel *kernel, void **parameter
   if (width > team->size) width = team->size;
   int64_t batch_size = (tasks - 1) / MOST_BATCHES + 1, batches = (tasks - 1) / batch_size + 1;
   cinn_watched_set(&team->unfinished, (unsigned)batches);
-  team->launch = (launch){kernel, parameters, tasks, geometry->grid[1], batch_size};
+  team->launch = (launch){kernel, parameters, tasks, geometry->grid[1], batch_size, team->goes_backward ? batches : 0};
   atomic_store_explicit(&team->width, (int)width, memory_order_relaxed);
   for (int64_t i = 0; i < width; i++)
     atomic_store_explicit(&team->shares[i].word, share_word(batches * i / width, batches * (i + 1) / width, width),
@@ -98,6 +105,10 @@ void cinn_team_launch(cinn_team *team, cinn_cpu_kernel *kernel, void **parameter
   cinn_watched_set(&team->number, 2 * ++team->launch_count);
   take_part(team, 0);
   cinn_watched_await_zero(&team->unfinished);
+}
+
+void cinn_team_turn(cinn_team *team) {
+  if (team) team->goes_backward = !team->goes_backward;
 }
 
 static void follow(cinn_team *team, int worker) {
