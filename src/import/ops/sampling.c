@@ -4,7 +4,7 @@
 // The kinds of interpolation, each with its radius as its value.
 enum { NEAREST, LINEAR, CUBIC };
 enum { HALF_PIXEL, ASYMMETRIC, ALIGN_CORNERS, PYTORCH_HALF_PIXEL, HALF_PIXEL_SYMMETRIC, TF_HALF_PIXEL, CROP };
-enum { MOST_TAPS = 1 << 20, SCALE_DENOMINATOR = 1024 };
+enum { MOST_TAPS = 1 << 20, MOST_DENOMINATOR = 1024 };
 
 // The weight of a tap at this distance from the coordinate. The cubic is Keys's.
 static cinn_node *tap_weight(cinn_graph *graph, int kind, cinn_node *distance, double a) {
@@ -93,11 +93,17 @@ static cinn_node *interpolate(const cinn_onnx_call *call, cinn_node *x, int axis
 static cinn_dim scaled_size(const cinn_onnx_call *call, cinn_dim from, double scale) {
   cinn_graph *graph = call->graph;
   if (!(scale > 0 && scale <= INT32_MAX)) cinn_onnx_invalid(call, "the scale %g is out of range", scale);
-  double numerator = scale * SCALE_DENOMINATOR;
-  if (numerator == trunc(numerator))
-    return cinn_dim_div(graph->dims, cinn_dim_scale(graph->dims, from, (int64_t)numerator),
-                        size(graph, SCALE_DENOMINATOR));
-  // ONNX's shape inference multiplies in f32.
+  // ONNX's shape inference multiplies in f32. For a scale that is a rounded fraction, that gives the same as the
+  // fraction would, unless it was rounded down by a quarter of an ulp, or the product is huge.
+  for (int64_t below = 1; below <= MOST_DENOMINATOR; below++) {
+    double above = round(scale * (double)below), fraction = above / (double)below;
+    if ((float)fraction != scale || scale <= fraction * (1 - 0x1p-25)) continue;
+    cinn_dim product = cinn_dim_scale(graph->dims, from, (int64_t)above);
+    if (scale * (double)below == above ||
+        cinn_decide(graph, product, CINN_AT_MOST, size(graph, 1 << 22), true, "Resize rounds its size in f32"))
+      return cinn_dim_div(graph->dims, product, size(graph, below));
+    break;
+  }
   return size(graph, (int64_t)fmin((float)frozen_size(call, from) * (float)scale, (double)CINN_LARGEST_SIZE));
 }
 
