@@ -119,26 +119,26 @@ static roi_axis sample_axis(const cinn_onnx_call *call, cinn_node *regions, int 
       count};
 }
 
-// The taps are [regions, channels, rows, columns, samples down, 2, samples across, 2].
+// The taps are [regions, rows, columns, samples down, 2, samples across, 2, channels], so that each is read in vectors.
 static cinn_node *roi_align(cinn_onnx_call *call) {
-  enum { RANK = 8, TAPS = 0xf0 };
-  static const uint32_t missing[] = {1U << 1 | 1U << 3 | 3U << 6, 1U << 1 | 1U << 2 | 3U << 4};
+  enum { RANK = 8, TAPS = 0x78 };
+  static const uint32_t missing[] = {1U << 2 | 7U << 5, 1U << 1 | 3U << 3 | 1U << 7};
   cinn_graph *graph = call->graph;
   cinn_node *x = widen(graph, cinn_onnx_floats(call, cinn_onnx_ranked(call, 0, 4, 4)));
   cinn_node *regions = cinn_convert(graph, cinn_onnx_ranked(call, 1, 2, 2), x->type),
             *images = cinn_onnx_ranked(call, 2, 1, 1);
   cinn_onnx_match(call, last_dim(regions), size(graph, 4), "a region's numbers and 4");
   cinn_onnx_match(call, regions->shape.dims[0], last_dim(images), "the counts of regions and of their images");
-  cinn_node *indices[4] = {align(graph, images, 0, RANK), cinn_axis_iota(graph, x->shape.dims[1], 1, RANK)},
+  cinn_node *indices[4] = {align(graph, images, 0, RANK), [3] = cinn_axis_iota(graph, x->shape.dims[1], RANK - 1, RANK)},
             *weights[2], *used[2], *counts[2];
   for (int axis = 0; axis < 2; axis++) {
     roi_axis own = sample_axis(call, regions, axis);
-    indices[2 + axis] = cinn_expand_dims(graph, own.taps.index, missing[axis]);
+    indices[1 + axis] = cinn_expand_dims(graph, own.taps.index, missing[axis]);
     weights[axis] = cinn_expand_dims(graph, own.taps.weight, missing[axis]);
     used[axis] = cinn_expand_dims(graph, own.used, missing[axis]);
     counts[axis] = align(graph, own.count, 0, 4);
   }
-  cinn_node *terms = multiply(graph, multiply(graph, weights[0], weights[1]), cinn_gather(graph, x, indices));
+  cinn_node *terms = multiply(graph, multiply(graph, weights[0], weights[1]), cinn_gather(graph, TRANSPOSE(graph, x, 0, 2, 3, 1), indices));
   cinn_node *count = multiply(graph, counts[0], counts[1]), *y;
   if (cinn_onnx_choice(call, "mode", "avg max")) {
     terms = cinn_select(graph, both(graph, used[0], used[1]), terms, cinn_number(graph, terms, -INFINITY));
@@ -147,7 +147,7 @@ static cinn_node *roi_align(cinn_onnx_call *call) {
   } else {
     y = divide(graph, sum_away(graph, terms, TAPS), maximum_number(graph, count, 1));
   }
-  return cinn_convert(graph, y, call->inputs[0]->type);
+  return cinn_convert(graph, TRANSPOSE(graph, y, 0, 3, 1, 2), call->inputs[0]->type);
 }
 
 // The samples are [batch, offset groups, their channels, taps down, across, rows, columns, 2, 2].

@@ -86,7 +86,15 @@ static cinn_node *interpolate(const cinn_onnx_call *call, cinn_node *x, int axis
                                   cinn_onnx_float(call, "cubic_coeff_a", -0.75f));
   if (inside_only) weights = zero_unless(graph, within(graph, taps, r->from), weights);
   if (inside_only || antialias) weights = divide(graph, weights, cinn_reduce(graph, CINN_OP_SUM, weights, 1u << 1));
-  x = cinn_take(graph, x, clamp_index(graph, taps, r->from), axis);
+  taps = clamp_index(graph, taps, r->from);
+  cinn_node *sum = NULL;
+  for (int i = 0; radius <= CUBIC && i < 2 * (int)radius; i++) { // so few terms are quicker than a reduction
+    cinn_node *term = multiply(graph, cinn_take(graph, x, cinn_pick(graph, taps, 1, size(graph, i)), axis),
+                               align(graph, cinn_pick(graph, weights, 1, size(graph, i)), axis, x->shape.rank));
+    sum = sum ? add(graph, sum, term) : term;
+  }
+  if (sum) return sum;
+  x = cinn_take(graph, x, taps, axis);
   return sum_away(graph, multiply(graph, x, align(graph, weights, axis, x->shape.rank)), 1u << (axis + 1));
 }
 
@@ -159,7 +167,7 @@ static cinn_node *resize(cinn_onnx_call *call) {
   bool rounds = kind != NEAREST && cinn_is_integer(x->type);
   if (rounds) x = cinn_cast(graph, x, cinn_type_bytes(x->type) > 2 ? CINN_TYPE_F64 : CINN_TYPE_F32);
   if (kind != NEAREST) x = widen(graph, cinn_onnx_floats(call, x));
-  for (int i = 0; i < count; i++) {
+  for (int i = count - 1; i >= 0; i--) { // the last axis takes gathers, so it goes before the others have grown
     const resizing *r = &all[i];
     bool same = r->scale ? r->scale == 1 : cinn_dim_holds(graph->dims, r->from, CINN_EQUAL, r->to);
     if (same && r->crop_start == 0 && r->crop_end == 1 && mode != TF_HALF_PIXEL) continue;

@@ -70,7 +70,8 @@ static bool may_spread(const cinn_node *gather) {
   const cinn_shape *table = &gather->operands[0]->shape;
   bool may = false;
   for (int axis = 0; gather->op == CINN_OP_GATHER && table->rank == gather->shape.rank && axis < table->rank; axis++)
-    may |= gather->shape.dims[axis] != table->dims[axis] && !cinn_dim_is_constant(gather->shape.dims[axis]);
+    may |= gather->shape.dims[axis] != table->dims[axis] && cinn_dim_range(gather->shape.dims[axis]).high > cinn_dim_range(table->dims[axis]).low &&
+ !cinn_dim_is(gather->shape.dims[axis], 1);
   return may && !cinn_is_windows(gather);
 }
 
