@@ -54,6 +54,7 @@ static void trace(const cinn_program *program, cinn_graph *graph, probe *made, b
   cinn_stage_fill(&control->closure, &outer);
   graph->at = index->at;
   graph->unfused = control->unfused;
+  graph->builder->is_never_run = control->is_never_run;
   cinn_node **captured = CINN_ARRAY(graph->context, cinn_node *, source->captured_count);
   for (int i = 0; i < source->captured_count; i++) captured[i] = outer.nodes[control->captured[i]->id];
   made->carried = CINN_ARRAY(graph->context, cinn_node *, count);
@@ -358,7 +359,7 @@ static cinn_node **unroll_none(cinn_graph *graph, const cinn_body_source *body) 
   cinn_node **results = CINN_ARRAY(graph->context, cinn_node *, count);
   for (int i = 0; i < body->carried_count; i++) results[i] = body->initial[i];
   planning self =
-      body->collected_count ? plan(graph, (cinn_control){.sources = {*body}, .body_count = 1}) : (planning){0};
+      body->collected_count ? plan(graph, (cinn_control){.sources = {*body}, .body_count = 1, .is_never_run = true}) : (planning){0};
   if (body->collected_count && !self.control) cinn_reraise(graph->context);
   for (int i = body->carried_count; i < count; i++) {
     cinn_shape row = expected_shape(&self, i), shape = {row.rank + 1, {cinn_size(graph, 0)}};

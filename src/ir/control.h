@@ -69,6 +69,7 @@ typedef struct cinn_control {
   cinn_dim bound; // on the trip's index, or NULL
   cinn_control_result *results;
   bool has_test, is_sure, unfused; // `is_sure`: no guard of a body's can change its results' sizes
+  bool is_never_run;
 } cinn_control;
 
 static inline int cinn_result_count(const cinn_control *control) {

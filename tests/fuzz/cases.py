@@ -88,6 +88,18 @@ class Case:
         lines = ["fn main(", *self.parameters, ")" + f" where {', '.join(self.facts)}" * bool(self.facts) + " {"]
         return "\n".join(map(str, [*lines, *self.statements, f"  return {', '.join(self.outputs)}".rstrip(), "}\n"]))
 
+    def source(self):
+        """The function, perhaps with all its work in a `block` that only the call can decide and that changes nothing."""
+        head, body = self.function().split(" {\n", 1)
+        body, outputs, block = body[: body.rindex("  return")], ", ".join(self.outputs), self.options.get("block")
+        rows = [f"r{k}" for k in range(len(self.outputs))]
+        if block == "loop":
+            start = f"  {', '.join(rows)} = for trip in range(cast(call_seed() & 1, i64) + 1)"
+            return f"{head} {{\n{start} {{\n{body}  yield {outputs}\n  }}\n  return {'[-1], '.join(rows)}[-1]\n}}\n"
+        if block == "branch":
+            return f"{head} {{\n  if call_seed() & 1 == 0 {{\n{body}  }} else {{\n{body}  }}\n  return {outputs}\n}}\n"
+        return self.function()
+
     def __str__(self):
         notes = [("with", self.options), *(("call", call) for call in self.calls)]
         lines = [f"# {kind}: {' '.join(f'{key}={value}' for key, value in note.items())}\n" for kind, note in notes]

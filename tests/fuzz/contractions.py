@@ -49,6 +49,34 @@ class Contractions:
         dims = [*batch, self.extent("a", ROWS, 0.2), self.extent("b", DEPTHS, 0.5)]
         self.layer(self.operand(dtype, dims), self.extent("c", COLUMNS, 0.55))
 
+    def start_with_blocks(self):
+        """Bytes times constants of four bits, with scales for each block of the depth."""
+        length, count = self.pick([(32, 1), (32, 2), (32, 5), (64, 1), (64, 3), (96, 1), (128, 2)])
+        columns, stored = self.pick([2, 7, 16, 17, 33, 50]), self.pick(["u4", "i4"])
+        blocks, depth, width = [(str(count),), (str(length),)], (str(count * length),), (str(columns),)
+        rows = [self.extent("d", BATCHES, 0.5)] * self.chance(0.3) + [self.extent("a", ROWS, 0.2)]
+
+        def codes(dims):
+            numbers = [self.random.randrange(16) - 8 * (stored == "i4") for _ in range(fixed(dims))]
+            return f"cast(constant({numbers}, {stored}, {listed(dims)}), f32)"
+
+        def for_each_block(first):
+            return [dim if self.chance(0.8) else () for dim in [*first, blocks[0]]] + [()]
+
+        def product():
+            zero = self.pick(["", " - 8", " - 2.5", f" - {codes(for_each_block([width]))}"])
+            scaled = f"({codes([width, *blocks])}{zero}) * {self.weights('f32', for_each_block([width]))}"
+            text = f"matmul({x}, swapaxes(reshape({scaled}, {listed([width, depth])}), 0, 1))"
+            return self.contraction(text, "f32", [*rows, width], [depth])
+
+        scale = f"clip({self.tensor('f32', for_each_block(rows))}, -1e4, 1e4)"  # the sum of a block hides infinite terms
+        x = f"cast({self.operand('i8', rows + blocks, levels=1)}, f32) * {scale}"
+        x = self.add(f"reshape({x}, {listed([*rows, depth])})", "f32", [*rows, depth])
+        y = product()
+        y = self.finish(self.add(f"relu({y}) * {product()}", "f32", y.dims) if self.chance(0.3) else y, len(rows))
+        if self.chance(0.3):
+            self.reduce_rows(y)
+
     # Operands.
 
     def operand(self, dtype, dims, is_weight=False, levels=3):

@@ -35,7 +35,7 @@ def main():
     parser.add_argument("--cpu", type=int, default=0, metavar="N", help="the number of graphs for the CPU")
     parser.add_argument("--sim", type=int, default=0, metavar="N", help="for the simulator")
     parser.add_argument("--ref", type=int, default=0, metavar="N", help="for the reference interpreter alone")
-    kinds, about = ["product", "convolution", "chain"], "give every graph one of these, or else any of them"
+    kinds, about = ["product", "blocks", "convolution", "chain"], "give every graph one of these, or else any of them"
     parser.add_argument("--products", nargs="?", choices=kinds, const=True, default=False, help=about)
     parser.add_argument("--first", type=int, default=0, metavar="SEED")
     parser.add_argument("--out", type=Path, default=Path("build/findings"), help="where failing cases go")

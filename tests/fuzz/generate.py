@@ -52,6 +52,7 @@ class Program(Convolutions):
         self.ranges, self.work = {}, []
         if contracts:
             starts = [self.start_with_product] * 3 + [self.start_with_convolution] * 2 + [self.start_with_chain] * 2
+            starts = starts * 3 + [self.start_with_blocks]
             self.pick(starts if contracts is True else [getattr(self, f"start_with_{contracts}")])()
         else:
             self.tensor(self.pick(TYPES), [self.size() for _ in range(self.pick([1, 2, 2, 2, 2, 3, 3, 4]))])
@@ -156,6 +157,12 @@ class Program(Convolutions):
             dims, size = x.dims[axis : axis + 1] + [()] * (len(x.dims) - axis - 1), spell(x.dims[axis])
             y = self.pick([f"dim({size})", f"reshape(arange({size}), {listed(dims)})"])
             self.add(f"{x} {self.pick('+-*')} cast({y}, {x.dtype})", x.dtype, x.dims)
+
+    @step(0.6, rank=1)
+    def drop_out(self, x, _):
+        if x.dtype in FORMATS:
+            keep = f"uniform({self.random.randrange(1, 10**12)}, {listed(x.dims)}) < 0.75"
+            self.add(f"where({keep}, {x}, 0)", x.dtype, x.dims)
 
     @step(16, rank=1)
     def reduce(self, x, axis):
@@ -447,6 +454,7 @@ def options_for(seed, device):
         "arch": device == "sim" and chance.choice([None] * 3 + ["sm_75", "sm_80", "sm_100"]),
         "own_products": device == "sim" and chance.random() < 0.7 and 1,
         "large_tiles": device == "sim" and chance.random() < 0.5 and 1,
+        "block": chance.choice([None] * 18 + ["loop", "branch"]),
     }
     return {"device": device} | {key: value for key, value in drawn.items() if value}
 
@@ -455,7 +463,7 @@ def generate(seed, device, contracts, suits, calls=2):
     """`suits` tells whether a case's one call is valid. A program for which none is found gives way to another.
 
     With `contracts` the program is built around a product or a convolution, as one in eight are anyway. It may
-    name the kind: "product", "convolution" or "chain".
+    name the kind: "product", "blocks", "convolution" or "chain".
     """
     for attempt in range(100):
         program = Program(f"{seed} {attempt}", contracts or seed % 8 == 7)
@@ -466,6 +474,8 @@ def generate(seed, device, contracts, suits, calls=2):
             continue  # a library has one plan
         if options.get("built"):
             options.pop("rung", None)
+        if not outputs or any(each.inout for each in case.parameters) or "static" in case.function():
+            options.pop("block", None)
         symbols = sorted(set(re.findall(SYMBOL, case.function())))
         for _ in range(calls + 4):
             call = program.call(

@@ -186,7 +186,7 @@ class Function:
         os.environ.update(CINN_CPU=level(settings, "native"), CINN_SIM_ARCH=settings.get("arch", "sm_90"))
         opening = options(DeviceOptions, threads=settings.get("threads", 1))
         check(api().cinn_device_open(settings["device"].encode(), opening, byref(self.device)))
-        text = str(case).encode()
+        text = case.source().encode()
         check(api().cinn_module_load_memory(b"case.cinn", text, c_size_t(len(text)), None, byref(self.module)))
         flags = {name: name in settings for name in ("exact", "batch_invariant")}
         if self.on_gpu:

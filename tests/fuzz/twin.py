@@ -182,6 +182,17 @@ def bitcast(x, dtype):
     return discrete(lambda a: a.astype(STORAGE[x.dtype]).view(STORAGE[dtype]), x, dtype=dtype, doubt=doubt)
 
 
+@builtin
+def uniform(seed, shape):
+    """Philox2x32-10."""
+    low, mask = np.arange(math.prod(shape), dtype=np.uint64).reshape(shape), 0xFFFFFFFF
+    high = seed >> 32
+    for turn in range(10):
+        product = low * 0xD256D193
+        low, high = product >> 32 ^ high ^ (seed + turn * 0x9E3779B9) & mask, product & mask
+    return Bounded((high >> 8) / 2**24, "f32")
+
+
 # Reductions, scans and sorts.
 
 
@@ -450,6 +461,7 @@ NAMES["stack"] = lambda parts, axis: moved(lambda *arrays: np.stack(arrays, axis
 NAMES["break_graph"] = NAMES["unfused"] = lambda x: x
 NAMES["arange"] = lambda count: Bounded(np.arange(count), "i64")
 NAMES["dim"] = lambda size: Bounded(size, "i64")
+NAMES |= {"u4": "u8", "i4": "i8"}  # only constants have these types
 NAMES["constant"] = lambda values, dtype, shape: Bounded(np.reshape(values, shape), dtype)
 
 

@@ -209,6 +209,30 @@ TEST_F(Prepare, UnderCaptureACallIsRecordedOrRefused) {
   EXPECT_EQ(y.Floats(), (std::vector<float>{12, 14, 16}));
 }
 
+constexpr char kLoop[] = R"(fn main(x: f32[t, n]) {
+  total = zeros([n])
+  for i in range(t) { total = total * 2 + x[i] }
+  return total + 1
+})";
+
+TEST_F(Prepare, ACountedLoopIsPreparedAndCaptured) {
+  Function function(kLoop);
+  EXPECT_EQ(WorkspaceFor(function, {{"t", 0, 50}, {"n", 0, 5000}}), 0u);
+  ASSERT_EQ(PrepareFor(function, {{"t", 0, 50}, {"n", 0, 5000}}), CINN_OK) << cinn_last_error();
+  for (const Shape &shape : std::vector<Shape>{{0, 4}, {3, 0}, {1, 1}, {50, 7}, {2, 5000}}) {
+    Tensor x = function.Input(shape), y = function.Input({shape[1]});
+    EXPECT_EQ(CallWith(function, {x.view()}, y.view(), Restrained()), CINN_OK) << cinn_last_error();
+  }
+  const float rows[] = {1, 2, 3, 4, 5, 6};
+  Tensor x(function.device(), kF32, {3, 2}, rows), y = function.Input({2});
+  Recorder recorder(function.device());
+  recorder.Record([&] { EXPECT_EQ(CallWith(function, {x.view()}, y.view(), recorder.options()), CINN_OK); });
+  recorder.Replay();
+  ASSERT_EQ(cinn_synchronize(function.get(), recorder.options().stream), CINN_OK) << cinn_last_error();
+  EXPECT_EQ(y.Floats(), (std::vector<float>{16, 23}));
+  EXPECT_EQ(function.Totals()["/plans"], "1");
+}
+
 cinnsim_live Live(const Device &device) {
   AwaitReleases();
   cinnsim_live live = {};

@@ -4,6 +4,7 @@ import copy
 import gc
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tracemalloc
@@ -11,7 +12,7 @@ import tracemalloc
 import cinn
 import ml_dtypes
 import numpy as np
-import onnx
+import onnx.parser
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -362,3 +363,33 @@ def test_nothing_leaks(axpy):
     tracemalloc.stop()
     assert later_counts == counts
     assert later_size - size < 4 * 1000
+
+
+def test_a_function_lists_its_ports_and_names_a_missing_one():
+    model = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["" : 21], metadata_props: ["rate" : "22050"]>
+        g (float[n, 4] x, float[4] scale) => (float[n, 4] y) { y = Mul(x, scale) }"""
+    )
+    function = cinn.compile(model.SerializeToString())
+    assert [each[:3] for each in function.inputs] == [("x", "f32", ("n", 4)), ("scale", "f32", (4,))]
+    assert [each[:3] for each in function.outputs] == [("y", "f32", ("n", 4))]
+    assert function.metadata == {"rate": "22050"}
+    with pytest.raises(TypeError, match="scale"):
+        function(x=X)
+
+
+def test_a_seed_repeats_a_draw():
+    draw = cinn.compile("fn draw(x: f32[m, n]) { return x + normal(call_seed(), [m, n]) }")
+    assert_array_equal(draw(X, seed=5), draw(X, seed=5))
+    assert (draw(X, seed=5) != draw(X, seed=6)).all()
+    assert (draw(X) != draw(X)).all()
+
+
+def test_a_loop_that_never_ends_can_be_interrupted():
+    spin = cinn.compile("fn spin(x: f32[n]) {\n  while sum(x) > 0 { x = x * 1 }\n  return x\n}")
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.5)
+    with pytest.raises(KeyboardInterrupt):
+        spin(Y)
+    signal.signal(signal.SIGALRM, previous)
+    assert_array_equal(spin(-Y), -Y)

@@ -214,9 +214,17 @@ def test_a_recurrent_layer_has_one_plan_for_every_length(device):
     empty = [np.zeros(shape, np.float32) for shape in [(0, 2, 2), (1, 12, 2), (1, 12, 3)]]
     [[y, h]] = run("model.onnx", [empty], device=device)[1]
     assert (y.shape, h.tolist()) == ((0, 1, 2, 3), np.zeros((1, 2, 3)).tolist())
+    onnx.save(parsed(graph.replace("T,", "0,")), "model.onnx")
+    assert run("model.onnx", [empty], device=device)[1][0][0].shape == (0, 1, 2, 3)
 
 
 # Transforms and detectors.
+
+
+def test_a_rounded_fraction_scales_every_length(device):
+    graph = """(float[1, 2, N] x) => (float[1, 2, M] y) <float[3] scales = {1, 1, 0.0033333334}> {
+      y = Resize<mode = "linear">(x, "", scales) }"""
+    check(graph, [[normal(1, 2, n)] for n in (300, 599, 600, 2100, 9000)], device)
 
 
 @pytest.mark.parametrize(
@@ -471,3 +479,12 @@ def test_random_ops_have_their_distributions(device):
     np.testing.assert_allclose([d.mean(), (kept == 0).mean(), kept.max()], [0.3, 0.25, 0.4], atol=0.02)
     np.testing.assert_allclose([np.bincount(row) / 9000 for row in picks], shares, atol=0.02)
     assert 1 not in picks[1]
+
+
+@pytest.mark.parametrize(("depth", "block", "has_zeros"), [(96, 32, False), (200, 64, True), (48, 16, True)])
+def test_four_bit_products_round_their_activations_if_asked(device, depth, block, has_zeros):
+    count = -(-depth // block)
+    weights, zeros = (RANDOM.integers(0, 256, (37, *shape), np.uint8) for shape in [(count, block // 2), (-(-count // 2),)])
+    operands = Given(normal(2, 7, depth), "b", "s"), weights, normal(37 * count) / 8, zeros if has_zeros else None
+    done = check_op(device, "ms.MatMulNBits", *operands, K=depth, N=37, block_size=block, accuracy_level=4)
+    assert ("scaled blocks" in str(done["calls"][0]["choices"])) == (device == "cpu" and block >= 32)

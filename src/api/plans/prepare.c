@@ -3,6 +3,7 @@
 // The ranges are halved until, in each part, some entry provably serves every valid call.
 #include "api/plans/planner.h"
 #include "api/plans/region.h"
+#include "base/arithmetic.h"
 #include "ir/conditions.h"
 #include "runtime/device/pool.h"
 
@@ -29,6 +30,7 @@ typedef struct preparation {
   cinn_views layout;
   int parts;
   CINN_VECTOR(wanted_entry) wanted;
+  bool has_stages;
   int64_t workspace_bytes;
   cinn_error refusal; // of the first call that was tried and found invalid
 } preparation;
@@ -148,9 +150,8 @@ static int64_t bound_workspace(preparation *self, question whole) {
 }
 
 static bool is_candidate(const preparation *self, const cinn_entry *entry) {
-  if (entry->routine.failed || entry->routine.layout != self->layout || entry->routine.frozen_count ||
-      !entry->lowered.plan)
-    return false;
+  bool suits = entry->stages ? entry->routine.steps.knows_shapes : entry->lowered.plan && entry->routine.layout == self->layout;
+  if (!suits || entry->routine.failed || entry->routine.frozen_count) return false;
   for (int i = 0; i < self->outline->parameters.count; i++) {
     const cinn_parameter *own = &entry->graph->parameters.items[i], *usual = &self->outline->parameters.items[i];
     if (own->type != usual->type || own->given.rank != usual->given.rank) return false;
@@ -158,7 +159,49 @@ static bool is_candidate(const preparation *self, const cinn_entry *entry) {
   return true;
 }
 
+static void prepare_part(cinn_context *context, void *argument);
+
+// A stage or a body has a dim for each size that it is given. A body's last is its trip.
+static void prepare_callee(preparation *self, cinn_region *region, const cinn_entry *entry,
+                           const cinn_routine_step *step, int callee) {
+  cinn_planner *planner = &entry->stages[callee];
+  CINN_VECTOR(cinn_symbol_range) given = {0};
+  for (int i = 0; i < step->operand_count; i++) {
+    const cinn_operand *operand = &step->operands[i];
+    if (operand->kind != CINN_OPERAND_SIZE && operand->kind != CINN_OPERAND_CONSTANT) continue;
+    cinn_range range = {operand->unit, operand->unit};
+    if (operand->kind == CINN_OPERAND_SIZE) {
+      cinn_dim size = cinn_region_dim(region, entry->graph->dims->atoms.items[operand->index]->self);
+      range = cinn_dim_range(cinn_dim_div(&region->dims, size, cinn_dim_constant(&region->dims, operand->unit)));
+    }
+    if (step->kind != CINN_STEP_CALL && i == step->operand_count - 1)
+      range = (cinn_range){0, step->kind == CINN_STEP_LOOP ? cinn_max(range.high, 1) - 1 : 0};
+    CINN_PUSH(self->context, given,
+              (cinn_symbol_range){planner->module->program->parameters[i].name, cinn_max(range.low, 0),
+                                  cinn_min(cinn_max(range.high, 0), CINN_LARGEST_SIZE)});
+  }
+  preparation part = {planner, given.items, given.count, .options = self->options};
+  cinn_raise_on(self->context, cinn_work_apart(prepare_part, &part, &self->context->error));
+}
+
+// Its caller brings no workspace, so there is no size to report.
+static void prepare_stages(preparation *self, cinn_entry *entry, cinn_ranges ranges) {
+  self->has_stages = true;
+  if (self->bytes) return;
+  cinn_region *region = cinn_region_new(self->context, self->outline, ranges, entry->graph);
+  const cinn_step_list *steps = &entry->routine.steps;
+  for (const cinn_routine_step *step = steps->items; step < steps->items + steps->count; step++)
+    for (int i = 0; i <= (step->kind == CINN_STEP_BRANCH); i++) prepare_callee(self, region, entry, step, step->callee + i);
+  entry->routine.executable.prepared = true;
+  cinn_entry_serves(entry);
+  cinn_entry_keep(entry);
+}
+
 static void want(preparation *self, cinn_entry *entry, cinn_ranges ranges) {
+  if (entry->stages) {
+    if (self->layout == CINN_VIEWS_NONE) prepare_stages(self, entry, ranges);
+    return;
+  }
   bool *reached = NULL;
   CINN_EACH (known, self->wanted)
     if (known->entry == entry) reached = known->reached;
@@ -216,7 +259,8 @@ static void find_entry(cinn_context *context, void *argument) {
   cinn_sample sample = {.arguments = cinn_example_arguments(context, planner->module, values, pinned, false),
                         .fetch = refuse_data,
                         .state = (void *)planner->module->program};
-  if (!cinn_ladder_find(context, planner, &sample, corner->self->layout)->lowered.plan)
+  const cinn_entry *entry = cinn_ladder_find(context, planner, &sample, corner->self->layout);
+  if (!entry->lowered.plan && !entry->routine.steps.knows_shapes)
     cinn_raise(context, CINN_UNSUPPORTED, (cinn_location){.source = planner->module->program->source},
                "a size depends on data, so only a call can prepare the function");
 }
@@ -285,29 +329,13 @@ static void load(const preparation *self, const wanted_entry *wanted) {
   cinn_entry_keep(entry);
 }
 
-static void prepare(cinn_context *context, void *argument) {
-  preparation *self = argument;
-  cinn_jit *jit = self->planner->jit;
-  const cinn_module *module = self->planner->module;
-  self->context = context;
-  self->outline = module->outline;
-  if (!self->outline || self->outline->parameters.count < module->program->parameter_count) {
-    context->error = module->outline_error;
-    cinn_reraise(context);
-  }
-  if (module->defaults.count > module->types.count)
-    cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "choose the type %s when loading the module",
-               cinn_display_name(context, module->defaults.items[module->types.count].name));
-  cinn_ranges ranges = read_ranges(self);
-  if (jit->interprets) return;
-  cinn_compiler_lock(context, &jit->compiler);
+static void cover_layouts(preparation *self, cinn_ranges ranges) {
   // A view can be row-major by chance, as one of a single row is.
   for (self->layout = CINN_VIEWS_NONE; self->layout <= self->options.views; self->layout++) cover(self, ranges);
-  if (!self->wanted.count) adds_an_entry(self, ranges, true);
-  if (!self->wanted.count && self->refusal.code) {
-    context->error = self->refusal;
-    cinn_reraise(context);
-  }
+}
+
+static void provide(const preparation *self) {
+  cinn_context *context = self->context;
   if (self->workspace_bytes == INT64_MAX && !self->options.no_workspace)
     cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "over these ranges, the workspace's size overflows 64 bits");
   if (self->bytes) {
@@ -316,8 +344,44 @@ static void prepare(cinn_context *context, void *argument) {
   }
   CINN_EACH (wanted, self->wanted) load(self, wanted);
   if (self->options.no_workspace || !self->workspace_bytes) return;
-  cinn_raise_on(context, cinn_pool_reserve(jit->function.device, (size_t)self->workspace_bytes, self->options.stream,
-                                           &context->error));
+  cinn_raise_on(context, cinn_pool_reserve(self->planner->jit->function.device, (size_t)self->workspace_bytes,
+                                           self->options.stream, &context->error));
+}
+
+static void take_outline(preparation *self, cinn_context *context) {
+  const cinn_module *module = self->planner->module;
+  self->context = context;
+  self->outline = module->outline;
+  if (self->outline && self->outline->parameters.count >= module->program->parameter_count) return;
+  context->error = module->outline_error;
+  cinn_reraise(context);
+}
+
+// It is no fault if a part has no valid call: it may never run.
+static void prepare_part(cinn_context *context, void *argument) {
+  take_outline(argument, context);
+  cover_layouts(argument, read_ranges(argument));
+  provide(argument);
+}
+
+static void prepare(cinn_context *context, void *argument) {
+  preparation *self = argument;
+  cinn_jit *jit = self->planner->jit;
+  const cinn_module *module = self->planner->module;
+  take_outline(self, context);
+  if (module->defaults.count > module->types.count)
+    cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "choose the type %s when loading the module",
+               cinn_display_name(context, module->defaults.items[module->types.count].name));
+  cinn_ranges ranges = read_ranges(self);
+  if (jit->interprets) return;
+  cinn_compiler_lock(context, &jit->compiler);
+  cover_layouts(self, ranges);
+  if (!self->wanted.count && !self->has_stages) adds_an_entry(self, ranges, true);
+  if (!self->wanted.count && !self->has_stages && self->refusal.code) {
+    context->error = self->refusal;
+    cinn_reraise(context);
+  }
+  provide(self);
 }
 
 cinn_status cinn_jit_prepare(cinn_function *function, const cinn_symbol_range *ranges, int range_count,

@@ -8,7 +8,7 @@ typedef struct tile {
   const cinn_product_task *task;
   int height, pitch;
   int64_t count; // of blocks
-  cinn_ref memory, within, block, record;
+  cinn_ref memory, within, panel, block, record;
   cinn_ref sums[CINN_MOST_HEIGHT];
 } tile;
 
@@ -50,13 +50,14 @@ static void add_step(const tile *self, cinn_ref step) {
                                    sums[row], cinn_do_number(b, CINN_TYPE_I32, 0x10001)));
 }
 
-// A byte for each column follows the scales. Each lane takes its own from the words that hold them.
-static cinn_ref load_zeros(const tile *self, int line) {
+static cinn_ref load_zeros(const tile *self) {
   cinn_builder *b = self->task->site.builder;
-  cinn_ref start = cinn_index_offset(b, self->record, (int64_t)line * self->pitch);
-  cinn_access access = {self->memory, cinn_index_add(b, cinn_index_scale(b, start, 4), self->within),
-                        .lanes = self->task->blocks->width};
-  return cinn_do_cast(b, cinn_do_load(b, access, CINN_TYPE_U8), CINN_TYPE_I32);
+  cinn_ref line = cinn_index_offset(b, cinn_index_shrink(b, self->block, 4),
+                                    self->count * cinn_block_lines(self->task->blocks->product.blocks));
+  cinn_access access = right_at(self, cinn_index_add(b, self->panel, cinn_index_scale(b, line, self->pitch)), 0);
+  cinn_ref shift = cinn_do_cast(b, cinn_index_scale(b, cinn_index_wrap(b, self->block, 4), 8), CINN_TYPE_I32);
+  return cinn_do_op(b, CINN_OP_AND, cinn_do_op(b, CINN_OP_SHIFT_RIGHT, cinn_do_load(b, access, CINN_TYPE_I32), shift),
+                    cinn_do_number(b, CINN_TYPE_I32, UINT8_MAX));
 }
 
 static void add_block(tile *self, const cinn_access *chains) {
@@ -65,7 +66,7 @@ static void add_block(tile *self, const cinn_access *chains) {
   cinn_builder *b = self->task->site.builder;
   int lines = form.length / 8;
   int64_t scales = self->count * form.length / 4;
-  cinn_ref zeros = form.has_zeros ? load_zeros(self, lines + 1) : NULL;
+  cinn_ref zeros = form.has_zeros ? load_zeros(self) : NULL;
   for (int row = 0; row < self->height; row++) {
     cinn_ref start = cinn_do_spread(b, load_left(self, row, self->block, scales + self->count), blocks->width);
     self->sums[row] = cinn_do_start(b, "sum", zeros ? cinn_do_op(b, CINN_OP_MUL, start, zeros) : start);
@@ -73,7 +74,7 @@ static void add_block(tile *self, const cinn_access *chains) {
   add_step(self, cinn_begin_for(b, "step", cinn_index_number(b, 0), cinn_index_number(b, form.length / CINN_BLOCK_STEP),
                                 cinn_index_number(b, 1)));
   cinn_end(b);
-  cinn_ref right = cinn_do_load(b, right_at(self, self->record, lines), CINN_TYPE_F32);
+  cinn_ref right = cinn_do_bitcast(b, cinn_do_load(b, right_at(self, self->record, lines), CINN_TYPE_I32), CINN_TYPE_F32);
   for (int row = 0; row < self->height; row++) {
     cinn_ref sum = cinn_do_cast(b, cinn_do_get(b, self->sums[row], NULL), CINN_TYPE_F32);
     cinn_ref left = cinn_do_bitcast(b, load_left(self, row, self->block, scales), CINN_TYPE_F32);
@@ -88,8 +89,9 @@ static void sum_tiles(const cinn_product_task *task, int index, int height) {
   const cinn_site *site = &task->site;
   cinn_builder *b = site->builder;
   const cinn_node *panels = blocks->product.sums[index]->node->operands[1];
+  cinn_block_form form = blocks->product.blocks;
   tile self = {task, height, cinn_packed_width(cinn_target_of(site->body), CINN_TYPE_I32),
-               panels->shape.dims[1]->constant, .memory = cinn_site_buffer(site, cinn_buffer_of(site->body, panels))};
+               blocks->product.depth->constant / (form.length / 4 + 2), .memory = cinn_site_buffer(site, cinn_buffer_of(site->body, panels))};
   cinn_ref column = cinn_begin_for(b, "column", task->columns.begin, task->columns.end, cinn_index_number(b, blocks->width));
   self.within = self.pitch > blocks->width ? cinn_index_wrap(b, column, self.pitch) : cinn_index_number(b, 0);
   cinn_access chains[CINN_MOST_HEIGHT];
@@ -99,9 +101,9 @@ static void sum_tiles(const cinn_product_task *task, int index, int height) {
     chains[row] = (cinn_access){task->chains[index], offset, .lanes = blocks->width};
     cinn_do_store(b, chains[row], CINN_TYPE_F32, cinn_do_number(b, CINN_TYPE_F32, 0));
   }
-  cinn_ref first = cinn_index_scale(b, cinn_index_shrink(b, column, self.pitch), self.count);
+  self.panel = cinn_index_scale(b, cinn_index_sub(b, column, self.within), cinn_panel_lines(form, self.count));
   self.block = cinn_begin_for(b, "block", cinn_index_number(b, 0), cinn_index_number(b, self.count), cinn_index_number(b, 1));
-  self.record = cinn_index_scale(b, cinn_index_add(b, first, self.block), cinn_block_words(blocks->product.blocks, self.pitch));
+  self.record = cinn_index_add(b, self.panel, cinn_index_scale(b, self.block, (int64_t)cinn_block_lines(form) * self.pitch));
   add_block(&self, chains);
   cinn_end(b);
   cinn_end(b);

@@ -35,7 +35,7 @@ enum { CINN_STRETCH_STEPS = 32 };
 //
 //   A row of a is its words, each block's scale, and each block's sum: negated, and times b's zero if that has only one.
 //   A block of a panel is lines of a word for each column, whose bytes have four terms in their low halves and the next
-//   four in the high ones; then a line of scales, and perhaps a byte for each column's zero.
+//   four in the high ones; then a line of scales. Lines of zeros may end the panel, each for four blocks.
 typedef struct cinn_block_form {
   int length; // a multiple of CINN_BLOCK_STEP
   bool has_zeros;
@@ -43,6 +43,7 @@ typedef struct cinn_block_form {
 enum { CINN_BLOCK_STEP = 32 };
 
 static inline int cinn_block_form_number(cinn_block_form form) { return form.length + form.has_zeros; }
-static inline int64_t cinn_block_words(cinn_block_form form, int64_t width) {
-  return (form.length / 8 + 1) * width + form.has_zeros * width / 4;
+static inline int cinn_block_lines(cinn_block_form form) { return form.length / 8 + 1; }
+static inline int64_t cinn_panel_lines(cinn_block_form form, int64_t blocks) {
+  return blocks * cinn_block_lines(form) + (form.has_zeros ? (blocks + 3) / 4 : 0);
 }

@@ -70,7 +70,9 @@ typedef struct weights {
   bool is_signed;
 } weights;
 
-static void pack_block(const weights *self, int64_t block, int64_t lane, uint32_t *record) {
+static void pack_block(const weights *self, int64_t column, int64_t place, uint32_t *panel) {
+  int64_t block = column * self->count + place, lane = column % self->width, lines = cinn_block_lines(self->form);
+  uint32_t *record = panel + place * lines * self->width;
   int64_t words = self->form.length / (2 * TERMS);
   for (int64_t i = 0; i < words; i++) {
     uint32_t codes, spread[2];
@@ -84,19 +86,19 @@ static void pack_block(const weights *self, int64_t block, int64_t lane, uint32_
   }
   memcpy(record + words * self->width + lane, self->scales + block, sizeof(float));
   if (self->zeros)
-    ((uint8_t *)(record + (words + 1) * self->width))[lane] = (uint8_t)(self->zeros[block] + SIGN * self->is_signed);
+    panel[(self->count * lines + place / TERMS) * self->width + lane] |=
+        (uint32_t)(uint8_t)(self->zeros[block] + SIGN * self->is_signed) << place % TERMS * 8;
 }
 
 static int64_t panels_of(const weights *self) { return (self->columns + self->width - 1) / self->width; }
 
 static const void *pack(cinn_context *context, cinn_constant_pool *pool, void *argument) {
   const weights *self = argument;
-  int64_t words = cinn_block_words(self->form, self->width);
-  uint32_t *panels = cinn_reserve_constant(context, pool, (size_t)(panels_of(self) * self->count * words) * TERMS);
+  int64_t words = cinn_panel_lines(self->form, self->count) * self->width;
+  uint32_t *panels = cinn_reserve_constant(context, pool, (size_t)(panels_of(self) * words) * TERMS);
   for (int64_t column = 0; column < self->columns; column++)
     for (int64_t block = 0; block < self->count; block++)
-      pack_block(self, column * self->count + block, column % self->width,
-                 panels + (column / self->width * self->count + block) * words);
+      pack_block(self, column, block, panels + column / self->width * words);
   return panels;
 }
 
@@ -112,8 +114,7 @@ static cinn_node *packed_weights(cinn_rewriter *rewriter, weights *self, const c
   cinn_let_pages_go(self->codes, bytes);
   cinn_let_pages_go(self->scales, blocks * sizeof(float));
   cinn_shape shape = {3,
-                      {cinn_dim_constant(dims, panels_of(self)), cinn_dim_constant(dims, self->count),
-                       cinn_dim_constant(dims, cinn_block_words(self->form, self->width))}};
+                      {cinn_dim_constant(dims, panels_of(self)), cinn_dim_constant(dims, cinn_panel_lines(self->form, self->count)), cinn_dim_constant(dims, self->width)}};
   return cinn_rewriter_add(rewriter, (cinn_node){CINN_OP_CONSTANT, CINN_TYPE_I32, .shape = shape, .name = codes->name,
                                                  .at = codes->at, .data = panels});
 }

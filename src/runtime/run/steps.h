@@ -21,6 +21,7 @@ static inline cinn_call_options cinn_options_of(const cinn_invocation *call) {
   cinn_call_options options = {0};
   __builtin_memcpy(&options, call->options,
                    call->options->size < sizeof options ? call->options->size : sizeof options);
+  options.size = sizeof options;
   return options;
 }
 
