@@ -28,7 +28,7 @@ OUTDATED = {
 TOLERANCES = {"bfloat16": (2**-6, 1e-2), "float16": (4e-3, 1e-3)}
 
 # Raise these when more pass.
-FEWEST_PASSES = 1432
+FEWEST_PASSES = 1501
 FEWEST_SAMPLED_PASSES = 59
 # Compiling for a GPU takes several times as long, so it gets one test in so many.
 SAMPLE_STEP = 24
