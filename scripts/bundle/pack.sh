@@ -13,7 +13,7 @@ mkdir -p "$top"/{bin,lib,python,runner,tests,spare/lib,spare/python}
 
 cp "$build_dir"/bin/{cinnc,cinnbench} "$top/bin"
 cp -P "$build_dir"/lib/{libcinn.so*,libcinnsim.so,libwatched_driver.so} "$top/lib"
-cp -rL "$build_dir"/python/cinn{,.dist-info} "$top/python"
+tar -C "$build_dir/python" --exclude=cinn/lib -ch cinn cinn.dist-info | tar -C "$top/python" -x
 cp -r bench kernels "$top"
 cp -r tests/{gpu,models,python,tools} "$top/tests"
 cp scripts/bundle/*.py "$top/runner"

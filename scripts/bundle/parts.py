@@ -168,6 +168,7 @@ PARTS: list[tuple[str, str, Maker, int]] = [
         tests("tools/test_quantised", 3, needs="onnx"),
         0,
     ),
+    ("loops", "loops, branches and random numbers", tests("tools/test_loops", 3), 0),
     ("order", "scans and sorts", tests("tools/test_order", 3), 0),
     ("graphs", "the values of a caller's captured graphs", tests("gpu/test_graphs"), 0),
     ("replay", "cinn's automatic graph replay, with changing arguments", tests("gpu/test_replay"), 0),

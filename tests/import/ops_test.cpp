@@ -82,7 +82,7 @@ TEST(Ops, CausalAttentionSeesOnlyThePast) {
 
 TEST(Ops, RecurrenceStopsAtEachLength) {
   Bytes attributes = Field(5, Field(1, "activations") + Field(9, "Relu") + Field(20, 8)) + Text("direction", "reverse");
-  Loaded model(Model(Input("x", "t b 1") + Input("lengths", "b", INT32) + Floats("w", {1, 1, 1}, {1}) +
+  Loaded model(Model(Input("x", "2 b 1") + Input("lengths", "b", INT32) + Floats("w", {1, 1, 1}, {1}) +
                      Node("y", "RNN", "x w w _ lengths", attributes) + Output("y")));
   EXPECT_EQ(model({{{2, 2, 1}, {1, 2, 10, 20}}, {{2}, {2, 1}, CINN_TYPE_I32}}).values, (Values{11, 2, 10, 0}));
 }

@@ -125,8 +125,9 @@ def nested_model(depth):
         return field(1, node + field(2, b"y")) + field(12, field(1, b"y"))
 
     inner = graph(field(1, b"x") + field(4, b"Abs"))
+    other = field(5, field(1, b"else_branch") + field(6, inner))
     for _ in range(depth - 1):
-        inner = graph(field(1, b"c") + field(4, b"If") + field(5, field(1, b"then_branch") + field(6, inner)))
+        inner = graph(field(1, b"c") + field(4, b"If") + field(5, field(1, b"then_branch") + field(6, inner)) + other)
     x = onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["n"]).SerializeToString()
     condition = onnx.numpy_helper.from_array(np.array(True), "c").SerializeToString()
     Path("model.onnx").write_bytes(field(7, inner + field(11, x) + field(5, condition)) + field(8, b"\x10\x11"))

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from functools import partial
 import os
 
 import cinn
@@ -10,6 +11,7 @@ import torch
 import torch.nn.functional as F
 import torch.utils.checkpoint
 from cinn._torch import compile_graph
+from cinn._torch.settings import Settings
 from cinn._torch.report import recent
 from cinn._torch.schedule import Schedule
 from cinn.torch import explain
@@ -28,8 +30,8 @@ def fresh():
     torch.manual_seed(0)
 
 
-def compiled(function, strict=True, **options):
-    return torch.compile(function, backend="cinn", fullgraph=True, options={"strict": strict}, **options)
+def compiled(function, strict=True, dynamic=None, **options):
+    return torch.compile(function, backend="cinn", fullgraph=True, dynamic=dynamic, options={"strict": strict} | options)
 
 
 def randn(*shape, **options):
@@ -95,7 +97,7 @@ def test_chains_of_views_are_shortened(dynamic):
         query, key, value = (part.unflatten(2, (2, 4)).transpose(1, 2) for part in (x @ w).split(8, 2))
         return F.scaled_dot_product_attention(query, key[:, :, 1:], value[:, :, :-1]).transpose(1, 2).flatten(2) @ w
 
-    check(function, randn(3, 5, 8), randn(8, 24), strict=False, dynamic=dynamic)
+    check(function, randn(3, 5, 8), randn(8, 24), strict=False, own_products=False, dynamic=dynamic)
     assert explain()[0].python.count(".as_strided(") == 3
     assert "split" not in explain()[0].python
 
@@ -157,7 +159,7 @@ def test_a_cache_is_written_in_place_and_not_copied():
         return (query @ keys.mT) @ values
 
     place = torch.tensor([5, 1], device=DEVICE)
-    check(function, randn(3, 9, 4), randn(3, 9, 4), randn(3, 2, 4), place, randn(3, 1, 4), strict=False)
+    check(function, randn(3, 9, 4), randn(3, 9, 4), randn(3, 2, 4), place, randn(3, 1, 4), strict=False, own_products=False)
     assert regions() and not any("return" in region.text or "concat" in region.text for region in regions())
 
 
@@ -203,12 +205,12 @@ def test_autocast():
     assert_close(*outcomes, rtol=3e-2, atol=3e-2)
 
 
-def test_random_numbers_follow_the_seed():
+def test_random_numbers_can_be_eager_modes():
     def function(x):
         return F.dropout(F.dropout(x.sin(), 0.3) * 2, 0.5) + torch.randn_like(x) * torch.bernoulli(x.sigmoid())
 
     x, outcomes = randn(7, 33, requires_grad=True), []
-    for run in function, compiled(function, strict=False, dynamic=True):
+    for run in function, compiled(function, strict=False, dynamic=True, eager_random=True):
         torch.manual_seed(5)
         first, second = run(x), run(x)
         outcomes.append((first, second, torch.autograd.grad(second.sum(), x), torch.rand(1, device=DEVICE)))
@@ -232,7 +234,7 @@ def test_no_guard_is_added():
     module = make_fx(function, tracing_mode="symbolic")(randn(4, 6), randn(7, 3), 2)
     environment = next(iter(module.graph.nodes)).meta["val"].fake_mode.shape_env
     guards = len(environment.guards)
-    run = compile_graph(module, strict=True)
+    run = compile_graph(module, settings=Settings(strict=True))
     assert len(environment.guards) == guards
     inputs = randn(5, 9), randn(11, 4), 3
     assert_close(run(list(inputs)), function(*inputs))
@@ -274,19 +276,9 @@ class Block(nn.Module):
 
 def test_layers_share_functions(functions):
     with torch.no_grad():
-        check(nn.Sequential(*(Block() for _ in range(5))).to(DEVICE), randn(2, 3, 8), strict=False)
+        check(nn.Sequential(*(Block() for _ in range(5))).to(DEVICE), randn(2, 3, 8), strict=False, own_products=False)
     assert len(regions()) == 11  # one between each two products
     assert len(functions) <= 4
-
-
-def test_a_bias_moves_only_into_a_region_that_is_there():
-    def function(x, w, b):
-        return F.linear(F.linear(F.linear(x, w, b).relu(), w, b), w, b)
-
-    check(function, randn(2, 3, 4), randn(4, 4), randn(4), strict=False, dynamic=True)
-    first = "aten.mm.default" if DEVICE == "cpu" else "aten.addmm.default"
-    assert [left.origin.op for left in explain()[0].left] == [first, "aten.addmm.default", "aten.addmm.default"]
-    assert len(regions()) == 1
 
 
 def test_training_follows_eager():
@@ -311,11 +303,78 @@ def test_activation_checkpointing_redraws_the_same_dropout():
     def function(x):
         return torch.utils.checkpoint.checkpoint(lambda x: F.dropout(x.sin()).exp(), x, use_reentrant=False)
 
-    x, outcomes = randn(4, 9, requires_grad=True), []
-    for run in function, compiled(function, strict=False):
-        torch.manual_seed(1)
-        outcomes.append(torch.autograd.grad(run(x).sum(), x))
+    x = randn(4, 99, requires_grad=True)
+    for is_eager in False, True:
+        y = compiled(function, strict=False, eager_random=is_eager)(x)
+        assert 100 < (y == 1).sum() < 300
+        assert_close(torch.autograd.grad(y.sum(), x)[0], (y != 1) * y * 2 * x.cos())
+
+
+def test_random_numbers_fuse_and_repeat():
+    def function(x):
+        return F.dropout(x, 0.25), F.dropout(x, 0.25), torch.rand_like(x), torch.randn(x.shape, device=x.device)
+
+    run, x = compiled(function, dynamic=True), randn(300, 200).T.requires_grad_()
+    torch.manual_seed(5)
+    first, other, flat, bell = results = run(x)
+    assert len(explain()[0].regions) == 1
+    assert [result.stride() for result in results] == [result.stride() for result in function(x)]
+    assert_close(first, (first != 0) * x / 0.75)
+    assert_close(torch.autograd.grad(first.sum(), x)[0], (first != 0) / 0.75)
+    shares = (first == 0, (first == 0) & (other == 0), flat < 0.3, bell.abs() < 1)
+    assert [share.float().mean().item() for share in shares] == pytest.approx([0.25, 0.0625, 0.3, 0.683], abs=0.01)
+    assert not torch.equal(run(x)[0], first)
+    torch.manual_seed(5)
+    assert_close(run(x), results, rtol=0, atol=0)
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="a GPU has PyTorch's own attention")
+@pytest.mark.parametrize("groups", [4, 2])
+@pytest.mark.parametrize("how", ["plain", "causal", "masked"])
+def test_attention_trains_with_no_scores_in_memory(groups, how):
+    def function(q, k, v, seen):
+        mask = seen if how == "masked" else None
+        return F.scaled_dot_product_attention(q, k, v, mask, is_causal=how == "causal", enable_gqa=True)
+
+    run, length = compiled(function, dynamic=True), 300
+    inputs = [randn(1, heads, length, 8, requires_grad=True) for heads in (4, groups, groups)]
+    seen, slopes = torch.rand(length, length) < 0.5, randn(1, 4, length, 8)
+    seen[3] = False
+    outcomes = [(y := each(*inputs, seen), torch.autograd.grad(y, inputs, slopes)) for each in (run, function)]
     assert_close(*outcomes)
+    plans = [cinn.compile(region.text, "cpu").explain() for region in regions()]
+    assert [(plan["broken_chains"], "chained" in plan["text"]) for plan in plans] == [([], True)] * 2
+
+
+def test_a_convolutional_network_trains_whole():
+    layers = nn.Conv2d(2, 4, 3, 2, 1, groups=2), nn.MaxPool2d(3, 2, 1), nn.ConvTranspose2d(4, 3, 2, 2), nn.Conv2d(3, 2, 2)
+    model = nn.Sequential(*layers).to(DEVICE)
+    run = compiled(model, dynamic=True)
+    for shape in (2, 2, 13, 20), (3, 2, 16, 9):
+        x = randn(*shape, requires_grad=True)
+        outcomes = [torch.autograd.grad(each(x).square().sum(), [x, *model.parameters()]) for each in (run, model)]
+        assert_close(*outcomes, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [torch.optim.AdamW, torch.optim.SGD, torch.optim.RMSprop])
+def test_an_optimiser_steps_in_one_region(kind):
+    outcomes = []
+    for wrap in partial(torch.compile, backend="cinn"), lambda step: step:
+        torch.manual_seed(0)
+        weights = [randn(*shape, requires_grad=True) for shape in [(3,), (4, 5), (2, 1, 6)]]
+        step = wrap(kind(weights, lr=0.1, weight_decay=0.1, foreach=True).step)
+        for _ in range(3):
+            for weight in weights:
+                weight.grad = torch.randn_like(weight)
+            step()
+        outcomes.append(weights)
+    assert_close(*outcomes)
+    assert DEVICE != "cpu" or (len(explain()[-1].regions), explain()[-1].left) == (1, [])
+
+
+def test_sorts_take_nan_for_the_largest():
+    x = torch.tensor([[1, torch.nan, -torch.inf, 3, torch.inf, -2]], device=DEVICE)
+    check(lambda x: (*x.sort(), *x.sort(descending=True), *x.topk(2), *x.topk(3, largest=False)), x)
 
 
 def test_a_compiled_optimizer():
@@ -362,19 +421,19 @@ def with_a_product(x):
 
 def test_explain_and_strict_name_the_line():
     place = f"{__file__}:{inspect.getsourcelines(with_a_product)[1] + 1}: return (x.exp() @ x).relu()"
-    check(with_a_product, randn(3, 3), strict=False)
+    check(with_a_product, randn(3, 3), strict=False, own_products=False)
     (graph,) = explain()
     assert [(left.origin.op, left.origin.line) for left in graph.left] == [("aten.mm.default", place)]
     assert len(graph.regions) == 2
     assert place in str(explain()) and graph.left[0].reason in str(explain())
     with pytest.raises(Exception, match="strict mode refuses") as raised:
-        compiled(with_a_product)(randn(3, 3))
+        compiled(with_a_product, own_products=False)(randn(3, 3))
     assert place in str(raised.value)
 
 
-@pytest.mark.parametrize("choice", [{"options": {"strct": True}}, {"mode": "max-autotune"}])
+@pytest.mark.parametrize("choice", [{"options": {"strct": True}}, {"mode": "fastest"}])
 def test_unknown_choices_are_refused(choice):
-    with pytest.raises(Exception, match=r"strct|max-autotune"):
+    with pytest.raises(Exception, match=r"strct|fastest"):
         torch.compile(torch.sin, backend="cinn", **choice)(randn(2))
 
 

@@ -7,6 +7,7 @@ CINN_TEST_ALL=1 takes many more, and also puts every OpInfo through torch.compil
 import functools
 import os
 import random
+import re
 import warnings
 from collections import defaultdict
 
@@ -16,6 +17,7 @@ from cinn._torch import compile_graph
 from cinn._torch.decompositions import MISLAID, decompositions
 from cinn._torch.lowering import RULES, TYPES
 from cinn._torch.report import recent
+from cinn._torch.settings import Settings
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -28,15 +30,21 @@ DEVICE = os.environ.get("CINN_TEST_DEVICE", "cpu")
 SAMPLES, WHOLE_OPS = (16, len(op_db)) if EVERYTHING else (2, 12)
 TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
+ONLY_FLOATS = re.compile("mm|mv|dot|convolution|pool|topk")
+CONVOLUTIONS = "conv1d conv2d conv3d conv_transpose1d conv_transpose2d"
 # The OpInfos that reach an op, where none has its name.
 SOURCES = {
     "__lshift__": "bitwise_left_shift",
     "__rshift__": "bitwise_right_shift",
     "_log_softmax_backward_data": "log_softmax",
+    "_scaled_dot_product_flash_attention_for_cpu": "scaled_dot_product_attention",
+    "_scaled_dot_product_flash_attention_for_cpu_backward": "scaled_dot_product_attention",
     "_to_copy": "to bool byte char short int long half bfloat16 float double",
     "_unsafe_view": "view",
     "alias": "clone",
     "convert_element_type": "bool byte int half double",
+    "convolution": CONVOLUTIONS,
+    "convolution_backward": CONVOLUTIONS,
     "copy": "add",
     "copy_": "add",
     "detach": "clone",
@@ -45,6 +53,8 @@ SOURCES = {
     "index": "getitem",
     "lift_fresh_copy": "clone",
     "linalg_vector_norm": "vector_norm",
+    "max_pool2d_with_indices": "max_pool2d",
+    "max_pool2d_with_indices_backward": "max_pool2d",
 }
 # Ops that only tracing makes take the arguments of another.
 STAND_INS = {"convert_element_type": "_to_copy", "copy": "add", "copy_": "add", "_unsafe_view": "view"}
@@ -104,7 +114,8 @@ def recorded_calls(name):
             continue
         dtypes = info.supported_backward_dtypes(DEVICE) if backward else info.supported_dtypes(DEVICE)
         dtypes = [dtype for dtype in TYPES if dtype in dtypes]
-        for dtype in dtypes if EVERYTHING else rng.sample(dtypes, min(2, len(dtypes))):
+        chosen = rng.sample(dtypes, min(2, len(dtypes))) + [torch.float32] * bool(ONLY_FLOATS.search(name))
+        for dtype in dtypes if EVERYTHING else chosen:
             for sample in inputs_of(info, dtype, rng, 60, backward and info.supports_autograd):
                 with recorder:
                     results = info.op(sample.input, *sample.args, **sample.kwargs)
@@ -132,7 +143,7 @@ def adapted(op, source, args, kwargs):
 def assert_same(got, want):
     for one, other in zip(tree_leaves(got), tree_leaves(want), strict=True):
         if not isinstance(other, torch.Tensor):
-            assert one == pytest.approx(other, nan_ok=True)
+            assert one is None if other is None else one == pytest.approx(other, nan_ok=True)
             continue
         tolerance = TOLERANCES.get(other.dtype, 1e-4 if other.is_complex() else 0)
         # A sum that cancels is as wrong as its largest terms are.
@@ -158,11 +169,11 @@ def replay(op, args, kwargs, symbolic):
         module = make_fx(function, tracing_mode="symbolic" if symbolic else "fake")(*snapshot(tensors))
     except (RuntimeError, TypeError, IndexError, AssertionError):
         return False  # PyTorch refuses these arguments, or cannot trace them
-    got = compile_graph(module)(list(ours))
+    got = compile_graph(module, settings=Settings(own_products=True))(list(ours))
     try:
         assert_same([got, ours], [want, theirs])
         for result, node in zip(got, tree_leaves(list(module.graph.nodes)[-1].args), strict=True):
-            assert not result.numel() or result.stride() == tuple(map(int, node.meta["val"].stride()))
+            assert result is None or not result.numel() or result.stride() == tuple(map(int, node.meta["val"].stride()))
     except AssertionError as error:
         texts = "".join(region.text for region in recent[-1].regions)
         raise AssertionError(f"{op}{tree_map(str, (args, kwargs))}\n{texts}{error}") from None
@@ -176,7 +187,7 @@ def quiet():
         yield
 
 
-@pytest.mark.parametrize("op", RULES, ids=str)
+@pytest.mark.parametrize("op", [op for op in RULES if op.namespace != "cinn"], ids=str)
 def test_claimed_op(op):
     rng = random.Random(f"{SEED} {op}")
     calls = list(recorded_calls(op._opname))

@@ -212,7 +212,7 @@ def test_loops_collect_nothing_over_no_trips(device):
     check(graph, lambda x, first: [x, first + x.sum(0), (first + x.cumsum(0)).T], calls, device)
 
 
-def test_a_branch_on_data_has_one_plan_for_each_side(device):
+def test_a_branch_on_data_has_one_plan(device):
     graph = """(float[N] x) => (float[?] y) <float zero = {0}, int64[1] far = {2000}> {
         top = ReduceMax<keepdims = 0>(x)
         positive = Greater(top, zero)
@@ -221,4 +221,4 @@ def test_a_branch_on_data_has_one_plan_for_each_side(device):
             else_branch = no() => (float[N] negated) { negated = Neg(x) }>
     }"""
     calls = [[np.abs(normal(n)) * sign] for n, sign in ((5, -1), (3000, 1), (2500, -1), (2001, 1))]
-    assert check(graph, lambda x: [x[2000:2001] if x.max() > 0 else -x], calls, device)["plans"] == 2
+    assert check(graph, lambda x: [x[2000:2001] if x.max() > 0 else -x], calls, device)["plans"] == 1

@@ -16,21 +16,24 @@ from torch.fx import GraphModule
 import cinn
 
 from .decompositions import decompositions
+from .draws import DRAWS
 from .partition import partition
 from .report import Graph, Left, Origin, recent
-from .rewrites import check_one_hot_classes, move_biases_into_regions
+from .rewrites import check_one_hot_classes
 from .schedule import Schedule
+from .settings import Settings
 from .wrapper import Wrapper
+
+USUAL = Settings()
 
 
 def compile_graph(
-    module: GraphModule, example_inputs: Sequence[object] = (), kind: str = "inference", strict: bool = False
+    module: GraphModule, example_inputs: Sequence[object] = (), kind: str = "inference", settings: Settings = USUAL
 ) -> Callable[[list[Any]], Any]:
     """Compiles a graph of ATen ops. The result takes the inputs as one list."""
-    move_biases_into_regions(module)
-    schedule = Schedule(module)
+    schedule = Schedule(module, settings.own_products)
     report = Graph(kind, [Left(Origin.of(node), reason) for node, reason in schedule.left])
-    if strict and report.left:
+    if settings.strict and report.left:
         raise cinn.UnsupportedError(f"strict mode refuses to leave these ops to PyTorch:{report.list_left()}")
     run = Wrapper(module, schedule, report).build()
     recent.append(report)
@@ -47,19 +50,15 @@ class Backend:
         options: Mapping[str, object] | None = None,
         mode: str | None = None,
     ) -> Any:
-        if mode is not None:
-            raise ValueError(f'backend="cinn" has no modes, so it does not take mode="{mode}"')
-        for name in options or {}:
-            if name != "strict":
-                raise ValueError(f'backend="cinn" has no option "{name}"; its only option is "strict"')
-        compiler = partial(compile_graph, strict=bool(options and options["strict"]))
+        settings = Settings.of(mode, options or {})
+        compiler = partial(compile_graph, settings=settings)
         check_one_hot_classes(module)
         return aot_autograd(
             inference_compiler=compiler,
             fw_compiler=partial(compiler, kind="forward"),
             bw_compiler=partial(compiler, kind="backward"),
             partition_fn=partition,
-            decompositions=decompositions(),
+            decompositions=decompositions() | ({} if settings.eager_random else DRAWS),
             keep_inference_input_mutations=True,
         )(module, example_inputs)
 

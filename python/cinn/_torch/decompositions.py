@@ -23,7 +23,7 @@ ADDED = """native_group_norm native_batch_norm _native_batch_norm_legit _native_
     _native_batch_norm_legit_no_training _batch_norm_no_update _batch_norm_with_update_functional"""
 
 # PyTorch's own kernels beat their parts, or the parts would draw other random numbers.
-KEPT = """_scaled_dot_product_flash_attention_for_cpu baddbmm mv dot vdot _euclidean_dist _embedding_bag
+KEPT = """vdot _euclidean_dist _embedding_bag
     cudnn_batch_norm cudnn_batch_norm_backward miopen_batch_norm_backward avg_pool2d_backward im2col col2im
     max_unpool2d max_unpool3d upsample_linear1d upsample_nearest2d_backward unfold_backward isin
     _fused_moving_avg_obs_fq_helper bernoulli rrelu_with_noise rrelu_with_noise_ empty_like new_empty"""
@@ -34,6 +34,9 @@ KEEP_FORMAT = """reflection_pad2d reflection_pad3d replication_pad2d replication
     native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_functional _native_batch_norm_legit_no_training
     _batch_norm_no_update _batch_norm_with_update_functional"""
 ROW_MAJOR = "log_sigmoid_forward"
+# `_foreach_NAME` is `NAME` for each tensor of its lists.
+FOR_EACH = """abs add addcdiv addcmul ceil clamp_max clamp_min cos div exp floor lerp log mul neg pow reciprocal round rsqrt
+    sigmoid sign sin sqrt sub tanh"""
 UNTAGGED_POINTWISE = "native_dropout_backward"
 # These have rules, but tracing infers another layout than eager mode's. They stay whole, and a copy may follow.
 MISLAID = overloads("copysign.Tensor div.Tensor_mode floor_divide")
@@ -58,7 +61,7 @@ def _as_pointwise(op: Any, parts: Parts, *arguments: Any, **named: Any) -> Any:
     """The parts would take what the op refuses, and may let another operand decide the layout."""
     if eager_refusal(op, arguments, named):
         return NotImplemented
-    return _laid_out_like(parts(*arguments, **named), *arguments)
+    return laid_out_like(parts(*arguments, **named), *arguments)
 
 
 def _whole(op: Any, *arguments: Any, **named: Any) -> Any:
@@ -66,7 +69,7 @@ def _whole(op: Any, *arguments: Any, **named: Any) -> Any:
         return NotImplemented
     token = _is_tracing_whole.set(True)
     try:
-        return _laid_out_like(op(*arguments, **named), *arguments)
+        return laid_out_like(op(*arguments, **named), *arguments)
     finally:
         _is_tracing_whole.reset(token)
 
@@ -74,14 +77,14 @@ def _whole(op: Any, *arguments: Any, **named: Any) -> Any:
 def _binary_cross_entropy(parts: Parts, x: torch.Tensor, target: torch.Tensor, *rest: Any, **named: Any) -> Any:
     valid = (x >= 0) & (x <= 1) & (target >= 0) & (target <= 1)
     zeros = aten.index(torch.arange(1, device=x.device), [torch.where(valid, 0, Fault.PROBABILITY.index)])
-    return _laid_out_like(parts(x + zeros, target, *rest, **named), x)
+    return laid_out_like(parts(x + zeros, target, *rest, **named), x)
 
 
 def _roll(parts: Parts, x: torch.Tensor, shifts: Any, dims: Any = ()) -> Any:
     return _in_format(suggest_memory_format, parts, x, shifts, dims) if dims else parts(x, shifts, dims)
 
 
-def _laid_out_like(result: Any, *arguments: Any) -> Any:
+def laid_out_like(result: Any, *arguments: Any) -> Any:
     """With the strides that an elementwise op of these arguments has in eager mode."""
     operands = [x for x in arguments if isinstance(x, torch.Tensor) and x.ndim]
     if not operands or not isinstance(result, torch.Tensor) or result.ndim < 2:
@@ -92,7 +95,34 @@ def _laid_out_like(result: Any, *arguments: Any) -> Any:
     moving = [axis for axis, size in enumerate(result.shape) if not statically_known_true(size == 1)]
     if all_equal([strides[axis] for axis in moving], [result.stride(axis) for axis in moving]):
         return result
-    return aten.copy(result.new_empty_strided(result.shape, strides), result)
+    return aten.copy(torch.empty_strided(result.shape, strides, dtype=result.dtype, device=result.device), result)
+
+
+def _for_each(name: str, *arguments: Any, **named: Any) -> Any:
+    lists = [argument for argument in arguments if isinstance(argument, list | tuple)]
+    if len(set(map(len, lists))) != 1 or (name.startswith("addc") and torch.is_tensor(arguments[-1])):
+        return NotImplemented
+    results = []
+    for k in range(len(lists[0])):
+        own = [argument[k] if isinstance(argument, list | tuple) else argument for argument in arguments]
+        if name.startswith("addc") and len(own) > 3:
+            named = {"value": own.pop()}
+        results.append(getattr(torch, name)(*own, **named))
+    return results
+
+
+def _each_norm(tensors: list[torch.Tensor], order: Any = 2, dtype: Any = None) -> Any:
+    return [torch.linalg.vector_norm(tensor, order, dtype=dtype) for tensor in tensors]
+
+
+def _for_each_ops() -> dict[Any, Parts]:
+    table: dict[Any, Parts] = {aten._foreach_norm.Scalar: _each_norm}
+    names = {name: name for name in FOR_EACH.split()} | {"maximum": "clamp_min", "minimum": "clamp_max"}
+    for name, single in names.items():
+        packet = getattr(aten, f"_foreach_{name}")
+        ops = (getattr(packet, overload) for overload in packet.overloads())
+        table |= {op: partial(_for_each, single) for op in ops if not op._schema.is_mutable}
+    return table
 
 
 def _like_eager(op: Any, parts: Parts) -> Parts:
@@ -115,4 +145,5 @@ def decompositions() -> dict[Any, Parts]:
         table[op] = partial(wrapper, table[op])
     kept = _packets(KEPT)
     table = {op: parts for op, parts in table.items() if op not in RULES and op.overloadpacket not in kept}
-    return {op: _like_eager(op, parts) for op, parts in table.items()} | {op: partial(_whole, op) for op in MISLAID}
+    table = {op: _like_eager(op, parts) for op, parts in table.items()}
+    return table | {op: partial(_whole, op) for op in MISLAID} | _for_each_ops()

@@ -38,7 +38,6 @@ TYPES = {
 NARROW = (torch.float16, torch.bfloat16)
 HIGHEST_RANK = 12
 VARIABLE, HOLE = re.compile(r"\$(\w+)(\.\d+)?"), re.compile(r"#(\d+)#")
-LIBRARY_OPS = re.compile(r"^aten\.(\w*mm|(add)?mv|v?dot|\w*convolution\w*|\w*attention\w*)\.")
 
 Operand = Any  # a Node or a Python number
 Rule = Callable[..., str | Sequence[str]]
@@ -117,8 +116,6 @@ def listed(items: Iterable[object]) -> str:
 
 
 def _why_no_rule(node: Node) -> str:
-    if LIBRARY_OPS.search(str(node.target)):
-        return "products, convolutions and attention use PyTorch's libraries"
     if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
         return "random numbers come from PyTorch's generator"
     return "cinn lacks this op"
@@ -127,7 +124,8 @@ def _why_no_rule(node: Node) -> str:
 @cache
 def _takes_any_sizes(op: Any) -> bool:
     """Whether the op's other arguments suit tensors of one element."""
-    return "SymInt" not in str(op._schema).replace("SymInt[] size", "") and op._opname not in ("arange", "cat")
+    has_sizes = "SymInt" in str(op._schema).replace("SymInt[] size", "")
+    return not has_sizes and op._opname not in ("arange", "cat") and "pool" not in op._opname
 
 
 @dataclass
@@ -146,6 +144,7 @@ class Lowering:
 
     nodes: dict[str, Node]
     addresses_storage: bool  # some op, such as as_strided, can see the gaps between a tensor's elements
+    own_products: bool | None
     variables: Variables = field(default_factory=Variables)
     holes: list[Expression] = field(default_factory=list)
     _numbers: dict[Expression, int] = field(default_factory=dict)
@@ -171,7 +170,7 @@ class Lowering:
         if rule is None:
             raise Unsupported(_why_no_rule(node))
         op = Op(self, node)
-        for tensor in op.outs:
+        for tensor in filter(torch.is_tensor, op.outs):
             op.check(tensor)
             if not is_view and node.target is not aten.copy_.default:
                 self._check_layout(tensor)
@@ -213,9 +212,10 @@ class Op:
         self.node, self.lines, self._lowering = node, list[tuple[str, str]](), lowering
         result = value_of(node)
         self.outs: list[torch.Tensor] = list(result) if isinstance(result, list | tuple) else [result]
-        if not self.outs or not all(isinstance(out, torch.Tensor) for out in self.outs):
+        made = [out for out in self.outs if out is not None]  # a gradient may not be wanted
+        if not made or not all(isinstance(out, torch.Tensor) for out in made):
             raise Unsupported("its results are not all tensors")
-        self.out = self.outs[0]
+        self.out = made[0]
         self.dtype = self.out.dtype
 
     def check(self, tensor: torch.Tensor) -> None:
@@ -238,6 +238,15 @@ class Op:
         for integer in (1,) if all(map(self.is_bounded, numbers)) else (2**62, -(2**62)):
             if refusal := eager_refusal(self.node.target, arguments, named, integer):
                 raise Unsupported(f"eager mode on a CPU {'refuses' if integer == 1 else 'may refuse'} it: {refusal}")
+
+    def prefer_library(self, is_slower: bool = False) -> None:
+        """For a product. cinn's has been timed beside PyTorch's only on a CPU, which has no tiles for 16 bits."""
+        if not self.dtype.is_floating_point:
+            raise Unsupported("it multiplies integers")
+        if self._lowering.own_products is False:
+            raise Unsupported("own_products is off")
+        if not self._lowering.own_products and (is_slower or self.out.is_cuda or self.dtype in NARROW):
+            raise Unsupported("PyTorch's library is likely to be quicker")
 
     def let(self, text: str) -> str:
         self.lines.append((f"${self.node.name}.{len(self.lines)}", text))

@@ -35,7 +35,7 @@ def _positions(op: Op, x: Node, dim: int, index: Node) -> str:
     return listed(texts)
 
 
-def _scatter(op: Op, whole: str, indices: str, values: str, combine: str, mask: str = "") -> str:
+def scatter_at(op: Op, whole: str, indices: str, values: str, combine: str, mask: str = "") -> str:
     if op.dtype == torch.bool:
         combine = {"add": "max", "mul": "min"}.get(combine, combine)
     if op.out.is_cuda and torch.are_deterministic_algorithms_enabled():
@@ -55,7 +55,7 @@ def embedding_backward(op: Op, grad: Node, index: Node, rows: Operand, padding: 
     row, dtype = op.let(f"{op.read(index, torch.int64)}[..., None]"), wide(op.dtype)
     places = f"[{row}, arange({op.size(op.out.shape[1])})]"
     zeros = op.broadcast(op.read(0, dtype))
-    total = _scatter(op, zeros, places, op.read(grad, dtype), "add", f"{row} != {op.read(padding, torch.int64)}")
+    total = scatter_at(op, zeros, places, op.read(grad, dtype), "add", f"{row} != {op.read(padding, torch.int64)}")
     return convert(total, dtype, op.dtype)
 
 
@@ -95,7 +95,7 @@ def scatter(
     places, values = _positions(op, x, dim, index), op.read(source, op.dtype)
     for axis, size in enumerate(_sizes(index) if shape_of(source) else ()):
         values = f"slice({values}, {axis}, 0, {op.size(size)})"
-    return _scatter(op, op.read_axes(x), places, values, COMBINATIONS[reduce] if reduce else "replace")
+    return scatter_at(op, op.read_axes(x), places, values, COMBINATIONS[reduce] if reduce else "replace")
 
 
 @lowers("scatter_add")
@@ -107,7 +107,7 @@ def _put_along(op: Op, x: Node, dim: int, places: str, values: str, combine: str
     texts = [f"arange({op.size(size)})" for size in _sizes(x)]
     texts[axis_of(x, dim)] = places
     indices = listed(along(text, axis, len(texts)) for axis, text in enumerate(texts))
-    return _scatter(op, op.read_axes(x), indices, values, combine)
+    return scatter_at(op, op.read_axes(x), indices, values, combine)
 
 
 def _slice_places(op: Op, x: Node, dim: int, index: Node, source: Node) -> str:
@@ -169,4 +169,4 @@ def index_put(op: Op, x: Node, indices: Sequence[Node | None], values: Node, acc
     places = {axis: f"{text}[...{', None' * (rank - before - inner)}]" for axis, text in given.items()}
     for k, axis in enumerate(others):
         places[axis] = along(f"arange({op.size(shape[axis])})", k if k < before else k + inner, rank)
-    return _scatter(op, whole, listed(places[axis] for axis in sorted(places)), new, "add" if accumulate else "replace")
+    return scatter_at(op, whole, listed(places[axis] for axis in sorted(places)), new, "add" if accumulate else "replace")

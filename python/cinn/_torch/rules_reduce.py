@@ -24,6 +24,7 @@ from .lowering import (
     shape_of,
     wide,
 )
+from .sizes import Unsupported
 
 Dims = int | Sequence[int] | None
 
@@ -136,3 +137,29 @@ def layer_norm(op: Op, x: Node, shape: Sequence[Operand], weight: Operand, bias:
     text += "" if weight is None else f" * {op.read(weight, dtype)}"
     text += "" if bias is None else f" + {op.read(bias, dtype)}"
     return [_finish(op, part, result) for result, part in enumerate((text, mean, scale))]
+
+
+def _in_order(op: Op, x: Node, dim: int, descending: bool) -> list[str]:
+    """PyTorch takes NaN for the largest value, where cinn puts it last in either direction."""
+    axis, values = axis_of(x, dim), op.let(rounded(op.read_axes(x), dtype_of(x)))
+    if descending and op.dtype.is_floating_point:
+        bits = "i64" if op.dtype == torch.float64 else "i32"
+        size = f"bitcast(abs({convert(values, op.dtype, wide(op.dtype))}), {bits})"
+        keys = f"where(isnan({values}), {2 ** (int(bits[1:]) - 1) - 1}, where({values} < 0, -{size}, {size}))"
+    else:
+        keys = values
+    order = f"argsort({keys}, axis={axis}, descending={str(descending).lower()})"
+    order = op.let(f"slice({order}, {axis}, 0, {op.size((op.out.shape or [1])[axis])})")
+    return [op.shaped(f"take_along_axis({values}, {order}, {axis})"), op.shaped(order, 1)]
+
+
+@lowers("sort sort.stable")
+def sort(op: Op, x: Node, dim: int = -1, descending: bool = False, stable: bool | None = None) -> list[str]:
+    return _in_order(op, x, dim, descending)
+
+
+@lowers("topk")
+def top_k(op: Op, x: Node, count: Operand, dim: int = -1, largest: bool = True, is_sorted: bool = True) -> list[str]:
+    if not is_sorted or op.dtype not in (torch.float32, torch.float64):
+        raise Unsupported("the order of its results, or of its many ties, is PyTorch's own")
+    return _in_order(op, x, dim, largest)

@@ -16,8 +16,9 @@ from dataclasses import dataclass, field
 import torch
 from torch.fx import GraphModule, Node
 
-from . import rules_index, rules_pointwise, rules_reduce, rules_shape  # noqa: F401 (they register themselves)
+from . import rules_index, rules_pointwise, rules_product, rules_reduce, rules_shape, rules_window  # noqa: F401
 from .aliases import Aliases, first_input, is_store, is_view, writes
+from .draws import is_seed
 from .lowering import Lowering, Piece, aten, overloads, value_of
 from .sizes import Size, Unsupported, expression, never_negative
 
@@ -64,12 +65,12 @@ def _is_tensor(value: object) -> bool:
 
 
 class Schedule:
-    def __init__(self, module: GraphModule) -> None:
+    def __init__(self, module: GraphModule, own_products: bool | None = None) -> None:
         nodes = list(module.graph.nodes)
         self.inputs = [node for node in nodes if node.op == "placeholder"]
         self.output = nodes[-1]
         self.aliases = Aliases(nodes)
-        self.lowering = Lowering({node.name: node for node in nodes}, any(n.target in STORAGE_READERS for n in nodes))
+        self.lowering = Lowering({node.name: node for node in nodes}, any(n.target in STORAGE_READERS for n in nodes), own_products)
         self.steps: list[Step] = []
         self.left: list[tuple[Node, str]] = []  # with the reason
         self.pieces: dict[Node, Piece] = {}
@@ -99,6 +100,8 @@ class Schedule:
             self._call(node, pure=True)
         elif not _is_tensor(value) and not any(_is_tensor(value_of(source)) for source in node.all_input_nodes):
             self._call(node, pure=isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool))
+        elif is_seed(node):
+            self._call(node, pure=False)
         elif node.target in SIZE_QUERIES or (
             node.target is aten._local_scalar_dense.default and value_of(first_input(node)).is_cpu
         ):
@@ -134,6 +137,9 @@ class Schedule:
 
     def _add_item(self, node: Node) -> None:
         whole = first_input(node)
+        if value_of(node) is None:
+            self.steps.append(Assignment(variable(node), "None"))
+            return
         self.pieces[node] = self.lowering.item(node, self.pieces[whole])
         if whole in self.lazy:
             self.lazy.add(node)

@@ -114,6 +114,7 @@ cinn_status cinn_cpu_device_open(int64_t threads, cinn_device **device, cinn_err
   cpu->backend.unload = unload;
   cpu->backend.launch = launch;
   cpu->backend.keep_threads = keep_threads;
+  cpu->backend.turn_threads = cinn_team_turn;
   cpu->backend.destroy = destroy;
   cpu->device.backend = &cpu->backend;
   cpu->threads = (int)threads;

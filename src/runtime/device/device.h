@@ -81,6 +81,7 @@ typedef struct cinn_backend {
 
   // Only a CPU's. Calls `series`, which launches kernels, and keeps threads at hand meanwhile.
   cinn_status (*keep_threads)(cinn_device *device, cinn_queue queue, cinn_launch_series *series, void *state);
+  void (*turn_threads)(struct cinn_team *team); // see cinn_team_turn
 
   // The rest are only a GPU's.
 

@@ -108,7 +108,7 @@ void cinn_team_launch(cinn_team *team, cinn_cpu_kernel *kernel, void **parameter
 }
 
 void cinn_team_turn(cinn_team *team) {
-  if (team) team->goes_backward = !team->goes_backward;
+  team->goes_backward = !team->goes_backward;
 }
 
 static void follow(cinn_team *team, int worker) {

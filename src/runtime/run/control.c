@@ -4,7 +4,6 @@
 // stays.
 #include "base/arithmetic.h"
 #include "base/clock.h"
-#include "runtime/device/team.h"
 #include "runtime/run/steps.h"
 
 #include <inttypes.h>
@@ -113,7 +112,7 @@ static cinn_status make_trips(cinn_queue queue, void *state) {
     inner.is_repeat = run->call->is_repeat || *self->trip > 0;
     inner.seed = next_seed(seed + (uint64_t)*self->trip);
     CINN_TRY(cinn_run(self->body, &inner));
-    cinn_team_turn(queue.team);
+    if (queue.team) run->callee->storage->device->backend->turn_threads(queue.team);
     for (int i = 0; i < step->result_count; i++)
       if (step->results[i].kind == CINN_RESULT_CARRIED) exchange(&self->results[i], &self->next[i]);
     if (step->has_test) {

@@ -1,0 +1,113 @@
+"""Times pretrained models under torch.compile(backend="cinn") beside eager mode and Inductor: inference, and a step of
+training with AdamW. Each contender has a process of its own, and they take turns."""
+
+from __future__ import annotations
+
+import argparse
+import multiprocessing
+import os
+import statistics
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any
+
+import timm
+import torch
+import transformers
+from minilm import peak_megabytes
+from peers import prepare_process
+
+Step = Callable[[], object]
+TEXT_MODELS = {"distilgpt2": "distilbert/distilgpt2", "minilm": "sentence-transformers/all-MiniLM-L6-v2"}
+SHAPES = {"distilgpt2": (2, 128), "minilm": (8, 128), "resnet18": (8, 3, 224, 224)}
+ROUNDS = 5
+
+
+def load(name: str, is_training: bool, device: str) -> tuple[Any, Callable[[], torch.Tensor]]:
+    """The model, and a function that gives its result or its loss."""
+    torch.manual_seed(0)
+    transformers.utils.logging.set_verbosity_error()
+    transformers.utils.logging.disable_progress_bar()
+    model: Any
+    if name == "resnet18":
+        model, x = timm.create_model("resnet18.a1_in1k", pretrained=True), torch.randn(SHAPES[name], device=device)
+    else:
+        kind = transformers.AutoModelForCausalLM if name == "distilgpt2" else transformers.AutoModel
+        model, x = kind.from_pretrained(TEXT_MODELS[name]), torch.randint(1000, 9000, SHAPES[name], device=device)
+    model.to(device).train(is_training)
+    labels = torch.randint(300, (x.numel() if x.ndim == 2 else len(x),), device=device)
+
+    def run() -> torch.Tensor:
+        y: torch.Tensor = model(x) if name == "resnet18" else model(x, use_cache=False)[0]
+        return torch.nn.functional.cross_entropy(y.flatten(0, -2), labels) if is_training else y
+
+    return model, run
+
+
+def make_step(name: str, is_training: bool, backend: str, device: str) -> Step:
+    model, run = load(name, is_training, device)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
+    update: Any = optimizer.step
+    if backend != "eager":
+        run, update = torch.compile(run, backend=backend, fullgraph=True), torch.compile(update, backend=backend)
+
+    def train() -> None:
+        optimizer.zero_grad()
+        run().backward()  # type: ignore[no-untyped-call, unused-ignore]
+        update()
+
+    return train if is_training else torch.no_grad()(run)
+
+
+def serve(pipe: Connection, name: str, is_training: bool, backend: str, device: str) -> None:
+    step = make_step(name, is_training, backend, device)
+    while pipe.recv():
+        start = time.perf_counter()
+        step()
+        if device != "cpu":
+            torch.cuda.synchronize()
+        pipe.send((time.perf_counter() - start, peak_megabytes()))
+
+
+def contest(name: str, is_training: bool, backends: list[str], device: str) -> float:
+    """The faster peer's time over cinn's."""
+    context, pipes = multiprocessing.get_context("spawn"), {}
+    for backend in backends:
+        pipes[backend], other = context.Pipe()
+        context.Process(target=serve, args=(other, name, is_training, backend, device), daemon=True).start()
+        other.close()
+    calls: dict[str, list[tuple[float, float]]] = {backend: [] for backend in backends}
+    for _ in range(2 + ROUNDS):
+        for backend, pipe in pipes.items():
+            pipe.send(True)
+            calls[backend].append(pipe.recv())
+            time.sleep(0.05)  # while its threads stop spinning
+    for pipe in pipes.values():
+        pipe.send(False)
+    medians = {backend: statistics.median(seconds for seconds, _ in own[2:]) for backend, own in calls.items()}
+    ratio = min(value for backend, value in medians.items() if backend != "cinn") / medians["cinn"]
+    figures = (
+        f"{backend} {medians[backend] * 1e3:.0f} ms (first {own[0][0]:.1f} s, peak {own[-1][1]:.0f} MB)"
+        for backend, own in calls.items()
+    )
+    print(f"{name} {'training' if is_training else 'inference'}:", *figures, f"{ratio:.2f}x", sep="  ", flush=True)
+    return ratio
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", help=f"by default {', '.join(SHAPES)}")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--only", choices=["inference", "training"])
+    parser.add_argument("--no-inductor", action="store_true")
+    arguments = parser.parse_args()
+    prepare_process(len(os.sched_getaffinity(0)))
+    backends = ["cinn", "eager"] + ["inductor"] * (not arguments.no_inductor)
+    for kind in [arguments.only] if arguments.only else ["inference", "training"]:
+        ratios = [contest(name, kind == "training", backends, arguments.device) for name in arguments.models or SHAPES]
+        print(f"{kind}: {statistics.geometric_mean(ratios):.2f} times the faster peer", flush=True)
+
+
+if __name__ == "__main__":
+    main()
