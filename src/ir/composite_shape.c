@@ -155,7 +155,7 @@ cinn_node *cinn_slice_clamped(cinn_graph *graph, cinn_node *x, int axis, cinn_di
 cinn_node *cinn_pick(cinn_graph *graph, cinn_node *x, int axis, cinn_dim index) {
   cinn_dims *dims = graph->dims;
   cinn_dim size = x->shape.dims[axis], zero = cinn_size(graph, 0);
-  if (size == zero && graph->builder->is_never_run) {
+  if (graph->builder->is_never_run && cinn_dim_holds(dims, size, CINN_EQUAL, zero)) {
     cinn_shape shape = x->shape;
     shape.dims[axis] = cinn_size(graph, 1);
     return cinn_drop_axes(graph, cinn_broadcast(graph, cinn_number(graph, x, 0), &shape), 1u << axis);

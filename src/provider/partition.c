@@ -53,13 +53,12 @@ static bool can_take(cinn_context *context, const OrtGraph *graph, const OrtNode
   return false;
 }
 
-// ONNX Runtime offers a subgraph before the node that holds it, which is better taken whole.
+// ONNX Runtime offers a subgraph before the node that holds it, which is better taken whole. The parent's own graph is
+// not there to be asked, but has the same opsets.
 static bool goes_with_its_parent(cinn_context *context, const OrtGraph *graph) {
   const OrtNode *parent = NULL;
   CINN_ORT(context, Graph_GetParentNode, graph, &parent);
-  if (!parent) return false;
-  CINN_ORT(context, Node_GetGraph, parent, &graph);
-  return can_take(context, graph, parent, NULL) || goes_with_its_parent(context, graph);
+  return parent && can_take(context, graph, parent, NULL);
 }
 
 typedef struct claim_job {

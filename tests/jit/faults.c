@@ -41,6 +41,7 @@ static bool strikes(const char *fault, const cinn_graph *graph, bool unfused) {
 cinn_graph *__wrap_cinn_program_build(cinn_context *context, const cinn_program *program, const cinn_request *request) {
   counts.builds++;
   cinn_graph *graph = __real_cinn_program_build(context, program, request);
+  if (!graph->outputs.count) return graph; // as when a body is probed, or a stage has no work
   cinn_node *result = graph->outputs.items[0].node;
   if (strikes(current.inference, graph, false)) cinn_raise(context, CINN_UNSUPPORTED, result->at, "inference broke");
   if (strikes(current.shapes, graph, false))

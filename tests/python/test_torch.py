@@ -170,8 +170,10 @@ def test_misaligned_weights():
     weight.numpy()[:] = range(70)
     function = lambda x, weight: (x * weight, weight[x.argmax(1)], weight.sum())  # noqa: E731
     assert_close(compiled(function)(x, weight), function(x, torch.arange(70.0)))
-    with pytest.raises(cinn.InputError, match="not aligned"):
-        compiled(lambda weight: weight.add_(1))(weight)
+    large = torch.frombuffer(bytearray(2**25 + 1), dtype=torch.float32, offset=1)  # stores may go past the cache
+    counts = torch.arange(2.0**23)
+    compiled(lambda weight, large, counts: (weight.add_(1), large.copy_(counts * 2)))(weight, large, counts)
+    assert_close([weight, large], [torch.arange(1.0, 71), counts * 2])
 
 
 def test_type_promotion_and_precision():

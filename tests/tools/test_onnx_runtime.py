@@ -224,7 +224,7 @@ def test_a_recurrent_layer_has_one_plan_for_every_length(device):
 def test_a_rounded_fraction_scales_every_length(device):
     graph = """(float[1, 2, N] x) => (float[1, 2, M] y) <float[3] scales = {1, 1, 0.0033333334}> {
       y = Resize<mode = "linear">(x, "", scales) }"""
-    check(graph, [[normal(1, 2, n)] for n in (300, 599, 600, 2100, 9000)], device)
+    check(graph, [[np.arange(2 * n, dtype=np.float32).reshape(1, 2, n)] for n in (300, 599, 600, 2100, 9000)], device)
 
 
 @pytest.mark.parametrize(

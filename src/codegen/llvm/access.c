@@ -1,4 +1,4 @@
-// Loads, stores and fault reports. An access needs only the alignment of one element, unless it streams.
+// Loads, stores and fault reports. An access needs no alignment, unless it streams.
 #include "codegen/llvm/writer.h"
 
 #include "runtime/abi.h"
@@ -14,7 +14,7 @@ LLVMValueRef cinn_llvm_lanes_below(const cinn_llvm_writer *writer, LLVMValueRef 
                cinn_llvm_spread(writer, BUILD(IntCast2, end, SCALAR(I32), true), lanes));
 }
 
-enum { LOAD_ALIGNMENT = 1 }; // weights are read where they lie in a model's file
+enum { ALIGNMENT = 1 }; // weights are used where they lie in a model's file
 
 static LLVMValueRef both(const cinn_llvm_writer *writer, LLVMValueRef a, LLVMValueRef b, int lanes) {
   return a ? BUILD(And, cinn_llvm_spread(writer, a, lanes), b) : b;
@@ -45,13 +45,12 @@ static LLVMValueRef access_lanes(const cinn_llvm_writer *writer, const cinn_inst
   if (value) arguments[count++] = value;
   arguments[count++] = address;
   bool takes_alignment = LLVMCountParamTypes(type) == 4; // from LLVM 22 on it is an attribute
-  int alignment = value ? cinn_type_bytes(access->type) : LOAD_ALIGNMENT;
-  if (takes_alignment) arguments[count++] = cinn_llvm_integer(SCALAR(I32), alignment);
+  if (takes_alignment) arguments[count++] = cinn_llvm_integer(SCALAR(I32), ALIGNMENT);
   arguments[count++] = cinn_llvm_spread(writer, mask ? mask : cinn_llvm_integer(SCALAR(BOOL), 1), access->lanes);
   if (!value) arguments[count++] = LLVMConstNull(types[0]);
   LLVMValueRef call =
       BUILD(Call2, type, LLVMGetIntrinsicDeclaration(writer->unit->module, id, types, 2), arguments, count);
-  if (!takes_alignment) LLVMSetInstrParamAlignment(call, value ? 2 : 1, (unsigned)alignment);
+  if (!takes_alignment) LLVMSetInstrParamAlignment(call, value ? 2 : 1, ALIGNMENT);
   return call;
 }
 
@@ -76,7 +75,7 @@ LLVMValueRef cinn_llvm_load(const cinn_llvm_writer *writer, const cinn_instructi
   if (goes_by_lane(address, mask)) return access_lanes(writer, load, address, mask, NULL);
   if (mask) address = BUILD(Select, mask, address, BUILD(PointerCast, zeros(writer), LLVMTypeOf(address)));
   LLVMValueRef value = BUILD(Load2, cinn_llvm_type(writer, load->type, load->lanes), address);
-  LLVMSetAlignment(value, LOAD_ALIGNMENT);
+  LLVMSetAlignment(value, ALIGNMENT);
   return value;
 }
 
@@ -112,7 +111,7 @@ void cinn_llvm_store(const cinn_llvm_writer *writer, const cinn_instruction *sto
   }
   LLVMBasicBlockRef after = mask ? cinn_llvm_if(writer, mask) : NULL;
   LLVMValueRef done = LLVMBuildStore(writer->builder, value, address);
-  LLVMSetAlignment(done, store->streams ? 64 : (unsigned)cinn_type_bytes(store->type));
+  LLVMSetAlignment(done, store->streams ? 64 : ALIGNMENT);
   if (store->streams) {
     LLVMContextRef llvm = writer->unit->llvm;
     LLVMMetadataRef one = LLVMValueAsMetadata(cinn_llvm_integer(SCALAR(I32), 1));

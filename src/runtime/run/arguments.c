@@ -94,14 +94,15 @@ static __attribute__((cold)) cinn_status refuse(const cinn_execution *run, int a
                    other < 0 ? "" : name_of(run, other, second, sizeof second));
 }
 
-// Why a kernel cannot use the tensor's address, or NULL. A CPU reads anywhere, as weights in a mapped file need.
+// Why a kernel cannot use the tensor's address, or NULL. On a CPU an input may lie anywhere, as weights in a mapped
+// file do, even while they are trained.
 static __attribute__((noinline)) const char *unfit_for_kernels(const cinn_tensor *tensor, cinn_memory memory,
-                                                               bool written) {
+                                                               bool is_output) {
   bool aligned = !((uintptr_t)cinn_tensor_data(tensor) & (cinn_dtype_width(tensor->dtype) - 1));
   return cinn_tensor_is_empty(tensor)                               ? NULL
          : !cinn_tensor_is_in(tensor, memory)                       ? "is not in the memory of the function's device"
          : !tensor->data                                            ? "has no data"
-         : !aligned && (written || memory.kind != CINN_MEMORY_HOST) ? "is not aligned to the size of its elements"
+         : !aligned && (is_output || memory.kind != CINN_MEMORY_HOST) ? "is not aligned to the size of its elements"
                                                                     : NULL;
 }
 
@@ -165,7 +166,7 @@ cinn_status cinn_bind_arguments(const cinn_execution *run, uint64_t *restrict ar
       ends[i] = 0;
     } else if (!place(input, memory, &arguments[i], &ends[i]) &&
                (port->written || !routine->is_unread || !routine->is_unread[i]) &&
-               (problem = unfit_for_kernels(input, memory, port->written))) {
+               (problem = unfit_for_kernels(input, memory, false))) {
       return refuse(run, i, problem, -1);
     }
   }
