@@ -110,7 +110,9 @@ def train(backend: str, device: str, dynamic: bool | None) -> list[float]:
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5)
     loss_of: Run = lambda ids: model(ids, labels=ids, use_cache=False).loss  # noqa: E731
     if backend != "eager":
-        loss_of = torch.compile(loss_of, backend=backend, dynamic=dynamic, fullgraph=True, options={"eager_random": True})
+        loss_of = torch.compile(
+            loss_of, backend=backend, dynamic=dynamic, fullgraph=True, options={"eager_random": True}
+        )
     torch.manual_seed(0)
     losses = []
     for step in range(STEPS):

@@ -358,8 +358,9 @@ static cinn_node **unroll_none(cinn_graph *graph, const cinn_body_source *body) 
   int count = body->carried_count + body->collected_count;
   cinn_node **results = CINN_ARRAY(graph->context, cinn_node *, count);
   for (int i = 0; i < body->carried_count; i++) results[i] = body->initial[i];
-  planning self =
-      body->collected_count ? plan(graph, (cinn_control){.sources = {*body}, .body_count = 1, .is_never_run = true}) : (planning){0};
+  planning self = body->collected_count
+                      ? plan(graph, (cinn_control){.sources = {*body}, .body_count = 1, .is_never_run = true})
+                      : (planning){0};
   if (body->collected_count && !self.control) cinn_reraise(graph->context);
   for (int i = body->carried_count; i < count; i++) {
     cinn_shape row = expected_shape(&self, i), shape = {row.rank + 1, {cinn_size(graph, 0)}};

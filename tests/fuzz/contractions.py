@@ -69,7 +69,9 @@ class Contractions:
             text = f"matmul({x}, swapaxes(reshape({scaled}, {listed([width, depth])}), 0, 1))"
             return self.contraction(text, "f32", [*rows, width], [depth])
 
-        scale = f"clip({self.tensor('f32', for_each_block(rows))}, -1e4, 1e4)"  # the sum of a block hides infinite terms
+        scale = (
+            f"clip({self.tensor('f32', for_each_block(rows))}, -1e4, 1e4)"  # the sum of a block hides infinite terms
+        )
         x = f"cast({self.operand('i8', rows + blocks, levels=1)}, f32) * {scale}"
         x = self.add(f"reshape({x}, {listed([*rows, depth])})", "f32", [*rows, depth])
         y = product()

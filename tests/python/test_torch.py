@@ -31,7 +31,9 @@ def fresh():
 
 
 def compiled(function, strict=True, dynamic=None, **options):
-    return torch.compile(function, backend="cinn", fullgraph=True, dynamic=dynamic, options={"strict": strict} | options)
+    return torch.compile(
+        function, backend="cinn", fullgraph=True, dynamic=dynamic, options={"strict": strict} | options
+    )
 
 
 def randn(*shape, **options):
@@ -159,7 +161,16 @@ def test_a_cache_is_written_in_place_and_not_copied():
         return (query @ keys.mT) @ values
 
     place = torch.tensor([5, 1], device=DEVICE)
-    check(function, randn(3, 9, 4), randn(3, 9, 4), randn(3, 2, 4), place, randn(3, 1, 4), strict=False, own_products=False)
+    check(
+        function,
+        randn(3, 9, 4),
+        randn(3, 9, 4),
+        randn(3, 2, 4),
+        place,
+        randn(3, 1, 4),
+        strict=False,
+        own_products=False,
+    )
     assert regions() and not any("return" in region.text or "concat" in region.text for region in regions())
 
 
@@ -349,7 +360,12 @@ def test_attention_trains_with_no_scores_in_memory(groups, how):
 
 
 def test_a_convolutional_network_trains_whole():
-    layers = nn.Conv2d(2, 4, 3, 2, 1, groups=2), nn.MaxPool2d(3, 2, 1), nn.ConvTranspose2d(4, 3, 2, 2), nn.Conv2d(3, 2, 2)
+    layers = (
+        nn.Conv2d(2, 4, 3, 2, 1, groups=2),
+        nn.MaxPool2d(3, 2, 1),
+        nn.ConvTranspose2d(4, 3, 2, 2),
+        nn.Conv2d(3, 2, 2),
+    )
     model = nn.Sequential(*layers).to(DEVICE)
     run = compiled(model, dynamic=True)
     for shape in (2, 2, 13, 20), (3, 2, 16, 9):

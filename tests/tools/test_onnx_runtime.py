@@ -484,7 +484,9 @@ def test_random_ops_have_their_distributions(device):
 @pytest.mark.parametrize(("depth", "block", "has_zeros"), [(96, 32, False), (200, 64, True), (48, 16, True)])
 def test_four_bit_products_round_their_activations_if_asked(device, depth, block, has_zeros):
     count = -(-depth // block)
-    weights, zeros = (RANDOM.integers(0, 256, (37, *shape), np.uint8) for shape in [(count, block // 2), (-(-count // 2),)])
+    weights, zeros = (
+        RANDOM.integers(0, 256, (37, *shape), np.uint8) for shape in [(count, block // 2), (-(-count // 2),)]
+    )
     operands = Given(normal(2, 7, depth), "b", "s"), weights, normal(37 * count) / 8, zeros if has_zeros else None
     done = check_op(device, "ms.MatMulNBits", *operands, K=depth, N=37, block_size=block, accuracy_level=4)
     assert ("scaled blocks" in str(done["calls"][0]["choices"])) == (device == "cpu" and block >= 32)

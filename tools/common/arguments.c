@@ -107,7 +107,7 @@ static bool place_outputs(arguments *placed, const program *loaded, cinn_functio
 static bool place_inputs(arguments *placed, const program *loaded, cinn_device *device, host_arrays *inputs, int room,
                          failure *error) {
   *placed = (arguments){.device = device,
-.seed = loaded->call_seed,
+                        .seed = loaded->call_seed,
                         .input_count = inputs->count,
                         .items = allocate((size_t)room, sizeof(argument)),
                         .tensors = allocate((size_t)room, sizeof(cinn_tensor)),
@@ -185,7 +185,8 @@ void arguments_select_copy(arguments *placed, size_t copy) {
 
 bool arguments_call(arguments *placed, cinn_function *function, json_object **report, failure *error) {
   char *text = NULL;
-  cinn_call_options options = {.size = sizeof options, .report = report ? &text : NULL, .shards = placed->shards, .seed = placed->seed};
+  cinn_call_options options = {
+      .size = sizeof options, .report = report ? &text : NULL, .shards = placed->shards, .seed = placed->seed};
   bool ok = succeeded(cinn_call(function, placed->tensors, placed->input_count, placed->tensors + placed->input_count,
                                 placed->output_count, &options),
                       error) &&

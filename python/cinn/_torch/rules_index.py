@@ -169,4 +169,6 @@ def index_put(op: Op, x: Node, indices: Sequence[Node | None], values: Node, acc
     places = {axis: f"{text}[...{', None' * (rank - before - inner)}]" for axis, text in given.items()}
     for k, axis in enumerate(others):
         places[axis] = along(f"arange({op.size(shape[axis])})", k if k < before else k + inner, rank)
-    return scatter_at(op, whole, listed(places[axis] for axis in sorted(places)), new, "add" if accumulate else "replace")
+    return scatter_at(
+        op, whole, listed(places[axis] for axis in sorted(places)), new, "add" if accumulate else "replace"
+    )

@@ -70,7 +70,9 @@ class Schedule:
         self.inputs = [node for node in nodes if node.op == "placeholder"]
         self.output = nodes[-1]
         self.aliases = Aliases(nodes)
-        self.lowering = Lowering({node.name: node for node in nodes}, any(n.target in STORAGE_READERS for n in nodes), own_products)
+        self.lowering = Lowering(
+            {node.name: node for node in nodes}, any(n.target in STORAGE_READERS for n in nodes), own_products
+        )
         self.steps: list[Step] = []
         self.left: list[tuple[Node, str]] = []  # with the reason
         self.pieces: dict[Node, Piece] = {}

@@ -26,6 +26,7 @@ typedef struct preparation {
   size_t *bytes; // where only the workspace's size is wanted
 
   cinn_context *context;
+  const cinn_module *module;
   const cinn_graph *outline;
   cinn_views layout;
   int parts;
@@ -150,7 +151,8 @@ static int64_t bound_workspace(preparation *self, question whole) {
 }
 
 static bool is_candidate(const preparation *self, const cinn_entry *entry) {
-  bool suits = entry->stages ? entry->routine.steps.knows_shapes : entry->lowered.plan && entry->routine.layout == self->layout;
+  bool suits =
+      entry->stages ? entry->routine.steps.knows_shapes : entry->lowered.plan && entry->routine.layout == self->layout;
   if (!suits || entry->routine.failed || entry->routine.frozen_count) return false;
   for (int i = 0; i < self->outline->parameters.count; i++) {
     const cinn_parameter *own = &entry->graph->parameters.items[i], *usual = &self->outline->parameters.items[i];
@@ -191,7 +193,8 @@ static void prepare_stages(preparation *self, cinn_entry *entry, cinn_ranges ran
   cinn_region *region = cinn_region_new(self->context, self->outline, ranges, entry->graph);
   const cinn_step_list *steps = &entry->routine.steps;
   for (const cinn_routine_step *step = steps->items; step < steps->items + steps->count; step++)
-    for (int i = 0; i <= (step->kind == CINN_STEP_BRANCH); i++) prepare_callee(self, region, entry, step, step->callee + i);
+    for (int i = 0; i <= (step->kind == CINN_STEP_BRANCH); i++)
+      prepare_callee(self, region, entry, step, step->callee + i);
   entry->routine.executable.prepared = true;
   cinn_entry_serves(entry);
   cinn_entry_keep(entry);
@@ -256,7 +259,7 @@ static void find_entry(cinn_context *context, void *argument) {
     values[i] = corner->upper ? corner->ranges[i].high : corner->ranges[i].low;
     pinned[i] = true;
   }
-  cinn_sample sample = {.arguments = cinn_example_arguments(context, planner->module, values, pinned, false),
+  cinn_sample sample = {.arguments = cinn_example_arguments(context, corner->self->module, values, pinned, false),
                         .fetch = refuse_data,
                         .state = (void *)planner->module->program};
   const cinn_entry *entry = cinn_ladder_find(context, planner, &sample, corner->self->layout);
@@ -297,7 +300,7 @@ static void cover(preparation *self, cinn_ranges ranges) {
 
 static cinn_ranges read_ranges(const preparation *self) {
   cinn_context *context = self->context;
-  const cinn_module *module = self->planner->module;
+  const cinn_module *module = self->module;
   int count = self->outline->symbols.count;
   cinn_range *ranges = CINN_ARRAY(context, cinn_range, count);
   bool *given = CINN_ARRAY(context, bool, count);
@@ -348,8 +351,8 @@ static void provide(const preparation *self) {
                                            self->options.stream, &context->error));
 }
 
-static void take_outline(preparation *self, cinn_context *context) {
-  const cinn_module *module = self->planner->module;
+static void take_outline(preparation *self, cinn_context *context, const cinn_module *module) {
+  self->module = module;
   self->context = context;
   self->outline = module->outline;
   if (self->outline && self->outline->parameters.count >= module->program->parameter_count) return;
@@ -359,7 +362,10 @@ static void take_outline(preparation *self, cinn_context *context) {
 
 // It is no fault if a part has no valid call: it may never run.
 static void prepare_part(cinn_context *context, void *argument) {
-  take_outline(argument, context);
+  cinn_module *module = CINN_NEW(context, cinn_module);
+  module->program = ((const preparation *)argument)->planner->module->program;
+  module->outline = cinn_program_build(context, module->program, &(cinn_request){0});
+  take_outline(argument, context, module);
   cover_layouts(argument, read_ranges(argument));
   provide(argument);
 }
@@ -368,7 +374,7 @@ static void prepare(cinn_context *context, void *argument) {
   preparation *self = argument;
   cinn_jit *jit = self->planner->jit;
   const cinn_module *module = self->planner->module;
-  take_outline(self, context);
+  take_outline(self, context, module);
   if (module->defaults.count > module->types.count)
     cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "choose the type %s when loading the module",
                cinn_display_name(context, module->defaults.items[module->types.count].name));

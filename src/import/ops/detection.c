@@ -129,7 +129,8 @@ static cinn_node *roi_align(cinn_onnx_call *call) {
             *images = cinn_onnx_ranked(call, 2, 1, 1);
   cinn_onnx_match(call, last_dim(regions), size(graph, 4), "a region's numbers and 4");
   cinn_onnx_match(call, regions->shape.dims[0], last_dim(images), "the counts of regions and of their images");
-  cinn_node *indices[4] = {align(graph, images, 0, RANK), [3] = cinn_axis_iota(graph, x->shape.dims[1], RANK - 1, RANK)},
+  cinn_node *indices[4] = {align(graph, images, 0, RANK), [3] =
+                                                              cinn_axis_iota(graph, x->shape.dims[1], RANK - 1, RANK)},
             *weights[2], *used[2], *counts[2];
   for (int axis = 0; axis < 2; axis++) {
     roi_axis own = sample_axis(call, regions, axis);
@@ -138,7 +139,8 @@ static cinn_node *roi_align(cinn_onnx_call *call) {
     used[axis] = cinn_expand_dims(graph, own.used, missing[axis]);
     counts[axis] = align(graph, own.count, 0, 4);
   }
-  cinn_node *terms = multiply(graph, multiply(graph, weights[0], weights[1]), cinn_gather(graph, TRANSPOSE(graph, x, 0, 2, 3, 1), indices));
+  cinn_node *terms = multiply(graph, multiply(graph, weights[0], weights[1]),
+                              cinn_gather(graph, TRANSPOSE(graph, x, 0, 2, 3, 1), indices));
   cinn_node *count = multiply(graph, counts[0], counts[1]), *y;
   if (cinn_onnx_choice(call, "mode", "avg max")) {
     terms = cinn_select(graph, both(graph, used[0], used[1]), terms, cinn_number(graph, terms, -INFINITY));

@@ -46,13 +46,15 @@ static cinn_node *dequantised(cinn_graph *graph, cinn_node *x, cinn_node *zero, 
 static cinn_node *rounded_in_blocks(const cinn_onnx_call *call, cinn_node *a, cinn_dim count, cinn_dim length) {
   cinn_graph *graph = call->graph;
   int last = a->shape.rank - 1;
-  a = cinn_pad(graph, a, last, size(graph, 0), cinn_dim_sub(graph->dims, cinn_dim_mul(graph->dims, count, length), last_dim(a)),
-               CINN_PAD_CONSTANT, NULL);
+  a = cinn_pad(graph, a, last, size(graph, 0),
+               cinn_dim_sub(graph->dims, cinn_dim_mul(graph->dims, count, length), last_dim(a)), CINN_PAD_CONSTANT,
+               NULL);
   a = reshape_axes(call, a, last, 1, SHAPE(count, length));
   cinn_node *largest = cinn_reduce(graph, CINN_OP_REDUCE_MAX, cinn_unary(graph, CINN_OP_ABS, a), 2U << last);
   cinn_node *factor = divide(graph, cinn_number(graph, a, INT8_MAX), maximum_number(graph, largest, 0x1p-120));
   cinn_node *bytes = cinn_cast(graph, cinn_unary(graph, CINN_OP_ROUND, multiply(graph, a, factor)), CINN_TYPE_I8);
-  return merge_axes(call, multiply(graph, cinn_cast(graph, bytes, a->type), divide_number(graph, largest, INT8_MAX)), last, 2);
+  return merge_axes(call, multiply(graph, cinn_cast(graph, bytes, a->type), divide_number(graph, largest, INT8_MAX)),
+                    last, 2);
 }
 
 static cinn_node *weights_in_blocks(const cinn_onnx_call *call, cinn_node *bytes, cinn_node *zero, cinn_node *scale,
@@ -61,17 +63,18 @@ static cinn_node *weights_in_blocks(const cinn_onnx_call *call, cinn_node *bytes
   int bits = bits_of(call);
   const cinn_node *given = call->inputs[1];
   cinn_dim columns = scale->shape.dims[0], count = scale->shape.dims[1];
-  cinn_node *codes = bits == 4 && given->op == CINN_OP_CONSTANT && given->type == CINN_TYPE_U8
-                         ? cinn_constant(graph, CINN_TYPE_U4, 3, (int64_t[]){columns->constant, count->constant, length}, given->data)
-                         : RESHAPE(graph, unpacked(call, bytes, bits), columns, count, size(graph, length));
+  cinn_node *codes =
+      bits == 4 && given->op == CINN_OP_CONSTANT && given->type == CINN_TYPE_U8
+          ? cinn_constant(graph, CINN_TYPE_U4, 3, (int64_t[]){columns->constant, count->constant, length}, given->data)
+          : RESHAPE(graph, unpacked(call, bytes, bits), columns, count, size(graph, length));
   zero = zero ? align(graph, cinn_convert(graph, zero, CINN_TYPE_U8), 0, 3) : integer(graph, 1 << (bits - 1));
   return merge_axes(call, dequantised(graph, codes, zero, align(graph, scale, 0, 3)), 1, 2);
 }
 
 // An `accuracy_level` of 4 asks for activations in bytes. It counts where it does in ONNX Runtime.
 static bool asks_for_bytes(const cinn_onnx_call *call) {
-  return cinn_onnx_int(call, "accuracy_level", 0) == 4 && call->inputs[0]->type == CINN_TYPE_F32 && bits_of(call) != 2 &&
-         (!call->inputs[3] || call->inputs[3]->type == CINN_TYPE_U8) && !call->inputs[4];
+  return cinn_onnx_int(call, "accuracy_level", 0) == 4 && call->inputs[0]->type == CINN_TYPE_F32 &&
+         bits_of(call) != 2 && (!call->inputs[3] || call->inputs[3]->type == CINN_TYPE_U8) && !call->inputs[4];
 }
 
 static cinn_node *with_bias(const cinn_onnx_call *call, cinn_node *a, cinn_node *weights) {
@@ -104,7 +107,8 @@ static cinn_node *matmul_n_bits(cinn_onnx_call *call) {
   if (asks_for_bytes(call)) {
     cinn_node *a = cinn_onnx_ranked(call, 0, 1, CINN_MAX_RANK - 1);
     cinn_onnx_match(call, last_dim(a), size(graph, depth), "the last dim of A and K");
-    return with_bias(call, rounded_in_blocks(call, a, count, size(graph, block)), weights_in_blocks(call, weights, zero, scale, block));
+    return with_bias(call, rounded_in_blocks(call, a, count, size(graph, block)),
+                     weights_in_blocks(call, weights, zero, scale, block));
   }
   cinn_node *of_blocks[] = {zero, scale}, *groups = call->inputs[4];
   for (int i = !zero; i < 2; i++)

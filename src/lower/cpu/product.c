@@ -58,8 +58,8 @@ static int64_t deepest_narrow(const cinn_product_blocks *blocks) {
 }
 
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {
-  static void (*const sum_by[])(const cinn_product_task *, int) = {cinn_sum_by_panels, cinn_sum_by_dots,
-                                                                   cinn_sum_by_axpys, cinn_sum_by_nibble_dots, cinn_sum_by_scaled_blocks};
+  static void (*const sum_by[])(const cinn_product_task *, int) = {
+      cinn_sum_by_panels, cinn_sum_by_dots, cinn_sum_by_axpys, cinn_sum_by_nibble_dots, cinn_sum_by_scaled_blocks};
   const cinn_product_blocks *blocks = recipe->detail;
   const cinn_tiled_product *product = &blocks->product;
   cinn_product_task task = {blocks, .site = cinn_site_open(b, recipe->lanes)};
@@ -123,9 +123,11 @@ static void add_scratch(cinn_scheduler *scheduler, cinn_product_blocks *blocks, 
 // Rows are cut before columns, since a thread then finds in its cache what it stored in the step before.
 static void add_choice(cinn_scheduler *scheduler, cinn_product_blocks model, cinn_task_sizes rows) {
   static const char *const names[] = {"product", "dots", "axpys", "nibbles", "blocks"}, *const ways[] = {
-                                                                                  "in tiles", "by dot products",
-                                                                                  "by scaled rows",
-                                                                                  "by dot products of 4 bits", "in scaled blocks"};
+                                                                                            "in tiles",
+                                                                                            "by dot products",
+                                                                                            "by scaled rows",
+                                                                                            "by dot products of 4 bits",
+                                                                                            "in scaled blocks"};
   cinn_dims *dims = scheduler->dims;
   const cinn_tiled_product *product = &model.product;
   if (!cinn_add_choice(scheduler, cinn_format(dims->context, "matrix product %s, %d x %d%s%s", ways[model.kernel],
@@ -260,7 +262,8 @@ static void add_axpys(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
 static void add_scaled_blocks(cinn_scheduler *scheduler, cinn_product_blocks blocks) {
   enum { MOST_PANELS = 12 };
   const cinn_tiled_product *product = &blocks.product;
-  cinn_signature_add_dim(scheduler->dims, scheduler->signature, cinn_number(scheduler, cinn_block_form_number(product->blocks)));
+  cinn_signature_add_dim(scheduler->dims, scheduler->signature,
+                         cinn_number(scheduler, cinn_block_form_number(product->blocks)));
   blocks.kernel = CINN_BY_SCALED_BLOCKS;
   blocks.height = FEW_ROWS;
   blocks.most_depth = (int)cinn_rounded_up(scheduler, product->depth, CINN_GROUP_STEPS)->constant;

@@ -46,8 +46,9 @@ static void add_step(const tile *self, cinn_ref step) {
   for (int row = 0; row < self->height; row++)
     cinn_do_set(b, self->sums[row], NULL,
                 dots ? sums[row]
-                     : cinn_do_dot(b, (cinn_word_form){.a = CINN_TYPE_I16, .b = CINN_TYPE_I16}, cinn_do_get(b, self->sums[row], NULL),
-                                   sums[row], cinn_do_number(b, CINN_TYPE_I32, 0x10001)));
+                     : cinn_do_dot(b, (cinn_word_form){.a = CINN_TYPE_I16, .b = CINN_TYPE_I16},
+                                   cinn_do_get(b, self->sums[row], NULL), sums[row],
+                                   cinn_do_number(b, CINN_TYPE_I32, 0x10001)));
 }
 
 static cinn_ref load_zeros(const tile *self) {
@@ -74,7 +75,8 @@ static void add_block(tile *self, const cinn_access *chains) {
   add_step(self, cinn_begin_for(b, "step", cinn_index_number(b, 0), cinn_index_number(b, form.length / CINN_BLOCK_STEP),
                                 cinn_index_number(b, 1)));
   cinn_end(b);
-  cinn_ref right = cinn_do_bitcast(b, cinn_do_load(b, right_at(self, self->record, lines), CINN_TYPE_I32), CINN_TYPE_F32);
+  cinn_ref right =
+      cinn_do_bitcast(b, cinn_do_load(b, right_at(self, self->record, lines), CINN_TYPE_I32), CINN_TYPE_F32);
   for (int row = 0; row < self->height; row++) {
     cinn_ref sum = cinn_do_cast(b, cinn_do_get(b, self->sums[row], NULL), CINN_TYPE_F32);
     cinn_ref left = cinn_do_bitcast(b, load_left(self, row, self->block, scales), CINN_TYPE_F32);
@@ -91,8 +93,10 @@ static void sum_tiles(const cinn_product_task *task, int index, int height) {
   const cinn_node *panels = blocks->product.sums[index]->node->operands[1];
   cinn_block_form form = blocks->product.blocks;
   tile self = {task, height, cinn_packed_width(cinn_target_of(site->body), CINN_TYPE_I32),
-               blocks->product.depth->constant / (form.length / 4 + 2), .memory = cinn_site_buffer(site, cinn_buffer_of(site->body, panels))};
-  cinn_ref column = cinn_begin_for(b, "column", task->columns.begin, task->columns.end, cinn_index_number(b, blocks->width));
+               blocks->product.depth->constant / (form.length / 4 + 2),
+               .memory = cinn_site_buffer(site, cinn_buffer_of(site->body, panels))};
+  cinn_ref column =
+      cinn_begin_for(b, "column", task->columns.begin, task->columns.end, cinn_index_number(b, blocks->width));
   self.within = self.pitch > blocks->width ? cinn_index_wrap(b, column, self.pitch) : cinn_index_number(b, 0);
   cinn_access chains[CINN_MOST_HEIGHT];
   for (int row = 0; row < height; row++) {
@@ -102,8 +106,10 @@ static void sum_tiles(const cinn_product_task *task, int index, int height) {
     cinn_do_store(b, chains[row], CINN_TYPE_F32, cinn_do_number(b, CINN_TYPE_F32, 0));
   }
   self.panel = cinn_index_scale(b, cinn_index_sub(b, column, self.within), cinn_panel_lines(form, self.count));
-  self.block = cinn_begin_for(b, "block", cinn_index_number(b, 0), cinn_index_number(b, self.count), cinn_index_number(b, 1));
-  self.record = cinn_index_add(b, self.panel, cinn_index_scale(b, self.block, (int64_t)cinn_block_lines(form) * self.pitch));
+  self.block =
+      cinn_begin_for(b, "block", cinn_index_number(b, 0), cinn_index_number(b, self.count), cinn_index_number(b, 1));
+  self.record =
+      cinn_index_add(b, self.panel, cinn_index_scale(b, self.block, (int64_t)cinn_block_lines(form) * self.pitch));
   add_block(&self, chains);
   cinn_end(b);
   cinn_end(b);

@@ -52,7 +52,7 @@ bool cinn_are_twin_products(const cinn_node *first, const cinn_node *second) {
   return !cinn_ends_chain(first) && !cinn_ends_chain(second) && first->operands[0] == second->operands[0] &&
          first->product->is_packed == second->product->is_packed &&
          cinn_word_form_number(first->product->words) == cinn_word_form_number(second->product->words) &&
- cinn_block_form_number(first->product->blocks) == cinn_block_form_number(second->product->blocks) &&
+         cinn_block_form_number(first->product->blocks) == cinn_block_form_number(second->product->blocks) &&
          first->product->has_library_choice == second->product->has_library_choice &&
          !memcmp(a->dims, b->dims, (size_t)(first->shape.rank - 2) * sizeof(cinn_dim)) &&
          first->shape.dims[first->shape.rank - 1] == second->shape.dims[second->shape.rank - 1];

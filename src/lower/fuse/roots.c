@@ -23,7 +23,7 @@ typedef struct cost {
   int users;
   const cinn_node *last_user;
   bool broadcast;
-  bool is_spread; // by a gather, over a result that may be far larger
+  bool is_spread;    // by a gather, over a result that may be far larger
   bool ends_product; // can be computed from a product or a reduction of windows, element for element
   bool has_windows;
   bool ends_reduction; // waits for a whole reduction
@@ -70,8 +70,9 @@ static bool may_spread(const cinn_node *gather) {
   const cinn_shape *table = &gather->operands[0]->shape;
   bool may = false;
   for (int axis = 0; gather->op == CINN_OP_GATHER && table->rank == gather->shape.rank && axis < table->rank; axis++)
-    may |= gather->shape.dims[axis] != table->dims[axis] && cinn_dim_range(gather->shape.dims[axis]).high > cinn_dim_range(table->dims[axis]).low &&
- !cinn_dim_is(gather->shape.dims[axis], 1);
+    may |= gather->shape.dims[axis] != table->dims[axis] &&
+           cinn_dim_range(gather->shape.dims[axis]).high > cinn_dim_range(table->dims[axis]).low &&
+           !cinn_dim_is(gather->shape.dims[axis], 1);
   return may && !cinn_is_windows(gather);
 }
 

@@ -21,7 +21,8 @@ static inline int cinn_word_form_number(cinn_word_form form) {
   return (int)(form.a | form.b << 8) | form.is_small << 16 | form.is_in_halves << 17;
 }
 static inline cinn_word_form cinn_word_form_of(int number) {
-  return (cinn_word_form){(cinn_type)(number & 0xff), (cinn_type)(number >> 8 & 0xff), (number >> 16 & 1) != 0, (number >> 17 & 1) != 0};
+  return (cinn_word_form){(cinn_type)(number & 0xff), (cinn_type)(number >> 8 & 0xff), (number >> 16 & 1) != 0,
+                          (number >> 17 & 1) != 0};
 }
 
 // The panels of small words are followed by:
@@ -33,9 +34,9 @@ enum { CINN_STRETCH_STEPS = 32 };
 
 // A product in blocks has bytes in a, four bits in b, and scales for each `length` terms. All is 0 for any other.
 //
-//   A row of a is its words, each block's scale, and each block's sum: negated, and times b's zero if that has only one.
-//   A block of a panel is lines of a word for each column, whose bytes have four terms in their low halves and the next
-//   four in the high ones; then a line of scales. Lines of zeros may end the panel, each for four blocks.
+//   A row of a is its words, each block's scale, and each block's sum: negated, and times b's zero if that has only
+//   one. A block of a panel is lines of a word for each column, whose bytes have four terms in their low halves and the
+//   next four in the high ones; then a line of scales. Lines of zeros may end the panel, each for four blocks.
 typedef struct cinn_block_form {
   int length; // a multiple of CINN_BLOCK_STEP
   bool has_zeros;

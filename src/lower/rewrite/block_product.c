@@ -114,7 +114,9 @@ static cinn_node *packed_weights(cinn_rewriter *rewriter, weights *self, const c
   cinn_let_pages_go(self->codes, bytes);
   cinn_let_pages_go(self->scales, blocks * sizeof(float));
   cinn_shape shape = {3,
-                      {cinn_dim_constant(dims, panels_of(self)), cinn_dim_constant(dims, cinn_panel_lines(self->form, self->count)), cinn_dim_constant(dims, self->width)}};
+                      {cinn_dim_constant(dims, panels_of(self)),
+                       cinn_dim_constant(dims, cinn_panel_lines(self->form, self->count)),
+                       cinn_dim_constant(dims, self->width)}};
   return cinn_rewriter_add(rewriter, (cinn_node){CINN_OP_CONSTANT, CINN_TYPE_I32, .shape = shape, .name = codes->name,
                                                  .at = codes->at, .data = panels});
 }
@@ -143,15 +145,16 @@ static cinn_node *left_rows(cinn_rewriter *rewriter, const scaled_blocks *a, cin
   cinn_node *sums = cinn_make_sum(rewriter, bytes, bytes->shape.rank - 1);
   bytes = cinn_make_view(rewriter, CINN_OP_RESHAPE, bytes,
                          &(cinn_shape){2, {rows, cinn_dim_constant(dims, count * a->length)}});
-  cinn_node words = {CINN_OP_WORDS, CINN_TYPE_I32, .shape = {2, {rows, cinn_dim_constant(dims, count * a->length / TERMS)}},
-                     .terms = TERMS};
+  cinn_node words = {CINN_OP_WORDS, CINN_TYPE_I32,
+                     .shape = {2, {rows, cinn_dim_constant(dims, count * a->length / TERMS)}}, .terms = TERMS};
   cinn_node *scales = cinn_make_view(rewriter, CINN_OP_RESHAPE, for_each_block(rewriter, a, a->scale, copies), &blocks);
   cinn_node *parts[] = {
       cinn_rewriter_add_unary(rewriter, words, bytes), cinn_make_bitcast(rewriter, scales, CINN_TYPE_I32),
       cinn_make_view(rewriter, CINN_OP_RESHAPE, cinn_make_with(rewriter, CINN_OP_MUL, sums, factor), &blocks)};
-  return cinn_rewriter_emit(rewriter, (cinn_node){CINN_OP_CONCAT, CINN_TYPE_I32,
-                                                  .shape = {2, {rows, cinn_dim_constant(dims, count * (a->length / TERMS + 2))}},
-                                                  .operand_count = CINN_COUNT(parts), .operands = parts, .at = bytes->at, .axis = 1});
+  return cinn_rewriter_emit(
+      rewriter, (cinn_node){CINN_OP_CONCAT, CINN_TYPE_I32,
+                            .shape = {2, {rows, cinn_dim_constant(dims, count * (a->length / TERMS + 2))}},
+                            .operand_count = CINN_COUNT(parts), .operands = parts, .at = bytes->at, .axis = 1});
 }
 
 cinn_node *cinn_block_product_lower(cinn_rewriter *rewriter, const cinn_node *product, cinn_node *const *copies) {
@@ -161,11 +164,13 @@ cinn_node *cinn_block_product_lower(cinn_rewriter *rewriter, const cinn_node *pr
   int last = product->shape.rank - 1;
   scaled_blocks a, b;
   if (options->target.kind != CINN_TARGET_CPU || options->exact || options->unfused || product->unfused ||
-      product->type != CINN_TYPE_F32 || turned->op != CINN_OP_TRANSPOSE || turned->shape.rank != 2 || turned->shape.dims[1] != product->shape.dims[last] || turned->shape.dims[0] != product->operands[1]->shape.dims[last - 1] ||
-      !turned->permutation[0] || !find_blocks(dims, product->operands[0], &a) ||
-      !find_blocks(dims, turned->operands[0], &b) || a.codes->type != CINN_TYPE_I8 || a.zero ||
-      b.codes->op != CINN_OP_CONSTANT || (b.codes->type != CINN_TYPE_U4 && b.codes->type != CINN_TYPE_I4) ||
-      a.length != b.length || !cinn_facts_of(rewriter, copies[b.scale->id])->is_constant)
+      product->type != CINN_TYPE_F32 || turned->op != CINN_OP_TRANSPOSE || turned->shape.rank != 2 ||
+      turned->shape.dims[1] != product->shape.dims[last] ||
+      turned->shape.dims[0] != product->operands[1]->shape.dims[last - 1] || !turned->permutation[0] ||
+      !find_blocks(dims, product->operands[0], &a) || !find_blocks(dims, turned->operands[0], &b) ||
+      a.codes->type != CINN_TYPE_I8 || a.zero || b.codes->op != CINN_OP_CONSTANT ||
+      (b.codes->type != CINN_TYPE_U4 && b.codes->type != CINN_TYPE_I4) || a.length != b.length ||
+      !cinn_facts_of(rewriter, copies[b.scale->id])->is_constant)
     return NULL;
   int64_t depth = turned->shape.dims[0]->constant;
   if (cinn_dim_is(cinn_shape_elements(dims, &product->shape), 0) || !depth || depth % b.length || depth > DEEPEST)

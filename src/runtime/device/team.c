@@ -107,9 +107,7 @@ void cinn_team_launch(cinn_team *team, cinn_cpu_kernel *kernel, void **parameter
   cinn_watched_await_zero(&team->unfinished);
 }
 
-void cinn_team_turn(cinn_team *team) {
-  team->goes_backward = !team->goes_backward;
-}
+void cinn_team_turn(cinn_team *team) { team->goes_backward = !team->goes_backward; }
 
 static void follow(cinn_team *team, int worker) {
   for (unsigned number = 0; (number = cinn_watched_await_change(&team->number, number)) != DISMISSED;)

@@ -99,11 +99,11 @@ static __attribute__((cold)) cinn_status refuse(const cinn_execution *run, int a
 static __attribute__((noinline)) const char *unfit_for_kernels(const cinn_tensor *tensor, cinn_memory memory,
                                                                bool is_output) {
   bool aligned = !((uintptr_t)cinn_tensor_data(tensor) & (cinn_dtype_width(tensor->dtype) - 1));
-  return cinn_tensor_is_empty(tensor)                               ? NULL
-         : !cinn_tensor_is_in(tensor, memory)                       ? "is not in the memory of the function's device"
-         : !tensor->data                                            ? "has no data"
+  return cinn_tensor_is_empty(tensor)                                 ? NULL
+         : !cinn_tensor_is_in(tensor, memory)                         ? "is not in the memory of the function's device"
+         : !tensor->data                                              ? "has no data"
          : !aligned && (is_output || memory.kind != CINN_MEMORY_HOST) ? "is not aligned to the size of its elements"
-                                                                    : NULL;
+                                                                      : NULL;
 }
 
 // Writes where a tensor starts, and where it would end if it were dense. Returns whether it is plainly fit.

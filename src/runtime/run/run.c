@@ -22,10 +22,10 @@ static cinn_status check_alignment(const void *workspace, cinn_error *error) {
 cinn_status cinn_borrow_scratch(const cinn_execution *run, size_t bytes, void **memory) {
   const cinn_call_options *options = run->call->options;
   // What stages hand on is not reserved ahead.
-  bool may_grow = !options->no_compile || run->call->is_captured || run->call->is_inner || cinn_has_stages(run->routine);
+  bool may_grow =
+      !options->no_compile || run->call->is_captured || run->call->is_inner || cinn_has_stages(run->routine);
   if (!options->allocate_workspace)
-    return cinn_pool_borrow(run->callee->storage->device, bytes, !may_grow,
-                            options->stream, memory, run->call->error);
+    return cinn_pool_borrow(run->callee->storage->device, bytes, !may_grow, options->stream, memory, run->call->error);
   cinn_status status = options->allocate_workspace(options->allocate_workspace_state, bytes, memory);
   if (status == CINN_OK && *memory) return check_alignment(*memory, run->call->error);
   return cinn_fail(run->call->error, status == CINN_OK ? CINN_OUT_OF_MEMORY : status, CINN_NOWHERE,
