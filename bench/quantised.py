@@ -36,7 +36,7 @@ def prepare(engine: str, path: Path, shape: tuple[int, ...], threads: int) -> Wo
 
         return functools.partial(cinn.compile(path, "cpu"), x)
     if engine == "openvino":
-        import openvino
+        import openvino  # type: ignore[import-not-found, unused-ignore]
 
         settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
         request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
@@ -51,9 +51,8 @@ def prepare(engine: str, path: Path, shape: tuple[int, ...], threads: int) -> Wo
 
 
 def save_product(path: Path, node: onnx.NodeProto, depth: int, constants: dict[str, Any]) -> Path:
-    x, y = (
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, ["m", size]) for name, size in [("x", depth), ("y", "n")]
-    )
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["m", depth])
+    y = helper.make_tensor_value_info("y", TensorProto.FLOAT, ["m", "n"])
     graph = helper.make_graph(
         [node], "product", [x], [y], [numpy_helper.from_array(a, name) for name, a in constants.items()]
     )

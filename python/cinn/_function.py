@@ -32,8 +32,8 @@ class Port(NamedTuple):
 
 
 def port(name: str, kind: str | None, dims: tuple[str, ...] | None, optional: bool = False) -> Port:
-    sizes = dims and tuple(None if dim == "?" else int(dim) if dim.isdecimal() else dim for dim in dims)
-    return Port(name, kind, sizes, optional)
+    sizes = (None if dim == "?" else int(dim) if dim.isdecimal() else dim for dim in dims or ())
+    return Port(name, kind, None if dims is None else tuple(sizes), optional)
 
 
 class Function(_core.Function):

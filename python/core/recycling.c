@@ -17,6 +17,7 @@ static size_t idle_bytes;
 static void *take_idle(int index) {
   void *block = idle[index];
   idle[index] = idle[--idle_count];
+  idle[idle_count] = NULL;
   idle_bytes -= malloc_usable_size(block);
   return block;
 }

@@ -23,6 +23,7 @@ OrtStatus *cinn_ort_run(void (*work)(cinn_context *, void *), void *argument);
 #define CINN_ORT_LIST(context, type, name, owner, count_getter, getter)                                                \
   size_t name##_count = 0;                                                                                             \
   CINN_ORT(context, count_getter, owner, &name##_count);                                                               \
+  /* NOLINTNEXTLINE(bugprone-macro-parentheses): it is declared */                                                     \
   CINN_VECTOR(const type *) name = {CINN_ARRAY(context, const type *, name##_count), (int)name##_count, 0};            \
   CINN_ORT(context, getter, owner, (name).items, name##_count)
 

@@ -89,7 +89,7 @@ class Case:
         return "\n".join(map(str, [*lines, *self.statements, f"  return {', '.join(self.outputs)}".rstrip(), "}\n"]))
 
     def source(self):
-        """The function, perhaps with all its work in a `block` that only the call can decide and that changes nothing."""
+        """The function, perhaps in a `block` that only the call can decide, and that changes nothing."""
         head, body = self.function().split(" {\n", 1)
         body, outputs, block = body[: body.rindex("  return")], ", ".join(self.outputs), self.options.get("block")
         rows = [f"r{k}" for k in range(len(self.outputs))]

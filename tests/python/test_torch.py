@@ -2,8 +2,8 @@
 
 import copy
 import inspect
-from functools import partial
 import os
+from functools import partial
 
 import cinn
 import pytest
@@ -11,9 +11,9 @@ import torch
 import torch.nn.functional as F
 import torch.utils.checkpoint
 from cinn._torch import compile_graph
-from cinn._torch.settings import Settings
 from cinn._torch.report import recent
 from cinn._torch.schedule import Schedule
+from cinn._torch.settings import Settings
 from cinn.torch import explain
 from torch import nn
 from torch._subclasses import FakeTensorMode

@@ -15,7 +15,8 @@ SCALARS = {"epsilon": np.float32(1e-6), "scale": np.float32(0.25), "true": np.Tr
 
 @dataclass(frozen=True)
 class Reference:
-    """An input is "KIND DIM...", where KIND is x (normal), f32 (the same), small (that over 1000), i8, u8, f8, pos, mask, slot, =DIM (its value) or
+    """An input is "KIND DIM...", where KIND is x (normal), f32 (the same), small (that over 1000), i8, u8, f8,
+    pos, mask, slot, =DIM (its value) or
     <DIM (an index), or one of SCALARS. A DIM may be a product."""
 
     function: Callable

@@ -52,7 +52,8 @@ def test_options_on_a_gpu(dtype, flag):
 @pytest.mark.parametrize(
     "weights",
     [
-        "p = where(arange(t) > 0, softmax(x + where(arange(t) == 0, 20.0, 0.0)), 0)\n p = p / sum(p, axis=-1, keepdims=true)",
+        "p = where(arange(t) > 0, softmax(x + where(arange(t) == 0, 20.0, 0.0)), 0)\n"
+        " p = p / sum(p, axis=-1, keepdims=true)",
         "p = softmax(x * 0) * cast(1e5 + cast(arange(t), f32), f32) / 1000",
     ],
 )

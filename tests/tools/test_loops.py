@@ -265,7 +265,10 @@ def test_dropout_is_one_kernel():
 
 
 def test_each_call_and_trip_has_its_own_seed(device):
-    text = "fn main(n: dim) {\n draws = for i in range(n) { yield random_bits(call_seed(), [2]) }\n return draws, call_seed()\n}"
+    text = """fn main(n: dim) {
+      draws = for i in range(n) { yield random_bits(call_seed(), [2]) }
+      return draws, call_seed()
+    }"""
     _, results = run(source(text), [[np.array(20)]] * 2, device=device)
     assert len(np.unique([draws for draws, _ in results])) == 80
     assert results[0][1] != results[1][1]

@@ -90,7 +90,8 @@ def check_op(device, op, *operands, outputs="y", version=21, **attributes):
 def test_a_decoder_loop_grows_its_cache_and_stops_itself(device):
     graph = """(float[1, P] first, int64 most, float end) => (float[1, ?] seen, float[?] totals)
     <bool go = {1}, float half = {0.5}> {
-      seen, totals = Loop(most, go, first) <body = b(int64 i, bool on, float[1, ?] past) => (bool again, float[1, ?] next, float total) {
+      seen, totals = Loop(most, go, first) <body = b(int64 i, bool on, float[1, ?] past)
+          => (bool again, float[1, ?] next, float total) {
         mean = ReduceMean(past)
         step = Cast<to = 1>(i)
         scaled = Mul(step, half)
@@ -114,7 +115,8 @@ def test_a_loop_appends_to_a_sequence(device):
       rows = SplitToSequence<keepdims = 0>(x)
       start = ReduceMax<keepdims = 0>(x)
       none = SequenceEmpty()
-      level, all = Loop(count, go, start, none) <body = b(int64 i, bool on, float h, seq(float) list) => (bool again, float next, seq(float) longer) {
+      level, all = Loop(count, go, start, none) <body = b(int64 i, bool on, float h, seq(float) list)
+          => (bool again, float next, seq(float) longer) {
         again = Identity(on)
         row = SequenceAt(rows, i)
         out = Mul(row, h)
@@ -149,7 +151,8 @@ def test_lists_of_tensors_and_optionals():
 
 def test_a_scan_branches_on_data(device):
     graph = """(float[N] first, float[N, T] x, float[T] gates) => (float[N] last, float[N, T] y) <float zero = {0}> {
-      last, y = Scan<num_scan_inputs = 2, scan_input_axes = [1, 0], scan_input_directions = [1, 0], scan_output_axes = [1],
+      last, y = Scan<num_scan_inputs = 2, scan_input_axes = [1, 0], scan_input_directions = [1, 0],
+                     scan_output_axes = [1],
                      scan_output_directions = [1],
         body = b(float[N] h, float[N] column, float gate) => (float[N] next, float[N] out) {
           opens = Greater(gate, zero)
@@ -209,7 +212,8 @@ def test_recurrent_layers(device, op, gates, attributes):
 
 
 def test_a_recurrent_layer_has_one_plan_for_every_length(device):
-    graph = "(float[T, B, 2] x, float[1, 12, 2] w, float[1, 12, 3] r) => (float[T, 1, B, 3] y, float[1, B, 3] h) { y, h = LSTM<hidden_size = 3>(x, w, r) }"
+    graph = """(float[T, B, 2] x, float[1, 12, 2] w, float[1, 12, 3] r) => (float[T, 1, B, 3] y, float[1, B, 3] h) {
+      y, h = LSTM<hidden_size = 3>(x, w, r) }"""
     check(graph, [[normal(t, b, 2), normal(1, 12, 2), normal(1, 12, 3)] for t, b in [(1, 1), (40, 2), (7, 5)]], device)
     empty = [np.zeros(shape, np.float32) for shape in [(0, 2, 2), (1, 12, 2), (1, 12, 3)]]
     [[y, h]] = run("model.onnx", [empty], device=device)[1]
@@ -247,7 +251,8 @@ def test_fourier_transforms(length, label, inverse):
 
 
 def test_a_short_time_transform_of_a_matrix(device):
-    graph = """(float[B, N] x, float[400] window) => (float[B, ?, 201, 2] y) <int64 step = {160}> { y = STFT(x, step, window) }"""
+    graph = """(float[B, N] x, float[400] window) => (float[B, ?, 201, 2] y) <int64 step = {160}> {
+      y = STFT(x, step, window) }"""
     onnx.save(parsed(graph), "model.onnx")
     x, window = normal(2, 900), np.hanning(400).astype(np.float32)
     _, [[y]] = run("model.onnx", [[x, window]], device=device)
@@ -276,8 +281,10 @@ def test_non_max_suppression(device, is_centered):
 def test_roi_align(device, mode, ratio, how):
     regions = np.float32([[0, 0, 19, 15], [-6, 3, 9, 40], [4.5, 4.2, 5, 5.1], [3, 3, 3, 3]])
     check_op(
-        device, "RoiAlign", Given(normal(2, 3, 9, 11), "b", None, "h", "w"), Given(regions, "r"), Given(np.array([1, 0, 1, 0]), "r"),
-        mode=mode, sampling_ratio=ratio, coordinate_transformation_mode=how, spatial_scale=0.5, output_height=2, output_width=3,
+        device, "RoiAlign", Given(normal(2, 3, 9, 11), "b", None, "h", "w"),
+        Given(regions, "r"), Given(np.array([1, 0, 1, 0]), "r"),
+        mode=mode, sampling_ratio=ratio, coordinate_transformation_mode=how,
+        spatial_scale=0.5, output_height=2, output_width=3,
     )  # fmt: skip
 
 
@@ -436,9 +443,12 @@ OPS = [
             codes(np.int8, 2, 5, 24),
             codes(np.int8, 2, 6, 24),
             normal(2, 48),
-            *[None] * 4,
-        ]
-        + [np.float32([0.01, 0.02]), np.int8([0, 0]), abs(normal(2, 24)) / 99, np.zeros((2, 24), np.int8)],
+            *([None] * 4),
+            np.float32([0.01, 0.02]),
+            np.int8([0, 0]),
+            abs(normal(2, 24)) / 99,
+            np.zeros((2, 24), np.int8),
+        ],
         {"hidden_size": 6, "direction": "bidirectional", "outputs": "y h c"},
     ),
     ("Resize", [IMAGE, np.float32([1, 1, 0.375, 0.75])], {"version": 10, "mode": "nearest"}),
@@ -461,7 +471,8 @@ def test_fused_ops(index):
 
 
 def test_random_ops_have_their_distributions(device):
-    graph = """(float[N] x, float[2, 3] scores) => (float[N] a, float[N] b, double[N] c, float[N] d, float[N] kept, int32[2, 9000] picks)
+    graph = """(float[N] x, float[2, 3] scores)
+      => (float[N] a, float[N] b, double[N] c, float[N] d, float[N] kept, int32[2, 9000] picks)
     <float ratio = {0.25}, bool trains = {1}> {
       a = RandomNormalLike<mean = 1.0, scale = 2.0>(x)
       b = RandomNormalLike<mean = 1.0, scale = 2.0>(x)

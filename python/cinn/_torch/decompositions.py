@@ -35,8 +35,8 @@ KEEP_FORMAT = """reflection_pad2d reflection_pad3d replication_pad2d replication
     _batch_norm_no_update _batch_norm_with_update_functional"""
 ROW_MAJOR = "log_sigmoid_forward"
 # `_foreach_NAME` is `NAME` for each tensor of its lists.
-FOR_EACH = """abs add addcdiv addcmul ceil clamp_max clamp_min cos div exp floor lerp log mul neg pow reciprocal round rsqrt
-    sigmoid sign sin sqrt sub tanh"""
+FOR_EACH = """abs add addcdiv addcmul ceil clamp_max clamp_min cos div exp floor lerp log mul neg pow reciprocal round
+    rsqrt sigmoid sign sin sqrt sub tanh"""
 UNTAGGED_POINTWISE = "native_dropout_backward"
 # These have rules, but tracing infers another layout than eager mode's. They stay whole, and a copy may follow.
 MISLAID = overloads("copysign.Tensor div.Tensor_mode floor_divide")

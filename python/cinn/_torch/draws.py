@@ -21,13 +21,13 @@ def _drawing(kind: str, dtype: torch.dtype) -> Callable[..., Any]:
     return cinn.compile(f"fn draw(seed: i64[], n: dim) {{ return {kind}(cast(seed, u64), [n], {TYPES[dtype]}) }}")
 
 
-@torch.library.custom_op("cinn::draw", mutates_args=())
+@torch.library.custom_op("cinn::draw", mutates_args=())  # type: ignore[untyped-decorator, unused-ignore]
 def draw(seed: torch.Tensor, size: Sequence[int], kind: str, dtype: torch.dtype) -> torch.Tensor:
     numbers: torch.Tensor = _drawing(kind, dtype)(seed, math.prod(size))
     return numbers.view(size)
 
 
-@draw.register_fake
+@draw.register_fake  # type: ignore[untyped-decorator, unused-ignore]
 def _(seed: torch.Tensor, size: Sequence[int], kind: str, dtype: torch.dtype) -> torch.Tensor:
     return seed.new_empty(size, dtype=dtype)
 

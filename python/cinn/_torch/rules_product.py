@@ -46,7 +46,9 @@ def add_product(op: Op, bias: Node, left: Node, right: Node, beta: Operand = 1, 
 class Attention:
     """The queries of the heads that share their keys are the rows of one matrix."""
 
-    def __init__(self, op: Op, q: Node, k: Node, dropout: Operand, is_causal: bool, mask: Node | None, scale: Any):
+    def __init__(
+        self, op: Op, q: Node, k: Node, dropout: Operand, is_causal: bool, mask: Node | None, scale: Any
+    ) -> None:
         op.prefer_library()
         if constant(dropout, "dropout") != 0:
             raise Unsupported("it drops weights")

@@ -28,6 +28,7 @@ cinn_entry *cinn_entry_to_inspect(cinn_context *context, cinn_planner *planner, 
 }
 
 cinn_entry *cinn_part_to_inspect(cinn_context *context, cinn_entry *entry, int stage) {
+  CINN_ENSURE(context, entry->stages);
   return cinn_entry_to_inspect(context, &entry->stages[stage], NULL, NULL);
 }
 

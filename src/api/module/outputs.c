@@ -39,9 +39,10 @@ void cinn_module_describe_outputs(cinn_context *context, cinn_module *module) {
                                                                   : inferred;
   for (int i = 0; i < count; i++) {
     const cinn_onnx_port *port = file ? &file->outputs.items[i] : NULL;
+    CINN_ENSURE(context, built || port || inferred);
     cinn_input_info info = port && (!inferred || (port->element && port->has_shape)) ? cinn_describe_port(context, port)
-                           : inferred ? describe_node(context, graph, &graph->outputs.items[i])
-                                      : describe_built(context, &built->ports[built->input_count + i], i);
+                           : !inferred && built ? describe_built(context, &built->ports[built->input_count + i], i)
+                                                : describe_node(context, graph, &graph->outputs.items[i]);
     if (module->defaults.count > module->types.count) info.dtype = (cinn_dtype){0};
     CINN_PUSH(context, module->outputs, info);
   }

@@ -20,11 +20,13 @@ static LLVMValueRef call(const cinn_llvm_writer *writer, const char *name, LLVMT
                          LLVMValueRef *operands) {
   unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
   CINN_ENSURE(writer->context, id);
-  LLVMTypeRef type = LLVMIntrinsicGetType(writer->unit->llvm, id, overloads, overloads ? 2 : 0), parameters[3];
+  LLVMTypeRef type = LLVMIntrinsicGetType(writer->unit->llvm, id, overloads, overloads ? 2 : 0), parameters[3] = {0};
+  unsigned count = LLVMCountParamTypes(type);
+  CINN_ENSURE(writer->context, count <= CINN_COUNT(parameters));
   LLVMGetParamTypes(type, parameters);
-  for (unsigned i = 0; i < LLVMCountParamTypes(type); i++) operands[i] = BUILD(BitCast, operands[i], parameters[i]);
+  for (unsigned i = 0; i < count; i++) operands[i] = BUILD(BitCast, operands[i], parameters[i]);
   return BUILD(Call2, type, LLVMGetIntrinsicDeclaration(writer->unit->module, id, overloads, overloads ? 2 : 0),
-               operands, LLVMCountParamTypes(type));
+               operands, count);
 }
 
 static LLVMValueRef term_by_term(const cinn_llvm_writer *writer, cinn_word_form form, LLVMValueRef sum, LLVMValueRef a,
@@ -46,7 +48,7 @@ static LLVMValueRef in_halves(const cinn_llvm_writer *writer, LLVMValueRef sum, 
   LLVMValueRef left = as_terms(writer, a, CINN_TYPE_I16), right = as_terms(writer, b, CINN_TYPE_I16),
                eight = INTEGER(left, 8), pairs;
   if (processor->adds_byte_pairs && cinn_llvm_lanes(sum) * 4 == processor->vector_bytes)
-    pairs = call(writer, processor->adds_byte_pairs, NULL, (LLVMValueRef[]){a, b});
+    pairs = call(writer, processor->adds_byte_pairs, NULL, (LLVMValueRef[3]){a, b});
   else
     pairs = BUILD(Add, BUILD(Mul, BUILD(And, left, INTEGER(left, 0xff)), BUILD(AShr, BUILD(Shl, right, eight), eight)),
                   BUILD(Mul, BUILD(LShr, left, eight), BUILD(AShr, right, eight)));
@@ -77,10 +79,10 @@ static LLVMValueRef by_instruction(const cinn_llvm_writer *writer, cinn_word_for
     return by_instruction(writer, pairs, sum, BUILD(LShr, left, eight), BUILD(AShr, right, eight));
   }
   if (!are_pairs) {
-    a = call(writer, processor->adds_byte_pairs, NULL, (LLVMValueRef[]){a, b});
+    a = call(writer, processor->adds_byte_pairs, NULL, (LLVMValueRef[3]){a, b});
     b = INTEGER(a, 1);
   }
-  return BUILD(Add, sum, call(writer, processor->adds_pairs, NULL, (LLVMValueRef[]){a, b}));
+  return BUILD(Add, sum, call(writer, processor->adds_pairs, NULL, (LLVMValueRef[3]){a, b}));
 }
 
 LLVMValueRef cinn_llvm_dot(const cinn_llvm_writer *writer, cinn_word_form form, LLVMValueRef sum, LLVMValueRef a,

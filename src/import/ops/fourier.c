@@ -19,7 +19,7 @@ static cinn_complex product(cinn_graph *graph, cinn_node *(*times)(cinn_graph *,
 // Does `expression` to each part, which is called z there.
 #define EACH_PART(x, expression)                                                                                       \
   for (cinn_node **part = &(x).real, *z; part && (z = *part); part = part == &(x).real ? &(x).imaginary : NULL)        \
-  *part = (expression)
+  (*part = (expression))
 
 // exp(-2 pi i steps / period)
 static cinn_complex rotation(cinn_graph *graph, cinn_node *steps, cinn_dim period) {

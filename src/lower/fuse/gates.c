@@ -45,7 +45,7 @@ static known fold_choice(const cinn_value *value, const known *x) {
 
 static known fold(const cinn_value *value, const known *all) {
   if (value->kind == CINN_VALUE_LITERAL) return (known){EXACT, value->literal};
-  if (value->kind != CINN_VALUE_OP || value->op == CINN_OP_BITCAST) return (known){0};
+  if (value->kind != CINN_VALUE_OP || value->op == CINN_OP_BITCAST || !value->operands[0]) return (known){0};
   known x[3] = {0};
   int count = 0, unknown = 0, bounded = 0;
   for (; count < 3 && value->operands[count]; count++) {

@@ -189,6 +189,7 @@ static cinn_bounds bound_arithmetic(cinn_builder *b, cinn_op op, const cinn_boun
 
 static cinn_bounds bound_op(cinn_tile_bounds *tile, const cinn_value *value) {
   cinn_builder *b = tile->site.builder;
+  CINN_ENSURE(b->context, value->operands[0]);
   cinn_bounds x[3] = {0};
   bool are_known = true;
   for (int i = 0; i < 3 && value->operands[i]; i++)

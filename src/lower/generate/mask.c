@@ -100,7 +100,7 @@ static cinn_ref hides_pairs(cinn_site *site) {
     cinn_ref x = cinn_site_value(site, gate->condition);
     hides = either(b, hides, gate->hides ? x : cinn_do_not(b, x));
   }
-  if (hides->lanes == 1) return hides;
+  if (!hides || hides->lanes == 1) return hides;
   hides = either(b, site->end ? cinn_do_not(b, cinn_site_mask(site)) : NULL, hides);
   return cinn_do_fold(b, CINN_OP_MIN, truth(b, true), hides);
 }

@@ -163,6 +163,7 @@ static void add_choice(chooser *self, const char *name, cinn_dim length) {
     for (int which = 0; which < 2; which++) cinn_test_lanes(scheduler, tiles->inner[i].operands[which].lanes);
   }
   test_width(self, product->columns);
+  CINN_ENSURE(dims->context, tiles->end.operands[1].lanes);
   cinn_test_lanes(scheduler, tiles->end.operands[1].lanes);
   cinn_test_lanes(scheduler, self->finishing);
   if (!cinn_add_choice(

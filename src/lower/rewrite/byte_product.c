@@ -82,6 +82,7 @@ static cinn_node *image_words(const lowering *self, cinn_node *image) {
   model.operands = CINN_ARRAY(self->rewriter->context, cinn_node *, (size_t)model.operand_count);
   for (int i = 0; i < model.operand_count; i++) {
     cinn_node *own = image->operands[i];
+    CINN_ENSURE(self->rewriter->context, own);
     cinn_shape shape = own->shape;
     shape.dims[last] = model.shape.dims[last];
     cinn_node *fill = own == part ? NULL : own->operands[0];
