@@ -77,7 +77,7 @@ def test_every_primitive_and_type_is_generated():
     assert len(names) > 60
     names = set(names) - {"parameter", "words", "shard"}  # the last needs a mesh, and is in the mesh's random programs
     names -= {"control", "result"}  # which print as the stages that they part
-    assert "fn main_body0(" in text and "fn main_body1(" in text
+    assert {int(number) % 2 for number in re.findall(r"fn main_body(\d+)", text)} == {0, 1}  # an odd one is an `else`
     patterns = {name: f" {INFIX[name]} v" if name in INFIX else f"= {name}(" for name in names}
     assert [name for name, pattern in patterns.items() if pattern not in text] == []
     assert len(set(re.findall(r"  # (\w+)\[", text))) == 15
