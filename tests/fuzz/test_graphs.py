@@ -80,7 +80,7 @@ def test_every_primitive_and_type_is_generated():
     assert {int(number) % 2 for number in re.findall(r"fn main_body(\d+)", text)} == {0, 1}  # an odd one is an `else`
     patterns = {name: f" {INFIX[name]} v" if name in INFIX else f"= {name}(" for name in names}
     assert [name for name, pattern in patterns.items() if pattern not in text] == []
-    assert len(set(re.findall(r"  # (\w+)\[", text))) == 15
+    assert len(set(re.findall(r"  # (\w+)\[", text))) == 17  # those of tensors, and i4 and u4 for constants
 
 
 @pytest.mark.parametrize(("output", "change"), [(0, lambda y: y - 1), (1, lambda y: y * (1 + 2.0**-19))])
