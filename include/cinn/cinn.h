@@ -115,6 +115,7 @@ typedef struct cinn_device_options {
   int ordinal;
   const char *driver; // the CUDA driver's library; by default $CINN_CUDA_DRIVER, else libcuda.so.1
   int64_t threads;    // the most that a call on "cpu" uses; by default OpenMP decides, as by $OMP_NUM_THREADS
+  bool graph_replay;     // on a GPU, replay the launches of a shape that comes back as CUDA graphs
 } cinn_device_options;
 
 // Later releases may add fields at the end.
@@ -175,6 +176,8 @@ CINN_API cinn_status cinn_module_load_memory(const char *name, const void *data,
 CINN_API void cinn_module_release(cinn_module *module);
 // The entry function's name.
 CINN_API const char *cinn_module_name(const cinn_module *module);
+// The source of a module in the text form, in UTF-8; NULL for any other.
+CINN_API const char *cinn_module_text(const cinn_module *module);
 // Hashes all the bytes that the module was loaded from, external data included. It tells files apart, but is no defence
 // against forgery. A module from cinn_module_with_inputs has the digest of the first.
 CINN_API cinn_status cinn_module_digest(const cinn_module *module, uint8_t digest[16]);

@@ -33,6 +33,7 @@ __all__ = [
     "WouldCompileError",
     "compile",
 ]
+_MOST_PLANS = 64
 
 
 def compile(
@@ -45,7 +46,8 @@ def compile(
     exact: bool = False,
     batch_invariant: bool = False,
     tf32: bool = False,
-    max_plans: int = 64,
+    graph_replay: bool = False,
+    max_plans: int = _MOST_PLANS,
     tuning: str | os.PathLike[str] | None = None,
 ) -> Function:
     """Parses a function. Its kernels are compiled when a call first needs them.
@@ -60,12 +62,14 @@ def compile(
         exact: Round after every op, and contract no multiply-add.
         batch_invariant: The order of a reduction depends only on the reduced length.
         tf32: Let a GPU's tensor cores round the f32 operands of matrix products to TF32.
+        graph_replay: On a GPU, replay the launches of a shape that comes back as CUDA graphs.
         max_plans: Calls that need more plans than this run unfused.
         tuning: A record that `cinnbench --tune` wrote.
     """
     from ._function import load
 
-    return load(source, device, entry, types or {}, (strict, exact, batch_invariant, tf32), max_plans, tuning)
+    flags = strict, exact, batch_invariant, tf32, graph_replay
+    return load(source, device, entry, types or {}, flags, max_plans, tuning)
 
 
 if not TYPE_CHECKING:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
+import gc
 import json
 import os
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from . import _core, _threads
+from . import _MOST_PLANS, _core, _threads
 from ._arrays import type_name
+from ._description import Description, loaded
 from ._errors import InputError
 
 LIBRARY = os.path.join(os.path.dirname(_core.__file__), "kernels")
@@ -18,8 +21,8 @@ TOTALS = ("plans", "kernels_compiled", "cache_hits", "lower_ms", "llvm_ms", "nvr
 
 
 @functools.cache
-def open_device(kind: str, ordinal: int) -> object:
-    return _core.open_device(kind, ordinal, _threads.limit)
+def open_device(kind: str, ordinal: int, graph_replay: bool) -> object:
+    return _core.open_device(kind, ordinal, _threads.limit, graph_replay)
 
 
 class Port(NamedTuple):
@@ -43,12 +46,16 @@ class Function(_core.Function):
     array or a tuple of them, it writes the results there. `seed=` decides what ONNX's random ops draw.
     """
 
-    __module__ = "cinn"
     _kind: str | None
     _ordinal: int | None
+    _replays: bool
     _recipe: tuple[object, ...]
     _is_built_in: bool
     _derived: dict[tuple[str, ...], Function]  # by the optional inputs that calls have given
+    # For PyTorch's graphs.
+    _description: str
+    _parameters: tuple[tuple[str, str, bool], ...]  # the name, the kind, and whether it is written to
+    _draws: bool
 
     @property
     def inputs(self) -> list[Port]:
@@ -92,6 +99,14 @@ class Function(_core.Function):
     def __repr__(self) -> str:
         return f"<cinn.Function {self._name()}>"
 
+    def _record(self, arguments: Sequence[Any], named: Mapping[str, Any] | None) -> Any:
+        """Is asked about a call that could not start. NotImplemented lets its error stand."""
+        if "torch" not in sys.modules:
+            return NotImplemented
+        from ._pytorch import is_for_op
+
+        return _as_op(self, arguments, named or {}) if is_for_op(arguments, named or {}) else NotImplemented
+
     def _family(self) -> list[Function]:
         return [self, *self._derived.values()]
 
@@ -100,17 +115,47 @@ class Function(_core.Function):
         if names not in self._derived:
             function = self._derive(names)
             function._kind, function._ordinal, function._derived = self._kind, self._ordinal, {}
+            function._replays = self._replays
             self._derived.setdefault(names, function)
         return self._derived[names]
 
     def _device_for(self, on_gpu: bool, ordinal: int) -> object:
         kind = self._kind or ("cuda" if on_gpu else "cpu")
         if self._ordinal is None:
-            return open_device(kind, ordinal if kind in ("cuda", "sim") else 0)
+            return open_device(kind, ordinal if kind in ("cuda", "sim") else 0, self._replays)
         if on_gpu and ordinal != self._ordinal:
             places = f"{kind}:{self._ordinal}, but its arrays are on {kind}:{ordinal}"
             raise InputError(f"{self._name()} was compiled for {places}")
-        return open_device(kind, self._ordinal)
+        return open_device(kind, self._ordinal, self._replays)
+
+
+def _as_op(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    from ._calls import as_op
+
+    return as_op(function, arguments, named)
+
+
+def _call(self: Function, /, *arguments: Any, **named: Any) -> Any:
+    if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+        return _as_op(self, arguments, named)
+    return _core.Function.__call__(self, *arguments, **named)
+
+
+# Dynamo looks for a `__call__` in Python. Written in the class, it would also take the place of the one in C.
+gc.get_referents(vars(Function))[0]["__call__"] = _call
+Function.__module__ = "cinn"  # any assignment clears the type's cache of lookups
+
+
+def describe(function: Function, name: str, data: bytes | None, options: dict[str, Any]) -> None:
+    text = function._text()
+    if text is None:
+        path = None if data is not None else os.path.abspath(name)
+        function._description = str(Description(None, path, os.urandom(8).hex(), options))
+    else:
+        function._description = str(Description(text, None, None, options))
+    function._parameters = function._kinds()
+    function._draws = text is not None and "call_seed" in text
+    loaded[function._description] = function
 
 
 def parse_device(device: object) -> tuple[str | None, int | None]:
@@ -143,7 +188,7 @@ def load(
     device: object,
     entry: str | None,
     types: Mapping[str, object],
-    flags: tuple[bool, bool, bool, bool],
+    flags: tuple[bool, bool, bool, bool, bool],
     max_plans: int,
     tuning: str | os.PathLike[str] | None,
     digest: bytes | None = None,
@@ -156,12 +201,16 @@ def load(
     choices = tuple((parameter, type_name(chosen)) for parameter, chosen in types.items())
     record = None if tuning is None else os.fsencode(os.path.abspath(tuning))
     is_library = data is None and name.endswith(".so")
-    function = Function(os.fsencode(name), data, is_library, entry, choices, *flags, max_plans, record)
+    function = Function(os.fsencode(name), data, is_library, entry, choices, *flags[:4], max_plans, record)
     if digest is not None and digest != function._digest():
         raise InputError(f"{name} or its external data has changed since the pickled function was loaded from it")
     function._kind, function._ordinal = place
-    function._derived = {}
+    function._derived, function._replays = {}, any(flags[4:])
     function._is_built_in = isinstance(source, str) and data is None and name != source
     again = os.path.abspath(name) if data is None and not function._is_built_in else source
     function._recipe = (again, device, entry, dict(choices), flags, max_plans, record and os.fsdecode(record))
+    options = dict(zip(("strict", "exact", "batch_invariant", "tf32", "graph_replay"), flags, strict=False))
+    options |= {"entry": entry, "types": dict(choices), "device": place[0] and str(device), "tuning": function._recipe[-1]}
+    options |= {"max_plans": max_plans != _MOST_PLANS and max_plans}
+    describe(function, name, data, {key: value for key, value in options.items() if value})
     return function

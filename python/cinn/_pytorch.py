@@ -1,23 +1,21 @@
-"""When PyTorch is recording. It cannot see into a call, so it would lose a gradient or take the result for a constant.
+"""When PyTorch is recording. It cannot see into a plain call, which therefore stops, and starts again as an op.
 
 The extension tests the signs of that at each call, and comes here only if one is there.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 from torch.utils import _python_dispatch
 
 from ._arrays import FOR_TRACERS, FOR_TRANSFORMS
 from ._errors import UnsupportedError
 
-FOR_GRADIENTS = (
-    "pass it detached, call under torch.no_grad(), wrap the call in a torch.autograd.Function, "
-    'or write the function in PyTorch for torch.compile(backend="cinn")'
-)
+FOR_TANGENTS = "pass it detached, or wrap the call in a torch.autograd.Function"
 
 
 def signs() -> tuple[object, ...]:
@@ -50,6 +48,15 @@ def refuse_if_recorded(function: str, tensors: Sequence[tuple[str, torch.Tensor]
         if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
             raise UnsupportedError(f"{name} is being transformed by torch.func: {FOR_TRANSFORMS}")
         if tensor.requires_grad and torch.is_grad_enabled():
-            raise UnsupportedError(f"{name} requires a gradient, which {function} does not have: {FOR_GRADIENTS}")
+            raise UnsupportedError(f"{name} requires a gradient, which {function} would drop: pass it detached")
         if forward_ad.unpack_dual(tensor).tangent is not None:
-            raise UnsupportedError(f"{name} has a tangent, which {function} would drop: {FOR_GRADIENTS}")
+            raise UnsupportedError(f"{name} has a tangent, which {function} would drop: {FOR_TANGENTS}")
+
+
+def is_for_op(arguments: Sequence[object], named: Mapping[str, object]) -> bool:
+    tensors = [x for x in (*arguments, *named.values()) if isinstance(x, torch.Tensor)]
+    if not tensors or torch._C._are_functorch_transforms_active():
+        return False
+    if any(forward_ad.unpack_dual(x).tangent is not None for x in tensors):
+        return False
+    return bool(_tracer()) or any(is_fake(x) or (x.requires_grad and torch.is_grad_enabled()) for x in tensors)

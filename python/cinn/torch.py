@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from . import _custom_op  # noqa: F401 (a saved program needs the op)
 from ._torch.report import Explanation, recent
 
 __all__ = ["explain"]

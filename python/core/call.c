@@ -289,15 +289,32 @@ static PyObject *results_of(const call *self) {
   return tuple;
 }
 
+// PyTorch may be recording the call, which then goes through an op of its own.
+static PyObject *record_instead(PyObject *self, PyObject *arguments, PyObject *keywords) {
+  if (!PyErr_ExceptionMatches(PyExc_Exception)) return NULL;
+  PyObject *type = NULL, *error = NULL, *traceback = NULL;
+  PyErr_Fetch(&type, &error, &traceback);
+  PyObject *result = PyObject_CallMethod(self, "_record", "OO", arguments, keywords ? keywords : Py_None);
+  if (result == Py_NotImplemented) {
+    Py_DECREF(result);
+    PyErr_Restore(type, error, traceback);
+    return NULL;
+  }
+  Py_XDECREF(type);
+  Py_XDECREF(error);
+  Py_XDECREF(traceback);
+  return result;
+}
+
 PyObject *function_call(PyObject *self, PyObject *arguments, PyObject *keywords) {
   PyObject *function = function_for_keywords((function_object *)self, keywords);
   if (!function) return NULL;
   call made;
-  bool ok = begin(&made, function, arguments, keywords) && check_arrays(&made) && run(&made);
-  PyObject *result = ok ? results_of(&made) : NULL;
+  bool can_start = begin(&made, function, arguments, keywords) && check_arrays(&made);
+  PyObject *result = can_start && run(&made) ? results_of(&made) : NULL;
   end(&made);
   Py_DECREF(function);
-  return result;
+  return can_start ? result : record_instead(self, arguments, keywords);
 }
 
 static PyObject *explain(const placement *place, const cinn_tensor *inputs, int count) {

@@ -253,6 +253,25 @@ static PyObject *function_ports(PyObject *self, PyObject *unused) {
                        list_ports(module, cinn_module_output));
 }
 
+static PyObject *function_kinds(PyObject *object, PyObject *unused) {
+  (void)unused;
+  static const char *const names[] = {[CINN_INPUT_TENSOR] = "tensor", [CINN_INPUT_SCALAR] = "scalar", [CINN_INPUT_DIM] = "dim"};
+  const function_object *self = (function_object *)object;
+  PyObject *kinds = PyTuple_New(self->input_count);
+  for (int i = 0; kinds && i < self->input_count; i++) {
+    const cinn_input_info *input = self->inputs[i];
+    PyObject *kind = Py_BuildValue("(NsN)", text_of(input->name), names[input->kind], PyBool_FromLong(input->inout));
+    if (!kind || PyTuple_SetItem(kinds, i, kind) < 0) Py_CLEAR(kinds);
+  }
+  return kinds;
+}
+
+static PyObject *function_text(PyObject *self, PyObject *unused) {
+  (void)unused;
+  const char *text = cinn_module_text(((function_object *)self)->module);
+  return text ? text_of(text) : Py_NewRef(Py_None);
+}
+
 static PyObject *function_metadata(PyObject *self, PyObject *unused) {
   (void)unused;
   PyObject *entries = PyList_New(0);
@@ -282,6 +301,8 @@ static PyMethodDef methods[] = {
     {"_digest", function_digest, METH_NOARGS, NULL},
     {"_ports", function_ports, METH_NOARGS, NULL},
     {"_metadata", function_metadata, METH_NOARGS, NULL},
+    {"_kinds", function_kinds, METH_NOARGS, NULL},
+    {"_text", function_text, METH_NOARGS, NULL},
     {"_name", function_name, METH_NOARGS, NULL},
     {0}};
 

@@ -39,9 +39,10 @@ static PyObject *open_device(PyObject *module, PyObject *arguments) {
   (void)module;
   const char *kind = NULL;
   cinn_device_options options = {.size = sizeof options};
-  int threads = 0;
-  if (!PyArg_ParseTuple(arguments, "sii", &kind, &options.ordinal, &threads)) return NULL;
+  int threads = 0, graph_replay = 0;
+  if (!PyArg_ParseTuple(arguments, "siip", &kind, &options.ordinal, &threads, &graph_replay)) return NULL;
   options.threads = threads;
+  options.graph_replay = graph_replay;
   threads_are_limited |= threads > 0;
   cinn_device *device = NULL;
   PyThreadState *thread = PyEval_SaveThread();

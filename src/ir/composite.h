@@ -10,6 +10,8 @@
 
 // A literal of the type of `like`. For narrow floats it keeps f32 precision.
 cinn_node *cinn_number(cinn_graph *graph, const cinn_node *like, double value);
+// The op on x and such a literal.
+cinn_node *cinn_with_number(cinn_graph *graph, cinn_op op, cinn_node *x, double number);
 // A dim's value as a scalar of `type`. For narrow floats it is rounded, as by any cast.
 cinn_node *cinn_dim_as(cinn_graph *graph, cinn_dim dim, cinn_type type);
 // x as `type`: a cast, or x itself where it has that type.

@@ -9,10 +9,10 @@
 #define BINARY(op, a, b) cinn_binary(graph, CINN_OP_##op, a, b)
 
 // Node order must not depend on the C compiler, so no call here has two arguments that both make nodes.
-static cinn_node *with_number(cinn_graph *graph, cinn_op op, cinn_node *x, double number) {
+cinn_node *cinn_with_number(cinn_graph *graph, cinn_op op, cinn_node *x, double number) {
   return cinn_binary(graph, op, x, cinn_number(graph, x, number));
 }
-#define WITH(op, x, number) with_number(graph, CINN_OP_##op, x, number)
+#define WITH(op, x, number) cinn_with_number(graph, CINN_OP_##op, x, number)
 
 static void need_floats(cinn_graph *graph, const cinn_node *x, const char *name) {
   if (!cinn_is_float(x->type)) CINN_REFUSE(graph, "%s does not take %s; cast it first", name, cinn_type_name(x->type));

@@ -57,6 +57,18 @@ def test_pointers_and_scalars_change_at_each_call(body, expect, waits):
     assert replays() - before >= CALLS - WARM_UP
 
 
+def test_a_function_may_ask_for_it(monkeypatch):
+    monkeypatch.delenv("CINN_GRAPH_REPLAY")
+    function = cinn.compile(f"fn main(x: f32[m, n]) {{ return {chain('x * 2')} }}", graph_replay=True)
+    x, before = whole_numbers(0, 8, 32), replays()
+    given, out = upload(x), upload(x * 0)
+    with new_stream() as stream:
+        for _ in range(CALLS):
+            function(given, out=out)
+    assert_array_equal(download(out, stream), x * 2 + 6)
+    assert replays() - before >= CALLS - WARM_UP
+
+
 def test_shapes_and_streams_take_turns():
     function, before = cinn.compile(f"fn main(x: f32[n], k: f32) {{ return {chain('x * k')} }}"), replays()
     for turn in range(2):

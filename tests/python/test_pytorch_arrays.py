@@ -71,14 +71,14 @@ def test_autograd_learns_of_writes(double):
 @pytest.mark.filterwarnings("ignore:Converting a tensor")
 def test_a_gradient_is_never_dropped(double):
     leaf, bump = X.clone().requires_grad_(), cinn.compile("fn f(inout x: f32[m, n], a: f32) { x[...] = x * a }")
-    for name, call in [
-        ("x", lambda: double(leaf)),
-        ("x", lambda: bump(leaf + 1, 2)),
-        ("a", lambda: bump(X.clone(), leaf.sum())),
-        ("out", lambda: double(X.numpy(), out=leaf + 1)),
-    ]:
-        with pytest.raises(cinn.UnsupportedError, match=f"^{name} requires a gradient.*autograd.Function"):
-            call()
+    x = leaf + 1
+    bump(x, leaf[0, 2])
+    (double(leaf) + x).sum().backward()
+    assert torch.equal(leaf.grad, 4 + (X == 2) * (X + 1).sum())
+    with pytest.raises(cinn.UnsupportedError, match="cannot record a call that is given out="):
+        double(X.numpy(), out=leaf + 1)
+    with pytest.raises(cinn.UnsupportedError, match="x must be a tensor"):
+        bump(X.numpy().copy(), leaf.sum())
     for mode in torch.no_grad, torch.inference_mode:
         with mode():
             assert torch.equal(double(leaf), X * 2)
@@ -115,15 +115,18 @@ RECORDERS = {
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("recorder", RECORDERS)
-def test_a_tracer_is_refused_and_told_the_way_out(double, recorder):
+def test_a_tracer_sees_the_call_or_is_told_the_way_out(double, recorder):
     class Double(torch.autograd.Function):
         forward = staticmethod(lambda x: double(x))
         setup_context = staticmethod(lambda context, inputs, output: None)
         backward = jvp = staticmethod(lambda context, change: change * 2)
         vmap = staticmethod(lambda info, axes, x: (double(x.flatten(0, 1)).view(x.shape), 0))
 
-    with pytest.raises((cinn.Error, TypeError), match=r"custom_op|autograd\.Function"):
-        RECORDERS[recorder](double)
+    if recorder.startswith(("jit", "make_fx", "export")):
+        assert torch.equal(RECORDERS[recorder](double), (X + 1) * 2)
+    else:
+        with pytest.raises((cinn.Error, TypeError), match=r"custom_op|autograd\.Function"):
+            RECORDERS[recorder](double)
     ways = [] if recorder.startswith(("make_fx", "export", "functionalize")) else [Double.apply]
     if not recorder.startswith(("func.", "forward")):
         op = torch.library.custom_op(
@@ -176,8 +179,8 @@ def test_tensors_whose_memory_is_not_their_value(double):
     for x in [X.to_sparse(), X.to("meta"), torch._efficientzerotensor(3, 4)]:
         with pytest.raises(cinn.InputError, match=r"\bx\b"):
             double(x)
-    with pytest.raises(TypeError, match="x is a FakeTensor"):
-        double(torch._subclasses.FakeTensorMode().from_tensor(X))
+    with torch._subclasses.FakeTensorMode() as mode:
+        assert double(mode.from_tensor(X)).shape == X.shape
 
 
 def test_nothing_is_kept(double):

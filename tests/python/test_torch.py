@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 import os
 from functools import partial
 
@@ -10,7 +11,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torch.utils.checkpoint
-from cinn._torch import compile_graph
+from cinn._torch import compile_graph, contest
 from cinn._torch.report import recent
 from cinn._torch.schedule import Schedule
 from cinn._torch.settings import Settings
@@ -18,6 +19,7 @@ from cinn.torch import explain
 from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.nn.attention import flex_attention as flex
 from torch.testing import assert_close
 
 DEVICE = os.environ.get("CINN_TEST_DEVICE", "cpu")
@@ -425,7 +427,7 @@ def test_a_custom_op_that_writes():
     check(function, randn(3, 4), strict=False)
 
 
-def test_control_flow_and_complex_numbers_stay_with_pytorch():
+def test_complex_numbers_stay_with_pytorch():
     def function(x):
         y = torch.cond(x.sum() > 0, torch.sin, torch.cos, (x * 2,))
         return torch.fft.fft(y + 1).abs() * torch.tensor([1.0, 2.0, 3.0], device=x.device)
@@ -661,3 +663,59 @@ def test_long_graphs_are_split_and_run():
     x = torch.zeros(2, 3, device=DEVICE)
     assert_close(compile_graph(make_fx(function)(x))([x]), function(x))
     assert len(regions()) == 2
+
+
+def test_cond_compiles_both_branches():
+    def f(x):
+        return torch.cond(x.sum() > 0, lambda x: x.softmax(1) * x, lambda x: x.cos() * 2, (x + 1,)) - 1
+
+    ours = compiled(f, dynamic=True)
+    for x in randn(3, 4).abs(), randn(5, 6) - 9:
+        x.requires_grad_()
+        got, want = ours(x), f(x)
+        assert_close([got, torch.autograd.grad(got.square().sum(), x)], [want, torch.autograd.grad(want.square().sum(), x)])
+
+
+def test_max_autotune_takes_the_quicker_of_each_product(monkeypatch):
+    for handicap, left in (0, 1), (math.inf, 0):
+        monkeypatch.setattr(contest, "HANDICAP", handicap)
+        monkeypatch.setattr(contest, "_verdicts", {})
+        torch.compiler.reset()
+        x = randn(8, 8)
+        assert_close(torch.compile(lambda x: (x @ x).relu(), backend="cinn", mode="max-autotune")(x), (x @ x).relu())
+        assert len(explain()[-1].left) == left
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("variant", ["plain", "window", "blocks"])
+def test_flex_attention_is_chained(variant, functions):
+    slopes, length = randn(4), 300
+
+    def capped(score, batch, head, row, key):
+        return 3 * (score / 3).tanh() + slopes[head] * (row - key) / length
+
+    def seen(batch, head, row, key):
+        return (key < row) & (row - key < 70)
+
+    places = torch.arange(length, device=DEVICE)
+    blocks, mask = None, places >= 0
+    if variant == "window":
+        blocks, mask = flex.create_block_mask(seen, None, None, length, length, DEVICE), seen(0, 0, places[:, None], places)
+    if variant == "blocks":  # which hide keys with no function that says so
+        own = torch.arange(3, dtype=torch.int32, device=DEVICE).view(1, 1, 3)
+        blocks = flex.BlockMask.from_kv_blocks(own * 0 + 1, torch.stack([own] * 3, -1), seq_lengths=(length, length))
+        mask = places[:, None] // 128 == places // 128
+
+    def plain(q, k, v):
+        x = q @ k.repeat_interleave(2, 1).mT / 8**0.5
+        x = capped(x, 0, torch.arange(4, device=DEVICE)[:, None, None], places[:, None], places)
+        return torch._safe_softmax(x.masked_fill(~mask, -math.inf), -1) @ v.repeat_interleave(2, 1)
+
+    inputs = [randn(2, heads, length, 8, requires_grad=True) for heads in (4, 2, 2)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(flex, "_validate_device", lambda *_: None)  # which refuses gradients on a CPU
+        got = compiled(partial(flex.flex_attention, score_mod=capped, block_mask=blocks, enable_gqa=True))(*inputs)
+    want, weights = plain(*inputs), randn(*got.shape)
+    gradients = [torch.autograd.grad(y, inputs, weights) for y in (got, want)]
+    assert_close([got, gradients[0]], [want, gradients[1]], atol=1e-4, rtol=1e-4)
+    assert max(function.report()["workspace_bytes"] for function in functions) < 4 * 8 * length**2 / 2

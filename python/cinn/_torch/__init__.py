@@ -11,12 +11,15 @@ from functools import partial
 from typing import Any
 
 from torch._dynamo.backends.common import aot_autograd
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 
 import cinn
 
+from .branches import compile_branches
+from .contest import is_quicker
 from .decompositions import decompositions
 from .draws import DRAWS
+from .flex import inline_flex_attention
 from .partition import partition
 from .report import Graph, Left, Origin, recent
 from .rewrites import check_one_hot_classes
@@ -27,15 +30,29 @@ from .wrapper import Wrapper
 USUAL = Settings()
 
 
+def _with_own_products(module: GraphModule) -> Callable[[list[Any]], Any]:
+    return Wrapper(module, Schedule(module, lambda _: True), Graph("inference", [])).build()
+
+
+def _takes_product(settings: Settings, node: Node) -> bool | None:
+    if settings.own_products is not None:
+        return settings.own_products
+    if node.meta.get("is_chained"):
+        return True
+    return is_quicker(node, _with_own_products) if settings.tunes else None
+
+
 def compile_graph(
     module: GraphModule, example_inputs: Sequence[object] = (), kind: str = "inference", settings: Settings = USUAL
 ) -> Callable[[list[Any]], Any]:
     """Compiles a graph of ATen ops. The result takes the inputs as one list."""
-    schedule = Schedule(module, settings.own_products)
+    inline_flex_attention(module)
+    compile_branches(module, partial(compile_graph, kind=kind, settings=settings))
+    schedule = Schedule(module, partial(_takes_product, settings))
     report = Graph(kind, [Left(Origin.of(node), reason) for node, reason in schedule.left])
     if settings.strict and report.left:
         raise cinn.UnsupportedError(f"strict mode refuses to leave these ops to PyTorch:{report.list_left()}")
-    run = Wrapper(module, schedule, report).build()
+    run = Wrapper(module, schedule, report, settings.graph_replay).build()
     recent.append(report)
     return run
 

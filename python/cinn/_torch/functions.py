@@ -28,6 +28,7 @@ class Template:
 
     parameters: tuple[str, ...]
     rest: str
+    callees: str
 
 
 class Shared:
@@ -57,10 +58,16 @@ class Shared:
         self.extra_symbols = [symbol for symbol in self._symbols if symbol not in given]
         parameters = [*template.parameters, *(f"{self._symbols[symbol]}: dim" for symbol in self.extra_symbols)]
         self.text = HOLE.sub(lambda hole: texts[int(hole[1])], f"fn region({', '.join(parameters)}){template.rest}")
+        self.text = template.callees + self.text
+        self.first_line = template.callees.count("\n") + 2  # of the body
 
     @cached_property
     def function(self) -> Function:
         return cinn.compile(self.text)
+
+    @cached_property
+    def replaying(self) -> Function:
+        return cinn.compile(self.text, graph_replay=True)
 
     def arguments_for(
         self, sizes: Sequence[Expression], extents: Container[Expression], variables: Variables

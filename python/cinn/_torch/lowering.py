@@ -136,6 +136,7 @@ class Piece:
     lines: list[tuple[str, str]]  # a variable and its expression
     reads: list[Node]
     results: Sequence[str] = ()  # of an op with several; each `getitem` takes one
+    callees: Sequence[str] = ()  # the texts of the functions that it calls
 
 
 @dataclass
@@ -144,7 +145,7 @@ class Lowering:
 
     nodes: dict[str, Node]
     addresses_storage: bool  # some op, such as as_strided, can see the gaps between a tensor's elements
-    own_products: bool | None
+    takes_product: Callable[[Node], bool | None]  # None leaves it to estimates
     variables: Variables = field(default_factory=Variables)
     holes: list[Expression] = field(default_factory=list)
     _numbers: dict[Expression, int] = field(default_factory=dict)
@@ -180,7 +181,7 @@ class Lowering:
         if isinstance(results, str):
             op.lines.append((f"${node.name}", results))
         reads = self._reads(node, op.lines)
-        return Piece(op.out.device, op.lines, reads, () if isinstance(results, str) else results)
+        return Piece(op.out.device, op.lines, reads, () if isinstance(results, str) else results, op.callees)
 
     def item(self, node: Node, whole: Piece) -> Piece:
         """The piece of a `getitem`."""
@@ -210,6 +211,7 @@ class Op:
 
     def __init__(self, lowering: Lowering, node: Node) -> None:
         self.node, self.lines, self._lowering = node, list[tuple[str, str]](), lowering
+        self.callees: list[str] = []
         result = value_of(node)
         self.outs: list[torch.Tensor] = list(result) if isinstance(result, list | tuple) else [result]
         made = [out for out in self.outs if out is not None]  # a gradient may not be wanted
@@ -243,9 +245,10 @@ class Op:
         """For a product. cinn's has been timed beside PyTorch's only on a CPU, which has no tiles for 16 bits."""
         if not self.dtype.is_floating_point:
             raise Unsupported("it multiplies integers")
-        if self._lowering.own_products is False:
-            raise Unsupported("own_products is off")
-        if not self._lowering.own_products and (is_slower or self.out.is_cuda or self.dtype in NARROW):
+        takes = self._lowering.takes_product(self.node)
+        if takes is False:
+            raise Unsupported("own_products is off, or PyTorch's library was quicker")
+        if not takes and (is_slower or self.out.is_cuda or self.dtype in NARROW):
             raise Unsupported("PyTorch's library is likely to be quicker")
 
     def let(self, text: str) -> str:

@@ -160,7 +160,8 @@ class RegionCode:
             return f"#{len(sizes) - 1}#"
 
         parameters = tuple(HOLE.sub(renumber, text) for text in self._parameters)
-        template = functions.Template(parameters, HOLE.sub(renumber, rest))
+        callees = dict.fromkeys(text for node in self.ops for text in self._schedule.pieces[node].callees)
+        template = functions.Template(parameters, HOLE.sub(renumber, rest), "".join(callees))
         shared, symbols = functions.find(template, sizes, self._given, self._lowering.extents, variables)
         self.arguments += map(variables.text, symbols)
         return shared

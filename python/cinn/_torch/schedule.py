@@ -10,14 +10,15 @@ Where PyTorch needs a view, Python takes it from the base, so views alias as the
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import torch
 from torch.fx import GraphModule, Node
 
-from . import rules_index, rules_pointwise, rules_product, rules_reduce, rules_shape, rules_window  # noqa: F401
+from . import rules_call, rules_index, rules_pointwise, rules_product, rules_reduce, rules_shape, rules_window  # noqa: F401
 from .aliases import Aliases, first_input, is_store, is_view, writes
+from .branches import Choice
 from .draws import is_seed
 from .lowering import Lowering, Piece, aten, overloads, value_of
 from .sizes import Size, Unsupported, expression, never_negative
@@ -65,13 +66,13 @@ def _is_tensor(value: object) -> bool:
 
 
 class Schedule:
-    def __init__(self, module: GraphModule, own_products: bool | None = None) -> None:
+    def __init__(self, module: GraphModule, takes_product: Callable[[Node], bool | None] = lambda _: None) -> None:
         nodes = list(module.graph.nodes)
         self.inputs = [node for node in nodes if node.op == "placeholder"]
         self.output = nodes[-1]
         self.aliases = Aliases(nodes)
         self.lowering = Lowering(
-            {node.name: node for node in nodes}, any(n.target in STORAGE_READERS for n in nodes), own_products
+            {node.name: node for node in nodes}, any(n.target in STORAGE_READERS for n in nodes), takes_product
         )
         self.steps: list[Step] = []
         self.left: list[tuple[Node, str]] = []  # with the reason
@@ -102,7 +103,7 @@ class Schedule:
             self._call(node, pure=True)
         elif not _is_tensor(value) and not any(_is_tensor(value_of(source)) for source in node.all_input_nodes):
             self._call(node, pure=isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool))
-        elif is_seed(node):
+        elif is_seed(node) or isinstance(node.target, Choice):
             self._call(node, pure=False)
         elif node.target in SIZE_QUERIES or (
             node.target is aten._local_scalar_dense.default and value_of(first_input(node)).is_cpu

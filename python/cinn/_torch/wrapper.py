@@ -34,7 +34,8 @@ ALWAYS_PACKED = set(overloads("mm addmm"))
 
 
 class Wrapper:
-    def __init__(self, module: GraphModule, schedule: Schedule, report: Graph) -> None:
+    def __init__(self, module: GraphModule, schedule: Schedule, report: Graph, graph_replay: bool = False) -> None:
+        self._graph_replay = graph_replay
         self._module, self._schedule, self._report = module, schedule, report
         self._globals: dict[str, Any] = {"torch": torch, "Error": cinn.Error}
         self._constants: dict[int, str] = {}
@@ -130,7 +131,7 @@ class Wrapper:
         self._report.regions.append(RegionReport([Origin.of(node) for node in code.ops], shared.text))
         for name, text in reversed(code.after):
             self._assign(name, text)
-        call = f"{self._constant(shared.function, 'region')}({', '.join(code.arguments)})"
+        call = f"{self._constant(shared.replaying if self._graph_replay else shared.function, 'region')}({', '.join(code.arguments)})"
         self._statement(code.results, call, region=(shared, [Origin.of(node) for node in code.origins]))
         for name, text in reversed(code.before):
             self._assign(name, text)
@@ -154,8 +155,8 @@ def _located(error: cinn.Error, regions: dict[int, tuple[Shared, list[Origin]]])
     """Names the user's line, in place of one of a text that they have never seen."""
     assert error.__traceback__
     region, place = regions.get(error.__traceback__.tb_lineno), re.match(r"\S*?:(\d+):\d+: (.*)", str(error))
-    if region is None or place is None or not 0 <= int(place[1]) - 2 < len(region[1]):
+    if region is None or place is None or not 0 <= int(place[1]) - region[0].first_line < len(region[1]):
         return error
-    origin = region[1][int(place[1]) - 2]  # the signature is line 1
+    origin = region[1][int(place[1]) - region[0].first_line]
     kind = EagerError if isinstance(error, cinn.InputError) else type(error)
     return kind(f"{in_eager_terms(origin.op, place[2])}, in {origin}")

@@ -8,17 +8,23 @@
 
 static const char simulator_name[] = "libcinnsim.so";
 
+static cinn_status open_gpu(const char *driver, const cinn_device_options *options, cinn_device **device, cinn_error *error) {
+  CINN_TRY(cinn_cuda_device_open(driver, options->ordinal, device, error));
+  if (options->graph_replay) cinn_cuda_device_replay(*device);
+  return CINN_OK;
+}
+
 static cinn_status open_simulator(const cinn_device_options *options, cinn_device **device, cinn_error *error) {
   char path[PATH_MAX];
   const char *driver = options->driver ? options->driver : cinn_find_companion(simulator_name, path, sizeof path);
-  CINN_TRY(cinn_cuda_device_open(driver, options->ordinal, device, error));
+  CINN_TRY(open_gpu(driver, options, device, error));
   (*device)->info.kind = "sim";
   return CINN_OK;
 }
 
 static cinn_status open_kind(const char *kind, const cinn_device_options *options, cinn_device **device,
                              cinn_error *error) {
-  if (!strcmp(kind, "cuda")) return cinn_cuda_device_open(options->driver, options->ordinal, device, error);
+  if (!strcmp(kind, "cuda")) return open_gpu(options->driver, options, device, error);
   if (!strcmp(kind, "sim")) return open_simulator(options, device, error);
   if (!strcmp(kind, "ref")) return cinn_host_device_open(device, error);
   if (!strcmp(kind, "cpu")) return cinn_cpu_device_open(options->threads, device, error);

@@ -259,6 +259,10 @@ cinn_status cinn_module_digest(const cinn_module *module, uint8_t digest[16]) {
 
 const char *cinn_module_name(const cinn_module *module) { return module ? module->program->name : NULL; }
 
+const char *cinn_module_text(const cinn_module *module) {
+  return module && !module->is_onnx && !module->library ? module->program->source->text : NULL;
+}
+
 int cinn_module_input_count(const cinn_module *module) { return module ? module->program->parameter_count : 0; }
 
 const cinn_input_info *cinn_module_input(const cinn_module *module, int index) {

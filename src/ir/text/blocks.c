@@ -71,7 +71,7 @@ static cinn_node *exchange(capture *self, cinn_node *node) {
 static cinn_value capture_value(capture *self, cinn_value value) {
   cinn_graph *graph = self->graph;
   if (value.kind == CINN_VALUE_TENSOR) {
-    value.node = exchange(self, value.node);
+    value = cinn_tensor_value(exchange(self, value.node));
   } else if (value.kind == CINN_VALUE_DIM) {
     if (!self->given) value.dim = cinn_resolved(graph, value.dim);
     value.dim =
@@ -117,6 +117,10 @@ static void rebind(cinn_frame *frame, const binding *old, cinn_value value) {
   cinn_define(frame, old->is_local ? &frame->locals : &frame->signature, old->name, value);
 }
 
+static void carry(cinn_frame *frame, const binding *old, cinn_node *node) {
+  rebind(frame, old, cinn_value_to_name(frame, old->name, cinn_tensor_value(node)));
+}
+
 static cinn_node *condition_of(cinn_frame *frame, const cinn_syntax *syntax) {
   cinn_graph *graph = frame->graph;
   cinn_node *condition = cinn_as_tensor(graph, cinn_evaluate(frame, syntax), "a condition");
@@ -145,7 +149,7 @@ static cinn_node **trace_block(cinn_graph *graph, const void *state, const cinn_
   capture given = {graph, .given = trip->captured};
   CINN_EACH (own, self->captured) rebind(&frame, own, capture_value(&given, own->value));
   for (int i = 0; block->kind != CINN_BLOCK_IF && i < self->carried.count; i++)
-    rebind(&frame, &self->carried.items[i], cinn_tensor_value(trip->carried[i]));
+    carry(&frame, &self->carried.items[i], trip->carried[i]);
   if (block->kind == CINN_BLOCK_FOR) {
     cinn_dim index = cinn_dim_add(graph->dims, capture_value(&given, self->start).dim,
                                   cinn_dim_scale(graph->dims, trip->index, self->step));
@@ -215,7 +219,7 @@ static cinn_body_source source_of(const cinn_frame *frame, closure model, const 
 }
 
 static void take_results(cinn_frame *frame, const cinn_body_source *source, cinn_node **results) {
-  CINN_EACH (own, ((const closure *)source->state)->carried) rebind(frame, own, cinn_tensor_value(*results++));
+  CINN_EACH (own, ((const closure *)source->state)->carried) carry(frame, own, *results++);
 }
 
 // Loops.

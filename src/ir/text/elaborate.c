@@ -1,6 +1,8 @@
 // Functions: the entry's signature, matching a call to its callee, facts, statements and results.
 #include "ir/text/elaborate.h"
 
+#include "ir/gradient.h"
+
 #include <string.h>
 
 void cinn_define(cinn_frame *frame, cinn_map *scope, const char *name, cinn_value value) {
@@ -8,10 +10,17 @@ void cinn_define(cinn_frame *frame, cinn_map *scope, const char *name, cinn_valu
   cinn_map_put(context, scope, name, strlen(name), cinn_copy(context, &value, 1, sizeof value));
 }
 
+cinn_value cinn_value_to_name(const cinn_frame *frame, const char *name, cinn_value value) {
+  value.is_variable = value.kind == CINN_VALUE_TENSOR && cinn_is_float(value.node->type) &&
+                      cinn_map_get(&frame->function->variables, name, strlen(name));
+  if (value.is_variable) value.node = cinn_variable(frame->graph, value.node);
+  return value;
+}
+
 static void define_once(cinn_frame *frame, const cinn_token *name, cinn_value value) {
   frame->graph->at = name->at;
   if (cinn_look_up(frame, name->text)) CINN_REFUSE(frame->graph, "%.80s names two things in one signature", name->text);
-  cinn_define(frame, &frame->signature, name->text, value);
+  cinn_define(frame, &frame->signature, name->text, cinn_value_to_name(frame, name->text, value));
 }
 
 static bool is_dim_parameter(const cinn_type_syntax *parameter) { return cinn_token_is(&parameter->element, "dim"); }
@@ -222,7 +231,7 @@ static void assign(cinn_frame *frame, const cinn_syntax *target, cinn_value valu
     for (int i = 0; i < value.count; i++) assign(frame, target->children.items[i], value.items[i]);
   } else if (!cinn_is_atom(target, "_")) {
     if (value.kind == CINN_VALUE_TENSOR && !value.node->name) value.node->name = target->token.text;
-    cinn_define(frame, &frame->locals, target->token.text, value);
+    cinn_define(frame, &frame->locals, target->token.text, cinn_value_to_name(frame, target->token.text, value));
   }
 }
 
@@ -230,14 +239,18 @@ static const cinn_type_syntax *parameter_called(const cinn_function_syntax *func
   return cinn_map_get(&function->parameters_by_name, name->text, strlen(name->text));
 }
 
-// `consequence` completes "x is not an inout parameter, so ...".
-static void require_inout(const cinn_frame *frame, const cinn_token *name, const char *consequence) {
+// The scope of a name that is written to: a local, or an inout parameter. `consequence` completes "x is not an inout
+// parameter, so ...".
+static cinn_map *scope_to_write(cinn_frame *frame, const cinn_token *name, const char *consequence) {
   const cinn_type_syntax *parameter = parameter_called(frame->function, name);
+  const cinn_value *local = cinn_map_get(&frame->locals, name->text, strlen(name->text));
   frame->graph->at = name->at;
-  if (!parameter || !parameter->inout)
-    CINN_REFUSE(frame->graph, "%.80s is not an inout parameter, so %s", name->text, consequence);
-  if (cinn_map_get(&frame->locals, name->text, strlen(name->text)))
+  if (!parameter && local && local->kind == CINN_VALUE_TENSOR) return &frame->locals;
+  if (!parameter) CINN_REFUSE(frame->graph, "%.80s is no tensor, so %s", name->text, consequence);
+  if (!parameter->inout) CINN_REFUSE(frame->graph, "%.80s is not an inout parameter, so %s", name->text, consequence);
+  if (local)
     CINN_REFUSE(frame->graph, "an assignment has hidden the inout parameter %.80s, so %s", name->text, consequence);
+  return &frame->signature;
 }
 
 static cinn_value latest_version(const cinn_frame *frame, const cinn_type_syntax *parameter) {
@@ -256,13 +269,13 @@ cinn_value cinn_run_statements(cinn_frame *frame, cinn_statement_list statements
     graph->at = statement->at;
     const cinn_syntax *target = statement->target;
     const cinn_token *stored = target && target->kind == CINN_SYNTAX_INDEX ? &target->children.items[0]->token : NULL;
-    if (stored) require_inout(frame, stored, "nothing can be stored in it");
+    cinn_map *scope = stored ? scope_to_write(frame, stored, "nothing can be stored in it") : NULL;
     cinn_value value = statement->block   ? cinn_run_block(frame, statement)
                        : statement->value ? cinn_evaluate(frame, statement->value)
                                           : (cinn_value){0};
     if (stored)
-      cinn_define(frame, &frame->signature, stored->text,
-                  cinn_tensor_value(cinn_evaluate_store(frame, statement, value)));
+      cinn_define(frame, scope, stored->text,
+                  cinn_value_to_name(frame, stored->text, cinn_tensor_value(cinn_evaluate_store(frame, statement, value))));
     else if (target)
       assign(frame, target, value);
     graph->at = statement->at;
@@ -361,12 +374,12 @@ static void write_back(cinn_frame *caller, const cinn_frame *callee, const cinn_
     const char *name = passed->token.text;
     graph->at = passed->token.at;
     if (!cinn_is_name(passed))
-      CINN_REFUSE(graph, "%s writes to %s, so this must be the name of an inout parameter", call->token.text,
+      CINN_REFUSE(graph, "%s writes to %s, so this must be the name of an inout parameter or a local", call->token.text,
                   parameter->name.text);
-    require_inout(caller, &passed->token, cinn_format(graph->context, "%s cannot write to it", call->token.text));
+    cinn_map *scope = scope_to_write(caller, &passed->token, cinn_format(graph->context, "%s cannot write to it", call->token.text));
     if (cinn_map_get(&written, name, strlen(name))) CINN_REFUSE(graph, "%.80s is passed as inout twice", name);
     cinn_map_put(graph->context, &written, name, strlen(name), caller);
-    cinn_define(caller, &caller->signature, name, latest_version(callee, parameter));
+    cinn_define(caller, scope, name, cinn_value_to_name(caller, name, latest_version(callee, parameter)));
   }
 }
 

@@ -23,7 +23,8 @@ typedef enum cinn_value_kind {
 
 typedef struct cinn_value {
   cinn_value_kind kind;
-  int count; // of a list
+  int count;        // of a list
+  bool is_variable; // a tensor that has a node of its own, for `grad`
   union {
     cinn_node *node;
     cinn_dim dim;
@@ -66,7 +67,7 @@ typedef struct cinn_formula {
 
 // Each ends with a row that has no name.
 extern const cinn_builtin cinn_math_builtins[], cinn_shape_builtins[], cinn_order_builtins[], cinn_product_builtins[],
-    cinn_random_builtins[];
+    cinn_random_builtins[], cinn_gradient_builtins[];
 
 // One call of a function.
 typedef struct cinn_frame {
@@ -122,6 +123,8 @@ cinn_node *cinn_formula_as(cinn_graph *graph, struct cinn_formula *formula, cinn
 // Expressions (evaluate.c), statements and calls (elaborate.c), and blocks (blocks.c).
 
 void cinn_define(cinn_frame *frame, cinn_map *scope, const char *name, cinn_value value);
+// What a name is to mean. One that the function gives to `grad` stands for a variable.
+cinn_value cinn_value_to_name(const cinn_frame *frame, const char *name, cinn_value value);
 // Gives what the last one returns or yields, if it does.
 cinn_value cinn_run_statements(cinn_frame *frame, cinn_statement_list statements);
 // Gives what a loop has yielded.

@@ -44,7 +44,7 @@ static cinn_value atom(const cinn_frame *frame, const cinn_token *token) {
 
 static cinn_builtin find_builtin(cinn_graph *graph, const char *name) {
   const cinn_builtin *tables[] = {cinn_math_builtins, cinn_shape_builtins, cinn_order_builtins, cinn_product_builtins,
-                                  cinn_random_builtins};
+                                  cinn_random_builtins, cinn_gradient_builtins};
   for (int i = 0; i < CINN_COUNT(tables); i++)
     for (const cinn_builtin *row = tables[i]; row->name; row++)
       if (!strcmp(row->name, name)) return *row;

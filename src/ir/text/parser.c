@@ -16,6 +16,7 @@ typedef struct parser {
   cinn_token next;
   int depth, block_depth;
   const cinn_mesh *mesh;
+  cinn_map *variables; // of the function in hand
   bool in_type;       // where `@` names a mesh axis
   bool in_assignment; // where a name may start an expression
 } parser;
@@ -164,6 +165,13 @@ static cinn_syntax *items(parser *self, cinn_syntax *parent, const cinn_syntax *
   return parent;
 }
 
+static void note_variables(parser *self, const cinn_syntax *syntax) {
+  const char *name = syntax->token.text;
+  if (cinn_is_name(syntax)) cinn_map_put(self->context, self->variables, name, strlen(name), (void *)name);
+  for (int i = 0; (syntax->kind == CINN_SYNTAX_LIST || syntax->kind == CINN_SYNTAX_KEYWORD) && i < syntax->children.count; i++)
+    note_variables(self, syntax->children.items[i]);
+}
+
 // primary = name ["(" arguments ")"] | number | string | "..." | "?" | "[" expressions "]" | "(" expressions ")"
 static const cinn_syntax *primary(parser *self) {
   cinn_token token = self->next;
@@ -182,7 +190,12 @@ static const cinn_syntax *primary(parser *self) {
     expected(self, "an expression");
   advance(self);
   if (token.kind != CINN_TOKEN_NAME || !takes(self, "(")) return tree(self, CINN_SYNTAX_ATOM, token);
-  return items(self, tree(self, CINN_SYNTAX_CALL, token), argument, ")");
+  const cinn_syntax *call = items(self, tree(self, CINN_SYNTAX_CALL, token), argument, ")");
+  for (int i = 0; cinn_token_is(&token, "grad") && i < call->children.count; i++) {
+    const cinn_syntax *given = call->children.items[i];
+    if (given->kind == CINN_SYNTAX_KEYWORD ? cinn_token_is(&given->token, "x") : i == 1) note_variables(self, given);
+  }
+  return call;
 }
 
 // postfix = primary {"[" subscripts "]" | "." name}
@@ -443,6 +456,7 @@ static void attribute(parser *self, cinn_function_syntax *function) {
 // function = {attribute} "fn" name ["<" names ">"] "(" parameters ")" ["->" results] ["where" facts] body
 static cinn_function_syntax *function(parser *self, cinn_file_syntax *file) {
   cinn_function_syntax *result = CINN_NEW(self->context, cinn_function_syntax);
+  self->variables = &result->variables;
   for (; sees(self, "@"); skip_newlines(self)) attribute(self, result);
   expect(self, "fn");
   result->name = new_name(self, "a function's name");

@@ -87,6 +87,7 @@ typedef struct cinn_function_syntax {
   CINN_VECTOR(cinn_token) generics;
   CINN_VECTOR(cinn_type_syntax) parameters, results;
   cinn_map parameters_by_name; // -> cinn_type_syntax
+  cinn_map variables;          // the names that it gives to `grad`
   cinn_syntax_list facts;
   cinn_statement_list statements;
   bool fallback, recursive_fallback;

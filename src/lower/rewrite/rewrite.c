@@ -1,6 +1,6 @@
 #include "lower/rewrite/rewrite.h"
 
-#include "ir/build.h"
+#include "ir/gradient.h"
 #include "lower/plan/chains.h"
 #include "lower/rewrite/nibbles.h"
 #include "lower/rewrite/quantised.h"
@@ -118,6 +118,7 @@ cinn_node *cinn_rewriter_emit(cinn_rewriter *rewriter, cinn_node model) {
 static cinn_node *copy_node(rewriting *self, const cinn_node *node) {
   cinn_rewriter *rewriter = &self->rewriter;
   if (node->op == CINN_OP_CONSTANT) return copy_constant(self, node);
+  if (!node->unfused && cinn_is_gradient_mark(node)) return self->copies[node->operands[0]->id];
   cinn_node model = *node;
   model.operands = CINN_ARRAY(rewriter->context, cinn_node *, (size_t)node->operand_count);
   for (int i = 0; i < node->operand_count; i++) model.operands[i] = self->copies[node->operands[i]->id];
@@ -162,7 +163,7 @@ cinn_graph *cinn_rewrite(const cinn_graph *graph, const cinn_lower_options *opti
   CINN_EACH (update, graph->updates) self.users[update->node->id]++;
   CINN_EACH (item, graph->nodes) {
     cinn_node *copy = copy_node(&self, *item);
-    if (copy->op == CINN_OP_PARAMETER) made->parameters.items[copy->parameter].node = copy;
+    if ((*item)->op == CINN_OP_PARAMETER) made->parameters.items[copy->parameter].node = copy;
     self.copies[(*item)->id] = cinn_is_nibble(copy->type) ? cinn_unpack_nibbles(&self.rewriter, copy) : copy;
   }
   CINN_EACH (output, made->outputs) {

@@ -395,13 +395,15 @@ static CUresult describe(cuda_device *cuda, int ordinal) {
   return result;
 }
 
+void cinn_cuda_device_replay(cinn_device *device) { ((cuda_device *)device)->backend.make_graph = make_graph; }
+
 // It is off by default until a real GPU has passed its test.
 static cinn_status choose_replay(cuda_device *cuda, cinn_error *error) {
   const char *chosen = secure_getenv("CINN_GRAPH_REPLAY");
   if (!chosen || !*chosen || !strcmp(chosen, "0")) return CINN_OK;
   if (strcmp(chosen, "1") != 0)
     return cinn_fail(error, CINN_BAD_INPUT, CINN_NOWHERE, "CINN_GRAPH_REPLAY is '%s': use 0 or 1", chosen);
-  cuda->backend.make_graph = make_graph;
+  cinn_cuda_device_replay(&cuda->base);
   return CINN_OK;
 }
 

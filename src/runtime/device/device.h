@@ -97,7 +97,7 @@ typedef struct cinn_backend {
   // does so after a failure too.
   cinn_status (*tie_to_capture)(cinn_device *device, void *stream, void (*release)(void *), void *thing,
                                 cinn_error *error);
-  // Kernel launches as one graph; NULL unless $CINN_GRAPH_REPLAY is 1. The first gives NULL if it cannot be made.
+  // Kernel launches as one graph; NULL unless replay is turned on. The first gives NULL if it cannot be made.
   // Replaying first takes in the launches that are marked as changed, and returns false if it has queued nothing.
   void *(*make_graph)(cinn_device *device, const cinn_recorded_launch *launches, int count);
   bool (*replay_graph)(cinn_device *device, void *graph, cinn_recorded_launch *launches, void *stream);
@@ -134,6 +134,8 @@ struct cinn_device {
 
 // `driver` may be NULL: see cinn_driver_open.
 cinn_status cinn_cuda_device_open(const char *driver, int ordinal, cinn_device **device, cinn_error *error);
+// Before its first call: turns on what $CINN_GRAPH_REPLAY does.
+void cinn_cuda_device_replay(cinn_device *device);
 // Plain memory, and no kernels.
 cinn_status cinn_host_device_open(cinn_device **device, cinn_error *error);
 // The same memory, and kernels on OpenMP's threads: at most `threads`, or if that is 0 as many as OpenMP offers.
