@@ -23,14 +23,14 @@ if os.environ.get("CINN_TEST_ALL") != "1":
 class Block(nn.Module):
     def __init__(self):
         super().__init__()
-        self.norm, self.up, self.down = nn.LayerNorm(16), nn.Linear(16, 64), nn.Linear(64, 16)
+        self.norm, self.up, self.down = nn.LayerNorm(256), nn.Linear(256, 1024), nn.Linear(1024, 256)
 
     def forward(self, x):
         return x + self.down(nn.functional.gelu(self.up(self.norm(x))))
 
 
 def replicated(model, mesh):
-    return torch.compile(nn.parallel.DistributedDataParallel(model, bucket_cap_mb=0.005), backend="cinn")
+    return torch.compile(nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1), backend="cinn")
 
 
 def sharded(model, mesh):
@@ -55,7 +55,7 @@ def train(rank, store):
         model = spread(copy.deepcopy(plain), init_device_mesh("cpu", (RANKS,)))
         optimizers = [torch.optim.SGD(each.parameters(), 0.1, foreach=False) for each in (model, plain)]
         for rows in 3, 5, 2:
-            x = torch.randn(RANKS, rows, 16)
+            x = torch.randn(RANKS, rows, 256)
             for each, batch, optimizer in zip((model, plain), (x if spread is split else x[rank], x), optimizers, strict=True):
                 optimizer.zero_grad()
                 each(batch).square().mean().backward()

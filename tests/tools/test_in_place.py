@@ -20,6 +20,7 @@ PROGRAMS = {
     "same_value_twice": (PAIR, "s = x + y; x[...] = s; y[...] = s; return s", SHAPES, 1),
     "one_then_the_other": (PAIR, "x[1:] = y[:-1]; y[...] = x", SHAPES, None),
     "first_row_everywhere": (PAIR, "x[...] = x - x[0]; y[...] = y[:, :1]", SHAPES, None),
+    "a_counter": (f"{PAIR}, inout t: f32[]", "t[...] = t + 1; y[...] = y + x; x[...] = x - y / t", SHAPES, 3),
     "masked": (PAIR, "x[...] = y where x > y", SHAPES, 1),
     "interleaved": ("inout x: bf16[m, 2 * n]", "a = x[:, ::2]; x[:, ::2] = x[:, 1::2]; x[:, 1::2] = a", SHAPES, 1),
     "transpose": ("inout x: f32[n, n]", "x[...] = x.T", ["n=70", "n=1"], None),

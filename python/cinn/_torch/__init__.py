@@ -74,7 +74,7 @@ class Backend:
             inference_compiler=compiler,
             fw_compiler=partial(compiler, kind="forward"),
             bw_compiler=partial(compiler, kind="backward"),
-            partition_fn=partition,
+            partition_fn=partial(partition, own_products=settings.own_products),
             decompositions=decompositions() | ({} if settings.eager_random else DRAWS),
             keep_inference_input_mutations=True,
         )(module, example_inputs)

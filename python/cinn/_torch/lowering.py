@@ -115,6 +115,11 @@ def listed(items: Iterable[object]) -> str:
     return "[" + ", ".join(map(str, items)) + "]"
 
 
+def is_quicker_in_cinn(product: torch.Tensor) -> bool:
+    """cinn's products have been timed beside PyTorch's only on a CPU, which has no tiles for 16 bits."""
+    return product.is_cpu and product.dtype not in NARROW
+
+
 def _why_no_rule(node: Node) -> str:
     if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
         return "random numbers come from PyTorch's generator"
@@ -241,14 +246,14 @@ class Op:
             if refusal := eager_refusal(self.node.target, arguments, named, integer):
                 raise Unsupported(f"eager mode on a CPU {'refuses' if integer == 1 else 'may refuse'} it: {refusal}")
 
-    def prefer_library(self, is_slower: bool = False) -> None:
-        """For a product. cinn's has been timed beside PyTorch's only on a CPU, which has no tiles for 16 bits."""
+    def prefer_library(self) -> None:
+        """For a product."""
         if not self.dtype.is_floating_point:
             raise Unsupported("it multiplies integers")
         takes = self._lowering.takes_product(self.node)
         if takes is False:
             raise Unsupported("own_products is off, or PyTorch's library was quicker")
-        if not takes and (is_slower or self.out.is_cuda or self.dtype in NARROW):
+        if not takes and not is_quicker_in_cinn(self.out):
             raise Unsupported("PyTorch's library is likely to be quicker")
 
     def let(self, text: str) -> str:

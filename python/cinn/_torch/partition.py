@@ -16,7 +16,8 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import CheckpointPolicy
 
 from .aliases import Aliases, first_input, is_store
-from .lowering import value_of
+from .layouts import save_channels_last
+from .lowering import aten, is_quicker_in_cinn, value_of
 
 
 def _overwritten_inputs(nodes: Sequence[Node]) -> set[Node]:
@@ -26,7 +27,7 @@ def _overwritten_inputs(nodes: Sequence[Node]) -> set[Node]:
     return inputs | {first_input(node) for node in nodes if is_store(node)}
 
 
-def partition(joint: GraphModule, inputs: object, **options: Any) -> Any:
+def partition(joint: GraphModule, inputs: object, own_products: bool | None, **options: Any) -> Any:
     nodes = list(joint.graph.nodes)
     base, overwritten = Aliases(nodes).base, _overwritten_inputs(nodes)
     for node in nodes:
@@ -36,4 +37,8 @@ def partition(joint: GraphModule, inputs: object, **options: Any) -> Any:
     budget = config.activation_memory_budget
     # At exactly 0 it saves the inputs, whatever the marks say.
     with config.patch(activation_memory_budget=max(budget, 1e-9) if overwritten else budget):
-        return min_cut_rematerialization_partition(joint, inputs, **options)
+        forward, backward = min_cut_rematerialization_partition(joint, inputs, **options)
+    results = [value_of(node) for node in nodes if node.target is aten.convolution.default]
+    if results and (all(map(is_quicker_in_cinn, results)) if own_products is None else own_products):
+        save_channels_last(forward, backward, options["num_fwd_outputs"])
+    return forward, backward

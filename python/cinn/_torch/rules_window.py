@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import torch
@@ -13,6 +14,7 @@ from .rules_shape import along
 from .sizes import Size, Unsupported, expression
 
 Setting = Sequence[Operand] | int
+MOST_WINDOWS_OF_A_PIXEL = 9
 
 
 def _each(setting: Setting, count: int) -> list[int]:
@@ -27,17 +29,6 @@ class Window:
 
     def __str__(self) -> str:
         return f"stride={listed(self.stride)}, padding={listed(self.padding)}, dilation={listed(self.dilation)}"
-
-    def places(self, positions: Sequence[Size], taps: Sequence[Size]) -> list[str]:
-        """For each axis, where a tap lies in the padded input. Their axes are the positions, and then the taps."""
-        size, rank = self._op.size, 2 * self.count
-        return [
-            self._op.let(
-                f"{along(f'arange({size(positions[k])})', k, rank)} * {self.stride[k]}"
-                f" + {along(f'arange({size(taps[k])})', self.count + k, rank)} * {self.dilation[k]}"
-            )
-            for k in range(self.count)
-        ]
 
 
 def _convolve(op: Op, name: str, x: Node, weight: Node, settings: str) -> str:
@@ -68,15 +59,11 @@ def convolution(
     return op.shaped(f"cast({text}, {TYPES[op.dtype]})")
 
 
-def _weight_gradient(op: Op, window: Window, image: Node, result: Node, taps: Sequence[Size], groups: str) -> str:
-    """A product of the plain convolution's result with its image's windows, over the batch and the positions."""
-    (batch, channels, *_), (_, outputs, *positions) = shape_of(image), shape_of(result)
-    padded = f"pad({op.read(image)}, {listed([[0, 0], [0, 0], *([side, side] for side in window.padding)])})"
-    windows = f"{padded}[:, :, {', '.join(window.places(positions, taps))}]"
-    positions_text, taps_text = (" * ".join(map(op.size, sizes)) for sizes in (positions, taps))
-    left = f"reshape({op.read(result)}, [{op.size(batch)}, {groups}, {op.size(outputs)} // {groups}, {positions_text}])"
-    right = f"[{op.size(batch)}, {groups}, {op.size(channels)} // {groups}, {positions_text}, {taps_text}]"
-    return f'einsum("ngop,ngcpt->goct", {left}, reshape({windows}, {right}))'
+def _weight_gradient(op: Op, image: Node, weight: Node, result: Node, settings: str) -> str:
+    """Of the plain convolution, whose result may have more positions than `result` has."""
+    weights, kept = op.let(f"{op.read(weight)}[...]"), (f":{op.size(size)}" for size in shape_of(result)[2:])
+    text = f"conv({op.read(image)}, {weights}, {settings}, dtype={TYPES[wide(op.dtype)]}){listed([':', ':', *kept])}"
+    return f"grad({text}, {weights}, {op.read(result)})"
 
 
 @lowers("convolution_backward")
@@ -94,7 +81,7 @@ def convolution_backward(
     groups: Operand,
     wanted: Sequence[bool],
 ) -> list[str]:
-    op.prefer_library(is_slower=True)
+    op.prefer_library()
     rank, taps = len(shape_of(x)), shape_of(weight)[2:]
     window = Window(op, rank - 2, stride, padding, dilation)
     settings = f"{window}, groups={op.size(groups)}"
@@ -111,7 +98,7 @@ def convolution_backward(
     image, result = (grad, x) if is_transposed else (x, grad)
     texts = [
         text,
-        _weight_gradient(op, window, image, result, taps, op.size(groups)) if wanted[1] else "",
+        _weight_gradient(op, image, weight, result, settings) if wanted[1] else "",
         f"sum({op.read(grad, wide(op.dtype))}, axis={listed([0, *range(2, rank)])})",
     ]
     return [
@@ -139,27 +126,68 @@ def max_pool(
     window, taps = Window(op, 2, stride or kernel, padding, dilation), _each(kernel, 2)
     images, sizes = op.let(f"cast({_images(op, x)}, {TYPES[op.dtype]})"), list(map(op.size, shape_of(x)[-2:]))
     largest = op.let(f"max_pool({images}, {listed(taps)}, {window}, ceil_mode={str(ceil_mode).lower()})")
-    places = window.places(op.out.shape[-2:], taps)
-    row, column = (op.let(f"{place} - {side}") for place, side in zip(places, window.padding, strict=True))
-    values = op.let(f"{images}[:, :, clip({row}, 0, {sizes[0]} - 1), clip({column}, 0, {sizes[1]} - 1)]")
-    inside = f"(0 <= {row} < {sizes[0]}) & (0 <= {column} < {sizes[1]})"
-    place = op.let(f"{row} * {sizes[1]} + {column}")
+    rows, columns = (
+        op.let(
+            f"{_steps(op, op.out.shape[k - 2], 1 + k)} * {window.stride[k]} - {window.padding[k]}"
+            f" + {_steps(op, taps[k], 3 + k)} * {window.dilation[k]}"
+        )
+        for k in range(2)
+    )
+    values, inside = _around(op, images, [rows, columns], sizes)
+    tap = op.let(f"cast({_steps(op, taps[0], 3)} * {taps[1]} + {_steps(op, taps[1], 4)}, i32)")
     # The first of equal elements wins, but the last NaN.
-    first = f"where({inside} & ({values} == {largest}[..., None, None]), {place}, {sizes[0]} * {sizes[1]})"
-    order = op.let(f"min(where({inside} & isnan({values}), -1 - {place}, {first}), axis=[4, 5])")
-    return [op.shaped(largest), op.shaped(f"where({order} < 0, -1 - {order}, {order})", 1)]
+    first = f"where({values} == permute_dims({largest}, [0, 2, 3, 1])[:, :, :, None, None], {tap}, {2**31 - 1})"
+    order = op.let(f"min(where({inside}, where(isnan({values}), -1 - {tap}, {first}), {2**31 - 1}), axis=[3, 4])")
+    chosen = op.let(f"where({order} < 0, -1 - {order}, {order})")
+    row, column = (
+        f"({corner}[:, :, :, 0, 0] + cast({chosen} {sign} {taps[1]}, i64) * {window.dilation[k]})"
+        for k, (corner, sign) in enumerate([(rows, "//"), (columns, "%")])
+    )
+    return [op.shaped(largest), op.shaped(f"permute_dims({row} * {sizes[1]} + {column}, [0, 3, 1, 2])", 1)]
+
+
+def _steps(op: Op, count: Size, axis: int) -> str:
+    """Along one axis of [batch, rows, columns, taps, taps, channels]."""
+    return f"reshape(arange({op.size(count)}), {listed(op.size(count) if k == axis else 1 for k in range(6))})"
+
+
+def _around(op: Op, images: str, places: Sequence[str], sizes: Sequence[str]) -> tuple[str, str]:
+    """The pixels at these places, with the channels last as a convolution has them, and whether each is inside."""
+    indices = (f"clip({place}, 0, {size} - 1)[0, ..., 0]" for place, size in zip(places, sizes, strict=True))
+    inside = " & ".join(f"(0 <= {place} < {size})" for place, size in zip(places, sizes, strict=True))
+    return op.let(f"permute_dims({images}, [0, 2, 3, 1])[:, {', '.join(indices)}]"), inside
 
 
 @lowers("max_pool2d_with_indices_backward")
-def max_pool_backward(op: Op, grad: Node, x: Node, *settings_and_indices: Operand) -> str:
-    dtype, (*outer, rows, columns) = wide(op.dtype), map(op.size, op.out.shape)
-    planes, positions = " * ".join(outer), " * ".join(map(op.size, shape_of(grad)[-2:]))
-    indices, values = (
-        f"reshape({text}, [{planes}, {positions}])"
-        for text in (op.read(settings_and_indices[-1], torch.int64), op.read(grad, dtype))
-    )
-    zeros = f"zeros([{planes}, {rows} * {columns}], {TYPES[dtype]})"
-    return convert(scatter_at(op, zeros, f"[arange({planes})[:, None], {indices}]", values, "add"), dtype, op.dtype)
+def max_pool_backward(
+    op: Op,
+    grad: Node,
+    x: Node,
+    kernel: Setting,
+    stride: Setting,
+    padding: Setting,
+    dilation: Setting,
+    ceil_mode: bool,
+    indices: Node,
+) -> str:
+    """Each pixel looks at the windows that hold it, if those are few."""
+    window, taps, dtype = Window(op, 2, stride or kernel, padding, dilation), _each(kernel, 2), wide(op.dtype)
+    counts = [(taps[k] - 1) * window.dilation[k] // window.stride[k] + 1 for k in range(2)]
+    (*outer, rows, columns), sizes = map(op.size, op.out.shape), list(map(op.size, shape_of(grad)[-2:]))
+    tensors = [op.read(indices, torch.int64), op.read(grad, dtype)]
+    if counts[0] * counts[1] > MOST_WINDOWS_OF_A_PIXEL:
+        planes = " * ".join(outer)
+        found, values = (f"reshape({text}, [{planes}, {' * '.join(sizes)}])" for text in tensors)
+        zeros = f"zeros([{planes}, {rows} * {columns}], {TYPES[dtype]})"
+        return convert(scatter_at(op, zeros, f"[arange({planes})[:, None], {found}]", values, "add"), dtype, op.dtype)
+    own = [_steps(op, op.out.shape[k - 2], 1 + k) for k in range(2)]
+    terms = []
+    for back in itertools.product(*map(range, counts)):
+        places = [op.let(f"({own[k]} + {window.padding[k]}) // {window.stride[k]} - {back[k]}") for k in range(2)]
+        (found, inside), (values, _) = (_around(op, x + "[None]" * (len(outer) == 1), places, sizes) for x in tensors)
+        terms.append(op.let(f"where({inside} & ({found} == {own[0]} * {columns} + {own[1]}), {values}, 0)"))
+    total = f"permute_dims(({' + '.join(terms)})[:, :, :, 0, 0], [0, 3, 1, 2])"
+    return op.shaped(convert(total, dtype, op.dtype))
 
 
 @lowers("avg_pool2d")

@@ -203,6 +203,11 @@ static bool is_turned(cinn_graph *graph, const cinn_node *x) {
   return x->op == CINN_OP_TRANSPOSE && x->permutation[x->shape.rank - 1] != x->shape.rank - 1;
 }
 
+static bool holds_windows(const cinn_node *x) {
+  while (x->op == CINN_OP_CAST || x->op == CINN_OP_RESHAPE || x->op == CINN_OP_TRANSPOSE) x = x->operands[0];
+  return cinn_is_windows(x);
+}
+
 // The 16-bit type that a factor has or was widened from, or else its own.
 static cinn_type factor_type(const cinn_node *x) {
   return x->op == CINN_OP_CAST && x->type == CINN_TYPE_F32 && cinn_is_float(x->operands[0]->type) &&
@@ -234,7 +239,8 @@ static cinn_node *matmul_share(const cinn_reversal *self, const cinn_node *node,
   while (first && cinn_dim_is(cinn_resolved(graph, b->shape.dims[first - 1]), 1)) first--;
   other = stacked(graph, other, first);
   g = stacked(graph, g, first);
-  if (is_turned(graph, b)) return turned(graph, cinn_wide_matmul(graph, turned(graph, g), other));
+  // Windows are quickest to read with their channels along a row.
+  if (is_turned(graph, b) || holds_windows(a)) return turned(graph, cinn_wide_matmul(graph, turned(graph, g), other));
   return cinn_wide_matmul(graph, turned(graph, other), g);
 }
 

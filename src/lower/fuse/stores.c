@@ -68,13 +68,23 @@ static const cinn_node *without_reshapes(const cinn_node *node) {
   return node;
 }
 
+// One number that is made from such numbers, as an optimiser's count of steps is. Every thread would read it, so it
+// always takes the caution that would otherwise fall on all the updates.
+static bool is_counter(cinn_dims *dims, const cinn_node *node, int depth) {
+  bool is = cinn_dim_is(cinn_shape_elements(dims, &node->shape), 1) &&
+            (!node->operand_count || (depth && cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE)));
+  for (int i = 0; i < node->operand_count && is; i++) is = is_counter(dims, node->operands[i], depth - 1);
+  return is;
+}
+
 static cinn_node *writer_for(separation *self, const cinn_update *update, const cinn_node *parameter,
                              cinn_caution caution) {
   const cinn_node *first = update->node, *inner = without_reshapes(update->node);
   while (first->op == CINN_OP_SCATTER) first = first->operands[CINN_SCATTER_BASE];
   if (first == parameter) return self->clones[update->node->id];
   cinn_node *node = for_reading(self, update->node);
-  if (caution >= CINN_COMPUTE_FIRST) return copy_of(self, copy_of(self, node));
+  enum { COUNTER_DEPTH = 4 };
+  if (caution >= CINN_COMPUTE_FIRST || (node->operand_count && is_counter(self->graph->dims, node, COUNTER_DEPTH))) return copy_of(self, copy_of(self, node));
   return inner->op == CINN_OP_SCATTER || !is_fusable(inner) || self->addressed[update->node->id] ? copy_of(self, node)
                                                                                                  : node;
 }

@@ -152,6 +152,7 @@ cinn_graph *cinn_rewrite(const cinn_graph *graph, const cinn_lower_options *opti
   if (!options->exact && !options->unfused) self.chains = cinn_choose_chains(graph, barred);
   for (int id = graph->nodes.count - 1; id >= 0; id--) {
     const cinn_node *node = graph->nodes.items[id];
+    self.rewriter.has_windows |= cinn_is_windows(node);
     bool finishes = node->op == CINN_OP_RESHAPE ? self.is_finished[id]
                                                 : cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE | CINN_OP_IS_REDUCTION);
     for (int i = 0; i < node->operand_count; i++) {
