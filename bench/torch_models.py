@@ -1,5 +1,5 @@
-"""Times pretrained models under torch.compile(backend="cinn") beside eager mode and Inductor: inference, and a step of
-training with AdamW. Each contender has a process of its own, and they take turns."""
+"""Times pretrained models under torch.compile(backend="cinn") beside eager mode and Inductor: inference, a step of
+training with AdamW, and generation. Each contender has a process of its own, and they take turns."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ from peers import prepare_process
 Step = Callable[[], object]
 TEXT_MODELS = {"distilgpt2": "distilbert/distilgpt2", "minilm": "sentence-transformers/all-MiniLM-L6-v2"}
 SHAPES = {"distilgpt2": (2, 128), "minilm": (8, 128), "resnet18": (8, 3, 224, 224)}
+GENERATOR = "HuggingFaceTB/SmolLM2-135M-Instruct"
+KINDS = ["inference", "training", "generation"]
 ROUNDS = 5
 
 
@@ -45,7 +47,22 @@ def load(name: str, is_training: bool, device: str) -> tuple[Any, Callable[[], t
     return model, run
 
 
+def make_generation(backend: str, device: str) -> Step:
+    """Eager mode keeps the cache that grows, which is its quicker one."""
+    transformers.utils.logging.disable_progress_bar()
+    model: Any = transformers.AutoModelForCausalLM.from_pretrained(GENERATOR, dtype=torch.float32)
+    prompt = transformers.AutoTokenizer.from_pretrained(GENERATOR)("The colours of light are", return_tensors="pt")
+    config: Any = transformers.CompileConfig(backend=backend, mode="default")
+    config._compile_all_devices = True  # by default it does not compile for a CPU
+    options = {} if backend == "eager" else {"cache_implementation": "static", "compile_config": config}
+    options |= {"min_new_tokens": 32, "max_new_tokens": 32, "do_sample": False}
+    model.to(device)
+    return lambda: model.generate(**prompt.to(device), **options).tolist()
+
+
 def make_step(name: str, is_training: bool, backend: str, device: str) -> Step:
+    if name == "smollm2":
+        return make_generation(backend, device)
     model, run = load(name, is_training, device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
     update: Any = optimizer.step
@@ -64,10 +81,11 @@ def serve(pipe: Connection, name: str, is_training: bool, backend: str, device: 
     step = make_step(name, is_training, backend, device)
     while pipe.recv():
         start = time.perf_counter()
-        step()
+        result = step()
         if device != "cpu":
             torch.cuda.synchronize()
-        pipe.send((time.perf_counter() - start, peak_megabytes()))
+        pipe.send((time.perf_counter() - start, peak_megabytes(), result if isinstance(result, list) else None))
+        del result
 
 
 def contest(name: str, is_training: bool, backends: list[str], device: str) -> float:
@@ -77,7 +95,7 @@ def contest(name: str, is_training: bool, backends: list[str], device: str) -> f
         pipes[backend], other = context.Pipe()
         context.Process(target=serve, args=(other, name, is_training, backend, device), daemon=True).start()
         other.close()
-    calls: dict[str, list[tuple[float, float]]] = {backend: [] for backend in backends}
+    calls: dict[str, list[tuple[float, float, object]]] = {backend: [] for backend in backends}
     for _ in range(2 + ROUNDS):
         for backend, pipe in pipes.items():
             pipe.send(True)
@@ -85,13 +103,15 @@ def contest(name: str, is_training: bool, backends: list[str], device: str) -> f
             time.sleep(0.05)  # while its threads stop spinning
     for pipe in pipes.values():
         pipe.send(False)
-    medians = {backend: statistics.median(seconds for seconds, _ in own[2:]) for backend, own in calls.items()}
+    if any(own[-1][2] != calls["eager"][-1][2] for own in calls.values()):
+        raise SystemExit(f"{name}: the tokens differ: {calls}")
+    medians = {backend: statistics.median(seconds for seconds, *_ in own[2:]) for backend, own in calls.items()}
     ratio = min(value for backend, value in medians.items() if backend != "cinn") / medians["cinn"]
     figures = (
         f"{backend} {medians[backend] * 1e3:.0f} ms (first {own[0][0]:.1f} s, peak {own[-1][1]:.0f} MB)"
         for backend, own in calls.items()
     )
-    print(f"{name} {'training' if is_training else 'inference'}:", *figures, f"{ratio:.2f}x", sep="  ", flush=True)
+    print(f"{name}{' training' * is_training}:", *figures, f"{ratio:.2f}x", sep="  ", flush=True)
     return ratio
 
 
@@ -99,13 +119,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help=f"by default {', '.join(SHAPES)}")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--only", choices=["inference", "training"])
+    parser.add_argument("--only", choices=KINDS)
     parser.add_argument("--no-inductor", action="store_true")
     arguments = parser.parse_args()
     prepare_process(len(os.sched_getaffinity(0)))
     backends = ["cinn", "eager"] + ["inductor"] * (not arguments.no_inductor)
-    for kind in [arguments.only] if arguments.only else ["inference", "training"]:
-        ratios = [contest(name, kind == "training", backends, arguments.device) for name in arguments.models or SHAPES]
+    for kind in [arguments.only] if arguments.only else KINDS:
+        names = ["smollm2"] if kind == "generation" else arguments.models or SHAPES
+        ratios = [contest(name, kind == "training", backends, arguments.device) for name in names]
         print(f"{kind}: {statistics.geometric_mean(ratios):.2f} times the faster peer", flush=True)
 
 

@@ -41,6 +41,7 @@ def save_channels_last(forward: GraphModule, backward: GraphModule, result_count
         outputs[k] = _laid_out(forward, saved, turned)
         given = inputs[saved.name]
         as_before = _laid_out(backward, given, value_of(given))
+        as_before.meta["is_lazy"] = True
         given.replace_all_uses_with(as_before, lambda user, own=as_before: user is not own)
         given.meta["val"] = turned
     nodes[-1].args = (tuple(outputs),)

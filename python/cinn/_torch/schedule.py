@@ -131,7 +131,7 @@ class Schedule:
         for source in piece.reads:
             if _is_tensor(value_of(source)) and value_of(source).device != piece.device:
                 self._take_number(source)
-        if is_view(node) or not (piece.reads or piece.results or is_store(node)):
+        if is_view(node) or node.meta.get("is_lazy") or not (piece.reads or piece.results or is_store(node)):
             self.lazy.add(node)
             return
         self._place(node)
