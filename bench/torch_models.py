@@ -1,5 +1,7 @@
 """Times pretrained models under torch.compile(backend="cinn") beside eager mode and Inductor: inference, a step of
-training with AdamW, and generation. Each contender has a process of its own, and they take turns."""
+training with AdamW, and generation. Each contender has a process of its own, and they take turns.
+
+With HF_HUB_OFFLINE=1 the weights are random."""
 
 from __future__ import annotations
 
@@ -19,24 +21,41 @@ from minilm import peak_megabytes
 from peers import prepare_process
 
 Step = Callable[[], object]
-TEXT_MODELS = {"distilgpt2": "distilbert/distilgpt2", "minilm": "sentence-transformers/all-MiniLM-L6-v2"}
+SIZES = "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads"
+SMOLLM2 = dict(zip(SIZES, (576, 1536, 30, 9, 3), strict=True), vocab_size=49152, tie_word_embeddings=True)
+# Where each comes from, and how it is made with random weights.
+TEXT_MODELS = {
+    "distilgpt2": ("distilbert/distilgpt2", "gpt2", {"n_layer": 6}),
+    "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "bert", dict(zip(SIZES, (384, 1536, 6, 12), strict=False))),
+    "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "llama", SMOLLM2),
+}
+PROMPT = [[504, 1296, 3003, 14797, 282, 1420, 359]]  # "The three primary colours of light are"
 SHAPES = {"distilgpt2": (2, 128), "minilm": (8, 128), "resnet18": (8, 3, 224, 224)}
-GENERATOR = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KINDS = ["inference", "training", "generation"]
 ROUNDS = 5
 
 
-def load(name: str, is_training: bool, device: str) -> tuple[Any, Callable[[], torch.Tensor]]:
-    """The model, and a function that gives its result or its loss."""
-    torch.manual_seed(0)
+def text_model(name: str) -> Any:
     transformers.utils.logging.set_verbosity_error()
     transformers.utils.logging.disable_progress_bar()
-    model: Any
+    kind: Any = transformers.AutoModel if name == "minilm" else transformers.AutoModelForCausalLM
+    source, family, sizes = TEXT_MODELS[name]
+    if is_offline():
+        return kind.from_config(transformers.AutoConfig.for_model(family, **sizes))
+    return kind.from_pretrained(source, dtype=torch.float32)
+
+
+def is_offline() -> bool:
+    return os.environ.get("HF_HUB_OFFLINE") == "1"
+
+
+def load(name: str, is_training: bool, device: str) -> tuple[Any, Callable[[], torch.Tensor]]:
+    """The model, and a function that gives its result or its loss."""
     if name == "resnet18":
-        model, x = timm.create_model("resnet18.a1_in1k", pretrained=True), torch.randn(SHAPES[name], device=device)
+        model = timm.create_model("resnet18.a1_in1k", pretrained=not is_offline())
+        x = torch.randn(SHAPES[name], device=device)
     else:
-        kind = transformers.AutoModelForCausalLM if name == "distilgpt2" else transformers.AutoModel
-        model, x = kind.from_pretrained(TEXT_MODELS[name]), torch.randint(1000, 9000, SHAPES[name], device=device)
+        model, x = text_model(name), torch.randint(1000, 9000, SHAPES[name], device=device)
     model.to(device).train(is_training)
     labels = torch.randint(300, (x.numel() if x.ndim == 2 else len(x),), device=device)
 
@@ -49,18 +68,16 @@ def load(name: str, is_training: bool, device: str) -> tuple[Any, Callable[[], t
 
 def make_generation(backend: str, device: str) -> Step:
     """Eager mode keeps the cache that grows, which is its quicker one."""
-    transformers.utils.logging.disable_progress_bar()
-    model: Any = transformers.AutoModelForCausalLM.from_pretrained(GENERATOR, dtype=torch.float32)
-    prompt = transformers.AutoTokenizer.from_pretrained(GENERATOR)("The colours of light are", return_tensors="pt")
+    model, prompt = text_model("smollm2").to(device).eval(), torch.tensor(PROMPT, device=device)
     config: Any = transformers.CompileConfig(backend=backend, mode="default")
     config._compile_all_devices = True  # by default it does not compile for a CPU
     options = {} if backend == "eager" else {"cache_implementation": "static", "compile_config": config}
     options |= {"min_new_tokens": 32, "max_new_tokens": 32, "do_sample": False}
-    model.to(device)
-    return lambda: model.generate(**prompt.to(device), **options).tolist()
+    return lambda: model.generate(prompt, attention_mask=torch.ones_like(prompt), **options).tolist()
 
 
 def make_step(name: str, is_training: bool, backend: str, device: str) -> Step:
+    torch.manual_seed(0)
     if name == "smollm2":
         return make_generation(backend, device)
     model, run = load(name, is_training, device)
@@ -103,7 +120,7 @@ def contest(name: str, is_training: bool, backends: list[str], device: str) -> f
             time.sleep(0.05)  # while its threads stop spinning
     for pipe in pipes.values():
         pipe.send(False)
-    if any(own[-1][2] != calls["eager"][-1][2] for own in calls.values()):
+    if not is_offline() and any(own[-1][2] != calls["eager"][-1][2] for own in calls.values()):
         raise SystemExit(f"{name}: the tokens differ: {calls}")
     medians = {backend: statistics.median(seconds for seconds, *_ in own[2:]) for backend, own in calls.items()}
     ratio = min(value for backend, value in medians.items() if backend != "cinn") / medians["cinn"]

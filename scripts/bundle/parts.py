@@ -137,6 +137,17 @@ def attention_peers(chosen: Choices) -> list[Job]:
     return [Job(name, [*command, "--device", "cuda", name], timed=True) for name in variants]
 
 
+def whole_models(chosen: Choices) -> list[Job]:
+    need("torch", "transformers", "timm")
+    command = [sys.executable, f"{ROOT}/bench/torch_models.py"]
+    command += ["--device", "cpu", "--no-inductor"] if chosen.simulated else ["--device", "cuda"]
+    runs = [(kind, name) for kind in ("inference", "training") for name in ("minilm", "distilgpt2", "resnet18")]
+    return [
+        Job(f"{name}-{kind}", [*command, "--only", kind, name], {"HF_HUB_OFFLINE": "1"}, timed=True)
+        for kind, name in [*runs, ("generation", "smollm2")][: None if chosen.deep else 2]
+    ]
+
+
 def compile_time(chosen: Choices) -> list[Job]:
     names = list(chosen.kernels)[: None if chosen.deep else 4]
     flags = ["--device", chosen.timed_device, "--type", "T=bf16", "--compile-time", "-o", "RECORD"]
@@ -198,7 +209,7 @@ PARTS: list[tuple[str, str, Maker, int]] = [
     (
         "backend",
         "the tests of the torch.compile backend",
-        tests("python/test_torch python/test_torch_programs", 4, needs="torch"),
+        tests("python/test_torch python/test_torch_programs python/test_torch_functions", 4, needs="torch"),
         0,
     ),
     (
@@ -211,6 +222,7 @@ PARTS: list[tuple[str, str, Maker, int]] = [
     ("peers", "four workloads beside PyTorch eager and Inductor; alone, all", peers, 6),
     ("matmul", "products and convolutions beside cuBLAS, cuDNN and Inductor", product_peers, 8),
     ("attention", "attention beside PyTorch's flash and cuDNN kernels and FlexAttention", attention_peers, 8),
+    ("models", "two whole models under torch.compile beside Inductor; alone, training and generation too", whole_models, 6),
     ("latency", "each kernel in a CUDA graph at its smallest shape; alone, at all", cinnbench(0, "--graph"), 3),
     ("calls", "the cost of a call from Python", call_cost, 1),
     ("compile", "four kernels' compile times; alone, all", compile_time, 1),

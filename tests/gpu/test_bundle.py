@@ -23,6 +23,7 @@ NEED_MORE = {
     "backend",
     "peers",
     "matmul",
+    "models",
     "calls",
     "latency",
     "sanitize",

@@ -719,3 +719,25 @@ def test_flex_attention_is_chained(variant, functions):
     gradients = [torch.autograd.grad(y, inputs, weights) for y in (got, want)]
     assert_close([got, gradients[0]], [want, gradients[1]], atol=1e-4, rtol=1e-4)
     assert max(function.report()["workspace_bytes"] for function in functions) < 4 * 8 * length**2 / 2
+
+
+@pytest.mark.parametrize(("reduction", "is_frozen"), [("mean", False), ("sum", True)])
+def test_linear_and_cross_entropy_store_no_logits(reduction, is_frozen, functions):
+    head = nn.Linear(8, 300, bias=not is_frozen, device=DEVICE).requires_grad_(not is_frozen)
+
+    def loss(x, target):
+        return 3 * F.cross_entropy(head(x.tanh()).float().view(-1, 300), target.flatten(), reduction=reduction)
+
+    ours, saved = compiled(loss, dynamic=True), []
+    for length in 1300, 7:
+        x, target = randn(2, length, 8, requires_grad=True), torch.randint(300, (2, length), device=DEVICE)
+        target[0, :5] = -100
+        leaves = [x, *(weight for weight in head.parameters() if not is_frozen)]
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x.numel()) or x, lambda x: x):
+            got = ours(x, target)
+        want = loss(x, target)
+        assert_close(*([y, torch.autograd.grad(y, leaves)] for y in (got, want)), atol=1e-4, rtol=1e-4)
+    assert max(saved) <= 2600 * 8
+    assert max(function.report()["workspace_bytes"] for function in functions) < 4 * 2600 * 300
+    with pytest.raises(cinn.InputError, match="out of range"):
+        ours(x, target - 400)

@@ -27,15 +27,16 @@ def test_wheel(tmp_path):
 
     programs = tmp_path / "venv" / "bin"
     run(sys.executable, "-m", "venv", "venv")
-    run(programs / "pip", "wheel", PROJECT)
-    (wheel,) = tmp_path.glob("cinn-*-abi3-*.whl")
+    run("env", f"CINN_BUILD_DIR={tmp_path}", PROJECT / "dev", "wheel")
+    (wheel,) = tmp_path.glob("wheels/cinn-*-abi3-manylinux_*.whl")
     assert {"cinn/py.typed", "cinn/_core.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
     run(programs / "pip", "install", f"{wheel}[cuda]", "numpy")
 
+    environment["PATH"] = str(programs)  # so there is no compiler or linker
     (package,) = tmp_path.glob("venv/lib/*/site-packages/cinn")
     for binary in [package / "_core.abi3.so", *package.glob("bin/*")]:
-        for line in run("ldd", binary).splitlines():
-            assert str(package) in line or any(name in line for name in EVERYWHERE), line
+        for line in run("/usr/bin/ldd", binary).splitlines():
+            assert str(package.parent) in line or any(name in line for name in EVERYWHERE), line
     script = "import cinn, numpy; print(cinn.compile('silu_and_mul')(numpy.array([[40, 2]], 'f4')))"
     assert run(programs / "python", "-c", script) == "[[80.]]\n"
     for device in ("cpu", "sim"):

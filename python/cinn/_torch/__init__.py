@@ -20,6 +20,7 @@ from .contest import is_quicker
 from .decompositions import decompositions
 from .draws import DRAWS
 from .flex import inline_flex_attention
+from .losses import fuse_linear_cross_entropy
 from .partition import partition
 from .report import Graph, Left, Origin, recent
 from .rewrites import check_one_hot_classes
@@ -70,6 +71,7 @@ class Backend:
         settings = Settings.of(mode, options or {})
         compiler = partial(compile_graph, settings=settings)
         check_one_hot_classes(module)
+        fuse_linear_cross_entropy(module, settings.own_products)
         return aot_autograd(
             inference_compiler=compiler,
             fw_compiler=partial(compiler, kind="forward"),
