@@ -17,32 +17,42 @@ from ._errors import UnsupportedError
 if TYPE_CHECKING:
     from ._function import Function
 
+NUMBERS = int, float, torch.SymInt, torch.SymFloat
+
 
 def _in_order(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-    names = [name for name, _, _ in function._parameters]
-    rest = names[len(arguments) :]
+    return [*arguments, *(named[name] for name, _, _ in function._parameters[len(arguments) :] if name in named)]
+
+
+def why_no_op(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]) -> str | None:
+    values, rest = _in_order(function, arguments, named), [own[0] for own in function._parameters[len(arguments) :]]
     for name in named:
         if name not in rest and name not in ("seed", "like"):
-            raise UnsupportedError(f"PyTorch cannot record a call that is given {name}=")
-    if len(arguments) > len(names) or any(name not in named for name in rest):
-        raise TypeError(f"the function takes the arguments {', '.join(names)}")
-    return [*arguments, *(named[name] for name in rest)]
+            return f"it is given {name}="
+    if len(values) != len(function._parameters):
+        return f"it needs {len(function._parameters)} arguments"
+    for value, (name, kind, _) in zip(values, function._parameters, strict=True):
+        if not isinstance(value, torch.Tensor) and (kind == "tensor" or not isinstance(value, NUMBERS)):
+            return f"{name} is no tensor"
+    if not any(isinstance(value, torch.Tensor) for value in [*values, named.get("like")]):
+        return "it has no tensor"
+    return None if function._has_known_results else "only a call can tell the types of its results"
 
 
 def as_op(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
     """The op changes no argument: it returns the new values of `inout` ones after its results."""
+    if reason := why_no_op(function, arguments, named):
+        raise UnsupportedError(f"PyTorch cannot record this call of {function._name()}: {reason}")
     values = _in_order(function, arguments, named)
     options = {name: value for name, value in named.items() if all(name != own[0] for own in function._parameters)}
     arrays = [value for value, own in zip(values, function._parameters, strict=True) if own[1] == "tensor"]
     leaders = [x for x in [options.get("like"), *arrays, *values] if isinstance(x, torch.Tensor)]
     device = leaders[0].device
     forms, tensors, integers, reals, written = "", [], [], [], []
-    for value, (name, kind, is_written) in zip(values, function._parameters, strict=True):
+    for value, (_, kind, is_written) in zip(values, function._parameters, strict=True):
         if isinstance(value, torch.Tensor) and kind != "dim":
             forms += "t"
             tensors.append(value if kind == "tensor" else value.to(device).reshape(()))
-        elif kind == "tensor":
-            raise UnsupportedError(f"{name} must be a tensor for PyTorch to record the call")
         elif kind == "dim" or isinstance(value, int | torch.SymInt):
             forms += "b" if isinstance(value, bool) else "i"
             integers.append(int(value) if isinstance(value, bool | torch.Tensor) else value)

@@ -130,10 +130,7 @@ def _declared(description: str, values: Sequence[Any]) -> list[tuple[str, list[A
     for port, value in zip(function.inputs, values, strict=False):
         sizes = zip(port.dims or (), value.shape, strict=False) if torch.is_tensor(value) else [(port.name, value)]
         symbols |= {dim: size for dim, size in sizes if isinstance(dim, str)}
-    results = [(port.type, port.dims) for port in function.outputs]
-    if not results or any(kind is None or dims is None for kind, dims in results):
-        raise UnsupportedError(f"only a call can tell the types of the results of {function._name()}")
-    return [(str(kind), _evaluated(dims or (), symbols)) for kind, dims in results]
+    return [(str(port.type), _evaluated(port.dims or (), symbols)) for port in function.outputs]
 
 
 @call.register_fake  # type: ignore[untyped-decorator, unused-ignore]

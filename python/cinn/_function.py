@@ -56,6 +56,7 @@ class Function(_core.Function):
     _description: str
     _parameters: tuple[tuple[str, str, bool], ...]  # the name, the kind, and whether it is written to
     _draws: bool
+    _has_known_results: bool
 
     @property
     def inputs(self) -> list[Port]:
@@ -137,7 +138,10 @@ def _as_op(function: Function, arguments: Sequence[Any], named: Mapping[str, Any
 
 def _call(self: Function, /, *arguments: Any, **named: Any) -> Any:
     if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
-        return _as_op(self, arguments, named)
+        from ._calls import why_no_op
+
+        if why_no_op(self, arguments, named) is None:  # any other call breaks the graph
+            return _as_op(self, arguments, named)
     return _core.Function.__call__(self, *arguments, **named)
 
 
@@ -155,6 +159,9 @@ def describe(function: Function, name: str, data: bytes | None, options: dict[st
         function._description = str(Description(text, None, None, options))
     function._parameters = function._kinds()
     function._draws = text is not None and "call_seed" in text
+    ports = function.outputs
+    is_declared = bool(ports) and all(port.type and port.dims is not None for port in ports)
+    function._has_known_results = text is not None or is_declared
     loaded[function._description] = function
 
 

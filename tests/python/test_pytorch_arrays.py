@@ -75,9 +75,9 @@ def test_a_gradient_is_never_dropped(double):
     bump(x, leaf[0, 2])
     (double(leaf) + x).sum().backward()
     assert torch.equal(leaf.grad, 4 + (X == 2) * (X + 1).sum())
-    with pytest.raises(cinn.UnsupportedError, match="cannot record a call that is given out="):
+    with pytest.raises(cinn.UnsupportedError, match="cannot record this call of double: it is given out="):
         double(X.numpy(), out=leaf + 1)
-    with pytest.raises(cinn.UnsupportedError, match="x must be a tensor"):
+    with pytest.raises(cinn.UnsupportedError, match="x is no tensor"):
         bump(X.numpy().copy(), leaf.sum())
     for mode in torch.no_grad, torch.inference_mode:
         with mode():

@@ -2,6 +2,7 @@
 
 import gc
 import io
+from pathlib import Path
 
 import cinn
 import pytest
@@ -122,3 +123,23 @@ def test_a_call_that_is_invalid_says_why():
     f = cinn.compile(HALVES)
     with pytest.raises(Exception, match="has 7 elements on axis 1"):
         compiled(lambda x: f(x, 1.0, 1))(randn(3, 7))
+
+
+def test_a_call_that_is_no_op_breaks_the_graph():
+    double = cinn.compile("fn f(x: f32[n]) { return x * 2 }")
+
+    def model(x):
+        y = torch.empty_like(x)
+        double(x + 1, out=y)
+        return y.sin()
+
+    x = randn(5)
+    assert_close(torch.compile(model, backend="cinn")(x), (2 * x + 2).sin())
+
+
+def test_an_onnx_model_is_an_op_with_no_gradient():
+    swiglu = cinn.compile(Path(__file__).parents[1] / "models/swiglu.f32.onnx")
+    inputs = [randn(*(size if isinstance(size, int) else 6 for size in port.dims)) for port in swiglu.inputs]
+    assert_close(compiled(lambda *x: swiglu(*x) + 1, strict=False)(*inputs), swiglu(*inputs) + 1)
+    with pytest.raises(cinn.UnsupportedError, match="not in the text form"):
+        swiglu(*(x.requires_grad_() for x in inputs))
