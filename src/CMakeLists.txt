@@ -7,8 +7,19 @@ function(cinn_layer name)
   endif()
 endfunction()
 
+# Makes SYMBOL.c, a table of the built-in kernels.
+function(cinn_embed_kernels symbol header type)
+  file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.cinn)
+  add_custom_command(OUTPUT ${symbol}.c
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${symbol}.c -DFOLDER=${PROJECT_SOURCE_DIR}/kernels -DHEADER=${header} -DTYPE=${type}
+      -DSYMBOL=${symbol} -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+    DEPENDS ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake ${PROJECT_SOURCE_DIR}/kernels ${kernels})
+endfunction()
+
 cinn_layer(base m)
 cinn_layer(ir cinn_base)
+cinn_embed_kernels(cinn_kernel_sources ir/text/syntax.h cinn_kernel_source)
+target_sources(cinn_ir PRIVATE cinn_kernel_sources.c)
 cinn_layer(import cinn_ir)
 cinn_layer(lower cinn_ir)
 cinn_layer(runtime cinn_base OpenMP::OpenMP_C Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,8 +1,4 @@
-file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.cinn)
-add_custom_command(OUTPUT library_kernels.c
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=library_kernels.c -DFOLDER=${PROJECT_SOURCE_DIR}/kernels
-    -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
-  DEPENDS embed.cmake ${PROJECT_SOURCE_DIR}/kernels ${kernels})
+cinn_embed_kernels(library_kernels common/library.h library_kernel)
 
 file(GLOB sources CONFIGURE_DEPENDS common/*.c)
 add_library(cinn_tools STATIC ${sources} library_kernels.c)
@@ -21,8 +17,8 @@ cinn_tool(cinnc)
 
 add_custom_command(OUTPUT page_template.c
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=page_template.c -DSYMBOL=page_template
-    -DFILE=${CMAKE_CURRENT_SOURCE_DIR}/cinnbench/page.html -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
-  DEPENDS embed.cmake cinnbench/page.html)
+    -DFILE=${CMAKE_CURRENT_SOURCE_DIR}/cinnbench/page.html -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake cinnbench/page.html)
 cinn_tool(cinnbench page_template.c)
 target_link_libraries(cinnbench PRIVATE Threads::Threads)
 # The peak must be the processor's in any build.

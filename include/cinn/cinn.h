@@ -115,7 +115,7 @@ typedef struct cinn_device_options {
   int ordinal;
   const char *driver; // the CUDA driver's library; by default $CINN_CUDA_DRIVER, else libcuda.so.1
   int64_t threads;    // the most that a call on "cpu" uses; by default OpenMP decides, as by $OMP_NUM_THREADS
-  bool graph_replay;     // on a GPU, replay the launches of a shape that comes back as CUDA graphs
+  bool graph_replay;  // on a GPU, replay the launches of a shape that comes back as CUDA graphs
 } cinn_device_options;
 
 // Later releases may add fields at the end.
@@ -176,7 +176,7 @@ CINN_API cinn_status cinn_module_load_memory(const char *name, const void *data,
 CINN_API void cinn_module_release(cinn_module *module);
 // The entry function's name.
 CINN_API const char *cinn_module_name(const cinn_module *module);
-// The source of a module in the text form, in UTF-8; NULL for any other.
+// The source of a module in the text form, with what it imports; NULL for any other.
 CINN_API const char *cinn_module_text(const cinn_module *module);
 // Hashes all the bytes that the module was loaded from, external data included. It tells files apart, but is no defence
 // against forgery. A module from cinn_module_with_inputs has the digest of the first.
@@ -193,6 +193,7 @@ typedef struct cinn_input_info {
   const char *const *dims;    // such as "8", "n", "2 * h" or "?"
   bool inout;                 // a call writes to it
   const char *type_parameter; // such as "T", or NULL
+  const char *default_value;  // of a scalar or a dim, in decimal, or NULL; a call in C passes every input even so
 } cinn_input_info;
 
 CINN_API int cinn_module_input_count(const cinn_module *module);

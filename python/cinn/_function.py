@@ -52,6 +52,7 @@ class Function(_core.Function):
     _recipe: tuple[object, ...]
     _is_built_in: bool
     _derived: dict[tuple[str, ...], Function]  # by the optional inputs that calls have given
+    _defaults: tuple[tuple[int, str, int | float], ...] = ()  # with the place and the name of each
     # For PyTorch's graphs.
     _description: str
     _parameters: tuple[tuple[str, str, bool], ...]  # the name, the kind, and whether it is written to
@@ -62,7 +63,9 @@ class Function(_core.Function):
     def inputs(self) -> list[Port]:
         """The parameters in order, and then an ONNX model's optional inputs, which are given by name."""
         required, optional, _ = self._ports()
-        return [port(*each) for each in required] + [port(*each, optional=True) for each in optional]
+        places = [place for place, _, _ in self._defaults]
+        ports = [port(*each, optional=k in places) for k, each in enumerate(required)]
+        return ports + [port(*each, optional=True) for each in optional]
 
     @property
     def outputs(self) -> list[Port]:
@@ -76,6 +79,7 @@ class Function(_core.Function):
 
     def explain(self, /, *arguments: Any, **named: Any) -> dict[str, Any]:
         """The plan for these arguments, or with none for any shapes: its rung, guards and fused groups."""
+        named |= _missing_defaults(self, arguments, named) if arguments or named else {}
         return dict(json.loads(self._explain(*arguments, **named)))
 
     def report(self) -> dict[str, Any]:
@@ -102,6 +106,8 @@ class Function(_core.Function):
 
     def _record(self, arguments: Sequence[Any], named: Mapping[str, Any] | None) -> Any:
         """Is asked about a call that could not start. NotImplemented lets its error stand."""
+        if missing := _missing_defaults(self, arguments, named or {}):
+            return self(*arguments, **(named or {}), **missing)
         if "torch" not in sys.modules:
             return NotImplemented
         from ._pytorch import is_for_op
@@ -130,6 +136,10 @@ class Function(_core.Function):
         return open_device(kind, self._ordinal, self._replays)
 
 
+def _missing_defaults(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for place, name, value in function._defaults if place >= len(arguments) and name not in named}
+
+
 def _as_op(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
     from ._calls import as_op
 
@@ -137,6 +147,7 @@ def _as_op(function: Function, arguments: Sequence[Any], named: Mapping[str, Any
 
 
 def _call(self: Function, /, *arguments: Any, **named: Any) -> Any:
+    named = {**named, **_missing_defaults(self, arguments, named)}
     if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
         from ._calls import why_no_op
 
@@ -156,8 +167,13 @@ def describe(function: Function, name: str, data: bytes | None, options: dict[st
         path = None if data is not None else os.path.abspath(name)
         function._description = str(Description(None, path, os.urandom(8).hex(), options))
     else:
-        function._description = str(Description(text, None, None, options))
+        function._description = str(Description(text, None, None, options | {"entry": function._name()}))
     function._parameters = function._kinds()
+    function._defaults = tuple(
+        (k, function._parameters[k][0], int(usual) if usual.lstrip("-").isdecimal() else float(usual))
+        for k, usual in enumerate(function._default_texts())
+        if usual
+    )
     function._draws = text is not None and "call_seed" in text
     ports = function.outputs
     is_declared = bool(ports) and all(port.type and port.dims is not None for port in ports)
@@ -217,7 +233,12 @@ def load(
     again = os.path.abspath(name) if data is None and not function._is_built_in else source
     function._recipe = (again, device, entry, dict(choices), flags, max_plans, record and os.fsdecode(record))
     options = dict(zip(("strict", "exact", "batch_invariant", "tf32", "graph_replay"), flags, strict=False))
-    options |= {"entry": entry, "types": dict(choices), "device": place[0] and str(device), "tuning": function._recipe[-1]}
+    options |= {
+        "entry": entry,
+        "types": dict(choices),
+        "device": place[0] and str(device),
+        "tuning": function._recipe[-1],
+    }
     options |= {"max_plans": max_plans != _MOST_PLANS and max_plans}
     describe(function, name, data, {key: value for key, value in options.items() if value})
     return function

@@ -51,7 +51,11 @@ class Callee:
         ports, kinds = self.function.inputs, [kind for _, kind, _ in self.function._parameters]
         if kinds[index] != "scalar":
             return text
-        same = [own for port, kind, own in zip(ports, kinds, types, strict=True) if (port.type, kind) == (ports[index].type, "tensor")]
+        same = [
+            own
+            for port, kind, own in zip(ports, kinds, types, strict=True)
+            if (port.type, kind) == (ports[index].type, "tensor")
+        ]
         return f"cast({text}, {same[0] if same else ports[index].type})"
 
     def wrapped(self, parameters: Sequence[str], arguments: Sequence[str], returned: str) -> str:

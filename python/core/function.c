@@ -255,7 +255,8 @@ static PyObject *function_ports(PyObject *self, PyObject *unused) {
 
 static PyObject *function_kinds(PyObject *object, PyObject *unused) {
   (void)unused;
-  static const char *const names[] = {[CINN_INPUT_TENSOR] = "tensor", [CINN_INPUT_SCALAR] = "scalar", [CINN_INPUT_DIM] = "dim"};
+  static const char *const names[] = {
+      [CINN_INPUT_TENSOR] = "tensor", [CINN_INPUT_SCALAR] = "scalar", [CINN_INPUT_DIM] = "dim"};
   const function_object *self = (function_object *)object;
   PyObject *kinds = PyTuple_New(self->input_count);
   for (int i = 0; kinds && i < self->input_count; i++) {
@@ -264,6 +265,17 @@ static PyObject *function_kinds(PyObject *object, PyObject *unused) {
     if (!kind || PyTuple_SetItem(kinds, i, kind) < 0) Py_CLEAR(kinds);
   }
   return kinds;
+}
+
+static PyObject *function_defaults(PyObject *object, PyObject *unused) {
+  (void)unused;
+  const function_object *self = (function_object *)object;
+  PyObject *texts = PyTuple_New(self->input_count);
+  for (int i = 0; texts && i < self->input_count; i++) {
+    PyObject *text = Py_BuildValue("z", self->inputs[i]->default_value);
+    if (!text || PyTuple_SetItem(texts, i, text) < 0) Py_CLEAR(texts);
+  }
+  return texts;
 }
 
 static PyObject *function_text(PyObject *self, PyObject *unused) {
@@ -302,6 +314,7 @@ static PyMethodDef methods[] = {
     {"_ports", function_ports, METH_NOARGS, NULL},
     {"_metadata", function_metadata, METH_NOARGS, NULL},
     {"_kinds", function_kinds, METH_NOARGS, NULL},
+    {"_default_texts", function_defaults, METH_NOARGS, NULL},
     {"_text", function_text, METH_NOARGS, NULL},
     {"_name", function_name, METH_NOARGS, NULL},
     {0}};

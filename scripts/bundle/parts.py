@@ -222,7 +222,12 @@ PARTS: list[tuple[str, str, Maker, int]] = [
     ("peers", "four workloads beside PyTorch eager and Inductor; alone, all", peers, 6),
     ("matmul", "products and convolutions beside cuBLAS, cuDNN and Inductor", product_peers, 8),
     ("attention", "attention beside PyTorch's flash and cuDNN kernels and FlexAttention", attention_peers, 8),
-    ("models", "two whole models under torch.compile beside Inductor; alone, training and generation too", whole_models, 6),
+    (
+        "models",
+        "two whole models under torch.compile beside Inductor; alone, training and generation too",
+        whole_models,
+        6,
+    ),
     ("latency", "each kernel in a CUDA graph at its smallest shape; alone, at all", cinnbench(0, "--graph"), 3),
     ("calls", "the cost of a call from Python", call_cost, 1),
     ("compile", "four kernels' compile times; alone, all", compile_time, 1),

@@ -16,6 +16,7 @@ typedef struct cinn_declaration {
   const char *type_name; // of a generic type: "T"
   int rank;              // CINN_ANY_RANK where the file does not say; 0 for scalars and dims
   bool inout;
+  const char *default_value; // a number in decimal, or NULL
   cinn_location at;
 } cinn_declaration;
 

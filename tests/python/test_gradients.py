@@ -45,7 +45,7 @@ OTHERS = [
     "take_along_axis(x, i[:, None] - n, axis=1)",
     "x[:, i] + y[i % m, i]",
     "concat([x[1:], y[::-2], x[:0], y[1::2]])",
-    "pad(x, [[1, 2], [2, 1]], mode=\"reflect\") * pad(y, [[2, 1], [0, 3]])",
+    'pad(x, [[1, 2], [2, 1]], mode="reflect") * pad(y, [[2, 1], [0, 3]])',
     "reshape(x.T, [-1]) * tile(y[0], [m])",
     "broadcast_to(x[:, None], [m, 2, n]) @ y.T",
     "x @ stack([y.T, x.T])",
@@ -129,6 +129,24 @@ def test_a_broadcast_that_each_call_decides():
     f = cinn.compile("fn f(x: f32[a], y: f32[b]) { return grad(x * y, [x, y]) }", "ref")
     for x, y, want in [([2], [3, 4], [[7], [2, 2]]), ([1, 2], [3, 4], [[3, 4], [1, 2]]), ([1, 2], [3], [[3, 3], [3]])]:
         assert [each.tolist() for each in f(np.float32(x), np.float32(y))] == want
+
+
+@pytest.mark.parametrize("name", ["alibi", "sinks", "dropout", "documents", "keys_by_columns"])
+def test_attention_is_chained_backward_too(name):
+    variants = (Path(__file__).parents[1] / "tools/variants.cinn").read_text()
+    parameters = re.search(rf"fn {name}<T>\((.*)\) {{", variants)[1]
+    y = f"{name}({', '.join(re.findall(r'([a-z]+):', parameters))})" + "[0]" * (name == "keys_by_columns")
+    text = f"{variants}\nfn main<T>({parameters}) {{ return grad(sin({y}), [q, k, v]) }}"
+    ours, sizes, chance = cinn.compile(text, types={"T": "f32"}), {"h": 2, "s": 500, "t": 540}, np.random.default_rng(0)
+    inputs = [chance.normal(size=[sizes.get(dim, 8) for dim in port.dims]) for port in ours.inputs]
+    kinds = {"f32": np.float32, "i64": np.int64, "bool": lambda x: x > 0}
+    inputs = [
+        kinds[port.type](x.clip(-1, 1) if port.type == "i64" else x)
+        for x, port in zip(inputs, ours.inputs, strict=True)
+    ]
+    for got, want in zip(ours(*inputs), cinn.compile(text, "ref")(*inputs), strict=True):
+        np.testing.assert_allclose(got, want, 1e-3, 1e-3)
+    assert ours.explain(*inputs)["workspace_bytes"] < 4 * 2 * 500 * 540 / 2
 
 
 @pytest.mark.parametrize("device", ["ref", "cpu"])

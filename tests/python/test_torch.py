@@ -673,7 +673,9 @@ def test_cond_compiles_both_branches():
     for x in randn(3, 4).abs(), randn(5, 6) - 9:
         x.requires_grad_()
         got, want = ours(x), f(x)
-        assert_close([got, torch.autograd.grad(got.square().sum(), x)], [want, torch.autograd.grad(want.square().sum(), x)])
+        assert_close(
+            [got, torch.autograd.grad(got.square().sum(), x)], [want, torch.autograd.grad(want.square().sum(), x)]
+        )
 
 
 def test_max_autotune_takes_the_quicker_of_each_product(monkeypatch):
@@ -700,7 +702,10 @@ def test_flex_attention_is_chained(variant, functions):
     places = torch.arange(length, device=DEVICE)
     blocks, mask = None, places >= 0
     if variant == "window":
-        blocks, mask = flex.create_block_mask(seen, None, None, length, length, DEVICE), seen(0, 0, places[:, None], places)
+        blocks, mask = (
+            flex.create_block_mask(seen, None, None, length, length, DEVICE),
+            seen(0, 0, places[:, None], places),
+        )
     if variant == "blocks":  # which hide keys with no function that says so
         own = torch.arange(3, dtype=torch.int32, device=DEVICE).view(1, 1, 3)
         blocks = flex.BlockMask.from_kv_blocks(own * 0 + 1, torch.stack([own] * 3, -1), seq_lengths=(length, length))

@@ -56,7 +56,9 @@ def train(rank, store):
         optimizers = [torch.optim.SGD(each.parameters(), 0.1, foreach=False) for each in (model, plain)]
         for rows in 3, 5, 2:
             x = torch.randn(RANKS, rows, 256)
-            for each, batch, optimizer in zip((model, plain), (x if spread is split else x[rank], x), optimizers, strict=True):
+            for each, batch, optimizer in zip(
+                (model, plain), (x if spread is split else x[rank], x), optimizers, strict=True
+            ):
                 optimizer.zero_grad()
                 each(batch).square().mean().backward()
                 optimizer.step()

@@ -38,7 +38,7 @@ static bool is_table(const flags *given) { return !given->json && !given->csv; }
 
 // NULL past the last.
 static const char *file_at(const flags *given, int index) {
-  if (given->suite) return index < library_kernel_count ? library_kernels[index].name : NULL;
+  if (given->suite) return index < library_kernels_count ? library_kernels[index].name : NULL;
   return index < given->operands.count ? given->operands.items[index] : NULL;
 }
 

@@ -55,7 +55,7 @@ int command_kernels(const flags *given) {
     return failure_print(&error);
   }
   json_object *report = json_object_new_object(), *kernels = json_set(report, "kernels", json_object_new_array());
-  for (const library_kernel *kernel = library_kernels; kernel < library_kernels + library_kernel_count; kernel++)
+  for (const library_kernel *kernel = library_kernels; kernel < library_kernels + library_kernels_count; kernel++)
     if (!only || kernel == only) json_object_array_add(kernels, describe_kernel(kernel));
   return show(given, report, only ? print_source : print_kernels);
 }

@@ -115,6 +115,8 @@ static bool fill_input(const program *loaded, int index, const cinn_input_exampl
     return true;
   }
   char *numbers = steering(loaded, &loaded->given->values, "set", input->name);
+  if (!numbers && input->default_value && !setting_find(&loaded->given->ranges, input->name))
+    numbers = text_format("%s", input->default_value);
   if (numbers) {
     bool ok = fill_given(values, input->name, numbers, error);
     free(numbers);
@@ -168,6 +170,11 @@ static bool bind_symbol(const program *loaded, const char *name, size_t length, 
 }
 
 static bool bind_symbols(const program *loaded, const char *shape, symbol_list *symbols, failure *error) {
+  const cinn_input_info *input;
+  for (int i = 0; (input = cinn_module_input(loaded->module, i)); i++)
+    if (input->kind == CINN_INPUT_DIM && input->default_value &&
+        !bind_symbol(loaded, input->name, strlen(input->name), strtoll(input->default_value, NULL, 10), symbols, error))
+      return false;
   while (*shape) {
     size_t length = strcspn(shape, "=");
     if (!shape[length]) return FAIL(error, "'%s' is not NAME=SIZE", shape);
@@ -175,7 +182,6 @@ static bool bind_symbols(const program *loaded, const char *shape, symbol_list *
     if (!bind_symbol(loaded, shape, length, strtoll(shape + length + 1, &end, 10), symbols, error)) return false;
     shape = end + (*end == ',');
   }
-  const cinn_input_info *input;
   for (int i = 0; (input = cinn_module_input(loaded->module, i)); i++) {
     const char *number = input->kind == CINN_INPUT_DIM ? setting_find(&loaded->given->values, input->name) : NULL;
     int64_t value = 0;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 const library_kernel *library_find(const char *name) {
-  for (int i = 0; i < library_kernel_count; i++)
+  for (int i = 0; i < library_kernels_count; i++)
     if (strcmp(library_kernels[i].name, name) == 0) return &library_kernels[i];
   return NULL;
 }

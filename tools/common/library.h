@@ -12,7 +12,7 @@ typedef struct library_kernel {
 } library_kernel;
 
 extern const library_kernel library_kernels[];
-extern const int library_kernel_count;
+extern const int library_kernels_count;
 
 typedef LIST(char *) text_list;
 

@@ -90,7 +90,9 @@ def _backward(q: Tensor, k: Tensor, v: Tensor, out: Tensor, total: Tensor, *rest
     slopes = torch.zeros_like(weights) if slopes is None else slopes
     slopes = own.rows(own.seen(slopes * scale, 0.0).to(q.dtype))
     results = torch.bmm(slopes.mT, own.q), torch.bmm(own.rows(weights.to(v.dtype)).mT, own.rows(grad))
-    dk, dv = (x.view(q.shape[0], *like.shape[1:]).sum_to_size(like.shape) for x, like in zip(results, (k, v), strict=True))
+    dk, dv = (
+        x.view(q.shape[0], *like.shape[1:]).sum_to_size(like.shape) for x, like in zip(results, (k, v), strict=True)
+    )
     return torch.bmm(slopes, own.k).view(q.shape), dk, dv
 
 

@@ -8,7 +8,8 @@
 
 static const char simulator_name[] = "libcinnsim.so";
 
-static cinn_status open_gpu(const char *driver, const cinn_device_options *options, cinn_device **device, cinn_error *error) {
+static cinn_status open_gpu(const char *driver, const cinn_device_options *options, cinn_device **device,
+                            cinn_error *error) {
   CINN_TRY(cinn_cuda_device_open(driver, options->ordinal, device, error));
   if (options->graph_replay) cinn_cuda_device_replay(*device);
   return CINN_OK;

@@ -93,7 +93,8 @@ static cinn_input_info describe_input(cinn_context *context, const cinn_module *
                           .kind = kinds[declared->kind],
                           .ndim = declared->rank,
                           .dims = dims,
-                          .inout = declared->inout};
+                          .inout = declared->inout,
+                          .default_value = declared->default_value};
   if (declared->type != CINN_ANY_TYPE) {
     info.dtype = cinn_dtype_of(declared->type);
   } else if (declared->type_name) {
@@ -156,6 +157,9 @@ static void read_source(cinn_context *context, const load_job *job, const char *
       cinn_raise(context, CINN_BAD_INPUT, CINN_NOWHERE, "%s: no graph is called '%s'", name, job->options.entry);
   } else {
     module->program = cinn_parse(context, name, (const char *)bytes.data, bytes.size, job->options.entry);
+    const char *whole = cinn_whole_text(module->program);
+    if (whole && whole != module->program->source->text)
+      module->bytes = (cinn_bytes){(const void *)whole, strlen(whole)};
   }
   choose_types(context, module, &job->options);
 }
@@ -260,7 +264,7 @@ cinn_status cinn_module_digest(const cinn_module *module, uint8_t digest[16]) {
 const char *cinn_module_name(const cinn_module *module) { return module ? module->program->name : NULL; }
 
 const char *cinn_module_text(const cinn_module *module) {
-  return module && !module->is_onnx && !module->library ? module->program->source->text : NULL;
+  return module && !module->is_onnx && !module->library ? cinn_whole_text(module->program) : NULL;
 }
 
 int cinn_module_input_count(const cinn_module *module) { return module ? module->program->parameter_count : 0; }

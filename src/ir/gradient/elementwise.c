@@ -87,7 +87,8 @@ cinn_node *cinn_elementwise_share(cinn_reversal *self, cinn_node *node, int oper
     return (operand == 1 ? cinn_only_where : cinn_except_where)(graph, self->adjoints[node->operands[0]->id].again, g);
   cinn_node *y = cinn_primal(self, node), *own = cinn_primal(self, node->operands[operand]);
   if (node->operand_count == 1) return unary_share(graph, node->op, own, y, g);
-  cinn_node *other = cinn_primal(self, node->operands[!operand]), *a = operand ? other : own, *b = operand ? own : other;
+  cinn_node *other = cinn_primal(self, node->operands[!operand]), *a = operand ? other : own,
+            *b = operand ? own : other;
   switch (node->op) {
   case CINN_OP_ADD: return g;
   case CINN_OP_SUB: return operand ? UNARY(NEG, g) : g;

@@ -56,7 +56,8 @@ static cinn_shift shift_of(cinn_graph *graph, const cinn_node *shift, const cinn
                : unknown;
   case CINN_OP_SLICE: return is_constant_along(graph, shift, node, 1U << node->slice.axis) ? x[0] : unknown;
   case CINN_OP_SUM: return x[0].offset == 0 && is_constant_along(graph, shift, node, node->axes) ? x[0] : unknown;
-  case CINN_OP_MATMUL: return x[0].offset == 0 && !is_moved(x[1]) && cinn_has_size_one(graph, shift, 1) ? x[0] : unknown;
+  case CINN_OP_MATMUL:
+    return x[0].offset == 0 && !is_moved(x[1]) && cinn_has_size_one(graph, shift, 1) ? x[0] : unknown;
   default: return unknown;
   }
 }

@@ -31,7 +31,8 @@ static cinn_node *extreme_share(cinn_graph *graph, const cinn_node *node, cinn_n
   cinn_shape along = x->shape;
   for (int axis = 0; axis < along.rank; axis++)
     if (!(node->axes >> axis & 1)) along.dims[axis] = cinn_size(graph, 1);
-  cinn_node *found = cinn_reduce(graph, node->op == CINN_OP_REDUCE_MAX ? CINN_OP_ARGMAX : CINN_OP_ARGMIN, x, node->axes);
+  cinn_node *found =
+      cinn_reduce(graph, node->op == CINN_OP_REDUCE_MAX ? CINN_OP_ARGMAX : CINN_OP_ARGMIN, x, node->axes);
   return cinn_only_where(graph, BINARY(EQUAL, cinn_reshape(graph, cinn_iota(graph, count), &along), found), g);
 }
 
@@ -44,7 +45,8 @@ static cinn_node *running_product_share(cinn_graph *graph, cinn_node *x, cinn_no
   cinn_node *zeros = cinn_ordered(graph, CINN_OP_RUNNING_SUM, one_where_zero(graph, x), axis);
   cinn_node *is_zero = WITH(EQUAL, x, 0), *is_first = BINARY(AND, is_zero, WITH(EQUAL, zeros, 1));
   cinn_node *mended = cinn_select(graph, is_first, cinn_number(graph, x, 1), x);
-  cinn_node *first = sums_from_end(graph, BINARY(MUL, g, cinn_ordered(graph, CINN_OP_RUNNING_PRODUCT, mended, axis)), axis);
+  cinn_node *first =
+      sums_from_end(graph, BINARY(MUL, g, cinn_ordered(graph, CINN_OP_RUNNING_PRODUCT, mended, axis)), axis);
   cinn_node *before = BINARY(DIV, sums_from_end(graph, BINARY(MUL, g, y), axis), x);
   cinn_node *rest = cinn_only_where(graph, is_first, first);
   return cinn_select(graph, WITH(EQUAL, zeros, 0), before, rest);

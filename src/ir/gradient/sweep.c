@@ -5,7 +5,8 @@
 static cinn_node *add_mark(cinn_graph *graph, cinn_op op, cinn_node *x) {
   bool was_verbatim = graph->builder->verbatim;
   graph->builder->verbatim = true;
-  cinn_node *mark = cinn_node_add(graph, &(cinn_node){op, x->type, .shape = x->shape, .operand_count = 1, .operands = &x});
+  cinn_node *mark =
+      cinn_node_add(graph, &(cinn_node){op, x->type, .shape = x->shape, .operand_count = 1, .operands = &x});
   graph->builder->verbatim = was_verbatim;
   return mark;
 }
@@ -59,7 +60,8 @@ bool cinn_keeps_last_axes(cinn_graph *graph, const cinn_node *x, const cinn_node
   cinn_shape before = x->shape, after = reshaped->shape;
   if (before.rank < count || after.rank < count) return false;
   for (int i = 0; i < count; i++)
-    if (cinn_resolved(graph, before.dims[--before.rank]) != cinn_resolved(graph, after.dims[--after.rank])) return false;
+    if (cinn_resolved(graph, before.dims[--before.rank]) != cinn_resolved(graph, after.dims[--after.rank]))
+      return false;
   return cinn_shape_elements(graph->dims, &before) == cinn_shape_elements(graph->dims, &after);
 }
 
@@ -186,7 +188,8 @@ cinn_node **cinn_gradient(cinn_graph *graph, cinn_node *const *results, cinn_nod
   for (int i = 0; i < variable_count; i++) {
     const cinn_node *x = variables[i];
     cinn_node *found = self.adjoints[x->id].cotangent;
-    gradients[i] = found ? cinn_convert(graph, found, x->type) : cinn_broadcast(graph, cinn_number(graph, x, 0), &x->shape);
+    gradients[i] =
+        found ? cinn_convert(graph, found, x->type) : cinn_broadcast(graph, cinn_number(graph, x, 0), &x->shape);
   }
   return gradients;
 }

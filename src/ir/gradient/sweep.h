@@ -28,7 +28,8 @@ static inline bool cinn_is_active(const cinn_reversal *self, const cinn_node *no
   return self->adjoints[node->id].is_active;
 }
 static inline bool cinn_has_size_one(cinn_graph *graph, const cinn_node *x, int axis_from_end) {
-  return axis_from_end > x->shape.rank || cinn_dim_is(cinn_resolved(graph, x->shape.dims[x->shape.rank - axis_from_end]), 1);
+  return axis_from_end > x->shape.rank ||
+         cinn_dim_is(cinn_resolved(graph, x->shape.dims[x->shape.rank - axis_from_end]), 1);
 }
 static inline bool cinn_is_real(const cinn_node *x, double number) {
   return x->op == CINN_OP_LITERAL && x->literal.real == number;

@@ -14,11 +14,13 @@ static cinn_node *as_floats(cinn_graph *graph, cinn_value value, const char *wha
 
 static cinn_node *weights_for(cinn_graph *graph, const cinn_node *y, const cinn_value *given) {
   cinn_node *weights = given ? cinn_as_typed(graph, *given, y->type, "a weight") : cinn_number(graph, y, 1);
-  if (!cinn_is_float(weights->type)) CINN_REFUSE(graph, "weights must be floats, not %s", cinn_type_name(weights->type));
+  if (!cinn_is_float(weights->type))
+    CINN_REFUSE(graph, "weights must be floats, not %s", cinn_type_name(weights->type));
   for (int axis = 0; weights->shape.rank == y->shape.rank && axis < y->shape.rank; axis++) {
     cinn_dim own = weights->shape.dims[axis], wanted = y->shape.dims[axis];
     if (!cinn_dim_is(own, 1))
-      cinn_require(graph, own, CINN_EQUAL, wanted, CINN_CAUSE("the weights have a size of {} where y has {}", own, wanted));
+      cinn_require(graph, own, CINN_EQUAL, wanted,
+                   CINN_CAUSE("the weights have a size of {} where y has {}", own, wanted));
   }
   return cinn_broadcast(graph, weights, &y->shape);
 }

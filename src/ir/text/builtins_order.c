@@ -24,6 +24,17 @@ CINN_BUILTIN(sort) {
   return cinn_tensor_value((self->variant ? cinn_sort : cinn_argsort)(graph, x, axis, descending));
 }
 
+CINN_BUILTIN(topk) {
+  cinn_node *x = cinn_as_tensor(graph, arguments[0], "x");
+  cinn_dim count = cinn_as_dim(graph, arguments[1], "k");
+  int axis = cinn_as_axis(graph, arguments[2], x->shape.rank, -1);
+  bool largest = !cinn_is_given(arguments[3]) || cinn_as_flag(graph, arguments[3], "largest");
+  cinn_value *items = CINN_ARRAY(graph->context, cinn_value, 2);
+  items[1] = cinn_tensor_value(cinn_top_positions(graph, x, axis, count, largest));
+  items[0] = cinn_tensor_value(cinn_take_along_axis(graph, x, items[1].node, axis));
+  return cinn_list_value(items, 2);
+}
+
 CINN_BUILTIN(nonzero) {
   cinn_node *x = cinn_as_tensor(graph, arguments[0], "x"), *coordinates[CINN_MAX_RANK];
   if (!x->shape.rank) CINN_REFUSE(graph, "nonzero needs rank 1 or more");
@@ -53,6 +64,7 @@ const cinn_builtin cinn_order_builtins[] = {
     {"cumulative_prod", "x axis? dtype? include_initial?", cumulative, .op = CINN_OP_RUNNING_PRODUCT},
     {"argsort", "x axis? descending? stable?", sort, .variant = 0},
     {"sort", "x axis? descending? stable?", sort, .variant = 1},
+    {"topk", "x k axis? largest?", topk, .variant = 0},
     {"nonzero", "x", nonzero, .variant = 0},
     {"unique_values", "x", unique, .variant = 0},
     {"unique_inverse", "x", unique, .variant = WITH_INVERSE},

@@ -84,18 +84,39 @@ typedef struct axis_match {
 
 typedef CINN_VECTOR(axis_match) axis_matches;
 
+// Every `...` of a signature stands for the same sizes, which it holds under that name.
+static void match_leading_axes(cinn_frame *frame, const cinn_node *node, int count, const char *what) {
+  cinn_graph *graph = frame->graph;
+  const cinn_value *known = cinn_look_up(frame, "...");
+  if (known && known->count != count)
+    CINN_REFUSE(graph, "%s has %d axes for `...`, which stands for %d elsewhere", what, count, known->count);
+  cinn_value *sizes = CINN_ARRAY(graph->context, cinn_value, count);
+  for (int k = 0; k < count; k++) {
+    sizes[k] = cinn_integer_value(node->shape.dims[k]);
+    if (!known) continue;
+    const char *message = cinn_format(graph->context, "%s has {} elements on axis %d, but `...` has {}", what, k);
+    cinn_require(graph, sizes[k].dim, CINN_EQUAL, known->items[k].dim,
+                 CINN_CAUSE(message, sizes[k].dim, known->items[k].dim));
+  }
+  if (!known) cinn_define(frame, &frame->signature, "...", cinn_list_value(sizes, count));
+}
+
 static void match_type(cinn_frame *frame, const cinn_type_syntax *type, const cinn_node *node, const char *what,
                        axis_matches *matches) {
   cinn_graph *graph = frame->graph;
   cinn_type wanted = known_type(frame, &type->element);
   if (node->type != wanted)
     CINN_REFUSE(graph, "%s has type %s, but must be %s", what, cinn_type_name(node->type), cinn_type_name(wanted));
-  if (node->shape.rank != type->dims.count)
-    CINN_REFUSE(graph, "%s has rank %d, but must have rank %d", what, node->shape.rank, type->dims.count);
+  int leading = node->shape.rank - type->dims.count;
+  if (leading < 0 || (leading && !type->has_leading_axes))
+    CINN_REFUSE(graph, "%s has rank %d, but must have rank %d%s", what, node->shape.rank, type->dims.count,
+                type->has_leading_axes ? " or more" : "");
+  if (type->has_leading_axes) match_leading_axes(frame, node, leading, what);
   for (int k = 0; k < type->dims.count; k++) {
-    const char *phrase = cinn_format(graph->context, "%s has {} elements on axis %d", what, k);
+    const char *phrase = cinn_format(graph->context, "%s has {} elements on axis %d", what, leading + k);
     if (!cinn_is_atom(type->dims.items[k], "?"))
-      CINN_PUSH(graph->context, *matches, (axis_match){type->dims.items[k], node->shape.dims[k], phrase, false});
+      CINN_PUSH(graph->context, *matches,
+                (axis_match){type->dims.items[k], node->shape.dims[leading + k], phrase, false});
   }
 }
 
@@ -274,8 +295,9 @@ cinn_value cinn_run_statements(cinn_frame *frame, cinn_statement_list statements
                        : statement->value ? cinn_evaluate(frame, statement->value)
                                           : (cinn_value){0};
     if (stored)
-      cinn_define(frame, scope, stored->text,
-                  cinn_value_to_name(frame, stored->text, cinn_tensor_value(cinn_evaluate_store(frame, statement, value))));
+      cinn_define(
+          frame, scope, stored->text,
+          cinn_value_to_name(frame, stored->text, cinn_tensor_value(cinn_evaluate_store(frame, statement, value))));
     else if (target)
       assign(frame, target, value);
     graph->at = statement->at;
@@ -348,9 +370,13 @@ static cinn_value *ordered_arguments(cinn_frame *frame, const cinn_syntax *call,
     names[i] = i < count ? function->parameters.items[i].name.text : function->generics.items[i - count].text;
   cinn_value *ordered = CINN_ARRAY(graph->context, cinn_value, all);
   cinn_order_arguments(graph, call, arguments, names, all, ordered);
-  for (int i = 0; i < count; i++)
-    if (ordered[i].kind == CINN_VALUE_ABSENT)
-      CINN_REFUSE(graph, "%s needs the argument %s", call->token.text, names[i]);
+  for (int i = 0; i < count; i++) {
+    if (ordered[i].kind != CINN_VALUE_ABSENT) continue;
+    const cinn_syntax *usual = function->parameters.items[i].default_value;
+    if (!usual) CINN_REFUSE(graph, "%s needs the argument %s", call->token.text, names[i]);
+    ordered[i] = cinn_evaluate(frame, usual);
+    graph->at = call->token.at;
+  }
   return ordered;
 }
 
@@ -376,7 +402,8 @@ static void write_back(cinn_frame *caller, const cinn_frame *callee, const cinn_
     if (!cinn_is_name(passed))
       CINN_REFUSE(graph, "%s writes to %s, so this must be the name of an inout parameter or a local", call->token.text,
                   parameter->name.text);
-    cinn_map *scope = scope_to_write(caller, &passed->token, cinn_format(graph->context, "%s cannot write to it", call->token.text));
+    cinn_map *scope =
+        scope_to_write(caller, &passed->token, cinn_format(graph->context, "%s cannot write to it", call->token.text));
     if (cinn_map_get(&written, name, strlen(name))) CINN_REFUSE(graph, "%.80s is passed as inout twice", name);
     cinn_map_put(graph->context, &written, name, strlen(name), caller);
     cinn_define(caller, scope, name, cinn_value_to_name(caller, name, latest_version(callee, parameter)));
@@ -391,6 +418,7 @@ cinn_value cinn_inline_call(cinn_frame *caller, const cinn_function_syntax *func
   cinn_frame frame = *caller;
   frame.function = function;
   frame.caller = caller;
+  if (function->home) frame.file = function->home;
   frame.signature = frame.locals = (cinn_map){0};
   frame.depth += 2; // a call takes more stack than an operator does
   const cinn_value *values = ordered_arguments(&frame, call, arguments);
@@ -451,11 +479,29 @@ static void choose_entry_types(cinn_frame *frame) {
   require_types(frame, request->sample ? CINN_BAD_INPUT : CINN_UNSUPPORTED, "choose it with --type");
 }
 
+// The first argument with a `...` decides how many axes that is. With no call in hand it is one.
+static cinn_value leading_axes(cinn_frame *frame, const cinn_type_syntax *parameter) {
+  cinn_graph *graph = frame->graph;
+  const cinn_value *known = cinn_look_up(frame, "...");
+  if (known) return *known;
+  const cinn_sample *sample = cinn_graph_request(graph)->sample;
+  int count = sample ? (int)cinn_max(sample->arguments[graph->parameters.count].rank - parameter->dims.count, 0) : 1;
+  cinn_value *sizes = CINN_ARRAY(graph->context, cinn_value, count);
+  for (int k = 0; k < count; k++)
+    sizes[k] =
+        cinn_integer_value(cinn_symbol_named(graph, k ? cinn_format(graph->context, "leading_%d", k) : "leading"));
+  cinn_define(frame, &frame->signature, "...", cinn_list_value(sizes, count));
+  return cinn_list_value(sizes, count);
+}
+
 static void declare_parameter(cinn_frame *frame, const cinn_type_syntax *parameter) {
   cinn_graph *graph = frame->graph;
-  cinn_shape pattern = {.rank = parameter->dims.count};
-  for (int k = 0; k < pattern.rank; k++) {
-    const cinn_syntax *size = parameter->dims.items[k];
+  cinn_value leading = parameter->has_leading_axes ? leading_axes(frame, parameter) : cinn_list_value(NULL, 0);
+  cinn_shape pattern = {.rank = leading.count + parameter->dims.count};
+  cinn_check_rank(graph, pattern.rank);
+  for (int k = 0; k < leading.count; k++) pattern.dims[k] = leading.items[k].dim;
+  for (int k = leading.count; k < pattern.rank; k++) {
+    const cinn_syntax *size = parameter->dims.items[k - leading.count];
     if (cinn_is_atom(size, "?")) continue;
     for (const cinn_token *name; (name = undefined_name(frame, size));) define_symbol(frame, name);
     pattern.dims[k] = evaluate_dim(frame, size);

@@ -120,8 +120,17 @@ int cinn_as_word(cinn_graph *graph, cinn_value value, const char *what, const ch
 cinn_value cinn_run_elementwise(cinn_graph *graph, const cinn_builtin *self, const cinn_value *arguments);
 cinn_node *cinn_formula_as(cinn_graph *graph, struct cinn_formula *formula, cinn_type type);
 
+// Advice on unknown names (spelling.c).
+
+bool cinn_differ_by_a_slip(const char *a, const char *b);
+// The language's way to say what NumPy or PyTorch call that, or NULL.
+const char *cinn_function_meant(cinn_context *context, const char *name);
+// The end of a message that says that none of `names` is `name`.
+const char *cinn_parameter_advice(cinn_context *context, const char *name, const char *const *names, int count);
+
 // Expressions (evaluate.c), statements and calls (elaborate.c), and blocks (blocks.c).
 
+bool cinn_is_builtin(const char *name);
 void cinn_define(cinn_frame *frame, cinn_map *scope, const char *name, cinn_value value);
 // What a name is to mean. One that the function gives to `grad` stands for a variable.
 cinn_value cinn_value_to_name(const cinn_frame *frame, const char *name, cinn_value value);

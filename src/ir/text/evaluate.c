@@ -42,19 +42,35 @@ static cinn_value atom(const cinn_frame *frame, const cinn_token *token) {
   }
 }
 
-static cinn_builtin find_builtin(cinn_graph *graph, const char *name) {
-  const cinn_builtin *tables[] = {cinn_math_builtins, cinn_shape_builtins, cinn_order_builtins, cinn_product_builtins,
-                                  cinn_random_builtins, cinn_gradient_builtins};
+static bool are_equal(const char *a, const char *b) { return !strcmp(a, b); }
+
+// It has no name where none matches.
+static cinn_builtin matching_builtin(const char *name, bool (*matches)(const char *, const char *)) {
+  const cinn_builtin *tables[] = {cinn_math_builtins,    cinn_shape_builtins,  cinn_order_builtins,
+                                  cinn_product_builtins, cinn_random_builtins, cinn_gradient_builtins};
   for (int i = 0; i < CINN_COUNT(tables); i++)
     for (const cinn_builtin *row = tables[i]; row->name; row++)
-      if (!strcmp(row->name, name)) return *row;
+      if (matches(row->name, name)) return *row;
   for (int op = 0; op < CINN_OP_COUNT; op++)
-    if (cinn_op_has((cinn_op)op, CINN_OP_IS_ELEMENTWISE) && !strcmp(cinn_ops[op].name, name))
-      return (cinn_builtin){name, cinn_ops[op].arity == 1 ? "x" : "x1 x2", cinn_run_elementwise, .op = (cinn_op)op};
+    if (cinn_op_has((cinn_op)op, CINN_OP_IS_ELEMENTWISE) && matches(cinn_ops[op].name, name))
+      return (cinn_builtin){cinn_ops[op].name, cinn_ops[op].arity == 1 ? "x" : "x1 x2", cinn_run_elementwise,
+                            .op = (cinn_op)op};
+  return (cinn_builtin){0};
+}
+
+bool cinn_is_builtin(const char *name) { return matching_builtin(name, are_equal).name; }
+
+static cinn_builtin find_builtin(cinn_graph *graph, const char *name) {
+  cinn_builtin found = matching_builtin(name, are_equal);
+  if (found.name) return found;
   static const char *const unsupported[] = {"searchsorted", "tensordot", "linspace"};
   for (int i = 0; i < CINN_COUNT(unsupported); i++)
     if (!strcmp(unsupported[i], name))
       cinn_raise(graph->context, CINN_UNSUPPORTED, graph->at, "%s is not supported", name);
+  const char *meant = cinn_function_meant(graph->context, name);
+  if (meant) CINN_REFUSE(graph, "there is no function called %s; use %s", name, meant);
+  meant = strlen(name) > 3 ? matching_builtin(name, cinn_differ_by_a_slip).name : NULL;
+  if (meant) CINN_REFUSE(graph, "there is no function called %s; is it %s?", name, meant);
   CINN_REFUSE(graph, "there is no function called %.80s", name);
 }
 
@@ -71,7 +87,9 @@ void cinn_order_arguments(cinn_graph *graph, const cinn_syntax *call, const cinn
         cinn_map_put(graph->context, &places, names[k], strlen(names[k]), (void *)&names[k]);
       keywords = true;
       const char *const *name = cinn_map_get(&places, argument->token.text, strlen(argument->token.text));
-      if (!name) CINN_REFUSE(graph, "%s has no parameter %.80s", call->token.text, argument->token.text);
+      if (!name)
+        CINN_REFUSE(graph, "%s has no parameter %.80s%s", call->token.text, argument->token.text,
+                    cinn_parameter_advice(graph->context, argument->token.text, names, name_count));
       place = (int)(name - names);
     } else if (keywords) {
       CINN_REFUSE(graph, "an argument without a name cannot follow one with a name");

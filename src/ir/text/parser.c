@@ -4,6 +4,7 @@
 #include "ir/text.h"
 #include "ir/text/syntax.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 // These bound the stack that parsing and elaboration use.
@@ -16,9 +17,9 @@ typedef struct parser {
   cinn_token next;
   int depth, block_depth;
   const cinn_mesh *mesh;
-  cinn_map *variables; // of the function in hand
-  bool in_type;       // where `@` names a mesh axis
-  bool in_assignment; // where a name may start an expression
+  cinn_function_syntax *function; // in hand
+  bool in_type;                   // where `@` names a mesh axis
+  bool in_assignment;             // where a name may start an expression
 } parser;
 
 #define REFUSE(self, at, ...) cinn_raise((self)->context, CINN_BAD_INPUT, at, __VA_ARGS__)
@@ -167,8 +168,9 @@ static cinn_syntax *items(parser *self, cinn_syntax *parent, const cinn_syntax *
 
 static void note_variables(parser *self, const cinn_syntax *syntax) {
   const char *name = syntax->token.text;
-  if (cinn_is_name(syntax)) cinn_map_put(self->context, self->variables, name, strlen(name), (void *)name);
-  for (int i = 0; (syntax->kind == CINN_SYNTAX_LIST || syntax->kind == CINN_SYNTAX_KEYWORD) && i < syntax->children.count; i++)
+  if (cinn_is_name(syntax)) cinn_map_put(self->context, &self->function->variables, name, strlen(name), (void *)name);
+  for (int i = 0;
+       (syntax->kind == CINN_SYNTAX_LIST || syntax->kind == CINN_SYNTAX_KEYWORD) && i < syntax->children.count; i++)
     note_variables(self, syntax->children.items[i]);
 }
 
@@ -191,6 +193,7 @@ static const cinn_syntax *primary(parser *self) {
   advance(self);
   if (token.kind != CINN_TOKEN_NAME || !takes(self, "(")) return tree(self, CINN_SYNTAX_ATOM, token);
   const cinn_syntax *call = items(self, tree(self, CINN_SYNTAX_CALL, token), argument, ")");
+  cinn_map_put(self->context, &self->function->callees, token.text, strlen(token.text), (void *)call);
   for (int i = 0; cinn_token_is(&token, "grad") && i < call->children.count; i++) {
     const cinn_syntax *given = call->children.items[i];
     if (given->kind == CINN_SYNTAX_KEYWORD ? cinn_token_is(&given->token, "x") : i == 1) note_variables(self, given);
@@ -206,6 +209,8 @@ static const cinn_syntax *postfix(parser *self) {
       result = items(self, adopt(self, tree(self, CINN_SYNTAX_INDEX, advance(self)), result), subscript, "]");
     else if (takes(self, "."))
       result = adopt(self, tree(self, CINN_SYNTAX_ATTRIBUTE, any_name(self, "an attribute")), result);
+    else if (sees(self, "(") && result->kind == CINN_SYNTAX_ATTRIBUTE)
+      REFUSE(self, result->token.at, "there are no methods or modules; write %.80s(x, ...)", result->token.text);
     else
       return result;
   }
@@ -367,7 +372,7 @@ static cinn_statement_list statements(parser *self, ending end) {
   return list;
 }
 
-static bool is_generic(const cinn_function_syntax *function, const char *name) {
+bool cinn_is_generic(const cinn_function_syntax *function, const char *name) {
   for (int i = 0; i < function->generics.count; i++)
     if (!strcmp(function->generics.items[i].text, name)) return true;
   return false;
@@ -376,10 +381,13 @@ static bool is_generic(const cinn_function_syntax *function, const char *name) {
 // size = expression ["@" name]
 static void sizes(parser *self, cinn_type_syntax *type) {
   self->in_type = true;
-  while (more_items(self, type->dims.count, "]")) {
+  type->has_leading_axes = takes(self, "...");
+  while (more_items(self, type->dims.count + type->has_leading_axes, "]")) {
+    if (sees(self, "...")) REFUSE(self, self->next.at, "`...` can stand only for the first axes");
     CINN_PUSH(self->context, type->dims, expression(self));
     if (!takes(self, "@")) continue;
     cinn_token axis = any_name(self, "a mesh axis");
+    if (type->has_leading_axes) REFUSE(self, axis.at, "a type with `...` cannot be split");
     if (type->dims.count <= CINN_MAX_RANK)
       type->split = cinn_split_with(self->context, self->mesh, type->split, type->dims.count - 1, axis.text, axis.at);
   }
@@ -392,7 +400,7 @@ static cinn_type_syntax type(parser *self, const cinn_function_syntax *function,
   const char *name = result.element.text;
   cinn_type known;
   if (may_be_dim && !strcmp(name, "dim")) return result;
-  if (!cinn_type_from_name(name, strlen(name), &known) && !is_generic(function, name))
+  if (!cinn_type_from_name(name, strlen(name), &known) && !cinn_is_generic(function, name))
     REFUSE(self, result.element.at, "there is no type called %.80s", name);
   result.is_tensor = takes(self, "[");
   if (result.is_tensor) sizes(self, &result);
@@ -402,14 +410,31 @@ static cinn_type_syntax type(parser *self, const cinn_function_syntax *function,
   return result;
 }
 
-// parameter = ["inout"] name ":" (type | "dim")
+static void default_value(parser *self, cinn_type_syntax *parameter) {
+  const cinn_syntax *value = parameter->default_value = expression(self);
+  bool is_negated =
+      value->kind == CINN_SYNTAX_OPERATOR && value->children.count == 1 && cinn_token_is(&value->token, "-");
+  const cinn_syntax *atom = is_negated ? value->children.items[0] : value;
+  const cinn_token *token = &atom->token;
+  bool is_true = cinn_is_atom(value, "true") || cinn_is_atom(value, "True");
+  if (is_true || cinn_is_atom(value, "false") || cinn_is_atom(value, "False"))
+    parameter->default_text = is_true ? "1" : "0";
+  else if (token->kind == CINN_TOKEN_INTEGER)
+    parameter->default_text = cinn_format(self->context, "%s%" PRIu64, is_negated ? "-" : "", token->integer);
+  else if (token->kind == CINN_TOKEN_REAL || cinn_is_atom(atom, "inf"))
+    parameter->default_text = cinn_format(self->context, "%s%s", is_negated ? "-" : "", token->text);
+  if (!parameter->default_text || parameter->is_tensor)
+    REFUSE(self, value->token.at, "a default is a number or a truth, for a scalar or a dim");
+}
+
+// parameter = ["inout"] name ":" (type | "dim") ["=" expression]
 static void parameters(parser *self, cinn_function_syntax *function) {
   cinn_map *seen = &function->parameters_by_name;
   expect(self, "(");
   while (more_items(self, function->parameters.count, ")")) {
     bool inout = takes(self, "inout");
     cinn_token name = new_name(self, "a parameter's name");
-    if (cinn_map_get(seen, name.text, strlen(name.text)) || is_generic(function, name.text))
+    if (cinn_map_get(seen, name.text, strlen(name.text)) || cinn_is_generic(function, name.text))
       REFUSE(self, name.at, "%.80s is declared twice", name.text);
     cinn_map_put(self->context, seen, name.text, strlen(name.text), function); // for now: the list moves as it grows
     expect(self, ":");
@@ -417,6 +442,7 @@ static void parameters(parser *self, cinn_function_syntax *function) {
     if (inout && !parameter.is_tensor) REFUSE(self, name.at, "only a tensor can be inout");
     parameter.name = name;
     parameter.inout = inout;
+    if (takes(self, "=")) default_value(self, &parameter);
     CINN_PUSH(self->context, function->parameters, parameter);
   }
   CINN_EACH (parameter, function->parameters)
@@ -454,17 +480,16 @@ static void attribute(parser *self, cinn_function_syntax *function) {
 }
 
 // function = {attribute} "fn" name ["<" names ">"] "(" parameters ")" ["->" results] ["where" facts] body
-static cinn_function_syntax *function(parser *self, cinn_file_syntax *file) {
+static cinn_function_syntax *function(parser *self) {
   cinn_function_syntax *result = CINN_NEW(self->context, cinn_function_syntax);
-  self->variables = &result->variables;
+  self->function = result;
   for (; sees(self, "@"); skip_newlines(self)) attribute(self, result);
   expect(self, "fn");
   result->name = new_name(self, "a function's name");
   for (bool generic = takes(self, "<"); generic && more_items(self, result->generics.count, ">");) {
     cinn_token name = new_name(self, "a generic type's name");
-    if (is_generic(result, name.text)) REFUSE(self, name.at, "%.80s is declared twice", name.text);
+    if (cinn_is_generic(result, name.text)) REFUSE(self, name.at, "%.80s is declared twice", name.text);
     CINN_PUSH(self->context, result->generics, name);
-    cinn_map_put(self->context, &file->generic_names, name.text, strlen(name.text), result);
   }
   parameters(self, result);
   skip_newlines(self);
@@ -509,59 +534,37 @@ static void version(parser *self) {
   skip_newlines(self);
 }
 
-static cinn_file_syntax *parse_file(parser *self, const char *entry) {
-  cinn_file_syntax *file = CINN_NEW(self->context, cinn_file_syntax);
-  const cinn_function_syntax *last = NULL;
+void cinn_add_function(cinn_context *context, cinn_file_syntax *file, cinn_function_syntax *function) {
+  cinn_map_put(context, &file->functions, function->name.text, strlen(function->name.text), function);
+  CINN_PUSH(context, file->defined, function);
+  CINN_EACH (name, function->generics)
+    cinn_map_put(context, &file->generic_names, name->text, strlen(name->text), function);
+}
+
+static const char *text_ahead(const parser *self) {
+  return self->lexer.source->text + self->lexer.position - strlen(self->next.text);
+}
+
+cinn_file_syntax *cinn_parse_file(cinn_context *context, const cinn_source *source) {
+  parser *self = &(parser){.context = context, .lexer = {.context = context, .source = source, .line = 1}};
+  cinn_file_syntax *file = CINN_NEW(context, cinn_file_syntax);
   advance(self);
   skip_newlines(self);
   if (takes(self, "version")) version(self);
   if (sees(self, "mesh")) file->mesh = self->mesh = mesh(self);
-  for (skip_newlines(self); !last || self->next.kind != CINN_TOKEN_END; skip_newlines(self)) {
-    last = function(self, file);
+  for (skip_newlines(self); takes(self, "import"); skip_newlines(self)) {
+    if (self->next.kind != CINN_TOKEN_STRING)
+      expected(self, "a file's name in quotes (built-in kernels need no import)");
+    CINN_PUSH(context, file->imports, advance(self));
+  }
+  for (; !file->defined.count || self->next.kind != CINN_TOKEN_END; skip_newlines(self)) {
+    const char *start = text_ahead(self);
+    cinn_function_syntax *last = function(self);
+    last->text = start;
+    last->length = (size_t)(text_ahead(self) - start);
     const char *name = last->name.text;
     if (cinn_map_get(&file->functions, name, strlen(name))) REFUSE(self, last->name.at, "%.80s is defined twice", name);
-    cinn_map_put(self->context, &file->functions, name, strlen(name), (void *)last);
+    cinn_add_function(context, file, last);
   }
-  const char *wanted = entry ? entry : "main";
-  file->entry = cinn_map_get(&file->functions, wanted, strlen(wanted));
-  if (entry && !file->entry)
-    REFUSE(self, (cinn_location){.source = self->lexer.source}, "there is no function called %s",
-           cinn_display_name(self->context, entry));
-  if (!file->entry) file->entry = last;
   return file;
-}
-
-static cinn_declaration declaration(const cinn_type_syntax *parameter) {
-  const char *element = parameter->element.text;
-  cinn_declaration result = {.name = parameter->name.text,
-                             .kind = parameter->is_tensor ? CINN_PARAMETER_TENSOR : CINN_PARAMETER_SCALAR,
-                             .type = CINN_TYPE_I64,
-                             .rank = parameter->dims.count,
-                             .inout = parameter->inout,
-                             .at = parameter->name.at};
-  if (!strcmp(element, "dim")) {
-    result.kind = CINN_PARAMETER_DIM;
-  } else if (!cinn_type_from_name(element, strlen(element), &result.type)) {
-    result.type = CINN_ANY_TYPE;
-    result.type_name = element;
-  }
-  return result;
-}
-
-bool cinn_has_type_parameter(const cinn_program *program, const char *name) {
-  return is_generic(((const cinn_file_syntax *)program->body)->entry, name);
-}
-
-const cinn_program *cinn_parse(cinn_context *context, const char *file_name, const char *text, size_t size,
-                               const char *entry) {
-  const cinn_source *source = cinn_text_source(context, file_name, (cinn_bytes){(const unsigned char *)text, size});
-  parser self = {.context = context, .lexer = {.context = context, .source = source, .line = 1}};
-  const cinn_file_syntax *file = parse_file(&self, entry);
-  int count = file->entry->parameters.count;
-  cinn_declaration *declarations = CINN_ARRAY(context, cinn_declaration, count);
-  for (int i = 0; i < count; i++) declarations[i] = declaration(&file->entry->parameters.items[i]);
-  cinn_program *program = CINN_NEW(context, cinn_program);
-  *program =
-      (cinn_program){file->entry->name.text, source, count, declarations, cinn_elaborate, file, .mesh = file->mesh};
-  return program;
 }

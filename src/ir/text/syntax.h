@@ -58,9 +58,11 @@ struct cinn_syntax {
 // `f32[n, 2 * h]`, `T` or `dim`, with the parameter that it belongs to, if any.
 typedef struct cinn_type_syntax {
   cinn_token name, element;
-  bool is_tensor, inout;
-  cinn_syntax_list dims;
-  uint32_t split; // what its `@` marks ask for
+  bool is_tensor, inout, has_leading_axes;
+  const cinn_syntax *default_value;
+  const char *default_text; // the same, as a number in decimal
+  cinn_syntax_list dims;    // after any `...`
+  uint32_t split;           // what its `@` marks ask for
 } cinn_type_syntax;
 
 // `target = value`, `target[...] = value where mask`, `return value`, `yield value`, a bare call, or a block.
@@ -88,6 +90,10 @@ typedef struct cinn_function_syntax {
   CINN_VECTOR(cinn_type_syntax) parameters, results;
   cinn_map parameters_by_name; // -> cinn_type_syntax
   cinn_map variables;          // the names that it gives to `grad`
+  cinn_map callees;            // the names that it calls
+  const char *text;            // all of it, in its file's
+  size_t length;
+  const struct cinn_file_syntax *home; // of a built-in kernel
   cinn_syntax_list facts;
   cinn_statement_list statements;
   bool fallback, recursive_fallback;
@@ -96,11 +102,25 @@ typedef struct cinn_function_syntax {
 } cinn_function_syntax;
 
 typedef struct cinn_file_syntax {
-  cinn_map functions;     // name -> cinn_function_syntax
-  cinn_map generic_names; // of all functions
+  cinn_map functions;                          // name -> cinn_function_syntax
+  cinn_map generic_names;                      // of all functions
+  CINN_VECTOR(cinn_function_syntax *) defined; // in order
+  CINN_VECTOR(cinn_token) imports;
+  const char *text; // as for cinn_whole_text
   const cinn_function_syntax *entry;
   const cinn_mesh *mesh; // or NULL
 } cinn_file_syntax;
+
+// One file alone (parser.c).
+cinn_file_syntax *cinn_parse_file(cinn_context *context, const cinn_source *source);
+void cinn_add_function(cinn_context *context, cinn_file_syntax *file, cinn_function_syntax *function);
+bool cinn_is_generic(const cinn_function_syntax *function, const char *name);
+
+// The files of kernels/. The last row has no name.
+typedef struct cinn_kernel_source {
+  const char *name, *text;
+} cinn_kernel_source;
+extern const cinn_kernel_source cinn_kernel_sources[];
 
 // The `build` of a parsed program, whose `body` is a cinn_file_syntax.
 void cinn_elaborate(const cinn_program *program, cinn_graph *graph);

@@ -84,7 +84,8 @@ static cinn_node *writer_for(separation *self, const cinn_update *update, const 
   if (first == parameter) return self->clones[update->node->id];
   cinn_node *node = for_reading(self, update->node);
   enum { COUNTER_DEPTH = 4 };
-  if (caution >= CINN_COMPUTE_FIRST || (node->operand_count && is_counter(self->graph->dims, node, COUNTER_DEPTH))) return copy_of(self, copy_of(self, node));
+  if (caution >= CINN_COMPUTE_FIRST || (node->operand_count && is_counter(self->graph->dims, node, COUNTER_DEPTH)))
+    return copy_of(self, copy_of(self, node));
   return inner->op == CINN_OP_SCATTER || !is_fusable(inner) || self->addressed[update->node->id] ? copy_of(self, node)
                                                                                                  : node;
 }

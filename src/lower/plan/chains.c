@@ -41,7 +41,8 @@ static bool is_free(const walk *self, const cinn_node *node) {
 
 static bool is_statistic(const walk *self, const cinn_node *node, cinn_dim elements, int depth) {
   if (reduces(node)) return elements_of(self->graph, node->operands[0]) == elements;
-  for (int i = 0; i < node->operand_count && i < 3 && depth < DEEPEST_STATISTIC && (maps(node) || node->op == CINN_OP_BREAK); i++)
+  for (int i = 0;
+       i < node->operand_count && i < 3 && depth < DEEPEST_STATISTIC && (maps(node) || node->op == CINN_OP_BREAK); i++)
     if (is_statistic(self, node->operands[i], elements, depth + 1)) return true;
   return false;
 }

@@ -20,7 +20,7 @@ typedef struct cinn_rewriter {
   cinn_dims *dims;
   cinn_graph *graph; // the new one
   const cinn_lower_options *options;
-  bool has_windows; // anywhere in the graph
+  bool has_windows;                     // anywhere in the graph
   CINN_VECTOR(cinn_node_facts *) facts; // by node id
   cinn_constant_pool own_pool;          // where the options have none
 } cinn_rewriter;

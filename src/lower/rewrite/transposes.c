@@ -9,13 +9,13 @@
 // An image that has its channels last, as the graph's convolutions will want it.
 static bool is_image(const cinn_rewriter *rewriter, const cinn_node *transpose) {
   int rank = transpose->shape.rank;
-  return rewriter->has_windows && rank >= 4 &&
-         transpose->permutation[0] == 0 && transpose->permutation[1] == rank - 1;
+  return rewriter->has_windows && rank >= 4 && transpose->permutation[0] == 0 && transpose->permutation[1] == rank - 1;
 }
 
 static bool sinks(const cinn_rewriter *rewriter, const cinn_node *node) {
   const cinn_node_facts *facts = cinn_facts_of(rewriter, node);
-  return node->op == CINN_OP_TRANSPOSE && (facts->is_downstream || is_image(rewriter, node)) && !facts->is_constant && !node->unfused;
+  return node->op == CINN_OP_TRANSPOSE && (facts->is_downstream || is_image(rewriter, node)) && !facts->is_constant &&
+         !node->unfused;
 }
 
 static cinn_node *transposed(cinn_rewriter *rewriter, cinn_node *x, const int *permutation) {

@@ -98,17 +98,26 @@ static cinn_node *transform_products(const convolution *self, cinn_node *product
   return cinn_reduce(graph, CINN_OP_SUM, terms, 3U << 3);
 }
 
-#define OUTER(a, b, c, x, y, z) {(a) * (x), (a) * (y), (a) * (z), (b) * (x), (b) * (y), (b) * (z), (c) * (x), (c) * (y), (c) * (z)}
-#define TERMS_OF(...) OUTER(__VA_ARGS__, 1, 0, 0), OUTER(__VA_ARGS__, 0.5F, 0.5F, 0.5F), OUTER(__VA_ARGS__, -0.5F, 0.5F, -0.5F), OUTER(__VA_ARGS__, 0, 0, 1)
-static const float mixing[TERMS * TERMS][TAPS * TAPS] = {TERMS_OF(1, 0, 0), TERMS_OF(0.5F, 0.5F, 0.5F), TERMS_OF(-0.5F, 0.5F, -0.5F), TERMS_OF(0, 0, 1)};
+#define OUTER(a, b, c, x, y, z)                                                                                        \
+  { (a) * (x), (a) * (y), (a) * (z), (b) * (x), (b) * (y), (b) * (z), (c) * (x), (c) * (y), (c) * (z) }
+#define TERMS_OF(...)                                                                                                  \
+  OUTER(__VA_ARGS__, 1, 0, 0), OUTER(__VA_ARGS__, 0.5F, 0.5F, 0.5F), OUTER(__VA_ARGS__, -0.5F, 0.5F, -0.5F),           \
+      OUTER(__VA_ARGS__, 0, 0, 1)
+static const float mixing[TERMS * TERMS][TAPS * TAPS] = {TERMS_OF(1, 0, 0), TERMS_OF(0.5F, 0.5F, 0.5F),
+                                                         TERMS_OF(-0.5F, 0.5F, -0.5F), TERMS_OF(0, 0, 1)};
 
 static cinn_node *mixing_matrix(cinn_graph *graph) {
   return cinn_constant(graph, CINN_TYPE_F32, 3, (int64_t[]){1, CINN_COUNT(mixing), CINN_COUNT(*mixing)}, mixing);
 }
 
 static cinn_node *multiply(cinn_rewriter *rewriter, cinn_node *a, cinn_node *b) {
-  cinn_node model = {CINN_OP_MATMUL, CINN_TYPE_F32, .shape = {3, {b->shape.dims[0], a->shape.dims[1], b->shape.dims[2]}},
-                     .operand_count = 2, .operands = (cinn_node *[]){a, b}, .at = rewriter->graph->at, .product = &unpacked};
+  cinn_node model = {CINN_OP_MATMUL,
+                     CINN_TYPE_F32,
+                     .shape = {3, {b->shape.dims[0], a->shape.dims[1], b->shape.dims[2]}},
+                     .operand_count = 2,
+                     .operands = (cinn_node *[]){a, b},
+                     .at = rewriter->graph->at,
+                     .product = &unpacked};
   return cinn_rewriter_add(rewriter, model);
 }
 
@@ -131,7 +140,8 @@ static bool repays_weights(const convolution *self) {
 static cinn_node *transform_weights(cinn_rewriter *rewriter, const convolution *self, cinn_node *b) {
   cinn_graph *graph = self->graph;
   cinn_dim taps = cinn_dim_constant(graph->dims, (int64_t)TAPS * TAPS);
-  b = cinn_transpose(graph, cinn_reshape(graph, b, &(cinn_shape){3, {taps, self->inputs, self->outputs}}), (int[]){2, 0, 1});
+  b = cinn_transpose(graph, cinn_reshape(graph, b, &(cinn_shape){3, {taps, self->inputs, self->outputs}}),
+                     (int[]){2, 0, 1});
   return cinn_transpose(graph, multiply(rewriter, mixing_matrix(graph), b), (int[]){1, 2, 0});
 }
 
@@ -140,21 +150,25 @@ static cinn_node *transform_gradient(const convolution *self, cinn_node *gradien
   static const float shares[2][TERMS] = {{1, 1, 1, 0}, {0, 1, -1, -1}}; // of y0 and y1 in each m
   cinn_graph *graph = self->graph;
   cinn_dim zero = cinn_dim_constant(graph->dims, 0);
-  gradient = cinn_reshape(graph, gradient, &(cinn_shape){4, {self->outputs, self->batch, self->sizes[0], self->sizes[1]}});
+  gradient =
+      cinn_reshape(graph, gradient, &(cinn_shape){4, {self->outputs, self->batch, self->sizes[0], self->sizes[1]}});
   gradient = cinn_transpose(graph, gradient, (int[]){1, 2, 3, 0});
   cinn_node *places[2][2], *factors[2][2], *total = NULL;
   for (int axis = 0; axis < 2; axis++) {
-    cinn_dim missing = cinn_dim_sub(graph->dims, cinn_dim_scale(graph->dims, self->squares[axis], 2), self->sizes[axis]);
+    cinn_dim missing =
+        cinn_dim_sub(graph->dims, cinn_dim_scale(graph->dims, self->squares[axis], 2), self->sizes[axis]);
     gradient = cinn_pad(graph, gradient, 1 + axis, zero, missing, CINN_PAD_CONSTANT, NULL);
     for (int i = 0; i < 2; i++) {
-      places[axis][i] = with(graph, with(graph, along(graph, self->squares[axis], 3 + axis), CINN_OP_MUL, 2), CINN_OP_ADD, i);
+      places[axis][i] =
+          with(graph, with(graph, along(graph, self->squares[axis], 3 + axis), CINN_OP_MUL, 2), CINN_OP_ADD, i);
       int64_t shape[RANK] = {1, 1, 1, 1, 1, 1};
       shape[axis] = TERMS;
       factors[axis][i] = cinn_constant(graph, CINN_TYPE_F32, RANK, shape, shares[i]);
     }
   }
   for (int i = 0; i < 4; i++) {
-    cinn_node *indices[] = {along(graph, self->batch, 2), places[0][i / 2], places[1][i % 2], along(graph, self->outputs, 5)};
+    cinn_node *indices[] = {along(graph, self->batch, 2), places[0][i / 2], places[1][i % 2],
+                            along(graph, self->outputs, 5)};
     cinn_node *term = cinn_gather_as(graph, gradient, indices, CINN_GATHER_WINDOWS);
     term = cinn_binary(graph, CINN_OP_MUL, term, cinn_binary(graph, CINN_OP_MUL, factors[0][i / 2], factors[1][i % 2]));
     total = total ? cinn_binary(graph, CINN_OP_ADD, total, term) : term;
@@ -173,11 +187,13 @@ static bool find_convolution(const cinn_rewriter *rewriter, const cinn_node *pro
     return false;
   int last = product->shape.rank - 1;
   const cinn_dim *sizes = windows->shape.dims, *matrix = &other->shape.dims[last - 1];
-  *self = (convolution){rewriter->graph, windows->operands[0], sizes[0], sizes[5], matrix[!side], .sizes = {sizes[1], sizes[2]}};
+  *self = (convolution){rewriter->graph, windows->operands[0], sizes[0],
+                        sizes[5],        matrix[!side],        .sizes = {sizes[1], sizes[2]}};
   for (int axis = 0; axis < 2; axis++)
     self->squares[axis] = cinn_dim_ceil_div(dims, self->sizes[axis], cinn_dim_constant(dims, 2));
   self->square_count = cinn_dim_mul(dims, self->batch, cinn_dim_mul(dims, self->squares[0], self->squares[1]));
-  return cinn_dim_is(sizes[3], TAPS) && cinn_dim_is(sizes[4], TAPS) && sizes[5] == windows->operands[0]->shape.dims[3] &&
+  return cinn_dim_is(sizes[3], TAPS) && cinn_dim_is(sizes[4], TAPS) &&
+         sizes[5] == windows->operands[0]->shape.dims[3] &&
          own->shape.dims[last] == cinn_dim_scale(dims, sizes[5], (int64_t)TAPS * TAPS) &&
          cinn_shape_elements(dims, &other->shape) == cinn_dim_mul(dims, matrix[0], matrix[1]) &&
          (!side || cinn_shape_elements(dims, &own->shape) == cinn_dim_mul(dims, matrix[1], own->shape.dims[last])) &&
@@ -187,13 +203,19 @@ static bool find_convolution(const cinn_rewriter *rewriter, const cinn_node *pro
 static cinn_node *convolve(cinn_rewriter *rewriter, const convolution *self, cinn_node *b) {
   bool is_constant = cinn_facts_of(rewriter, b)->is_constant;
   cinn_location at = self->graph->at;
-  cinn_node *weights = cinn_pack_weights(rewriter, b, &(cinn_mixing){TERMS * TERMS, TAPS * TAPS, (const float *)mixing});
+  cinn_node *weights =
+      cinn_pack_weights(rewriter, b, &(cinn_mixing){TERMS * TERMS, TAPS * TAPS, (const float *)mixing});
   if (is_constant ? !weights : !repays_weights(self)) return NULL;
   self->graph->at = at;
   if (!is_constant) weights = transform_weights(rewriter, self, b);
   cinn_node *pixels = as_stack(self, transform_pixels(self));
-  cinn_node model = {CINN_OP_MATMUL, CINN_TYPE_F32, .shape = pixels->shape, .operand_count = 2,
-                     .operands = (cinn_node *[]){pixels, weights}, .at = at, .product = is_constant ? &packed : &unpacked};
+  cinn_node model = {CINN_OP_MATMUL,
+                     CINN_TYPE_F32,
+                     .shape = pixels->shape,
+                     .operand_count = 2,
+                     .operands = (cinn_node *[]){pixels, weights},
+                     .at = at,
+                     .product = is_constant ? &packed : &unpacked};
   model.shape.dims[2] = self->outputs;
   return transform_products(self, cinn_rewriter_add(rewriter, model));
 }
@@ -209,7 +231,8 @@ static cinn_node *weight_gradient(cinn_rewriter *rewriter, const convolution *se
 }
 
 cinn_node *cinn_winograd_lower(cinn_rewriter *rewriter, const cinn_node *node) {
-  if (node->type != CINN_TYPE_F32 || rewriter->options->exact || rewriter->options->unfused || node->unfused) return NULL;
+  if (node->type != CINN_TYPE_F32 || rewriter->options->exact || rewriter->options->unfused || node->unfused)
+    return NULL;
   convolution self;
   rewriter->graph->at = node->at;
   rewriter->graph->unfused = false;
