@@ -53,6 +53,9 @@ def as_op(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]
         if isinstance(value, torch.Tensor) and kind != "dim":
             forms += "t"
             tensors.append(value if kind == "tensor" else value.to(device).reshape(()))
+        elif kind == "scalar" and isinstance(value, int) and value >= 2**63:
+            forms += "u"
+            integers.append(value - 2**64)
         elif kind == "dim" or isinstance(value, int | torch.SymInt):
             forms += "b" if isinstance(value, bool) else "i"
             integers.append(int(value) if isinstance(value, bool | torch.Tensor) else value)

@@ -1,6 +1,6 @@
 """The op `cinn::call`, which stands for any `cinn.Function` in PyTorch's graphs.
 
-`forms` has a letter for each argument: `t` takes the next tensor, `i` and `b` the next integer, and `r` the next real
+`forms` has a letter for each argument: `t` takes the next tensor, `i`, `b` and `u` (2**64 too low) the next integer, and `r` the next real
 number. An `s` at the end takes a tensor for the seed.
 """
 
@@ -20,13 +20,14 @@ from ._errors import Error, UnsupportedError
 from ._wrappers import callee_of
 
 Tensors = list[torch.Tensor]
-NUMBER_TYPES = {"i": "i64", "b": "bool", "r": "f64"}
+NUMBER_TYPES = {"i": "i64", "u": "u64", "b": "bool", "r": "f64"}
 
 
 def in_order(forms: str, tensors: Sequence[Any], integers: Sequence[Any], reals: Sequence[Any]) -> list[Any]:
     """The function's arguments, without the seed."""
     pools = {"t": iter(tensors), "i": iter(integers), "r": iter(reals)}
-    return [bool(next(pools["i"])) if form == "b" else next(pools[form]) for form in forms.removesuffix("s")]
+    values = [next(pools["i" if form in "bu" else form]) for form in forms.removesuffix("s")]
+    return [bool(x) if form == "b" else x + 2**64 if form == "u" else x for x, form in zip(values, forms, strict=False)]
 
 
 def types_of(values: Sequence[Any]) -> tuple[str | None, ...]:
@@ -71,15 +72,15 @@ def _evaluated(dims: Sequence[int | str | None], symbols: Mapping[str, Any]) -> 
 
 
 @lru_cache(maxsize=1024)
-def _outputs(description: str, parameters: tuple[str, ...], arguments: tuple[str, ...]) -> list[Any]:
+def _outputs(description: str, parameters: tuple[str, ...], arguments: tuple[str, ...], returned: str) -> list[Any]:
     # With an `inout` parameter a function may return nothing.
-    wrapper = function_of(callee_of(description).wrapped([*parameters, "inout unused: f32[]"], arguments, "y"))
+    wrapper = function_of(callee_of(description).wrapped([*parameters, "inout unused: f32[]"], arguments, returned))
     if not wrapper.outputs:
         wrapper.explain()  # which raises if the call is invalid
     return wrapper.outputs
 
 
-def _infer(description: str, values: Sequence[Any], is_static: bool) -> list[tuple[str, list[Any]]]:
+def _infer(description: str, values: Sequence[Any], is_static: bool, returned: str = "y") -> list[tuple[str, list[Any]]]:
     symbols: dict[str, Any] = {}
     names: dict[Any, str] = {}
 
@@ -100,8 +101,17 @@ def _infer(description: str, values: Sequence[Any], is_static: bool) -> list[tup
             parameters.append(f"p{k}: {types[k]}[{', '.join(map(spelled, value.shape))}]" if types[k] else f"p{k}: f64")
         arguments.append(callee.typed(k, spelled(value) if is_integer else f"p{k}", types))
     parameters += [f"{name}: dim" for name in symbols]
-    outputs = _outputs(description, tuple(parameters), tuple(arguments))
+    outputs = _outputs(description, tuple(parameters), tuple(arguments), returned)
     return [(port.type, _evaluated(port.dims, symbols)) for port in outputs]
+
+
+def returns_list(description: str, values: Sequence[Any]) -> bool:
+    """Even if that has one result."""
+    try:
+        _infer(description, values, is_static=True, returned="[y]")
+    except Error:
+        return True
+    return False
 
 
 def _hint(size: Any) -> Any:
@@ -173,7 +183,7 @@ def _gradient_of(
     results = [*(["y"] if count == 1 else (f"y[{k}]" for k in range(count))), *(f"w{k}" for k in callee.written)]
     ys, gs = ", ".join(results[k] for k in used), ", ".join(f"g{k}" for k in used)
     xs = ", ".join(f"p{k}" for k in wanted)  # in parentheses, one is no list
-    return callee.wrapped(parameters, arguments, f"grad([{ys}], ({xs}), [{gs}])")
+    return callee.wrapped(parameters, arguments, f"grad(({ys}), ({xs}), ({gs}))")
 
 
 def _save(ctx: Any, inputs: Any, output: Tensors) -> None:

@@ -16,9 +16,10 @@ typedef struct cutter {
   bool encloses; // the facts so far have all been checked
 } cutter;
 
-// Made anew by each stage that needs it: that costs nothing, and gives the same bits.
+// Made anew by each stage that needs it: that costs nothing, and gives the same bits. A loop or a branch must be
+// seen to read a variable.
 static bool is_free(const cinn_node *node) {
-  return !node->operand_count || node->op == CINN_OP_RESHAPE || node->op == CINN_OP_BROADCAST ||
+  return !node->operand_count || node->op == CINN_OP_RESHAPE || (node->op == CINN_OP_BROADCAST && !node->is_variable) ||
          node->op == CINN_OP_TRANSPOSE || node->op == CINN_OP_SLICE ||
          (node->op == CINN_OP_CAST && node->operands[0]->type == CINN_TYPE_BOOL);
 }

@@ -146,7 +146,8 @@ def test_attention_is_chained_backward_too(name):
     ]
     for got, want in zip(ours(*inputs), cinn.compile(text, "ref")(*inputs), strict=True):
         np.testing.assert_allclose(got, want, 1e-3, 1e-3)
-    assert ours.explain(*inputs)["workspace_bytes"] < 4 * 2 * 500 * 540 / 2
+    assert "is in no chain" not in (text := ours.explain(*inputs)["text"])
+    assert text.count("chained products") >= 4  # the result, and each gradient
 
 
 @pytest.mark.parametrize("device", ["ref", "cpu"])
@@ -161,6 +162,8 @@ def test_attention_is_chained_backward_too(name):
         ("return slope(x, x)", [-2, 3]),
         ("a = x + 1; return grad(x, a)", [0, 0]),
         ("a = x; a[0] = x[1] * 5; return grad(a, x)", [0, 6]),
+        ("y = zeros([n])\nfor _ in range(n) { y += x }\n return grad(y, x)", [2, 2]),  # unrolled for this shape
+        ("y = zeros([n])\nif n > 1 { y = x * 2 }\n return grad(y * x, x)", [-8, 12]),
         ("return grad([x, x * x], x=x, weights=[2, x])", [10, 20]),
         ("for _ in range(20 * n) { x -= 0.25 * grad((x - 1) ** 2, x) }\n return x", [1, 1]),
     ],
@@ -178,6 +181,8 @@ def test_meaning(device, body, want):
         ("return grad(x, x, x[1:])", "the weights have a size of"),
         ("return grad([x, x], x, [x])", "weights for each of its 2 results, but has 1"),
         ("y = x\nwhile y[0] < 0 { y = y * x }\n return grad(y, x)", ":2:1: a gradient cannot pass through this loop"),
+        ("if x[0] > 0 { y = x * 2 } else { y = -x }\n return grad(y * x, x)", "cannot pass through this loop or branch"),
+        ("y = zeros([n])\nwhile sum(y) < 5 { y += x[::-1] }\n return grad(y, x)", "cannot pass through this loop"),
         ("y = x * x\nfor _ in range(n) { y = y + grad(y, x) }\n return y", "one that the block assigns"),
     ],
 )

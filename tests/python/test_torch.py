@@ -746,3 +746,17 @@ def test_linear_and_cross_entropy_store_no_logits(reduction, is_frozen, function
     assert max(function.report()["workspace_bytes"] for function in functions) < 4 * 2600 * 300
     with pytest.raises(cinn.InputError, match="out of range"):
         ours(x, target - 400)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_flex_attention_with_documents_for_each_batch():
+    documents, x = torch.randint(3, (2, 20), device=DEVICE), randn(2, 2, 20, 8)
+    blocks = flex.create_block_mask(lambda b, h, i, j: documents[b][i] == documents[b][j], 2, None, 20, 20, DEVICE)
+    want = F.scaled_dot_product_attention(x, x, x, (documents[:, None] == documents[..., None])[:, None])
+    assert_close(compiled(lambda x: flex.flex_attention(x, x * 1, x + 0, block_mask=blocks))(x), want)
+
+
+def test_losses_that_are_not_trained_in_chunks():
+    x, target = randn(40, 4), torch.randint(11, (40,), device=DEVICE)
+    check(lambda w: torch.func.grad(lambda w: F.cross_entropy(F.linear(x, w), target))(w), randn(11, 4))
+    check(lambda w, bias: F.cross_entropy(F.linear(x, w, bias), target), randn(11, 4, requires_grad=True), randn(1))

@@ -143,3 +143,16 @@ def test_an_onnx_model_is_an_op_with_no_gradient():
     assert_close(compiled(lambda *x: swiglu(*x) + 1, strict=False)(*inputs), swiglu(*inputs) + 1)
     with pytest.raises(cinn.UnsupportedError, match="not in the text form"):
         swiglu(*(x.requires_grad_() for x in inputs))
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_an_axis_a_large_seed_and_a_list_of_one(is_compiled):
+    f = cinn.compile("fn f(x: f32[m, n], axis: i64, seed: u64) { return [sum(x * uniform(seed, x.shape), axis=axis)] }")
+
+    def model(x):
+        return f(x, -1, 2**64 - 5) + f(x, 0, 7).sum()
+
+    x = torch.ones(3, 4, requires_grad=True)
+    y = (compiled(model, strict=False) if is_compiled else model)(x)
+    assert_close(y, model(x.detach()))
+    assert_close(torch.autograd.grad(y.sum(), x)[0].sum(), y.sum())  # since it is linear

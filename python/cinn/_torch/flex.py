@@ -100,8 +100,23 @@ EXPANSIONS: dict[str, Callable[..., Any]] = {"flex_attention": _forward, "flex_a
 
 
 def _broadcasts(function: GraphModule) -> bool:
-    ops = (node.target for node in function.graph.nodes if isinstance(node.target, torch._ops.OperatorBase))
-    return all(op in BROADCASTING or torch.Tag.pointwise in getattr(op, "tags", ()) for op in ops)
+    """Whether it works on scalars alone, by ops that mean the same for tensors."""
+    return all(
+        (node.target in BROADCASTING or torch.Tag.pointwise in getattr(node.target, "tags", ()))
+        and not getattr(value_of(node), "ndim", 0)
+        for node in function.graph.nodes
+        if isinstance(node.target, torch._ops.OperatorBase)
+    )
+
+
+def _join_indices(function: GraphModule) -> None:
+    """Makes table[i][j] into table[i, j]."""
+    for node in function.graph.find_nodes(op="call_function", target=aten.index.Tensor):
+        part, later = node.args
+        if part.target is aten.index.Tensor and all(x and not value_of(x).ndim for x in (*part.args[1], *later)):
+            node.args = part.args[0], [*part.args[1], *later]
+    function.graph.eliminate_dead_code()
+    function.recompile()
 
 
 def _inline(module: GraphModule, node: Node, expansion: Callable[..., Any]) -> None:
@@ -111,7 +126,10 @@ def _inline(module: GraphModule, node: Node, expansion: Callable[..., Any]) -> N
     # The fourth result has the gradients of the tensors that the score function reads.
     if any(index == 3 and any(user.users) for user, index in users.items()):
         return
-    if not all(_broadcasts(leaf) for leaf in leaves if isinstance(leaf, GraphModule)):
+    functions = [leaf for leaf in leaves if isinstance(leaf, GraphModule)]
+    for each in functions:
+        _join_indices(each)
+    if not all(map(_broadcasts, functions)):
         return
     inputs = list(dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Node)))
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch.fx import Node
 
-from .._custom_op import in_order, types_of
+from .._custom_op import in_order, returns_list, types_of
 from .._description import Description
 from .._wrappers import callee_of
 from .lowering import Op, Operand, lowers, value_of
@@ -34,6 +34,7 @@ def call(
         arguments.append(op.let(f"{text}[...]") if k in callee.written else text)  # a local of its own
     op.callees.append(callee.text)
     y, count = op.let(callee.call(arguments)), len(op.outs) - len(callee.written)
-    results = [y] if count == 1 else [f"{y}[{k}]" for k in range(count)]
+    is_one = count == 1 and not returns_list(description, list(map(value_of, values)))
+    results = [y] if is_one else [f"{y}[{k}]" for k in range(count)]
     results += [arguments[k] for k in callee.written]
     return [op.shaped(text, k) for k, text in enumerate(results)]

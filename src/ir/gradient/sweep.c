@@ -7,6 +7,7 @@ static cinn_node *add_mark(cinn_graph *graph, cinn_op op, cinn_node *x) {
   graph->builder->verbatim = true;
   cinn_node *mark =
       cinn_node_add(graph, &(cinn_node){op, x->type, .shape = x->shape, .operand_count = 1, .operands = &x});
+  mark->is_variable = op == CINN_OP_BROADCAST;
   graph->builder->verbatim = was_verbatim;
   return mark;
 }
@@ -140,16 +141,18 @@ static void choose_values_to_read(cinn_reversal *self, int count) {
     cinn_node *node = graph->nodes.items[id];
     cinn_adjoint *own = &self->adjoints[id];
     own->again = node;
-    own->follows_product = node->op == CINN_OP_MATMUL;
-    if (cinn_op_has(node->op, CINN_OP_IS_REDUCTION) && self->adjoints[node->operands[0]->id].follows_product)
+    if (node->op == CINN_OP_MATMUL) own->product = node;
+    if (cinn_op_has(node->op, CINN_OP_IS_REDUCTION) && self->adjoints[node->operands[0]->id].product) {
+      self->adjoints[self->adjoints[node->operands[0]->id].product->id].is_reduced = true;
       own->again = cinn_break(graph, node);
+    }
     if (node->op == CINN_OP_GATHER || !cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE | CINN_OP_IS_MOVEMENT)) continue;
     cinn_node model = *node;
     model.operands = CINN_ARRAY(graph->context, cinn_node *, node->operand_count);
     bool differs = false;
     for (int i = 0; i < node->operand_count; i++) {
       const cinn_adjoint *used = &self->adjoints[node->operands[i]->id];
-      own->follows_product |= used->follows_product;
+      if (used->product && (!own->product || own->product->id < used->product->id)) own->product = used->product;
       model.operands[i] = used->again;
       differs |= used->again != node->operands[i];
     }

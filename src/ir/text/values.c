@@ -112,7 +112,10 @@ static const cinn_node *known_integers(cinn_graph *graph, cinn_value value, int 
     return NULL;
   if (value.node->op == CINN_OP_PARAMETER)
     return cinn_freeze_input(graph, value.node->parameter, reason_for(graph, what));
-  return value.node->op == CINN_OP_CONSTANT ? value.node : NULL;
+  if (value.node->op != CINN_OP_LITERAL) return value.node->op == CINN_OP_CONSTANT ? value.node : NULL;
+  void *data = cinn_alloc(graph->context, 1, sizeof(int64_t));
+  cinn_scalar_store(value.node->type, data, 0, value.node->literal);
+  return cinn_constant(graph, value.node->type, 0, NULL, data);
 }
 
 static cinn_value element_of(cinn_graph *graph, const cinn_node *constant, int64_t position) {
