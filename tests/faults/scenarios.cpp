@@ -157,6 +157,27 @@ void Stages(Session &s) {
   s.Call({s.Input({9}), s.Integers({2}, {3, 5})});
 }
 
+void Loops(Session &s) {
+  s.Load("fn main(x: f32[t, h]) {\n  y = zeros([h])\n  for i in range(t) { y = y * 2 + x[i] }\n"
+         "  if y[0] > 0 { y = -y }\n  return y\n}\n");
+  s.Compile();
+  s.Call({s.Input({3, 4})});
+}
+
+// It also imports a file.
+void Gradients(Session &s) {
+  std::string path = s.folder + "/cube.cinn";
+  s.Step([&] {
+    FILE *file = fopen(path.c_str(), "w");
+    if (!file) return CINN_OUT_OF_MEMORY;
+    fputs("fn cube(x: f32[...]) { return x * x * x }\n", file);
+    return fclose(file) == 0 ? CINN_OK : CINN_OUT_OF_MEMORY;
+  });
+  s.Load(("import \"" + path + "\"\nfn main(x: f32[n, 4]) {\n  return grad(cube(x - max(x)), x)\n}\n").c_str());
+  s.Compile();
+  s.Call({s.Input({2, 4})});
+}
+
 void PastThePlanLimit(Session &s) {
   s.options.max_plans = 1;
   s.Load("fn main(x: f32[a, b, c], axis: i64[]) {\n  return sum(x, axis=axis)\n}\n");
@@ -298,6 +319,8 @@ const std::vector<Scenario> &Scenarios() {
       {"ColdCompilation", ColdCompilation, {"cpu", "sim"}, true},
       {"Views", Views, {"cpu", "sim"}},
       {"Stages", Stages, {"cpu", "sim", "ref"}},
+      {"Loops", Loops, {"cpu", "sim", "ref"}},
+      {"Gradients", Gradients, {"cpu"}},
       {"PastThePlanLimit", PastThePlanLimit, {"cpu", "sim", "ref"}},
       {"Replays", Replays, {"sim"}},
       {"StaticKernels", StaticKernels, {"sim"}},

@@ -133,10 +133,12 @@ class Convolutions(Chains):
         return self.finish(y, 1)
 
     def dense_layer(self, x):
-        """With constant 3 x 3 weights and many channels, as Winograd's method wants."""
+        """With 3 x 3 weights, mostly constants, and many channels, as Winograd's method wants."""
         outputs, taps = sized(self.pick(MANY_CHANNELS)), [sized(3)] * 2
         pads, sizes = self.slide(x, [3, 3], [1, 1])
-        text = f"conv({x}, {self.weights(x.dtype, [outputs, x.dims[1], *taps])}, padding={pads})"
+        dims = [outputs, x.dims[1], *taps]
+        weights = self.weights(x.dtype, dims) if self.chance(0.7) else self.operand(x.dtype, dims, True)
+        text = f"conv({x}, {weights}, padding={pads})"
         return self.finish(self.contraction(text, x.dtype, [x.dims[0], outputs, *sizes], [x.dims[1], *taps]), 1)
 
     def residual_block(self, x):

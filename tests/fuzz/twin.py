@@ -437,6 +437,7 @@ def gelu(x):
 NAMES["sigmoid"] = lambda x: 1 / (1 + exp(-x))
 NAMES["silu"] = lambda x: x * (1 / (1 + exp(-x)))
 NAMES["relu"] = lambda x: NAMES["maximum"](x, 0)
+NAMES["clip"] = lambda x, low, high: NAMES["minimum"](NAMES["maximum"](x, low), high)
 NAMES["isnan"] = lambda x: discrete(np.isnan, x, dtype="bool")
 
 

@@ -57,7 +57,7 @@ TEST_F(Api, OptionsMayComeFromOlderAndNewerHeaders) {
   struct {
     cinn_device_options known;
     int64_t newer;
-  } options = {{sizeof options, 0, nullptr, 0}, 0};
+  } options = {{sizeof options, 0, nullptr, 0, false}, 0};
   auto open = [&] {
     cinn_device *device = nullptr;
     cinn_status status = cinn_device_open("sim", &options.known, &device);
@@ -67,14 +67,14 @@ TEST_F(Api, OptionsMayComeFromOlderAndNewerHeaders) {
   EXPECT_EQ(open(), CINN_OK);
   options.newer = 1;
   EXPECT_EQ(open(), CINN_UNSUPPORTED);
-  options.known = {offsetof(cinn_device_options, driver), 0, "not read", 0};
+  options.known = {offsetof(cinn_device_options, driver), 0, "not read", 0, false};
   EXPECT_EQ(open(), CINN_OK);
   options.known.size = 0;
   EXPECT_EQ(open(), CINN_BAD_INPUT);
 }
 
 TEST_F(Api, AutoSaysWhyItTookNoGpu) {
-  cinn_device_options options = {sizeof options, 0, "libcinn-no-such-driver.so", 0};
+  cinn_device_options options = {sizeof options, 0, "libcinn-no-such-driver.so", 0, false};
   cinn_device *device = nullptr;
   EXPECT_EQ(cinn_device_open("cuda", &options, &device), CINN_DEVICE_ERROR);
   EXPECT_EQ(cinn_device_open("tpu", &options, &device), CINN_BAD_INPUT);

@@ -51,6 +51,7 @@ OTHERS = [
     "x @ stack([y.T, x.T])",
     "x @ y[0] + x[:, 0] @ y[:, 0]",
     "x[x > 0.5] * 2",
+    "concat([x[x > 1], y[0]])",
     "conv(x[None, None], y[None, None, :2, :2], stride=2, padding=1)",
     "conv_transpose(x[None], y[:, None, :2], stride=2)",
     "max_pool(x[None], 2, padding=1) + avg_pool(y[None], 2, padding=1)",

@@ -104,6 +104,21 @@ def test_winograd_is_exact_on_small_integers():
     assert any("windows" in choice for choice in done["calls"][0]["choices"])  # the transform of the products
 
 
+def test_winograd_with_weights_that_change_and_for_their_gradient():
+    text = """fn main(x: f32[n, 96, h, w], k: f32[48, 96, 3, 3], g: f32[n, 48, h, w]) {
+      y = conv(x, k, padding=1)
+      return y, grad(y, k, g)
+    }"""
+    sizes = [(2, 7, 9), (1, 1, 1), (1, 6, 2), (0, 3, 3)]
+    shapes = [[(n, 96, h, w), (48, 96, 3, 3), (n, 48, h, w)] for n, h, w in sizes]
+    calls = [[RANDOM.integers(-9, 9, shape).astype(np.float32) for shape in call] for call in shapes]
+    done, results = run(source(text), calls, device="cpu")
+    for (x, k, g), (y, gradient) in zip(calls, results, strict=True):
+        np.testing.assert_array_equal(y, convolve(x, k, ((1, 1), (1, 1))))
+        np.testing.assert_array_equal(gradient, np.einsum("nchwij,nohw->ocij", windows(x, (3, 3), ((1, 1), (1, 1))), g))
+    assert done["calls"][0]["launches"] >= 6  # three for each
+
+
 @pytest.mark.parametrize("flags", [[], ["--exact"]])
 def test_a_pixel_reaches_only_the_results_whose_windows_hold_it(flags):
     x = normal(1, 48, 8, 8)

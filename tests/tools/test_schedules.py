@@ -85,3 +85,13 @@ def test_dividing_by_a_row_value_survives_extremes():
     )
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(got, x / divisors, rtol=1e-6, atol=3e-45)
+
+
+@pytest.mark.parametrize("device", ["cpu", DEVICE])
+def test_a_reduction_is_stored_through_a_transpose_of_its_other_axes(device):
+    body = "return swapaxes(x - max(x, axis=2, keepdims=true), 0, 1), sum(x, axis=2).T"
+    x = normal(5, 6, 40)
+    report, [(rows, sums)] = run(source(f"fn main(x: f32[a, b, n]) {{ {body} }}"), [[x]], device=device)
+    assert_close(rows, widen(x - x.max(2, keepdims=True)).swapaxes(0, 1))
+    assert_close(sums, widen(x).sum(2).T)
+    assert report["calls"][0]["launches"] == 1

@@ -138,6 +138,9 @@ static cinn_node *at_operand(cinn_graph *graph, const cinn_node *node, int opera
   if (operand == CINN_SCATTER_BASE) return x;
   cinn_node *indices[CINN_MAX_RANK] = {0}, *mask = node->operands[CINN_SCATTER_MASK];
   bool is_masked = mask->op != CINN_OP_LITERAL || !mask->literal.integer;
+  cinn_dim elements = cinn_shape_elements(graph->dims, &x->shape);
+  if (is_masked && !cinn_decide(graph, cinn_size(graph, 0), CINN_LESS, elements, true, "the gradient of a scatter"))
+    return zeros_like(graph, x, &node->operands[CINN_SCATTER_VALUE]->shape);
   for (int axis = 0; axis < node->shape.rank; axis++) {
     cinn_node *index = node->operands[CINN_SCATTER_INDICES + axis];
     indices[axis] = is_masked ? cinn_only_where(graph, mask, index) : index;

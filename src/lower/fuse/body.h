@@ -118,8 +118,9 @@ bool cinn_prepare_product(cinn_lowering *lowering, const cinn_node *product);
 bool cinn_are_twin_products(const cinn_node *first, const cinn_node *second);
 // Whether a product's tiles can finish this body, which has the product and what follows it.
 bool cinn_tiles_can_finish(const cinn_body *body);
-// A member's place at `step` of the group's product, if elementwise ops, reshapes and transposes lead from that to it.
-bool cinn_follow_product(const cinn_body *body, const cinn_node *member, const cinn_position *step, cinn_position *at);
+// A member's place at `step`, if elementwise ops, reshapes and transposes lead to it from the group's product, or by
+// some transpose from its reductions (trail.c).
+bool cinn_follow_member(const cinn_body *body, const cinn_node *member, const cinn_position *step, cinn_position *at);
 bool cinn_group_reduces(const cinn_group *group);
 
 // Whether neighbouring steps of `loop` reach neighbouring elements, at least mostly.

@@ -64,45 +64,6 @@ bool cinn_group_reduces(const cinn_group *group) {
   return false;
 }
 
-typedef struct trail {
-  const cinn_body *body;
-  const cinn_position *step;
-  cinn_map tried;
-} trail;
-
-static bool follow(trail *self, const cinn_node *node, cinn_position *at) {
-  cinn_lowering *lowering = self->body->lowering;
-  cinn_dims *dims = lowering->dims;
-  bool is_member = false;
-  CINN_EACH (member, self->body->group->members) is_member |= *member == node;
-  if (is_member && node->op == CINN_OP_MATMUL) {
-    *at = *self->step;
-    return true;
-  }
-  bool keeps_elements =
-      cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE) || node->op == CINN_OP_RESHAPE || node->op == CINN_OP_TRANSPOSE;
-  if (!keeps_elements || (!is_member && lowering->info[node->id].is_root) ||
-      cinn_map_get(&self->tried, &node->id, sizeof node->id))
-    return false;
-  cinn_map_put(lowering->context, &self->tried, &node->id, sizeof node->id, self);
-  for (int i = 0; i < node->operand_count; i++) {
-    const cinn_node *x = node->operands[i];
-    cinn_position from;
-    if (cinn_shape_elements(dims, &x->shape) != cinn_shape_elements(dims, &node->shape) || !follow(self, x, &from))
-      continue;
-    *at = node->op == CINN_OP_TRANSPOSE ? (cinn_position){0}
-                                        : cinn_position_reshape(dims, &from, &x->shape, &node->shape);
-    for (int axis = 0; node->op == CINN_OP_TRANSPOSE && axis < node->shape.rank; axis++)
-      at->axes[axis] = from.axes[node->permutation[axis]];
-    return true;
-  }
-  return false;
-}
-
-bool cinn_follow_product(const cinn_body *body, const cinn_node *member, const cinn_position *step, cinn_position *at) {
-  return follow(&(trail){body, step, {.arena = &body->lowering->tables}}, member, at);
-}
-
 // Tiles come by once, so no reduction may wait for another, unless their states merge (generate/reducer.h).
 static bool reduces_in_one_sweep(const cinn_body *body) {
   bool exact = body->lowering->plan->options.exact;
