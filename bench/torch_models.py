@@ -9,6 +9,7 @@ import argparse
 import multiprocessing
 import os
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -95,6 +96,8 @@ def make_step(name: str, is_training: bool, backend: str, device: str) -> Step:
 
 
 def serve(pipe: Connection, name: str, is_training: bool, backend: str, device: str) -> None:
+    cache = tempfile.TemporaryDirectory()  # so that the first call compiles
+    os.environ.update(TORCHINDUCTOR_CACHE_DIR=f"{cache.name}/inductor", CINN_CACHE_DIR=f"{cache.name}/cinn")
     step = make_step(name, is_training, backend, device)
     while pipe.recv():
         start = time.perf_counter()
@@ -103,6 +106,7 @@ def serve(pipe: Connection, name: str, is_training: bool, backend: str, device: 
             torch.cuda.synchronize()
         pipe.send((time.perf_counter() - start, peak_megabytes(), result if isinstance(result, list) else None))
         del result
+    cache.cleanup()
 
 
 def contest(name: str, is_training: bool, backends: list[str], device: str) -> float:
@@ -120,6 +124,8 @@ def contest(name: str, is_training: bool, backends: list[str], device: str) -> f
             time.sleep(0.05)  # while its threads stop spinning
     for pipe in pipes.values():
         pipe.send(False)
+    for child in multiprocessing.active_children():
+        child.join()
     if not is_offline() and any(own[-1][2] != calls["eager"][-1][2] for own in calls.values()):
         raise SystemExit(f"{name}: the tokens differ: {calls}")
     medians = {backend: statistics.median(seconds for seconds, *_ in own[2:]) for backend, own in calls.items()}

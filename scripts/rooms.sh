@@ -8,6 +8,7 @@ declare -A may_include
 while read -r folder others; do may_include[$folder]="$folder base cinn $others"; done <<'TABLE'
 base
 ir              ir/sharding
+ir/gradient     ir
 ir/sharding     ir
 ir/text         ir ir/sharding
 import          ir

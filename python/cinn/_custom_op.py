@@ -80,7 +80,9 @@ def _outputs(description: str, parameters: tuple[str, ...], arguments: tuple[str
     return wrapper.outputs
 
 
-def _infer(description: str, values: Sequence[Any], is_static: bool, returned: str = "y") -> list[tuple[str, list[Any]]]:
+def _infer(
+    description: str, values: Sequence[Any], is_static: bool, returned: str = "y"
+) -> list[tuple[str, list[Any]]]:
     symbols: dict[str, Any] = {}
     names: dict[Any, str] = {}
 
@@ -136,7 +138,7 @@ def _inferred(description: str, values: Sequence[Any]) -> list[tuple[str, list[A
 
 def _declared(description: str, values: Sequence[Any]) -> list[tuple[str, list[Any]]]:
     """For an ONNX model or a built library."""
-    function, symbols = function_of(description), {}
+    function, symbols = function_of(description), dict[str, Any]()
     for port, value in zip(function.inputs, values, strict=False):
         sizes = zip(port.dims or (), value.shape, strict=False) if torch.is_tensor(value) else [(port.name, value)]
         symbols |= {dim: size for dim, size in sizes if isinstance(dim, str)}
@@ -204,7 +206,7 @@ def _backward(ctx: Any, gradients: Sequence[torch.Tensor | None]) -> Any:
     given, found = [g for g in gradients if g is not None], {}
     if given:
         inputs, outputs = (
-            tuple((type_name(x.dtype), x.ndim) if torch.is_tensor(x) else None for x in values)
+            tuple((type_name(x.dtype), x.ndim) if isinstance(x, torch.Tensor) else None for x in values)
             for values in (in_order(forms, tensors, integers, reals), gradients)
         )
         backward, plain = _gradient_of(description, forms, inputs, wanted, outputs), forms.removesuffix("s")

@@ -232,7 +232,9 @@ def load(
     function._is_built_in = isinstance(source, str) and data is None and name != source
     again = os.path.abspath(name) if data is None and not function._is_built_in else source
     function._recipe = (again, device, entry, dict(choices), flags, max_plans, record and os.fsdecode(record))
-    options = dict(zip(("strict", "exact", "batch_invariant", "tf32", "graph_replay"), flags, strict=False))
+    options: dict[str, Any] = dict(
+        zip(("strict", "exact", "batch_invariant", "tf32", "graph_replay"), flags, strict=False)
+    )
     options |= {
         "entry": entry,
         "types": dict(choices),

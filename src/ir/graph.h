@@ -40,7 +40,7 @@ typedef struct cinn_node {
     int axis;                           // CONCAT
     int result;                         // RESULT
     const struct cinn_control *control; // CONTROL
-    bool is_variable; // BROADCAST: it only marks its operand (gradient.h)
+    bool is_variable;                   // BROADCAST: it only marks its operand (gradient.h)
     int terms;                          // WORDS
     cinn_gather_kind gather;            // GATHER
     struct {                            // SCATTER: its value has the whole shape of the updates

@@ -107,7 +107,7 @@ Function::Function(const std::string &text, const char *device, cinn_communicato
   options.size = sizeof options;
   options.communicator = communicator;
   options.no_cache = !options.cache_folder;
-  cinn_device_options one_thread = {sizeof one_thread, 0, nullptr, 1};
+  cinn_device_options one_thread = {sizeof one_thread, 0, nullptr, 1, false};
   status = cinn_module_load_memory("model.cinn", text.data(), text.size(), nullptr, &module_);
   if (status == CINN_OK && device) status = cinn_device_open(device, &one_thread, &device_);
   if (status == CINN_OK) status = cinn_compile(module_, device_, &options, &handle);

@@ -147,7 +147,8 @@ def test_attention_is_chained_backward_too(name):
     ]
     for got, want in zip(ours(*inputs), cinn.compile(text, "ref")(*inputs), strict=True):
         np.testing.assert_allclose(got, want, 1e-3, 1e-3)
-    assert "is in no chain" not in (text := ours.explain(*inputs)["text"])
+    text = ours.explain(*inputs)["text"]
+    assert "is in no chain" not in text
     assert text.count("chained products") >= 4  # the result, and each gradient
 
 
@@ -182,7 +183,10 @@ def test_meaning(device, body, want):
         ("return grad(x, x, x[1:])", "the weights have a size of"),
         ("return grad([x, x], x, [x])", "weights for each of its 2 results, but has 1"),
         ("y = x\nwhile y[0] < 0 { y = y * x }\n return grad(y, x)", ":2:1: a gradient cannot pass through this loop"),
-        ("if x[0] > 0 { y = x * 2 } else { y = -x }\n return grad(y * x, x)", "cannot pass through this loop or branch"),
+        (
+            "if x[0] > 0 { y = x * 2 } else { y = -x }\n return grad(y * x, x)",
+            "cannot pass through this loop or branch",
+        ),
         ("y = zeros([n])\nwhile sum(y) < 5 { y += x[::-1] }\n return grad(y, x)", "cannot pass through this loop"),
         ("y = x * x\nfor _ in range(n) { y = y + grad(y, x) }\n return y", "one that the block assigns"),
     ],

@@ -60,7 +60,9 @@ def test_the_library_is_called_by_name_and_keeps_its_own_names():
 
 
 def test_defaults():
-    text = "fn f(x: f32[m, n], gain: f32 = -0.5, k: dim = 0x2, flips: bool = true) { return where(flips, -x, x)[:, :k] * gain }"
+    text = """fn f(x: f32[m, n], gain: f32 = -0.5, k: dim = 0x2, flips: bool = true) {
+      return where(flips, -x, x)[:, :k] * gain
+    }"""
     function = cinn.compile(text)
     assert [port.optional for port in function.inputs] == [False, True, True, True]
     for got, want in (function(X), X[:, :2] / 2), (function(X, 2, flips=False), X[:, :2] * 2):

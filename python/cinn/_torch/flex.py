@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch._dispatch.python import enable_python_dispatcher
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -19,7 +20,6 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 from .decompositions import decompositions
 from .lowering import aten, overloads, value_of, wide
 
-Tensor = torch.Tensor
 NO_BLOCKS = 2**30  # the block size of the mask that hides nothing
 # With the pointwise ops, these mean the same for scalars and for tensors that broadcast together.
 BROADCASTING = overloads("""index.Tensor _to_copy alias detach lift_fresh_copy scalar_tensor full ones zeros

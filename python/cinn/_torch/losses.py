@@ -105,7 +105,9 @@ def fuse_linear_cross_entropy(module: GraphModule, own_products: bool | None) ->
         x, w, bias = (*path[-1].args, None)[:3]
         made = _example(path[-1])
         is_own = is_quicker_in_cinn(made) if own_products is None else own_products
-        if torch._C._functorch.is_functorch_wrapped_tensor(made) or (bias and str(_example(bias).shape) != str(made.shape[-1:])):
+        if torch._C._functorch.is_functorch_wrapped_tensor(made) or (
+            bias and str(_example(bias).shape) != str(made.shape[-1:])
+        ):
             continue
         if is_own and made.dtype in (torch.float32, *NARROW) and _pays(_example(x), _example(w)):
             with module.graph.inserting_before(path[-1]):  # an op in between may change them in place

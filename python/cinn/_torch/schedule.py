@@ -16,7 +16,15 @@ from dataclasses import dataclass, field
 import torch
 from torch.fx import GraphModule, Node
 
-from . import rules_call, rules_index, rules_pointwise, rules_product, rules_reduce, rules_shape, rules_window  # noqa: F401
+from . import (  # noqa: F401
+    rules_call,
+    rules_index,
+    rules_pointwise,
+    rules_product,
+    rules_reduce,
+    rules_shape,
+    rules_window,
+)
 from .aliases import Aliases, first_input, is_store, is_view, writes
 from .branches import Choice
 from .draws import is_seed

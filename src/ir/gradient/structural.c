@@ -246,7 +246,8 @@ static cinn_node *matmul_share(const cinn_reversal *self, const cinn_node *node,
   g = stacked(graph, g, first);
   // A chain has its weights on the left, and windows are quickest with their channels along a row. Otherwise the
   // gradient comes out as b is stored.
-  bool has_scores = first && self->adjoints[node->id].is_reduced, has_weights = first && self->adjoints[a->id].again != a;
+  bool has_scores = first && self->adjoints[node->id].is_reduced,
+       has_weights = first && self->adjoints[a->id].again != a;
   if (holds_windows(a) || (has_scores == has_weights ? is_turned(graph, b) : has_scores))
     return turned(graph, cinn_wide_matmul(graph, turned(graph, g), other));
   return cinn_wide_matmul(graph, turned(graph, other), g);

@@ -12,7 +12,7 @@ typedef struct cinn_use {
 typedef struct cinn_adjoint {
   bool is_active; // it depends on a variable, and a result depends on it
   bool is_result, is_subtrahend;
-  bool is_reduced; // a product that is, after some elementwise ops, as scores are
+  bool is_reduced;          // a product that is, after some elementwise ops, as scores are
   const cinn_node *product; // the latest that it is made from, element for element
   int last_user;
   cinn_node *cotangent;

@@ -458,7 +458,8 @@ static void add_member(cinn_evaluation *self, const cinn_node *node, const cinn_
     at.flat = NULL;
     at = cinn_position_reshape(self->dims, &at, &rows, shape);
   } else if (per_row) {
-    if (!cinn_follow_member(body, node, step, &at)) cinn_position_unflatten(self->dims, &at, shape, ~0U, body->indices[CINN_LOOP_OUTER]);
+    if (!cinn_follow_member(body, node, step, &at))
+      cinn_position_unflatten(self->dims, &at, shape, ~0U, body->indices[CINN_LOOP_OUTER]);
   } else if ((!cinn_is_reduction(node) || body->domain.unrolls) && elements == cinn_shape_elements(self->dims, whole)) {
     if (!(in_tiles || has_rows) || !cinn_follow_member(body, node, step, &at))
       at = cinn_position_reshape(self->dims, step, whole, shape);

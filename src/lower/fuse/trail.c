@@ -37,8 +37,10 @@ static bool lies_in_rows(const trail *self, const cinn_node *node, cinn_position
     return true;
   }
   bool spreads = false;
-  for (int i = 0; i < node->operand_count && (cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE) || node->op == CINN_OP_BROADCAST); i++)
-    spreads |= cinn_shape_elements(dims, &node->operands[i]->shape) != elements && is_of_rows(self, node->operands[i], DEEPEST);
+  for (int i = 0;
+       i < node->operand_count && (cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE) || node->op == CINN_OP_BROADCAST); i++)
+    spreads |= cinn_shape_elements(dims, &node->operands[i]->shape) != elements &&
+               is_of_rows(self, node->operands[i], DEEPEST);
   if (!spreads || elements != cinn_shape_elements(dims, &body->domain.shape)) return false;
   *at = cinn_position_reshape(dims, self->step, &body->domain.shape, &node->shape);
   return true;
