@@ -1,7 +1,7 @@
 """The op `cinn::call`, which stands for any `cinn.Function` in PyTorch's graphs.
 
-`forms` has a letter for each argument: `t` takes the next tensor, `i`, `b` and `u` (2**64 too low) the next integer, and `r` the next real
-number. An `s` at the end takes a tensor for the seed.
+`forms` has a letter for each argument: `t` takes the next tensor, `i`, `b` and `u` (2**64 too low) the next integer,
+and `r` the next real number. An `s` at the end takes a tensor for the seed.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""All that is needed to load a function again, as one string, which a PyTorch graph can hold and an exported one save."""
+"""All that is needed to load a function again, as one string, which a PyTorch graph can hold and save."""
 
 from __future__ import annotations
 

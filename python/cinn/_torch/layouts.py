@@ -1,4 +1,4 @@
-"""What a convolutional network saves for its backward pass lies with its channels last, as cinn's convolutions have them.
+"""The images that are saved for the backward pass have their channels last, as cinn's convolutions do.
 
 Only the two graphs see those tensors. Within a region, the copies that are added here are no more than its indexing.
 """
