@@ -73,10 +73,19 @@ static bool follow(trail *self, const cinn_node *node, cinn_position *at) {
   return false;
 }
 
+// The results of any other reduction are stored a vector at a time, which a transpose would spoil.
+static bool reduces_last_axis(const cinn_domain *domain) {
+  int last = domain->shape.rank - 1;
+  while (last > 0 && cinn_dim_is(domain->shape.dims[last], 1)) last--;
+  return last >= 0 && domain->loop_of[last] == CINN_LOOP_INNER;
+}
+
 bool cinn_follow_member(const cinn_body *body, const cinn_node *member, const cinn_position *step, cinn_position *at) {
   trail self = {body, step, .tried = {.arena = &body->lowering->tables}};
   cinn_position found;
-  if (!follow(&self, member, &found) || !(self.has_turned || cinn_is_tiled_product(body->group->leader))) return false;
+  bool in_tiles = cinn_is_tiled_product(body->group->leader);
+  if (!in_tiles && !reduces_last_axis(&body->domain)) return false;
+  if (!follow(&self, member, &found) || !(in_tiles || self.has_turned)) return false;
   *at = found;
   return true;
 }
