@@ -30,6 +30,11 @@ def in_order(forms: str, tensors: Sequence[Any], integers: Sequence[Any], reals:
     return [bool(x) if form == "b" else x + 2**64 if form == "u" else x for x, form in zip(values, forms, strict=False)]
 
 
+def hint(size: Any) -> Any:
+    """A size at the call in hand. It is None if that depends on data."""
+    return size.node.hint if isinstance(size, torch.SymInt) else size
+
+
 def types_of(values: Sequence[Any]) -> tuple[str | None, ...]:
     return tuple(type_name(value.dtype) if isinstance(value, torch.Tensor) else None for value in values)
 
@@ -116,10 +121,6 @@ def returns_list(description: str, values: Sequence[Any]) -> bool:
     return False
 
 
-def _hint(size: Any) -> Any:
-    return size.node.hint if isinstance(size, torch.SymInt) else size
-
-
 def _inferred(description: str, values: Sequence[Any]) -> list[tuple[str, list[Any]]]:
     """Symbolic where that agrees with this call's sizes. Otherwise PyTorch specialises to those."""
     static = _infer(description, values, is_static=True)
@@ -127,7 +128,7 @@ def _inferred(description: str, values: Sequence[Any]) -> list[tuple[str, list[A
         symbolic = _infer(description, values, is_static=False)
     except Error:
         symbolic = []
-    if [list(map(_hint, dims)) for _, dims in symbolic] == [list(map(_hint, dims)) for _, dims in static]:
+    if [list(map(hint, dims)) for _, dims in symbolic] == [list(map(hint, dims)) for _, dims in static]:
         return symbolic
     for value in values:
         for size in value.shape if isinstance(value, torch.Tensor) else [value]:

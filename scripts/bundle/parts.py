@@ -209,7 +209,11 @@ PARTS: list[tuple[str, str, Maker, int]] = [
     (
         "backend",
         "the tests of the torch.compile backend",
-        tests("python/test_torch python/test_torch_programs python/test_torch_functions", 4, needs="torch"),
+        tests(
+            " ".join(f"python/test_torch{part}" for part in ("", "_programs", "_functions", "_products")),
+            4,
+            needs="torch",
+        ),
         0,
     ),
     (

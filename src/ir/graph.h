@@ -163,5 +163,11 @@ static inline bool cinn_is_windows(const cinn_node *node) {
   return node->op == CINN_OP_GATHER && node->gather != CINN_GATHER_ANY;
 }
 
+// Whether a product's operand is windows, which as a matrix have each element once for every window that holds it.
+static inline bool cinn_holds_windows(const cinn_node *x) {
+  while (x->op == CINN_OP_RESHAPE || x->op == CINN_OP_TRANSPOSE || x->op == CINN_OP_CAST) x = x->operands[0];
+  return cinn_is_windows(x);
+}
+
 // The product of a shape's dims, resolved.
 cinn_dim cinn_shape_elements(cinn_dims *dims, const cinn_shape *shape);

@@ -10,6 +10,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.utils._python_dispatch import _disable_current_modes
 
+from .._custom_op import hint
 from .lowering import value_of
 
 ROUNDS = 5
@@ -19,15 +20,11 @@ Compiler = Callable[[GraphModule], Callable[[list[Any]], Any]]
 _verdicts: dict[str, bool] = {}
 
 
-def _hint(size: Any) -> Any:
-    return size.node.hint if isinstance(size, torch.SymInt) else size
-
-
 def _form(node: Node) -> Any:
     value = value_of(node)
     if not isinstance(value, torch.Tensor):
-        return _hint(value)
-    return [*map(_hint, value.shape)], [*map(_hint, value.stride())], value.dtype, value.device
+        return hint(value)
+    return [*map(hint, value.shape)], [*map(hint, value.stride())], value.dtype, value.device
 
 
 def _example(form: Any) -> Any:

@@ -16,6 +16,7 @@ from torch.nn import functional
 import cinn
 
 from .._calls import as_op
+from .._custom_op import hint
 from .lowering import NARROW, is_quicker_in_cinn
 
 TEXT = """fn linear_cross_entropy<T>(x: T[n, h], w: T[v, h], bias: T[v], target: i64[n], ignored: i64) {{
@@ -84,7 +85,7 @@ def _layer_behind(logits: Node) -> list[Node]:
 
 def _pays(x: torch.Tensor, w: torch.Tensor) -> bool:
     """Whether the logits are larger than the gradient that is saved in their place."""
-    rows, width = (size.node.hint if isinstance(size, torch.SymInt) else size for size in (x.numel(), w.shape[-1]))
+    rows, width = hint(x.numel()), hint(w.shape[-1])
     return w.ndim == 2 and rows is not None and rows > width * width
 
 

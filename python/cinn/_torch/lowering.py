@@ -269,6 +269,10 @@ class Op:
     def shaped(self, text: str, result: int = 0) -> str:
         return f"reshape({text}, {self.shape(self.outs[result].shape)})"
 
+    def finished(self, text: str, result: int = 0) -> str:
+        """With a result's type and shape."""
+        return self.shaped(f"cast({text}, {TYPES[self.outs[result].dtype]})", result)
+
     def broadcast(self, text: str) -> str:
         return f"broadcast_to({text}, {self.shape(self.out.shape)})"
 

@@ -15,10 +15,6 @@ def _times(op: Op, left: str, right: str) -> str:
     return f"matmul({left}, {right}, dtype={TYPES[wide(op.dtype)]})"
 
 
-def _finish(op: Op, text: str, result: int = 0) -> str:
-    return op.shaped(f"cast({text}, {TYPES[op.outs[result].dtype]})", result)
-
-
 def _product(op: Op, left: Node, right: Node) -> str:
     op.prefer_library()
     if not dtype_of(left) == dtype_of(right) == op.dtype:
@@ -28,7 +24,7 @@ def _product(op: Op, left: Node, right: Node) -> str:
 
 @lowers("mm bmm mv dot")
 def product(op: Op, left: Node, right: Node) -> str:
-    return _finish(op, _product(op, left, right))
+    return op.finished(_product(op, left, right))
 
 
 @lowers("addmm baddbmm")
@@ -40,7 +36,7 @@ def add_product(op: Op, bias: Node, left: Node, right: Node, beta: Operand = 1, 
     text += "" if alpha == 1 else f" * {op.read(alpha, dtype)}"
     if constant(beta, "beta") != 0:
         text += f" + {op.read(bias, dtype)}" + ("" if beta == 1 else f" * {op.read(beta, dtype)}")
-    return _finish(op, text)
+    return op.finished(text)
 
 
 class Attention:
@@ -94,7 +90,7 @@ def attention(
     weights, total = f"softmax({x})", op.let(f"logsumexp({x}, axis=-1)")
     if attn_mask is not None:
         weights, total = f"where({x} == -inf, 0, {weights})", f"where({total} == -inf, 0, {total})"
-    return [_finish(op, f"{weights} @ {op.read(v, wide(op.dtype))}"), _finish(op, f"break_graph({total})", 1)]
+    return [op.finished(f"{weights} @ {op.read(v, wide(op.dtype))}"), op.finished(f"break_graph({total})", 1)]
 
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu_backward")
@@ -118,4 +114,4 @@ def attention_backward(
     weights = op.let(f"exp({own.scores} - {own.rows(f'{op.read(total, dtype)}[..., None]', 1)})")
     slopes = op.let(f"{weights} * ({g} @ {op.read(v, dtype)}.mT - {expected}) * {own.scale}")
     results = f"{slopes} @ {own.k}", f"{slopes}.mT @ {own.q}", f"{weights}.mT @ {g}"
-    return [_finish(op, text, result) for result, text in enumerate(results)]
+    return [op.finished(text, result) for result, text in enumerate(results)]

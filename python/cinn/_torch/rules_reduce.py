@@ -10,7 +10,6 @@ import torch
 from torch.fx import Node
 
 from .lowering import (
-    TYPES,
     Op,
     Operand,
     Rule,
@@ -43,12 +42,8 @@ def _over(name: str, text: str, axes: Sequence[int]) -> str:
     return f"{name}({text}, axis={listed(axes)}, keepdims=true)"
 
 
-def _finish(op: Op, text: str, result: int = 0) -> str:
-    return op.shaped(f"cast({text}, {TYPES[op.outs[result].dtype]})", result)
-
-
 def accumulate(name: str, op: Op, x: Node, dims: Dims = None, keepdim: bool = False, **_: Any) -> str:
-    return _finish(op, _over(name, _read(op, x, op.dtype), _axes(x, dims)))
+    return op.finished(_over(name, _read(op, x, op.dtype), _axes(x, dims)))
 
 
 def extreme(name: str, op: Op, x: Node, dims: Dims = None, keepdim: bool = False) -> str:
@@ -66,11 +61,11 @@ def extreme_and_position(name: str, op: Op, x: Node, dim: int, keepdim: bool = F
 
 def truth(name: str, op: Op, x: Node, dims: Dims = None, keepdim: bool = False) -> str:
     text = op.read_axes(x, torch.bool)
-    return _finish(op, text if dims in ([], ()) else _over(name, text, _axes(x, dims)))
+    return op.finished(text if dims in ([], ()) else _over(name, text, _axes(x, dims)))
 
 
 def along(name: str, op: Op, x: Node, dim: int, half_to_float: bool = False, **_: Any) -> str:
-    return _finish(op, f"{name}({_read(op, x, op.dtype)}, axis={axis_of(x, dim)})")
+    return op.finished(f"{name}({_read(op, x, op.dtype)}, axis={axis_of(x, dim)})")
 
 
 _ROWS: list[tuple[str, Rule, str]] = [
@@ -99,31 +94,31 @@ for _names, _rule, _name in _ROWS:
 def variance(op: Op, x: Node, dims: Dims = None, correction: Operand = None, keepdim: bool = False) -> str | list[str]:
     v, axes = op.let(_read(op, x, op.dtype)), _axes(x, dims)
     correction = 1.0 if correction is None else float(constant(correction, "correction"))
-    spread = _finish(op, f"var({v}, axis={listed(axes)}, correction={correction!r})")
-    return spread if len(op.outs) == 1 else [spread, _finish(op, _over("mean", v, axes), 1)]
+    spread = op.finished(f"var({v}, axis={listed(axes)}, correction={correction!r})")
+    return spread if len(op.outs) == 1 else [spread, op.finished(_over("mean", v, axes), 1)]
 
 
 @lowers("linalg_vector_norm")
 def norm(op: Op, x: Node, order: Operand = 2, dims: Dims = None, keepdim: bool = False, **_: Any) -> str:
     v, axes, order = op.let(f"abs({_read(op, x, op.dtype)})"), _axes(x, dims), float(constant(order, "order"))
     if order in (float("inf"), float("-inf")):
-        return _finish(op, _over("max" if order > 0 else "min", v, axes))
+        return op.finished(_over("max" if order > 0 else "min", v, axes))
     if order == 0:
-        return _finish(op, _over("sum", op.read_axes(x, torch.bool), axes))
+        return op.finished(_over("sum", op.read_axes(x, torch.bool), axes))
     total = _over("sum", f"pow({v}, {order!r})", axes)
-    return _finish(op, f"sqrt({total})" if order == 2 else f"pow({total}, {1 / order!r})")
+    return op.finished(f"sqrt({total})" if order == 2 else f"pow({total}, {1 / order!r})")
 
 
 @lowers("_softmax_backward_data")
 def softmax_backward(op: Op, grad: Node, output: Node, dim: int, input_dtype: torch.dtype) -> str:
     g, y = (op.let(_read(op, operand, dtype_of(grad))) for operand in (grad, output))
-    return _finish(op, f"{y} * ({g} - {_over('sum', f'{g} * {y}', _axes(grad, dim))})")
+    return op.finished(f"{y} * ({g} - {_over('sum', f'{g} * {y}', _axes(grad, dim))})")
 
 
 @lowers("_log_softmax_backward_data")
 def log_softmax_backward(op: Op, grad: Node, output: Node, dim: int, input_dtype: torch.dtype) -> str:
     g, y = (op.let(_read(op, operand, dtype_of(grad))) for operand in (grad, output))
-    return _finish(op, f"{g} - exp({y}) * {_over('sum', g, _axes(grad, dim))}")
+    return op.finished(f"{g} - exp({y}) * {_over('sum', g, _axes(grad, dim))}")
 
 
 @lowers("native_layer_norm")
@@ -136,7 +131,7 @@ def layer_norm(op: Op, x: Node, shape: Sequence[Operand], weight: Operand, bias:
     text = f"{centred} * {scale}"
     text += "" if weight is None else f" * {op.read(weight, dtype)}"
     text += "" if bias is None else f" + {op.read(bias, dtype)}"
-    return [_finish(op, part, result) for result, part in enumerate((text, mean, scale))]
+    return [op.finished(part, result) for result, part in enumerate((text, mean, scale))]
 
 
 def _in_order(op: Op, x: Node, dim: int, descending: bool) -> list[str]:

@@ -56,7 +56,7 @@ def convolution(
     settings += f", output_padding={listed(_each(output_padding, window.count))}" if is_transposed else ""
     text = _convolve(op, "conv_transpose" if is_transposed else "conv", x, weight, settings)
     text += "" if bias is None else f" + {along(op.read(bias, wide(op.dtype)), 1, op.out.ndim)}"
-    return op.shaped(f"cast({text}, {TYPES[op.dtype]})")
+    return op.finished(text)
 
 
 def _weight_gradient(op: Op, image: Node, weight: Node, result: Node, settings: str) -> str:
@@ -101,9 +101,7 @@ def convolution_backward(
         _weight_gradient(op, image, weight, result, settings) if wanted[1] else "",
         f"sum({op.read(grad, wide(op.dtype))}, axis={listed([0, *range(2, rank)])})",
     ]
-    return [
-        "" if out is None else op.shaped(f"cast({texts[k]}, {TYPES[out.dtype]})", k) for k, out in enumerate(op.outs)
-    ]
+    return ["" if out is None else op.finished(texts[k], k) for k, out in enumerate(op.outs)]
 
 
 def _images(op: Op, x: Node) -> str:

@@ -208,11 +208,6 @@ static bool is_turned(cinn_graph *graph, const cinn_node *x) {
   return x->op == CINN_OP_TRANSPOSE && x->permutation[x->shape.rank - 1] != x->shape.rank - 1;
 }
 
-static bool holds_windows(const cinn_node *x) {
-  while (x->op == CINN_OP_CAST || x->op == CINN_OP_RESHAPE || x->op == CINN_OP_TRANSPOSE) x = x->operands[0];
-  return cinn_is_windows(x);
-}
-
 // The 16-bit type that a factor has or was widened from, or else its own.
 static cinn_type factor_type(const cinn_node *x) {
   return x->op == CINN_OP_CAST && x->type == CINN_TYPE_F32 && cinn_is_float(x->operands[0]->type) &&
@@ -248,7 +243,7 @@ static cinn_node *matmul_share(const cinn_reversal *self, const cinn_node *node,
   // gradient comes out as b is stored.
   bool has_scores = first && self->adjoints[node->id].is_reduced,
        has_weights = first && self->adjoints[a->id].again != a;
-  if (holds_windows(a) || (has_scores == has_weights ? is_turned(graph, b) : has_scores))
+  if (cinn_holds_windows(a) || (has_scores == has_weights ? is_turned(graph, b) : has_scores))
     return turned(graph, cinn_wide_matmul(graph, turned(graph, g), other));
   return cinn_wide_matmul(graph, turned(graph, other), g);
 }

@@ -1,11 +1,5 @@
 #include "lower/rewrite/product.h"
 
-// Whether a library would need x unfolded, with each element once for every window that holds it.
-static bool holds_windows(const cinn_node *x) {
-  while (x->op == CINN_OP_RESHAPE || x->op == CINN_OP_TRANSPOSE || x->op == CINN_OP_CAST) x = x->operands[0];
-  return cinn_is_windows(x);
-}
-
 // Whether x is made from a tensor of bytes with about as many elements, as quantised weights are.
 static bool is_dequantised(cinn_dims *dims, const cinn_node *x, cinn_dim elements, int depth) {
   enum { DEEPEST = 16, MOST_TO_A_BYTE = 8 };
@@ -29,7 +23,7 @@ static const char *against_library(const cinn_rewriter *rewriter, const cinn_nod
   if (!cinn_is_float(node->type)) return "cuBLAS has no such type";
   if (options->batch_invariant) return "cuBLAS is not batch-invariant";
   if (!options->target.has_matrix_library) return "there is no cuBLAS";
-  if (holds_windows(node->operands[0])) return "cuBLAS would need the windows unfolded";
+  if (cinn_holds_windows(node->operands[0])) return "cuBLAS would need the windows unfolded";
   if (options->knobs.own_products == CINN_ALL_OWN_PRODUCTS) return "tuning found it faster than cuBLAS";
   if (options->knobs.own_products != CINN_NO_OWN_PRODUCTS &&
       is_dequantised(rewriter->dims, b, cinn_shape_elements(rewriter->dims, &b->shape), 0))
