@@ -69,7 +69,8 @@ def as_op(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]
     if function._draws:  # from PyTorch's generator, and again in the backward pass
         forms += "s"
         seed = options.get("seed")
-        tensors.append(torch.randint(2**63 - 1, ()) if seed is None else torch.tensor(operator.index(seed) % 2**63))
+        signed = None if seed is None else (operator.index(seed) + 2**63) % 2**64 - 2**63  # the same 64 bits
+        tensors.append(torch.randint(2**63 - 1, ()) if signed is None else torch.tensor(signed))
     results = torch.ops.cinn.call(function._description, forms, tensors, integers, reals, str(device))
     count = len(results) - len(written)
     for target, value in zip(written, results[count:], strict=True):

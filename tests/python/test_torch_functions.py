@@ -93,7 +93,8 @@ def test_the_backward_pass_draws_what_the_forward_one_did():
     first, second = drop(x), drop(x)
     assert not torch.equal(first, second)
     assert torch.equal(torch.autograd.grad(first.sum(), x)[0], first)
-    assert torch.equal(drop(x, seed=5), drop(x.detach(), seed=5))
+    for seed in 5, 2**63 + 5, -7:
+        assert torch.equal(drop(x, seed=seed), drop(x.detach(), seed=seed))
 
 
 @pytest.mark.parametrize("strict", [False, True])
