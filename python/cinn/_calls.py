@@ -21,7 +21,12 @@ NUMBERS = int, float, torch.SymInt, torch.SymFloat
 
 
 def _in_order(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-    return [*arguments, *(named[name] for name, _, _ in function._parameters[len(arguments) :] if name in named)]
+    values = list(arguments)
+    for k in range(len(arguments), len(function._parameters)):
+        name = function._parameters[k][0]
+        if name in named or function._defaults[k] is not None:
+            values.append(named.get(name, function._defaults[k]))
+    return values
 
 
 def why_no_op(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]) -> str | None:

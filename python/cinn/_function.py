@@ -52,8 +52,8 @@ class Function(_core.Function):
     _recipe: tuple[object, ...]
     _is_built_in: bool
     _derived: dict[tuple[str, ...], Function]  # by the optional inputs that calls have given
-    _defaults: tuple[tuple[int, str, int | float], ...] = ()  # with the place and the name of each
     # For PyTorch's graphs.
+    _defaults: tuple[int | float | None, ...]
     _description: str
     _parameters: tuple[tuple[str, str, bool], ...]  # the name, the kind, and whether it is written to
     _draws: bool
@@ -63,8 +63,7 @@ class Function(_core.Function):
     def inputs(self) -> list[Port]:
         """The parameters in order, and then an ONNX model's optional inputs, which are given by name."""
         required, optional, _ = self._ports()
-        places = [place for place, _, _ in self._defaults]
-        ports = [port(*each, optional=k in places) for k, each in enumerate(required)]
+        ports = [port(*each, usual is not None) for each, usual in zip(required, self._default_values(), strict=True)]
         return ports + [port(*each, optional=True) for each in optional]
 
     @property
@@ -79,7 +78,6 @@ class Function(_core.Function):
 
     def explain(self, /, *arguments: Any, **named: Any) -> dict[str, Any]:
         """The plan for these arguments, or with none for any shapes: its rung, guards and fused groups."""
-        named |= _missing_defaults(self, arguments, named) if arguments or named else {}
         return dict(json.loads(self._explain(*arguments, **named)))
 
     def report(self) -> dict[str, Any]:
@@ -106,8 +104,6 @@ class Function(_core.Function):
 
     def _record(self, arguments: Sequence[Any], named: Mapping[str, Any] | None) -> Any:
         """Is asked about a call that could not start. NotImplemented lets its error stand."""
-        if missing := _missing_defaults(self, arguments, named or {}):
-            return self(*arguments, **(named or {}), **missing)
         if "torch" not in sys.modules:
             return NotImplemented
         from ._pytorch import is_for_op
@@ -136,10 +132,6 @@ class Function(_core.Function):
         return open_device(kind, self._ordinal, self._replays)
 
 
-def _missing_defaults(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for place, name, value in function._defaults if place >= len(arguments) and name not in named}
-
-
 def _as_op(function: Function, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
     from ._calls import as_op
 
@@ -147,7 +139,6 @@ def _as_op(function: Function, arguments: Sequence[Any], named: Mapping[str, Any
 
 
 def _call(self: Function, /, *arguments: Any, **named: Any) -> Any:
-    named = {**named, **_missing_defaults(self, arguments, named)}
     if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
         from ._calls import why_no_op
 
@@ -169,11 +160,7 @@ def describe(function: Function, name: str, data: bytes | None, options: dict[st
     else:
         function._description = str(Description(text, None, None, options | {"entry": function._name()}))
     function._parameters = function._kinds()
-    function._defaults = tuple(
-        (k, function._parameters[k][0], int(usual) if usual.lstrip("-").isdecimal() else float(usual))
-        for k, usual in enumerate(function._default_texts())
-        if usual
-    )
+    function._defaults = function._default_values()
     function._draws = text is not None and "call_seed" in text
     ports = function.outputs
     is_declared = bool(ports) and all(port.type and port.dims is not None for port in ports)

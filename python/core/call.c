@@ -44,20 +44,29 @@ static bool read_seed(call *self, PyObject *value) {
   return !PyErr_Occurred();
 }
 
-static bool refuse_count(const call *self, Py_ssize_t positional, PyObject *keywords, Py_ssize_t given) {
-  Py_ssize_t first = positional, count = self->function->input_count;
-  while (first < count && keywords && PyDict_GetItemString(keywords, self->function->inputs[first]->name)) first++;
-  if (first >= count)
-    PyErr_Format(PyExc_TypeError, "%s takes %zd arguments, but was given %zd", name_of(self), count, given);
-  else
-    PyErr_Format(PyExc_TypeError, "%s takes %zd arguments, but was given %zd: '%s' is %s", name_of(self), count, given,
-                 self->function->inputs[first]->name, count - given > 1 ? "the first that is missing" : "missing");
-  return false;
+// A borrowed reference, or NULL.
+static PyObject *argument_at(const call *self, PyObject *arguments, PyObject *keywords, int index) {
+  if (index < PyTuple_Size(arguments)) return PyTuple_GetItem(arguments, index);
+  PyObject *named = keywords ? PyDict_GetItemString(keywords, self->function->inputs[index]->name) : NULL;
+  PyObject *usual = PyTuple_GetItem(self->function->defaults, index);
+  return named ? named : usual == Py_None ? NULL : usual;
+}
+
+static bool check_count(const call *self, PyObject *arguments, PyObject *keywords, Py_ssize_t given) {
+  int count = self->function->input_count, missing = 0, first = 0;
+  for (int i = count - 1; given < count && i >= 0; i--)
+    if (!argument_at(self, arguments, keywords, i)) missing++, first = i;
+  if (given > count)
+    PyErr_Format(PyExc_TypeError, "%s takes %d arguments, but was given %zd", name_of(self), count, given);
+  else if (missing)
+    PyErr_Format(PyExc_TypeError, "%s takes %d arguments, but was given %zd: '%s' is %s", name_of(self), count, given,
+                 self->function->inputs[first]->name, missing > 1 ? "the first that is missing" : "missing");
+  return given <= count && !missing;
 }
 
 // Finds `out`, `like` and `seed`, unless parameters have those names, and checks that each parameter is given once.
-static bool read_keywords(call *self, Py_ssize_t positional, PyObject *keywords) {
-  Py_ssize_t given = positional, position = 0;
+static bool read_keywords(call *self, PyObject *arguments, PyObject *keywords) {
+  Py_ssize_t positional = PyTuple_Size(arguments), given = positional, position = 0;
   self->seed = 0;
   PyObject *key = NULL, *value = NULL;
   while (keywords && PyDict_Next(keywords, &position, &key, &value)) {
@@ -75,7 +84,7 @@ static bool read_keywords(call *self, Py_ssize_t positional, PyObject *keywords)
       return false;
     }
   }
-  return given == self->function->input_count || refuse_count(self, positional, keywords, given);
+  return given == self->function->input_count || check_count(self, arguments, keywords, given);
 }
 
 static bool make_room(call *self, Py_ssize_t count) {
@@ -88,11 +97,6 @@ static bool make_room(call *self, Py_ssize_t count) {
   for (self->count = 0; self->count < count; self->count++)
     self->arrays[self->count].object = self->arrays[self->count].keeper = NULL;
   return true;
-}
-
-static PyObject *argument_at(const call *self, PyObject *arguments, PyObject *keywords, int index) {
-  if (!keywords || index < PyTuple_Size(arguments)) return PyTuple_GetItem(arguments, index);
-  return PyDict_GetItemString(keywords, self->function->inputs[index]->name);
 }
 
 // The leader is `like`, else the first array on a GPU, else the first array.
@@ -150,7 +154,7 @@ static bool begin(call *self, PyObject *function, PyObject *arguments, PyObject 
   self->result_capacity = FEW_ARRAYS;
   self->leader = NULL;
   self->stream = NULL;
-  if (!read_keywords(self, PyTuple_Size(arguments), keywords)) return false;
+  if (!read_keywords(self, arguments, keywords)) return false;
   self->out_is_tuple = self->out && PyTuple_Check(self->out);
   Py_ssize_t outputs = self->out_is_tuple ? PyTuple_Size(self->out) : self->out != NULL;
   cinn_memory memory = {CINN_MEMORY_HOST, 0};
@@ -261,6 +265,7 @@ static bool run(call *self) {
   if (self->place->memory.kind == CINN_MEMORY_HOST) {
     options.threads = threads_are_limited ? 0 : pytorch_threads();
     if (options.threads < 0) return false;
+    if (self->function->shares_workspace) options.allocate_workspace = make_workspace;
   } else if (array_has_streams(self->leader)) {
     options.allocate_workspace = make_workspace;
     // The library's own waits know nothing of cinn's errors. PyTorch's users expect a trap, and others do not.

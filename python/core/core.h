@@ -112,8 +112,10 @@ typedef struct function_object {
   cinn_module *module;
   int input_count;
   const cinn_input_info **inputs;
-  PyObject *indices; // from a name to its input's index, or to -1 for an optional input
+  PyObject *indices;  // from a name to its input's index, or to -1 for an optional input
+  PyObject *defaults; // a tuple, with a number or None for each input
   bool has_optional_inputs;
+  bool shares_workspace; // on the CPU too it comes from the arrays' library, for one call
   cinn_compile_options options;
   PyObject *tuning; // bytes that the options point into, or NULL
   placement *placements;

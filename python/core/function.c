@@ -28,12 +28,21 @@ static bool note_name(function_object *self, const char *name, int index) {
   return ok;
 }
 
+static PyObject *default_of(const cinn_input_info *input) {
+  const char *text = input->default_value;
+  if (!text) return Py_NewRef(Py_None);
+  if (!text[strspn(text, "-0123456789")]) return PyLong_FromString(text, NULL, 10);
+  double value = PyOS_string_to_double(text, NULL, NULL);
+  return PyErr_Occurred() ? NULL : PyFloat_FromDouble(value);
+}
+
 static bool list_inputs(function_object *self) {
   self->input_count = cinn_module_input_count(self->module);
   self->inputs = (const cinn_input_info **)calloc((size_t)self->input_count + 1, sizeof(const cinn_input_info *));
   if (!self->inputs) return out_of_memory();
   self->indices = PyDict_New();
-  bool ok = self->indices != NULL;
+  self->defaults = self->indices ? PyTuple_New(self->input_count) : NULL;
+  bool ok = self->defaults != NULL;
   const cinn_input_info *optional = NULL;
   for (int i = 0; ok && (optional = cinn_module_optional_input(self->module, i)); i++) {
     self->has_optional_inputs = true;
@@ -41,7 +50,8 @@ static bool list_inputs(function_object *self) {
   }
   for (int i = 0; ok && i < self->input_count; i++) {
     self->inputs[i] = cinn_module_input(self->module, i);
-    ok = note_name(self, self->inputs[i]->name, i);
+    PyObject *usual = default_of(self->inputs[i]);
+    ok = usual && PyTuple_SetItem(self->defaults, i, usual) == 0 && note_name(self, self->inputs[i]->name, i);
   }
   return ok;
 }
@@ -158,6 +168,7 @@ static void function_free(PyObject *object) {
   cinn_module_release(self->module);
   free((void *)self->inputs);
   Py_XDECREF(self->indices);
+  Py_XDECREF(self->defaults);
   Py_XDECREF(self->tuning);
   PyTypeObject *type = Py_TYPE(object);
   ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
@@ -267,15 +278,15 @@ static PyObject *function_kinds(PyObject *object, PyObject *unused) {
   return kinds;
 }
 
-static PyObject *function_defaults(PyObject *object, PyObject *unused) {
+static PyObject *function_defaults(PyObject *self, PyObject *unused) {
   (void)unused;
-  const function_object *self = (function_object *)object;
-  PyObject *texts = PyTuple_New(self->input_count);
-  for (int i = 0; texts && i < self->input_count; i++) {
-    PyObject *text = Py_BuildValue("z", self->inputs[i]->default_value);
-    if (!text || PyTuple_SetItem(texts, i, text) < 0) Py_CLEAR(texts);
-  }
-  return texts;
+  return Py_NewRef(((function_object *)self)->defaults);
+}
+
+static PyObject *function_share_workspace(PyObject *self, PyObject *unused) {
+  (void)unused;
+  ((function_object *)self)->shares_workspace = true;
+  return Py_NewRef(Py_None);
 }
 
 static PyObject *function_text(PyObject *self, PyObject *unused) {
@@ -314,7 +325,8 @@ static PyMethodDef methods[] = {
     {"_ports", function_ports, METH_NOARGS, NULL},
     {"_metadata", function_metadata, METH_NOARGS, NULL},
     {"_kinds", function_kinds, METH_NOARGS, NULL},
-    {"_default_texts", function_defaults, METH_NOARGS, NULL},
+    {"_default_values", function_defaults, METH_NOARGS, NULL},
+    {"_share_workspace", function_share_workspace, METH_NOARGS, NULL},
     {"_text", function_text, METH_NOARGS, NULL},
     {"_name", function_name, METH_NOARGS, NULL},
     {0}};

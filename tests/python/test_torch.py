@@ -374,13 +374,14 @@ def test_a_convolutional_network_trains_whole():
         assert_close(*outcomes, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("foreach", [False, True])
 @pytest.mark.parametrize("kind", [torch.optim.AdamW, torch.optim.SGD, torch.optim.RMSprop])
-def test_an_optimiser_steps_in_one_region(kind):
+def test_an_optimiser_steps_in_one_region(kind, foreach):
     outcomes = []
     for wrap in partial(torch.compile, backend="cinn"), lambda step: step:
         torch.manual_seed(0)
-        weights = [randn(*shape, requires_grad=True) for shape in [(3,), (4, 5), (2, 1, 6)]]
-        step = wrap(kind(weights, lr=0.1, weight_decay=0.1, foreach=True).step)
+        weights = [randn(*shape, requires_grad=True) for shape in [(3,), (4, 5), (2, 1, 6)] * (1 + 4 * foreach)]
+        step = wrap(kind(weights, lr=0.1, weight_decay=0.1, foreach=foreach).step)
         for _ in range(3):
             for weight in weights:
                 weight.grad = torch.randn_like(weight)
@@ -390,24 +391,24 @@ def test_an_optimiser_steps_in_one_region(kind):
     assert DEVICE != "cpu" or (len(explain()[-1].regions), explain()[-1].left) == (1, [])
 
 
+def test_a_backward_pass_frees_saved_tensors_as_it_goes(monkeypatch):
+    monkeypatch.setattr("cinn._torch.cuts.LEAST_FREED_BYTES", 1)
+    weights = [randn(8, 8, requires_grad=True) for _ in range(3)]
+
+    def function(x):
+        for weight in weights:
+            x = (x @ weight).tanh()
+        return x.sum()
+
+    x = randn(5, 8)
+    got = torch.autograd.grad(torch.compile(function, backend="cinn", options={"strict": True})(x), weights)
+    assert_close(got, torch.autograd.grad(function(x), weights))
+    assert [len(graph.regions) > 1 for graph in explain()] == [False, True]
+
+
 def test_sorts_take_nan_for_the_largest():
     x = torch.tensor([[1, torch.nan, -torch.inf, 3, torch.inf, -2]], device=DEVICE)
     check(lambda x: (*x.sort(), *x.sort(descending=True), *x.topk(2), *x.topk(3, largest=False)), x)
-
-
-def test_a_compiled_optimizer():
-    outcomes = []
-    for wrap in lambda step: step, lambda step: torch.compile(step, backend="cinn"):
-        torch.manual_seed(0)
-        parameters = [randn(5, 3).requires_grad_(), randn(4).requires_grad_()]
-        step = wrap(torch.optim.AdamW(parameters, 0.1, foreach=False).step)
-        for _ in range(3):
-            for parameter in parameters:
-                parameter.grad = torch.randn_like(parameter)
-            step()
-        outcomes.append(parameters)
-    assert_close(*outcomes)
-    assert regions()
 
 
 @torch.library.custom_op("cinn_test::double_", mutates_args=["x"])

@@ -49,7 +49,7 @@ def compile_graph(
     """Compiles a graph of ATen ops. The result takes the inputs as one list."""
     inline_flex_attention(module)
     compile_branches(module, partial(compile_graph, kind=kind, settings=settings))
-    schedule = Schedule(module, partial(_takes_product, settings))
+    schedule = Schedule(module, partial(_takes_product, settings), frees_inputs=kind == "backward")
     report = Graph(kind, [Left(Origin.of(node), reason) for node, reason in schedule.left])
     if settings.strict and report.left:
         raise cinn.UnsupportedError(f"strict mode refuses to leave these ops to PyTorch:{report.list_left()}")

@@ -10,7 +10,6 @@ import weakref
 from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import cinn
@@ -60,14 +59,15 @@ class Shared:
         self.text = HOLE.sub(lambda hole: texts[int(hole[1])], f"fn region({', '.join(parameters)}){template.rest}")
         self.text = template.callees + self.text
         self.first_line = template.callees.count("\n") + 2  # of the body
+        self._functions: dict[tuple[bool, bool], Function] = {}
 
-    @cached_property
-    def function(self) -> Function:
-        return cinn.compile(self.text)
-
-    @cached_property
-    def replaying(self) -> Function:
-        return cinn.compile(self.text, graph_replay=True)
+    def function(self, graph_replay: bool, is_training: bool) -> Function:
+        """In training, memory that one region has freed must serve the next one's results, so none is kept."""
+        if (graph_replay, is_training) not in self._functions:
+            made = self._functions[graph_replay, is_training] = cinn.compile(self.text, graph_replay=graph_replay)
+            if is_training:
+                made._share_workspace()
+        return self._functions[graph_replay, is_training]
 
     def arguments_for(
         self, sizes: Sequence[Expression], extents: Container[Expression], variables: Variables

@@ -10,6 +10,7 @@ Where PyTorch needs a view, Python takes it from the base, so views alias as the
 from __future__ import annotations
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -27,11 +28,11 @@ from . import (  # noqa: F401
 )
 from .aliases import Aliases, first_input, is_store, is_view, writes
 from .branches import Choice
+from .cuts import Cuts
 from .draws import is_seed
 from .lowering import Lowering, Piece, aten, overloads, value_of
 from .sizes import Size, Unsupported, expression, never_negative
 
-LARGEST_REGION = 400  # ops; the time to fuse a region grows faster than its size
 SIZE_QUERIES = set(overloads("sym_size.int sym_stride.int sym_numel sym_storage_offset"))
 ALLOCATIONS = set(overloads("empty.memory_format empty_strided empty_permuted empty_like new_empty new_empty_strided"))
 STORAGE_READERS = set(overloads("as_strided as_strided_copy as_strided_scatter"))
@@ -74,7 +75,12 @@ def _is_tensor(value: object) -> bool:
 
 
 class Schedule:
-    def __init__(self, module: GraphModule, takes_product: Callable[[Node], bool | None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        module: GraphModule,
+        takes_product: Callable[[Node], bool | None] = lambda _: None,
+        frees_inputs: bool = False,
+    ) -> None:
         nodes = list(module.graph.nodes)
         self.inputs = [node for node in nodes if node.op == "placeholder"]
         self.output = nodes[-1]
@@ -87,6 +93,7 @@ class Schedule:
         self.pieces: dict[Node, Piece] = {}
         self.lazy: set[Node] = set()
         self._open: dict[torch.device, Region] = {}
+        self._cuts: dict[torch.device, Cuts] = defaultdict(lambda: Cuts(nodes, frees_inputs))
         self._home: dict[Node, Region] = {}
         self._made: set[Node] = set()  # the lazy nodes that Python has
         self._aliased: set[Node] = set()  # bases of views that cinn cannot see through
@@ -160,7 +167,8 @@ class Schedule:
 
     def _place(self, node: Node) -> None:
         device = self.pieces[node].device
-        if device in self._open and len(self._open[device].members) >= LARGEST_REGION and not is_store(node):
+        members = self._open[device].members if device in self._open else []
+        if self._cuts[device].comes_before(node, members):
             self._close([self._open[device]])
         self._home[node] = self._open.setdefault(device, Region(device))
         self._home[node].members.append(node)

@@ -131,7 +131,7 @@ class Wrapper:
         self._report.regions.append(RegionReport([Origin.of(node) for node in code.ops], shared.text))
         for name, text in reversed(code.after):
             self._assign(name, text)
-        function = shared.replaying if self._graph_replay else shared.function
+        function = shared.function(self._graph_replay, self._report.kind != "inference")
         call = f"{self._constant(function, 'region')}({', '.join(code.arguments)})"
         self._statement(code.results, call, region=(shared, [Origin.of(node) for node in code.origins]))
         for name, text in reversed(code.before):
