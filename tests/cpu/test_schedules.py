@@ -90,6 +90,26 @@ def test_softmax_along_rows(level):
     check(program("x: f32[m, n]", "return softmax(x, axis=1)"), lambda x: [softmax(x, 1)], cases, gaps=(3,))
 
 
+@at_every_level
+def test_what_rows_share_is_made_again_where_it_changes(level):
+    text = program(
+        "x: f32[b, m, n], mask: i64[b, 1, n], w: f32[n]", "return softmax(x * exp(w) - cast(mask, f32) * 0.5, axis=2)"
+    )
+    shapes = [(1, 1, 4), (7, 1, 33), (5, 3, 70), (40, 9, 197)]
+    masks = [RANDOM.choice([0, 1, 3, 2**31, 2**40], (b, 1, n), p=[0.4, 0.4, 0.18, 0.01, 0.01]) for b, _, n in shapes]
+    cases = [([normal(*shape), mask, normal(shape[2])],) for shape, mask in zip(shapes, masks, strict=True)]
+    check(text, lambda x, mask, w: [softmax(x * np.exp(w) - mask * 0.5, 2)], cases)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_running_peak_follows_rows_that_rise(axis):
+    steps = np.arange(20001, dtype=np.float32)
+    rows = np.stack([steps * 1e-4, steps * 0.1, -steps, np.where(steps < 9000, -np.inf, steps % 3), steps * 0 + 1e30])
+    rows = np.ascontiguousarray(np.tile(rows, (2, 1)).T if axis == 0 else rows, np.float32)
+    [got] = Function(program("x: f32[m, n]", f"return logsumexp(x, axis={axis})"))(rows)
+    np.testing.assert_allclose(got, np.logaddexp.reduce(rows.astype(np.float64), axis), 3e-7)
+
+
 def test_variance_along_rows_with_a_broadcast_inside():
     text = program(
         "x: f32[m, c, n], w: f32[c, 1]",

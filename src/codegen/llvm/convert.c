@@ -102,6 +102,17 @@ static LLVMValueRef saturate(const cinn_llvm_writer *writer, LLVMValueRef x, cin
   return BUILD(Select, BUILD(FCmp, LLVMRealOGT, x, high), INTEGER(result, cinn_scalar_highest(to).integer), result);
 }
 
+// Before AVX-512 an i64 is converted lane by lane. Most are masks, counts and positions, which fit in 32 bits.
+static LLVMValueRef float_of_longs(const cinn_llvm_writer *writer, LLVMValueRef x, LLVMTypeRef type) {
+  LLVMValueRef place = cinn_llvm_local(writer, type), moved = BUILD(Add, x, INTEGER(x, (int64_t)1 << 31));
+  LLVMBuildStore(writer->builder, BUILD(SIToFP, BUILD(Trunc, x, LIKE(I32, x)), type), place);
+  LLVMValueRef excess = BUILD(Trunc, BUILD(LShr, moved, INTEGER(x, 32)), LIKE(I32, x));
+  LLVMBasicBlockRef after = cinn_llvm_if(writer, cinn_llvm_any(writer, BUILD(IsNotNull, excess)));
+  LLVMBuildStore(writer->builder, BUILD(SIToFP, x, type), place);
+  cinn_llvm_join(writer, after);
+  return BUILD(Load2, type, place);
+}
+
 LLVMValueRef cinn_llvm_cast(const cinn_llvm_writer *writer, LLVMValueRef x, cinn_type from, cinn_type to) {
   if (from == to) return x;
   if (cinn_is_narrow_float(from)) return cinn_llvm_cast(writer, widen(writer, x, from), CINN_TYPE_F32, to);
@@ -109,6 +120,8 @@ LLVMValueRef cinn_llvm_cast(const cinn_llvm_writer *writer, LLVMValueRef x, cinn
   if (to == CINN_TYPE_BOOL) return cinn_is_float(from) ? BUILD(FCmp, LLVMRealUNE, x, REAL(x, 0)) : BUILD(IsNotNull, x);
   LLVMTypeRef type = cinn_llvm_like(writer, to, x);
   if (cinn_is_float(from)) return cinn_is_float(to) ? BUILD(FPCast, x, type) : saturate(writer, x, from, to);
+  if (cinn_is_float(to) && from == CINN_TYPE_I64 && cinn_llvm_lanes(x) > 1 && writer->processor->vector_bytes < 64)
+    return float_of_longs(writer, x, type);
   if (cinn_is_float(to)) return cinn_is_signed(from) ? BUILD(SIToFP, x, type) : BUILD(UIToFP, x, type);
   return BUILD(IntCast2, x, type, cinn_is_signed(from));
 }

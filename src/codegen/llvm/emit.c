@@ -66,6 +66,7 @@ static LLVMValueRef permute(const cinn_llvm_writer *writer, ref x, LLVMValueRef 
 static LLVMValueRef fold(const emitter *self, ref x) {
   const cinn_llvm_writer *writer = &self->writer;
   LLVMValueRef result = value_of(self, x->operands[0]), rest = value_of(self, x->operands[1]);
+  if (x->type == CINN_TYPE_BOOL && x->op == CINN_OP_OR) return BUILD(Or, result, cinn_llvm_any(writer, rest));
   for (int lanes = cinn_llvm_lanes(rest); lanes > 1; lanes /= 2) {
     if (lanes % 2) result = cinn_llvm_operate(writer, x, x->type, result, cinn_llvm_part(writer, rest, lanes - 1, 1));
     LLVMValueRef low = cinn_llvm_part(writer, rest, 0, lanes / 2);

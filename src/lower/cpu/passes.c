@@ -18,6 +18,8 @@ static bool is_wide(const cinn_lanes *lanes, const cinn_value *value) {
 
 static int own_cost(const cinn_lanes *lanes, const cinn_value *value) {
   if (lanes->uniform[value->id]) return 0;
+  if (value->kind == CINN_VALUE_OP && value->op == CINN_OP_CAST && value->operands[0]->type == CINN_TYPE_I64)
+    return WORTH_HOLDING;
   if (value->kind == CINN_VALUE_OP) return cinn_ops[value->op].cost;
   return value->kind == CINN_VALUE_LOAD && !is_wide(lanes, value) ? GATHER_COST : 1;
 }
@@ -43,6 +45,43 @@ static void plan_sweep(cinn_passes *passes, int sweep, int *first_sweep, const i
   }
 }
 
+// Whether neighbouring rows mostly load the same elements, as they do of a mask or a weight.
+static bool is_shared_by_rows(cinn_passes *passes, const cinn_value *load) {
+  const cinn_body *body = passes->sweeps->body;
+  cinn_dims *dims = body->lowering->dims;
+  cinn_dim row_start = cinn_dim_mul(dims, body->indices[CINN_LOOP_OUTER], body->extents[CINN_LOOP_INNER]);
+  cinn_dim start = cinn_dim_sub(dims, load->dim, cinn_dim_sub(dims, passes->runs->flat, row_start));
+  if (load->operands[0] || (start->loops & ~CINN_IN_OUTER) || cinn_buffer_of(body, load->node)->updated) return false;
+  for (const cinn_term *term = start->terms; term < start->terms + start->term_count; term++)
+    for (int k = 0; k < term->monomial->degree; k++)
+      if (term->monomial->atoms[k]->loops && term->monomial->atoms[k]->kind != CINN_ATOM_DIV) return false;
+  if (start->loops && !passes->shared_start) passes->shared_start = start;
+  return !start->loops || start == passes->shared_start;
+}
+
+// What is made from such loads alone counts as held from before the first sweep.
+static void find_shared_values(cinn_passes *passes, int *first_sweep) {
+  CINN_EACH (item, passes->sweeps->body->values) {
+    const cinn_value *value = *item;
+    bool is_shared = cinn_moves(value) && (value->kind == CINN_VALUE_OP ||
+                                           (value->kind == CINN_VALUE_LOAD && is_shared_by_rows(passes, value)));
+    CINN_EACH (input, value->inputs)
+      is_shared &=
+          first_sweep[(*input)->id] == CINN_SHARED_SWEEP || (!(*input)->loops && !passes->sweeps->level[(*input)->id]);
+    if (is_shared) first_sweep[value->id] = CINN_SHARED_SWEEP;
+  }
+}
+
+static void plan_shared_sweep(cinn_passes *passes) {
+  const cinn_body *body = passes->sweeps->body;
+  bool *needed = CINN_ARRAY(body->lowering->context, bool, (size_t)body->values.count);
+  for (int id = body->values.count - 1; id >= 0; id--) {
+    needed[id] |= passes->held_by[id] == CINN_SHARED_SWEEP;
+    if (needed[id]) passes->needed[CINN_SHARED_SWEEP] = needed;
+    CINN_EACH (input, body->values.items[id]->inputs) needed[(*input)->id] |= needed[id];
+  }
+}
+
 cinn_passes *cinn_passes_plan(const cinn_runs *runs, bool holds, bool read_once) {
   const cinn_body *body = runs->lanes->body;
   cinn_context *context = body->lowering->context;
@@ -52,7 +91,7 @@ cinn_passes *cinn_passes_plan(const cinn_runs *runs, bool holds, bool read_once)
   *passes = (cinn_passes){.runs = runs,
                           .sweeps = sweeps,
                           .last = sweeps->count - (sweeps->count && !cinn_sweeps_end_with_elements(sweeps)),
-                          .needed = CINN_ARRAY(context, bool *, (size_t)sweeps->count + 1),
+                          .needed = CINN_ARRAY(context, bool *, (size_t)sweeps->count + 2) - CINN_SHARED_SWEEP,
                           .held_by = CINN_ARRAY(context, int, count)};
   int *first_sweep = CINN_ARRAY(context, int, count), *cost = CINN_ARRAY(context, int, count);
   CINN_EACH (item, body->values) {
@@ -62,7 +101,9 @@ cinn_passes *cinn_passes_plan(const cinn_runs *runs, bool holds, bool read_once)
     cost[id] = own_cost(runs->lanes, *item);
     CINN_EACH (input, (*item)->inputs) cost[id] = (int)cinn_min(cost[id] + cost[(*input)->id], WORTH_HOLDING);
   }
+  if (holds) find_shared_values(passes, first_sweep);
   for (int sweep = 0; sweep <= sweeps->count; sweep++) plan_sweep(passes, sweep, first_sweep, holds ? cost : NULL);
+  plan_shared_sweep(passes);
   return passes;
 }
 

@@ -8,6 +8,9 @@
 
 struct cinn_stretch;
 
+// Comes before the first sweep, and makes what neighbouring rows share. It runs again only where that changes.
+enum { CINN_SHARED_SWEEP = -1 };
+
 typedef struct cinn_passes {
   const cinn_runs *runs;
   const cinn_sweeps *sweeps;
@@ -16,6 +19,7 @@ typedef struct cinn_passes {
   int *held_by;  // by value id: the sweep that leaves it in scratch memory for later ones, or INT_MAX
   int held_bytes;
   const cinn_result *streaming; // the result whose alignment the last sweep follows, or NULL
+  cinn_dim shared_start;        // of the elements that the shared sweep loads, or NULL if no row has others
 } cinn_passes;
 
 // `holds` keeps costly values from one sweep to the next, and `read_once` asks for the compound reducers.

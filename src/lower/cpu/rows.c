@@ -114,6 +114,20 @@ static const cinn_rider *start_riders(const cinn_site *site, const cinn_recipe *
   return riders;
 }
 
+// `last` is a variable with the start of the elements that the held values were made from.
+static void refresh_shared_values(const cinn_site *row, cinn_pass pass, cinn_ref last) {
+  cinn_builder *b = row->builder;
+  cinn_dim shared_start = pass.passes->shared_start;
+  cinn_ref start = shared_start ? cinn_site_first(row, shared_start) : cinn_index_number(b, 0);
+  cinn_begin_if(b, cinn_index_op(b, CINN_OP_NOT_EQUAL, start, cinn_do_get(b, last, NULL)));
+  cinn_do_set(b, last, NULL, start);
+  cinn_site site = cinn_site_enter(row);
+  pass.sweep = CINN_SHARED_SWEEP;
+  pass.is_cached = true;
+  cinn_pass_generate(&site, &pass);
+  cinn_end(b);
+}
+
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   const cinn_passes *passes = recipe->detail;
   cinn_site row = cinn_site_open(b, recipe->lanes);
@@ -128,7 +142,10 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
   pass.stretch =
       cinn_stretch_open(b, passes, cinn_index_mul(b, rows.begin, pass.end), cinn_index_mul(b, rows.end, pass.end));
   if (row.body->riders.count) pass.riders = start_riders(&row, recipe, rows, pass.end);
+  cinn_ref nowhere = cinn_do_constant(b, zero->type, cinn_scalar_lowest(zero->type));
+  cinn_ref last = passes->needed[CINN_SHARED_SWEEP] ? cinn_do_start(b, "shared_start", nowhere) : NULL;
   row.indices[CINN_LOOP_OUTER] = cinn_begin_for(b, "row", rows.begin, rows.end, cinn_index_number(b, 1));
+  if (last) refresh_shared_values(&row, pass, last);
   if (pass.riders) pass.rider_offset = offset_of_chain(b, row.indices[CINN_LOOP_OUTER], pass.end);
   cinn_site next_row;
   if (recipe->kind != LONG && passes->last > 0) {
@@ -240,6 +257,7 @@ void cinn_cpu_schedule_rows(cinn_scheduler *scheduler) {
   const cinn_runs *runs = cinn_runs_plan(scheduler->body, CINN_LOOP_INNER, scheduler->signature);
   const cinn_passes *holding = cinn_passes_plan(runs, true, false), *reading_once = cinn_passes_plan(runs, false, true);
   cinn_signature_add_dim(scheduler->dims, scheduler->signature, rows_holding(scheduler->body, FETCH_STEPS));
+  if (holding->shared_start) cinn_signature_add_dim(scheduler->dims, scheduler->signature, holding->shared_start);
   if (cinn_sweeps_drift(holding->sweeps, CINN_ANY_SWEEP)) add_rows(scheduler, holding, ONE_CHAIN);
   add_rows(scheduler, holding, SHORT);
   if (!scheduler->step->choices.count || scheduler->step->choices.items[scheduler->step->choices.count - 1].tests.count)

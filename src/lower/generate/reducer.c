@@ -168,14 +168,24 @@ static cinn_ref pairwise(cinn_builder *b, cinn_op op, const cinn_ref *x, int cou
   return cinn_do_op(b, op, first, pairwise(b, op, x + count / 2, count - count / 2));
 }
 
+// The peak need only be near the greatest element. So it seldom moves, and no exponential waits for a maximum.
 static cinn_state add_exponentials(cinn_builder *b, const cinn_reducer *reducer, cinn_state state, const cinn_ref *x,
                                    int count) {
-  cinn_ref peak = pairwise(b, CINN_OP_MAX, x, count), sum = NULL;
-  peak = cinn_do_op(b, CINN_OP_MIN, peak, largest_finite(b, peak->type, 1));
-  peak = cinn_do_op(b, CINN_OP_MAX, peak, state.fields[0]);
-  for (int i = 0; i < count; i++)
-    sum = i ? add(b, sum, exp_of_gap(b, reducer, x[i], peak)) : exp_of_gap(b, reducer, x[i], peak);
-  return (cinn_state){{peak, add(b, sum, multiply(b, state.fields[1], exp_of_gap(b, reducer, state.fields[0], peak)))}};
+  enum { SLACK = 2 };
+  cinn_type type = x[0]->type;
+  cinn_ref top = pairwise(b, CINN_OP_MAX, x, count), terms[CINN_MOST_CPU_LANES];
+  cinn_ref rises = cinn_do_op(b, CINN_OP_LESS, add(b, state.fields[0], cinn_do_number(b, type, SLACK)), top);
+  cinn_state own = {{cinn_do_start(b, "peak", state.fields[0]), cinn_do_start(b, "exp_sum", state.fields[1])}};
+  cinn_begin_if(b, cinn_do_fold(b, CINN_OP_OR, cinn_do_number(b, CINN_TYPE_BOOL, 0), rises));
+  state = cinn_state_get(b, own); // read back inside the branch, which keeps the work there
+  cinn_ref peak =
+      cinn_do_op(b, CINN_OP_MIN, cinn_do_select(b, rises, top, state.fields[0]), largest_finite(b, type, 1));
+  cinn_state_set(b, own,
+                 (cinn_state){{peak, multiply(b, state.fields[1], exp_of_gap(b, reducer, state.fields[0], peak))}});
+  cinn_end(b);
+  state = cinn_state_get(b, own);
+  for (int i = 0; i < count; i++) terms[i] = exp_of_gap(b, reducer, x[i], state.fields[0]);
+  return (cinn_state){{state.fields[0], add(b, state.fields[1], pairwise(b, CINN_OP_ADD, terms, count))}};
 }
 
 static cinn_state summarise_vectors(cinn_builder *b, const cinn_ref *x, int count) {
@@ -291,5 +301,7 @@ void cinn_end_chain(const cinn_site *site, const cinn_reducer *reducer, cinn_sta
   cinn_builder *b = site->builder;
   cinn_state sum = cinn_state_get(b, total);
   cinn_state_set(b, total, cinn_total_add(site, reducer, sum, cinn_state_get(b, chain)));
-  cinn_state_set(b, chain, cinn_reducer_empty(b, reducer));
+  cinn_state empty = cinn_reducer_empty(b, reducer);
+  if (reducer->kind == CINN_REDUCER_EXP_SUM) empty.fields[0] = cinn_do_get(b, chain.fields[0], NULL); // keeps its peak
+  cinn_state_set(b, chain, empty);
 }
