@@ -33,8 +33,7 @@ static void add_joint_choices(cinn_scheduler *scheduler, cover *joint, bool is_c
     CINN_PUSH(lowering->context, step->choices,
               (cinn_choice){"done by an earlier group", .tests = joint->choices[i].tests});
   int following = lowering->groups.count - index - 1;
-  // Groups that update in place have an order beyond what they read.
-  if (is_covered || !following || lowering->plan->graph->updates.count) return;
+  if (is_covered || !following) return;
   int covered = schedules_for(scheduler->body)->joint(scheduler, lowering->groups.items + index + 1, following);
   *joint = (cover){step->choices.items, step->choices.count, covered};
 }
@@ -141,6 +140,7 @@ cinn_plan *cinn_lower(cinn_graph *graph, cinn_lower_options options) {
   CINN_EACH (node, graph->nodes)
     if (barred[(*node)->id])
       CINN_PUSH(context, plan->broken_chains, (cinn_broken_chain){(*node)->at, barred[(*node)->id]});
+  if (graph->updates.count && options.target.kind == CINN_TARGET_GPU) cinn_gather_independent_groups(lowering);
   // Readers first, so that a group knows which of its members are wanted.
   for (int i = lowering->groups.count - 1; i >= 0; i--) {
     cinn_place_row_results(lowering, lowering->groups.items[i]);

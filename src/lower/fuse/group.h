@@ -72,6 +72,11 @@ void cinn_choose_roots(cinn_lowering *lowering);
 void cinn_fuse(cinn_lowering *lowering);
 // Puts each group after all that it needs, and drops the empty ones. False where some need each other.
 bool cinn_order_groups(cinn_lowering *lowering);
+// Reorders each stretch of pointwise groups, so that those that do not depend on each other are neighbours.
+void cinn_gather_independent_groups(cinn_lowering *lowering);
+// Whether all its members have one of these `cinn_op` flags, and it may share a kernel.
+bool cinn_group_is_made_of(const cinn_group *group, int flags);
+bool cinn_is_pointwise(const cinn_group *group);
 // See plan/verify.h.
 void cinn_verify_groups(const cinn_lowering *lowering);
 

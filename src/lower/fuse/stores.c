@@ -68,24 +68,13 @@ static const cinn_node *without_reshapes(const cinn_node *node) {
   return node;
 }
 
-// One number that is made from such numbers, as an optimiser's count of steps is. Every thread would read it, so it
-// always takes the caution that would otherwise fall on all the updates.
-static bool is_counter(cinn_dims *dims, const cinn_node *node, int depth) {
-  bool is = cinn_dim_is(cinn_shape_elements(dims, &node->shape), 1) &&
-            (!node->operand_count || (depth && cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE)));
-  for (int i = 0; i < node->operand_count && is; i++) is = is_counter(dims, node->operands[i], depth - 1);
-  return is;
-}
-
 static cinn_node *writer_for(separation *self, const cinn_update *update, const cinn_node *parameter,
                              cinn_caution caution) {
   const cinn_node *first = update->node, *inner = without_reshapes(update->node);
   while (first->op == CINN_OP_SCATTER) first = first->operands[CINN_SCATTER_BASE];
   if (first == parameter) return self->clones[update->node->id];
   cinn_node *node = for_reading(self, update->node);
-  enum { COUNTER_DEPTH = 4 };
-  if (caution >= CINN_COMPUTE_FIRST || (node->operand_count && is_counter(self->graph->dims, node, COUNTER_DEPTH)))
-    return copy_of(self, copy_of(self, node));
+  if (caution >= CINN_COMPUTE_FIRST) return copy_of(self, copy_of(self, node));
   return inner->op == CINN_OP_SCATTER || !is_fusable(inner) || self->addressed[update->node->id] ? copy_of(self, node)
                                                                                                  : node;
 }
@@ -208,6 +197,10 @@ static bool never_meet(const cinn_body *body, const cinn_result *store, const ci
   return apart;
 }
 
+bool cinn_is_one_step(const cinn_body *body) {
+  return cinn_is_pointwise(body->group) && cinn_dim_is(body->extents[CINN_LOOP_INNER], 1);
+}
+
 static bool is_read(const cinn_value *value) { return value->kind == CINN_VALUE_LOAD && value->op != CINN_OP_SCATTER; }
 
 // Whether only the thread that finishes a row reads the value.
@@ -223,14 +216,15 @@ static bool is_read_once_for_a_row(const cinn_body *body, const cinn_value *load
   return once;
 }
 
-// A thread may read the very element that it then writes. The stores of a body are known to be apart.
+// A thread may read the very element that it then writes, and one thread has a body of one step. The stores of a body
+// are known to be apart.
 static bool is_safe_read(const cinn_body *body, const cinn_value *load) {
   const void *storage = storage_of(body->lowering, load->node);
   bool apart = true;
   CINN_EACH (store, body->results) {
     if (storage_of(body->lowering, store->node) != storage) continue;
     if (!cinn_is_mark(load) && store->offset == load->dim && cinn_is_distinct(store) &&
-        (store->per_row ? is_read_once_for_a_row(body, load) : load->loops & CINN_IN_INNER))
+        (store->per_row ? is_read_once_for_a_row(body, load) : (load->loops & CINN_IN_INNER) || cinn_is_one_step(body)))
       return true;
     apart = apart && never_meet(body, store, load);
   }

@@ -17,6 +17,8 @@ typedef enum cinn_caution {
 const cinn_graph *cinn_separate_stores(const cinn_graph *graph, cinn_layout layout, cinn_caution caution);
 // Whether no thread of one kernel could meet an element that another has written.
 bool cinn_stores_are_safe(const cinn_body *body);
+// Whether it is pointwise over one element, as an optimiser's count of steps is.
+bool cinn_is_one_step(const cinn_body *body);
 // Puts each reader of a version before the writer of the next. False if there is no safe order.
 bool cinn_order_stores(cinn_lowering *lowering);
 // Whether each step of the loops stores to an element of its own.

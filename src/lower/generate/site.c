@@ -163,6 +163,11 @@ cinn_ref cinn_site_mask(const cinn_site *site) {
 }
 
 static cinn_access access_at(const cinn_site *site, const cinn_buffer *buffer, cinn_dim offset, cinn_walk walk) {
+  const cinn_staged *staged = site->staged;
+  for (int i = 0; staged && offset == staged->offset && i < staged->count; i++)
+    if (staged->buffers[i] == buffer)
+      return cinn_at(staged->memories[i],
+                     cinn_index_add(site->builder, staged->row_start, site->indices[CINN_LOOP_INNER]));
   if (walk == CINN_WALK_PAIRED) {
     cinn_ref even = cinn_site_first(site, cinn_dim_offset(site->body->lowering->dims, offset, -(offset->constant & 1)));
     return (cinn_access){cinn_site_buffer(site, buffer), even, .lanes = 2 * site->lanes->count, .aligned = true};

@@ -5,6 +5,15 @@
 #include "lower/generate/lanes.h"
 #include "lower/kernel/builder.h"
 
+// Tensors whose current rows are in shared memory, for the accesses at `offset`.
+typedef struct cinn_staged {
+  const cinn_buffer *const *buffers;
+  const cinn_ref *memories;
+  int count;
+  cinn_dim offset;
+  cinn_ref row_start; // in each memory
+} cinn_staged;
+
 // A place in the kernel being written. What is generated at a site is reused there, and at the sites inside it.
 typedef struct cinn_site {
   cinn_builder *builder;
@@ -14,6 +23,7 @@ typedef struct cinn_site {
   cinn_ref first, end;                 // the lanes that are inside the loop, or NULL for all
   cinn_ref is_wanted;                  // where it is false, loads give 0 and read nothing; or NULL
   cinn_ref *values;                    // by value id
+  const cinn_staged *staged;           // or NULL
   bool streams;                        // stores go past the cache
 } cinn_site;
 

@@ -314,27 +314,48 @@ static void compute(const walker *self, const share *part) {
   end_chunks(self);
 }
 
-// One turn of a streaming loop. With single elements a test for each would cost as much as the work, so the turns
-// that lie wholly inside get a copy with none.
-static void stream_chunks(walker *self) {
-  cinn_builder *b = self->builder;
+static void take_chunks(walker *self, bool is_full) {
+  self->chunks.is_full = is_full;
+  load_ahead(self, &self->chunks);
+  compute(self, &self->chunks);
+}
+
+// With single elements a test for each would cost as much as the work, so the turns that lie wholly inside get a copy
+// with none. Returns where those may start before, or NULL if there is no such copy.
+static cinn_ref end_of_full_turns(const walker *self) {
   const cinn_team *team = self->team;
-  cinn_ref reach = cinn_index_scale(b, team->stride ? team->stride : team->size, team->unroll - 1);
-  cinn_ref full = cinn_index_less(b, cinn_index_add(b, self->chunks.base, reach), team->end);
-  int copies = self->row->lanes->count == 1 && team->unroll > 2 ? 2 : 1;
-  for (int copy = 0; copy < copies; copy++) {
-    cinn_begin_if(b, copies == 1 ? NULL : copy ? cinn_do_not(b, full) : full);
-    self->chunks.is_full = copies == 2 && copy == 0;
-    load_ahead(self, &self->chunks);
-    compute(self, &self->chunks);
+  if ((self->row->lanes->count > 1 && self->row->lanes->pitch == 1) || team->unroll <= 2) return NULL;
+  return cinn_index_sub(self->builder, team->end,
+                        cinn_index_scale(self->builder, team->stride ? team->stride : team->size, team->unroll - 1));
+}
+
+static void take_one_turn(walker *self) {
+  cinn_builder *b = self->builder;
+  cinn_ref end = self->sweeps->count ? NULL : end_of_full_turns(self);
+  cinn_ref is_full = end ? cinn_index_less(b, self->chunks.base, end) : NULL;
+  if (is_full) {
+    cinn_begin_if(b, is_full);
+    take_chunks(self, true);
     cinn_end(b);
   }
+  cinn_begin_if(b, is_full ? cinn_do_not(b, is_full) : NULL);
+  take_chunks(self, false);
+  cinn_end(b);
 }
 
 static void stream(walker *self, cinn_ref begin, cinn_ref end) {
   cinn_builder *b = self->builder;
-  self->chunks.base = cinn_begin_for(b, "base", begin, end, cinn_index_scale(b, self->team->size, self->team->unroll));
-  stream_chunks(self);
+  cinn_ref step = cinn_index_scale(b, self->team->size, self->team->unroll);
+  cinn_ref full_end = end_of_full_turns(self);
+  cinn_ref rest = full_end ? cinn_do_start(b, "rest", begin) : NULL;
+  self->chunks.base = cinn_begin_for(b, "base", begin, full_end ? cinn_index_min(b, end, full_end) : end, step);
+  take_chunks(self, full_end != NULL);
+  if (rest) cinn_do_set(b, rest, NULL, cinn_index_add(b, self->chunks.base, step));
+  cinn_end(b);
+  if (!rest) return;
+  self->chunks.base = cinn_do_get(b, rest, NULL);
+  cinn_begin_if(b, cinn_index_less(b, self->chunks.base, end));
+  take_chunks(self, false);
   cinn_end(b);
 }
 
@@ -366,8 +387,7 @@ static void generate_sweep(walker *self) {
   if (has_edges) load_ahead(self, &self->edge);
   self->chunks.base = cinn_index_add(b, team->begin, team->stride ? team->start : team->member);
   if (self->sweeps->holds) {
-    load_ahead(self, &self->chunks);
-    compute(self, &self->chunks);
+    take_one_turn(self);
   } else if (team->is_long && cinn_sweeps_drift(self->sweeps, self->sweep)) {
     totals = stream_in_chains(self, self->chunks.base);
   } else {

@@ -28,10 +28,19 @@ extern const cinn_schedules cinn_gpu_schedules;
 cinn_schedule cinn_gpu_schedule_pointwise, cinn_gpu_schedule_rows, cinn_gpu_schedule_columns, cinn_gpu_schedule_scan,
     cinn_gpu_schedule_sort, cinn_gpu_schedule_product, cinn_gpu_schedule_chain, cinn_gpu_schedule_tiles;
 int cinn_gpu_schedule_jointly(cinn_scheduler *scheduler, cinn_group *const *following, int count);
-
-// For joint.c. A block as the team of one row, and the pointwise kernel's work for one block.
-cinn_team cinn_gpu_block_team(cinn_builder *builder, int unroll);
+// bundle.c. The same, for pointwise groups.
+int cinn_gpu_bundle(cinn_scheduler *scheduler, cinn_group *const *following, int count);
+// Whether a pointwise body runs at full speed as one loop, at any size. If so `recipe` does that.
+bool cinn_gpu_plan_flat(const cinn_scheduler *scheduler, const cinn_body *body, cinn_recipe *recipe);
+cinn_dim cinn_gpu_pointwise_blocks(const cinn_scheduler *scheduler, const cinn_recipe *recipe);
 void cinn_gpu_generate_pointwise(cinn_builder *builder, const cinn_recipe *recipe, cinn_ref block);
+
+// staged_rows.c. `lanes` would fill a vector.
+void cinn_gpu_add_staged_rows(cinn_scheduler *scheduler, const cinn_sweeps *sweeps, int lanes);
+// The `size` threads along x, which lie in one warp, as the team of one row.
+cinn_team cinn_gpu_small_team(cinn_builder *builder, int size, int unroll);
+// For joint.c. A block as the team of one row.
+cinn_team cinn_gpu_block_team(cinn_builder *builder, int unroll);
 // Adds the launch that merges `pieces` partial results for each column of a group, which `rows` have left.
 void cinn_gpu_finish_columns(cinn_scheduler *scheduler, const cinn_lanes *rows, const cinn_sweeps *sweeps,
                              const cinn_partials *partials, cinn_dim pieces);

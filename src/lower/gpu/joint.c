@@ -1,5 +1,5 @@
-// Neighbouring groups whose loops differ, so that they could not fuse, but which gain from one kernel at some sizes:
-// reductions along the rows and down the columns of the same tensors, and small pointwise groups.
+// Reductions along the rows and down the columns of the same tensors. Their loops differ, so they could not fuse, but
+// at some sizes they gain from one kernel.
 #include "base/arithmetic.h"
 #include "lower/gpu/gpu.h"
 #include "lower/schedule/riders.h"
@@ -13,22 +13,6 @@ enum {
   MOST_ROWS = 32 * CINN_LONGEST_CHAIN * CINN_LONGEST_CHAIN, // 32 threads merge the pieces of a column, a chain each
   MOST_BLOCKS = 4,                                          // for each multiprocessor
 };
-
-enum {
-  SMALL_BLOCK = 256,
-  SMALL_UNROLL = 2,
-  MOST_SMALL_ELEMENTS = 1 << 18,
-  MOST_PARTS = 16,
-  MOST_SMALL_VALUES = 400,
-  MOST_SLOTS = 256
-};
-
-static void cover_indices(cinn_scheduler *scheduler, const cinn_body *body) {
-  scheduler->step->largest_index =
-      cinn_dim_max(scheduler->dims, scheduler->step->largest_index, cinn_largest_index(body));
-}
-
-// Rows and columns.
 
 // A block takes every `pieces`th row, and keeps its share of each column's total in registers.
 static void generate_rows(cinn_builder *b, const cinn_recipe *recipe) {
@@ -117,8 +101,8 @@ static bool add_rows_and_columns(cinn_scheduler *scheduler, cinn_riding riding, 
       scheduler, recipe,
       (cinn_launch){.grid = {pieces}, .block = {threads}, .settings = {[CINN_PIECE_COUNT_SETTING] = pieces}});
   cinn_gpu_finish_columns(&columns, lanes, column_sweeps, partials, pieces);
-  cover_indices(scheduler, body);
-  cover_indices(scheduler, column_sweeps->body);
+  cinn_cover_indices(scheduler, body);
+  cinn_cover_indices(scheduler, column_sweeps->body);
   return true;
 }
 
@@ -133,83 +117,7 @@ static bool join_rows_and_columns(cinn_scheduler *scheduler, cinn_riding riding)
   return joined;
 }
 
-// Small pointwise groups.
-
-typedef struct bundle {
-  int count;
-  cinn_recipe parts[MOST_PARTS];
-  cinn_dim ends[MOST_PARTS]; // of each part's blocks
-} bundle;
-
-static void generate_bundle(cinn_builder *b, const cinn_recipe *recipe) {
-  const bundle *self = recipe->detail;
-  cinn_site site = cinn_site_open(b, recipe->lanes);
-  cinn_ref block = cinn_do_coordinate(b, CINN_BLOCK_X), begin = cinn_index_number(b, 0);
-  for (int i = 0; i < self->count; i++) {
-    cinn_ref end = cinn_site_first(&site, self->ends[i]);
-    cinn_begin_if(b,
-                  cinn_do_both(b, cinn_index_op(b, CINN_OP_LESS_EQUAL, begin, block), cinn_index_less(b, block, end)));
-    cinn_gpu_generate_pointwise(b, &self->parts[i], cinn_index_sub(b, block, begin));
-    cinn_end(b);
-    begin = end;
-  }
-}
-
-// How many of the groups, from the first, are pointwise, may be small, and do not depend on each other.
-static int count_independent(const cinn_group *const *groups, int most) {
-  int values = 0, slots = 0;
-  for (int count = 0; count < most; count++) {
-    const cinn_body *body = groups[count]->body;
-    bool fits = body->domain.loop_count == 1 &&
-                cinn_group_is_made_of(groups[count], CINN_OP_IS_ELEMENTWISE | CINN_OP_IS_MOVEMENT) &&
-                cinn_dim_range(body->extents[CINN_LOOP_INNER]).low <= MOST_SMALL_ELEMENTS / 2;
-    for (int i = 0; i < count && fits; i++) fits = !cinn_group_reads_from(groups[count], groups[i]);
-    if (!fits) return count;
-    values += body->values.count;
-    slots += cinn_first_setting_slot(cinn_signature_of(body)) + 1;
-    if (values > MOST_SMALL_VALUES || slots > MOST_SLOTS) return count;
-  }
-  return most;
-}
-
-static bool join_small_groups(cinn_scheduler *scheduler, const cinn_group *const *groups, int count) {
-  cinn_dims *dims = scheduler->dims;
-  cinn_dim elements = cinn_number(scheduler, 0), blocks = elements;
-  for (int i = 0; i < count; i++) elements = cinn_dim_add(dims, elements, groups[i]->body->extents[CINN_LOOP_INNER]);
-  cinn_test_from(scheduler, scheduler->step->work, 1); // else this step does not run
-  cinn_test_up_to(scheduler, elements, MOST_SMALL_ELEMENTS);
-  if (!cinn_add_choice(scheduler,
-                       cinn_format(dims->context, "%d small groups side by side, one element at a time", count)))
-    return false;
-  bundle *self = CINN_NEW(dims->context, bundle);
-  cinn_signature *signature = CINN_NEW(dims->context, cinn_signature);
-  for (self->count = 0; self->count < count; self->count++) {
-    const cinn_body *body = groups[self->count]->body;
-    self->parts[self->count] = (cinn_recipe){.lanes = cinn_one_lane(body, CINN_LOOP_INNER),
-                                             .sweeps = cinn_sweeps_plan(body, true, false),
-                                             .unroll = SMALL_UNROLL,
-                                             .most_threads = SMALL_BLOCK};
-    self->ends[self->count] = blocks = cinn_dim_add(
-        dims, blocks, cinn_parts(scheduler, body->extents[CINN_LOOP_INNER], (int64_t)SMALL_BLOCK * SMALL_UNROLL));
-    cinn_signature_add_body(signature, body);
-    cinn_signature_add_dim(dims, signature, blocks);
-    cover_indices(scheduler, body);
-  }
-  cinn_recipe recipe = {generate_bundle,
-                        "side_by_side",
-                        .signature = signature,
-                        .lanes = self->parts[0].lanes,
-                        .most_threads = SMALL_BLOCK,
-                        .detail = self};
-  cinn_add_launch(scheduler, recipe, (cinn_launch){.grid = {blocks}, .block = {cinn_number(scheduler, SMALL_BLOCK)}});
-  return true;
-}
-
 int cinn_gpu_schedule_jointly(cinn_scheduler *scheduler, cinn_group *const *following, int count) {
-  const cinn_group *groups[MOST_PARTS] = {scheduler->body->group};
-  if (join_rows_and_columns(scheduler, cinn_find_riders(groups[0], following[0]))) return 1;
-  int listed = (int)cinn_min(count + 1, MOST_PARTS);
-  for (int i = 1; i < listed; i++) groups[i] = following[i - 1];
-  int independent = count_independent(groups, listed);
-  return independent > 1 && join_small_groups(scheduler, groups, independent) ? independent - 1 : 0;
+  if (join_rows_and_columns(scheduler, cinn_find_riders(scheduler->body->group, following[0]))) return 1;
+  return cinn_gpu_bundle(scheduler, following, count);
 }

@@ -1,6 +1,7 @@
 // No reductions: all axes collapse into one loop, and each thread takes a few vectors of it. Where that loop
 // would divide for each element, warps take pieces of rows instead.
 #include "base/arithmetic.h"
+#include "lower/fuse/stores.h"
 #include "lower/gpu/gpu.h"
 
 enum { MOST_UNROLL = 8, LARGE_BODY = 120, SHORTEST_ROW = 256, MOST_ROW_CHOICES = 2 };
@@ -14,7 +15,9 @@ void cinn_gpu_generate_pointwise(cinn_builder *b, const cinn_recipe *recipe, cin
       .unroll = recipe->unroll,
   };
   team.end = cinn_gpu_peel(&site, &team, cinn_site_extent(&site, CINN_LOOP_INNER), cinn_index_is_zero(b, block));
+  cinn_begin_if(b, cinn_is_one_step(site.body) ? cinn_index_is_zero(b, team.member) : NULL);
   cinn_sweeps_generate(&site, recipe->sweeps, &team);
+  cinn_end(b);
 }
 
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {
@@ -38,15 +41,26 @@ static int plan_lanes(const cinn_body *body, const cinn_lanes **plans) {
   return cinn_gpu_lane_plans(body, CINN_LOOP_INNER, cinn_lanes_for(body, CINN_LOOP_INNER, INT32_MAX), true, plans);
 }
 
+static cinn_recipe flat_recipe(const cinn_scheduler *scheduler, const cinn_sweeps *sweeps, const cinn_lanes *lanes) {
+  return (cinn_recipe){generate,
+                       "pointwise",
+                       .lanes = lanes,
+                       .sweeps = sweeps,
+                       .unroll = choose_unroll(scheduler, sweeps, lanes, MOST_UNROLL),
+                       .most_threads = cinn_gpu_knobs(scheduler)->pointwise_threads};
+}
+
+cinn_dim cinn_gpu_pointwise_blocks(const cinn_scheduler *scheduler, const cinn_recipe *recipe) {
+  return cinn_parts(scheduler, recipe->lanes->body->extents[CINN_LOOP_INNER],
+                    (int64_t)recipe->most_threads * recipe->unroll * recipe->lanes->count);
+}
+
 static void add_flat(cinn_scheduler *scheduler, const cinn_sweeps *sweeps, const cinn_lanes *lanes) {
-  int threads = cinn_gpu_knobs(scheduler)->pointwise_threads,
-      unroll = choose_unroll(scheduler, sweeps, lanes, MOST_UNROLL);
+  cinn_recipe recipe = flat_recipe(scheduler, sweeps, lanes);
   if (!cinn_add_lanes_choice(scheduler, lanes, "pointwise")) return;
-  cinn_recipe recipe = {generate,         "pointwise",      .lanes = lanes,
-                        .sweeps = sweeps, .unroll = unroll, .most_threads = threads};
-  cinn_dim blocks =
-      cinn_parts(scheduler, lanes->body->extents[CINN_LOOP_INNER], (int64_t)threads * unroll * lanes->count);
-  cinn_add_launch(scheduler, recipe, (cinn_launch){.grid = {blocks}, .block = {cinn_number(scheduler, threads)}});
+  cinn_add_launch(scheduler, recipe,
+                  (cinn_launch){.grid = {cinn_gpu_pointwise_blocks(scheduler, &recipe)},
+                                .block = {cinn_number(scheduler, recipe.most_threads)}});
 }
 
 static cinn_dim pieces_in_row(const cinn_recipe *recipe) {
@@ -139,6 +153,15 @@ static void add_row_choices(const cinn_scheduler *scheduler) {
     fewest = (int)cinn_min(fewest, divisors);
   }
   for (int i = 0; i < count && i < MOST_ROW_CHOICES; i++) add_by_rows(scheduler, bodies[count - 1 - i], i);
+}
+
+bool cinn_gpu_plan_flat(const cinn_scheduler *scheduler, const cinn_body *body, cinn_recipe *recipe) {
+  if (count_divisors(body) || cinn_reads_across(body) || cinn_gpu_walk_parts(body) != body) return false;
+  const cinn_lanes *plans[CINN_MOST_LANE_PLANS];
+  int count = plan_lanes(body, plans), chosen = 0;
+  while (chosen + 1 < count && plans[chosen]->multiples.count) chosen++;
+  *recipe = flat_recipe(scheduler, cinn_sweeps_plan(body, true, false), plans[chosen]);
+  return plans[chosen]->count > 1 || cinn_dim_range(body->extents[CINN_LOOP_INNER]).high <= recipe->most_threads;
 }
 
 void cinn_gpu_schedule_pointwise(cinn_scheduler *scheduler) {

@@ -56,6 +56,7 @@ static void combine_in_warp(const cinn_team *team, cinn_builder *b, const cinn_r
                             int count, bool only_writer) {
   merging self = {b, reducers, states, count};
   bool known = team->size->opcode == CINN_DO_CONSTANT;
+  if (known && team->size->constant.integer == 1) return;
   merge_across_lanes(&self, known ? (int)team->size->constant.integer : CINN_WARP, known ? NULL : team->size);
   if (!only_writer)
     agree_with_lane(&self,
@@ -107,6 +108,16 @@ cinn_team cinn_gpu_block_team(cinn_builder *b, int unroll) {
       .unroll = unroll,
       .state_lanes = 1,
       .combine = combine_in_block,
+  };
+}
+
+cinn_team cinn_gpu_small_team(cinn_builder *b, int size, int unroll) {
+  return (cinn_team){
+      .member = size == 1 ? cinn_index_number(b, 0) : cinn_do_coordinate(b, CINN_THREAD_X),
+      .size = cinn_index_number(b, size),
+      .unroll = unroll,
+      .state_lanes = 1,
+      .combine = combine_in_warp,
   };
 }
 
@@ -313,8 +324,11 @@ void cinn_gpu_schedule_rows(cinn_scheduler *scheduler) {
   // Peeling ties the order of a sum to where its row starts.
   bool may_edge = !scheduler->lowering->plan->options.batch_invariant;
   const cinn_lanes *plans[CINN_MOST_LANE_PLANS];
-  int count = cinn_gpu_lane_plans(body, CINN_LOOP_INNER, cinn_lanes_for(body, CINN_LOOP_INNER, 8), may_edge, plans);
+  int widest = cinn_lanes_for(body, CINN_LOOP_INNER, 8);
+  int count = cinn_gpu_lane_plans(body, CINN_LOOP_INNER, widest, may_edge, plans);
   for (int i = 0; i < count; i++) {
+    if (may_edge && i == (plans[0]->count > 1 && !plans[0]->edged))
+      cinn_gpu_add_staged_rows(scheduler, self.short_streamed, widest);
     self.lanes = plans[i];
     add_classes(&self, i > 0 && plans[i - 1]->edged);
   }

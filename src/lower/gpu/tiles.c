@@ -15,6 +15,7 @@ enum {
 typedef struct tile {
   cinn_ref corner[2]; // by loop
   cinn_ref *memories; // by value id
+  bool is_whole;      // it is known to lie inside the tensor
 } tile;
 
 static cinn_dim tiles_along(const cinn_body *body, int loop) {
@@ -47,7 +48,7 @@ static cinn_site begin_vectors(const cinn_site *block, const tile *self, const c
   for (int loop = 0; loop < 2; loop++)
     left[loop] = cinn_index_sub(b, cinn_site_extent(block, loop), self->corner[loop]);
   within[lanes->loop] = cinn_index_scale(b, cinn_index_wrap(b, thread, per_row), lanes->count);
-  cinn_begin_if(b, cinn_index_less(b, within[lanes->loop], left[lanes->loop]));
+  cinn_begin_if(b, self->is_whole ? NULL : cinn_index_less(b, within[lanes->loop], left[lanes->loop]));
   cinn_site site = cinn_site_enter(block);
   site.lanes = lanes;
   site.indices[lanes->loop] = cinn_index_add(b, self->corner[lanes->loop], within[lanes->loop]);
@@ -61,8 +62,8 @@ static cinn_site begin_vectors(const cinn_site *block, const tile *self, const c
   for (int loop = 0; loop < 2; loop++)
     site.indices[loop] = cinn_named(cinn_index_add(b, self->corner[loop], within[loop]), loop ? "outer" : "inner");
   cinn_ref room = cinn_index_sub(b, left[!lanes->loop], cinn_index_shrink(b, thread, per_row));
-  (lanes->count == 1 ? cinn_begin_while
-                     : cinn_begin_if)(b, cinn_index_less(b, cinn_index_scale(b, *turn, THREADS / per_row), room));
+  cinn_ref is_inside = cinn_index_less(b, cinn_index_scale(b, *turn, THREADS / per_row), room);
+  (lanes->count == 1 ? cinn_begin_while : cinn_begin_if)(b, self->is_whole ? NULL : is_inside);
   return site;
 }
 
@@ -129,9 +130,20 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
     if (cinn_is_crossed(body, *value))
       self.memories[(*value)->id] = cinn_do_shared(b, "tile", tile_bytes(recipe->lanes->count, (*value)->type));
   }
-  fill_tiles(&block, &self, recipe->detail);
-  cinn_do_barrier(b);
-  drain_tiles(&block, &self);
+  // A test for each single element would cost as much as moving it, so whole tiles get a copy with none.
+  cinn_ref is_whole = NULL;
+  for (int loop = 0; loop < 2 && recipe->lanes->count == 1; loop++)
+    is_whole = cinn_do_both(
+        b, is_whole,
+        cinn_index_less(b, cinn_index_offset(b, self.corner[loop], SIDE - 1), cinn_site_extent(&block, loop)));
+  for (int copy = 0; copy < (is_whole ? 2 : 1); copy++) {
+    self.is_whole = copy;
+    cinn_begin_if(b, copy || !is_whole ? is_whole : cinn_do_not(b, is_whole));
+    fill_tiles(&block, &self, recipe->detail);
+    cinn_do_barrier(b);
+    drain_tiles(&block, &self);
+    cinn_end(b);
+  }
 }
 
 // Crossed loads must be wide along OUTER, and the other large accesses along INNER.

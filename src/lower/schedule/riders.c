@@ -1,11 +1,5 @@
 #include "lower/schedule/riders.h"
 
-bool cinn_group_is_made_of(const cinn_group *group, int flags) {
-  bool plain = !group->body->lowering->info[group->leader->id].alone && group->body->results.count;
-  CINN_EACH (member, group->members) plain &= cinn_op_has((*member)->op, flags);
-  return plain;
-}
-
 bool cinn_group_reads_from(const cinn_group *reader, const cinn_group *writer) {
   CINN_EACH (value, reader->body->values)
     if ((*value)->kind == CINN_VALUE_LOAD && reader->body->lowering->info[(*value)->node->id].group == writer)
@@ -49,8 +43,9 @@ static bool can_ride(const cinn_group *rows, const cinn_group *columns) {
 }
 
 cinn_riding cinn_find_riders(const cinn_group *first, const cinn_group *second) {
-  // Riding makes the order of each sum depend on both extents.
-  if (first->body->lowering->plan->options.batch_invariant) return (cinn_riding){0};
+  const cinn_plan *plan = first->body->lowering->plan;
+  // Riding makes the order of each sum depend on both extents, and knows nothing of the order of updates in place.
+  if (plan->options.batch_invariant || plan->graph->updates.count) return (cinn_riding){0};
   const cinn_group *rows = can_ride(first, second) ? first : can_ride(second, first) ? second : NULL;
   if (!rows) return (cinn_riding){0};
   const cinn_sweeps *columns = cinn_sweeps_plan((rows == first ? second : first)->body, false, false);

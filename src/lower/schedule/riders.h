@@ -13,5 +13,4 @@ typedef struct cinn_riding {
 cinn_riding cinn_find_riders(const cinn_group *first, const cinn_group *second);
 
 // Whether a group may share a kernel, and each of its members has one of the op flags.
-bool cinn_group_is_made_of(const cinn_group *group, int flags);
 bool cinn_group_reads_from(const cinn_group *reader, const cinn_group *writer);

@@ -129,6 +129,11 @@ cinn_partials *cinn_add_partials(cinn_scheduler *scheduler, const cinn_sweeps *s
   return partials;
 }
 
+void cinn_cover_indices(cinn_scheduler *scheduler, const cinn_body *body) {
+  scheduler->step->largest_index =
+      cinn_dim_max(scheduler->dims, scheduler->step->largest_index, cinn_largest_index(body));
+}
+
 static int add_variant(cinn_scheduler *scheduler, const cinn_recipe *recipe, const cinn_signature *signature,
                        bool wide) {
   cinn_context *context = scheduler->lowering->context;

@@ -53,6 +53,9 @@ void cinn_add_launch(cinn_scheduler *scheduler, cinn_recipe recipe, cinn_launch 
 // The same for the variants that `launch` names, which an earlier launch has made.
 void cinn_repeat_launch(cinn_scheduler *scheduler, cinn_launch launch);
 
+// For a kernel that also runs this body.
+void cinn_cover_indices(cinn_scheduler *scheduler, const cinn_body *body);
+
 // "8 lanes, aligned", and a word for it in a kernel's name.
 const char *cinn_lanes_summary(const cinn_lanes *lanes);
 const char *cinn_lanes_word(const cinn_lanes *lanes);
