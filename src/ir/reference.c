@@ -203,18 +203,24 @@ static cinn_op reduction_step(cinn_op op, cinn_type type, cinn_scalar *identity)
   return lowest ? CINN_OP_MIN : CINN_OP_MAX;
 }
 
+// What a + b loses.
+static double rounding_of_sum(double a, double b) { return fabs(a) >= fabs(b) ? a - (a + b) + b : b - (a + b) + a; }
+
 static void run_reduction(machine *self, const cinn_node *node, array *out) {
   const array *x = operand(self, node, 0);
   cinn_type type = x->shape->type;
   int64_t count = element_count(out->shape);
   array *scratch = &self->arrays[self->array_count - 1];
-  cinn_scalar *totals = allocate(self, scratch, cinn_is_float(type) ? CINN_TYPE_F64 : CINN_TYPE_I64, count);
+  bool compensates = node->op == CINN_OP_SUM && type == CINN_TYPE_F64; // or it would drift further than a kernel
+  cinn_scalar *totals =
+      allocate(self, scratch, cinn_is_float(type) ? CINN_TYPE_F64 : CINN_TYPE_I64, count * (1 + compensates));
+  cinn_scalar *lost = totals + count;
   // The sum behind a mean need not fit its type.
   bool stays_wide = node->op == CINN_OP_SUM && !self->exact && out->divisions == out->readers_left;
   void *data = allocate_result(self, node, stays_wide ? CINN_TYPE_F64 : computed_type(self, node));
   cinn_scalar identity, block[BLOCK];
   cinn_op step = reduction_step(node->op, type, &identity);
-  for (int64_t i = 0; i < count; i++) totals[i] = identity;
+  for (int64_t i = 0; i < count * (1 + compensates); i++) totals[i] = identity;
   bool finds = node->op == CINN_OP_ARGMIN || node->op == CINN_OP_ARGMAX;
   cinn_argument reduced = *x->shape;
   for (int k = 0; k < reduced.rank; k++)
@@ -227,6 +233,7 @@ static void run_reduction(machine *self, const cinn_node *node, array *out) {
     load(&path, 1, x, block);
     for (int i = 0; i < path.count; i++) {
       int64_t place = path.at[0] + i * path.step[0];
+      if (compensates) lost[place].real += rounding_of_sum(totals[place].real, block[i].real);
       if (!finds) {
         totals[place] = cinn_reference_combine(step, type, totals[place], block[i]);
       } else if (leads(node, block[i], totals[place])) {
@@ -235,6 +242,8 @@ static void run_reduction(machine *self, const cinn_node *node, array *out) {
       }
     }
   }
+  for (int64_t i = 0; compensates && i < count; i++)
+    if (isfinite(lost[i].real) && lost[i].real != 0) totals[i].real += lost[i].real;
   scratch->shape = out->shape;
   if (!finds) copy_whole(out->stored, data, scratch);
 }

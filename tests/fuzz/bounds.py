@@ -185,7 +185,9 @@ def summed(x, add, count, held=None):
     if held and held != wide:
         steps = count * 2.0 ** -FORMATS[held][0]
     own = np.where(is_whole(total, held or wide, x) & (brought == 0), 0, steps * total)
-    return settled(add(x.data), doubted(brought + own, ~(total < FORMATS[held or wide][2])), x.dtype)
+    # NumPy adds down a column one by one, which would be worse than what is tested.
+    data = np.asarray(add(x.data.astype(np.longdouble)), np.float64) if x.dtype == "f64" else add(x.data)
+    return settled(data, doubted(brought + own, ~(total < FORMATS[held or wide][2])), x.dtype)
 
 
 def contracted(a, b, contract, depth):

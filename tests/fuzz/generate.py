@@ -7,6 +7,7 @@ import re
 from bounds import FORMATS, INTEGERS, STORAGE
 from cases import SYMBOL, Case, Parameter, Statement, Value, listed, spell
 from convolutions import Convolutions
+from gradients import with_loss
 
 FLOATS = ["f32"] * 8 + ["bf16"] * 3 + ["f16"] * 2 + ["f64"]
 TYPES = FLOATS * 2 + INTEGERS + ["i32", "i64", "i8", "bool"]
@@ -455,6 +456,7 @@ def options_for(seed, device):
         "own_products": device == "sim" and chance.random() < 0.7 and 1,
         "large_tiles": device == "sim" and chance.random() < 0.5 and 1,
         "block": chance.choice([None] * 18 + ["loop", "branch"]),
+        "gradient": chance.random() < 0.15 and 1,
     }
     return {"device": device} | {key: value for key, value in drawn.items() if value}
 
@@ -474,6 +476,8 @@ def generate(seed, device, contracts, suits, calls=2):
             continue  # a library has one plan
         if options.get("built"):
             options.pop("rung", None)
+        if not (with_loss(case) and any(each.dtype in FORMATS for each in case.parameters)):
+            options.pop("gradient", None)
         if not outputs or any(each.inout for each in case.parameters) or "static" in case.function():
             options.pop("block", None)
         symbols = sorted(set(re.findall(SYMBOL, case.function())))

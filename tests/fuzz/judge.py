@@ -11,6 +11,7 @@ import time
 import traceback
 from pathlib import Path
 
+import gradients
 import numpy as np
 from bounds import FORMATS, STORAGE, Unfit, distance
 from cases import contents
@@ -65,6 +66,8 @@ def allowed_rungs(case):
 
 def run(case, expected, counts):
     """Holds `ref`, then the case's device, to the twin's bounds."""
+    if "gradient" in case.options:
+        return gradients.run(case, counts)
     names = case.outputs + [each.name for each in case.parameters if each.inout]
     reference = {"device": "ref"} | {key: 1 for key in case.options if key == "exact"}
     for settings in [reference] + [case.options] * (case.options["device"] != "ref"):

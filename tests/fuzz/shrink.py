@@ -41,7 +41,7 @@ def simpler(case):
                 yield renamed(case, each.target, operand)
     if case.facts:
         yield replace(case, facts=[])
-    for option in sorted(case.options.keys() - {"device"}):
+    for option in sorted(case.options.keys() - {"device", "gradient"}):
         yield replace(case, options={key: value for key, value in case.options.items() if key != option})
     for call in case.calls * (len(case.calls) == 1):
         if "views" in call:

@@ -73,7 +73,10 @@ static const cinn_node *lead_of(const cinn_rewriter *rewriter, const cinn_node *
   const cinn_node *lead = NULL;
   for (int i = model->operand_count - 1; i >= 0; i--) {
     const cinn_node *x = model->operands[i];
-    if (sinks(rewriter, x) && x->shape.rank == model->shape.rank && !(is_map && is_stretched(x, model))) lead = x;
+    // What has been turned to follow must never lead in its turn, or two operands would take turns for ever.
+    bool follows =
+        x->op != CINN_OP_TRANSPOSE || x->operands[0]->op == CINN_OP_BROADCAST || (is_map && is_stretched(x, model));
+    if (!follows && sinks(rewriter, x) && x->shape.rank == model->shape.rank) lead = x;
   }
   for (int i = 0; lead && i < model->operand_count; i++)
     if (!can_follow(rewriter, model->operands[i], lead, model)) return NULL;
