@@ -1,6 +1,7 @@
 #include "scenarios.h"
 
 #include "heap.h"
+#include "mesh/world.h"
 #include "on_gpu.h"
 
 #include <cstring>
@@ -22,7 +23,7 @@ uint64_t LiveOnSimulator() {
 
 class Session {
 public:
-  Session(const char *device_kind, const Folder &files) : kind(device_kind), folder(files.path()) {
+  Session(const char *device_kind, std::string files) : kind(device_kind), folder(std::move(files)) {
     options.size = sizeof options;
     options.cache_folder = folder.c_str();
   }
@@ -178,6 +179,50 @@ void Gradients(Session &s) {
   s.Call({s.Input({2, 4})});
 }
 
+// A collective step fails on both ranks or on neither, so both make it again.
+void RankOfMesh(Session &s, cinn_communicator *ranks) {
+  cinn_communicator_agree(ranks, CINN_OK, nullptr); // no step may begin while a communicator is being made
+  s.options.communicator = ranks;
+  s.Load("mesh a=2\nfn main(x: f32[n@a, m]) {\n  return x - sum(x * x, axis=0)\n}\n");
+  s.Compile();
+  int64_t whole[] = {4, 3};
+  cinn_tensor x = {nullptr, {CINN_MEMORY_HOST, 0}, 2, kF32, whole, nullptr, 0};
+  cinn_shard shards[2];
+  int count = 0;
+  s.Step([&] { return cinn_locate_shards(s.function, &x, 1, shards, 2, &count); });
+  x = s.Input({2, 3}, 6 * cinn_communicator_rank(ranks));
+  cinn_tensor y = s.Place(kF32, {2, 3});
+  cinn_call_options how = {};
+  how.size = sizeof how;
+  how.shards = shards;
+  s.Step([&] { return cinn_call(s.function, &x, 1, &y, 1, &how); });
+  s.Fetch(y);
+  std::vector<float> own = s.outcome.values.back(), &all = s.outcome.values.emplace_back(12);
+  s.Step([&] { return cinn_collect_shards(ranks, &shards[1], own.data(), all.data()); });
+}
+
+void Mesh(Session &s) {
+  Outcome outcomes[2];
+  OnRanks(2, [&](cinn_communicator *ranks) {
+    Session own(s.kind, s.folder);
+    RankOfMesh(own, ranks);
+    outcomes[cinn_communicator_rank(ranks)] = own.outcome;
+  });
+  for (const Outcome &each : outcomes) {
+    s.outcome.failures.insert(s.outcome.failures.end(), each.failures.begin(), each.failures.end());
+    s.outcome.values.insert(s.outcome.values.end(), each.values.begin(), each.values.end());
+  }
+}
+
+// Chained products, and constant weights of four bits.
+void Attention(Session &s) {
+  s.Load("fn main(q: f32[s, 8], k: f32[t, 8]) {\n"
+         "  w = cast(cast(reshape(arange(64), [8, 8]) % 7, i4), f32) * 0.01\n"
+         "  return softmax(where(arange(s)[:, None] >= arange(t), q @ w @ k.T, -inf)) @ k\n}\n");
+  s.Compile();
+  s.Call({s.Input({3, 8}), s.Input({5, 8})});
+}
+
 void PastThePlanLimit(Session &s) {
   s.options.max_plans = 1;
   s.Load("fn main(x: f32[a, b, c], axis: i64[]) {\n  return sum(x, axis=axis)\n}\n");
@@ -308,7 +353,7 @@ void LinkedLibrary(Session &s) {
 } // namespace
 
 Outcome Scenario::Play(const char *device, const Folder &folder) const {
-  Session session(device, folder);
+  Session session(device, folder.path());
   play(session);
   return session.outcome;
 }
@@ -321,6 +366,8 @@ const std::vector<Scenario> &Scenarios() {
       {"Stages", Stages, {"cpu", "sim", "ref"}},
       {"Loops", Loops, {"cpu", "sim", "ref"}},
       {"Gradients", Gradients, {"cpu"}},
+      {"Mesh", Mesh, {"cpu", "sim"}},
+      {"Attention", Attention, {"cpu"}},
       {"PastThePlanLimit", PastThePlanLimit, {"cpu", "sim", "ref"}},
       {"Replays", Replays, {"sim"}},
       {"StaticKernels", StaticKernels, {"sim"}},
