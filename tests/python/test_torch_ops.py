@@ -53,6 +53,7 @@ SOURCES = {
     "index": "getitem",
     "lift_fresh_copy": "clone",
     "linalg_vector_norm": "vector_norm",
+    "avg_pool2d_backward": "avg_pool2d",
     "max_pool2d_with_indices": "max_pool2d",
     "max_pool2d_with_indices_backward": "max_pool2d",
 }

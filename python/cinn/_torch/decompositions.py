@@ -24,7 +24,7 @@ ADDED = """native_group_norm native_batch_norm _native_batch_norm_legit _native_
 
 # PyTorch's own kernels beat their parts, or the parts would draw other random numbers.
 KEPT = """vdot _euclidean_dist _embedding_bag
-    cudnn_batch_norm cudnn_batch_norm_backward miopen_batch_norm_backward avg_pool2d_backward im2col col2im
+    cudnn_batch_norm cudnn_batch_norm_backward miopen_batch_norm_backward im2col col2im
     max_unpool2d max_unpool3d upsample_linear1d upsample_nearest2d_backward unfold_backward isin
     _fused_moving_avg_obs_fq_helper bernoulli rrelu_with_noise rrelu_with_noise_ empty_like new_empty"""
 

@@ -203,3 +203,31 @@ def average_pool(
         raise Unsupported("it has a divisor of its own")
     settings = ", ".join(listed(_each(setting, 2)) for setting in (kernel, stride or kernel, padding))
     return op.shaped(f"avg_pool({_images(op, x)}, {settings}, {str(ceil_mode).lower()}, {str(counts_padding).lower()})")
+
+
+@lowers("avg_pool2d_backward")
+def average_pool_backward(
+    op: Op,
+    grad: Node,
+    x: Node,
+    kernel: Setting,
+    stride: Setting,
+    padding: Setting,
+    ceil_mode: bool,
+    counts_padding: bool,
+    divisor: Operand,
+) -> str:
+    """Each pixel adds up its shares of the windows that hold it."""
+    window, taps, dtype = Window(op, 2, stride or kernel, padding, 1), _each(kernel, 2), wide(op.dtype)
+    own, sizes = [_steps(op, op.out.shape[k - 2], 1 + k) for k in range(2)], list(map(op.size, shape_of(grad)[-2:]))
+    places, holds, lengths = [], [], []
+    for k, (step, pad) in enumerate(zip(window.stride, window.padding, strict=True)):
+        places.append(op.let(f"({own[k]} + {pad}) // {step} - {_steps(op, (taps[k] - 1) // step + 1, 3 + k)}"))
+        start, margin = op.let(f"{places[k]} * {step} - {pad}"), pad * counts_padding
+        holds.append(f"({own[k]} < {start} + {taps[k]})")
+        end = f"minimum({start} + {taps[k]}, {op.size(op.out.shape[k - 2])} + {margin})"
+        lengths.append(f"cast({end} - maximum({start}, {-margin}), {TYPES[dtype]})")
+    values, inside = _around(op, op.read(grad, dtype) + "[None]" * (op.out.ndim == 3), places, sizes)
+    count = " * ".join(lengths) if divisor is None else constant(divisor, "divisor")
+    total = f"sum(where({inside} & {' & '.join(holds)}, {values} / ({count}), 0), axis=[3, 4])"
+    return op.shaped(convert(f"permute_dims({total}, [0, 3, 1, 2])", dtype, op.dtype))
