@@ -41,6 +41,10 @@ static void run_attempt(cinn_context *context, void *argument) {
   if (request.partition) cinn_graph_partition(self->graph, self->program->mesh, &request);
 }
 
+static bool starts_with_name(const cinn_error *error, const cinn_source *file) {
+  return !file || !strncmp(error->message, file->name, strnlen(file->name, CINN_MESSAGE_BYTES / 4));
+}
+
 static cinn_graph *build_once(cinn_context *context, const cinn_program *program, const cinn_request *request,
                               bool loose) {
   cinn_graph *graph = cinn_graph_new(context, program->name);
@@ -57,9 +61,8 @@ static cinn_graph *build_once(cinn_context *context, const cinn_program *program
     return graph;
   }
   // Arithmetic on dims does not know where it is.
-  const char *file = program->source ? program->source->name : "";
   if (status != CINN_OUT_OF_MEMORY && status != CINN_INTERRUPTED &&
-      strncmp(context->error.message, file, strnlen(file, CINN_MESSAGE_BYTES / 4)) != 0)
+      !starts_with_name(&context->error, program->source) && !starts_with_name(&context->error, graph->at.source))
     cinn_raise(context, status, graph->at, "%s", context->error.message);
   cinn_reraise(context);
 }

@@ -44,7 +44,7 @@ def test_imports_are_relative_and_read_once(files):
         ('import "../notes.txt"\nfn plus(a: f32) { return a }', "must end in .cinn"),
         ("fn twice(a: f32) { return a }", r"add.cinn:1:4: twice is also defined at .*twice.cinn:2"),
         ("fn exp(a: f32) { return a }", "cannot hide the builtin exp"),
-        ("fn plus<T>(a: T[...], b: T[...]) {\n return c }", "add.cinn:2:9: c is not defined"),
+        ("fn plus<T>(a: T[...], b: T[...]) {\n return c }", r"^[^:]*add.cinn:2:9: c is not defined"),
     ],
 )
 def test_an_import_that_is_wrong(files, text, message):

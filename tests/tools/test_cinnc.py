@@ -64,7 +64,7 @@ def test_help(command):
         ("absent.cinn", "absent.cinn"),
         ("absent", "neither a file nor a built-in kernel"),
         ("rmsnorm --fn other", "other"),
-        ("rmsnorm --dim width=3", "no dim named width; it has rows, h"),
+        ("rmsnorm --dim width=3", "rmsnorm: rmsnorm has no dim named width; it has rows, h"),
         ("rmsnorm --set epsilon=1", "no input named epsilon"),
         ("rmsnorm --set weight=1,2 --dim h=3", "2 values, but it has 3 elements"),
         ("rmsnorm --shape rows=1000000000,h=1000000", "not enough memory"),

@@ -156,8 +156,8 @@ static bool bind_symbol(const program *loaded, const char *name, size_t length, 
   }
   if (!symbol) {
     char *list = json_join(known, ", ");
-    failure_set(error, "%s has no dim named %.*s; it has %s", cinn_module_name(loaded->module), (int)length, name,
-                *list ? list : "none");
+    failure_set(error, "%s: %s has no dim named %.*s; it has %s", loaded->file, cinn_module_name(loaded->module),
+                (int)length, name, *list ? list : "none");
     free(list);
   }
   json_object_put(known);

@@ -46,8 +46,8 @@ static bool names_inputs(const program *loaded, const char *flag, const word_lis
     const cinn_input_info *input;
     for (int k = 0; (input = cinn_module_input(loaded->module, k)) && !setting_names(setting, input->name);) k++;
     if (!input)
-      return FAIL(error, "%s %s: %s has no input named %.*s", flag, setting, cinn_module_name(loaded->module),
-                  setting_name_length(setting), setting);
+      return FAIL(error, "%s %s: %s: %s has no input named %.*s", flag, setting, loaded->file,
+                  cinn_module_name(loaded->module), setting_name_length(setting), setting);
   }
   return true;
 }
@@ -84,7 +84,8 @@ bool program_choose_inputs(program *loaded, const char *folder, failure *error) 
 }
 
 bool program_load(program *loaded, const char *file, const flags *given, failure *error) {
-  *loaded = (program){.given = given, .kernel = program_kernel(file, given), .call_seed = (uint64_t)given->seed + 1};
+  *loaded = (program){
+      .given = given, .file = file, .kernel = program_kernel(file, given), .call_seed = (uint64_t)given->seed + 1};
   return load_module(loaded, file, error) && program_choose_inputs(loaded, NULL, error) &&
          names_inputs(loaded, "--set", &given->values, error) && names_inputs(loaded, "--range", &given->ranges, error);
 }

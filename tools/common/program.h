@@ -8,6 +8,7 @@
 
 typedef struct program {
   const flags *given;
+  const char *file;
   const library_kernel *kernel; // NULL for a file
   cinn_module *plain;           // as it was loaded
   cinn_module *module;          // with the optional inputs that the call gives

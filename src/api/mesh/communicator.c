@@ -30,8 +30,10 @@ cinn_status cinn_communicator_open(const void *mpi_communicator, cinn_communicat
   char path[PATH_MAX];
   void *library = dlopen(cinn_find_companion(component_name, path, sizeof path), RTLD_NOW | RTLD_GLOBAL);
   if (!library)
-    return cinn_api_fail(CINN_UNSUPPORTED,
-                         "a mesh needs cinn's MPI component, which is built where Open MPI is found: %s", dlerror());
+    return cinn_api_fail(
+        CINN_UNSUPPORTED,
+        "a mesh needs cinn's MPI component, which is built where Open MPI is found (Debian: libopenmpi-dev): %s",
+        dlerror());
   const cinn_collectives *table = dlsym(library, CINN_COLLECTIVES_SYMBOL);
   if (!table || table->version != CINN_COLLECTIVES_VERSION)
     return cinn_api_fail(CINN_UNSUPPORTED, "%s is not from cinn %s", component_name, CINN_VERSION);

@@ -33,7 +33,8 @@ cinn_status cinn_driver_open(cinn_driver *driver, const char *path, cinn_error *
   snprintf(driver->path, sizeof driver->path, "%s", path);
   driver->library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   if (!driver->library)
-    return cinn_fail(error, CINN_DEVICE_ERROR, CINN_NOWHERE, "cannot open the CUDA driver: %s", dlerror());
+    return cinn_fail(error, CINN_DEVICE_ERROR, CINN_NOWHERE,
+                     "cannot open the CUDA driver, which comes with NVIDIA's (Debian: libcuda1): %s", dlerror());
 
   PFN_cuGetProcAddress_v12000 find = (PFN_cuGetProcAddress_v12000)dlsym(driver->library, "cuGetProcAddress_v2");
   if (!find)
