@@ -1,7 +1,7 @@
 """What a model costs at its usual layers, tokens or trips, and at ten times as many.
 
-Each figure is one `cinnc` process with no cache: its processor time and its peak resident memory. `plan` lowers for a GPU.
-`call` compiles for the CPU and makes one call.
+Each figure is one `cinnc` process with no cache: its processor time and its peak resident memory. `plan` lowers for
+a GPU. `call` compiles for the CPU and makes one call.
 """
 
 import argparse

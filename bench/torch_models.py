@@ -13,13 +13,14 @@ import tempfile
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import timm
 import torch
 import transformers
 from minilm import peak_megabytes
-from peers import prepare_process
+from peers import prepare_process, save
 
 Step = Callable[[], object]
 SIZES = "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads"
@@ -109,8 +110,8 @@ def serve(pipe: Connection, name: str, is_training: bool, backend: str, device: 
     cache.cleanup()
 
 
-def contest(name: str, is_training: bool, backends: list[str], device: str) -> float:
-    """The faster peer's time over cinn's."""
+def contest(name: str, is_training: bool, backends: list[str], device: str, cases: list[dict[str, Any]]) -> float:
+    """The faster peer's time over cinn's. Adds the times to `cases`."""
     context, pipes = multiprocessing.get_context("spawn"), {}
     for backend in backends:
         pipes[backend], other = context.Pipe()
@@ -134,7 +135,10 @@ def contest(name: str, is_training: bool, backends: list[str], device: str) -> f
         f"{backend} {medians[backend] * 1e3:.0f} ms (first {own[0][0]:.1f} s, peak {own[-1][1]:.0f} MB)"
         for backend, own in calls.items()
     )
-    print(f"{name}{' training' * is_training}:", *figures, f"{ratio:.2f}x", sep="  ", flush=True)
+    label, shape = name + " training" * is_training + " generation" * (name not in SHAPES), SHAPES.get(name, ())
+    common = {"name": label, "type": "f32", "shape": "x".join(map(str, shape)), "ok": True}
+    cases += [common | {"peer": backend, "median_us": seconds * 1e6} for backend, seconds in medians.items()]
+    print(f"{label}:", *figures, f"{ratio:.2f}x", sep="  ", flush=True)
     return ratio
 
 
@@ -144,12 +148,24 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--only", choices=KINDS)
     parser.add_argument("--no-inductor", action="store_true")
+    parser.add_argument("-o", dest="output", type=Path, metavar="FILE", help="save the times, for chart.py")
     arguments = parser.parse_args()
     prepare_process(len(os.sched_getaffinity(0)))
     backends = ["cinn", "eager"] + ["inductor"] * (not arguments.no_inductor)
+    cases: list[dict[str, Any]] = []
     for kind in [arguments.only] if arguments.only else KINDS:
         names = ["smollm2"] if kind == "generation" else arguments.models or SHAPES
-        ratios = [contest(name, kind == "training", backends, arguments.device) for name in names]
+        ratios = [contest(name, kind == "training", backends, arguments.device, cases) for name in names]
+        save(
+            {
+                "format": "cinnbench",
+                "format_version": 1,
+                "measure": "time",
+                "device": {"kind": arguments.device},
+                "cases": cases,
+            },
+            arguments.output,
+        )
         print(f"{kind}: {statistics.geometric_mean(ratios):.2f} times the faster peer", flush=True)
 
 

@@ -82,9 +82,7 @@ def check_device(backward, call, arguments, exact, counts):
         wrong = ~(abs(own - want) <= bound)
         if wrong.any():
             at = tuple(map(int, np.argwhere(wrong)[0]))
-            raise Finding(
-                f"gradient in {dtype}: {name}{list(at)} is {own[at]}, but should be {want[at]} ± {bound:.3g} ({wrong.sum()} of {wrong.size} differ)"
-            )
+            raise Finding(f"gradient in {dtype}: {name}{list(at)} is {own[at]}, but should be {want[at]} ± {bound:.3g}")
 
 
 def run(case, counts):

@@ -23,9 +23,10 @@ def text():
     for file in sorted(ROOT.glob("docs/*.md")):
         yield from re.findall(rb"(?s)```cinn\n(.*?)```", file.read_bytes())
     yield b"fn f(x: f32[n]) {\n  return x[]\n}\n"  # an empty list, whose items are NULL
-    yield b'import "a.cinn"\nfn f<T>(x: T[..., h], k: dim = 2, e: f32 = -1e-5) {\n  y = x\n  y[..., 0] += 1\n  return topk(y, k)\n}\n'
-    yield b"fn f(x: f32[m, h], w: f32[h]) {\n  return grad(rmsnorm(x, w, 0.1), [x, w])\n}\n"
-    yield b"fn g(x: f32[..., h], k: dim = 2) {\n  x[0] = 1 where k > 1\n  return x\n}\nfn f(x: f32[m, h]) {\n  return g(x)\n}\n"
+    yield b'import "a.cinn"\nfn f(x: f32[n]) { return g(x) }'
+    yield b"fn f<T>(x: T[..., h], k: dim = 2, e: f32 = -1e-5) { y = x; y[..., 0] += 1; return topk(y, k) }"
+    yield b"fn f(x: f32[m, h], w: f32[h]) { return grad(rmsnorm(x, w, 0.1), [x, w]) }"
+    yield b"fn g(x: f32[..., h], k: dim = 2) { x[0] = 1 where k > 1; return x }\nfn f(x: f32[m, h]) { return g(x) }"
     # A call of each builtin that the manual lists, with a likely value for each of its arguments.
     values = {"shape": "[m, n]", "axes": "[1, 0]", "arrays": "[x, y]", "indices": "i", "condition": "x > y"}
     values |= {"dtype": "f16", "pad_width": "[[1, 2], [0, 1]]", "mode": '"reflect"', "repetitions": "[2, 1]"}

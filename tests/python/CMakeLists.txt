@@ -13,10 +13,13 @@ foreach(file ${files})
   set(python ${CINN_TEST_PYTHON})
   if(name MATCHES torch AND CINN_TORCH_PYTHON)
     set(python ${CINN_TORCH_PYTHON})
-  elseif(name MATCHES "^python.torch")
+  elseif(name MATCHES "^python.torch" OR (name MATCHES wheel AND CINN_ADDRESS_SANITIZER)) # a wheel has its own build
     continue()
   endif()
   add_test(NAME ${name} COMMAND ${python} -m pytest -q -p no:cacheprovider --tb=short ${file})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 5 # the whole file is skipped
     ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CINN_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};${CINN_PYTHON_PRELOAD}")
 endforeach()
+if(TEST python.wheel)
+  set_tests_properties(python.wheel PROPERTIES COST 200) # it starts first
+endif()

@@ -7,13 +7,8 @@ import sys
 import zipfile
 from pathlib import Path
 
-import pytest
-
 PROJECT = Path(__file__).resolve().parents[2]
 EVERYWHERE = ("linux-vdso", "ld-linux", "libc.", "libm.", "libdl.", "librt.", "libpthread.", "libgcc_s.", "libz.")
-
-if os.environ.get("CINN_TEST_ALL") != "1":
-    pytest.skip("needs CINN_TEST_ALL=1", allow_module_level=True)
 
 
 def test_wheel(tmp_path):
