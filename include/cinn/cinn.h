@@ -367,7 +367,7 @@ typedef struct cinn_call_options {
   void *allocate_workspace_state;
   int threads; // on "cpu", the most that this call uses, in place of the device's
   cinn_index_errors index_errors;
-  // Decides the numbers that ONNX's random ops draw. With 0, the call takes the function's next seed.
+  // Decides what `call_seed` and ONNX's random ops draw. With 0, the call takes the function's next seed.
   uint64_t seed;
 } cinn_call_options;
 

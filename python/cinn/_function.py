@@ -43,7 +43,7 @@ class Function(_core.Function):
     """A function that `cinn.compile` made, to call with arrays and numbers, by position or by name.
 
     A call returns None, one array or a tuple, of the kind that it was given, or of the kind of `like=`. With `out=`, an
-    array or a tuple of them, it writes the results there. `seed=` decides what ONNX's random ops draw.
+    array or a tuple of them, it writes the results there. `seed=` decides its random numbers.
     """
 
     _kind: str | None

@@ -52,6 +52,7 @@ typedef struct cinn_graph_builder {
   bool implying;      // conditions and bindings made now are implied by the signature
   bool verbatim;      // nothing is folded, and requirements are implied and teach nothing
   bool is_never_run;  // the body of a loop of no trips, which is built for its types
+  bool unrolls;       // every counted loop, since a gradient must pass through one
   bool loose;         // broadcasts are left to each call
   bool guarded_equal; // some broadcast or label has been guarded
 } cinn_graph_builder;

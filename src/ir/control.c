@@ -431,6 +431,8 @@ cinn_node **cinn_loop(cinn_graph *graph, const cinn_body_source *body, cinn_dim 
   bool is_short = trips && cinn_dim_is_constant(trips) && trips->constant <= ALWAYS_UNROLLED;
   cinn_node **unrolled = is_short ? try_unrolling(graph, body, trips->constant, false) : NULL;
   if (unrolled) return unrolled;
+  if (trips && graph->builder->unrolls)
+    return cinn_unroll(graph, body, cinn_freeze_dim(graph, trips, "a gradient needs its loop unrolled"));
   planning self = plan(graph, (cinn_control){.sources = {*body}, .body_count = 1, .bound = trips});
   if (!self.control) return unroll_instead(graph, body, trips);
   if (!trips) {

@@ -46,15 +46,18 @@ static bool starts_with_name(const cinn_error *error, const cinn_source *file) {
 }
 
 static cinn_graph *build_once(cinn_context *context, const cinn_program *program, const cinn_request *request,
-                              bool loose) {
+                              bool loose, bool unrolls) {
   cinn_graph *graph = cinn_graph_new(context, program->name);
   if (request) graph->builder->request = *request;
   graph->builder->loose = loose;
+  graph->builder->unrolls = unrolls;
   graph->builder->is_limited = true;
   graph->builder->is_body = program->is_body;
   graph->at.source = program->source;
   cinn_status status = cinn_protect(context, run_attempt, &(attempt){program, graph});
   if (status == CINN_OK) return graph;
+  if (status == CINN_UNSUPPORTED && graph->builder->unrolls && !unrolls)
+    return build_once(context, program, request, loose, true);
   if (graph->builder->guessed && graph->builder->request.sample &&
       (status == CINN_BAD_INPUT || status == CINN_UNSUPPORTED)) {
     cinn_graph_abandon(graph);
@@ -68,8 +71,9 @@ static cinn_graph *build_once(cinn_context *context, const cinn_program *program
 }
 
 cinn_graph *cinn_program_build(cinn_context *context, const cinn_program *program, const cinn_request *request) {
-  cinn_graph *graph = build_once(context, program, request, false);
+  cinn_graph *graph = build_once(context, program, request, false, false);
   // Guards made before the first broadcast that disagreed would multiply the plans.
-  if (graph->builder->loose && graph->builder->guarded_equal) graph = build_once(context, program, request, true);
+  if (graph->builder->loose && graph->builder->guarded_equal)
+    graph = build_once(context, program, request, true, graph->builder->unrolls);
   return graph;
 }

@@ -165,6 +165,8 @@ def test_attention_is_chained_backward_too(name):
         ("a = x + 1; return grad(x, a)", [0, 0]),
         ("a = x; a[0] = x[1] * 5; return grad(a, x)", [0, 6]),
         ("y = zeros([n])\nfor _ in range(n) { y += x }\n return grad(y, x)", [2, 2]),  # unrolled for this shape
+        ("y = x\nfor _ in range(6 * n) { y += x }\n return grad(y, x)", [13, 13]),
+        ("y = x\nfor _ in range(20) { y += x }\n return grad(y, x)", [21, 21]),
         ("y = zeros([n])\nif n > 1 { y = x * 2 }\n return grad(y * x, x)", [-8, 12]),
         ("return grad([x, x * x], x=x, weights=[2, x])", [10, 20]),
         ("for _ in range(20 * n) { x -= 0.25 * grad((x - 1) ** 2, x) }\n return x", [1, 1]),

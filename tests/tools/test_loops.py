@@ -258,6 +258,20 @@ def test_random_numbers_are_philox_everywhere(device):
     assert done["plans"] == 1
 
 
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_dropout_in_attention_stores_no_scores(device):
+    weights = "where(uniform(call_seed(), [s, t]) < 0.9, softmax(q @ k.T) / 0.9, 0)"
+    file = source(f"fn main(q: f32[s, d], k: f32[t, d]) {{ return {weights} @ k }}")
+    [call] = report("run", file, "--device", device, "--shape", "s=70,t=150,d=16", "--check")["calls"]
+    assert call["launches"] == 1
+    assert "workspace bytes: 0" in report("explain", file, "--device", device)["text"]
+
+
+def test_a_jump_out_of_a_loop_is_explained():
+    file = source("fn main(x: f32[n]) {\n for i in range(n) { if i > 1 { break } }\n return x\n}")
+    assert "there is no `break`" in cinnc("run", file, "--device", "cpu", status=1).stderr
+
+
 def test_dropout_is_one_kernel():
     text = "fn main(x: f32[n, m], seed: u64) {\n return softmax(where(uniform(seed, [n, m]) < 0.9, x / 0.9, 0))\n}"
     done, _ = run(source(text), [[normal(40, 50), np.uint64(3)]], device="cpu")

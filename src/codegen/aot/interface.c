@@ -251,7 +251,7 @@ static const char header_start[] =
     "  // NULL, or device memory aligned to 256 bytes, to use in place of a block from the library's own pool.\n"
     "  void *workspace;\n"
     "  size_t workspace_bytes;\n"
-    "  uint64_t seed; // for ONNX's random ops; with 0, the calls that draw take 1, 2, 3 and so on\n"
+    "  uint64_t seed; // for random numbers; with 0, the calls that draw take 1, 2, 3 and so on\n"
     "} @_options;\n\n"
     "// The message of this thread's last failure.\n"
     "const char *@_last_error(void);\n"

@@ -163,10 +163,13 @@ static void choose_values_to_read(cinn_reversal *self, int count) {
 static void propagate(cinn_reversal *self, cinn_node *node) {
   cinn_graph *graph = self->graph;
   cinn_node *g = self->adjoints[node->id].cotangent;
-  if (node->op == CINN_OP_RESULT)
-    cinn_raise(graph->context, CINN_UNSUPPORTED, node->at,
-               "a gradient cannot pass through this loop or branch, which runs at each call; use `where`, or a loop "
-               "whose body has the `grad`");
+  if (node->op == CINN_OP_RESULT) {
+    graph->builder->unrolls = true;
+    cinn_raise(
+        graph->context, CINN_UNSUPPORTED, node->at,
+        "a gradient cannot pass through this loop or branch, which is decided at each call; use `where`, a `for` "
+        "over sizes, or a loop whose body has the `grad`");
+  }
   for (int i = 0; i < node->operand_count; i++) {
     if (!cinn_is_active(self, node->operands[i])) continue;
     cinn_node *share = cinn_op_has(node->op, CINN_OP_IS_ELEMENTWISE) ? cinn_elementwise_share(self, node, i, g)

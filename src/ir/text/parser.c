@@ -337,6 +337,11 @@ static cinn_statement statement(parser *self, ending end) {
   result.value = expressions(self);
   const operator_info *update = FIND_OPERATOR(self, updating_operators);
   if (result.returns || (result.value->kind == CINN_SYNTAX_CALL && sees_statement_end(self))) return result;
+  bool jumps = cinn_is_name(result.value) &&
+               (cinn_token_is(&result.value->token, "break") || cinn_token_is(&result.value->token, "continue"));
+  if (jumps && sees_statement_end(self))
+    REFUSE(self, result.at, "there is no `%s`; put its condition in a `while`, or in an `if` around the rest",
+           result.value->token.text);
   if (!update && !sees(self, "=")) expected(self, "`=`");
   cinn_token token = advance(self);
   skip_newlines(self);

@@ -29,6 +29,7 @@ typedef struct cost {
   bool ends_reduction; // waits for a whole reduction
   bool feeds_weights;  // only chains use it, and its last two axes are like those of their weights
   int64_t pair_work;   // of such a node: the part that is not done once for a row or for a key
+  bool is_counted;     // in a user's cost
   bool checks;         // has a gather whose indices may be bad
 } cost;
 
@@ -129,6 +130,9 @@ static void add_up(cinn_lowering *lowering, const cinn_node *node, cost *costs) 
     if (i && operand == node->operands[i - 1] && is_at_one_place(node, i)) continue;
     bool stored = lowering->info[operand->id].is_root || cinn_is_given(operand);
     cost part = stored ? (cost){.bytes = cinn_type_bytes(operand->type), .loads = 1} : costs[operand->id];
+    // A chain computes all of a weight at one place, so what its ops share counts once, as in a random generator.
+    if (part.feeds_weights && part.is_counted) part.work = part.pair_work = part.loads = 0;
+    costs[operand->id].is_counted = true;
     // A code of four bits is less than any type, however often decoding looks at it.
     if (is_broadcast_by(lowering, operand, node) || cinn_is_nibble(operand->type)) part.bytes = 0;
     own->bytes = node->op == CINN_OP_CONCAT ? cinn_max(own->bytes, part.bytes) : own->bytes + part.bytes;
