@@ -264,7 +264,7 @@ def test_dropout_in_attention_stores_no_scores(device):
     file = source(f"fn main(q: f32[s, d], k: f32[t, d]) {{ return {weights} @ k }}")
     [call] = report("run", file, "--device", device, "--shape", "s=70,t=150,d=16", "--check")["calls"]
     assert call["launches"] == 1
-    assert "workspace bytes: 0" in report("explain", file, "--device", device)["text"]
+    assert "workspace bytes: 0" in cinnc("explain", file, "--device", device).stdout
 
 
 def test_a_jump_out_of_a_loop_is_explained():
