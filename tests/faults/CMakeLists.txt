@@ -9,6 +9,7 @@ target_link_libraries(faulty_disk PRIVATE ${CMAKE_DL_LIBS})
 
 add_executable(faults_test assumptions_test.cpp failures_test.cpp memory_test.cpp heap.cpp scenarios.cpp
   ../jit/support.cpp ../mesh/world.cpp)
+set_source_files_properties(heap.cpp PROPERTIES COMPILE_OPTIONS -O2) # every allocation goes through it
 target_include_directories(faults_test PRIVATE ..)
 target_include_directories(faults_test SYSTEM PRIVATE ${CINN_JSON_INCLUDE_DIR})
 target_compile_definitions(faults_test PRIVATE MODELS="${PROJECT_SOURCE_DIR}/tests/models"

@@ -567,7 +567,8 @@ def evaluate(case, call, arguments):
             reads = [names[name] for name in re.findall(NAME, statement.text)]
             if re.search("matmul|einsum", statement.text) or any(x.follows_product for x in reads):
                 names[statement.target].follows_product = True
-            if re.match(r"\(?cast\(.*\) \* ", statement.text) and reads[0].dtype in ("i8", "u8") and not Bounded.exact:
+            is_scaled = re.match(r"\(?cast\([pv]\d.*\) \* ", statement.text) and reads[0].dtype in ("i8", "u8")
+            if is_scaled and names[statement.target].dtype in FORMATS and not Bounded.exact:
                 x = names[statement.target]  # a product may take an infinite scale out of its sum
                 x.error = Bounded(x.data, x.dtype, doubted(x.error, ~np.isfinite(x.data))).error
     return [names[name] for name in case.outputs + [each.name for each in case.parameters if each.inout]]

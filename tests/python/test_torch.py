@@ -56,7 +56,7 @@ def regions():
 def functions(monkeypatch):
     """The cinn functions that are made during a test."""
     made, compile_text = [], cinn.compile
-    monkeypatch.setattr(cinn, "compile", lambda text: made.append(compile_text(text)) or made[-1])
+    monkeypatch.setattr(cinn, "compile", lambda text, **how: made.append(compile_text(text, **how)) or made[-1])
     return made
 
 
@@ -653,15 +653,16 @@ def test_cpu_scalars_beside_gpu_tensors():
     assert ".item()" in explain()[-1].python
 
 
-def test_long_graphs_are_split_and_run():
+@pytest.mark.parametrize(("step", "count"), [(lambda x: x.T.T + 1, 1), (lambda x: x.flip(0) + 1, 3)])
+def test_long_graphs_are_split_and_run(step, count):
     def function(x):
         for _ in range(450):
-            x = x.T.T + 1
+            x = step(x)
         return x
 
     x = torch.zeros(2, 3, device=DEVICE)
     assert_close(compile_graph(make_fx(function)(x))([x]), function(x))
-    assert len(regions()) == 2
+    assert len(regions()) == count
 
 
 def test_cond_compiles_both_branches():

@@ -179,7 +179,7 @@ static const flag table[] = {
   {FLAGS_BENCH, "--compile-time", "", SWITCH, AT(compile_time), NULL, "measure only compiling, in a new process for each case"},
   {FLAGS_PROGRAM, "--rung", "symbolic|static|unfused", CHOICE, AT(rung), NULL, "the highest rung to use"},
   {FLAGS_PROGRAM, "--max-plans", "N", POSITIVE, AT(max_plans), NULL, "calls that need more plans run unfused (64)"},
-  {FLAGS_PROGRAM, "--static-after", "N", POSITIVE, AT(static_after), NULL, "on a GPU, a shape called N times gets static kernels"},
+  {FLAGS_PROGRAM | FLAGS_BUILD, "--static-after", "N", POSITIVE, AT(static_after), NULL, "on a GPU, a shape called N times gets static kernels"},
   {FLAGS_PROGRAM | FLAGS_BUILD, "--strict", "", SWITCH, AT(strict), NULL, "refuse a call that would be static or unfused"},
   {FLAGS_PROGRAM | FLAGS_BUILD, "--exact", "", SWITCH, AT(exact), NULL, "round after every op; contract no multiply-add"},
   {FLAGS_PROGRAM | FLAGS_BUILD, "--batch-invariant", "", SWITCH, AT(batch_invariant), NULL, "a row's result does not depend on its batch"},
