@@ -54,7 +54,8 @@ def regions():
 
 @pytest.fixture
 def functions(monkeypatch):
-    """The cinn functions that are made during a test."""
+    """The cinn functions that are made during a test. Their workspaces stay in the pool, where a report sees them."""
+    monkeypatch.setattr(cinn.Function, "_share_workspace", lambda _: None)
     made, compile_text = [], cinn.compile
     monkeypatch.setattr(cinn, "compile", lambda text, **how: made.append(compile_text(text, **how)) or made[-1])
     return made
