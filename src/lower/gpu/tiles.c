@@ -12,6 +12,10 @@ enum {
   NARROWEST = 16, // a thinner tile idles most threads, and the cache serves plain loads as well
 };
 
+// A test for each single element would cost as much as moving it, so whole tiles may get a copy with none. That slows
+// the other tiles, and so is left out where none is whole.
+typedef enum kind { TESTED, WITH_WHOLE_TILES } kind;
+
 typedef struct tile {
   cinn_ref corner[2]; // by loop
   cinn_ref *memories; // by value id
@@ -130,9 +134,8 @@ static void generate(cinn_builder *b, const cinn_recipe *recipe) {
     if (cinn_is_crossed(body, *value))
       self.memories[(*value)->id] = cinn_do_shared(b, "tile", tile_bytes(recipe->lanes->count, (*value)->type));
   }
-  // A test for each single element would cost as much as moving it, so whole tiles get a copy with none.
   cinn_ref is_whole = NULL;
-  for (int loop = 0; loop < 2 && recipe->lanes->count == 1; loop++)
+  for (int loop = 0; loop < 2 && recipe->kind == WITH_WHOLE_TILES; loop++)
     is_whole = cinn_do_both(
         b, is_whole,
         cinn_index_less(b, cinn_index_offset(b, self.corner[loop], SIDE - 1), cinn_site_extent(&block, loop)));
@@ -159,21 +162,25 @@ static bool are_wide(const cinn_lanes *inner, const cinn_lanes *outer) {
   return wide;
 }
 
-static void add_tiles(cinn_scheduler *scheduler, const cinn_body *body, const cinn_signature *signature, int lanes) {
+static void add_tiles(cinn_scheduler *scheduler, const cinn_body *body, const cinn_signature *signature, int lanes,
+                      kind kind_) {
   cinn_dims *dims = scheduler->dims;
   const cinn_lanes *inner = cinn_lanes_plan(body, CINN_LOOP_INNER, lanes, CINN_LANES_WHOLE, NULL);
   const cinn_lanes *outer = cinn_lanes_plan(body, CINN_LOOP_OUTER, lanes, CINN_LANES_WHOLE, NULL);
   int bytes = 0;
   CINN_EACH (value, body->values) bytes += cinn_is_crossed(body, *value) ? tile_bytes(lanes, (*value)->type) : 0;
   if (bytes > cinn_target_of(body)->shared_bytes || (lanes > 1 && !are_wide(inner, outer))) return;
-  for (int loop = 0; loop < 2; loop++) cinn_test_from(scheduler, body->extents[loop], NARROWEST);
+  for (int loop = 0; loop < 2; loop++)
+    cinn_test_from(scheduler, body->extents[loop], kind_ == TESTED ? NARROWEST : SIDE);
   cinn_test_lanes(scheduler, inner);
   cinn_test_lanes(scheduler, outer);
   if (!cinn_add_choice(scheduler, cinn_format(dims->context, "transposing %d by %d tiles, %s", SIDE, SIDE,
                                               cinn_lanes_summary(inner))))
     return;
   cinn_dim tiles = cinn_dim_mul(dims, tiles_along(body, CINN_LOOP_INNER), tiles_along(body, CINN_LOOP_OUTER));
-  cinn_recipe recipe = {generate,       "tiles", .signature = signature, .lanes = inner, .most_threads = THREADS,
+  cinn_recipe recipe = {generate,           kind_ == TESTED ? "tiles" : "whole_tiles",
+                        .kind = (int)kind_, .signature = signature,
+                        .lanes = inner,     .most_threads = THREADS,
                         .detail = outer};
   cinn_add_launch(scheduler, recipe,
                   (cinn_launch){.grid = {cinn_dim_mul(dims, tiles, body->extents[CINN_LOOP_BATCH])},
@@ -186,6 +193,7 @@ void cinn_gpu_schedule_tiles(cinn_scheduler *scheduler) {
   cinn_signature *signature = cinn_signature_of(body);
   for (int loop = 0; loop < 2; loop++) cinn_signature_add_divisor(scheduler->dims, signature, tiles_along(body, loop));
   int lanes = cinn_lanes_for(body, CINN_LOOP_INNER, MOST_LANES);
-  if (lanes > 1) add_tiles(scheduler, body, signature, lanes);
-  add_tiles(scheduler, body, signature, 1);
+  if (lanes > 1) add_tiles(scheduler, body, signature, lanes, TESTED);
+  add_tiles(scheduler, body, signature, 1, WITH_WHOLE_TILES);
+  add_tiles(scheduler, body, signature, 1, TESTED);
 }
