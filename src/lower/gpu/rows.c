@@ -172,7 +172,7 @@ static int streaming_unroll(const rows *self) {
 static bool begin_class(const rows *self, const char *what, int64_t most_chunks) {
   cinn_scheduler *scheduler = self->scheduler;
   cinn_context *context = scheduler->lowering->context;
-  int64_t longest = most_chunks * self->lanes->count;
+  int64_t longest = most_chunks * self->lanes->count + (self->lanes->edged ? self->lanes->count - 1 : 0);
   if (most_chunks) cinn_test_up_to(scheduler, self->length, longest);
   if (self->lanes->edged) cinn_test_from(scheduler, self->length, SHORTEST_PEELED);
   cinn_test_lanes(scheduler, self->lanes);
@@ -292,7 +292,8 @@ static void add_classes(rows *self, bool is_last_resort) {
   int usual = scale * knobs->block_chunks, most = fitting_unroll(self, self->held_bytes, HELD_BYTES, 2 * usual);
   // With one sweep nothing is held, and a loop serves long rows as well as registers do.
   bool reads_once = self->streamed->count == 1 && !cinn_sweeps_end_with_elements(self->streamed);
-  self->chunks = cinn_parts(self->scheduler, self->length, self->lanes->count);
+  // What is left over goes with the edges, so a row of 1,025 needs no larger team than one of 1,024.
+  self->chunks = cinn_dim_div(self->scheduler->dims, self->length, cinn_number(self->scheduler, self->lanes->count));
   self->in_warp = streaming_recipe(self, true);
   self->in_block = streaming_recipe(self, false);
   if (self->lanes->count == 1) { // few threads for a row keep its fixed costs down, and few turns its sectors full
