@@ -61,6 +61,12 @@ const char *cinn_ort_name(cinn_context *context, const OrtValueInfo *value) {
   return name;
 }
 
+bool cinn_ort_is_constant(cinn_context *context, const OrtValueInfo *value) {
+  bool is_constant = false;
+  CINN_ORT(context, ValueInfo_IsConstantInitializer, value, &is_constant);
+  return is_constant;
+}
+
 static void release_shape(void *shape) { cinn_ort->ReleaseTensorTypeAndShapeInfo(shape); }
 static void release_value(void *value) { cinn_ort->ReleaseValue(value); }
 
@@ -142,12 +148,26 @@ cinn_ort_nodes cinn_ort_nodes_of(cinn_context *context, const OrtGraph *graph) {
   return (cinn_ort_nodes){nodes.items, nodes.count, nodes.count};
 }
 
-cinn_ort_values cinn_ort_inputs_of(cinn_context *context, const OrtNode *node) {
+cinn_ort_subgraphs cinn_ort_subgraphs_of(cinn_context *context, const OrtNode *node) {
+  size_t count = 0;
+  CINN_ORT(context, Node_GetNumSubgraphs, node, &count);
+  cinn_ort_subgraphs all = {CINN_ARRAY(context, const OrtGraph *, count), CINN_ARRAY(context, const char *, count),
+                            count};
+  if (count) CINN_ORT(context, Node_GetSubgraphs, node, all.graphs, count, all.names);
+  return all;
+}
+
+cinn_ort_values cinn_ort_listed_inputs_of(cinn_context *context, const OrtNode *node) {
   CINN_ORT_LIST(context, OrtValueInfo, stated, node, Node_GetNumInputs, Node_GetInputs);
-  CINN_ORT_LIST(context, OrtValueInfo, implied, node, Node_GetNumImplicitInputs, Node_GetImplicitInputs);
   cinn_ort_values all = {0};
   CINN_EACH (value, stated)
     if (*value) CINN_PUSH(context, all, *value);
+  return all;
+}
+
+cinn_ort_values cinn_ort_inputs_of(cinn_context *context, const OrtNode *node) {
+  CINN_ORT_LIST(context, OrtValueInfo, implied, node, Node_GetNumImplicitInputs, Node_GetImplicitInputs);
+  cinn_ort_values all = cinn_ort_listed_inputs_of(context, node);
   CINN_EACH (value, implied) CINN_PUSH(context, all, *value);
   return all;
 }
@@ -231,18 +251,15 @@ static void put_node(writer *out, const OrtNode *node) {
   CINN_ORT(context, Node_GetName, node, &name);
   CINN_ORT(context, Node_GetOperatorType, node, &op);
   CINN_ORT(context, Node_GetDomain, node, &domain);
-  size_t start = begin(out, 1), count = 0;
+  size_t start = begin(out, 1);
   CINN_EACH (value, inputs) put_text(out, 1, cinn_ort_name(context, *value));
   CINN_EACH (value, outputs) put_text(out, 2, cinn_ort_name(context, *value));
   put_text(out, 3, name);
   put_text(out, 4, op);
   put_text(out, 7, domain);
   CINN_EACH (attribute, attributes) put_attribute(out, *attribute);
-  CINN_ORT(context, Node_GetNumSubgraphs, node, &count);
-  const OrtGraph **graphs = CINN_ARRAY(context, const OrtGraph *, count);
-  const char **names = CINN_ARRAY(context, const char *, count);
-  if (count) CINN_ORT(context, Node_GetSubgraphs, node, graphs, count, names);
-  for (size_t i = 0; i < count; i++) put_subgraph(out, names[i], graphs[i]);
+  cinn_ort_subgraphs subgraphs = cinn_ort_subgraphs_of(context, node);
+  for (size_t i = 0; i < subgraphs.count; i++) put_subgraph(out, subgraphs.names[i], subgraphs.graphs[i]);
   end(out, start);
 }
 
@@ -284,11 +301,8 @@ cinn_status cinn_ort_load(cinn_context *context, const OrtGraph *graph, cinn_ort
   CINN_EACH (node, nodes) {
     put_node(out, *node);
     cinn_ort_values read = cinn_ort_inputs_of(context, *node);
-    CINN_EACH (value, read) {
-      bool is_constant = false;
-      CINN_ORT(context, ValueInfo_IsConstantInitializer, *value, &is_constant);
-      if (is_constant && is_new(context, &seen, *value)) put_initializer(out, *value);
-    }
+    CINN_EACH (value, read)
+      if (cinn_ort_is_constant(context, *value) && is_new(context, &seen, *value)) put_initializer(out, *value);
   }
   end(out, start);
   return cinn_module_load_memory("subgraph.onnx", out->bytes, out->size, NULL, module);

@@ -30,11 +30,20 @@ OrtStatus *cinn_ort_run(void (*work)(cinn_context *, void *), void *argument);
 typedef CINN_VECTOR(const OrtValueInfo *) cinn_ort_values;
 typedef CINN_VECTOR(const OrtNode *) cinn_ort_nodes;
 
+typedef struct cinn_ort_subgraphs {
+  const OrtGraph **graphs;
+  const char **names; // of their attributes
+  size_t count;
+} cinn_ort_subgraphs;
+
 // model.c
 
 // "" for a value that is left out.
 const char *cinn_ort_name(cinn_context *context, const OrtValueInfo *value);
+bool cinn_ort_is_constant(cinn_context *context, const OrtValueInfo *value);
 cinn_ort_nodes cinn_ort_nodes_of(cinn_context *context, const OrtGraph *graph);
+cinn_ort_subgraphs cinn_ort_subgraphs_of(cinn_context *context, const OrtNode *node);
+cinn_ort_values cinn_ort_listed_inputs_of(cinn_context *context, const OrtNode *node);
 // With those that its subgraphs read.
 cinn_ort_values cinn_ort_inputs_of(cinn_context *context, const OrtNode *node);
 cinn_ort_values cinn_ort_outputs_of(cinn_context *context, const OrtNode *node);

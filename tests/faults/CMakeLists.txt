@@ -17,10 +17,11 @@ target_compile_definitions(faults_test PRIVATE MODELS="${PROJECT_SOURCE_DIR}/tes
 # LLVM's shared library comes first, so that --wrap leaves its allocations alone: it aborts when one fails.
 cinn_ask_llvm(shared_llvm --link-shared --libfiles)
 target_link_libraries(faults_test PRIVATE ${shared_llvm} cinn_api on_gpu ${CINN_JSON_LIBRARY} GTest::gtest_main)
-target_link_options(faults_test PRIVATE LINKER:--no-as-needed)
+set(wrapping LINKER:--no-as-needed)
 foreach(name cinn_arena_alloc malloc calloc realloc aligned_alloc posix_memalign free mmap munmap pthread_create)
-  target_link_options(faults_test PRIVATE LINKER:--wrap=${name})
+  list(APPEND wrapping LINKER:--wrap=${name})
 endforeach()
+target_link_options(faults_test PRIVATE ${wrapping})
 add_dependencies(faults_test cinnsim exhausted_nvrtc)
 add_test(NAME faults.in_turn COMMAND faults_test --gtest_filter=Each/*)
 add_test(NAME faults.memory COMMAND faults_test --gtest_filter=On/Memory*)
@@ -30,3 +31,12 @@ add_test(NAME faults.disk COMMAND ${CINN_TEST_PYTHON} -m pytest -q -p no:cachepr
   ${CMAKE_CURRENT_SOURCE_DIR}/test_disk.py)
 set_tests_properties(faults.disk PROPERTIES
   ENVIRONMENT "CINN_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools")
+
+if(TARGET cinn_onnxruntime AND NOT CINN_ADDRESS_SANITIZER) # heap.cpp finds its leaks
+  add_library(faulty_provider MODULE faulty_provider.cpp heap.cpp $<TARGET_OBJECTS:cinn_onnxruntime>)
+  target_link_libraries(faulty_provider PRIVATE ${shared_llvm} cinn_api)
+  target_link_options(faulty_provider PRIVATE ${wrapping})
+  add_test(NAME faults.provider COMMAND ${CINN_TEST_PYTHON} -m pytest -q -p no:cacheprovider --tb=short
+    ${CMAKE_CURRENT_SOURCE_DIR}/test_provider.py)
+  set_tests_properties(faults.provider PROPERTIES ENVIRONMENT CINN_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endif()

@@ -51,7 +51,8 @@ void cinn_entry_add(cinn_entry *entry) {
 void cinn_entry_fail(cinn_entry *entry, const cinn_error *error) {
   size_t size = strlen(error->message) + 1;
   char *copy = cinn_arena_alloc(&entry->context.arena, size);
-  entry->failure = copy ? memcpy(copy, error->message, size) : "compiling failed";
+  entry->failure =
+      copy ? memcpy(copy, error->message, size) : "compiling failed, and there was no memory to keep the cause";
   entry->failure_code = error->code;
   entry->routine.failed = true;
 }
