@@ -73,6 +73,7 @@ static bool goes_with_its_parent(cinn_context *context, const OrtGraph *graph, i
   const OrtNode *parent = NULL;
   CINN_ORT(context, Graph_GetParentNode, graph, &parent);
   if (!parent) return false;
+  if (strverscmp(cinn_ort_version, "1.24.4") < 0) return true; // it would give groups of two graphs the same name
   const char *op = NULL;
   CINN_ORT(context, Node_GetOperatorType, parent, &op);
   if (!strcmp(op, "SequenceMap")) return true; // it becomes a Loop, and is offered again

@@ -12,6 +12,7 @@
 enum { NVIDIA = 0x10de };
 
 const OrtApi *cinn_ort;
+const char *cinn_ort_version;
 
 typedef struct provider {
   OrtEp ep; // first, so that its pointer finds the rest
@@ -228,6 +229,7 @@ CINN_API OrtStatus *CreateEpFactories(const char *name, const OrtApiBase *base, 
   (void)name, (void)logger;
   cinn_ort = base->GetApi(ORT_API_VERSION);
   if (!cinn_ort) return base->GetApi(1)->CreateStatus(ORT_EP_FAIL, "cinn needs ONNX Runtime 1.24 or later");
+  cinn_ort_version = base->GetVersionString();
   *count = most > 0;
   if (most) *factories = &factory;
   return NULL;

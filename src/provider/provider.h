@@ -9,6 +9,7 @@
 
 // Set when the library is registered.
 extern const OrtApi *cinn_ort;
+extern const char *cinn_ort_version;
 
 // errors.c
 
