@@ -262,7 +262,8 @@ void cinn_sweep_tiles(cinn_chain_block *block, cinn_ref may_hide) {
   cinn_ref tile = cinn_begin_for(b, "tile", first, self.keys.end, stride);
   cinn_ref is_clear = self.is_clear ? cinn_do_get(b, self.is_clear, NULL) : NULL;
   wait_for_copies(b);
-  cinn_begin_if(b, tiles->is_sliced ? cinn_index_less(b, zero, columns_left(&self).size) : NULL);
+  cinn_ref has_columns = tiles->is_sliced ? cinn_index_less(b, zero, columns_left(&self).size) : NULL;
+  cinn_begin_if(b, has_columns);
   fetch(end, 1, tile, tiles->end_start);
   cinn_end(b);
   cinn_ref next = find_tile(&self, cinn_index_offset(b, tile, self.length));
@@ -271,7 +272,9 @@ void cinn_sweep_tiles(cinn_chain_block *block, cinn_ref may_hide) {
   wait_for_copies(b);
   if (!tiles->is_sliced) fetch_all_keys(&self, next);
   weigh_tile(&self, tile, is_clear);
+  cinn_begin_if(b, tiles->end.uses_tensor_cores ? NULL : has_columns); // those skip the columns that are missing
   add_values(&self);
+  cinn_end(b);
   cinn_end(b);
   wait_for_copies(b);
 }
