@@ -40,7 +40,7 @@ class Bounded:
     dtype: str
     error: np.ndarray | None = None
     exact = False
-    follows_product = has_odd_arguments = False
+    follows_product = has_odd_values = False
     most_elements = 1 << 23
 
     def __post_init__(self):

@@ -236,8 +236,9 @@ def extreme(name, lowest):
             raise Unfit
         how, doubt = {"axis": axis, "keepdims": keepdims}, False
         if x.error is not None:
-            rivals = near(x, reduce(x, axis=axis, keepdims=True))
-            doubt = x.unknown.any(**how) | (rivals.sum(**how) > 1)
+            best = reduce(x, axis=axis, keepdims=True)
+            rivals = near(x, best)
+            doubt = x.unknown.any(**how) | (rivals.any(**how) & ((rivals | (x.data == best.data)).sum(**how) > 1))
         return Bounded(getattr(np, f"arg{name}")(x.data, **how), "i64", doubted(None, doubt))
 
     NAMES[name], NAMES[f"arg{name}"] = reduce, find
@@ -284,7 +285,7 @@ def as_weights(a, b):
     bits, least, _ = FORMATS[a.dtype]
     rounding = np.where(np.isfinite(a.data), abs(a.data) * 2.0**-bits + 2.0 ** (least - bits), 0) * (bits < 23)
     skipped = ~np.isfinite(b.data) & (a.data == 0).any()
-    error = doubted(a.slack + rounding, np.isnan(a.data) & Bounded.has_odd_arguments)
+    error = doubted(a.slack + rounding, np.isnan(a.data) & Bounded.has_odd_values)
     return Bounded(a.data, a.dtype, error), Bounded(b.data, b.dtype, doubted(b.error, skipped))
 
 
@@ -551,9 +552,7 @@ def store(x, subscripts, values, mask=None):
 def evaluate(case, call, arguments):
     """The outputs, then the final contents of the `inout` parameters."""
     Bounded.exact = bool(case.options.get("exact"))
-    Bounded.has_odd_arguments = any(
-        x.dtype.kind == "f" and not (abs(x) < 1e4).all() for x in map(np.asarray, arguments)
-    )
+    Bounded.has_odd_values = any(x.dtype.kind == "f" and not (abs(x) < 1e4).all() for x in map(np.asarray, arguments))
     names = NAMES | {"store": store, "s_": np.s_}
     names |= {each.name: Bounded(data, each.dtype) for each, data in zip(case.parameters, arguments, strict=True)}
     names |= call
@@ -567,6 +566,10 @@ def evaluate(case, call, arguments):
             reads = [names[name] for name in re.findall(NAME, statement.text)]
             if re.search("matmul|einsum", statement.text) or any(x.follows_product for x in reads):
                 names[statement.target].follows_product = True
+                if (
+                    " * cast(" in statement.text and reads[-1].dtype == "bool"
+                ):  # an infinity behind a mask may go unread
+                    Bounded.has_odd_values |= bool(np.isinf(reads[0].data).any())
             is_scaled = re.match(r"\(?cast\([pv]\d.*\) \* ", statement.text) and reads[0].dtype in ("i8", "u8")
             if is_scaled and names[statement.target].dtype in FORMATS and not Bounded.exact:
                 x = names[statement.target]  # a product may take an infinite scale out of its sum
