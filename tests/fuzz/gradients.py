@@ -99,5 +99,6 @@ def run(case, counts):
         arguments[k] = np.asarray(chance.normal(size=arguments[k].shape), np.float32).astype(np.float64)
     [exact] = results(backward, {"device": "ref"}, call, arguments)
     check_slope(forward, call, arguments, dict(zip(variables, exact, strict=True)), counts)
-    if case.options["device"] != "ref":
+    any_may_win = case.options["device"] == "sim" and '"replace"' in forward.function()  # of repeated indices
+    if case.options["device"] != "ref" and not any_may_win:
         check_device(backward, call, arguments, exact, counts)
