@@ -39,6 +39,12 @@ static void verify_launch(const cinn_plan *plan, const cinn_launch *launch) {
   REQUIRE(!loops, "the host needs no index of a kernel's loops");
 }
 
+// Dividing may prove a size to be 0 that does not look it.
+static bool takes_no_room(cinn_dims *dims, const cinn_buffer *buffer) {
+  cinn_dim bytes = cinn_dim_scale(dims, buffer->elements, cinn_type_bytes(buffer->type));
+  return cinn_dim_is(cinn_dim_ceil_div(dims, bytes, cinn_dim_constant(dims, CINN_BUFFER_ALIGNMENT)), 0);
+}
+
 // Buffers that share memory have one offset. Going through the steps, each takes it over for good from the one before.
 static void verify_tenants(const cinn_plan *plan, const cinn_signature *signature, const cinn_step *step,
                            cinn_map *tenants, cinn_map *last_steps) {
@@ -47,7 +53,7 @@ static void verify_tenants(const cinn_plan *plan, const cinn_signature *signatur
     cinn_buffer *buffer = *item;
     const char *subject = buffer->name;
     REQUIRE(buffer->elements && buffer->offset, "each buffer has a size and a place");
-    if (buffer->kind != CINN_BUFFER_WORKSPACE || cinn_dim_is(buffer->elements, 0)) continue;
+    if (buffer->kind != CINN_BUFFER_WORKSPACE || takes_no_room(plan->graph->dims, buffer)) continue;
     const cinn_buffer *tenant = cinn_map_get(tenants, &buffer->offset->id, sizeof(int));
     bool is_new = !cinn_map_get(last_steps, &buffer->index, sizeof(int));
     REQUIRE(!tenant || tenant == buffer || (is_new && cinn_map_get(last_steps, &tenant->index, sizeof(int)) != step),
