@@ -22,7 +22,7 @@ static const cinn_body *dealt_as(const cinn_body *body, const cinn_shape *shape)
   if (next < 0 || next == last - 1) return NULL;
   cinn_domain domain = {.shape = *shape, .loop_count = 3};
   for (int axis = 0; axis < last; axis++) domain.loop_of[axis] = axis == next ? CINN_LOOP_OUTER : CINN_LOOP_BATCH;
-  return cinn_body_over(body, &domain);
+  return cinn_body_over(body->group, &domain);
 }
 
 static void generate(cinn_builder *b, const cinn_recipe *recipe) {

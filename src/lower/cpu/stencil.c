@@ -38,7 +38,7 @@ static const cinn_body *body_by_pixels(const cinn_body *body, const cinn_node *w
   if (!channels || cinn_dim_range(channels).high < FEWEST_CHANNELS) return NULL;
   for (int axis = 0; axis <= last; axis++) domain.loop_of[axis] = axis < last ? CINN_LOOP_BATCH : CINN_LOOP_OUTER;
   domain.shape.dims[domain.shape.rank++] = channels;
-  const cinn_body *unrolled = cinn_body_over(body, &domain);
+  const cinn_body *unrolled = cinn_body_over(body->group, &domain);
   if (!unrolled || unrolled->values.count > MOST_VALUES) return NULL;
   CINN_EACH (result, unrolled->results)
     if (!cinn_is_contiguous(unrolled, CINN_LOOP_INNER, result->offset)) return NULL;

@@ -563,11 +563,13 @@ static void keep_inputs(const cinn_body *body, bool *needed) {
     CINN_EACH (input, body->values.items[id]->inputs) needed[(*input)->id] |= needed[id];
 }
 
-// A group that a product leads runs in its tiles, even where a choice that is known has dropped it.
-static void keep_a_product(const cinn_body *body, bool *needed) {
+// A group that a product, a scan or a sort leads has its schedule, even where a choice that is known has dropped it.
+static void keep_the_leader(const cinn_body *body, bool *needed) {
   const cinn_value *chosen = NULL;
   CINN_EACH (value, body->values)
-    if ((*value)->kind == CINN_VALUE_PRODUCT && (!chosen || needed[(*value)->id])) chosen = *value;
+    if (((*value)->kind == CINN_VALUE_PRODUCT || (*value)->kind == CINN_VALUE_ORDERED) &&
+        (!chosen || needed[(*value)->id]))
+      chosen = *value;
   if (!chosen || needed[chosen->id]) return;
   needed[chosen->id] = true;
   keep_inputs(body, needed);
@@ -588,7 +590,7 @@ void cinn_body_trim(cinn_body *body) {
   CINN_EACH (value, body->kept) needed[(*value)->id] = true;
   CINN_EACH (rider, body->riders) needed[(*rider)->id] = true;
   keep_inputs(body, needed);
-  if (!body->operand) keep_a_product(body, needed);
+  if (!body->operand) keep_the_leader(body, needed);
   kept = 0;
   CINN_EACH (value, body->values) {
     if (!needed[(*value)->id]) continue;
@@ -599,8 +601,16 @@ void cinn_body_trim(cinn_body *body) {
   cinn_allow_multiply_adds(body);
 }
 
-cinn_body *cinn_body_over(const cinn_body *body, const cinn_domain *domain) {
-  cinn_body *other = cinn_body_build(body->lowering, body->group, domain);
-  if (other) cinn_body_trim(other);
+cinn_body *cinn_body_over(const cinn_group *group, const cinn_domain *domain) {
+  cinn_lowering *lowering = group->body->lowering;
+  cinn_body *other = cinn_body_build(lowering, group, domain);
+  if (!other) return NULL;
+  cinn_body_trim(other);
+  // Other loops may not prove a value unread, which then has no memory.
+  CINN_EACH (item, other->values) {
+    const cinn_value *value = *item;
+    if (value->kind == CINN_VALUE_LOAD && !lowering->info[value->node->id].buffer) return NULL;
+    if (value->kind == CINN_VALUE_PLACE && !lowering->info[value->node->id].fault_site) return NULL;
+  }
   return other;
 }

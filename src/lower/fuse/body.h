@@ -105,7 +105,7 @@ cinn_position cinn_step_position(const cinn_body *body, const cinn_domain *domai
 // Keeps only the results that have buffers, and the values that they need.
 void cinn_body_trim(cinn_body *body);
 // The same group over other loops, trimmed; or NULL.
-cinn_body *cinn_body_over(const cinn_body *body, const cinn_domain *domain);
+cinn_body *cinn_body_over(const cinn_group *group, const cinn_domain *domain);
 // Marks as approximate the products that a sum may take unrounded (multiply_add.c). Trimming ends with this.
 void cinn_allow_multiply_adds(cinn_body *body);
 

@@ -15,7 +15,7 @@ static const cinn_body *walk_parts_of(const cinn_body *body, const cinn_node *co
   cinn_domain domain = {concat->operands[0]->shape, 1, .parts = concat->operand_count, .part_axis = concat->axis};
   for (int i = 1; i < concat->operand_count; i++)
     if (concat->operands[i]->shape.dims[concat->axis] != domain.shape.dims[concat->axis]) return NULL;
-  cinn_body *parted = cinn_body_over(body, &domain);
+  cinn_body *parted = cinn_body_over(body->group, &domain);
   if (!parted) return NULL;
   bool pays = count_boundaries(parted) < count_boundaries(body) && parted->values.count <= MOST_VALUES;
   bool is_dense = true;

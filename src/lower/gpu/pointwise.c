@@ -145,7 +145,7 @@ static void add_row_choices(const cinn_scheduler *scheduler) {
   domain.loop_count = 2;
   for (int axis = 0; fewest && axis + 1 < domain.shape.rank; axis++) {
     domain.loop_of[axis] = CINN_LOOP_OUTER;
-    cinn_body *body = cinn_body_over(scheduler->body, &domain);
+    cinn_body *body = cinn_body_over(scheduler->body->group, &domain);
     if (!body || cinn_dim_range(body->extents[CINN_LOOP_INNER]).high < SHORTEST_ROW) break;
 
     int divisors = count_divisors(body);

@@ -52,6 +52,7 @@ const cinn_node *cinn_share_matrices(cinn_rewriter *rewriter, const cinn_node *p
       product->unfused || rewriter->options->unfused || cinn_facts_of(rewriter, b)->is_constant)
     return NULL;
   for (int axis = 0; axis < b->shape.rank - 2; axis++) {
+    if (cinn_dim_is(product->operands[0]->shape.dims[axis], 1)) continue; // it has no rows for each copy
     cinn_dim groups = cinn_dim_divide_exactly(dims, b->shape.dims[axis], repeats);
     if (!groups || !repeats_along(dims, b, axis, groups, repeats)) continue;
     cinn_node model = *product, *operands[2];

@@ -29,9 +29,8 @@ static const cinn_body *body_with_riders(const cinn_group *rows, const cinn_swee
     if (reducer->kind != CINN_REDUCER_PLAIN) return NULL;
     CINN_PUSH(lowering->context, both->riders, reducer->value->source);
   }
-  both->body = cinn_body_build(lowering, both, &rows->body->domain);
+  both->body = cinn_body_over(both, &rows->body->domain);
   if (!both->body) return NULL;
-  cinn_body_trim(both->body);
   return count_streams(both->body) < count_streams(rows->body) + count_streams(columns->body) ? both->body : NULL;
 }
 

@@ -43,7 +43,8 @@ static cinn_body *tile_as(const cinn_body *body, const cinn_shape *shape) {
   if (!probe) return NULL;
   cinn_domain domain = probe->domain;
   CINN_EACH (load, probe->values) {
-    cinn_body *tiled = (*load)->streamed && divide_axes(probe, *load, &domain) ? cinn_body_over(body, &domain) : NULL;
+    cinn_body *tiled =
+        (*load)->streamed && divide_axes(probe, *load, &domain) ? cinn_body_over(body->group, &domain) : NULL;
     if (!tiled) continue;
     CINN_EACH (value, tiled->values)
       if (cinn_is_crossed(tiled, *value)) return tiled;
