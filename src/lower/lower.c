@@ -100,7 +100,8 @@ static cinn_lowering *make_groups(cinn_graph *original, cinn_lower_options optio
   const cinn_graph *graph = cinn_separate_stores(original, options.layout, caution);
   if (cinn_verifies()) cinn_verify_graph(graph);
   cinn_lowering *lowering = CINN_NEW(context, cinn_lowering);
-  *lowering = (cinn_lowering){.context = context, .dims = graph->dims, .plan = plan};
+  *lowering = (cinn_lowering){
+      .context = context, .dims = graph->dims, .plan = plan, .keeps_stores_apart = caution == CINN_READ_COPIES};
   cinn_defer(context, release_arena, &lowering->tables);
   lowering->info = CINN_ARRAY(context, cinn_node_info,
                               (size_t)graph->nodes.count + (size_t)graph->outputs.count + (size_t)graph->updates.count);

@@ -79,6 +79,13 @@ static bool is_too_large(const cinn_body *body) {
   return reductions > MOST_REDUCTIONS || loads > MOST_LOADS || body->values.count > MOST_VALUES;
 }
 
+static bool has_scatter(const cinn_group *group) {
+  CINN_EACH (member, group->members)
+    if ((*member)->op == CINN_OP_SCATTER) return true;
+  return false;
+}
+
+static const char store_reason[] = "an update in place would disturb a read";
 static const char alone_reason[] = "it or its reader is a library's product, or runs unfused";
 static const char operand_reason[] = "a product reads it many times";
 
@@ -87,6 +94,7 @@ static const char *absorb(fusion *self, cinn_group *group, cinn_group *other) {
   cinn_lowering *lowering = self->lowering;
   if (other == group || stays_alone(self, other)) return alone_reason;
   if (group->members.count + other->members.count > MOST_MEMBERS) return "one kernel would be too large";
+  if (lowering->keeps_stores_apart && has_scatter(group) && has_scatter(other)) return store_reason;
   bool other_leads = cinn_is_tiled_product(other->leader) ||
                      (!cinn_is_tiled_product(group->leader) &&
                       (other->body->domain.loop_count > 1 || group->body->domain.loop_count == 1));
@@ -105,7 +113,7 @@ static const char *absorb(fusion *self, cinn_group *group, cinn_group *other) {
   if (is_too_large(merged.body)) return "one kernel would be too large";
   if (cinn_is_tiled_product(merged.leader) && !cinn_tiles_can_finish(merged.body))
     return "its reader needs other loops";
-  if (!cinn_stores_are_safe(merged.body)) return "an update in place would disturb a read";
+  if (!cinn_stores_are_safe(merged.body)) return store_reason;
   *group = merged;
   group->body->group = group;
   CINN_EACH (member, other->members) lowering->info[(*member)->id].group = group;

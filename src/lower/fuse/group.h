@@ -42,7 +42,8 @@ typedef struct cinn_lowering {
   cinn_node_info *info;             // by node id
   CINN_VECTOR(cinn_group *) groups; // in the order in which they run
   cinn_buffer *fault;
-  cinn_arena tables; // those that building one body needs, which are several times its size
+  bool keeps_stores_apart; // since a reader may have to run between two
+  cinn_arena tables;       // those that building one body needs, which are several times its size
 } cinn_lowering;
 
 static inline bool cinn_is_reduction(const cinn_node *node) { return cinn_op_has(node->op, CINN_OP_IS_REDUCTION); }
