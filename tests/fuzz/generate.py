@@ -451,7 +451,7 @@ def options_for(seed, device):
         "rung": chance.choice([None] * 17 + ["static", "static", "unfused"]),
         "built": chance.random() < 0.004 and 1,
         "threads": device == "cpu" and chance.choice([None, 3]),
-        "cpu": device == "cpu" and chance.choice([None] * 3 + ["x86-64-v3", "x86-64-v3", "x86-64"]),
+        "cpu": device == "cpu" and chance.choice([None, None, "x86-64-v4", "x86-64-v3", "x86-64-v3", "x86-64"]),
         "arch": device == "sim" and chance.choice([None] * 3 + ["sm_75", "sm_80", "sm_100"]),
         "own_products": device == "sim" and chance.random() < 0.7 and 1,
         "large_tiles": device == "sim" and chance.random() < 0.5 and 1,

@@ -171,10 +171,20 @@ def scratch():
     return tempfile.TemporaryDirectory()
 
 
-def level(settings, default):
+ON_X86, HAS_AVX512 = os.uname().machine == "x86_64", "avx512vl" in Path("/proc/cpuinfo").read_text()
+
+
+def level(settings):
     """Cases name levels of x86-64. AArch64 has one below its native one."""
-    name = settings.get("cpu", default)
-    return name if name == "native" or os.uname().machine == "x86_64" else "generic"
+    name = settings.get("cpu", "native")
+    if name == "x86-64-v4" and not HAS_AVX512:
+        return "native"
+    return name if name == "native" or ON_X86 else "generic"
+
+
+def built_levels(settings):
+    """AVX-512 is compiled even where it cannot run."""
+    return f"x86-64{'' if settings.get('cpu') == 'x86-64' else '-v3'},x86-64-v4" if ON_X86 else "generic"
 
 
 class Function:
@@ -183,7 +193,7 @@ class Function:
     def __init__(self, case, settings):
         self.case, self.on_gpu = case, settings["device"] == "sim"
         self.device, self.module, self.function, self.folder = c_void_p(), c_void_p(), c_void_p(), None
-        os.environ.update(CINN_CPU=level(settings, "native"), CINN_SIM_ARCH=settings.get("arch", "sm_90"))
+        os.environ.update(CINN_CPU=level(settings), CINN_SIM_ARCH=settings.get("arch", "sm_90"))
         opening = options(DeviceOptions, threads=settings.get("threads", 1))
         check(api().cinn_device_open(settings["device"].encode(), opening, byref(self.device)))
         text = case.source().encode()
@@ -199,7 +209,7 @@ class Function:
 
     def build(self, settings, compiling):
         self.folder = tempfile.TemporaryDirectory()
-        target = settings.get("arch", "sm_90") if self.on_gpu else level(settings, "x86-64-v3")
+        target = settings.get("arch", "sm_90") if self.on_gpu else built_levels(settings)
         building = options(
             BuildOptions,
             device=b"cuda" if self.on_gpu else b"cpu",

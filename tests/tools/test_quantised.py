@@ -71,6 +71,13 @@ def test_arguments_multiply_exactly(anywhere, left, right):
     assert is_in_words(done["calls"][0])
 
 
+def test_bytes_that_are_widened_build_for_the_widest_vectors():
+    text = "fn main(a: i8[m, k], b: i8[n, k]) { return cast(a, i32) @ cast(b.T, i32) }"
+    cinnc("build", source(text), "--device", "cpu", "--name", "bytes", "-o", "built")
+    a, b = extremes(np.int8, 19, 300), extremes(np.int8, 21, 300)
+    assert_close(run("built/libbytes.so", [[a, b]], device="cpu")[1][0][0], a.astype(np.int32) @ b.T)
+
+
 @pytest.mark.parametrize(("left", "right", "depth"), [(np.uint8, np.int8, 1300), (np.int8, np.uint8, 35)])
 def test_constant_weights_multiply_exactly(anywhere, left, right, depth):
     constants = {"b": extremes(right, 2, depth, 37), "p": left(5), "q": extremes(right, 37)}

@@ -77,7 +77,6 @@ static LLVMValueRef fold(const emitter *self, ref x) {
 
 static LLVMValueRef lane_numbers(const cinn_llvm_writer *writer, ref x) {
   LLVMValueRef numbers[CINN_MOST_CPU_LANES];
-  CINN_ENSURE(writer->context, x->lanes <= CINN_MOST_CPU_LANES);
   for (int i = 0; i < x->lanes; i++) numbers[i] = cinn_llvm_integer(cinn_llvm_type(writer, x->type, 1), i);
   return LLVMConstVector(numbers, (unsigned)x->lanes);
 }
@@ -166,6 +165,7 @@ static void write_loop(emitter *self, ref x, const LLVMValueRef *bounds) {
 // Returns its value, if it has one.
 static LLVMValueRef write_instruction(emitter *self, ref x, LLVMValueRef counter) {
   const cinn_llvm_writer *writer = &self->writer;
+  CINN_ENSURE(writer->context, x->lanes <= CINN_MOST_CPU_LANES);
   LLVMValueRef operands[CINN_MOST_OPERANDS];
   for (int i = 0; i < CINN_MOST_OPERANDS; i++) operands[i] = value_of(self, x->operands[i]);
   switch (x->opcode) {

@@ -6,7 +6,6 @@ LLVMTypeRef cinn_llvm_type(const cinn_llvm_writer *writer, cinn_type type, int l
   LLVMTypeRef element = type == CINN_TYPE_F32   ? LLVMFloatTypeInContext(llvm)
                         : type == CINN_TYPE_F64 ? LLVMDoubleTypeInContext(llvm)
                                                 : LLVMIntTypeInContext(llvm, bits);
-  CINN_ENSURE(writer->context, lanes <= CINN_MOST_CPU_LANES);
   return lanes > 1 ? LLVMVectorType(element, (unsigned)lanes) : element;
 }
 
@@ -21,9 +20,10 @@ LLVMTypeRef cinn_llvm_like(const cinn_llvm_writer *writer, cinn_type type, LLVMV
 
 static LLVMValueRef repeat(LLVMTypeRef type, LLVMValueRef constant) {
   if (!is_vector(type)) return constant;
-  LLVMValueRef lanes[CINN_MOST_CPU_LANES];
-  for (unsigned i = 0; i < LLVMGetVectorSize(type); i++) lanes[i] = constant;
-  return LLVMConstVector(lanes, LLVMGetVectorSize(type));
+  LLVMValueRef zeros =
+      LLVMConstNull(LLVMVectorType(LLVMInt32TypeInContext(LLVMGetTypeContext(type)), LLVMGetVectorSize(type)));
+  LLVMValueRef one = LLVMConstVector(&constant, 1);
+  return LLVMConstShuffleVector(one, one, zeros);
 }
 
 LLVMValueRef cinn_llvm_integer(LLVMTypeRef type, int64_t value) {
