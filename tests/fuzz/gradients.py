@@ -97,6 +97,9 @@ def run(case, counts):
     arguments = [contents(each, call) for each in forward.parameters]
     for k in variables:  # with no ties, and the same in both types
         arguments[k] = np.asarray(chance.normal(size=arguments[k].shape), np.float32).astype(np.float64)
+    for k, each in enumerate(forward.parameters):  # beside 1e19 a step is lost, and one rounding outweighs the slope
+        if each.dtype[1:] in ("32", "64") and k not in variables and each.type != "dim" and not each.below:
+            arguments[k] = np.asarray(np.fmod(arguments[k], 1 << 15))
     [exact] = results(backward, {"device": "ref"}, call, arguments)
     check_slope(forward, call, arguments, dict(zip(variables, exact, strict=True)), counts)
     any_may_win = case.options["device"] == "sim" and '"replace"' in forward.function()  # of repeated indices
