@@ -67,10 +67,12 @@ def check_slope(forward, call, arguments, gradients, counts):
 
 
 def check_device(backward, call, arguments, exact, counts):
-    """What `ref` loses in f32 tells how much a device may lose."""
+    """What `ref` loses in f32 tells how much a device may lose. Its sums are too good, so its inputs move by an ulp."""
     dtype = random.Random(call["data"]).choice(["f32", "f32", "f64"])
     narrow = retyped(backward, "f32")
-    [rough] = results(narrow, {"device": "ref"}, call, arguments)
+    chance = np.random.default_rng(call["data"])
+    moved = [x * (1 + chance.choice([-1, 1], x.shape) * 2.0**-23) if x.dtype.kind == "f" else x for x in arguments]
+    rough = map(np.stack, zip(*results(narrow, {"device": "ref"}, call, arguments, moved), strict=True))
     [got] = results(narrow if dtype == "f32" else backward, backward.options, call, arguments)
     for name, own, near, want in zip(backward.outputs, got, rough, exact, strict=True):
         if own.shape != want.shape:
