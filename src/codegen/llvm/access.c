@@ -32,6 +32,15 @@ static LLVMValueRef address_of(const cinn_llvm_writer *writer, const cinn_instru
                            x[CINN_ACCESS_OFFSET], cinn_llvm_type(writer, access->type, access->lanes));
 }
 
+// AVX2 keeps a mask in the signs of a vector. Where LLVM 14 finds late that one register of it is all false, it loads
+// that register whole. Frozen in that form, the mask is hidden from it and costs nothing more.
+static LLVMValueRef frozen(const cinn_llvm_writer *writer, LLVMValueRef mask, cinn_type type) {
+  int bytes = cinn_type_bytes(type);
+  if (writer->processor->vector_bytes != 32 || bytes < 4) return mask;
+  LLVMTypeRef signs = cinn_llvm_like(writer, bytes == 4 ? CINN_TYPE_I32 : CINN_TYPE_I64, mask);
+  return BUILD(ICmp, LLVMIntSLT, BUILD(Freeze, BUILD(SExt, mask, signs)), LLVMConstNull(signs));
+}
+
 // `value` is NULL for a load.
 static LLVMValueRef access_lanes(const cinn_llvm_writer *writer, const cinn_instruction *access, LLVMValueRef address,
                                  LLVMValueRef mask, LLVMValueRef value) {
@@ -46,7 +55,8 @@ static LLVMValueRef access_lanes(const cinn_llvm_writer *writer, const cinn_inst
   arguments[count++] = address;
   bool takes_alignment = LLVMCountParamTypes(type) == 4; // from LLVM 22 on it is an attribute
   if (takes_alignment) arguments[count++] = cinn_llvm_integer(SCALAR(I32), ALIGNMENT);
-  arguments[count++] = cinn_llvm_spread(writer, mask ? mask : cinn_llvm_integer(SCALAR(BOOL), 1), access->lanes);
+  mask = cinn_llvm_spread(writer, mask ? mask : cinn_llvm_integer(SCALAR(BOOL), 1), access->lanes);
+  arguments[count++] = cinn_llvm_lanes(address) > 1 ? mask : frozen(writer, mask, access->type);
   if (!value) arguments[count++] = LLVMConstNull(types[0]);
   LLVMValueRef call =
       BUILD(Call2, type, LLVMGetIntrinsicDeclaration(writer->unit->module, id, types, 2), arguments, count);
