@@ -24,6 +24,12 @@ def retyped(case, dtype):
     )
 
 
+def softened(case):
+    """With masks that hide as much, but swallow no step that is added to them."""
+    statements = [replace(each, text=re.sub(r"-[\d.]+e(9|\d\d)\b", "-1e3", each.text)) for each in case.statements]
+    return replace(case, statements=statements)
+
+
 def with_loss(case):
     """The function whose one result is a number, or None where no gradient is defined or none would arrive."""
     types = {each.target: each.type.partition("[")[0] for each in case.statements}
@@ -103,7 +109,10 @@ def run(case, counts):
         if each.dtype[1:] in ("32", "64") and k not in variables and each.type != "dim" and not each.below:
             arguments[k] = np.asarray(np.fmod(arguments[k], 1 << 15))
     [exact] = results(backward, {"device": "ref"}, call, arguments)
-    check_slope(forward, call, arguments, dict(zip(variables, exact, strict=True)), counts)
+    [soft] = (
+        [exact] if softened(forward) == forward else results(softened(backward), {"device": "ref"}, call, arguments)
+    )
+    check_slope(softened(forward), call, arguments, dict(zip(variables, soft, strict=True)), counts)
     any_may_win = case.options["device"] == "sim" and '"replace"' in forward.function()  # of repeated indices
     if case.options["device"] != "ref" and not any_may_win:
         check_device(backward, call, arguments, exact, counts)
