@@ -106,13 +106,12 @@ def run(case, counts):
     for k in variables:  # with no ties, and the same in both types
         arguments[k] = np.asarray(chance.normal(size=arguments[k].shape), np.float32).astype(np.float64)
     for k, each in enumerate(forward.parameters):  # beside 1e19 a step is lost, and one rounding outweighs the slope
-        if each.dtype[1:] in ("32", "64") and k not in variables and each.type != "dim" and not each.below:
+        if each.dtype in ("i32", "u32", "i64", "u64") and each.type != "dim" and not each.below:
             arguments[k] = np.asarray(np.fmod(arguments[k], 1 << 15))
     [exact] = results(backward, {"device": "ref"}, call, arguments)
-    [soft] = (
-        [exact] if softened(forward) == forward else results(softened(backward), {"device": "ref"}, call, arguments)
-    )
-    check_slope(softened(forward), call, arguments, dict(zip(variables, soft, strict=True)), counts)
+    soft = softened(forward)
+    [slopes] = [exact] if soft == forward else results(softened(backward), {"device": "ref"}, call, arguments)
+    check_slope(soft, call, arguments, dict(zip(variables, slopes, strict=True)), counts)
     any_may_win = case.options["device"] == "sim" and '"replace"' in forward.function()  # of repeated indices
     if case.options["device"] != "ref" and not any_may_win:
         check_device(backward, call, arguments, exact, counts)
